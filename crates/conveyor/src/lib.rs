@@ -1,0 +1,1 @@
+//! A generated conveyor scene that knows its own truth, and the detector trained on it.

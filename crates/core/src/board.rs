@@ -1,0 +1,1 @@
+//! What the board reports about itself.

@@ -1,0 +1,1 @@
+//! Commands sent to the appliance, and their replies.

@@ -1,0 +1,7 @@
+//! The configuration file.
+
+pub mod camera;
+pub mod http;
+pub mod model;
+pub mod mqtt;
+pub mod power;

@@ -1,0 +1,60 @@
+//! The interface that every inference engine offers.
+
+use crate::detection::Detection;
+use crate::frame::{Frame, FrameError};
+
+/// The most objects reported for one frame.
+pub const MAX_DETECTIONS: usize = 300;
+
+/// Which of a model's candidates count.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Thresholds {
+    /// The lowest score kept.
+    pub score: f32,
+    /// A box is dropped when it overlaps a better one of its class by more than this.
+    pub iou: f32,
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self { score: 0.25, iou: 0.45 }
+    }
+}
+
+/// The CUDA context that an engine works in, which lives as long as the process.
+/// Decoders share it so that frames can stay on the GPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct GpuContext {
+    /// The `CUcontext` handle.
+    pub handle: usize,
+    /// The `CUdevice` ordinal.
+    pub device: i32,
+}
+
+/// Why a batch gave no result.
+#[derive(Debug, thiserror::Error)]
+pub enum DetectError {
+    /// One frame was unusable. The engine is unharmed.
+    #[error(transparent)]
+    Frame(#[from] FrameError),
+    /// The engine failed. A CUDA fault poisons its process, so the worker must be replaced.
+    #[error("{0}")]
+    Engine(String),
+}
+
+/// A model made ready to run. One thread owns it.
+pub trait Detector: Send {
+    /// Finds the objects in each frame, best score first. Any number of frames of any sizes may be given.
+    fn detect(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Vec<Detection>>, DetectError>;
+
+    /// The number of frames that one pass takes at most. Gathering more gains nothing.
+    fn max_batch(&self) -> usize;
+
+    /// The context in which this engine reads [`Pixels::Device`](crate::frame::Pixels::Device), if it can.
+    fn gpu_context(&self) -> Option<GpuContext> {
+        None
+    }
+
+    /// How many candidates so far had a score or box that was not a finite number.
+    fn non_finite_candidates(&self) -> u64;
+}

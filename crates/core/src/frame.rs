@@ -1,0 +1,201 @@
+//! A borrowed picture, in host or GPU memory, as capture hands it to an engine.
+
+/// The longest side of a frame, in pixels.
+pub const MAX_FRAME_SIDE: u32 = 8192;
+
+/// How pixels are laid out. Every sample has 8 bits unless stated; capture converts anything else.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PixelFormat {
+    /// A luma plane, then a plane of interleaved U and V at half size.
+    Nv12,
+    /// [`Self::Nv12`] with little-endian 16-bit samples whose high bits hold the value, as 10-bit decoders write.
+    P010,
+    /// Luma, U and V planes, the last two at half size.
+    I420,
+    /// One plane of R, G, B.
+    Rgb,
+    /// One plane of R, G, B and an ignored byte.
+    Rgba,
+    /// One plane of full-range grey.
+    Gray,
+}
+
+impl PixelFormat {
+    /// The bytes in a row and the number of rows, for each plane of a picture this size.
+    pub fn plane_sizes(self, width: u32, height: u32) -> impl Iterator<Item = (usize, usize)> {
+        let (width, height) = (width as usize, height as usize);
+        let (half_width, half_height) = (width.div_ceil(2), height.div_ceil(2));
+        let (first, chroma, chroma_planes) = match self {
+            Self::Nv12 => (width, half_width * 2, 1),
+            Self::P010 => (width * 2, half_width * 4, 1),
+            Self::I420 => (width, half_width, 2),
+            Self::Rgb => (width * 3, 0, 0),
+            Self::Rgba => (width * 4, 0, 0),
+            Self::Gray => (width, 0, 0),
+        };
+        std::iter::once((first, height)).chain(std::iter::repeat_n((chroma, half_height), chroma_planes))
+    }
+}
+
+/// The weights that relate YUV to RGB.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum ColorMatrix {
+    /// Standard definition and JPEG.
+    #[default]
+    Bt601,
+    /// High definition.
+    Bt709,
+    /// Ultra-high definition.
+    Bt2020,
+}
+
+/// How to read YUV samples. RGB and grey frames ignore it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Colorimetry {
+    /// The stream's matrix.
+    pub matrix: ColorMatrix,
+    /// Luma spans 0 to 255 rather than 16 to 235.
+    pub full_range: bool,
+}
+
+impl Colorimetry {
+    /// For each of R, G and B (0 to 255, before clamping): the factors of 8-bit Y, U and V, then a constant.
+    pub fn yuv_to_rgb(self) -> [[f32; 4]; 3] {
+        let (red, blue) = match self.matrix {
+            ColorMatrix::Bt601 => (0.299, 0.114),
+            ColorMatrix::Bt709 => (0.2126, 0.0722),
+            ColorMatrix::Bt2020 => (0.2627, 0.0593),
+        };
+        let green = 1.0 - red - blue;
+        let (black, luma, chroma) =
+            if self.full_range { (0.0, 1.0, 1.0) } else { (16.0, 255.0 / 219.0, 255.0 / 224.0) };
+        let (from_u, from_v) = (2.0 * (1.0 - blue) * chroma, 2.0 * (1.0 - red) * chroma);
+        [(0.0, from_v), (-from_u * blue / green, -from_v * red / green), (from_u, 0.0)]
+            .map(|(u, v): (f32, f32)| [luma, u, v, -black * luma - 128.0 * (u + v)])
+    }
+}
+
+/// What turns the stored picture upright: an optional swap of the axes, then optional mirrors.
+///
+/// A quarter turn clockwise is `transpose` with `mirror_x`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Orientation {
+    /// Rows become columns.
+    pub transpose: bool,
+    /// Left and right then change places.
+    pub mirror_x: bool,
+    /// Top and bottom then change places.
+    pub mirror_y: bool,
+}
+
+/// The rows of one plane.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Plane<Data> {
+    /// The first row.
+    pub data: Data,
+    /// Bytes from one row to the next.
+    pub stride: usize,
+}
+
+/// Where a frame's planes live. Planes that the format lacks are left at their default.
+#[derive(Debug, Clone, Copy)]
+pub enum Pixels<'a> {
+    /// Ordinary memory.
+    Host([Plane<&'a [u8]>; 3]),
+    /// Device addresses in the engine's [`GpuContext`](crate::detector::GpuContext), complete and valid while borrowed.
+    Device([Plane<u64>; 3]),
+}
+
+/// One picture.
+#[derive(Debug, Clone, Copy)]
+pub struct Frame<'a> {
+    /// The stored width in pixels.
+    pub width: u32,
+    /// The stored height in pixels.
+    pub height: u32,
+    /// The layout of the planes.
+    pub format: PixelFormat,
+    /// How to read YUV.
+    pub colorimetry: Colorimetry,
+    /// What turns it upright.
+    pub orientation: Orientation,
+    /// The planes.
+    pub pixels: Pixels<'a>,
+}
+
+/// A frame whose description does not fit its memory.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum FrameError {
+    /// A side is zero or beyond the limit.
+    #[error("a frame of {0}x{1} is outside the limit of 1 to {MAX_FRAME_SIDE} pixels a side")]
+    Size(u32, u32),
+    /// A plane cannot hold its rows.
+    #[error("plane {0} is too small for the frame's size and format")]
+    ShortPlane(usize),
+}
+
+impl<'a> Frame<'a> {
+    /// An upright host frame whose planes follow one another in `bytes` with no padding.
+    pub fn packed(format: PixelFormat, width: u32, height: u32, bytes: &'a [u8]) -> Self {
+        let mut planes = [Plane::default(); 3];
+        let mut rest = bytes;
+        for (plane, (stride, rows)) in planes.iter_mut().zip(format.plane_sizes(width, height)) {
+            let (data, later) = rest.split_at((stride * rows).min(rest.len()));
+            (*plane, rest) = (Plane { data, stride }, later);
+        }
+        let (colorimetry, orientation) = Default::default();
+        Self { width, height, format, colorimetry, orientation, pixels: Pixels::Host(planes) }
+    }
+
+    /// Width and height once upright. Boxes are given in this picture.
+    pub fn upright_size(&self) -> (u32, u32) {
+        if self.orientation.transpose { (self.height, self.width) } else { (self.width, self.height) }
+    }
+
+    /// Checks that every pixel can be read. Engines call this before they touch a plane.
+    pub fn validate(&self) -> Result<(), FrameError> {
+        if [self.width, self.height].iter().any(|side| !(1..=MAX_FRAME_SIDE).contains(side)) {
+            return Err(FrameError::Size(self.width, self.height));
+        }
+        for (index, (row_bytes, rows)) in self.format.plane_sizes(self.width, self.height).enumerate() {
+            let fits = match &self.pixels {
+                Pixels::Host(planes) => {
+                    let Plane { data, stride } = planes[index];
+                    stride >= row_bytes && stride.saturating_mul(rows - 1).saturating_add(row_bytes) <= data.len()
+                }
+                Pixels::Device(planes) => planes[index].stride >= row_bytes && planes[index].data != 0,
+            };
+            if !fits {
+                return Err(FrameError::ShortPlane(index));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rgb(colorimetry: Colorimetry, [y, u, v]: [f32; 3]) -> [f32; 3] {
+        colorimetry.yuv_to_rgb().map(|row| (row[0] * y + row[1] * u + row[2] * v + row[3]).round().clamp(0.0, 255.0))
+    }
+
+    #[test]
+    fn colour_bars_come_out_right_in_each_matrix_and_range() {
+        let hd = Colorimetry { matrix: ColorMatrix::Bt709, full_range: false };
+        let jpeg = Colorimetry { matrix: ColorMatrix::Bt601, full_range: true };
+        assert_eq!(rgb(hd, [235.0, 128.0, 128.0]), [255.0; 3]);
+        assert_eq!(rgb(hd, [62.56, 102.34, 240.0]), [255.0, 0.0, 0.0]);
+        assert_eq!(rgb(Colorimetry::default(), [144.55, 53.8, 34.21]), [0.0, 255.0, 0.0]);
+        assert_eq!(rgb(jpeg, [29.07, 255.5, 107.27]), [0.0, 0.0, 255.0]);
+    }
+
+    #[test]
+    fn odd_sizes_round_chroma_up_and_short_planes_are_refused() {
+        let bytes = [0; 15 + 2 * 6];
+        assert_eq!(Frame::packed(PixelFormat::I420, 5, 3, &bytes).validate(), Ok(()));
+        assert_eq!(Frame::packed(PixelFormat::I420, 5, 3, &bytes[1..]).validate(), Err(FrameError::ShortPlane(2)));
+        assert_eq!(Frame::packed(PixelFormat::Gray, 0, 3, &bytes).validate(), Err(FrameError::Size(0, 3)));
+    }
+}

@@ -1,0 +1,14 @@
+//! The vocabulary of Linewatch: frames, detections, events, health and configuration.
+
+pub mod board;
+pub mod camera;
+pub mod command;
+pub mod config;
+pub mod detection;
+pub mod detector;
+pub mod event;
+pub mod frame;
+pub mod health;
+pub mod power;
+pub mod secret;
+pub mod time;

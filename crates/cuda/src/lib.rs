@@ -1,0 +1,1 @@
+//! A static graph to fused kernels, replayed as one CUDA graph.

@@ -1,0 +1,1 @@
+//! Power, heat and recovery decisions.

@@ -1,0 +1,1 @@
+//! The agent: the process that holds all state and keeps reporting.

@@ -1,0 +1,14 @@
+//! The subcommands, one module each.
+
+pub mod bench;
+pub mod check;
+pub mod demo;
+pub mod detect;
+pub mod fleet;
+pub mod model;
+pub mod replay;
+pub mod run;
+pub mod simulate;
+pub mod size;
+pub mod status;
+pub mod worker;

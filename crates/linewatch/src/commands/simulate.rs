@@ -1,0 +1,10 @@
+//! `linewatch simulate`.
+
+use crate::failure::Failure;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> Result<(), Failure> {
+    Err(Failure::failed("not built yet"))
+}

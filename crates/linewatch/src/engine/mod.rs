@@ -1,0 +1,1 @@
+//! Chooses, checks and starts the inference engine for a model.

@@ -1,0 +1,32 @@
+//! How a command ends when it cannot do its job.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+/// One message for the user, and whose fault it was.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// Bad usage or input: exit status 2.
+    #[error("{0}")]
+    BadInput(String),
+    /// The input was fine but the work failed: exit status 1.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Failure {
+    pub fn bad_input(cause: impl Display) -> Self {
+        Self::BadInput(cause.to_string())
+    }
+
+    pub fn failed(cause: impl Display) -> Self {
+        Self::Failed(cause.to_string())
+    }
+
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(match self {
+            Self::BadInput(_) => 2,
+            Self::Failed(_) => 1,
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! The `linewatch` command line.
+
+mod agent;
+mod commands;
+mod engine;
+mod failure;
+mod power;
+mod site;
+mod uplink;
+mod worker;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A factory vision appliance: cameras in, detections, counts and health out over MQTT.
+#[derive(Debug, Parser)]
+#[command(name = "linewatch", version)]
+enum Command {
+    /// Run the whole appliance on a built-in scene, model and broker
+    Demo(commands::demo::Args),
+    /// Run the appliance
+    Run(commands::run::Args),
+    /// Print the detections in a video, picture or stream, one JSON line per frame
+    Detect(commands::detect::Args),
+    /// Try the rules on recordings, one JSON line per event
+    Replay(commands::replay::Args),
+    /// Validate a configuration
+    Check(commands::check::Args),
+    /// Show the board's temperatures, power and clocks
+    Status(commands::status::Args),
+    /// Time a model on this machine
+    Bench(commands::bench::Args),
+    /// Say whether a load of cameras fits
+    Size(commands::size::Args),
+    /// Explain or fetch a model
+    Model(commands::model::Args),
+    /// Run the governor against a simulated board
+    Simulate(commands::simulate::Args),
+    /// List the nodes on a broker, or send them a command
+    Fleet(commands::fleet::Args),
+    /// The agent's child process
+    #[command(hide = true)]
+    Worker(commands::worker::Args),
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+    let outcome = match command {
+        Command::Demo(args) => commands::demo::run(args),
+        Command::Run(args) => commands::run::run(args),
+        Command::Detect(args) => commands::detect::run(args),
+        Command::Replay(args) => commands::replay::run(args),
+        Command::Check(args) => commands::check::run(args),
+        Command::Status(args) => commands::status::run(args),
+        Command::Bench(args) => commands::bench::run(args),
+        Command::Size(args) => commands::size::run(args),
+        Command::Model(args) => commands::model::run(args),
+        Command::Simulate(args) => commands::simulate::run(args),
+        Command::Fleet(args) => commands::fleet::run(args),
+        Command::Worker(args) => commands::worker::run(args),
+    };
+    outcome.map_or_else(
+        |failure| {
+            eprintln!("error: {failure}");
+            failure.exit_code()
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

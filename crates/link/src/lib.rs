@@ -1,0 +1,1 @@
+//! MQTT, Sparkplug B and commands.

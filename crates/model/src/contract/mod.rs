@@ -1,0 +1,20 @@
+//! What a detector expects of a picture and what its outputs mean.
+
+mod head;
+mod input;
+
+use std::sync::Arc;
+
+pub use head::{BoxForm, Field, GridLevel, Head, MAX_CANDIDATES, ScoreActivation, Scores};
+pub use input::{Fit, Input, Placement};
+
+/// Everything that an engine must know besides the graph.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Contract {
+    /// How a frame becomes the input.
+    pub input: Input,
+    /// How the outputs become boxes.
+    pub head: Head,
+    /// The name of each class.
+    pub labels: Vec<Arc<str>>,
+}

@@ -1,0 +1,1 @@
+//! Events and counters on disk: the outbox.

@@ -1,0 +1,3 @@
+//! The privileged governor and recovery daemon.
+
+fn main() {}

@@ -1,0 +1,7 @@
+//! What the end-to-end tests share: the built programs, the outside data, and servers on loopback.
+
+#![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
+
+pub mod appliance;
+pub mod files;
+pub mod mosquitto;

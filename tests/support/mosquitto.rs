@@ -1,0 +1,1 @@
+//! A real Mosquitto on a free loopback port.
