@@ -1,1 +1,5 @@
-//! Power, heat and recovery decisions.
+//! Power, heat and recovery decisions. Everything here is handed the time and does no I/O.
+
+mod share;
+
+pub use share::{Demand, share};
