@@ -5,3 +5,4 @@
 pub mod appliance;
 pub mod files;
 pub mod mosquitto;
+pub mod wait;

@@ -1,1 +1,227 @@
-//! Events and counts.
+//! Events: what the appliance promises to deliver.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::counts::{CounterKey, Tally};
+use crate::time::Timestamp;
+
+/// An event with its place in the store: the payload of the `events` topic.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Event {
+    /// Names the store. With `seq`, it identifies the event for good.
+    pub epoch: String,
+    /// Rises by one per event, across restarts.
+    pub seq: u64,
+    /// The kernel's identifier of the boot in which it happened.
+    pub boot_id: String,
+    /// Whether the clock that gave `time` was synchronised.
+    pub clock_synchronised: bool,
+    /// What happened.
+    #[serde(flatten)]
+    pub what: NewEvent,
+}
+
+/// Something that happened, before the store has numbered it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NewEvent {
+    /// When the frame or reading was taken.
+    pub time: Timestamp,
+    /// The camera, unless it concerns the whole node.
+    pub camera: Option<String>,
+    /// The zone or line, if one is concerned.
+    pub rule: Option<String>,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+impl NewEvent {
+    /// An event of the whole node at the present time.
+    pub fn now(kind: EventKind) -> Self {
+        Self { time: Timestamp::now(), camera: None, rule: None, kind }
+    }
+
+    /// The same event, about one camera.
+    pub fn on_camera(self, camera: &str) -> Self {
+        Self { camera: Some(camera.to_owned()), ..self }
+    }
+
+    /// The counter that this event raises by one.
+    pub fn counter(&self) -> Option<CounterKey> {
+        let (object, tally) = match &self.kind {
+            EventKind::ZoneEntered { object } => (object, Tally::Entered),
+            EventKind::ZoneLeft { object, .. } => (object, Tally::Left),
+            EventKind::LineCrossed { object, direction: Direction::Forward } => (object, Tally::Forward),
+            EventKind::LineCrossed { object, direction: Direction::Backward } => (object, Tally::Backward),
+            _ => return None,
+        };
+        Some(CounterKey { camera: self.camera.clone()?, rule: self.rule.clone()?, label: object.label.clone(), tally })
+    }
+}
+
+/// The object that set off a rule.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Object {
+    /// Its class.
+    pub label: String,
+    /// Its track's number, which is unique on its camera until the service restarts.
+    pub track: u64,
+    /// The name of its picture in the `snapshots` folder, if the rule asks for one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
+}
+
+/// The way in which a line was crossed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    /// Left to right, over a line drawn from top to bottom.
+    Forward,
+    /// The other way.
+    Backward,
+}
+
+/// The kinds of event, with their own fields.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum EventKind {
+    /// An object entered a zone.
+    ZoneEntered {
+        /// The object.
+        #[serde(flatten)]
+        object: Object,
+    },
+    /// An object left a zone, or was no longer seen in it.
+    ZoneLeft {
+        /// The object.
+        #[serde(flatten)]
+        object: Object,
+        /// Seconds from its entry to its exit.
+        dwell_s: f64,
+    },
+    /// An object has been in a zone for longer than its `dwell_alarm_s`.
+    DwellExceeded {
+        /// The object.
+        #[serde(flatten)]
+        object: Object,
+        /// Seconds since its entry.
+        dwell_s: f64,
+    },
+    /// An object crossed a line.
+    LineCrossed {
+        /// The object.
+        #[serde(flatten)]
+        object: Object,
+        /// Which way.
+        direction: Direction,
+    },
+    /// A camera was blind or under its lowest rate, so its counts may be short.
+    CoverageGap {
+        /// The last moment that was covered.
+        from: Timestamp,
+        /// When cover returned, or when the next part of a long gap begins.
+        to: Timestamp,
+        /// Why.
+        reason: String,
+        /// Whether the gap goes on after `to`.
+        ongoing: bool,
+    },
+    /// The totals of the event's `camera` and `rule` went back to zero. One that is `null` stands for all.
+    CounterReset,
+    /// A camera's state changed.
+    CameraChanged {
+        /// The new state, as in health.
+        state: String,
+        /// Why, if it is not working.
+        reason: Option<String>,
+    },
+    /// A camera delivers frames, but they are frozen, black or covered.
+    PictureFault {
+        /// Which of these.
+        fault: String,
+    },
+    /// A camera's picture is usable again.
+    PictureRestored,
+    /// A camera's picture changed size.
+    ResolutionChanged {
+        /// The new width in pixels.
+        width: u32,
+        /// The new height in pixels.
+        height: u32,
+    },
+    /// The service started.
+    Started {
+        /// The program's version.
+        version: String,
+        /// Why it had stopped.
+        reason: String,
+    },
+    /// The vision worker is being replaced.
+    WorkerRestarted {
+        /// Why.
+        reason: String,
+    },
+    /// A new configuration is in force.
+    ConfigApplied,
+    /// A new configuration was refused or undone.
+    ConfigRejected {
+        /// Why.
+        reason: String,
+    },
+    /// Something needs a person's attention. It is listed in health until it clears.
+    AlarmRaised {
+        /// The alarm's name.
+        alarm: String,
+        /// What is wrong.
+        message: String,
+    },
+    /// An alarm no longer holds.
+    AlarmCleared {
+        /// The alarm's name.
+        alarm: String,
+    },
+    /// The governor changed its state or the power mode.
+    PowerChanged {
+        /// The new state.
+        state: String,
+        /// Why.
+        reason: String,
+    },
+    /// The watchdog restarted something.
+    Recovery {
+        /// What it did.
+        action: String,
+        /// Why.
+        reason: String,
+    },
+    /// Events were dropped before the broker had them.
+    EventsLost {
+        /// The first `seq` that is missing, if they had been numbered.
+        first_seq: Option<u64>,
+        /// The last `seq` that is missing.
+        last_seq: Option<u64>,
+        /// How many.
+        count: u64,
+        /// Why.
+        reason: String,
+    },
+    /// The store could not be read and was set aside, so a new `epoch` began.
+    StoreReplaced {
+        /// The name that the old file now has.
+        set_aside_as: String,
+        /// What was wrong with it.
+        reason: String,
+    },
+    /// A software update made progress or ended.
+    Update {
+        /// How far it has come.
+        stage: String,
+        /// The share of this stage that is done.
+        percent: Option<u8>,
+        /// The version concerned.
+        version: Option<String>,
+        /// Why it failed or was rolled back.
+        reason: Option<String>,
+    },
+}

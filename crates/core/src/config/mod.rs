@@ -5,3 +5,7 @@ pub mod http;
 pub mod model;
 pub mod mqtt;
 pub mod power;
+mod problems;
+pub mod rules;
+
+pub use problems::{Problems, Table};

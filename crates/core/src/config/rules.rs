@@ -1,0 +1,182 @@
+//! A camera's `zone`, `line` and `mask` tables.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Problems, Table};
+
+/// The most zones, lines and masks on one camera, together.
+pub const MAX_RULES: usize = 64;
+/// The most corners of a zone or mask.
+pub const MAX_CORNERS: usize = 128;
+
+/// `[x, y]` as fractions of the picture's width and height, from its top left corner.
+pub type Point = [f32; 2];
+
+/// The point of a box that stands for the object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Anchor {
+    /// The middle of the box: for cameras that look down.
+    #[default]
+    #[serde(alias = "centre")]
+    Center,
+    /// The middle of the box's lower edge: for people and vehicles seen from the side.
+    Bottom,
+}
+
+/// The crossings that a line counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Directions {
+    /// Each direction, under its own total.
+    #[default]
+    Both,
+    /// Left to right, over a line drawn from top to bottom.
+    Forward,
+    /// Right to left, over a line drawn from top to bottom.
+    Backward,
+}
+
+/// An area whose entries, exits and occupancy are counted.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ZoneConfig {
+    /// The `rule` of its events.
+    pub name: String,
+    /// Three or more corners, each `[x, y]` from 0 to 1.
+    pub points: Vec<Point>,
+    /// The classes that count. All do if it is empty.
+    #[serde(default)]
+    pub labels: Vec<String>,
+    /// The point of a box that must be inside.
+    #[serde(default)]
+    pub anchor: Anchor,
+    /// Seconds that an object must stay before it counts as having entered.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = 3600))]
+    pub min_dwell_s: f64,
+    /// Seconds after which an object that is still inside raises `dwell_exceeded`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0.1, max = 604_800))]
+    pub dwell_alarm_s: Option<f64>,
+    /// Whether a picture is saved with each entry and dwell alarm.
+    #[serde(default)]
+    pub snapshot: bool,
+}
+
+/// A segment whose crossings are counted.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LineConfig {
+    /// The `rule` of its events.
+    pub name: String,
+    /// Its two ends, each `[x, y]` from 0 to 1.
+    pub points: Vec<Point>,
+    /// The classes that count. All do if it is empty.
+    #[serde(default)]
+    pub labels: Vec<String>,
+    /// The point of a box that must cross.
+    #[serde(default)]
+    pub anchor: Anchor,
+    /// The crossings that count.
+    #[serde(default)]
+    pub direction: Directions,
+    /// Whether a picture is saved with each crossing.
+    #[serde(default)]
+    pub snapshot: bool,
+}
+
+/// An area in which detections are ignored.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MaskConfig {
+    /// What it hides, for whoever reads the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Three or more corners, each `[x, y]` from 0 to 1.
+    pub points: Vec<Point>,
+    /// The classes that are ignored. All are if it is empty.
+    #[serde(default)]
+    pub labels: Vec<String>,
+}
+
+/// Validates one camera's rules.
+pub fn validate(zones: &[ZoneConfig], lines: &[LineConfig], masks: &[MaskConfig], problems: &mut Problems) {
+    let count = zones.len() + lines.len() + masks.len();
+    if count > MAX_RULES {
+        return problems.add("", format!("a camera has at most {MAX_RULES} zones, lines and masks, not {count}"));
+    }
+    problems.each("zone", zones);
+    problems.each("line", lines);
+    problems.each("mask", masks);
+    let zone_names = zones.iter().enumerate().map(|(index, zone)| ("zone", index, &zone.name));
+    let line_names = lines.iter().enumerate().map(|(index, line)| ("line", index, &line.name));
+    let mut seen = BTreeSet::new();
+    for (list, index, name) in zone_names.chain(line_names) {
+        if !seen.insert(name) {
+            problems.add(&format!("{list}.{index}.name"), format!("this camera has two rules named {name:?}"));
+        }
+    }
+}
+
+impl Table for ZoneConfig {
+    fn validate(&self, problems: &mut Problems) {
+        problems.name("name", &self.name);
+        validate_polygon(&format!("zone {:?}", self.name), &self.points, problems);
+    }
+}
+
+impl Table for MaskConfig {
+    fn validate(&self, problems: &mut Problems) {
+        let subject = self.name.as_ref().map_or("the mask".into(), |name| format!("mask {name:?}"));
+        validate_polygon(&subject, &self.points, problems);
+    }
+}
+
+impl Table for LineConfig {
+    fn validate(&self, problems: &mut Problems) {
+        problems.name("name", &self.name);
+        let subject = format!("line {:?}", self.name);
+        match self.points[..] {
+            [from, to] if from == to => problems.add("points", format!("{subject} begins and ends at the same point")),
+            [_, _] => validate_fractions(&subject, &self.points, problems),
+            _ => problems.add("points", format!("{subject} needs exactly 2 points, not {}", self.points.len())),
+        }
+    }
+}
+
+fn validate_polygon(subject: &str, points: &[Point], problems: &mut Problems) {
+    if !(3..=MAX_CORNERS).contains(&points.len()) {
+        return problems.add("points", format!("{subject} needs 3 to {MAX_CORNERS} points, not {}", points.len()));
+    }
+    validate_fractions(subject, points, problems);
+    let edges: Vec<_> = points.iter().copied().zip(points.iter().copied().cycle().skip(1)).collect();
+    let straddles = |(a, b): (Point, Point), (c, d): (Point, Point)| turn(a, b, c) * turn(a, b, d) < 0.0;
+    let twice_area: f32 = edges.iter().map(|&(a, b)| turn(points[0], a, b)).sum();
+    if edges.iter().any(|&one| edges.iter().any(|&other| straddles(one, other) && straddles(other, one))) {
+        problems.add("points", format!("the edges of {subject} cross: list its corners in order around it"));
+    } else if twice_area.abs() < 1e-6 {
+        problems.add("points", format!("{subject} has no area: its points lie on one line"));
+    }
+}
+
+/// Twice the signed area of a triangle.
+fn turn(a: Point, b: Point, c: Point) -> f32 {
+    (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
+}
+
+fn validate_fractions(subject: &str, points: &[Point], problems: &mut Problems) {
+    if let Some(index) = points.iter().position(|point| point.iter().any(|value| !(0.0..=1.0).contains(value))) {
+        let [x, y] = points[index];
+        problems.add(
+            &format!("points.{index}"),
+            format!(
+                "{subject} has the point [{x}, {y}], but points run from 0 to 1: \
+                 divide pixels by the picture's width and height"
+            ),
+        );
+    }
+}
