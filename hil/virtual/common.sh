@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+# Paths and helpers shared by the scripts that build the virtual device.
+
+repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cache=${LINEWATCH_CACHE:-$repository/target/cache}
+export PATH=$PATH:/usr/sbin:/sbin
+
+# unpack_debian FOLDER PACKAGE...: arm64 packages and their dependencies, cached by the list.
+# Package scripts are not run, so this needs no emulation and takes seconds.
+unpack_debian() {
+    local folder=$1
+    shift
+    [[ $(cat "$folder.packages" 2>/dev/null) != "$*" ]] || return 0
+    rm -rf "$folder" "$folder.packages"
+    mkdir -p "$folder"/usr/{bin,sbin,lib}
+    ln -s usr/bin usr/sbin usr/lib "$folder"
+    mmdebstrap --quiet --variant=extract --arch=arm64 --skip=check/qemu --include="$*" bookworm - |
+        tar --extract --keep-directory-symlink --exclude=./dev --directory "$folder"
+    echo "$*" >"$folder.packages"
+}
