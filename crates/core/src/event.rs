@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::counts::{CounterKey, Tally};
 use crate::time::Timestamp;
+use crate::update::UpdateReport;
 
 /// An event with its place in the store: the payload of the `events` topic.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -214,14 +215,5 @@ pub enum EventKind {
         reason: String,
     },
     /// A software update made progress or ended.
-    Update {
-        /// How far it has come.
-        stage: String,
-        /// The share of this stage that is done.
-        percent: Option<u8>,
-        /// The version concerned.
-        version: Option<String>,
-        /// Why it failed or was rolled back.
-        reason: Option<String>,
-    },
+    Update(UpdateReport),
 }

@@ -14,3 +14,4 @@ pub mod power;
 pub mod secret;
 pub mod time;
 pub mod track;
+pub mod update;

@@ -6,6 +6,7 @@ mod engine;
 mod failure;
 mod power;
 mod site;
+mod update;
 mod uplink;
 mod worker;
 
@@ -39,6 +40,8 @@ enum Command {
     Simulate(commands::simulate::Args),
     /// List the nodes on a broker, or send them a command
     Fleet(commands::fleet::Args),
+    /// Install a new release of the image, or go back to the previous one
+    Update(commands::update::Args),
     /// The agent's child process
     #[command(hide = true)]
     Worker(commands::worker::Args),
@@ -59,6 +62,7 @@ fn main() -> ExitCode {
         Command::Model(args) => commands::model::run(args),
         Command::Simulate(args) => commands::simulate::run(args),
         Command::Fleet(args) => commands::fleet::run(args),
+        Command::Update(args) => commands::update::run(args),
         Command::Worker(args) => commands::worker::run(args),
     };
     outcome.map_or_else(

@@ -11,4 +11,5 @@ pub mod run;
 pub mod simulate;
 pub mod size;
 pub mod status;
+pub mod update;
 pub mod worker;
