@@ -1,0 +1,97 @@
+//! Reads a TOML file as people save it, and reports all its mistakes at once.
+//!
+//! 1. `text` decodes the bytes.
+//! 2. The TOML parser goes on past errors of syntax.
+//! 3. `conform` holds each value against the target type's JSON Schema, and keeps its place in the file.
+//! 4. serde builds the type. Whatever it refuses is reported and taken out, and it tries again.
+//! 5. [`Table::validate`] checks the rest.
+
+mod conform;
+mod mistake;
+mod text;
+mod tree;
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
+
+use super::{Problems, Table};
+pub use conform::nearest;
+use mistake::Findings;
+pub use mistake::{ConfigError, Mistake};
+pub use text::{decode_text, read_text};
+use tree::Node;
+
+/// Reads and validates a file.
+pub fn load<T: Table + JsonSchema + DeserializeOwned>(file: &Path) -> Result<T, ConfigError> {
+    parse_file(&read_text(file)?, file)
+}
+
+/// Validates `text` as if it were the content of `file`.
+pub fn parse_file<T: Table + JsonSchema + DeserializeOwned>(text: &str, file: &Path) -> Result<T, ConfigError> {
+    let absolute = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+    parse(text, absolute.parent().unwrap_or(Path::new("/"))).map_err(|error| error.in_file(file))
+}
+
+/// Validates `text`, whose file names are relative to the folder `base`.
+pub fn parse<T: Table + JsonSchema + DeserializeOwned>(text: &str, base: &Path) -> Result<T, ConfigError> {
+    parse_and_check(text, base, |_, _| ())
+}
+
+/// [`parse`], with more checks whose problems are reported alongside. They see resolved paths.
+pub fn parse_and_check<T: Table + JsonSchema + DeserializeOwned>(
+    text: &str,
+    base: &Path,
+    check: impl FnOnce(&T, &mut Problems),
+) -> Result<T, ConfigError> {
+    text::check_size(text.len()).map_err(ConfigError::whole)?;
+    let text = text.trim_start_matches('\u{feff}');
+    let mut findings = Findings::new(text);
+    let (document, syntax_errors) = DeTable::parse_recoverable(text);
+    for error in syntax_errors {
+        findings.syntax(error.span().map_or(0, |span| span.start), error.message());
+    }
+    let schema = schemars::schema_for!(T).to_value();
+    let mut root = conform::document(&DeValue::Table(document.into_inner()), &schema, &mut findings);
+    let Some(mut table) = build::<T>(&mut root, &mut findings) else { return Err(findings.into_error()) };
+    table.resolve_paths(base);
+    let mut problems = Problems::default();
+    table.validate(&mut problems);
+    check(&table, &mut problems);
+    for (key, message) in problems.into_list() {
+        let steps: Vec<_> = key.split('.').filter(|step| !step.is_empty()).map(str::to_owned).collect();
+        let (node, exact) = root.nearest(&steps);
+        if exact || !node.damaged {
+            findings.add(node.offset, steps.last().filter(|_| !exact).map_or(message.clone(), |key| named(key, &message)));
+        }
+    }
+    if findings.is_empty() { Ok(table) } else { Err(findings.into_error()) }
+}
+
+/// A message about a key that is not in the file must name it, since its line cannot.
+fn named(key: &str, message: &str) -> String {
+    if message.contains(key) { message.to_owned() } else { format!("`{key}`: {message}") }
+}
+
+/// Builds as much of the type as can be built, so that the sound parts are still validated.
+fn build<T: DeserializeOwned>(root: &mut Node, findings: &mut Findings<'_>) -> Option<T> {
+    for _ in 0..mistake::MAX_MISTAKES * 4 {
+        let error = match serde_path_to_error::deserialize(root.to_json()) {
+            Ok(table) => return Some(table),
+            Err(error) => error,
+        };
+        let steps: Vec<_> = error.path().iter().map(|step| step.to_string().trim_matches(['[', ']']).into()).collect();
+        let (node, _) = root.nearest(&steps);
+        let message = error.inner().to_string();
+        // A key that is missing because it was taken out has been reported already.
+        if !(node.damaged && message.starts_with("missing field")) {
+            findings.add(node.offset, message.replace("unknown variant", "unknown choice").replace(" field `", " key `"));
+        }
+        if !root.remove(&steps) {
+            break;
+        }
+    }
+    None
+}
