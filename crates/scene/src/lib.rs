@@ -1,1 +1,132 @@
-//! Tracks, zones and lines.
+//! Tracks, zones and lines: from one camera's detections to its events.
+//!
+//! A [`Scene`] is handed the time and does no I/O, so the same frames always give the same events. It works in
+//! fractions of the picture and in seconds, so neither a new frame size nor a new frame rate disturbs it.
+
+mod assignment;
+mod geometry;
+mod line;
+mod motion;
+mod tracker;
+mod zone;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use linewatch_core::config::rules::{LineConfig, MaskConfig, ZoneConfig};
+use linewatch_core::detection::{BoundingBox, Detection, FrameDetections};
+use linewatch_core::event::{EventKind, NewEvent};
+use linewatch_core::time::Timestamp;
+use linewatch_core::track::{SceneFrame, Track};
+
+use line::Line;
+pub use tracker::MAX_TRACKS;
+use tracker::Tracker;
+use zone::Zone;
+
+/// The score down to which a model should report, when `score` is the lowest that the user wants to see.
+/// The weaker boxes keep a track alive through a partial occlusion, but never begin one and are never published.
+pub fn candidate_score(score: f32) -> f32 {
+    score * 0.4
+}
+
+/// When a frame was taken, by both clocks. Every interval comes from the monotonic one.
+#[derive(Debug, Clone, Copy)]
+struct Moment {
+    at: Duration,
+    time: Timestamp,
+}
+
+/// What a rule has to report.
+struct Report {
+    rule: String,
+    when: Moment,
+    kind: EventKind,
+}
+
+/// One camera's tracks and rules.
+#[derive(Debug)]
+pub struct Scene {
+    camera: Arc<str>,
+    score: f32,
+    tracker: Tracker,
+    zones: Vec<Zone>,
+    lines: Vec<Line>,
+    masks: Vec<MaskConfig>,
+}
+
+impl Scene {
+    /// A scene without rules.
+    pub fn new(camera: &str) -> Self {
+        let (zones, lines, masks) = Default::default();
+        Self { camera: camera.into(), score: 0.0, tracker: Tracker::default(), zones, lines, masks }
+    }
+
+    /// Sets the rules, and the score that begins a track. Tracks go on, and so do the visits to a zone that keeps
+    /// its name. Returns the exits from zones that are gone.
+    pub fn configure(&mut self, score: f32, zones: &[ZoneConfig], lines: &[LineConfig], masks: &[MaskConfig]) -> Vec<NewEvent> {
+        self.score = score;
+        self.masks = masks.to_vec();
+        let mut old_lines = std::mem::take(&mut self.lines);
+        self.lines = lines.iter().map(|config| Line::succeed(config, &mut old_lines)).collect();
+        let mut old_zones = std::mem::take(&mut self.zones);
+        self.zones = zones.iter().map(|config| Zone::succeed(config, &mut old_zones)).collect();
+        self.events(old_zones.iter_mut().flat_map(Zone::empty).collect())
+    }
+
+    /// Takes the next frame, which was taken at the monotonic time `at`.
+    pub fn observe(&mut self, at: Duration, mut frame: FrameDetections) -> (SceneFrame, Vec<NewEvent>) {
+        let (width, height) = (frame.width.max(1) as f32, frame.height.max(1) as f32);
+        let in_fractions = |BoundingBox { x1, y1, x2, y2 }| [x1 / width, y1 / height, x2 / width, y2 / height].into();
+        frame.detections.retain(|found| !self.masks.iter().any(|mask| hides(mask, found, in_fractions(found.bounds))));
+        let candidates: Vec<_> =
+            frame.detections.iter().map(|found| Detection { bounds: in_fractions(found.bounds), ..found.clone() }).collect();
+        let step = self.tracker.update(at, &candidates, self.score);
+
+        let now = Moment { at, time: frame.time };
+        let mut reports = Vec::new();
+        self.zones.iter_mut().for_each(|zone| zone.observe(now, &step, &mut reports));
+        self.lines.iter_mut().for_each(|line| line.observe(now, &step, &mut reports));
+
+        let tracks = (step.seen.into_iter().filter(|seen| seen.confirmed))
+            .map(|seen| {
+                let Detection { score, bounds, .. } = frame.detections[seen.detection];
+                Track { id: seen.track, label: seen.label, score, bounds }
+            })
+            .collect();
+        frame.detections.retain(|found| found.score >= self.score);
+        (SceneFrame { camera: self.camera.clone(), detections: frame, tracks }, self.events(reports))
+    }
+
+    /// Forgets every track, because the camera has stopped. Returns the exits of those that were in a zone.
+    pub fn clear(&mut self) -> Vec<NewEvent> {
+        self.tracker.clear();
+        self.lines.iter_mut().for_each(Line::clear);
+        let reports = self.zones.iter_mut().flat_map(Zone::empty).collect();
+        self.events(reports)
+    }
+
+    /// The zone and the label of each object that is inside one.
+    pub fn occupants(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.zones.iter().flat_map(Zone::occupants)
+    }
+
+    /// How many objects went unfollowed because there were [`MAX_TRACKS`] already.
+    pub fn tracks_refused(&self) -> u64 {
+        self.tracker.refused()
+    }
+
+    fn events(&self, reports: Vec<Report>) -> Vec<NewEvent> {
+        let camera = || Some(self.camera.to_string());
+        let event = |Report { rule, when, kind }| NewEvent { time: when.time, camera: camera(), rule: Some(rule), kind };
+        reports.into_iter().map(event).collect()
+    }
+}
+
+fn hides(mask: &MaskConfig, found: &Detection, bounds: BoundingBox) -> bool {
+    admits(&mask.labels, &found.label) && geometry::contains(&mask.points, geometry::anchor(bounds, Default::default()))
+}
+
+fn admits(labels: &[String], label: &str) -> bool {
+    labels.is_empty() || labels.iter().any(|wanted| linewatch_core::config::rules::is_same_label(wanted, label))
+}

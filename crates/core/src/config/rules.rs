@@ -180,3 +180,8 @@ fn validate_fractions(subject: &str, points: &[Point], problems: &mut Problems) 
         );
     }
 }
+
+/// Whether a label in a rule names a class of the model. Letter case does not matter.
+pub fn is_same_label(written: &str, class: &str) -> bool {
+    written.trim().chars().flat_map(char::to_lowercase).eq(class.trim().chars().flat_map(char::to_lowercase))
+}

@@ -1,0 +1,190 @@
+//! ByteTrack (Zhang and others, arXiv 2110.06864), driven by elapsed time in place of frame counts.
+//!
+//! Tracks are paired with detections in four rounds, each on what the earlier ones left:
+//!
+//! 1. confirmed tracks with strong detections, by overlap with the predicted box;
+//! 2. confirmed tracks with weak detections, which is what carries them through an occlusion;
+//! 3. new tracks, seen once so far, with strong detections;
+//! 4. any track with strong detections of its class nearby. This round is not in the paper: at a low frame rate an
+//!    object that starts, stops or turns no longer overlaps its prediction.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use linewatch_core::detection::{BoundingBox, Detection};
+
+use crate::assignment::best_pairs;
+use crate::motion::Motion;
+
+/// The most objects that one camera follows at a time.
+pub const MAX_TRACKS: usize = 512;
+
+const STRONG_OVERLAP: f32 = 0.2;
+const WEAK_OVERLAP: f32 = 0.5;
+/// A detection of another class is the same object only if it lies this well on the track.
+const OTHER_CLASS_OVERLAP: f32 = 0.5;
+/// Models suppress overlaps within a class only, so one object can come back under two. This much overlap is one.
+const DUPLICATE_OVERLAP: f32 = 0.7;
+/// In the last round both boxes grow on every side by this many of their sizes per second unseen, up to one.
+const GROWTH_PER_S: f32 = 2.0;
+/// A track ends when it has been missed for this long, and in [`LOST_FRAMES`] frames.
+const LOST_FOR: Duration = Duration::from_millis(1500);
+const LOST_FRAMES: u32 = 3;
+/// The same for a track that has been seen only once, which may be a false detection.
+const UNCONFIRMED_FOR: Duration = Duration::from_millis(250);
+
+/// What one frame did to the tracks.
+#[derive(Debug, Default)]
+pub struct Step {
+    pub seen: Vec<Sighting>,
+    pub ended: Vec<u64>,
+}
+
+#[derive(Debug)]
+pub struct Sighting {
+    pub track: u64,
+    pub label: Arc<str>,
+    /// The index of its detection, and that detection's box.
+    pub detection: usize,
+    pub bounds: BoundingBox,
+    /// Whether the track has been seen before.
+    pub confirmed: bool,
+}
+
+#[derive(Debug)]
+struct Followed {
+    id: u64,
+    motion: Motion,
+    /// The summed scores of each class that it has been given, the greatest first.
+    votes: Vec<(Arc<str>, f64)>,
+    last_seen: Duration,
+    misses: u32,
+    confirmed: bool,
+}
+
+impl Followed {
+    fn label(&self) -> &Arc<str> {
+        &self.votes[0].0
+    }
+
+    fn unseen_s(&self, now: Duration) -> f32 {
+        now.saturating_sub(self.last_seen).as_secs_f32()
+    }
+
+    fn see(&mut self, now: Duration, found: &Detection) {
+        self.motion.correct(self.unseen_s(now), found.bounds);
+        (self.last_seen, self.misses, self.confirmed) = (now, 0, true);
+        match self.votes.iter_mut().find(|(label, _)| *label == found.label) {
+            Some((_, sum)) => *sum += f64::from(found.score),
+            None => self.votes.push((found.label.clone(), found.score.into())),
+        }
+        self.votes.sort_by(|a, b| b.1.total_cmp(&a.1));
+    }
+
+    fn is_over(&self, now: Duration) -> bool {
+        let (time, frames) = if self.confirmed { (LOST_FOR, LOST_FRAMES) } else { (UNCONFIRMED_FOR, 1) };
+        self.misses >= frames && now.saturating_sub(self.last_seen) > time
+    }
+
+    fn sighting(&self, detection: usize, bounds: BoundingBox) -> Sighting {
+        Sighting { track: self.id, label: self.label().clone(), detection, bounds, confirmed: self.confirmed }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Tracker {
+    tracks: Vec<Followed>,
+    last_id: u64,
+    refused: u64,
+}
+
+impl Tracker {
+    /// Takes a frame's detections, best first. Those from `strong_score` up may begin a track.
+    pub fn update(&mut self, now: Duration, detections: &[Detection], strong_score: f32) -> Step {
+        let (strong, weak): (Vec<_>, Vec<_>) = (0..detections.len())
+            .filter(|&index| detections[index].bounds.area().is_normal())
+            .partition(|&index| detections[index].score >= strong_score);
+        let (paired, unpaired) = self.pair(now, detections, strong, weak);
+
+        let mut step = Step::default();
+        for (track, detection) in self.tracks.iter_mut().zip(paired) {
+            if let Some(index) = detection {
+                track.see(now, &detections[index]);
+                step.seen.push(track.sighting(index, detections[index].bounds));
+            } else {
+                track.misses += 1;
+            }
+        }
+        step.ended = self.tracks.extract_if(.., |track| track.is_over(now)).map(|track| track.id).collect();
+        for index in unpaired {
+            let Detection { label, score, bounds } = detections[index].clone();
+            if step.seen.iter().any(|seen| seen.bounds.iou(&bounds) > DUPLICATE_OVERLAP) {
+                continue;
+            }
+            if self.tracks.len() == MAX_TRACKS {
+                self.refused += 1;
+                continue;
+            }
+            self.last_id += 1;
+            let (motion, votes) = (Motion::new(bounds), vec![(label, score.into())]);
+            let track = Followed { id: self.last_id, motion, votes, last_seen: now, misses: 0, confirmed: false };
+            step.seen.push(track.sighting(index, bounds));
+            self.tracks.push(track);
+        }
+        step
+    }
+
+    /// Gives each track's detection, and the strong detections that no track took.
+    fn pair(
+        &self,
+        now: Duration,
+        detections: &[Detection],
+        mut strong: Vec<usize>,
+        mut weak: Vec<usize>,
+    ) -> (Vec<Option<usize>>, Vec<usize>) {
+        let predicted: Vec<_> = self.tracks.iter().map(|track| track.motion.predict(track.unseen_s(now))).collect();
+        let overlap = |least: f32| {
+            let predicted = &predicted;
+            move |track: usize, found: &Detection| {
+                let iou = predicted[track].iou(&found.bounds);
+                let is_other_class = || *self.tracks[track].label() != found.label;
+                if iou > 0.0 && is_other_class() { iou - least.max(OTHER_CLASS_OVERLAP) } else { iou - least }
+            }
+        };
+        let nearness = |track: usize, found: &Detection| {
+            let growth = (self.tracks[track].unseen_s(now) * GROWTH_PER_S).min(1.0);
+            let iou = grown(predicted[track], growth).iou(&grown(found.bounds, growth));
+            if *self.tracks[track].label() == found.label { iou - STRONG_OVERLAP } else { 0.0 }
+        };
+
+        let mut paired = vec![None; self.tracks.len()];
+        let mut round = |confirmed: &[bool], free: &mut Vec<usize>, gain: &dyn Fn(usize, &Detection) -> f32| {
+            let waiting: Vec<_> = (0..self.tracks.len())
+                .filter(|&track| paired[track].is_none() && confirmed.contains(&self.tracks[track].confirmed))
+                .collect();
+            let gain = |row: usize, column: usize| gain(waiting[row], &detections[free[column]]);
+            for (row, column) in best_pairs(waiting.len(), free.len(), gain) {
+                paired[waiting[row]] = Some(free[column]);
+            }
+            free.retain(|&detection| !paired.contains(&Some(detection)));
+        };
+        round(&[true], &mut strong, &overlap(STRONG_OVERLAP));
+        round(&[true], &mut weak, &overlap(WEAK_OVERLAP));
+        round(&[false], &mut strong, &overlap(STRONG_OVERLAP));
+        round(&[true, false], &mut strong, &nearness);
+        (paired, strong)
+    }
+
+    pub fn clear(&mut self) {
+        self.tracks.clear();
+    }
+
+    pub fn refused(&self) -> u64 {
+        self.refused
+    }
+}
+
+fn grown(BoundingBox { x1, y1, x2, y2 }: BoundingBox, growth: f32) -> BoundingBox {
+    let (dx, dy) = ((x2 - x1) * growth, (y2 - y1) * growth);
+    [x1 - dx, y1 - dy, x2 + dx, y2 + dy].into()
+}

@@ -1,0 +1,94 @@
+//! A zone. An object enters when its anchor is inside, and leaves only when it is clear of the outline.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use linewatch_core::config::rules::ZoneConfig;
+use linewatch_core::event::{EventKind, Object};
+
+use crate::geometry::{self, Slack};
+use crate::tracker::{Sighting, Step};
+use crate::{Moment, Report, admits};
+
+#[derive(Debug)]
+pub struct Zone {
+    config: ZoneConfig,
+    visits: BTreeMap<u64, Visit>,
+}
+
+#[derive(Debug)]
+struct Visit {
+    track: u64,
+    /// Fixed on entry, so that the exit is counted under the same label.
+    label: Arc<str>,
+    since: Moment,
+    last_seen: Moment,
+    entered: bool,
+    alarmed: bool,
+}
+
+impl Visit {
+    fn object(&self) -> Object {
+        Object { label: self.label.to_string(), track: self.track, snapshot: None }
+    }
+
+    fn dwell_s(&self) -> f64 {
+        self.last_seen.at.saturating_sub(self.since.at).as_millis() as f64 / 1000.0
+    }
+
+    fn exit(self, zone: &ZoneConfig) -> Option<Report> {
+        let kind = EventKind::ZoneLeft { object: self.object(), dwell_s: self.dwell_s() };
+        self.entered.then(|| Report { rule: zone.name.clone(), when: self.last_seen, kind })
+    }
+}
+
+impl Zone {
+    /// A zone that takes over the visits of the one in `old` with its name.
+    pub fn succeed(config: &ZoneConfig, old: &mut [Self]) -> Self {
+        let namesake = old.iter_mut().find(|zone| zone.config.name == config.name);
+        Self { config: config.clone(), visits: namesake.map(|zone| std::mem::take(&mut zone.visits)).unwrap_or_default() }
+    }
+
+    pub fn observe(&mut self, now: Moment, step: &Step, reports: &mut Vec<Report>) {
+        reports.extend(step.ended.iter().filter_map(|track| self.visits.remove(track)?.exit(&self.config)));
+        for seen in &step.seen {
+            self.see(now, seen, reports);
+        }
+    }
+
+    fn see(&mut self, now: Moment, seen: &Sighting, reports: &mut Vec<Report>) {
+        let zone = &self.config;
+        let point = geometry::anchor(seen.bounds, zone.anchor);
+        let is_inside = geometry::contains(&zone.points, point);
+        if is_inside && admits(&zone.labels, &seen.label) {
+            let (track, label) = (seen.track, seen.label.clone());
+            let visit = Visit { track, label, since: now, last_seen: now, entered: false, alarmed: false };
+            self.visits.entry(track).or_insert(visit);
+        }
+        let Some(visit) = self.visits.get_mut(&seen.track) else { return };
+        visit.last_seen = now;
+        let stays = is_inside || Slack::of(seen.bounds).reaches(point, &zone.points);
+
+        let mut report = |when, kind| reports.push(Report { rule: zone.name.clone(), when, kind });
+        if !visit.entered && seen.confirmed && visit.dwell_s() >= zone.min_dwell_s && admits(&zone.labels, &seen.label) {
+            (visit.entered, visit.label) = (true, seen.label.clone());
+            report(visit.since, EventKind::ZoneEntered { object: visit.object() });
+        }
+        if visit.entered && !visit.alarmed && zone.dwell_alarm_s.is_some_and(|limit| visit.dwell_s() > limit) {
+            visit.alarmed = true;
+            report(now, EventKind::DwellExceeded { object: visit.object(), dwell_s: visit.dwell_s() });
+        }
+        if !stays {
+            reports.extend(self.visits.remove(&seen.track).and_then(|visit| visit.exit(zone)));
+        }
+    }
+
+    /// Ends every visit at its last sighting.
+    pub fn empty(&mut self) -> Vec<Report> {
+        std::mem::take(&mut self.visits).into_values().filter_map(|visit| visit.exit(&self.config)).collect()
+    }
+
+    pub fn occupants(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.visits.values().filter(|visit| visit.entered).map(|visit| (self.config.name.as_str(), &*visit.label))
+    }
+}
