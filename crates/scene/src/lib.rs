@@ -64,7 +64,13 @@ impl Scene {
 
     /// Sets the rules, and the score that begins a track. Tracks go on, and so do the visits to a zone that keeps
     /// its name. Returns the exits from zones that are gone.
-    pub fn configure(&mut self, score: f32, zones: &[ZoneConfig], lines: &[LineConfig], masks: &[MaskConfig]) -> Vec<NewEvent> {
+    pub fn configure(
+        &mut self,
+        score: f32,
+        zones: &[ZoneConfig],
+        lines: &[LineConfig],
+        masks: &[MaskConfig],
+    ) -> Vec<NewEvent> {
         self.score = score;
         self.masks = masks.to_vec();
         let mut old_lines = std::mem::take(&mut self.lines);
@@ -79,8 +85,11 @@ impl Scene {
         let (width, height) = (frame.width.max(1) as f32, frame.height.max(1) as f32);
         let in_fractions = |BoundingBox { x1, y1, x2, y2 }| [x1 / width, y1 / height, x2 / width, y2 / height].into();
         frame.detections.retain(|found| !self.masks.iter().any(|mask| hides(mask, found, in_fractions(found.bounds))));
-        let candidates: Vec<_> =
-            frame.detections.iter().map(|found| Detection { bounds: in_fractions(found.bounds), ..found.clone() }).collect();
+        let candidates: Vec<_> = frame
+            .detections
+            .iter()
+            .map(|found| Detection { bounds: in_fractions(found.bounds), ..found.clone() })
+            .collect();
         let step = self.tracker.update(at, &candidates, self.score);
 
         let now = Moment { at, time: frame.time };
@@ -118,7 +127,8 @@ impl Scene {
 
     fn events(&self, reports: Vec<Report>) -> Vec<NewEvent> {
         let camera = || Some(self.camera.to_string());
-        let event = |Report { rule, when, kind }| NewEvent { time: when.time, camera: camera(), rule: Some(rule), kind };
+        let event =
+            |Report { rule, when, kind }| NewEvent { time: when.time, camera: camera(), rule: Some(rule), kind };
         reports.into_iter().map(event).collect()
     }
 }

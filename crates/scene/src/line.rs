@@ -32,7 +32,8 @@ struct Passage {
 impl Line {
     /// A line that takes over from the one in `old` with its name and its place.
     pub fn succeed(config: &LineConfig, old: &mut [Self]) -> Self {
-        let is_same = |old: &LineConfig| (&old.name, &old.points, old.anchor) == (&config.name, &config.points, config.anchor);
+        let is_same =
+            |old: &LineConfig| (&old.name, &old.points, old.anchor) == (&config.name, &config.points, config.anchor);
         let passages = old.iter_mut().find(|line| is_same(&line.config)).map(|line| std::mem::take(&mut line.passages));
         Self { config: config.clone(), passages: passages.unwrap_or_default() }
     }

@@ -66,7 +66,8 @@ impl Motion {
                 axis.centre_variance + dt * (2.0 * axis.covariance + dt * (axis.speed_variance + wander / 3.0));
             let covariance = axis.covariance + dt * (axis.speed_variance + wander / 2.0);
             let noise = (MEASUREMENT_NOISE * size).powi(2);
-            let (centre_gain, speed_gain) = (centre_variance / (centre_variance + noise), covariance / (centre_variance + noise));
+            let (centre_gain, speed_gain) =
+                (centre_variance / (centre_variance + noise), covariance / (centre_variance + noise));
             let predicted = axis.centre + axis.speed * dt;
             *axis = Axis {
                 centre: predicted + centre_gain * (centre - predicted),

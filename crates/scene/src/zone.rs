@@ -46,7 +46,10 @@ impl Zone {
     /// A zone that takes over the visits of the one in `old` with its name.
     pub fn succeed(config: &ZoneConfig, old: &mut [Self]) -> Self {
         let namesake = old.iter_mut().find(|zone| zone.config.name == config.name);
-        Self { config: config.clone(), visits: namesake.map(|zone| std::mem::take(&mut zone.visits)).unwrap_or_default() }
+        Self {
+            config: config.clone(),
+            visits: namesake.map(|zone| std::mem::take(&mut zone.visits)).unwrap_or_default(),
+        }
     }
 
     pub fn observe(&mut self, now: Moment, step: &Step, reports: &mut Vec<Report>) {
@@ -70,7 +73,8 @@ impl Zone {
         let stays = is_inside || Slack::of(seen.bounds).reaches(point, &zone.points);
 
         let mut report = |when, kind| reports.push(Report { rule: zone.name.clone(), when, kind });
-        if !visit.entered && seen.confirmed && visit.dwell_s() >= zone.min_dwell_s && admits(&zone.labels, &seen.label) {
+        if !visit.entered && seen.confirmed && visit.dwell_s() >= zone.min_dwell_s && admits(&zone.labels, &seen.label)
+        {
             (visit.entered, visit.label) = (true, seen.label.clone());
             report(visit.since, EventKind::ZoneEntered { object: visit.object() });
         }

@@ -6,6 +6,8 @@ pub mod model;
 pub mod mqtt;
 pub mod power;
 mod problems;
+mod reader;
 pub mod rules;
 
 pub use problems::{Problems, Table};
+pub use reader::{ConfigError, Mistake, decode_text, folder_of, load, nearest, parse, parse_and_check, read_text};

@@ -23,13 +23,6 @@ pub struct Problems {
 }
 
 impl Problems {
-    /// Everything that is wrong with `table`, as keys and messages.
-    pub fn of(table: &impl Table) -> Vec<(String, String)> {
-        let mut problems = Self::default();
-        table.validate(&mut problems);
-        problems.found
-    }
-
     /// Notes a mistake in `key` of the present table, or in the table itself if `key` is empty.
     pub fn add(&mut self, key: &str, message: impl Display) {
         self.found.push((join(&self.table, key), message.to_string()));
@@ -50,6 +43,11 @@ impl Problems {
         }
     }
 
+    /// The keys and their messages.
+    pub fn into_list(self) -> Vec<(String, String)> {
+        self.found
+    }
+
     /// Checks a name that becomes one level of an MQTT topic.
     pub fn name(&mut self, key: &str, name: &str) {
         let is_noncharacter = |c: char| matches!(c as u32, 0xfdd0..=0xfdef) || c as u32 & 0xfffe == 0xfffe;
@@ -64,7 +62,7 @@ impl Problems {
 }
 
 /// The dotted key of `key` inside `table`.
-pub(super) fn join(table: &str, key: &str) -> String {
+fn join(table: &str, key: &str) -> String {
     let dot = if table.is_empty() || key.is_empty() { "" } else { "." };
     format!("{table}{dot}{key}")
 }

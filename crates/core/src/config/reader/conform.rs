@@ -60,7 +60,8 @@ impl<'a> Conformer<'a, '_> {
         if !damaged {
             let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
             for key in required.filter(|key| !entries.contains_key(*key)) {
-                let missing = if offset.is_some() { format!("this table needs `{key}`") } else { format!("`{key}` is missing") };
+                let missing =
+                    if offset.is_some() { format!("this table needs `{key}`") } else { format!("`{key}` is missing") };
                 self.findings.add(offset, missing);
                 damaged = true;
             }
@@ -145,7 +146,9 @@ fn plain(value: &DeValue<'_>, forms: &[&Value]) -> Result<Value, String> {
         DeValue::Float(real) => real.as_str().parse().ok(),
         DeValue::String(text) => match text.trim().to_lowercase().as_str() {
             flag @ ("true" | "false") if allowed("boolean") => return Ok((flag == "true").into()),
-            text if numeric.is_some() && text.contains(',') => return Err(format!("must be a number ({DECIMAL_COMMA})")),
+            text if numeric.is_some() && text.contains(',') => {
+                return Err(format!("must be a number ({DECIMAL_COMMA})"));
+            }
             text => text.parse().ok(),
         },
         _ => None,

@@ -105,8 +105,11 @@ impl<'a> Findings<'a> {
             return None;
         }
         let (message, excerpt) = describe(line.and_then(|line| self.text.lines().nth(line - 1)).unwrap_or("").trim());
-        let mistake =
-            Mistake { line, message: printable(&message, MAX_MESSAGE_CHARS), excerpt: printable(&excerpt, MAX_EXCERPT_CHARS) };
+        let mistake = Mistake {
+            line,
+            message: printable(&message, MAX_MESSAGE_CHARS),
+            excerpt: printable(&excerpt, MAX_EXCERPT_CHARS),
+        };
         if !self.mistakes.contains(&mistake) {
             self.mistakes.push(mistake);
         }

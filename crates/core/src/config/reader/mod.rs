@@ -11,7 +11,7 @@ mod mistake;
 mod text;
 mod tree;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -26,13 +26,13 @@ use tree::Node;
 
 /// Reads and validates a file.
 pub fn load<T: Table + JsonSchema + DeserializeOwned>(file: &Path) -> Result<T, ConfigError> {
-    parse_file(&read_text(file)?, file)
+    parse(&read_text(file)?, &folder_of(file)).map_err(|error| error.in_file(file))
 }
 
-/// Validates `text` as if it were the content of `file`.
-pub fn parse_file<T: Table + JsonSchema + DeserializeOwned>(text: &str, file: &Path) -> Result<T, ConfigError> {
+/// The absolute folder to which the file names in `file` are relative.
+pub fn folder_of(file: &Path) -> PathBuf {
     let absolute = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
-    parse(text, absolute.parent().unwrap_or(Path::new("/"))).map_err(|error| error.in_file(file))
+    absolute.parent().unwrap_or(Path::new("/")).to_owned()
 }
 
 /// Validates `text`, whose file names are relative to the folder `base`.
@@ -64,7 +64,8 @@ pub fn parse_and_check<T: Table + JsonSchema + DeserializeOwned>(
         let steps: Vec<_> = key.split('.').filter(|step| !step.is_empty()).map(str::to_owned).collect();
         let (node, exact) = root.nearest(&steps);
         if exact || !node.damaged {
-            findings.add(node.offset, steps.last().filter(|_| !exact).map_or(message.clone(), |key| named(key, &message)));
+            findings
+                .add(node.offset, steps.last().filter(|_| !exact).map_or(message.clone(), |key| named(key, &message)));
         }
     }
     if findings.is_empty() { Ok(table) } else { Err(findings.into_error()) }
@@ -87,7 +88,8 @@ fn build<T: DeserializeOwned>(root: &mut Node, findings: &mut Findings<'_>) -> O
         let message = error.inner().to_string();
         // A key that is missing because it was taken out has been reported already.
         if !(node.damaged && message.starts_with("missing field")) {
-            findings.add(node.offset, message.replace("unknown variant", "unknown choice").replace(" field `", " key `"));
+            findings
+                .add(node.offset, message.replace("unknown variant", "unknown choice").replace(" field `", " key `"));
         }
         if !root.remove(&steps) {
             break;

@@ -33,7 +33,8 @@ pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
         _ => String::from_utf8(bytes.to_vec()).ok().or_else(|| windows_1252(bytes)),
     };
-    let text = text.filter(|text| !text.contains('\0')).ok_or("it is not text in a known encoding: save it as UTF-8")?;
+    let text =
+        text.filter(|text| !text.contains('\0')).ok_or("it is not text in a known encoding: save it as UTF-8")?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
