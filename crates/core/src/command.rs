@@ -1,1 +1,142 @@
-//! Commands sent to the appliance, and their replies.
+//! Commands sent over MQTT, and their replies.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::time::Timestamp;
+
+/// The payload of the `command` topic.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Request {
+    /// Chosen by the sender and repeated in the reply. A request with a known id does not run again.
+    pub id: String,
+    /// The request is refused after this moment.
+    pub expires: Timestamp,
+    /// What to do.
+    #[serde(flatten)]
+    pub command: Command,
+}
+
+/// Something that a node can be told to do.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "command", rename_all = "snake_case")]
+pub enum Command {
+    /// Selects a power mode.
+    SetPowerMode {
+        /// The mode's name in `nvpmodel.conf`.
+        mode: String,
+    },
+    /// Sets the power budget.
+    SetBudget {
+        /// Watts, or `null` for the configured budget.
+        #[serde(deserialize_with = "Option::deserialize")]
+        budget_w: Option<f64>,
+    },
+    /// Sets how many of a camera's frames are examined.
+    SetCameraRate {
+        /// The camera's name.
+        camera: String,
+        /// Frames a second.
+        fps: f64,
+    },
+    /// Stops detecting.
+    Pause {
+        /// The camera's name. The default is every camera.
+        camera: Option<String>,
+    },
+    /// Undoes `pause`.
+    Resume {
+        /// The camera's name. The default is every camera.
+        camera: Option<String>,
+    },
+    /// Publishes a camera's picture.
+    Snapshot {
+        /// The camera's name.
+        camera: String,
+    },
+    /// Sets totals to zero.
+    ResetCounter {
+        /// The camera's name.
+        camera: String,
+        /// The zone's or line's name. The default is all of the camera's.
+        rule: Option<String>,
+    },
+    /// Runs a new configuration, and keeps it if the node stays healthy.
+    ApplyConfig {
+        /// The whole file, as TOML.
+        config: String,
+    },
+    /// Restarts the service.
+    Restart,
+    /// Reboots the board.
+    Reboot,
+    /// Installs a signed system update. Its progress and result come as events.
+    Update {
+        /// Where the bundle is.
+        url: String,
+    },
+    /// Goes back to the system that ran before the last update.
+    UpdateRollback,
+}
+
+/// An entry of `mqtt.commands`. Each allows the command of its name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "each is described on `Command`")]
+pub enum Permission {
+    SetPowerMode,
+    SetBudget,
+    SetCameraRate,
+    /// Also allows `resume`.
+    Pause,
+    Snapshot,
+    ResetCounter,
+    ApplyConfig,
+    Restart,
+    Reboot,
+    Update,
+    UpdateRollback,
+}
+
+impl Command {
+    /// What the configuration must allow for this command to run.
+    pub fn permission(&self) -> Permission {
+        match self {
+            Self::SetPowerMode { .. } => Permission::SetPowerMode,
+            Self::SetBudget { .. } => Permission::SetBudget,
+            Self::SetCameraRate { .. } => Permission::SetCameraRate,
+            Self::Pause { .. } | Self::Resume { .. } => Permission::Pause,
+            Self::Snapshot { .. } => Permission::Snapshot,
+            Self::ResetCounter { .. } => Permission::ResetCounter,
+            Self::ApplyConfig { .. } => Permission::ApplyConfig,
+            Self::Restart => Permission::Restart,
+            Self::Reboot => Permission::Reboot,
+            Self::Update { .. } => Permission::Update,
+            Self::UpdateRollback => Permission::UpdateRollback,
+        }
+    }
+}
+
+/// The payload of the `command/reply` topic.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Reply {
+    /// The request's id, or `null` if none could be read.
+    pub id: Option<String>,
+    /// Whether the command was carried out.
+    pub ok: bool,
+    /// When it ended.
+    pub time: Timestamp,
+    /// What was done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<String>,
+    /// Why it was refused or failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl Reply {
+    /// The reply to a command that has just ended.
+    pub fn new(id: Option<String>, outcome: Result<String, String>) -> Self {
+        Self { id, ok: outcome.is_ok(), time: Timestamp::now(), result: outcome.clone().ok(), error: outcome.err() }
+    }
+}

@@ -5,6 +5,7 @@ pub mod camera;
 pub mod command;
 pub mod config;
 pub mod counts;
+pub mod delivery;
 pub mod detection;
 pub mod detector;
 pub mod event;
