@@ -3,9 +3,15 @@
 //! The graph describes **one picture**: its input is `[1, 3, height, width]`. An engine runs a batch by giving each
 //! picture its own copy of every computed value, so a batch-1 export runs at any batch size.
 
+mod builder;
+mod evaluate;
 mod op;
+mod spatial;
 mod tensor;
 
+pub use builder::GraphBuilder;
+pub use evaluate::EvaluateError;
+pub(crate) use evaluate::evaluate_op;
 pub use op::*;
 pub use tensor::{DataType, Tensor, TensorData};
 
@@ -57,5 +63,41 @@ impl std::ops::Index<ValueId> for Graph {
 
     fn index(&self, id: ValueId) -> &Value {
         &self.values[id.0]
+    }
+}
+
+impl Graph {
+    /// The floating-point operations in the convolutions and matrix products of one picture.
+    pub fn flops(&self) -> u64 {
+        self.nodes
+            .iter()
+            .map(|node| {
+                2 * node.op.products_per_output(|at| &self[node.inputs[at]].shape)
+                    * self[node.outputs[0]].elements() as u64
+            })
+            .sum()
+    }
+
+    /// The node that computes a value.
+    pub fn producer(&self, value: ValueId) -> Option<&Node> {
+        self.nodes.iter().rfind(|node| node.outputs.contains(&value))
+    }
+}
+
+impl Value {
+    /// The number of elements.
+    pub fn elements(&self) -> usize {
+        self.shape.iter().product()
+    }
+}
+
+impl Op {
+    /// The multiplications behind each output element of a convolution or matrix product, given each input's shape.
+    pub(crate) fn products_per_output<'a>(&self, input_shape: impl Fn(usize) -> &'a [usize]) -> u64 {
+        match self {
+            Self::Conv { .. } => input_shape(1)[1..].iter().product::<usize>() as u64,
+            Self::MatMul => input_shape(0).last().map_or(0, |&depth| depth as u64),
+            _ => 0,
+        }
     }
 }

@@ -47,4 +47,20 @@ impl Tensor {
             TensorData::Int(ints) => ints.iter().map(|&int| int as f32).collect(),
         }
     }
+
+    /// The elements as integers, cut toward zero if they are floats.
+    pub fn to_ints(&self) -> Arc<[i64]> {
+        match &self.data {
+            TensorData::Float(floats) => floats.iter().map(|&float| float as i64).collect(),
+            TensorData::Int(ints) => ints.clone(),
+        }
+    }
+
+    /// The kind of number.
+    pub fn data_type(&self) -> DataType {
+        match self.data {
+            TensorData::Float(_) => DataType::Float,
+            TensorData::Int(_) => DataType::Int,
+        }
+    }
 }
