@@ -1,1 +1,134 @@
 //! The state of a camera.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What a camera is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CameraState {
+    /// Waiting for the first frame, with no failure so far.
+    #[default]
+    Connecting,
+    /// Frames are arriving.
+    Streaming,
+    /// It failed, for the reason given, and is being tried again.
+    Reconnecting,
+    /// Frames are arriving, but detection is switched off.
+    Paused,
+    /// It kept crashing the vision worker and is left closed.
+    SetAside,
+}
+
+/// Why a camera gives no frames.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CameraFault {
+    /// No connection could be made.
+    Refused,
+    /// The camera rejected the user name or password.
+    LoginRefused,
+    /// The deadline for the first or the next frame passed.
+    TimedOut,
+    /// There is no such file, device or stream.
+    NotFound,
+    /// The file or device is busy, or not ours to open.
+    Unavailable,
+    /// Nothing installed decodes the stream.
+    NoDecoder,
+    /// A GStreamer plugin that the source needs is not installed.
+    MissingPlugin,
+    /// What arrived is not usable video.
+    BadStream,
+    /// The camera ended the stream or closed the connection.
+    Disconnected,
+    /// The vision worker is not running.
+    WorkerDown,
+    /// The vision worker crashed while serving this camera.
+    CrashedWorker,
+}
+
+impl fmt::Display for CameraFault {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Refused => "refused",
+            Self::LoginRefused => "login refused",
+            Self::TimedOut => "timed out",
+            Self::NotFound => "not found",
+            Self::Unavailable => "unavailable",
+            Self::NoDecoder => "no decoder",
+            Self::MissingPlugin => "missing plugin",
+            Self::BadStream => "bad stream",
+            Self::Disconnected => "disconnected",
+            Self::WorkerDown => "worker down",
+            Self::CrashedWorker => "crashed the worker",
+        })
+    }
+}
+
+/// What is wrong with a picture that keeps arriving but shows nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PictureFault {
+    /// Every frame is the same.
+    Frozen,
+    /// It is dark all over.
+    Black,
+    /// It has no detail, as under a cloth, paint or fog.
+    Covered,
+}
+
+/// How frames travel from the decoder to the engine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FrameMemory {
+    /// They stay on the GPU.
+    Gpu,
+    /// They are in ordinary memory, from which a GPU engine uploads them.
+    Host,
+    /// They were meant to stay on the GPU but could not be mapped, so each is copied.
+    Copied,
+}
+
+/// One camera's entry in `health`. Counters start from zero when the worker does, or the camera's source changes.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
+pub struct CameraHealth {
+    /// The camera's name.
+    pub name: String,
+    /// What it is doing.
+    pub state: CameraState,
+    /// Why it gives no frames.
+    pub reason: Option<CameraFault>,
+    /// The reason in words, or why frames are copied. Never holds a password.
+    pub detail: Option<String>,
+    /// What is wrong with the picture.
+    pub picture: Option<PictureFault>,
+    /// Frames analysed per second, over the last few seconds.
+    pub fps: f64,
+    /// Frames decoded per second, over the last few seconds.
+    pub source_fps: f64,
+    /// The rate allowed at present: the configured one, less what the governor or an overload takes.
+    pub target_fps: f64,
+    /// It is streaming, but fewer frames are analysed than its `min_fps`.
+    pub below_floor: bool,
+    /// Seconds since the last frame was decoded.
+    pub frame_age_s: Option<f64>,
+    /// Frames analysed.
+    pub frames: u64,
+    /// Frames that were due for analysis but gave way to a newer one.
+    pub dropped: u64,
+    /// Frames left out to keep to `target_fps`.
+    pub skipped: u64,
+    /// How often the pipeline was rebuilt.
+    pub reconnects: u64,
+    /// The upright picture's width in pixels.
+    pub width: Option<u32>,
+    /// The upright picture's height in pixels.
+    pub height: Option<u32>,
+    /// The GStreamer element that decodes it; `null` for raw video.
+    pub decoder: Option<String>,
+    /// How frames reach the engine.
+    pub memory: Option<FrameMemory>,
+}

@@ -1,1 +1,254 @@
 //! The `camera` table.
+
+mod source;
+mod spec;
+
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::source::{Address, Login, Source};
+pub use self::spec::{CameraSpec, CaptureSpec, ColorRange, DeviceFormat, MatrixName, Transport};
+use super::rules::{self, LineConfig, MaskConfig, ZoneConfig};
+use super::{Problems, Table};
+use crate::frame::MAX_FRAME_SIDE;
+use crate::secret::Password;
+
+/// The floor of a camera that states none, unless its `fps` is lower still.
+const DEFAULT_FLOOR_FPS: f64 = 1.0;
+
+/// A source as the user wrote it. It may hold a password, so `Debug` and `Display` show only what identifies it.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct SourceText(String);
+
+impl SourceText {
+    /// What it names.
+    pub fn parse(&self) -> Result<Source, String> {
+        self.0.parse()
+    }
+}
+
+impl fmt::Display for SourceText {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.parse() {
+            Ok(source) => source.fmt(formatter),
+            Err(_) => formatter.write_str("(invalid)"),
+        }
+    }
+}
+
+impl fmt::Debug for SourceText {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+/// One camera and its rules.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CameraConfig {
+    /// Its name in topics and events.
+    pub name: String,
+    /// A file, `rtsp://`, `http://`, `/dev/videoN`, `csi://N`, `gige://NAME`, `gst:PIPELINE` or `builtin:conveyor`.
+    pub source: SourceText,
+    /// The most frames analysed per second.
+    #[serde(default = "default_fps")]
+    #[schemars(range(min = 0.01, max = 1000))]
+    pub fps: f64,
+    /// The rate it keeps under overload until every camera is down to its own floor. By default 1.
+    #[schemars(range(min = 0, max = 1000))]
+    pub min_fps: Option<f64>,
+    /// Higher is slowed last.
+    #[serde(default = "default_priority")]
+    #[schemars(range(min = -1000, max = 1000))]
+    pub priority: i32,
+    /// The login's user name, in place of one in the URL.
+    pub username: Option<String>,
+    /// The login's password, never encoded.
+    pub password: Option<Password>,
+    /// How RTSP carries the video.
+    #[serde(default)]
+    pub transport: Transport,
+    /// The width and height asked of a USB, CSI or GigE camera.
+    pub resolution: Option<[u32; 2]>,
+    /// What is asked of a USB camera. By default MJPEG, where it has that.
+    pub format: Option<DeviceFormat>,
+    /// Degrees clockwise that turn the picture upright, in place of the stream's own tag: 0, 90, 180 or 270.
+    pub rotate: Option<u16>,
+    /// The colour matrix, for a stream that is labelled wrongly.
+    pub color_matrix: Option<MatrixName>,
+    /// The colour range, for a stream that is labelled wrongly.
+    pub color_range: Option<ColorRange>,
+    /// The longest wait between frames before the pipeline is rebuilt. The first frame gets twice this.
+    #[serde(default = "default_timeout_s")]
+    #[schemars(range(min = 0.1, max = 86_400))]
+    pub timeout_s: f64,
+    /// How long the picture must be black or covered to raise an alarm; 0 for never.
+    #[serde(default = "default_blank_alarm_s")]
+    #[schemars(range(min = 0, max = 86_400))]
+    pub blank_alarm_s: f64,
+    /// How long the picture must be frozen to raise an alarm; 0 for never.
+    #[serde(default = "default_frozen_alarm_s")]
+    #[schemars(range(min = 0, max = 86_400))]
+    pub frozen_alarm_s: f64,
+    /// Play a file as fast as it can be analysed, with no frame left out, whatever `fps` says.
+    #[serde(default)]
+    pub unpaced: bool,
+    /// Areas that objects enter and leave.
+    #[serde(default, rename = "zone")]
+    pub zones: Vec<ZoneConfig>,
+    /// Lines that objects cross.
+    #[serde(default, rename = "line")]
+    pub lines: Vec<LineConfig>,
+    /// Areas that are ignored.
+    #[serde(default, rename = "mask")]
+    pub masks: Vec<MaskConfig>,
+}
+
+fn default_fps() -> f64 {
+    15.0
+}
+
+fn default_priority() -> i32 {
+    1
+}
+
+fn default_timeout_s() -> f64 {
+    spec::DEFAULT_TIMEOUT.as_secs_f64()
+}
+
+fn default_blank_alarm_s() -> f64 {
+    10.0
+}
+
+/// Longer than the interval between key frames, over which a codec may repeat a still scene exactly.
+fn default_frozen_alarm_s() -> f64 {
+    20.0
+}
+
+impl CameraConfig {
+    /// The rate it keeps under overload.
+    pub fn floor_fps(&self) -> f64 {
+        self.min_fps.unwrap_or(DEFAULT_FLOOR_FPS).min(self.fps)
+    }
+
+    /// What the vision worker needs to know. It fails only for a table that did not pass validation.
+    pub fn spec(&self) -> Result<CameraSpec, String> {
+        let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string());
+        let unless_zero = |duration: Duration| (!duration.is_zero()).then_some(duration);
+        let capture = CaptureSpec {
+            source: self.source.parse()?,
+            username: self.username.clone(),
+            password: self.password.clone(),
+            transport: self.transport,
+            resolution: self.resolution,
+            format: self.format,
+            rotate: self.rotate,
+            color_matrix: self.color_matrix,
+            color_range: self.color_range,
+            timeout: seconds(self.timeout_s)?,
+            blank_alarm: unless_zero(seconds(self.blank_alarm_s)?),
+            frozen_alarm: unless_zero(seconds(self.frozen_alarm_s)?),
+            unpaced: self.unpaced,
+        };
+        let (name, floor_fps) = (self.name.clone(), self.floor_fps());
+        Ok(CameraSpec { name, fps: self.fps, floor_fps, priority: self.priority, capture })
+    }
+
+    /// A setting that its source would ignore is a mistake that the user should hear of.
+    fn validate_for(&self, source: &Source, problems: &mut Problems) {
+        let address = match source {
+            Source::Rtsp(address) | Source::Http(address) => Some(address),
+            _ => None,
+        };
+        let is_device = matches!(source, Source::V4l2(_) | Source::Csi(_) | Source::Gige(_));
+        let is_recorded = matches!(source, Source::File(_) | Source::Conveyor | Source::Pipeline(_));
+        for (key, is_set, applies, sources) in [
+            ("username", self.username.is_some(), address.is_some(), "RTSP and HTTP cameras"),
+            ("password", self.password.is_some(), address.is_some(), "RTSP and HTTP cameras"),
+            ("transport", self.transport != Transport::default(), matches!(source, Source::Rtsp(_)), "RTSP cameras"),
+            ("resolution", self.resolution.is_some(), is_device, "USB, CSI and GigE cameras"),
+            ("format", self.format.is_some(), matches!(source, Source::V4l2(_)), "USB cameras"),
+            ("unpaced", self.unpaced, is_recorded, "files and generated sources"),
+        ] {
+            if is_set && !applies {
+                problems.add(key, format!("{key} applies only to {sources}"));
+            }
+        }
+        if self.password.is_some() && self.username.is_none() && address.is_some_and(|url| url.logins.is_empty()) {
+            problems.add("password", "a password needs a username");
+        }
+    }
+}
+
+impl Table for CameraConfig {
+    fn validate(&self, problems: &mut Problems) {
+        problems.name("name", &self.name);
+        match self.source.parse() {
+            Ok(source) => self.validate_for(&source, problems),
+            Err(mistake) => problems.add("source", format!("the source {mistake}")),
+        }
+        if self.min_fps.is_some_and(|floor| floor > self.fps) {
+            problems.add("min_fps", format!("min_fps cannot be above fps, which is {}", self.fps));
+        }
+        if self.rotate.is_some_and(|degrees| ![0, 90, 180, 270].contains(&degrees)) {
+            problems.add("rotate", "rotate must be 0, 90, 180 or 270");
+        }
+        if self.resolution.iter().flatten().any(|side| !(1..=MAX_FRAME_SIDE).contains(side)) {
+            problems.add("resolution", format!("a frame has 1 to {MAX_FRAME_SIDE} pixels a side"));
+        }
+        rules::validate(&self.zones, &self.lines, &self.masks, problems);
+    }
+
+    fn resolve_paths(&mut self, base: &Path) {
+        if let Ok(Source::File(path)) = self.source.parse() {
+            self.source = SourceText(base.join(path).to_string_lossy().into_owned());
+        }
+        if let Some(password) = &mut self.password {
+            password.anchor(base);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn camera(settings: &str) -> CameraConfig {
+        toml::from_str(&format!("name = 'infeed'\n{settings}")).unwrap()
+    }
+
+    #[test]
+    fn a_setting_that_cannot_work_is_refused_under_its_key() {
+        for (settings, key) in [
+            ("source = 'rtps://cam'", "source"),
+            ("source = 'a.mp4'\nfps = 5.0\nmin_fps = 6.0", "min_fps"),
+            ("source = 'a.mp4'\nrotate = 45", "rotate"),
+            ("source = 'a.mp4'\ntransport = 'udp'", "transport"),
+            ("source = 'rtsp://cam'\nunpaced = true", "unpaced"),
+            ("source = 'rtsp://cam'\npassword = 'x'", "password"),
+            ("source = '/dev/video0'\nresolution = [0, 480]", "resolution"),
+        ] {
+            let keys: Vec<_> = Problems::of(&camera(settings)).into_iter().map(|(key, _)| key).collect();
+            assert_eq!(keys, [key]);
+        }
+    }
+
+    #[test]
+    fn a_file_is_found_beside_the_configuration_and_the_floor_follows_a_low_rate() {
+        let mut camera = camera("source = 'clips/a.mp4'\nfps = 0.5");
+        camera.resolve_paths(Path::new("/etc/linewatch"));
+        let spec = camera.spec().unwrap();
+        assert_eq!((spec.capture.source, spec.floor_fps), (Source::File("/etc/linewatch/clips/a.mp4".into()), 0.5));
+    }
+
+    #[test]
+    fn debug_output_holds_no_password() {
+        let camera = camera("source = 'rtsp://u:hunter2@cam/?pw=hunter2'\npassword = 'hunter2'");
+        assert!(!format!("{camera:?} {:?}", camera.spec()).contains("hunter2"));
+    }
+}

@@ -1,1 +1,3 @@
 //! The vision worker: cameras to detections.
+
+pub mod protocol;
