@@ -1,0 +1,144 @@
+//! Applies `site.toml` early in each boot. All that it writes is under `/run`, so no release leaves files for another.
+
+mod firewall;
+mod network;
+mod site;
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use linewatch_core::config::{self, ConfigError};
+use linewatch_core::update::write_durably;
+use site::Site;
+
+const SETTINGS: &str = "etc/linewatch/site.toml";
+const LAST_GOOD: &str = "data/identity/last-good-site.toml";
+const RANDOM_NAME: &str = "data/identity/name";
+const SERIAL_NUMBERS: [&str; 2] = ["proc/device-tree/serial-number", "sys/class/dmi/id/product_serial"];
+
+/// Why the settings were not applied.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The file given to `--check` has mistakes.
+    #[error(transparent)]
+    Settings(#[from] ConfigError),
+    /// A file could not be read or written.
+    #[error("{0}: {1}")]
+    File(PathBuf, io::Error),
+}
+
+/// The command line.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Read and write nothing outside this folder
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    root: PathBuf,
+    /// Only validate this file
+    #[arg(long, value_name = "FILE")]
+    check: Option<PathBuf>,
+}
+
+/// Applies or checks the site's settings.
+pub fn run(args: Args) -> Result<(), Error> {
+    match args.check {
+        Some(file) => Ok(config::load::<Site>(&file).map(drop)?),
+        None => apply(&args.root),
+    }
+}
+
+fn apply(root: &Path) -> Result<(), Error> {
+    let site = load(root);
+    let mut files = network::files(&site);
+    files.push(("run/linewatch-site/firewall.nft".into(), firewall::rules(&site)));
+    if !site.ssh.authorized_keys.is_empty() {
+        files.push(("run/linewatch-site/authorized_keys".into(), site.ssh.authorized_keys.join("\n") + "\n"));
+    }
+    for (name, text) in files {
+        write(&root.join(name), |path| fs::write(path, text))?;
+    }
+    let name = site.hostname.map_or_else(|| own_name(root), Ok)?;
+    tracing::info!("this device is {name}");
+    write(&root.join("proc/sys/kernel/hostname"), |path| fs::write(path, name))
+}
+
+/// A mistake must not take a distant device off the network, so it gets the settings that last worked.
+fn load(root: &Path) -> Site {
+    let (path, last_good) = (root.join(SETTINGS), root.join(LAST_GOOD));
+    let text = if path.exists() { config::read_text(&path) } else { Ok(String::new()) };
+    match text.and_then(|text| Ok((config::parse(&text, root)?, text))) {
+        Ok((site, text)) => {
+            if fs::read_to_string(&last_good).ok().as_ref() != Some(&text)
+                && let Err(error) = write(&last_good, |path| write_durably(path, text.as_bytes()))
+            {
+                tracing::warn!("no copy of the settings was kept: {error}");
+            }
+            site
+        }
+        Err(error) => {
+            tracing::error!("{} is ignored, and the last good settings are used: {error}", path.display());
+            config::load(&last_good).unwrap_or_default()
+        }
+    }
+}
+
+/// From the module's serial number. A machine that has none keeps a random name on its data partition.
+fn own_name(root: &Path) -> Result<String, Error> {
+    let name_from = |file: &str, length: usize| {
+        let bytes = fs::read(root.join(file)).ok()?;
+        let letters = bytes.into_iter().filter(u8::is_ascii_alphanumeric).take(length);
+        let id: String = letters.map(|byte| char::from(byte.to_ascii_lowercase())).collect();
+        // A placeholder such as "0000" or "Default string" would give many devices one name.
+        id.bytes().any(|byte| matches!(byte, b'1'..=b'9')).then(|| format!("linewatch-{id}"))
+    };
+    let known = SERIAL_NUMBERS.iter().find_map(|file| name_from(file, 48));
+    if let Some(name) = known.or_else(|| fs::read_to_string(root.join(RANDOM_NAME)).ok()) {
+        return Ok(name);
+    }
+    let name = name_from("proc/sys/kernel/random/uuid", 13).unwrap_or_else(|| "linewatch".into());
+    write(&root.join(RANDOM_NAME), |path| write_durably(path, name.as_bytes())).map(|()| name)
+}
+
+fn write(path: &Path, how: impl FnOnce(&Path) -> io::Result<()>) -> Result<(), Error> {
+    let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| how(path));
+    made.map_err(|error| Error::File(path.to_owned(), error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Boots with these files added, and gives the device's name.
+    fn boot(root: &Path, files: &[(&str, &str)]) -> String {
+        for (name, text) in files {
+            write(&root.join(name), |path| fs::write(path, text)).unwrap();
+        }
+        apply(root).unwrap();
+        fs::read_to_string(root.join("proc/sys/kernel/hostname")).unwrap()
+    }
+
+    #[test]
+    fn with_no_settings_it_takes_its_serial_number_and_admits_nobody() {
+        let root = tempfile::tempdir().unwrap();
+        assert_eq!(boot(root.path(), &[(SERIAL_NUMBERS[0], "1421023AB4567\0")]), "linewatch-1421023ab4567");
+        assert!(!root.path().join("run/linewatch-site/authorized_keys").exists());
+        assert!(!fs::read_to_string(root.path().join("run/linewatch-site/firewall.nft")).unwrap().contains("tcp"));
+    }
+
+    #[test]
+    fn without_a_real_serial_number_the_random_name_lasts() {
+        let root = tempfile::tempdir().unwrap();
+        let random = "proc/sys/kernel/random/uuid";
+        let first = boot(root.path(), &[(SERIAL_NUMBERS[1], "Default string\n"), (random, "0a1b2c3d-4e5f-4071-8293")]);
+        assert_eq!(first, "linewatch-0a1b2c3d4e5f4");
+        assert_eq!(boot(root.path(), &[(random, "99999999-9999-4999")]), first);
+    }
+
+    #[test]
+    fn a_mistake_leaves_the_last_good_settings_in_force() {
+        let root = tempfile::tempdir().unwrap();
+        assert_eq!(boot(root.path(), &[(SETTINGS, "hostname = \"cell-7\"")]), "cell-7");
+        assert_eq!(boot(root.path(), &[(SETTINGS, "hostname = \"cell 8\"")]), "cell-7");
+        assert_eq!(boot(root.path(), &[(SETTINGS, "hostname = ")]), "cell-7");
+    }
+}

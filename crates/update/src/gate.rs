@@ -1,0 +1,164 @@
+//! The health gate, which runs once in every boot.
+//!
+//! Each decision is stored before it is acted on, so a power cut anywhere leads to the same end.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use linewatch_core::update::UpdateStage;
+
+use crate::Result;
+use crate::evidence::{self, Baseline};
+use crate::judge::{Watch, model_fault};
+use crate::rauc::{self, Mark};
+use crate::settings::Settings;
+use crate::state::{self, Leaving, Part, Record, report};
+use crate::system::System;
+
+/// How often to ask the bootloader for the old slot before making do with the new one.
+const SWITCH_ATTEMPTS: u32 = 3;
+/// How often a model may fail to run: the GPU's driver can still be loading.
+const MODEL_ATTEMPTS: u32 = 3;
+const POLL: Duration = Duration::from_millis(500);
+
+pub fn run(system: &System) -> Result<()> {
+    let settings = Settings::load(system);
+    let Some(record) = open_trial(system, &settings)? else {
+        return Ok(());
+    };
+    let fault = first_fault(system, &record.baseline, &settings);
+
+    let _held = state::lock_slots(system)?;
+    if Record::load(system)?.is_none_or(|(_, now)| now != record) {
+        // An operator asked for a rollback meanwhile.
+        return Ok(());
+    }
+    match fault {
+        Some(reason) => reject(system, record, reason),
+        None => keep(system, &record, UpdateStage::Committed, None),
+    }
+}
+
+/// Deals with every boot that needs no judging, and gives the record of one that does.
+fn open_trial(system: &System, settings: &Settings) -> Result<Option<Record>> {
+    let _held = state::lock_slots(system)?;
+    let (part, mut record) = match Record::load(system) {
+        Ok(Some(found)) => found,
+        // However ill the application is: else a dead camera and a few reboots would condemn both slots.
+        Ok(None) => return rauc::mark(system, Mark::BootedGood).map(|()| None),
+        Err(error) => {
+            rauc::mark(system, Mark::BootedGood)?;
+            let reason = format!("the running slot is kept, since the update's record is damaged: {error}");
+            report(system, UpdateStage::Failed, None, Some(&reason));
+            return Record::clear(system).map(|()| None);
+        }
+    };
+    if record.boot_id == system.boot_id()? {
+        // The reboot is still to come.
+        return Ok(None);
+    }
+    if record.slot != rauc::slots(system)?.booted {
+        return close_from_old_slot(system, part, &record).map(|()| None);
+    }
+    if let Some(leaving) = &mut record.leaving {
+        leaving.attempts += 1;
+        return leave(system, &record).map(|()| None);
+    }
+    if record.boots >= settings.max_boots {
+        let reason = format!("the new release booted {} times without passing its trial", record.boots);
+        return reject(system, record, reason).map(|()| None);
+    }
+    record.boots += 1;
+    record.save(system, Part::Trial)?;
+    report(system, UpdateStage::Trial, record.version.as_deref(), None);
+    Ok(Some(record))
+}
+
+fn close_from_old_slot(system: &System, part: Part, record: &Record) -> Result<()> {
+    // Cleared even if RAUC fails: a gate that fails while a trial is on record reboots, and this slot is the last.
+    let marked = rauc::mark(system, Mark::BootedGood).and_then(|()| match &record.leaving {
+        Some(leaving) if !leaving.condemned => Ok(()),
+        _ => rauc::mark(system, Mark::OtherBad),
+    });
+    let (stage, reason) = match (part, &record.leaving) {
+        (_, Some(leaving)) => (UpdateStage::RolledBack, leaving.reason.as_str()),
+        (Part::Install, None) => (UpdateStage::Failed, "the install was interrupted"),
+        (Part::Trial, None) if record.boots == 0 => (UpdateStage::RolledBack, "the new release did not boot"),
+        (Part::Trial, None) => (UpdateStage::RolledBack, "the new release kept restarting during its trial"),
+    };
+    report(system, stage, record.version.as_deref(), Some(reason));
+    Record::clear(system).and(marked)
+}
+
+/// Tries the new release, and gives the first thing that it does worse than the old one.
+fn first_fault(system: &System, baseline: &Baseline, settings: &Settings) -> Option<String> {
+    let deadline = Instant::now() + Duration::from_secs(settings.deadline_s);
+    if let Err(error) = persist(deadline, |limit_s| evidence::self_test(system, limit_s)) {
+        return Some(format!("the self-test failed: {error}"));
+    }
+    if let Some(before) = &baseline.model {
+        let compared = persist(deadline, |limit_s| match evidence::fingerprint(system, limit_s) {
+            Ok(now) => model_fault(before, &now).map_or(Ok(()), Err),
+            Err(error) => Err(format!("the model does not run: {error}")),
+        });
+        if let Err(fault) = compared {
+            return Some(fault);
+        }
+    }
+    let mut watch = Watch::new(baseline.service.as_ref()?, settings.settle_s);
+    loop {
+        let fault = watch.observe(evidence::service(system).as_ref())?;
+        if Instant::now() >= deadline {
+            return Some(fault);
+        }
+        sleep(POLL);
+    }
+}
+
+/// Runs a check until it passes, a few times at most, handing it the seconds that are left.
+fn persist<E>(
+    deadline: Instant,
+    mut check: impl FnMut(u64) -> std::result::Result<(), E>,
+) -> std::result::Result<(), E> {
+    let left = || deadline.saturating_duration_since(Instant::now());
+    let mut outcome = check(left().as_secs());
+    for _ in 1..MODEL_ATTEMPTS {
+        if outcome.is_ok() || left().as_secs() < 2 {
+            break;
+        }
+        sleep(left() / 100);
+        outcome = check(left().as_secs());
+    }
+    outcome
+}
+
+fn keep(system: &System, record: &Record, stage: UpdateStage, reason: Option<&str>) -> Result<()> {
+    rauc::mark(system, Mark::BootedGood)?;
+    report(system, stage, record.version.as_deref(), reason);
+    Record::clear(system)
+}
+
+fn reject(system: &System, mut record: Record, reason: String) -> Result<()> {
+    record.leaving = Some(Leaving { reason, condemned: true, attempts: 0 });
+    leave(system, &record)
+}
+
+/// Reboots into the other slot, for the reason in the record, unless that would leave the device with none.
+pub fn leave(system: &System, record: &Record) -> Result<()> {
+    let (reason, attempts) = record.leaving.as_ref().map_or(("", 0), |leaving| (&leaving.reason, leaving.attempts));
+    let obstacle = if !rauc::slots(system)?.other_is_good {
+        Some("the other slot is not bootable")
+    } else {
+        (attempts >= SWITCH_ATTEMPTS).then_some("the other slot did not boot")
+    };
+    if let Some(obstacle) = obstacle {
+        return keep(system, record, UpdateStage::Failed, Some(&format!("{reason}; it is kept because {obstacle}")));
+    }
+    // A full data partition must not hold the device in a release that does not work.
+    if let Err(error) = record.save(system, Part::Trial) {
+        tracing::error!("the reason for the rollback is lost: {error}");
+    }
+    report(system, UpdateStage::RollingBack, record.version.as_deref(), Some(reason));
+    rauc::mark(system, Mark::OtherActive)?;
+    system.reboot()
+}

@@ -1,0 +1,94 @@
+//! What RAUC runs before and after it writes a slot. It has checked the bundle's signature by then.
+
+use std::fs;
+use std::path::Path;
+
+use linewatch_core::update::UpdateStage;
+use semver::Version;
+
+use crate::evidence::Baseline;
+use crate::rauc::{self, Slots};
+use crate::settings::Settings;
+use crate::state::{Part, Record, report};
+use crate::system::{At, System};
+use crate::{Error, Result};
+
+pub fn pre_install(system: &System, bundle: &Path) -> Result<()> {
+    let path = bundle.join("manifest.raucm");
+    let manifest = fs::read_to_string(&path).at(&path)?;
+    let version = update_key(&manifest, "version");
+    // RAUC passes on only that a handler failed, so the reason goes to the journal from here.
+    begin(system, update_key(&manifest, "compatible"), version)
+        .inspect_err(|error| report(system, UpdateStage::Refused, version, Some(&error.0)))
+}
+
+fn begin(system: &System, compatible: Option<&str>, version: Option<&str>) -> Result<()> {
+    let slots = rauc::slots(system)?;
+    refuse_during_trial(system, &slots)?;
+    if compatible != Some(&slots.compatible) {
+        let made_for = compatible.unwrap_or_default();
+        return Err(Error(format!("the bundle is for {made_for}, and this board is {}", slots.compatible)));
+    }
+    refuse_older(version, system.version().as_deref())?;
+    let baseline = Baseline::record(system, Settings::load(system).deadline_s);
+    Record::new(system, &slots.other, version.map(str::to_owned), baseline)?.save(system, Part::Install)
+}
+
+pub fn post_install(system: &System) -> Result<()> {
+    let (_, record) = Record::load(system)?.ok_or_else(|| Error("no install is on record".into()))?;
+    record.save(system, Part::Trial)?;
+    report(system, UpdateStage::Installed, record.version.as_deref(), None);
+    Ok(())
+}
+
+/// An install would overwrite the only slot that is known to work.
+pub fn refuse_during_trial(system: &System, slots: &Slots) -> Result<()> {
+    match Record::load(system) {
+        Ok(Some((_, record))) if record.slot == slots.booted => {
+            Err(Error("the running release is still on trial or being rolled back".into()))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn refuse_older(offered: Option<&str>, running: Option<&str>) -> Result<()> {
+    let text = offered.unwrap_or_default();
+    let offered =
+        Version::parse(text).map_err(|_| Error(format!("the bundle's version \"{text}\" is not like 1.2.3")))?;
+    match running.and_then(|text| Version::parse(text).ok()) {
+        Some(running) if offered.cmp_precedence(&running).is_lt() => {
+            Err(Error(format!("the bundle's version {offered} is older than the running {running}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A value in the manifest's `[update]` section.
+fn update_key<'a>(manifest: &'a str, key: &str) -> Option<&'a str> {
+    let lines = manifest.lines().map(str::trim).skip_while(|&line| line != "[update]").skip(1);
+    let mut pairs = lines.take_while(|line| !line.starts_with('[')).filter_map(|line| line.split_once('='));
+    pairs.find_map(|(name, value)| (name.trim() == key).then(|| value.trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_are_compared_as_numbers_and_the_same_one_may_be_installed_again() {
+        for (offered, running) in
+            [("1.10.0", "1.9.0"), ("1.2.0", "1.2.0+site"), ("1.2.0", "1.2.0-rc.1"), ("0.1.0", "x")]
+        {
+            assert!(refuse_older(Some(offered), Some(running)).is_ok(), "{offered} on {running}");
+        }
+        for offered in [Some("1.9.0"), Some("1.10.0-rc.1"), Some("2"), None] {
+            assert!(refuse_older(offered, Some("1.10.0")).is_err(), "{offered:?}");
+        }
+    }
+
+    #[test]
+    fn only_the_update_section_gives_the_version() {
+        let manifest = "[meta.a]\nversion=9\n[update]\ncompatible = a=b\n\n[image.rootfs]\nversion=8\n";
+        assert_eq!((update_key(manifest, "compatible"), update_key(manifest, "version")), (Some("a=b"), None));
+    }
+}

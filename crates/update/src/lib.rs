@@ -1,0 +1,79 @@
+//! A/B updates through RAUC. Everything here runs as root, in short processes that systemd and RAUC start.
+//!
+//! ```text
+//!  request ─► serve ─► rauc install ─► pre-install ─► (write the slot) ─► stage-capsule ─► post-install ─► reboot
+//!                                      records what works                                  begins the trial
+//!  every boot ─► gate ─┬─ no trial: mark this slot good
+//!                      ├─ on trial: mark it good once it does what the old one did, or go back
+//!                      └─ a trial that this slot is not part of: report the rollback
+//! ```
+//!
+//! The checks are in RAUC's handlers, not in `serve`, so that they also hold for hawkBit and a plain `rauc install`.
+
+mod evidence;
+mod gate;
+mod handlers;
+mod judge;
+mod rauc;
+mod serve;
+mod settings;
+mod state;
+mod system;
+mod tegra;
+
+use std::path::PathBuf;
+
+use system::System;
+
+/// Why a step could not be done.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+type Result<T> = std::result::Result<T, Error>;
+
+/// The updater's command line.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Read, write and run nothing outside this folder
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    root: PathBuf,
+    #[command(subcommand)]
+    step: Step,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Step {
+    /// Carry out one request from the socket that is standard input
+    Serve,
+    /// Decide whether this boot's slot is kept
+    Gate,
+    /// RAUC's pre-install handler
+    PreInstall,
+    /// RAUC's post-install handler
+    PostInstall,
+    /// The bundle's slot hook: put the new firmware on the EFI partition, if the other chain needs it
+    StageCapsule,
+    /// RAUC's bootloader backend for a Jetson
+    #[command(subcommand)]
+    Backend(tegra::Call),
+}
+
+/// Runs one step.
+pub fn run(args: Args) -> std::result::Result<(), Error> {
+    let system = System::new(args.root);
+    match args.step {
+        Step::Serve => serve::run(&system),
+        Step::Gate => gate::run(&system),
+        Step::PreInstall => handlers::pre_install(&system, &handed("RAUC_BUNDLE_MOUNT_POINT")?),
+        Step::PostInstall => handlers::post_install(&system),
+        Step::StageCapsule => tegra::stage_capsule(&system, &handed("RAUC_SLOT_MOUNT_POINT")?),
+        Step::Backend(call) => tegra::answer(&system, call).map(|answer| answer.map_or((), |text| println!("{text}"))),
+    }
+}
+
+/// A path that RAUC passes in the environment.
+fn handed(variable: &str) -> Result<PathBuf> {
+    let value = std::env::var_os(variable);
+    value.map(PathBuf::from).ok_or_else(|| Error(format!("{variable} is not set: this step is for RAUC to run")))
+}
