@@ -1,1 +1,68 @@
 //! Cameras and files to frames, through GStreamer.
+//!
+//! A [`Capture`] opens sources in two ways. A [`Reader`] gives every frame in order, at its caller's pace.
+//! A [`Camera`] runs on its own thread, in real time, and rebuilds its pipeline for ever.
+
+mod blind;
+mod camera;
+mod error;
+mod generator;
+mod gpu;
+mod jpeg;
+mod pace;
+mod picture;
+mod pipeline;
+mod reader;
+
+use std::sync::Arc;
+
+use linewatch_core::config::camera::CaptureSpec;
+use linewatch_core::detector::GpuContext;
+
+pub use crate::camera::{Camera, Report};
+pub use crate::error::CaptureError;
+pub use crate::generator::Generator;
+use crate::gpu::Gpu;
+pub use crate::pace::RateGate;
+pub use crate::picture::Picture;
+pub use crate::pipeline::lifecycle::{open_pipelines, stuck_pipelines, thread_name};
+pub use crate::pipeline::source::preflight;
+pub use crate::reader::{Reader, StreamInfo};
+
+/// What all of a process's sources share.
+#[derive(Clone)]
+pub struct Capture {
+    gpu: Option<Arc<Gpu>>,
+    conveyor: Generator,
+}
+
+impl Capture {
+    /// Frames are decoded into `gpu` where that is possible, and `conveyor` draws `builtin:conveyor`.
+    pub fn new(gpu: Option<GpuContext>, conveyor: Generator) -> Result<Self, CaptureError> {
+        pipeline::elements::init()?;
+        Ok(Self { gpu: gpu.map(|context| Arc::new(Gpu::share(context))), conveyor })
+    }
+
+    /// Opens a source to read each of its frames once.
+    pub fn read(&self, spec: &CaptureSpec) -> Result<Reader, CaptureError> {
+        Reader::open(pipeline::Plan::once(self.clone(), spec.clone())).map_err(|error| error.of(&spec.source))
+    }
+
+    /// Starts a camera, which calls `report` from its own thread until it is dropped.
+    pub fn watch(
+        &self,
+        name: &str,
+        spec: &CaptureSpec,
+        report: impl FnMut(Report) + Send + 'static,
+    ) -> std::io::Result<Camera> {
+        Camera::start(pipeline::Plan::endless(self.clone(), spec.clone(), name), report)
+    }
+}
+
+/// Does the slow part of the first use of GStreamer and of the GPU's decoders, so that it can overlap other work.
+pub fn warm_up(gpu_decoders: bool) {
+    if pipeline::elements::init().is_ok() && gpu_decoders {
+        // Loading this plugin probes every codec of every GPU. Where it is absent, decoding falls to the CPU.
+        let _ = gstreamer::Plugin::load_by_name("nvcodec");
+    }
+}

@@ -1,0 +1,147 @@
+//! Notices a picture that keeps arriving but shows nothing: frozen, black or covered.
+
+use std::time::{Duration, Instant};
+
+use linewatch_core::camera::PictureFault;
+use linewatch_core::config::camera::CaptureSpec;
+use linewatch_core::frame::PixelFormat;
+
+use crate::picture::Picture;
+
+/// A few rows are read this often, which is all that ever leaves the GPU unasked.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// About this many rows are read, and each is averaged into about this many cells.
+const GRID: usize = 64;
+/// Neighbouring cells that differ by more than this many levels are an edge, not sensor noise.
+const EDGE_LEVELS: u8 = 10;
+/// A picture with no more edges than this has no detail. It allows for a hot pixel.
+const MAX_BLANK_EDGES: usize = 4;
+/// A picture without detail is black, rather than covered, below this level.
+const BLACK_LEVEL: usize = 40;
+
+/// Watches one camera's frames.
+pub(crate) struct BlindCheck {
+    blank_alarm: Option<Duration>,
+    frozen_alarm: Option<Duration>,
+    checked: Option<Instant>,
+    rows: Vec<u8>,
+    earlier_rows: Vec<u8>,
+    cells: Vec<u8>,
+    /// What has looked wrong at every check since this moment.
+    suspicion: Option<(PictureFault, Instant)>,
+    alarm: Option<PictureFault>,
+}
+
+impl BlindCheck {
+    pub fn new(spec: &CaptureSpec) -> Self {
+        let (rows, earlier_rows, cells) = Default::default();
+        let (blank_alarm, frozen_alarm) = (spec.blank_alarm, spec.frozen_alarm);
+        Self { blank_alarm, frozen_alarm, checked: None, rows, earlier_rows, cells, suspicion: None, alarm: None }
+    }
+
+    /// Gives the alarm and since when it holds, if this frame changes it.
+    pub fn inspect(&mut self, picture: &Picture) -> Option<(Option<PictureFault>, Instant)> {
+        let now = picture.decoded_at();
+        let is_off = self.blank_alarm.is_none() && self.frozen_alarm.is_none();
+        if is_off || self.checked.is_some_and(|checked| now < checked + CHECK_INTERVAL) {
+            return None;
+        }
+        self.checked = Some(now);
+        let frame = picture.frame();
+        std::mem::swap(&mut self.rows, &mut self.earlier_rows);
+        self.rows.clear();
+        let row_bytes = picture.copy_rows(0, (frame.height as usize / GRID).max(1), &mut self.rows).ok()?;
+        let seen = self.judge(frame.format, row_bytes);
+        self.advance(seen, now)
+    }
+
+    fn judge(&mut self, format: PixelFormat, row_bytes: usize) -> Option<PictureFault> {
+        let blank = self.blank_alarm.and_then(|_| blankness(&self.rows, row_bytes, format, &mut self.cells));
+        blank.or_else(|| self.frozen_alarm.filter(|_| self.rows == self.earlier_rows).map(|_| PictureFault::Frozen))
+    }
+
+    fn advance(&mut self, seen: Option<PictureFault>, now: Instant) -> Option<(Option<PictureFault>, Instant)> {
+        // Dusk turns covered into black and back; it is one spell of blindness.
+        let is_frozen = |fault| fault == PictureFault::Frozen;
+        let continued = self.suspicion.filter(|(earlier, _)| seen.map(is_frozen) == Some(is_frozen(*earlier)));
+        let since = continued.map_or(now, |(_, since)| since);
+        self.suspicion = seen.map(|fault| (fault, since));
+        let alarm = seen.and_then(|fault| {
+            let patience = if is_frozen(fault) { self.frozen_alarm } else { self.blank_alarm };
+            self.alarm.or((now >= since + patience?).then_some(fault))
+        });
+        (std::mem::replace(&mut self.alarm, alarm) != alarm).then_some((alarm, since))
+    }
+}
+
+/// Whether the sampled rows lack all detail. The top and bottom eighths are left out: cameras print the time there.
+fn blankness(rows: &[u8], row_bytes: usize, format: PixelFormat, cells: &mut Vec<u8>) -> Option<PictureFault> {
+    // Green stands in for the brightness of RGB, and the high byte for a 16-bit sample.
+    let (pixel_bytes, brightness) = match format {
+        PixelFormat::Nv12 | PixelFormat::I420 | PixelFormat::Gray => (1, 0),
+        PixelFormat::P010 => (2, 1),
+        PixelFormat::Rgb => (3, 1),
+        PixelFormat::Rgba => (4, 1),
+    };
+    let cell_pixels = (row_bytes / pixel_bytes / GRID).max(1);
+    let columns = row_bytes / pixel_bytes / cell_pixels;
+    let margin = rows.len() / row_bytes / 8 * row_bytes;
+    cells.clear();
+    for row in rows[margin..rows.len() - margin].chunks_exact(row_bytes) {
+        cells.extend(row.chunks_exact(cell_pixels * pixel_bytes).map(|cell| {
+            let sum: usize = cell.chunks_exact(pixel_bytes).map(|pixel| usize::from(pixel[brightness])).sum();
+            (sum / cell_pixels) as u8
+        }));
+    }
+    let is_edge = |(a, b): &(&u8, &u8)| a.abs_diff(**b) > EDGE_LEVELS;
+    let across = cells.chunks_exact(columns).flat_map(|row| row.iter().zip(&row[1..]));
+    let down = cells.iter().zip(&cells[columns..]);
+    if across.chain(down).filter(is_edge).nth(MAX_BLANK_EDGES).is_some() {
+        return None;
+    }
+    let mean = cells.iter().map(|cell| usize::from(*cell)).sum::<usize>() / cells.len();
+    Some(if mean < BLACK_LEVEL { PictureFault::Black } else { PictureFault::Covered })
+}
+
+#[cfg(test)]
+mod tests {
+    use linewatch_core::config::camera::Source;
+
+    use super::*;
+
+    fn verdict(width: usize, rows: usize, mut level: impl FnMut(usize, usize) -> u8) -> Option<PictureFault> {
+        let bytes: Vec<u8> = (0..width * rows).map(|index| level(index % width, index / width)).collect();
+        blankness(&bytes, width, PixelFormat::Gray, &mut Vec::new())
+    }
+
+    #[test]
+    fn noise_a_gradient_and_a_printed_clock_are_no_detail_but_one_small_part_is() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let clock = |x: usize, y: usize| y < 5 && x < 300 && x % 40 < 20;
+        assert_eq!(
+            verdict(1280, 64, |x, y| if clock(x, y) { 235 } else { random.u8(10..26) }),
+            Some(PictureFault::Black)
+        );
+        assert_eq!(verdict(1280, 64, |x, y| (60 + x / 16 + y) as u8), Some(PictureFault::Covered));
+        let part = |x, y| (600..640).contains(&x) && (30..33).contains(&y);
+        assert_eq!(verdict(1280, 64, |x, y| if part(x, y) { 120 } else { 16 }), None);
+    }
+
+    #[test]
+    fn a_picture_of_any_size_can_be_judged() {
+        for (width, rows) in [(1, 1), (1, 127), (8192, 1), (63, 7), (129, 9)] {
+            assert_eq!(verdict(width, rows, |_, _| 0), Some(PictureFault::Black));
+        }
+    }
+
+    #[test]
+    fn an_alarm_needs_an_unbroken_spell_is_dated_from_its_start_and_clears_at_once() {
+        use PictureFault::{Black, Covered};
+        let spec = CaptureSpec { blank_alarm: Some(Duration::from_secs(2)), ..CaptureSpec::new(Source::Conveyor) };
+        let (mut check, start) = (BlindCheck::new(&spec), Instant::now());
+        let at = |second| start + Duration::from_secs(second);
+        let seen = [Some(Black), None, Some(Covered), Some(Black), Some(Black), Some(Covered), None];
+        let changes: Vec<_> = (0..).zip(seen).filter_map(|(second, seen)| check.advance(seen, at(second))).collect();
+        assert_eq!(changes, [(Some(Black), at(2)), (None, at(6))]);
+    }
+}

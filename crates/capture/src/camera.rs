@@ -1,0 +1,174 @@
+//! Supervises one camera from outside its pipeline: deadlines, real-time pacing, and rebuilds for ever.
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::{Duration, Instant};
+
+use linewatch_core::camera::{CameraFault, PictureFault};
+use linewatch_core::time::Timestamp;
+
+use crate::blind::BlindCheck;
+use crate::error::CaptureError;
+use crate::picture::Picture;
+use crate::pipeline::Plan;
+use crate::reader::{Next, Reader, StreamInfo, timed_out};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+/// Short, so that a camera is streaming again within seconds of its return, however long it was away.
+const MAX_BACKOFF: Duration = Duration::from_secs(2);
+/// How soon a camera that is waiting for a frame notices that it was dropped or told to rebuild.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// What a camera tells its owner.
+pub enum Report {
+    /// A pipeline gave its first frame, which follows.
+    Streaming(StreamInfo),
+    /// A frame. Numbers keep rising across rebuilds. The camera waits for as long as the call takes.
+    Frame(Picture),
+    /// This many frames were thrown away before the decoder, which cannot keep up.
+    Overrun(u64),
+    /// The picture's alarm changed, as of the moment given.
+    Picture(Option<PictureFault>, Instant),
+    /// The pipeline failed and will be rebuilt.
+    Failed(CaptureError),
+}
+
+/// A running camera. Dropping it stops the camera without waiting for it.
+pub struct Camera {
+    rebuilds: SyncSender<()>,
+}
+
+impl Camera {
+    pub(crate) fn start(plan: Plan, report: impl FnMut(Report) + Send + 'static) -> std::io::Result<Self> {
+        let (rebuilds, orders) = mpsc::sync_channel(1);
+        let thread = std::thread::Builder::new().name(plan.thread_name.clone());
+        let blind_check = BlindCheck::new(&plan.spec);
+        thread.spawn(move || Supervisor { plan, report, orders, blind_check, frames: 0 }.run())?;
+        Ok(Self { rebuilds })
+    }
+
+    /// Tears the pipeline down and builds it again.
+    pub fn rebuild(&self) {
+        // If the queue is full, a rebuild is already on its way.
+        let _ = self.rebuilds.try_send(());
+    }
+}
+
+/// Why a pipeline was given up.
+enum Ending {
+    Failed(CaptureError),
+    Dropped,
+}
+
+impl From<CaptureError> for Ending {
+    fn from(error: CaptureError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+struct Supervisor<F> {
+    plan: Plan,
+    report: F,
+    orders: Receiver<()>,
+    blind_check: BlindCheck,
+    frames: u64,
+}
+
+impl<F: FnMut(Report)> Supervisor<F> {
+    fn run(mut self) {
+        let mut backoff = FIRST_BACKOFF;
+        loop {
+            let (frames_before, began) = (self.frames, Instant::now());
+            let Err(Ending::Failed(error)) = self.stream() else { return };
+            (self.report)(Report::Failed(error));
+            // A camera that gives one frame and fails must back off like one that gives none.
+            if self.frames > frames_before && began.elapsed() > MAX_BACKOFF {
+                backoff = FIRST_BACKOFF;
+            }
+            if let Err(Ending::Dropped) = self.sleep(backoff) {
+                return;
+            }
+            backoff = (backoff * 2).min(MAX_BACKOFF);
+        }
+    }
+
+    fn stream(&mut self) -> Result<std::convert::Infallible, Ending> {
+        let mut reader = Reader::open(self.plan.clone())?;
+        let mut pacer = Pacer::default();
+        loop {
+            let mut picture = self.next_picture(&mut reader)?;
+            if picture.number == 0 {
+                (self.report)(Report::Streaming(reader.info()));
+            }
+            if !self.plan.spec.unpaced && !reader.pipeline().is_live() {
+                self.sleep(pacer.delay(picture.position, Instant::now()))?;
+                (picture.decoded_at, picture.time) = (Instant::now(), Timestamp::now());
+            }
+            if let overruns @ 1.. = reader.pipeline().take_overruns() {
+                (self.report)(Report::Overrun(overruns));
+            }
+            if let Some((alarm, since)) = self.blind_check.inspect(&picture) {
+                (self.report)(Report::Picture(alarm, since));
+            }
+            picture.number = self.frames;
+            self.frames += 1;
+            (self.report)(Report::Frame(picture));
+        }
+    }
+
+    fn next_picture(&self, reader: &mut Reader) -> Result<Picture, Ending> {
+        let (patience, began) = (reader.patience(), Instant::now());
+        loop {
+            self.sleep(Duration::ZERO)?;
+            match reader.next_within(POLL_INTERVAL.min(patience))? {
+                Next::Picture(picture) => return Ok(picture),
+                Next::Pending if began.elapsed() < patience => {}
+                Next::Pending => return Err(timed_out(patience).into()),
+                Next::End => return Err(CaptureError::new(CameraFault::Disconnected, "the stream ended").into()),
+            }
+        }
+    }
+
+    /// Waits, unless the owner has an order.
+    fn sleep(&self, duration: Duration) -> Result<(), Ending> {
+        match self.orders.recv_timeout(duration) {
+            Err(RecvTimeoutError::Timeout) => Ok(()),
+            Err(RecvTimeoutError::Disconnected) => Err(Ending::Dropped),
+            Ok(()) => Err(CaptureError::new(CameraFault::Disconnected, "the pipeline was rebuilt on request").into()),
+        }
+    }
+}
+
+/// Plays a recording in real time.
+#[derive(Default)]
+struct Pacer {
+    /// The last frame's position, and when it was due.
+    last: Option<(Duration, Instant)>,
+}
+
+impl Pacer {
+    /// A longer pause in a recording is a broken timestamp, or at least not worth waiting for.
+    const MAX_STEP: Duration = Duration::from_secs(5);
+
+    /// How long to hold the frame at `position`. Time lost to a stall is let go, not made up in a burst.
+    fn delay(&mut self, position: Duration, now: Instant) -> Duration {
+        let due = self.last.map_or(now, |(earlier, was_due)| {
+            let step = position.saturating_sub(earlier).min(Self::MAX_STEP);
+            if now > was_due + step + step / 2 { now } else { was_due + step }
+        });
+        self.last = Some((position, due));
+        due.saturating_duration_since(now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recording_keeps_its_own_time_without_drift_and_does_not_rush_after_a_stall() {
+        let (mut pacer, start, ms) = (Pacer::default(), Instant::now(), Duration::from_millis);
+        let delays = [(0, 0), (100, 7), (200, 230), (300, 231), (400, 2000), (500, 2001), (900_000, 2100)]
+            .map(|(position, now)| pacer.delay(ms(position), start + ms(now)).as_millis());
+        assert_eq!(delays, [0, 93, 0, 69, 0, 99, 5000]);
+    }
+}

@@ -1,0 +1,78 @@
+//! Why a source gives no frames, in words that hold no secret.
+
+use gstreamer as gst;
+use linewatch_core::camera::CameraFault;
+use linewatch_core::config::camera::Source;
+
+/// A source's failure.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{detail}")]
+pub struct CaptureError {
+    /// Its kind.
+    pub fault: CameraFault,
+    /// Its cause, for people.
+    pub detail: String,
+}
+
+impl CaptureError {
+    pub(crate) fn new(fault: CameraFault, detail: impl ToString) -> Self {
+        Self { fault, detail: detail.to_string() }
+    }
+
+    pub(crate) fn bad_stream(detail: impl ToString) -> Self {
+        Self::new(CameraFault::BadStream, detail)
+    }
+
+    /// Names the source, for a message that stands alone.
+    pub(crate) fn of(self, source: &Source) -> Self {
+        Self { detail: format!("{source}: {}", self.detail), ..self }
+    }
+
+    /// Sorts a pipeline's error. Its debug text may quote the URL, so that is searched but never passed on.
+    pub(crate) fn from_bus(message: &gst::message::Error, source: &Source) -> Self {
+        use gst::{ResourceError as Resource, StreamError as Stream};
+
+        let error = message.error();
+        let debug = message.debug().unwrap_or_default();
+        let is_network = matches!(source, Source::Rtsp(_) | Source::Http(_));
+        let text = match source {
+            Source::Rtsp(address) | Source::Http(address) if address.path.len() > 1 => {
+                error.message().replace(&address.path, "")
+            }
+            _ => error.message().to_owned(),
+        };
+        let text = text.lines().next().unwrap_or_default().trim_end_matches('.');
+        match (error.kind::<Resource>(), error.kind::<Stream>()) {
+            (Some(Resource::NotAuthorized), _) if is_network => {
+                Self::new(CameraFault::LoginRefused, "login refused: check the user name and password")
+            }
+            (Some(_), _) if is_network && debug.contains("Timeout") => {
+                Self::new(CameraFault::TimedOut, "the camera did not answer in time")
+            }
+            (Some(_), _) if is_network && debug.contains("Parse error") => Self::bad_stream("the answer is not RTSP"),
+            (Some(Resource::NotFound), _) => Self::new(CameraFault::NotFound, text),
+            (Some(Resource::OpenRead | Resource::OpenReadWrite), _) if is_network => {
+                Self::new(CameraFault::Refused, "no connection could be made")
+            }
+            (Some(Resource::Read | Resource::Write), _) if !matches!(source, Source::File(_)) => {
+                Self::new(CameraFault::Disconnected, text)
+            }
+            (Some(_), _) => Self::new(CameraFault::Unavailable, text),
+            (_, Some(Stream::TypeNotFound | Stream::WrongType)) => {
+                Self::bad_stream("this is not a video or picture of any known format")
+            }
+            (_, Some(Stream::CodecNotFound)) => Self::new(CameraFault::NoDecoder, text),
+            _ if error.matches(gst::CoreError::MissingPlugin) => Self::new(CameraFault::MissingPlugin, text),
+            _ if debug.contains("not-negotiated") => {
+                Self::bad_stream("the source has no format or size that is asked for and can be decoded")
+            }
+            _ => Self::bad_stream(format!("the video cannot be read: {text}")),
+        }
+    }
+}
+
+impl From<gst::glib::BoolError> for CaptureError {
+    fn from(error: gst::glib::BoolError) -> Self {
+        Self::bad_stream(error.message)
+    }
+}

@@ -1,0 +1,67 @@
+//! A source whose frames are drawn by the program.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gstreamer as gst;
+use gstreamer::prelude::*;
+use gstreamer_app as gst_app;
+use gstreamer_video as gst_video;
+
+use crate::error::CaptureError;
+use crate::pipeline::elements::make;
+
+type Painter = Box<dyn FnMut(Duration, &mut [u8]) + Send>;
+
+/// An endless scene in packed RGB.
+#[derive(Clone)]
+pub struct Generator {
+    width: u32,
+    height: u32,
+    fps: u16,
+    start: Arc<dyn Fn() -> Painter + Send + Sync>,
+}
+
+impl Generator {
+    /// Each pipeline calls `start` once, for a function that draws the scene at a given time.
+    /// The width must be a multiple of 4, so that rows have no padding.
+    pub fn new<Paint>(width: u32, height: u32, fps: u16, start: impl Fn() -> Paint + Send + Sync + 'static) -> Self
+    where
+        Paint: FnMut(Duration, &mut [u8]) + Send + 'static,
+    {
+        Self { width, height, fps: fps.max(1), start: Arc::new(move || Box::new(start())) }
+    }
+
+    /// An element that draws a frame whenever the pipeline wants one, into recycled buffers.
+    pub(crate) fn element(&self) -> Result<gst::Element, CaptureError> {
+        let info = gst_video::VideoInfo::builder(gst_video::VideoFormat::Rgb, self.width, self.height)
+            .fps(i32::from(self.fps))
+            .build()?;
+        let caps = info.to_caps()?;
+        let pool = gst::BufferPool::new();
+        let mut config = pool.config();
+        config.set_params(Some(&caps), info.size() as u32, 0, 0);
+        pool.set_config(config)?;
+        pool.set_active(true)?;
+
+        let element = make("appsrc")?;
+        let source = element.downcast_ref::<gst_app::AppSrc>().expect("appsrc makes an AppSrc");
+        source.set_caps(Some(&caps));
+        source.set_format(gst::Format::Time);
+        let (mut paint, fps, mut number) = ((self.start)(), u32::from(self.fps), 0);
+        let draw = move |source: &gst_app::AppSrc, _| {
+            let time = Duration::from_secs(number) / fps;
+            number += 1;
+            let Ok(mut buffer) = pool.acquire_buffer(None) else { return };
+            let writable = buffer.make_mut();
+            writable.set_pts(gst::ClockTime::try_from(time).ok());
+            if let Ok(mut pixels) = writable.map_writable() {
+                paint(time, &mut pixels);
+            }
+            // This fails only while the pipeline stops.
+            let _ = source.push_buffer(buffer);
+        };
+        source.set_callbacks(gst_app::AppSrcCallbacks::builder().need_data(draw).build());
+        Ok(element)
+    }
+}

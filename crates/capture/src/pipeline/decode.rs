@@ -1,0 +1,262 @@
+//! The back of a pipeline: chooses the decoder, and what stands between it and the sink.
+
+use gstreamer as gst;
+use gstreamer::prelude::*;
+use gstreamer_video::{VideoColorMatrix, VideoColorRange, VideoColorimetry, VideoInfo};
+use linewatch_core::config::camera::{CaptureSpec, Source};
+use linewatch_core::frame::{ColorMatrix, FrameError, MAX_FRAME_SIDE};
+
+use super::elements::{filter, make, no_decoder, set_if_present};
+use super::{Plan, Route};
+use crate::error::CaptureError;
+use crate::gpu::{CUDA_FEATURE, MemoryKind, NVMM_FEATURE};
+use crate::picture::{FORMATS, colorimetry};
+
+/// More buffers than capture and the scheduler ever hold together, so that the converter never waits for one.
+const JETSON_BUFFERS: &str = "8";
+const MAX_DECODER_THREADS: usize = 4;
+
+/// The elements that turn a stream into frames.
+pub(super) struct Chain {
+    pub elements: Vec<gst::Element>,
+    pub decoder: Option<String>,
+    /// What to try if these fail.
+    pub plainer_route: Option<Route>,
+}
+
+/// Who does a decoder's work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Decoder {
+    Jetson,
+    /// A discrete GPU, by its ordinal.
+    Nvdec(i32),
+    OtherHardware,
+    Software,
+}
+
+impl Decoder {
+    fn of(element: &str, plugin: &str, class: &str) -> Self {
+        match plugin {
+            // The first GPU's is nvh264dec, the second's nvh264device1dec.
+            "nvcodec" => {
+                let ordinal = element.split_once("device").map(|(_, rest)| rest.trim_end_matches(char::is_alphabetic));
+                Self::Nvdec(ordinal.and_then(|digits| digits.parse().ok()).unwrap_or(0))
+            }
+            _ if element == "nvv4l2decoder" => Self::Jetson,
+            _ if class.contains("Hardware") || element.starts_with("nv") => Self::OtherHardware,
+            _ => Self::Software,
+        }
+    }
+
+    /// Lower is better. Hardware that we have no fast path for serves only where nothing else can.
+    fn preference(self, wanted: Wanted) -> u8 {
+        match self {
+            Self::Jetson if wanted.jetson => 0,
+            Self::Nvdec(device) if wanted.nvdec == Some(device) => 0,
+            Self::Software => 1,
+            _ => 2,
+        }
+    }
+}
+
+/// The hardware that is worth using for a stream.
+#[derive(Clone, Copy)]
+struct Wanted {
+    jetson: bool,
+    nvdec: Option<i32>,
+}
+
+/// Whether the parser should leave a stream as it is.
+pub(super) fn is_final(media_type: &str) -> bool {
+    matches!(media_type, "video/x-raw" | "video/x-bayer" | "image/jpeg") || media_type.starts_with("audio/")
+}
+
+pub(super) fn chain(caps: &gst::Caps, plan: &Plan) -> Result<Chain, CaptureError> {
+    let structure = caps.structure(0).ok_or_else(|| CaptureError::bad_stream("the stream has no format"))?;
+    let [width, height] = ["width", "height"].map(|side| structure.get::<i32>(side).unwrap_or(1).unsigned_abs());
+    if width.max(height) > MAX_FRAME_SIDE {
+        return Err(CaptureError::bad_stream(FrameError::Size(width, height)));
+    }
+    let mut chain = Chain { elements: Vec::new(), decoder: None, plainer_route: None };
+    let memory = match structure.name().as_str() {
+        "video/x-raw" => MemoryKind::of(caps),
+        "video/x-bayer" => {
+            chain.elements.push(make("bayer2rgb")?);
+            MemoryKind::Host
+        }
+        media_type => chain.add_decoder(media_type, plan)?,
+    };
+    chain.add_output(memory, plan)?;
+    Ok(chain)
+}
+
+impl Chain {
+    fn add_decoder(&mut self, media_type: &str, plan: &Plan) -> Result<MemoryKind, CaptureError> {
+        let (is_jpeg, is_file) = (media_type == "image/jpeg", matches!(plan.spec.source, Source::File(_)));
+        let allow_hardware = plan.route != Route::Software;
+        let gpu = plan.capture.gpu.as_ref();
+        let wanted = Wanted {
+            jetson: allow_hardware && !(is_jpeg && is_file),
+            // NVDEC's JPEG decoder takes few kinds of JPEG, and mislabels their range.
+            nvdec: gpu.filter(|_| allow_hardware && !is_jpeg).map(|gpu| gpu.device()),
+        };
+        let (factory, kind) = best_decoder(media_type, wanted).ok_or_else(|| no_decoder(media_type))?;
+        if kind.preference(wanted) == 0 {
+            self.plainer_route = Some(Route::Software);
+        }
+        match media_type {
+            // The stream was parsed before its decoder was known; a second parser packs it as this one wants.
+            "video/x-h264" => self.elements.push(make("h264parse")?),
+            "video/x-h265" => self.elements.push(make("h265parse")?),
+            // This parser reads a photograph's orientation, but refuses some files that the decoder takes.
+            "image/jpeg" if is_file && allow_hardware => {
+                self.elements.extend(make("jpegparse"));
+                self.plainer_route = Some(Route::Software);
+            }
+            _ => {}
+        }
+        let decoder = make(&factory.name())?;
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_DECODER_THREADS);
+        set_if_present(&decoder, "max-threads", &threads.to_string());
+        set_if_present(&decoder, "output-corrupt", "false");
+        if is_jpeg {
+            set_if_present(&decoder, "mjpeg", "true");
+        }
+        self.elements.push(decoder);
+        self.decoder = Some(factory.name().into());
+        Ok(match kind {
+            Decoder::Jetson => MemoryKind::Nvmm,
+            Decoder::Nvdec(_) if kind.preference(wanted) == 0 && keeps_on_gpu(MemoryKind::Cuda, plan) => {
+                MemoryKind::Cuda
+            }
+            _ => MemoryKind::Host,
+        })
+    }
+
+    fn add_output(&mut self, memory: MemoryKind, plan: &Plan) -> Result<(), CaptureError> {
+        let on_gpu = keeps_on_gpu(memory, plan);
+        match memory {
+            MemoryKind::Nvmm => {
+                let converter = make("nvvidconv")?;
+                set_if_present(&converter, "bl-output", "false");
+                set_if_present(&converter, "output-buffers", JETSON_BUFFERS);
+                self.elements.push(converter);
+                if !on_gpu {
+                    self.elements.push(filter(&raw_caps(None, &["NV12"]))?);
+                }
+            }
+            MemoryKind::Cuda if !on_gpu => self.elements.push(make("cudadownload")?),
+            _ => {}
+        }
+        let caps = match memory {
+            // Decoders write block-linear NV12, which CUDA cannot address. Asking for RGBA makes the video
+            // compositor, not the GPU, rewrite it in rows.
+            MemoryKind::Nvmm if on_gpu => raw_caps(Some(NVMM_FEATURE), &["RGBA"]),
+            MemoryKind::Cuda if on_gpu => raw_caps(Some(CUDA_FEATURE), &format_names()),
+            _ => {
+                self.elements.push(converter(&plan.spec)?);
+                raw_caps(None, &format_names())
+            }
+        };
+        if on_gpu {
+            self.plainer_route = Some(Route::Copy);
+        }
+        self.elements.push(filter(&caps)?);
+        Ok(())
+    }
+}
+
+fn keeps_on_gpu(memory: MemoryKind, plan: &Plan) -> bool {
+    // A Jetson's compositor converts to RGB by the stream's own label, which an override says is wrong.
+    let relabelled = memory == MemoryKind::Nvmm && overrides_colour(&plan.spec);
+    plan.route == Route::Gpu && !relabelled && plan.capture.gpu.as_ref().is_some_and(|gpu| gpu.can_read(memory))
+}
+
+fn overrides_colour(spec: &CaptureSpec) -> bool {
+    spec.color_matrix.is_some() || spec.color_range.is_some()
+}
+
+fn best_decoder(media_type: &str, wanted: Wanted) -> Option<(gst::ElementFactory, Decoder)> {
+    let caps = gst::Caps::new_empty_simple(media_type);
+    let factories = gst::ElementFactory::factories_with_type(gst::ElementFactoryType::DECODER, gst::Rank::MARGINAL);
+    let makes_pictures = |factory: &gst::ElementFactory| {
+        ["Video", "Image"].iter().any(|medium| factory.klass().contains(medium)) && factory.can_sink_any_caps(&caps)
+    };
+    // The alpha decoders are bins around the plain ones, for streams that cameras never send.
+    let candidates = factories.into_iter().filter(makes_pictures).filter(|factory| !factory.name().contains("alpha"));
+    let classified = candidates.map(|factory| {
+        let kind = Decoder::of(&factory.name(), &factory.plugin_name().unwrap_or_default(), factory.klass());
+        (factory, kind)
+    });
+    classified
+        .min_by_key(|(factory, kind)| (kind.preference(wanted), std::cmp::Reverse(factory.rank()), factory.name()))
+}
+
+fn format_names() -> [&'static str; FORMATS.len()] {
+    FORMATS.map(|(format, _)| format.to_str().as_str())
+}
+
+fn raw_caps(feature: Option<&str>, formats: &[&str]) -> gst::Caps {
+    let builder = gst::Caps::builder("video/x-raw").field("format", gst::List::new(formats.iter().copied()));
+    match feature {
+        Some(feature) => builder.features([feature]).build(),
+        None => builder.build(),
+    }
+}
+
+/// Converts what engines cannot read, and passes the rest through untouched.
+fn converter(spec: &CaptureSpec) -> Result<gst::Element, CaptureError> {
+    let converter = make("videoconvert")?;
+    set_if_present(&converter, "dither", "none");
+    if let Some(input) = converter.static_pad("sink").filter(|_| overrides_colour(spec)) {
+        // The converter may leave YUV behind, so it too must see the corrected label.
+        let spec = spec.clone();
+        input.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, probe| {
+            if let Some(gst::PadProbeData::Event(event)) = &mut probe.data
+                && let gst::EventView::Caps(announced) = event.view()
+                && let Some(caps) = relabel(announced.caps(), &spec)
+            {
+                *event = gst::event::Caps::new(&caps);
+            }
+            gst::PadProbeReturn::Ok
+        });
+    }
+    Ok(converter)
+}
+
+fn relabel(caps: &gst::CapsRef, spec: &CaptureSpec) -> Option<gst::Caps> {
+    let info = VideoInfo::from_caps(caps).ok().filter(VideoInfo::is_yuv)?;
+    let (stated, wanted) = (info.colorimetry(), colorimetry(&info, spec));
+    let range = if wanted.full_range { VideoColorRange::Range0_255 } else { VideoColorRange::Range16_235 };
+    let matrix = match wanted.matrix {
+        ColorMatrix::Bt601 => VideoColorMatrix::Bt601,
+        ColorMatrix::Bt709 => VideoColorMatrix::Bt709,
+        ColorMatrix::Bt2020 => VideoColorMatrix::Bt2020,
+    };
+    let mut caps = caps.to_owned();
+    let label = VideoColorimetry::new(range, matrix, stated.transfer(), stated.primaries());
+    caps.make_mut().set("colorimetry", label.to_string());
+    Some(caps)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_engines_own_gpu_decodes_first_then_software_then_any_other_hardware() {
+        let hardware = "Codec/Decoder/Video/Hardware";
+        let decoders = [
+            Decoder::of("nvv4l2decoder", "nvvideo4linux2", "Codec/Decoder/Video"),
+            Decoder::of("nvh264dec", "nvcodec", hardware),
+            Decoder::of("nvh264device1dec", "nvcodec", hardware),
+            Decoder::of("nvjpegdec", "nvjpeg", "Codec/Decoder/Image"),
+            Decoder::of("vah264dec", "va", hardware),
+            Decoder::of("avdec_h264", "libav", "Codec/Decoder/Video"),
+        ];
+        let preferences = |jetson, nvdec| decoders.map(|decoder| decoder.preference(Wanted { jetson, nvdec }));
+        assert_eq!(preferences(true, Some(0)), [0, 0, 2, 2, 2, 1]);
+        assert_eq!(preferences(true, Some(1)), [0, 2, 0, 2, 2, 1]);
+        assert_eq!(preferences(false, None), [2, 2, 2, 2, 2, 1]);
+    }
+}

@@ -1,0 +1,323 @@
+//! One GStreamer pipeline: source, parser, decoder, sink. It is never repaired, only replaced.
+//!
+//! The decoder is chosen and plugged in when the parser has found the video, by [`decode`] rather than by
+//! `decodebin`, because the choice decides which memory the frames land in.
+
+mod decode;
+pub(crate) mod elements;
+pub(crate) mod lifecycle;
+pub(crate) mod source;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use gstreamer as gst;
+use gstreamer::prelude::*;
+use gstreamer_app as gst_app;
+use linewatch_core::config::camera::{CaptureSpec, Source};
+use linewatch_core::frame::Orientation;
+
+use self::elements::{make, no_decoder, set_if_present};
+use self::lifecycle::Lifecycle;
+use crate::Capture;
+use crate::error::CaptureError;
+use crate::picture::orientation;
+
+/// Frames that may wait for the decoder of a live stream. Losing one spoils those up to the next key frame, so
+/// there is room for the burst with which some servers begin.
+const MAX_WAITING_CODED_FRAMES: &str = "90";
+const MAX_WAITING_WHOLE_FRAMES: &str = "2";
+/// How long a failed pipeline gets to release its device before the next route opens it.
+const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// The ways from a stream to the engine, fastest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Route {
+    /// Hardware decodes, and frames stay on the GPU.
+    Gpu,
+    /// Hardware decodes, and frames are copied to the host.
+    Copy,
+    /// The CPU decodes.
+    Software,
+}
+
+/// Everything that a pipeline is built from.
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub capture: Capture,
+    pub spec: CaptureSpec,
+    pub thread_name: String,
+    pub route: Route,
+    /// Which reading of the URL's login to use.
+    pub login: usize,
+    /// Files loop, and a live stream sheds what its decoder cannot keep up with.
+    is_endless: bool,
+}
+
+impl Plan {
+    pub fn once(capture: Capture, spec: CaptureSpec) -> Self {
+        Self { capture, spec, thread_name: "reader".into(), route: Route::Gpu, login: 0, is_endless: false }
+    }
+
+    pub fn endless(capture: Capture, spec: CaptureSpec, camera: &str) -> Self {
+        Self { thread_name: lifecycle::thread_name(camera), is_endless: true, ..Self::once(capture, spec) }
+    }
+
+    pub fn has_another_login(&self) -> bool {
+        matches!(&self.spec.source, Source::Rtsp(url) | Source::Http(url) if self.login + 1 < url.logins.len())
+    }
+
+    pub fn loops(&self) -> bool {
+        self.is_endless && matches!(self.spec.source, Source::File(_))
+    }
+}
+
+/// A buffer with what is needed to read it.
+#[derive(Clone)]
+pub(crate) struct Decoded {
+    pub buffer: gst::Buffer,
+    pub caps: gst::Caps,
+    pub orientation: Orientation,
+}
+
+pub(crate) enum Event {
+    Frame(Decoded),
+    End,
+}
+
+/// What a pipeline's callbacks share with its owner. It holds no element, so nothing keeps a pipeline alive.
+struct Shared {
+    plan: Plan,
+    /// `None` wakes the owner to look at `error`.
+    events: SyncSender<Option<Event>>,
+    error: OnceLock<CaptureError>,
+    /// The decoder's name and the next route to try, once the video is found.
+    plugged: OnceLock<(Option<String>, Option<Route>)>,
+    tagged_orientation: Mutex<Orientation>,
+    is_live: AtomicBool,
+    overruns: AtomicU64,
+}
+
+impl Shared {
+    /// Waits for room, which holds the decoder back. False once the owner has gone.
+    fn send(&self, event: Event) -> bool {
+        self.events.send(Some(event)).is_ok()
+    }
+
+    fn fail(&self, error: CaptureError) {
+        if self.error.set(error).is_ok() {
+            // If the queue is full, the owner is about to wake anyway.
+            let _ = self.events.try_send(None);
+        }
+    }
+}
+
+/// A running pipeline. Dropping it starts its teardown, for which a camera does not wait.
+pub(crate) struct Pipeline {
+    shared: Arc<Shared>,
+    /// The receiver goes first, which frees a streaming thread that waits in [`Shared::send`].
+    running: Option<(Receiver<Option<Event>>, Lifecycle)>,
+    finished: Receiver<()>,
+}
+
+impl Pipeline {
+    pub fn start(plan: &Plan) -> Result<Self, CaptureError> {
+        let (sender, events) = mpsc::sync_channel(1);
+        let shared = Arc::new(Shared {
+            plan: plan.clone(),
+            events: sender,
+            error: OnceLock::new(),
+            plugged: OnceLock::new(),
+            tagged_orientation: Mutex::default(),
+            is_live: AtomicBool::new(false),
+            overruns: AtomicU64::new(0),
+        });
+        let (pipeline, parser) = source::build(plan)?;
+        if let Some(context) = plan.capture.gpu.as_ref().and_then(|gpu| gpu.gstreamer_context()) {
+            pipeline.set_context(context);
+        }
+        let sink = sink(&shared)?;
+        pipeline.add(&sink)?;
+        watch_bus(&pipeline, Arc::clone(&shared));
+        watch_parser(&parser, &sink, &shared);
+        let (lifecycle, finished) = Lifecycle::start(pipeline, Arc::clone(&shared))?;
+        Ok(Self { shared, running: Some((events, lifecycle)), finished })
+    }
+
+    /// The next event, or `None` at the deadline. Frames decoded before a failure are still given.
+    pub fn next(&self, deadline: Instant) -> Result<Option<Event>, CaptureError> {
+        let Some((events, _)) = &self.running else { return Ok(Some(Event::End)) };
+        let failed_already = self.shared.error.get().is_some();
+        let wait = if failed_already { Duration::ZERO } else { deadline.saturating_duration_since(Instant::now()) };
+        match (events.recv_timeout(wait).ok().flatten(), self.shared.error.get()) {
+            (Some(Event::End) | None, Some(error)) => Err(error.clone()),
+            (event, _) => Ok(event),
+        }
+    }
+
+    /// Goes back to the start of a file. If that fails, the next event is the end again.
+    pub fn rewind(&self) {
+        if let Some((_, lifecycle)) = &self.running {
+            lifecycle.rewind();
+        }
+    }
+
+    pub fn close_and_wait(&mut self) {
+        self.running = None;
+        let _ = self.finished.recv_timeout(CLOSE_PATIENCE);
+    }
+
+    pub fn decoder(&self) -> Option<String> {
+        self.shared.plugged.get()?.0.clone()
+    }
+
+    pub fn plainer_route(&self) -> Option<Route> {
+        self.shared.plugged.get()?.1
+    }
+
+    /// Whether the source keeps time by itself.
+    pub fn is_live(&self) -> bool {
+        self.shared.is_live.load(Ordering::Acquire)
+    }
+
+    pub fn take_overruns(&self) -> u64 {
+        self.shared.overruns.swap(0, Ordering::Relaxed)
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        // A command that reads a file exits next, and must not unload the GPU's libraries under a running decoder.
+        if !self.shared.plan.is_endless {
+            self.close_and_wait();
+        }
+    }
+}
+
+/// A sink that ignores the camera's clock: frames are ordered and timed by their arrival alone.
+fn sink(shared: &Arc<Shared>) -> Result<gst::Element, CaptureError> {
+    let element = make("appsink")?;
+    for property in ["sync", "async", "enable-last-sample"] {
+        element.set_property(property, false);
+    }
+    let (for_frames, for_end, for_tags) = (Arc::clone(shared), Arc::clone(shared), Arc::clone(shared));
+    let deliver = move |sink: &gst_app::AppSink| {
+        let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
+        let (buffer, caps) = sample.buffer_owned().zip(sample.caps_owned()).ok_or(gst::FlowError::NotNegotiated)?;
+        let tagged = *for_frames.tagged_orientation.lock().unwrap_or_else(PoisonError::into_inner);
+        let orientation = for_frames.plan.spec.rotate.map_or(tagged, |degrees| orientation(degrees, false));
+        let is_wanted = for_frames.send(Event::Frame(Decoded { buffer, caps, orientation }));
+        if is_wanted { Ok(gst::FlowSuccess::Ok) } else { Err(gst::FlowError::Flushing) }
+    };
+    let callbacks = gst_app::AppSinkCallbacks::builder().new_sample(deliver).eos(move |_| _ = for_end.send(Event::End));
+    element.downcast_ref::<gst_app::AppSink>().expect("appsink makes an AppSink").set_callbacks(callbacks.build());
+
+    let input = element.static_pad("sink").expect("a sink has a sink pad");
+    input.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, probe| {
+        if let Some(gst::EventView::Tag(tags)) = probe.event().map(|event| event.view())
+            && let Some(tag) = tags.tag().get::<gst::tags::ImageOrientation>()
+            && let Some((prefix, degrees)) = tag.get().split_once("rotate-")
+        {
+            let turn = orientation(degrees.parse().unwrap_or(0), prefix == "flip-");
+            *for_tags.tagged_orientation.lock().unwrap_or_else(PoisonError::into_inner) = turn;
+        }
+        gst::PadProbeReturn::Ok
+    });
+    // Saying that any stride and offset will do spares the decoder a copy of each padded frame.
+    input.add_probe(gst::PadProbeType::QUERY_DOWNSTREAM, |_, probe| {
+        match probe.query_mut().map(|query| query.view_mut()) {
+            Some(gst::QueryViewMut::Allocation(allocation)) => {
+                allocation.add_allocation_meta::<gstreamer_video::VideoMeta>(None);
+                gst::PadProbeReturn::Handled
+            }
+            _ => gst::PadProbeReturn::Ok,
+        }
+    });
+    Ok(element)
+}
+
+/// Handles messages as they are posted, so that none piles up and no main loop is needed.
+fn watch_bus(pipeline: &gst::Pipeline, shared: Arc<Shared>) {
+    pipeline.bus().expect("a pipeline has a bus").set_sync_handler(move |_, message| {
+        match message.view() {
+            gst::MessageView::Error(error) => shared.fail(CaptureError::from_bus(error, &shared.plan.spec.source)),
+            gst::MessageView::StreamStatus(status) if status.get().0 == gst::StreamStatusType::Create => {
+                // A task gives its name to its thread, and a thread to those that it starts.
+                if let Some(task) = status.stream_status_object().and_then(|task| task.get::<gst::Object>().ok()) {
+                    task.set_property("name", &shared.plan.thread_name);
+                }
+            }
+            _ => {}
+        }
+        gst::BusSyncReply::Drop
+    });
+}
+
+fn media_type(caps: &gst::Caps) -> &str {
+    caps.structure(0).map_or("", |structure| structure.name().as_str())
+}
+
+fn watch_parser(parser: &gst::Element, sink: &gst::Element, shared: &Arc<Shared>) {
+    let caps_argument = |arguments: &[gst::glib::Value]| arguments.get(2)?.get::<gst::Caps>().ok();
+    parser.connect("autoplug-continue", false, move |arguments| {
+        Some(caps_argument(arguments).is_none_or(|caps| !decode::is_final(media_type(&caps))).to_value())
+    });
+    let for_unknown = Arc::clone(shared);
+    parser.connect("unknown-type", false, move |arguments| {
+        let caps = caps_argument(arguments)?;
+        let error = no_decoder(media_type(&caps));
+        // Beside the video there may be subtitles or metadata that nothing handles.
+        if error.fault == linewatch_core::camera::CameraFault::NoDecoder && for_unknown.plugged.get().is_none() {
+            for_unknown.fail(error);
+        }
+        None
+    });
+    if let Some(bin) = parser.downcast_ref::<gst::Bin>() {
+        // Otherwise the demultiplexer of an MJPEG stream waits for ever for a second kind of part.
+        bin.connect_element_added(|_, element| set_if_present(element, "single-stream", "true"));
+    }
+    let (sink, for_pads, for_last_pad) = (sink.downgrade(), Arc::clone(shared), Arc::clone(shared));
+    parser.connect_pad_added(move |_, pad| {
+        let caps = pad.current_caps().or_else(|| pad.stream()?.caps()).unwrap_or_else(|| pad.query_caps(None));
+        let is_video = ["video/", "image/"].iter().any(|prefix| media_type(&caps).starts_with(prefix));
+        if let Some(sink) = sink.upgrade().filter(|_| is_video && for_pads.plugged.get().is_none()) {
+            plug(pad, &caps, sink, &for_pads).unwrap_or_else(|error| for_pads.fail(error));
+        }
+    });
+    parser.connect_no_more_pads(move |_| {
+        if for_last_pad.plugged.get().is_none() {
+            for_last_pad.fail(CaptureError::bad_stream("it holds no video or picture"));
+        }
+    });
+}
+
+/// Joins the parser's video to the sink.
+fn plug(video: &gst::Pad, caps: &gst::Caps, sink: gst::Element, shared: &Arc<Shared>) -> Result<(), CaptureError> {
+    let decode::Chain { mut elements, decoder, plainer_route } = decode::chain(caps, &shared.plan)?;
+    shared.plugged.get_or_init(|| (decoder, plainer_route));
+    if shared.plan.is_endless && shared.is_live.load(Ordering::Acquire) {
+        elements.insert(0, leaky_queue(decode::is_final(media_type(caps)), Arc::clone(shared))?);
+    }
+    let Some(pipeline) = sink.parent().and_downcast::<gst::Bin>() else { return Ok(()) };
+    pipeline.add_many(&elements)?;
+    gst::Element::link_many(elements.iter().chain([&sink]))?;
+    elements.iter().rev().try_for_each(|element| element.sync_state_with_parent())?;
+    let linked = elements.first().and_then(|first| video.link(&first.static_pad("sink")?).ok());
+    linked.map(drop).ok_or_else(|| CaptureError::bad_stream("the decoder does not take this stream"))
+}
+
+/// Keeps a slow decoder from falling behind a live source, and counts what that costs.
+fn leaky_queue(whole_frames: bool, shared: Arc<Shared>) -> Result<gst::Element, CaptureError> {
+    let queue = make("queue")?;
+    let frames = if whole_frames { MAX_WAITING_WHOLE_FRAMES } else { MAX_WAITING_CODED_FRAMES };
+    let settings =
+        [("leaky", "downstream"), ("max-size-buffers", frames), ("max-size-bytes", "0"), ("max-size-time", "0")];
+    settings.iter().for_each(|(property, value)| set_if_present(&queue, property, value));
+    queue.connect("overrun", false, move |_| {
+        shared.overruns.fetch_add(1, Ordering::Relaxed);
+        None
+    });
+    Ok(queue)
+}

@@ -1,0 +1,225 @@
+//! The front of a pipeline: each kind of source, up to the parser that finds its video.
+
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use gstreamer as gst;
+use gstreamer::prelude::*;
+use linewatch_core::camera::CameraFault;
+use linewatch_core::config::camera::{Address, CaptureSpec, DeviceFormat, Login, Source, Transport};
+
+use super::Plan;
+use super::elements::{filter, init, make, missing, require, set_if_present};
+use crate::error::CaptureError;
+use crate::gpu::NVMM_FEATURE;
+
+/// How long RTP waits for a packet that is out of order. Packets in order are not delayed.
+const REORDER_WINDOW_MS: &str = "200";
+/// Holds the key frame of a 4K camera, where the system's limit allows.
+const UDP_BUFFER_BYTES: &str = "4194304";
+
+/// Checks what can be checked without opening a camera: that plugins are installed, and files and secrets readable.
+pub fn preflight(spec: &CaptureSpec) -> Result<(), CaptureError> {
+    check(spec).map_err(|error| error.of(&spec.source))
+}
+
+fn check(spec: &CaptureSpec) -> Result<(), CaptureError> {
+    init()?;
+    let needed: &[&str] = match &spec.source {
+        Source::File(path) => check_file(path).map(|()| &["filesrc"])?,
+        Source::Rtsp(address) => login(spec, address, 0).map(|_| &["rtspsrc", "rtpbin", "udpsrc"])?,
+        Source::Http(address) => login(spec, address, 0).map(|_| &["souphttpsrc"])?,
+        Source::V4l2(_) => &["v4l2src"],
+        Source::Csi(_) => &["nvarguscamerasrc", "nvvidconv"],
+        Source::Gige(_) => &["aravissrc"],
+        Source::Pipeline(description) => launch(description).map(|_| &[])?,
+        Source::Conveyor => &["appsrc"],
+    };
+    needed.iter().chain(&["parsebin", "videoconvert", "appsink"]).try_for_each(|name| require(name).map(drop))?;
+    gst::Registry::get().find_plugin("typefindfunctions").map(drop).ok_or_else(|| missing("typefindfunctions"))
+}
+
+/// A pipeline that feeds the source into the parser given back.
+pub(super) fn build(plan: &Plan) -> Result<(gst::Pipeline, gst::Element), CaptureError> {
+    let spec = &plan.spec;
+    if let Source::Pipeline(description) = &spec.source {
+        return launch(description);
+    }
+    check(spec)?;
+    let (source, caps) = match &spec.source {
+        Source::File(path) => (with("filesrc", "location", &path.to_string_lossy())?, None),
+        Source::Rtsp(address) => (network("rtspsrc", address, plan)?, None),
+        Source::Http(address) => (network("souphttpsrc", address, plan)?, None),
+        Source::V4l2(path) => (with("v4l2src", "device", &path.to_string_lossy())?, Some(device_caps(spec))),
+        Source::Csi(sensor) => (with("nvarguscamerasrc", "sensor-id", &sensor.to_string())?, Some(device_caps(spec))),
+        Source::Gige(name) if name.is_empty() => (make("aravissrc")?, Some(device_caps(spec))),
+        Source::Gige(name) => (with("aravissrc", "camera-name", name)?, Some(device_caps(spec))),
+        Source::Conveyor | Source::Pipeline(_) => (plan.capture.conveyor.element()?, None),
+    };
+    let (pipeline, parser) = (gst::Pipeline::new(), make("parsebin")?);
+    let filter = caps.as_ref().map(filter).transpose()?;
+    let chain: Vec<_> = [&source].into_iter().chain(&filter).chain([&parser]).collect();
+    pipeline.add_many(&chain)?;
+    if matches!(spec.source, Source::Rtsp(_)) {
+        link_first_video_stream(&source, &parser);
+    } else {
+        gst::Element::link_many(chain)?;
+    }
+    Ok((pipeline, parser))
+}
+
+fn with(element: &str, property: &str, value: &str) -> Result<gst::Element, CaptureError> {
+    let element = make(element)?;
+    set_text(&element, property, value);
+    Ok(element)
+}
+
+/// Sets a property from the user's text, which for a string is taken as it is, quotes and all.
+fn set_text(element: &gst::Element, property: &str, value: &str) {
+    match element.find_property(property) {
+        Some(spec) if spec.value_type() == String::static_type() => {
+            element.set_property(property, value.replace('\0', ""));
+        }
+        _ => set_if_present(element, property, value),
+    }
+}
+
+fn check_file(path: &Path) -> Result<(), CaptureError> {
+    let unreadable = |error: std::io::Error| match error.kind() {
+        ErrorKind::NotFound => CaptureError::new(CameraFault::NotFound, "there is no such file"),
+        _ => CaptureError::new(CameraFault::Unavailable, format!("the file cannot be read: {error}")),
+    };
+    let metadata = path.metadata().map_err(unreadable)?;
+    if metadata.is_dir() {
+        return Err(CaptureError::bad_stream("this is a folder, not a video or picture"));
+    }
+    // A pipe is left alone: opening it could block, and reading it would take its first byte.
+    if metadata.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read(&mut [0])).map_err(unreadable)? == 0
+    {
+        return Err(CaptureError::bad_stream("the file is empty"));
+    }
+    Ok(())
+}
+
+/// The login for this attempt: the settings, over one reading of the URL's login.
+fn login(spec: &CaptureSpec, address: &Address, reading: usize) -> Result<Option<Login>, CaptureError> {
+    let in_url = address.logins.get(reading);
+    let Some(user) = spec.username.clone().or_else(|| in_url.map(|login| login.user.clone())) else { return Ok(None) };
+    let password = match &spec.password {
+        Some(stored) => {
+            stored.read().map_err(|error| CaptureError::new(CameraFault::LoginRefused, error))?.expose().into()
+        }
+        None => in_url.map(|login| login.password.clone()).unwrap_or_default(),
+    };
+    Ok(Some(Login { user, password }))
+}
+
+/// The login goes in properties, never in the URL, so that nothing encodes it twice or quotes it in an error.
+fn network(element: &str, address: &Address, plan: &Plan) -> Result<gst::Element, CaptureError> {
+    let source = with(element, "location", &address.url().replace(' ', "%20"))?;
+    if let Some(login) = login(&plan.spec, address, plan.login)? {
+        set_text(&source, "user-id", &login.user);
+        set_text(&source, "user-pw", &login.password);
+    }
+    if matches!(plan.spec.source, Source::Rtsp(_)) {
+        let transport = if plan.spec.transport == Transport::Udp { "udp" } else { "tcp" };
+        let tls = if address.origin.starts_with("rtsps") { "+tls" } else { "" };
+        set_if_present(&source, "protocols", &format!("{transport}{tls}"));
+        set_if_present(&source, "latency", REORDER_WINDOW_MS);
+        set_if_present(&source, "udp-buffer-size", UDP_BUFFER_BYTES);
+        set_if_present(&source, "tcp-timeout", &plan.spec.timeout.as_micros().to_string());
+        // The supervisor keeps the deadlines and reconnects.
+        set_if_present(&source, "timeout", "0");
+        set_if_present(&source, "udp-reconnect", "false");
+    } else {
+        // A camera is on the local network, whatever proxy the environment names.
+        set_text(&source, "proxy", "");
+        set_if_present(&source, "is-live", "true");
+        set_if_present(&source, "do-timestamp", "true");
+        set_if_present(&source, "retries", "0");
+    }
+    Ok(source)
+}
+
+/// Sets up only the first video stream, so that audio and metadata cost nothing and need no plugin.
+fn link_first_video_stream(source: &gst::Element, parser: &gst::Element) {
+    let chosen = AtomicBool::new(false);
+    source.connect("select-stream", false, move |arguments| {
+        let caps = arguments.get(2).and_then(|value| value.get::<gst::Caps>().ok());
+        let is_video =
+            caps.is_some_and(|caps| caps.structure(0).is_some_and(|s| s.get::<&str>("media") == Ok("video")));
+        Some((is_video && !chosen.swap(true, Ordering::Relaxed)).to_value())
+    });
+    let parser = parser.downgrade();
+    source.connect_pad_added(move |_, pad| {
+        if let Some(input) = parser.upgrade().and_then(|parser| parser.static_pad("sink")) {
+            // If this fails, the source reports that its stream is not linked.
+            let _ = pad.link(&input);
+        }
+    });
+}
+
+/// What a device is asked for, best first.
+fn device_caps(spec: &CaptureSpec) -> gst::Caps {
+    let media_types: &[&str] = match (&spec.source, spec.format) {
+        (Source::Gige(_), _) => &["video/x-raw", "video/x-bayer"],
+        (Source::Csi(_), _) | (_, Some(DeviceFormat::Raw)) => &["video/x-raw"],
+        (_, Some(DeviceFormat::Mjpeg)) => &["image/jpeg"],
+        (_, None) => &["image/jpeg", "video/x-raw", "video/x-bayer", "video/x-h264"],
+    };
+    let mut caps = gst::Caps::new_empty();
+    for media_type in media_types {
+        let mut structure = gst::Structure::new_empty(*media_type);
+        if let Some([width, height]) = spec.resolution {
+            structure.set("width", width as i32);
+            structure.set("height", height as i32);
+        }
+        let features = matches!(spec.source, Source::Csi(_)).then(|| gst::CapsFeatures::new([NVMM_FEATURE]));
+        caps.make_mut().append_structure_full(structure, features);
+    }
+    caps
+}
+
+/// The user's description, with our parser in place of any final `appsink`.
+fn launch(description: &str) -> Result<(gst::Pipeline, gst::Element), CaptureError> {
+    const PARSER: &str = "linewatch-parser";
+    require("parsebin")?;
+    let description = match description.rsplit_once('!') {
+        Some((front, last)) if last.split_whitespace().next() == Some("appsink") => front,
+        _ => description,
+    };
+    let mut context = gst::ParseContext::new();
+    let whole = format!("{description} ! parsebin name={PARSER}");
+    let pipeline =
+        gst::parse::launch_full(&whole, Some(&mut context), gst::ParseFlags::FATAL_ERRORS).map_err(|error| {
+            // The message may quote a property's value, which may be a password.
+            let message = error.message().split(" to \"").next().unwrap_or_default();
+            let mistaken = || CaptureError::bad_stream(format!("the description is wrong: {message}"));
+            context.missing_elements().first().map_or_else(mistaken, |element| missing(element))
+        })?;
+    let pipeline = pipeline.downcast::<gst::Pipeline>().ok();
+    let parser = pipeline.as_ref().and_then(|pipeline| pipeline.by_name(PARSER));
+    pipeline
+        .zip(parser)
+        .ok_or_else(|| CaptureError::bad_stream("the description must end in an element that gives video"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_usb_camera_is_asked_for_mjpeg_first_and_a_csi_camera_for_gpu_memory() {
+        init().unwrap();
+        let caps = |source: &str, format| {
+            let spec =
+                CaptureSpec { resolution: Some([1280, 720]), format, ..CaptureSpec::new(source.parse().unwrap()) };
+            device_caps(&spec).to_string()
+        };
+        assert!(caps("/dev/video0", None).starts_with("image/jpeg, width=(int)1280, height=(int)720; video/x-raw"));
+        assert_eq!(caps("/dev/video0", Some(DeviceFormat::Raw)), "video/x-raw, width=(int)1280, height=(int)720");
+        assert_eq!(caps("csi://0", None), "video/x-raw(memory:NVMM), width=(int)1280, height=(int)720");
+    }
+}

@@ -1,0 +1,192 @@
+//! Takes frames from a pipeline in order, and falls back to a plainer route when the fast one fails.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use gstreamer as gst;
+use linewatch_core::camera::{CameraFault, FrameMemory};
+use linewatch_core::config::camera::Source;
+
+use crate::error::CaptureError;
+use crate::gpu::MemoryKind;
+use crate::picture::{Layout, Picture};
+use crate::pipeline::{Decoded, Event, Pipeline, Plan, Route};
+
+/// The interval assumed for a stream that states neither timestamps nor a rate.
+const DEFAULT_INTERVAL: Duration = Duration::from_nanos(1_000_000_000 / 30);
+/// A file has no deadline of its own, but a decoder that hangs must not hang its reader for ever.
+const FILE_PATIENCE: Duration = Duration::from_secs(60);
+
+/// How a stream is being decoded.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StreamInfo {
+    /// The decoder's element, unless the video arrives raw.
+    pub decoder: Option<String>,
+    /// How frames reach the engine.
+    pub memory: FrameMemory,
+    /// Why a faster route was given up.
+    pub fallback: Option<String>,
+}
+
+impl fmt::Display for StreamInfo {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let memory = match self.memory {
+            FrameMemory::Gpu => "stay on the GPU",
+            FrameMemory::Host => "are in host memory",
+            FrameMemory::Copied => "are copied from the GPU",
+        };
+        write!(formatter, "the decoder is {}, and frames {memory}", self.decoder.as_deref().unwrap_or("not needed"))?;
+        self.fallback.iter().try_for_each(|why| write!(formatter, " ({why})"))
+    }
+}
+
+pub(crate) enum Next {
+    Picture(Picture),
+    /// The wait ran out.
+    Pending,
+    End,
+}
+
+/// An open source.
+pub struct Reader {
+    plan: Plan,
+    pipeline: Pipeline,
+    fallback: Option<String>,
+    layout: Option<Layout>,
+    frames: u64,
+    frames_since_rewind: u64,
+    position: Duration,
+    last_timestamp: Option<gst::ClockTime>,
+    /// The first frame, kept until a second one shows that the source is not a still picture.
+    only_frame: Option<Decoded>,
+    is_still: bool,
+}
+
+impl Reader {
+    pub(crate) fn open(plan: Plan) -> Result<Self, CaptureError> {
+        Ok(Self {
+            pipeline: Pipeline::start(&plan)?,
+            plan,
+            fallback: None,
+            layout: None,
+            frames: 0,
+            frames_since_rewind: 0,
+            position: Duration::ZERO,
+            last_timestamp: None,
+            only_frame: None,
+            is_still: false,
+        })
+    }
+
+    /// The next frame, or `None` at the end. A source that ends without giving one is an error.
+    pub fn next_picture(&mut self) -> Result<Option<Picture>, CaptureError> {
+        let is_local = matches!(self.plan.spec.source, Source::File(_) | Source::Conveyor);
+        let patience = if is_local { FILE_PATIENCE } else { self.patience() };
+        let outcome = self.next_within(patience).and_then(|next| match next {
+            Next::Picture(picture) => Ok(Some(picture)),
+            Next::Pending => Err(timed_out(patience)),
+            Next::End => Ok(None),
+        });
+        outcome.map_err(|error| error.of(&self.plan.spec.source))
+    }
+
+    /// How the last frame was decoded.
+    pub fn info(&self) -> StreamInfo {
+        let memory = match self.layout.as_ref().map(|layout| layout.memory) {
+            Some(MemoryKind::Cuda | MemoryKind::Nvmm) => FrameMemory::Gpu,
+            _ if self.plan.route == Route::Copy => FrameMemory::Copied,
+            _ => FrameMemory::Host,
+        };
+        StreamInfo { decoder: self.pipeline.decoder(), memory, fallback: self.fallback.clone() }
+    }
+
+    /// How long the next frame may take. The first waits for a connection and a key frame too.
+    pub(crate) fn patience(&self) -> Duration {
+        self.plan.spec.timeout * if self.frames == 0 { 2 } else { 1 }
+    }
+
+    pub(crate) fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+
+    pub(crate) fn next_within(&mut self, wait: Duration) -> Result<Next, CaptureError> {
+        let deadline = Instant::now() + wait;
+        loop {
+            let error = match self.advance(deadline) {
+                Err(error) if self.frames == 0 => error,
+                outcome => return outcome,
+            };
+            match (error.fault, self.pipeline.plainer_route()) {
+                (CameraFault::BadStream, Some(route)) => {
+                    self.plan.route = route;
+                    self.fallback.get_or_insert(format!("a faster way to decode failed: {error}"));
+                }
+                (CameraFault::LoginRefused, _) if self.plan.has_another_login() => self.plan.login += 1,
+                _ => return Err(error),
+            }
+            self.pipeline.close_and_wait();
+            self.pipeline = Pipeline::start(&self.plan)?;
+        }
+    }
+
+    fn advance(&mut self, deadline: Instant) -> Result<Next, CaptureError> {
+        loop {
+            if let Some(still) = self.only_frame.as_ref().filter(|_| self.is_still) {
+                return self.picture(still.clone()).map(Next::Picture);
+            }
+            match self.pipeline.next(deadline)? {
+                None => return Ok(Next::Pending),
+                Some(Event::Frame(decoded)) => {
+                    self.only_frame = (self.frames == 0 && self.plan.loops()).then(|| decoded.clone());
+                    return self.picture(decoded).map(Next::Picture);
+                }
+                Some(Event::End) if self.frames == 0 => return Err(self.ended_empty()),
+                Some(Event::End) if !self.plan.loops() => return Ok(Next::End),
+                Some(Event::End) if self.frames == 1 => self.is_still = true,
+                // It could not be wound back, so it is opened again.
+                Some(Event::End) if self.frames_since_rewind == 0 => self.pipeline = Pipeline::start(&self.plan)?,
+                Some(Event::End) => {
+                    self.frames_since_rewind = 0;
+                    self.pipeline.rewind();
+                }
+            }
+            if Instant::now() >= deadline {
+                return Ok(Next::Pending);
+            }
+        }
+    }
+
+    fn ended_empty(&self) -> CaptureError {
+        match self.plan.spec.source {
+            Source::Rtsp(_) => CaptureError::new(CameraFault::Disconnected, "the stream ended before its first frame"),
+            _ => CaptureError::bad_stream("it holds no frame that can be decoded"),
+        }
+    }
+
+    fn picture(&mut self, decoded: Decoded) -> Result<Picture, CaptureError> {
+        let Decoded { buffer, caps, orientation } = decoded;
+        let layout = match self.layout.take() {
+            Some(layout) if layout.caps.as_ptr() == caps.as_ptr() => layout,
+            _ => Layout::new(caps, &self.plan.spec)?,
+        };
+        let layout = self.layout.insert(layout);
+        let timestamp = buffer.pts();
+        let step = timestamp.zip(self.last_timestamp).and_then(|(now, before)| now.checked_sub(before));
+        let mut picture = Picture::map(buffer, layout, orientation, self.plan.capture.gpu.as_ref())?;
+        if self.frames > 0 {
+            let (frames, seconds) = (layout.info.fps().numer(), layout.info.fps().denom());
+            let stated = Duration::try_from_secs_f64(f64::from(seconds) / f64::from(frames)).ok();
+            let step = step.filter(|step| !step.is_zero()).map(Duration::from).or(stated);
+            self.position = self.position.saturating_add(step.unwrap_or(DEFAULT_INTERVAL));
+        }
+        (picture.number, picture.position) = (self.frames, self.position);
+        self.last_timestamp = timestamp;
+        self.frames += 1;
+        self.frames_since_rewind += 1;
+        Ok(picture)
+    }
+}
+
+pub(crate) fn timed_out(patience: Duration) -> CaptureError {
+    CaptureError::new(CameraFault::TimedOut, format!("no frame came for {} s", patience.as_secs_f64()))
+}
