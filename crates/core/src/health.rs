@@ -1,1 +1,84 @@
 //! The health message.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::board::Board;
+use crate::camera::CameraHealth;
+use crate::delivery::{LinkHealth, OutboxHealth};
+use crate::power::PowerStatus;
+use crate::time::Timestamp;
+
+/// The state of the whole appliance: the payload of the `health` topic.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Health {
+    /// When it was put together.
+    pub time: Timestamp,
+    /// The node's id.
+    pub node: String,
+    /// The program's version.
+    pub version: String,
+    /// Seconds since the service started.
+    pub uptime_s: u64,
+    /// The kernel's identifier of this boot.
+    pub boot_id: String,
+    /// Whether the system clock is synchronised.
+    pub clock_synchronised: bool,
+    /// What needs a person's attention, by the alarm's name. Empty when all is well.
+    pub alarms: BTreeMap<String, String>,
+    /// Every configured camera, in the order of the file.
+    pub cameras: Vec<CameraHealth>,
+    /// The vision worker and its model.
+    pub vision: VisionHealth,
+    /// The board's readings.
+    pub board: Board,
+    /// What the governor is doing.
+    pub power: PowerStatus,
+    /// The connection to the broker, if one is configured.
+    pub mqtt: Option<LinkHealth>,
+    /// The events that the broker has yet to accept.
+    pub outbox: OutboxHealth,
+    /// What the agent has dropped since it started.
+    pub dropped: Dropped,
+}
+
+/// The vision worker and its model.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct VisionHealth {
+    /// Whether the model is loaded and serving.
+    pub ready: bool,
+    /// The model's file name.
+    pub model: String,
+    /// The model's SHA-256, once it has been loaded.
+    pub digest: Option<String>,
+    /// The engine that runs it, such as `cuda` or `cpu`.
+    pub engine: Option<String>,
+    /// Why a better engine was not taken.
+    pub fallback: Option<String>,
+    /// Frames analysed since the service started, over all cameras.
+    pub frames: u64,
+    /// The frames per second that the engine could analyse, as measured.
+    pub capacity_per_s: Option<f32>,
+    /// The 99th percentile of the time from a decoded frame to its detections being handed on, over recent frames.
+    pub latency_p99_ms: Option<f32>,
+    /// The model's candidates that were not finite numbers, since the worker started.
+    pub non_finite: u64,
+    /// How often the worker has been replaced after a fault.
+    pub restarts: u64,
+}
+
+/// What the agent has dropped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Dropped {
+    /// Objects that were not followed, because their camera had the most tracks allowed.
+    pub tracks: u64,
+    /// Snapshots that an event names but that could not be taken or saved.
+    pub snapshots: u64,
+    /// Events and requests from other parts of the service that found the agent's queue full.
+    pub requests: u64,
+}

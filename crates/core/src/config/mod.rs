@@ -4,10 +4,102 @@ pub mod camera;
 pub mod http;
 pub mod model;
 pub mod mqtt;
+pub mod node;
 pub mod power;
 mod problems;
 mod reader;
 pub mod rules;
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use camera::{CameraConfig, MAX_CAMERAS};
+use http::HttpConfig;
+use model::ModelConfig;
+use mqtt::MqttConfig;
+use node::{HealthConfig, NodeConfig, SnapshotConfig};
+use power::PowerConfig;
 pub use problems::{Problems, Table};
 pub use reader::{ConfigError, Mistake, decode_text, folder_of, load, nearest, parse, parse_and_check, read_text};
+
+/// The configuration of a Linewatch appliance.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// Who this appliance is.
+    #[serde(default)]
+    pub node: NodeConfig,
+    /// The detector.
+    pub model: ModelConfig,
+    /// The broker. Without it, nothing is published.
+    pub mqtt: Option<MqttConfig>,
+    /// The web page and metrics. Without it, no port is opened.
+    pub http: Option<HttpConfig>,
+    /// How health is reported.
+    #[serde(default)]
+    pub health: HealthConfig,
+    /// Limits of power and heat.
+    #[serde(default)]
+    pub power: PowerConfig,
+    /// The pictures saved with events.
+    #[serde(default)]
+    pub snapshots: SnapshotConfig,
+    /// The cameras.
+    #[serde(default, rename = "camera")]
+    pub cameras: Vec<CameraConfig>,
+}
+
+impl Config {
+    /// Reads and validates a file.
+    pub fn load(file: &Path) -> Result<Self, ConfigError> {
+        load(file)
+    }
+
+    /// Validates `text`, whose file names are relative to the folder `base`.
+    pub fn parse(text: &str, base: &Path) -> Result<Self, ConfigError> {
+        parse(text, base)
+    }
+
+    /// Reports each label in a rule that is not one of the model's `classes`.
+    pub fn check_labels(&self, classes: &[impl AsRef<str>], problems: &mut Problems) {
+        let classes: Vec<_> = classes.iter().map(AsRef::as_ref).collect();
+        for (index, camera) in self.cameras.iter().enumerate() {
+            let zones = camera.zones.iter().map(|zone| ("zone", &zone.labels)).enumerate();
+            let lines = camera.lines.iter().map(|line| ("line", &line.labels)).enumerate();
+            let masks = camera.masks.iter().map(|mask| ("mask", &mask.labels)).enumerate();
+            for (rule, (list, labels)) in zones.chain(lines).chain(masks) {
+                rules::check_labels(&format!("camera.{index}.{list}.{rule}.labels"), labels, &classes, problems);
+            }
+        }
+    }
+}
+
+impl Table for Config {
+    fn validate(&self, problems: &mut Problems) {
+        problems.nested("node", &self.node);
+        problems.nested("model", &self.model);
+        problems.nested("power", &self.power);
+        self.mqtt.iter().for_each(|mqtt| problems.nested("mqtt", mqtt));
+        self.http.iter().for_each(|http| problems.nested("http", http));
+        if self.cameras.len() > MAX_CAMERAS {
+            let message = format!("a node has at most {MAX_CAMERAS} cameras, not {}", self.cameras.len());
+            return problems.add(&format!("camera.{MAX_CAMERAS}"), message);
+        }
+        problems.each("camera", &self.cameras);
+        let mut names = BTreeSet::new();
+        for (index, camera) in self.cameras.iter().enumerate().filter(|(_, camera)| !names.insert(&camera.name)) {
+            problems.add(&format!("camera.{index}.name"), format!("two cameras are named {:?}", camera.name));
+        }
+    }
+
+    fn resolve_paths(&mut self, base: &Path) {
+        self.node.resolve_paths(base);
+        self.model.resolve_paths(base);
+        self.mqtt.iter_mut().for_each(|mqtt| mqtt.resolve_paths(base));
+        self.http.iter_mut().for_each(|http| http.resolve_paths(base));
+        self.cameras.iter_mut().for_each(|camera| camera.resolve_paths(base));
+    }
+}

@@ -185,3 +185,15 @@ fn validate_fractions(subject: &str, points: &[Point], problems: &mut Problems) 
 pub fn is_same_label(written: &str, class: &str) -> bool {
     written.trim().chars().flat_map(char::to_lowercase).eq(class.trim().chars().flat_map(char::to_lowercase))
 }
+
+pub(super) fn check_labels(key: &str, labels: &[String], classes: &[&str], problems: &mut Problems) {
+    const LISTED: usize = 12;
+    for label in labels.iter().filter(|label| !classes.iter().any(|class| is_same_label(label, class))) {
+        let advice = match super::nearest(label, classes.iter().copied()) {
+            Some(class) => format!("did you mean {class:?}?"),
+            None if classes.len() > LISTED => format!("it has {}, … ({} in all)", classes[..LISTED].join(", "), classes.len()),
+            None => format!("it has {}", classes.join(", ")),
+        };
+        problems.add(key, format!("the model has no label {label:?}: {advice}"));
+    }
+}
