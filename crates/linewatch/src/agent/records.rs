@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot};
 
 const VERSION: u32 = 1;
 
@@ -33,4 +34,34 @@ pub fn write<T: Serialize>(file: &Path, content: &T) -> io::Result<()> {
     partial.as_file().sync_all()?;
     partial.persist(file)?;
     File::open(folder)?.sync_all()
+}
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// Does disk work in order on a thread of its own, so that a slow card never holds up the agent.
+#[derive(Debug)]
+pub struct Disk(mpsc::Sender<Job>);
+
+impl Disk {
+    const QUEUE: usize = 16;
+
+    pub fn start() -> io::Result<Self> {
+        let (queue, mut jobs) = mpsc::channel::<Job>(Self::QUEUE);
+        let work = move || std::iter::from_fn(|| jobs.blocking_recv()).for_each(|job| job());
+        std::thread::Builder::new().name("records".into()).spawn(work).map(|_| Self(queue))
+    }
+
+    /// Queues a job, unless the disk is hopelessly behind.
+    pub fn run(&self, job: impl FnOnce() + Send + 'static) {
+        if self.0.try_send(Box::new(job)).is_err() {
+            tracing::warn!("the state folder is not keeping up, so a record was not written");
+        }
+    }
+
+    /// Waits for the jobs so far.
+    pub async fn finish(&self) {
+        let (done, finished) = oneshot::channel::<()>();
+        self.run(move || drop(done));
+        let _ = finished.await;
+    }
 }
