@@ -18,6 +18,7 @@ use super::Options;
 const QUEUE: usize = 1024;
 
 pub type Reply<T> = oneshot::Sender<Result<T, String>>;
+pub(super) type Requests = mpsc::Receiver<Request>;
 /// Each camera's counts, by its name.
 pub type CameraCounts = BTreeMap<String, Counts>;
 
@@ -48,7 +49,7 @@ pub(super) enum Request {
     ResetCounter { camera: Option<String>, rule: Option<String>, reply: Reply<()> },
     Picture { camera: String, max_side: Option<u32>, reply: Reply<Picture> },
     /// `None` reads the file again.
-    Configure { text: Option<String>, reply: Option<Reply<()>> },
+    Configure { text: Option<String>, reply: Reply<()> },
     KeepConfig { reply: Reply<()> },
 }
 
@@ -64,6 +65,7 @@ pub(super) struct Shared {
     pub progress: watch::Sender<Progress>,
     pub load_budget: watch::Sender<Option<f64>>,
     pub stop_reason: watch::Sender<Option<String>>,
+    pub wants_restart: watch::Sender<bool>,
     pub frames: broadcast::Sender<Arc<SceneFrame>>,
     events: broadcast::Sender<Arc<Event>>,
     requests: mpsc::Sender<Request>,
@@ -76,7 +78,7 @@ pub(super) struct Shared {
 pub struct Handle(pub(super) Arc<Shared>);
 
 impl Handle {
-    pub(super) fn new(options: Options, config: Arc<Config>, text: Arc<str>) -> (Self, mpsc::Receiver<Request>) {
+    pub(super) fn new(options: Options, config: Arc<Config>, text: Arc<str>) -> (Self, Requests) {
         let (requests, receiver) = mpsc::channel(QUEUE);
         let shared = Shared {
             options,
@@ -88,6 +90,7 @@ impl Handle {
             progress: Default::default(),
             load_budget: Default::default(),
             stop_reason: Default::default(),
+            wants_restart: Default::default(),
             frames: broadcast::Sender::new(QUEUE),
             events: broadcast::Sender::new(QUEUE),
             requests,
@@ -146,6 +149,11 @@ impl Handle {
     /// Why the agent is shutting down, if it is.
     pub fn stop_reason(&self) -> Option<String> {
         self.0.stop_reason.borrow().clone()
+    }
+
+    /// Whether the agent has stopped in order to be started again.
+    pub fn wants_restart(&self) -> bool {
+        *self.0.wants_restart.borrow()
     }
 
     /// Waits until the agent begins to shut down.
@@ -221,12 +229,12 @@ impl Handle {
 
     /// Reads the configuration file again, as SIGHUP does.
     pub async fn reload(&self) -> Result<(), String> {
-        self.ask(|reply| Request::Configure { text: None, reply: Some(reply) }).await
+        self.ask(|reply| Request::Configure { text: None, reply }).await
     }
 
     /// Runs with this text in place of the file's. Nothing is saved, so a restart undoes it.
     pub async fn try_config(&self, text: &str) -> Result<(), String> {
-        self.ask(|reply| Request::Configure { text: Some(text.into()), reply: Some(reply) }).await
+        self.ask(|reply| Request::Configure { text: Some(text.into()), reply }).await
     }
 
     /// Saves the configuration in force in the state folder. It stands in for the file until the file is edited.

@@ -1,0 +1,220 @@
+//! Changing the configuration while running, and falling back when one does not work.
+//!
+//! A change is prepared beside the running service, which goes on untouched until every check has passed. A new
+//! model is loaded by a second worker, which takes over only once it is ready.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use linewatch_core::event::{EventKind, NewEvent};
+
+use super::camera::Camera;
+use super::child::{News, Worker};
+use super::services::{self, Services};
+use super::setup::{Origin, Setup};
+use super::{Agent, Options, Reply};
+use crate::failure::Failure;
+use crate::worker::protocol::Message;
+
+const ALARM: &str = "configuration";
+/// The longest reason in an event. The log has all of it.
+const MAX_REASON_CHARS: usize = 1500;
+
+pub struct Reload {
+    work: Pin<Box<dyn Future<Output = Result<Prepared, Failure>>>>,
+    reply: Option<Reply<()>>,
+    is_of_the_file: bool,
+}
+
+pub struct Prepared {
+    setup: Setup,
+    /// If the model is new: a worker that has loaded it, and its `Ready`.
+    successor: Option<(Worker, Message)>,
+}
+
+/// Waits for the change in progress, or for ever.
+pub async fn prepared(reload: &mut Option<Reload>) -> Result<Prepared, Failure> {
+    match reload {
+        Some(reload) => reload.work.as_mut().await,
+        None => std::future::pending().await,
+    }
+}
+
+async fn prepare(options: Options, text: Option<String>, running: Setup, labels: Option<Vec<Arc<str>>>) -> Result<Prepared, Failure> {
+    let for_reading = options.clone();
+    let read = move || text.map_or_else(|| Setup::read(&for_reading), |it| Setup::check(&for_reading, &it, Origin::Trial));
+    let setup = tokio::task::spawn_blocking(read).await.map_err(Failure::failed)??;
+    if setup.origin == Origin::Trial && setup.config.node != running.config.node {
+        return Err(Failure::bad_input("the [node] table can be changed only in the file"));
+    }
+    if let Some(labels) = labels.filter(|_| setup.has_model_of(&running)) {
+        return setup.check_labels(&options, &labels).map(|()| Prepared { setup, successor: None });
+    }
+
+    const TICK: Duration = Duration::from_secs(1);
+    let mut worker = Worker::spawn(&setup.worker_model(), &running.cache_dir()).map_err(Failure::failed)?;
+    let fault = loop {
+        let Ok(news) = tokio::time::timeout(TICK, worker.next()).await else {
+            let Err(hang) = worker.tick(TICK) else { continue };
+            break hang;
+        };
+        match news {
+            News::Message(Message::StartFailed { message, .. }) => return Err(Failure::bad_input(message)),
+            News::Message(message) => {
+                if let Message::Ready { labels, .. } = &message {
+                    setup.check_labels(&options, labels)?;
+                    return Ok(Prepared { setup, successor: Some((worker, message)) });
+                }
+            }
+            News::Ended { how, .. } => break how,
+        }
+    };
+    Err(Failure::failed(format!("the worker that was loading the model {fault}")))
+}
+
+pub fn brief(failure: &Failure) -> String {
+    failure.to_string().chars().take(MAX_REASON_CHARS).collect()
+}
+
+impl Agent {
+    /// Begins to change to `text`, or to the saved configuration.
+    pub(super) fn begin_reload(&mut self, text: Option<String>, reply: Option<Reply<()>>) {
+        let is_of_the_file = text.is_none();
+        let labels = self.vision.labels.clone().filter(|_| self.vision.is_serving());
+        let work = Box::pin(prepare(self.handle.0.options.clone(), text, self.setup.clone(), labels));
+        if let Some(Reload { reply: Some(reply), .. }) = self.reload.replace(Reload { work, reply, is_of_the_file }) {
+            let _ = reply.send(Err("a later configuration took its place".into()));
+        }
+    }
+
+    pub(super) async fn finish_reload(&mut self, prepared: Result<Prepared, Failure>) {
+        let Some(Reload { reply, is_of_the_file, .. }) = self.reload.take() else { return };
+        let outcome = match prepared {
+            Ok(prepared) => self.take_over(prepared).await,
+            Err(failure) => Err(failure),
+        };
+        match &outcome {
+            Ok(()) => {
+                tracing::info!("the new configuration is in force");
+                self.handle.set_alarm(ALARM, None);
+                self.record([NewEvent::now(EventKind::ConfigApplied)]);
+            }
+            Err(failure) => {
+                tracing::error!("the new configuration is refused, and nothing has changed: {failure}");
+                self.record([NewEvent::now(EventKind::ConfigRejected { reason: brief(failure) })]);
+                if is_of_the_file {
+                    self.handle.set_alarm(ALARM, Some(format!("the file is not in force: {}", brief(failure))));
+                }
+            }
+        }
+        if let Some(reply) = reply {
+            let _ = reply.send(outcome.map_err(|failure| failure.to_string()));
+        }
+    }
+
+    async fn take_over(&mut self, Prepared { setup, successor }: Prepared) -> Result<(), Failure> {
+        if setup.config.node != self.setup.config.node {
+            self.restart("the [node] table changed".into());
+            return Ok(());
+        }
+        self.adopt(setup).await?;
+        if let Some((worker, ready)) = successor {
+            self.lose_sight("the model was being changed");
+            self.install_worker(worker);
+            self.hear(News::Message(ready)).await;
+        } else {
+            self.send_cameras();
+            self.remember_as_good();
+        }
+        Ok(())
+    }
+
+    /// Answers a model that does not load, or lacks a label. Only a service that has never worked gives up.
+    pub(super) async fn fall_back(&mut self, failure: Failure) {
+        let state_dir = self.setup.config.node.state_dir.clone();
+        let is_last_resort = self.setup.origin == Origin::LastGood;
+        let last_good = (!is_last_resort).then(|| Setup::last_good(&self.handle.0.options, Some(&state_dir))).flatten();
+        if let Some(mut last_good) = last_good {
+            // The store and the topics are open already.
+            Arc::make_mut(&mut last_good.config).node = self.setup.config.node.clone();
+            if self.adopt(last_good).await.is_ok() {
+                self.reload = None;
+                self.raise_fallback_alarm(&failure);
+                self.lose_sight("the model could not be loaded");
+                return self.start_worker();
+            }
+        }
+        if is_last_resort || self.vision.has_served() {
+            self.replace_worker(&format!("could not start: {}", brief(&failure)));
+        } else {
+            self.ending = Some(Err(failure));
+        }
+    }
+
+    pub(super) fn raise_fallback_alarm(&self, failure: &Failure) {
+        tracing::error!("using the last good configuration and model, because of this: {failure}");
+        self.handle.set_alarm(ALARM, Some(format!("the last good configuration is in use: {}", brief(failure))));
+    }
+
+    /// Makes the configuration in force the one to fall back on, if a restart would use it too.
+    pub(super) fn remember_as_good(&self) {
+        let Some(labels) = self.vision.labels.clone().filter(|_| self.setup.origin == Origin::Saved) else { return };
+        let (setup, handle) = (self.setup.clone(), self.handle.clone());
+        self.disk.run(move || {
+            let error = setup.save_as_last_good(&handle.0.options, &labels).err();
+            handle.set_alarm("last_good", error.map(|error| format!("no copy to fall back on can be saved: {error}")));
+        });
+    }
+
+    /// Puts a configuration in force, apart from its model. If a part will not start with it, the old one stays.
+    async fn adopt(&mut self, setup: Setup) -> Result<(), Failure> {
+        if services::must_restart(&self.setup.config, &setup.config) {
+            if let Some(services) = self.services.take() {
+                services.stop().await;
+            }
+            self.handle.0.config.send_replace(setup.config.clone());
+            match Services::start(&setup.config, &self.handle).await {
+                Ok(services) => self.services = Some(services),
+                Err(failure) => {
+                    self.handle.0.config.send_replace(self.setup.config.clone());
+                    match Services::start(&self.setup.config, &self.handle).await {
+                        Ok(services) => self.services = Some(services),
+                        Err(fatal) => self.ending = Some(Err(fatal)),
+                    }
+                    return Err(failure);
+                }
+            }
+        }
+        self.handle.0.config.send_replace(setup.config.clone());
+        self.handle.0.config_text.send_replace(setup.text.clone());
+        self.setup = setup;
+        self.arrange_cameras();
+        self.reporter.hasten();
+        Ok(())
+    }
+
+    /// Brings the cameras into line with the configuration. One that keeps its name keeps its state.
+    pub(super) fn arrange_cameras(&mut self) {
+        let mut old = std::mem::take(&mut self.cameras);
+        let mut events = Vec::new();
+        for config in &self.setup.config.cameras {
+            let namesake = old.iter().position(|camera| camera.config.name == config.name);
+            let mut camera = match namesake {
+                Some(index) => old.swap_remove(index),
+                None => Camera::new(config, self.reporter.take_earlier_coverage(&config.name)),
+            };
+            if camera.config.source != config.source {
+                self.vision.blame.pardon(&config.name);
+            }
+            events.extend(camera.configure(config, self.setup.specs[&config.name].clone(), self.setup.config.model.score));
+            self.cameras.push(camera);
+        }
+        for mut removed in old {
+            self.vision.blame.pardon(&removed.config.name);
+            events.extend(removed.finish());
+        }
+        self.record(events);
+        self.publish_counts();
+    }
+}

@@ -1,0 +1,32 @@
+//! The parts of the service that live beside the agent's loop and reach it through its handle.
+
+use std::path::Path;
+
+use linewatch_core::config::{Config, Problems};
+use linewatch_core::event::NewEvent;
+
+use super::Handle;
+use crate::failure::Failure;
+
+/// What each part can find wrong with a configuration before it starts.
+pub fn check(_config: &Config, _root: &Path, _problems: &mut Problems) {}
+
+/// Whether a change needs the parts to be stopped and started. They follow any other through the handle.
+pub fn must_restart(old: &Config, new: &Config) -> bool {
+    (&old.mqtt, &old.http, &old.power) != (&new.mqtt, &new.http, &new.power)
+}
+
+pub struct Services {}
+
+impl Services {
+    /// Starts every part, or none.
+    pub async fn start(_config: &Config, _handle: &Handle) -> Result<Self, Failure> {
+        Ok(Self {})
+    }
+
+    /// Commits an event with the counter that it changes, and then sends it.
+    pub fn record(&self, _event: NewEvent) {}
+
+    /// The uplink stops last, so that it carries the others' last words.
+    pub async fn stop(self) {}
+}

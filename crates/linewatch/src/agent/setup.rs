@@ -1,0 +1,134 @@
+//! A configuration that has passed every check short of loading its model, and where one comes from.
+//! Everything here waits for the disk.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use linewatch_core::config::camera::CameraSpec;
+use linewatch_core::config::model::ModelConfig;
+use linewatch_core::config::node::NodeConfig;
+use linewatch_core::config::{self, Config, Problems};
+use serde::{Deserialize, Serialize};
+
+use super::last_good::{LastGood, ModelFiles};
+use super::{Options, records, services};
+use crate::failure::Failure;
+
+const KEPT_FILE: &str = "kept-config.json";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// The file, or a text that was kept in its place.
+    Saved,
+    /// A text that a restart would undo.
+    Trial,
+    LastGood,
+}
+
+/// A text sent over MQTT, which stands in for the file until the file is edited.
+#[derive(Serialize, Deserialize)]
+struct Kept {
+    in_place_of: String,
+    text: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Setup {
+    pub config: Arc<Config>,
+    pub text: Arc<str>,
+    pub origin: Origin,
+    pub model_files: ModelFiles,
+    /// What the worker is told of each camera, or why its password cannot be read.
+    pub specs: BTreeMap<String, Result<CameraSpec, String>>,
+}
+
+impl Setup {
+    /// The saved configuration.
+    pub fn read(options: &Options) -> Result<Self, Failure> {
+        let text = config::read_text(&options.config_file).map_err(Failure::bad_input)?;
+        let kept = records::read::<Kept>(&state_dir_of(options, &text).join(KEPT_FILE));
+        let kept = kept.filter(|kept| kept.in_place_of == text).inspect(|_| {
+            tracing::info!("using the configuration sent over MQTT, until {} is edited", options.config_file.display());
+        });
+        Self::check(options, &kept.map_or(text, |kept| kept.text), Origin::Saved)
+    }
+
+    pub fn check(options: &Options, text: &str, origin: Origin) -> Result<Self, Failure> {
+        let config = parse(options, text, origin, |config, problems| check_surroundings(config, &options.root, problems))?;
+        Ok(Self::new(config, text, origin))
+    }
+
+    /// What last worked. A camera that cannot be opened now does not stop the others.
+    pub fn last_good(options: &Options, state_dir: Option<&Path>) -> Option<Self> {
+        let salvage = || state_dir_of(options, &config::read_text(&options.config_file).unwrap_or_default());
+        let state_dir = state_dir.map_or_else(salvage, Path::to_owned);
+        let record = LastGood::read(&state_dir, &std::path::absolute(&options.config_file).ok()?)?;
+        let mut config = parse(options, &record.text, Origin::LastGood, |_, _| ()).ok()?;
+        record.redirect(&state_dir, &mut config.model);
+        Some(Self::new(config, &record.text, Origin::LastGood))
+    }
+
+    fn new(config: Config, text: &str, origin: Origin) -> Self {
+        let specs = config.cameras.iter().map(|camera| (camera.name.clone(), camera.spec())).collect();
+        Self { model_files: ModelFiles::of(&config.model), config: Arc::new(config), text: text.into(), origin, specs }
+    }
+
+    /// The model as the worker runs it: with the weak candidates that the tracker wants.
+    pub fn worker_model(&self) -> ModelConfig {
+        ModelConfig { score: linewatch_scene::candidate_score(self.config.model.score), ..self.config.model.clone() }
+    }
+
+    pub fn cache_dir(&self) -> PathBuf {
+        self.config.node.state_dir.join("cache")
+    }
+
+    pub fn has_model_of(&self, other: &Self) -> bool {
+        self.config.model == other.config.model && self.model_files == other.model_files
+    }
+
+    /// Refuses rules that name a class the model lacks.
+    pub fn check_labels(&self, options: &Options, labels: &[Arc<str>]) -> Result<(), Failure> {
+        parse(options, &self.text, self.origin, |config, problems| config.check_labels(labels, problems)).map(drop)
+    }
+
+    /// Makes this the configuration to fall back on.
+    pub fn save_as_last_good(&self, options: &Options, labels: &[Arc<str>]) -> io::Result<()> {
+        let record = LastGood {
+            config_file: std::path::absolute(&options.config_file)?,
+            text: self.text.to_string(),
+            labels: labels.iter().map(ToString::to_string).collect(),
+            files: self.model_files.clone(),
+            copy: None,
+        };
+        record.save(&self.config.node.state_dir, &self.config.model)
+    }
+
+    /// Makes this stand in for the file as it is now.
+    pub fn keep(&self, options: &Options) -> io::Result<()> {
+        let in_place_of = config::read_text(&options.config_file).map_err(io::Error::other)?;
+        records::write(&self.config.node.state_dir.join(KEPT_FILE), &Kept { in_place_of, text: self.text.to_string() })
+    }
+}
+
+/// Checks what a configuration needs of this machine, without opening a camera or a connection.
+pub fn check_surroundings(config: &Config, root: &Path, problems: &mut Problems) {
+    for (index, camera) in config.cameras.iter().enumerate() {
+        match camera.spec().map(|spec| linewatch_capture::preflight(&spec.capture)) {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => problems.add(&format!("camera.{index}.source"), error),
+            Err(error) => problems.add(&format!("camera.{index}.password"), error),
+        }
+    }
+    services::check(config, root, problems);
+}
+
+fn parse(options: &Options, text: &str, origin: Origin, check: impl FnOnce(&Config, &mut Problems)) -> Result<Config, Failure> {
+    let parsed = config::parse_and_check(text, &config::folder_of(&options.config_file), check);
+    parsed.map_err(|error| Failure::bad_input(if origin == Origin::Saved { error.in_file(&options.config_file) } else { error }))
+}
+
+fn state_dir_of(options: &Options, text: &str) -> PathBuf {
+    NodeConfig::salvage_state_dir(text, &config::folder_of(&options.config_file))
+}
