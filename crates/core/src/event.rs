@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::camera::{CameraFault, CameraState, PictureFault};
 use crate::counts::{CounterKey, Tally};
 use crate::time::Timestamp;
 use crate::update::UpdateReport;
@@ -132,15 +133,15 @@ pub enum EventKind {
     CounterReset,
     /// A camera's state changed.
     CameraChanged {
-        /// The new state, as in health.
-        state: String,
+        /// The new state.
+state: CameraState,
         /// Why, if it is not working.
-        reason: Option<String>,
+reason: Option<CameraFault>,
     },
     /// A camera delivers frames, but they are frozen, black or covered.
     PictureFault {
         /// Which of these.
-        fault: String,
+        fault: PictureFault,
     },
     /// A camera's picture is usable again.
     PictureRestored,

@@ -4,6 +4,7 @@ mod agent;
 mod commands;
 mod engine;
 mod failure;
+mod logging;
 mod power;
 mod site;
 mod update;
@@ -49,7 +50,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+    logging::start();
     let outcome = match command {
         Command::Demo(args) => commands::demo::run(args),
         Command::Run(args) => commands::run::run(args),

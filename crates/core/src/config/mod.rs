@@ -80,8 +80,7 @@ impl Config {
 impl Table for Config {
     fn validate(&self, problems: &mut Problems) {
         problems.nested("node", &self.node);
-        problems.nested("model", &self.model);
-        problems.nested("power", &self.power);
+        if let Err((key, message)) = self.power.validate() { problems.add(&format!("power.{key}"), message); }
         self.mqtt.iter().for_each(|mqtt| problems.nested("mqtt", mqtt));
         self.http.iter().for_each(|http| problems.nested("http", http));
         if self.cameras.len() > MAX_CAMERAS {

@@ -23,6 +23,13 @@ pub struct Problems {
 }
 
 impl Problems {
+/// Everything that is wrong with `table`, as keys and messages.
+pub fn of(table: &impl Table) -> Vec<(String, String)> {
+let mut problems = Self::default();
+table.validate(&mut problems);
+problems.into_list()
+}
+
     /// Notes a mistake in `key` of the present table, or in the table itself if `key` is empty.
     pub fn add(&mut self, key: &str, message: impl Display) {
         self.found.push((join(&self.table, key), message.to_string()));
@@ -44,7 +51,7 @@ impl Problems {
     }
 
     /// The keys and their messages.
-    pub fn into_list(self) -> Vec<(String, String)> {
+    pub(super) fn into_list(self) -> Vec<(String, String)> {
         self.found
     }
 

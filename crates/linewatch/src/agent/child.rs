@@ -37,9 +37,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn spawn(model: &ModelConfig, cache_dir: &Path) -> io::Result<Self> {
-        // After a package upgrade the path names a deleted file, but the link still opens this very program.
-        let program = std::env::current_exe().ok().filter(|path| path.exists());
-        let mut child = Command::new(program.unwrap_or_else(|| PathBuf::from("/proc/self/exe")))
+        let mut child = Command::new(this_program())
             .arg("worker")
             .env_remove("NOTIFY_SOCKET")
             .stdin(Stdio::piped())
@@ -59,7 +57,7 @@ impl Worker {
             }
         });
         let mut worker = Self { pid, requests, news, vigil: Vigil::default(), ready_at: None, missed_a_request: false };
-        worker.send(&Request::Start { model: model.clone(), cache_dir: Some(cache_dir.to_owned()) });
+        worker.send(&Request::Start { model: Box::new(model.clone()), cache_dir: cache_dir.to_owned() });
         Ok(worker)
     }
 
@@ -71,7 +69,7 @@ impl Worker {
     pub async fn next(&mut self) -> News {
         let news = self.news.recv().await.unwrap_or(News::Ended { how: "ended".into(), crashed: false });
         match news {
-            News::Message(Message::Ready { .. }) => {
+            News::Message(Message::Ready(_)) => {
                 self.ready_at = Some(protocol::monotonic_now());
                 self.vigil.heartbeat();
             }
@@ -94,6 +92,11 @@ impl Worker {
         let starting = self.ready_at.is_none().then(|| activity(self.pid).unwrap_or_default());
         self.vigil.tick(elapsed, starting)
     }
+}
+
+/// After a package upgrade the program's path names a deleted file, but the kernel's link still opens it.
+pub fn this_program() -> PathBuf {
+    std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(|| "/proc/self/exe".into())
 }
 
 async fn write(mut input: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) {

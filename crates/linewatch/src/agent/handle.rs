@@ -44,7 +44,7 @@ pub(super) enum Request {
     Raise(NewEvent),
     RestartWorker(String),
     Restart(String),
-    SetRate { camera: String, fps: f32, reply: Reply<()> },
+    SetRate { camera: String, fps: f64, reply: Reply<()> },
     Pause { camera: Option<String>, paused: bool, reply: Reply<()> },
     ResetCounter { camera: Option<String>, rule: Option<String>, reply: Reply<()> },
     Picture { camera: String, max_side: Option<u32>, reply: Reply<Picture> },
@@ -209,7 +209,7 @@ impl Handle {
 
     /// Changes a camera's rate until its `fps` is next changed in the configuration, or the service restarts.
     pub async fn set_rate(&self, camera: &str, fps: f64) -> Result<(), String> {
-        self.ask(|reply| Request::SetRate { camera: camera.into(), fps: fps as f32, reply }).await
+        self.ask(|reply| Request::SetRate { camera: camera.into(), fps, reply }).await
     }
 
     /// Pauses or resumes one camera, or all.

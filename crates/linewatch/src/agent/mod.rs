@@ -32,6 +32,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::Failure;
 use camera::Camera;
+pub use child::this_program;
 pub use handle::*;
 use records::Disk;
 use services::Services;
@@ -97,7 +98,8 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>, on_start: imp
 }
 
 impl Agent {
-    /// How long the last records may take to reach the disk.
+    const WORKER_ALARM: &str = "vision_worker";
+/// How long the last records may take to reach the disk.
     const LAST_WRITES: Duration = Duration::from_secs(5);
 
     async fn start(options: &Options, setup: Result<Setup, Failure>) -> Result<(Self, Requests), Failure> {

@@ -15,7 +15,7 @@ use super::services::{self, Services};
 use super::setup::{Origin, Setup};
 use super::{Agent, Options, Reply};
 use crate::failure::Failure;
-use crate::worker::protocol::Message;
+use crate::worker::protocol::{Message, Ready};
 
 const ALARM: &str = "configuration";
 /// The longest reason in an event. The log has all of it.
@@ -62,7 +62,7 @@ async fn prepare(options: Options, text: Option<String>, running: Setup, labels:
         match news {
             News::Message(Message::StartFailed { message, .. }) => return Err(Failure::bad_input(message)),
             News::Message(message) => {
-                if let Message::Ready { labels, .. } = &message {
+                if let Message::Ready(Ready { labels, .. }) = &message {
                     setup.check_labels(&options, labels)?;
                     return Ok(Prepared { setup, successor: Some((worker, message)) });
                 }
@@ -73,7 +73,7 @@ async fn prepare(options: Options, text: Option<String>, running: Setup, labels:
     Err(Failure::failed(format!("the worker that was loading the model {fault}")))
 }
 
-pub fn brief(failure: &Failure) -> String {
+fn brief(failure: &Failure) -> String {
     failure.to_string().chars().take(MAX_REASON_CHARS).collect()
 }
 
@@ -131,9 +131,8 @@ impl Agent {
     }
 
     /// Answers a model that does not load, or lacks a label. Only a service that has never worked gives up.
-    pub(super) async fn fall_back(&mut self, failure: Failure) {
-        let state_dir = self.setup.config.node.state_dir.clone();
-        let is_last_resort = self.setup.origin == Origin::LastGood;
+    pub(super) async fn fall_back(&mut self, failure: Failure, may_give_up: bool) { let state_dir = self.setup.config.node.state_dir.clone();
+        let is_last_resort = self.setup.is_last_resort();
         let last_good = (!is_last_resort).then(|| Setup::last_good(&self.handle.0.options, Some(&state_dir))).flatten();
         if let Some(mut last_good) = last_good {
             // The store and the topics are open already.
@@ -145,7 +144,7 @@ impl Agent {
                 return self.start_worker();
             }
         }
-        if is_last_resort || self.vision.has_served() {
+        if is_last_resort || !may_give_up {
             self.replace_worker(&format!("could not start: {}", brief(&failure)));
         } else {
             self.ending = Some(Err(failure));
@@ -198,16 +197,16 @@ impl Agent {
     pub(super) fn arrange_cameras(&mut self) {
         let mut old = std::mem::take(&mut self.cameras);
         let mut events = Vec::new();
-        for config in &self.setup.config.cameras {
+        for (config, spec) in self.setup.config.cameras.iter().zip(&self.setup.specs) {
             let namesake = old.iter().position(|camera| camera.config.name == config.name);
             let mut camera = match namesake {
                 Some(index) => old.swap_remove(index),
-                None => Camera::new(config, self.reporter.take_earlier_coverage(&config.name)),
+                None => Camera::new(config, spec, self.reporter.take_earlier_coverage(&config.name)),
             };
             if camera.config.source != config.source {
                 self.vision.blame.pardon(&config.name);
             }
-            events.extend(camera.configure(config, self.setup.specs[&config.name].clone(), self.setup.config.model.score));
+            events.extend(camera.configure(config, spec, self.setup.config.model.score));
             self.cameras.push(camera);
         }
         for mut removed in old {

@@ -132,10 +132,10 @@ impl Agent {
         self.pictures.wanted.insert(id, Wanted { camera, recipient, since: Instant::now() });
     }
 
-    pub(super) fn take_picture(&mut self, id: u64, picture: Option<protocol::Picture>) {
+    pub(super) fn take_picture(&mut self, id: u64, picture: Option<protocol::Snapshot>) {
         let Some(Wanted { camera: name, recipient, .. }) = self.pictures.wanted.remove(&id) else { return };
         let picture = self.camera(&name).and_then(|camera| {
-            let protocol::Picture { jpeg, frame } = picture.ok_or_else(|| format!("camera {name:?} has no picture"))?;
+            let protocol::Snapshot { jpeg, frame } = picture.ok_or_else(|| format!("camera {name:?} has no picture"))?;
             Ok(Picture { jpeg, frame: camera.recall(frame) })
         });
         self.pictures.deliver(recipient, picture);

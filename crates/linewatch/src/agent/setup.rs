@@ -1,15 +1,16 @@
 //! A configuration that has passed every check short of loading its model, and where one comes from.
 //! Everything here waits for the disk.
 
-use std::collections::BTreeMap;
+
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use linewatch_core::config::camera::CameraSpec;
+use linewatch_core::config::camera::{CameraConfig, CameraSpec};
 use linewatch_core::config::model::ModelConfig;
 use linewatch_core::config::node::NodeConfig;
 use linewatch_core::config::{self, Config, Problems};
+use linewatch_core::secret::Password;
 use serde::{Deserialize, Serialize};
 
 use super::last_good::{LastGood, ModelFiles};
@@ -40,8 +41,8 @@ pub struct Setup {
     pub text: Arc<str>,
     pub origin: Origin,
     pub model_files: ModelFiles,
-    /// What the worker is told of each camera, or why its password cannot be read.
-    pub specs: BTreeMap<String, Result<CameraSpec, String>>,
+    /// What the worker is told of each camera, in the order of the configuration.
+    pub specs: Vec<CameraSpec>,
 }
 
 impl Setup {
@@ -57,7 +58,7 @@ impl Setup {
 
     pub fn check(options: &Options, text: &str, origin: Origin) -> Result<Self, Failure> {
         let config = parse(options, text, origin, |config, problems| check_surroundings(config, &options.root, problems))?;
-        Ok(Self::new(config, text, origin))
+        Self::new(config, text, origin)
     }
 
     /// What last worked. A camera that cannot be opened now does not stop the others.
@@ -67,13 +68,14 @@ impl Setup {
         let record = LastGood::read(&state_dir, &std::path::absolute(&options.config_file).ok()?)?;
         let mut config = parse(options, &record.text, Origin::LastGood, |_, _| ()).ok()?;
         record.redirect(&state_dir, &mut config.model);
-        Some(Self::new(config, &record.text, Origin::LastGood))
+        Self::new(config, &record.text, Origin::LastGood).ok()
     }
 
-    fn new(config: Config, text: &str, origin: Origin) -> Self {
-        let specs = config.cameras.iter().map(|camera| (camera.name.clone(), camera.spec())).collect();
-        Self { model_files: ModelFiles::of(&config.model), config: Arc::new(config), text: text.into(), origin, specs }
-    }
+    fn new(config: Config, text: &str, origin: Origin) -> Result<Self, Failure> {
+        let specs = config.cameras.iter().map(CameraConfig::spec).collect::<Result<_, _>>().map_err(Failure::BadInput)?;
+        Ok(Self { model_files: ModelFiles::of(&config.model), config: Arc::new(config), text: text.into(), origin, specs }) }
+
+pub fn is_last_resort(&self) -> bool { self.origin == Origin::LastGood }
 
     /// The model as the worker runs it: with the weak candidates that the tracker wants.
     pub fn worker_model(&self) -> ModelConfig {
@@ -115,11 +117,11 @@ impl Setup {
 /// Checks what a configuration needs of this machine, without opening a camera or a connection.
 pub fn check_surroundings(config: &Config, root: &Path, problems: &mut Problems) {
     for (index, camera) in config.cameras.iter().enumerate() {
-        match camera.spec().map(|spec| linewatch_capture::preflight(&spec.capture)) {
-            Ok(Ok(())) => {}
-            Ok(Err(error)) => problems.add(&format!("camera.{index}.source"), error),
-            Err(error) => problems.add(&format!("camera.{index}.password"), error),
-        }
+        if let Some(Err(error)) = camera.password.as_ref().map(Password::read) {
+problems.add(&format!("camera.{index}.password"), error);
+} else if let Ok(Err(error)) = camera.spec().map(|spec| linewatch_capture::preflight(&spec.capture)) {
+problems.add(&format!("camera.{index}.source"), format!("camera {:?}: {error}", camera.name));
+}
     }
     services::check(config, root, problems);
 }

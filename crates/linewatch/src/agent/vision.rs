@@ -9,7 +9,7 @@ use linewatch_core::config::camera::CameraSpec;
 use super::blame::Blame;
 use super::child::{News, Worker};
 use super::supervisor::{Backoff, STEADY_AFTER};
-use crate::worker::protocol::{self, Request, monotonic_now};
+use crate::worker::protocol::{Request, monotonic_now};
 
 #[derive(Debug, Default)]
 pub struct Vision {
@@ -44,7 +44,7 @@ impl Vision {
     pub fn crashed(&mut self, thread: Option<&str>) {
         let Some(served) = self.served() else { return };
         let running: Vec<_> = self.cameras.iter().map(|camera| camera.name.clone()).collect();
-        let named = running.iter().find(|camera| thread == Some(&protocol::thread_name(camera)));
+        let named = running.iter().find(|camera| thread == Some(&linewatch_capture::thread_name(camera)));
         self.blame.crashed(monotonic_now(), served, &running, named.map(String::as_str));
     }
 
@@ -65,7 +65,10 @@ impl Vision {
         self.backoff.is_struggling() && self.served().is_none_or(|served| served < STEADY_AFTER)
     }
 
-    pub fn runs(&self, camera: &str) -> bool {
+    /// Whether workers have failed so often that the next is a long wait away.
+pub fn is_hopeless(&self) -> bool { self.backoff.is_at_its_longest() }
+
+pub fn runs(&self, camera: &str) -> bool {
         self.cameras.iter().any(|spec| spec.name == camera)
     }
 

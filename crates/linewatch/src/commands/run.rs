@@ -1,10 +1,37 @@
 //! `linewatch run`.
 
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::agent::{self, Options};
 use crate::failure::Failure;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The configuration, which SIGHUP reads again
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// Read the board from this tree in place of /
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    root: PathBuf,
+}
 
-pub fn run(_: Args) -> Result<(), Failure> {
-    Err(Failure::failed("not built yet"))
+pub fn run(Args { config, root }: Args) -> Result<(), Failure> {
+    let runtime = agent::runtime()?;
+    let mut handle = None;
+    let options = Options { config_file: config, root };
+    let outcome = runtime.block_on(async { agent::run(options, agent::stop_signal(), |it| handle = Some(it)).await });
+    // A read that hangs on a dead disk must not hold up the exit.
+    runtime.shutdown_background();
+    outcome?;
+    if !handle.is_some_and(|handle| handle.wants_restart()) {
+        return Ok(());
+    }
+    // systemd has been told that the service is stopping, so it is systemd that starts the next.
+    if std::env::var_os("NOTIFY_SOCKET").is_some() {
+        return Err(Failure::failed("stopped in order to be restarted"));
+    }
+    let error = Command::new(agent::this_program()).args(std::env::args_os().skip(1)).exec();
+    Err(Failure::failed(format!("cannot restart: {error}")))
 }
