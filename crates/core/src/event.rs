@@ -134,9 +134,9 @@ pub enum EventKind {
     /// A camera's state changed.
     CameraChanged {
         /// The new state.
-state: CameraState,
+        state: CameraState,
         /// Why, if it is not working.
-reason: Option<CameraFault>,
+        reason: Option<CameraFault>,
     },
     /// A camera delivers frames, but they are frozen, black or covered.
     PictureFault {

@@ -62,7 +62,7 @@ pub struct VisionHealth {
     /// Frames analysed since the service started, over all cameras.
     pub frames: u64,
     /// The frames per second that the engine can sustain, while that is what limits the cameras.
-pub overload_fps: Option<f64>,
+    pub overload_fps: Option<f64>,
     /// The 99th percentile of the time from a decoded frame to its detections being handed on, over recent frames.
     pub latency_p99_ms: Option<f32>,
     /// The model's candidates that were not finite numbers, since the worker started.

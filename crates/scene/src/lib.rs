@@ -83,7 +83,7 @@ impl Scene {
     /// Takes the next frame, which was taken at the monotonic time `at`.
     pub fn observe(&mut self, at: Duration, mut frame: FrameDetections) -> (SceneFrame, Vec<NewEvent>) {
         self.mask(&mut frame);
-let in_fractions = fractions_of(&frame);
+        let in_fractions = fractions_of(&frame);
         let candidates: Vec<_> = frame
             .detections
             .iter()
@@ -107,12 +107,12 @@ let in_fractions = fractions_of(&frame);
     }
 
     /// Takes out the detections that [`Self::observe`] would not have passed on.
-pub fn sift(&self, frame: &mut FrameDetections) {
-self.mask(frame);
-frame.detections.retain(|found| found.score >= self.score);
-}
+    pub fn sift(&self, frame: &mut FrameDetections) {
+        self.mask(frame);
+        frame.detections.retain(|found| found.score >= self.score);
+    }
 
-/// Forgets every track, because the camera has stopped. Returns the exits of those that were in a zone.
+    /// Forgets every track, because the camera has stopped. Returns the exits of those that were in a zone.
     pub fn clear(&mut self) -> Vec<NewEvent> {
         self.tracker.clear();
         self.lines.iter_mut().for_each(Line::clear);
@@ -131,11 +131,11 @@ frame.detections.retain(|found| found.score >= self.score);
     }
 
     fn mask(&self, frame: &mut FrameDetections) {
-let in_fractions = fractions_of(frame);
-frame.detections.retain(|found| !self.masks.iter().any(|mask| hides(mask, found, in_fractions(found.bounds))));
-}
+        let in_fractions = fractions_of(frame);
+        frame.detections.retain(|found| !self.masks.iter().any(|mask| hides(mask, found, in_fractions(found.bounds))));
+    }
 
-fn events(&self, reports: Vec<Report>) -> Vec<NewEvent> {
+    fn events(&self, reports: Vec<Report>) -> Vec<NewEvent> {
         let camera = || Some(self.camera.to_string());
         let event =
             |Report { rule, when, kind }| NewEvent { time: when.time, camera: camera(), rule: Some(rule), kind };
@@ -144,8 +144,8 @@ fn events(&self, reports: Vec<Report>) -> Vec<NewEvent> {
 }
 
 fn fractions_of(frame: &FrameDetections) -> impl Fn(BoundingBox) -> BoundingBox + use<> {
-let (width, height) = (frame.width.max(1) as f32, frame.height.max(1) as f32);
-move |BoundingBox { x1, y1, x2, y2 }| [x1 / width, y1 / height, x2 / width, y2 / height].into()
+    let (width, height) = (frame.width.max(1) as f32, frame.height.max(1) as f32);
+    move |BoundingBox { x1, y1, x2, y2 }| [x1 / width, y1 / height, x2 / width, y2 / height].into()
 }
 
 fn hides(mask: &MaskConfig, found: &Detection, bounds: BoundingBox) -> bool {

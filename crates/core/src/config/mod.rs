@@ -16,14 +16,16 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use camera::{CameraConfig, MAX_CAMERAS};
-use http::HttpConfig;
+use camera::CameraConfig;
 use model::ModelConfig;
 use mqtt::MqttConfig;
 use node::{HealthConfig, NodeConfig, SnapshotConfig};
 use power::PowerConfig;
 pub use problems::{Problems, Table};
 pub use reader::{ConfigError, Mistake, decode_text, folder_of, load, nearest, parse, parse_and_check, read_text};
+
+/// The most cameras on one node.
+pub const MAX_CAMERAS: usize = 64;
 
 /// The configuration of a Linewatch appliance.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
@@ -36,8 +38,6 @@ pub struct Config {
     pub model: ModelConfig,
     /// The broker. Without it, nothing is published.
     pub mqtt: Option<MqttConfig>,
-    /// The web page and metrics. Without it, no port is opened.
-    pub http: Option<HttpConfig>,
     /// How health is reported.
     #[serde(default)]
     pub health: HealthConfig,
@@ -80,9 +80,10 @@ impl Config {
 impl Table for Config {
     fn validate(&self, problems: &mut Problems) {
         problems.nested("node", &self.node);
-        if let Err((key, message)) = self.power.validate() { problems.add(&format!("power.{key}"), message); }
+        if let Err((key, message)) = self.power.validate() {
+            problems.add(&format!("power.{key}"), message);
+        }
         self.mqtt.iter().for_each(|mqtt| problems.nested("mqtt", mqtt));
-        self.http.iter().for_each(|http| problems.nested("http", http));
         if self.cameras.len() > MAX_CAMERAS {
             let message = format!("a node has at most {MAX_CAMERAS} cameras, not {}", self.cameras.len());
             return problems.add(&format!("camera.{MAX_CAMERAS}"), message);
@@ -98,7 +99,6 @@ impl Table for Config {
         self.node.resolve_paths(base);
         self.model.resolve_paths(base);
         self.mqtt.iter_mut().for_each(|mqtt| mqtt.resolve_paths(base));
-        self.http.iter_mut().for_each(|http| http.resolve_paths(base));
         self.cameras.iter_mut().for_each(|camera| camera.resolve_paths(base));
     }
 }

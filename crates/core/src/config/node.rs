@@ -40,7 +40,8 @@ impl NodeConfig {
     /// The state folder of a configuration that may be broken in any other way.
     pub fn salvage_state_dir(text: &str, base: &Path) -> PathBuf {
         let (document, _) = DeTable::parse_recoverable(text);
-        let written = document.get_ref().get("node").and_then(|node| node.get_ref().get("state_dir")?.get_ref().as_str());
+        let written =
+            document.get_ref().get("node").and_then(|node| node.get_ref().get("state_dir")?.get_ref().as_str());
         written.map_or_else(|| Self::default().state_dir, |folder| base.join(folder))
     }
 }

@@ -23,12 +23,12 @@ pub struct Problems {
 }
 
 impl Problems {
-/// Everything that is wrong with `table`, as keys and messages.
-pub fn of(table: &impl Table) -> Vec<(String, String)> {
-let mut problems = Self::default();
-table.validate(&mut problems);
-problems.into_list()
-}
+    /// Everything that is wrong with `table`, as keys and messages.
+    pub fn of(table: &impl Table) -> Vec<(String, String)> {
+        let mut problems = Self::default();
+        table.validate(&mut problems);
+        problems.into_list()
+    }
 
     /// Notes a mistake in `key` of the present table, or in the table itself if `key` is empty.
     pub fn add(&mut self, key: &str, message: impl Display) {

@@ -191,7 +191,9 @@ pub(super) fn check_labels(key: &str, labels: &[String], classes: &[&str], probl
     for label in labels.iter().filter(|label| !classes.iter().any(|class| is_same_label(label, class))) {
         let advice = match super::nearest(label, classes.iter().copied()) {
             Some(class) => format!("did you mean {class:?}?"),
-            None if classes.len() > LISTED => format!("it has {}, … ({} in all)", classes[..LISTED].join(", "), classes.len()),
+            None if classes.len() > LISTED => {
+                format!("it has {}, … ({} in all)", classes[..LISTED].join(", "), classes.len())
+            }
             None => format!("it has {}", classes.join(", ")),
         };
         problems.add(key, format!("the model has no label {label:?}: {advice}"));

@@ -101,8 +101,9 @@ impl Camera {
             let is_its = |name: &String| event.rule.as_ref() == Some(name);
             let is_wanted = self.config.zones.iter().any(|zone| zone.snapshot && is_its(&zone.name))
                 || self.config.lines.iter().any(|line| line.snapshot && is_its(&line.name));
-            if let EventKind::ZoneEntered { object } | EventKind::DwellExceeded { object, .. } | EventKind::LineCrossed { object, .. } =
-                &mut event.kind
+            if let EventKind::ZoneEntered { object }
+            | EventKind::DwellExceeded { object, .. }
+            | EventKind::LineCrossed { object, .. } = &mut event.kind
                 && is_wanted
             {
                 object.snapshot = Some(snapshot.get_or_insert_with(|| snapshots::name(time)).clone());
@@ -119,7 +120,9 @@ impl Camera {
 
     /// The scene in the frame that these detections are of.
     pub fn recall(&self, mut detections: FrameDetections) -> Arc<SceneFrame> {
-        let is_it = |frame: &&Arc<SceneFrame>| (frame.detections.frame, frame.detections.time) == (detections.frame, detections.time);
+        let is_it = |frame: &&Arc<SceneFrame>| {
+            (frame.detections.frame, frame.detections.time) == (detections.frame, detections.time)
+        };
         self.recent.iter().find(is_it).cloned().unwrap_or_else(|| {
             self.scene.sift(&mut detections);
             Arc::new(SceneFrame { camera: self.config.name.as_str().into(), detections, tracks: Vec::new() })
@@ -146,7 +149,9 @@ impl Camera {
         }
         match health.picture {
             Some(fault) if self.health.picture != Some(fault) => kinds.push(EventKind::PictureFault { fault }),
-            None if self.health.picture.is_some() && health.state == CameraState::Streaming => kinds.push(EventKind::PictureRestored),
+            None if self.health.picture.is_some() && health.state == CameraState::Streaming => {
+                kinds.push(EventKind::PictureRestored)
+            }
             _ => {}
         }
         if let Some((width, height)) = health.width.zip(health.height)

@@ -21,7 +21,10 @@ const QUEUE: usize = 512;
 pub enum News {
     Message(Message),
     /// `crashed` is false if somebody else killed it.
-    Ended { how: String, crashed: bool },
+    Ended {
+        how: String,
+        crashed: bool,
+    },
 }
 
 /// Dropping it kills the process.
@@ -62,7 +65,10 @@ impl Worker {
     }
 
     pub fn send(&mut self, request: &Request) {
-        let sent = self.requests.try_send(protocol::encode(request));
+        // Only a path that is not Unicode cannot be written. The worker is then replaced, and the log says so.
+        let Ok(mut line) = serde_json::to_vec(request) else { return self.missed_a_request = true };
+        line.push(b'\n');
+        let sent = self.requests.try_send(line);
         self.missed_a_request |= matches!(sent, Err(mpsc::error::TrySendError::Full(_)));
     }
 
@@ -87,7 +93,7 @@ impl Worker {
     /// Lets time pass, and says what is wrong if the worker is hung.
     pub fn tick(&mut self, elapsed: Duration) -> Result<(), String> {
         if self.missed_a_request {
-            return Err("stopped taking requests".into());
+            return Err("could not be given a request".into());
         }
         let starting = self.ready_at.is_none().then(|| activity(self.pid).unwrap_or_default());
         self.vigil.tick(elapsed, starting)

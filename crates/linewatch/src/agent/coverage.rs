@@ -168,7 +168,10 @@ mod tests {
     #[test]
     fn the_time_when_the_service_was_down_is_a_gap() {
         let mut coverage = Coverage::new(Duration::ZERO, Some(Timestamp::from_unix_ms(400_000)));
-        assert_eq!(gap(coverage.frame(at(1), PATIENCE)), Some((400, 1001, "the service was not running".into(), false)));
+        assert_eq!(
+            gap(coverage.frame(at(1), PATIENCE)),
+            Some((400, 1001, "the service was not running".into(), false))
+        );
     }
 
     #[test]

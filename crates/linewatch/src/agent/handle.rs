@@ -44,13 +44,34 @@ pub(super) enum Request {
     Raise(NewEvent),
     RestartWorker(String),
     Restart(String),
-    SetRate { camera: String, fps: f64, reply: Reply<()> },
-    Pause { camera: Option<String>, paused: bool, reply: Reply<()> },
-    ResetCounter { camera: Option<String>, rule: Option<String>, reply: Reply<()> },
-    Picture { camera: String, max_side: Option<u32>, reply: Reply<Picture> },
+    SetRate {
+        camera: String,
+        fps: f64,
+        reply: Reply<()>,
+    },
+    Pause {
+        camera: Option<String>,
+        paused: bool,
+        reply: Reply<()>,
+    },
+    ResetCounter {
+        camera: Option<String>,
+        rule: Option<String>,
+        reply: Reply<()>,
+    },
+    Picture {
+        camera: String,
+        max_side: Option<u32>,
+        reply: Reply<Picture>,
+    },
     /// `None` reads the file again.
-    Configure { text: Option<String>, reply: Reply<()> },
-    KeepConfig { reply: Reply<()> },
+    Configure {
+        text: Option<String>,
+        reply: Reply<()>,
+    },
+    KeepConfig {
+        reply: Reply<()>,
+    },
 }
 
 /// The channels between the agent's loop and everyone else.
@@ -219,7 +240,8 @@ impl Handle {
 
     /// Sets totals back to zero. `None` stands for all.
     pub async fn reset_counter(&self, camera: Option<&str>, rule: Option<&str>) -> Result<(), String> {
-        self.ask(|reply| Request::ResetCounter { camera: camera.map(Into::into), rule: rule.map(Into::into), reply }).await
+        self.ask(|reply| Request::ResetCounter { camera: camera.map(Into::into), rule: rule.map(Into::into), reply })
+            .await
     }
 
     /// The frame that was analysed last. Without `max_side`, it is as large as a snapshot.

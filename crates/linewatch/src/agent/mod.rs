@@ -80,7 +80,11 @@ pub fn stop_signal() -> impl Future<Output = ()> {
 }
 
 /// Runs the appliance until `stop` resolves or [`Handle::wants_restart`]. SIGHUP reloads its configuration.
-pub async fn run(options: Options, stop: impl Future<Output = ()>, on_start: impl FnOnce(Handle)) -> Result<(), Failure> {
+pub async fn run(
+    options: Options,
+    stop: impl Future<Output = ()>,
+    on_start: impl FnOnce(Handle),
+) -> Result<(), Failure> {
     let hangup = signal(SignalKind::hangup()).map_err(Failure::failed)?;
     let (mut agent, mut requests) = match Agent::start(&options, Setup::read(&options)).await {
         Ok(started) => started,
@@ -99,15 +103,17 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>, on_start: imp
 
 impl Agent {
     const WORKER_ALARM: &str = "vision_worker";
-/// How long the last records may take to reach the disk.
+    /// How long the last records may take to reach the disk.
     const LAST_WRITES: Duration = Duration::from_secs(5);
 
     async fn start(options: &Options, setup: Result<Setup, Failure>) -> Result<(Self, Requests), Failure> {
         let setup = setup?;
         let state_dir = &setup.config.node.state_dir;
-        std::fs::create_dir_all(state_dir).and_then(|()| Ok(rustix::fs::access(state_dir, rustix::fs::Access::WRITE_OK)?)).map_err(
-            |error| Failure::bad_input(format!("cannot use {} as node.state_dir: {error}", state_dir.display())),
-        )?;
+        std::fs::create_dir_all(state_dir)
+            .and_then(|()| Ok(rustix::fs::access(state_dir, rustix::fs::Access::WRITE_OK)?))
+            .map_err(|error| {
+                Failure::bad_input(format!("cannot use {} as node.state_dir: {error}", state_dir.display()))
+            })?;
         let (handle, requests) = Handle::new(options.clone(), setup.config.clone(), setup.text.clone());
         let mut agent = Self {
             cameras: Vec::new(),

@@ -112,8 +112,14 @@ impl Agent {
         }
         let complaint = |camera: &Camera| {
             let CameraHealth { name, reason, detail, .. } = camera.health();
-            let fault = reason.filter(|it| matches!(it, CameraFault::BadStream | CameraFault::NoDecoder | CameraFault::MissingPlugin))?;
-            Some(format!("camera {name:?} cannot play {}: {}", camera.config.source, detail.unwrap_or(fault.to_string())))
+            let fault = reason.filter(|it| {
+                matches!(it, CameraFault::BadStream | CameraFault::NoDecoder | CameraFault::MissingPlugin)
+            })?;
+            Some(format!(
+                "camera {name:?} cannot play {}: {}",
+                camera.config.source,
+                detail.unwrap_or(fault.to_string())
+            ))
         };
         let complaints: Option<Vec<_>> = self.cameras.iter().map(complaint).collect();
         complaints.map(|all| Failure::BadInput(all.join("\n")))
@@ -142,7 +148,10 @@ impl Agent {
             events.extend(camera.mark(CameraState::SetAside, CameraFault::CrashedWorker, detail));
         }
         let names = Vec::from_iter(aside).join(", ");
-        self.handle.set_alarm("camera_set_aside", (!names.is_empty()).then(|| format!("set aside for crashing the worker: {names}")));
+        self.handle.set_alarm(
+            "camera_set_aside",
+            (!names.is_empty()).then(|| format!("set aside for crashing the worker: {names}")),
+        );
         let admitted = || self.cameras.iter().filter(|camera| blame.admits(&camera.config.name));
         let paused = admitted().filter(|camera| camera.paused).map(|camera| camera.config.name.clone()).collect();
         let specs = admitted().map(Camera::spec).collect();
@@ -174,7 +183,8 @@ impl Agent {
     /// Marks every camera that a worker had as down.
     pub(super) fn lose_sight(&mut self, why: &str) {
         let running = self.cameras.iter_mut().filter(|camera| camera.health().state != CameraState::SetAside);
-        let events = running.flat_map(|camera| camera.mark(CameraState::Reconnecting, CameraFault::WorkerDown, why)).collect();
+        let events =
+            running.flat_map(|camera| camera.mark(CameraState::Reconnecting, CameraFault::WorkerDown, why)).collect();
         self.record_changes(events);
         self.reporter.hasten();
     }

@@ -41,9 +41,15 @@ pub async fn prepared(reload: &mut Option<Reload>) -> Result<Prepared, Failure> 
     }
 }
 
-async fn prepare(options: Options, text: Option<String>, running: Setup, labels: Option<Vec<Arc<str>>>) -> Result<Prepared, Failure> {
+async fn prepare(
+    options: Options,
+    text: Option<String>,
+    running: Setup,
+    labels: Option<Vec<Arc<str>>>,
+) -> Result<Prepared, Failure> {
     let for_reading = options.clone();
-    let read = move || text.map_or_else(|| Setup::read(&for_reading), |it| Setup::check(&for_reading, &it, Origin::Trial));
+    let read =
+        move || text.map_or_else(|| Setup::read(&for_reading), |it| Setup::check(&for_reading, &it, Origin::Trial));
     let setup = tokio::task::spawn_blocking(read).await.map_err(Failure::failed)??;
     if setup.origin == Origin::Trial && setup.config.node != running.config.node {
         return Err(Failure::bad_input("the [node] table can be changed only in the file"));
@@ -131,7 +137,8 @@ impl Agent {
     }
 
     /// Answers a model that does not load, or lacks a label. Only a service that has never worked gives up.
-    pub(super) async fn fall_back(&mut self, failure: Failure, may_give_up: bool) { let state_dir = self.setup.config.node.state_dir.clone();
+    pub(super) async fn fall_back(&mut self, failure: Failure, may_give_up: bool) {
+        let state_dir = self.setup.config.node.state_dir.clone();
         let is_last_resort = self.setup.is_last_resort();
         let last_good = (!is_last_resort).then(|| Setup::last_good(&self.handle.0.options, Some(&state_dir))).flatten();
         if let Some(mut last_good) = last_good {

@@ -80,7 +80,12 @@ impl Agent {
         self.publish_counts();
         let (worker_ready, worker_restarts) = (self.vision.is_serving(), self.handle.draft().vision.restarts);
         let cameras = self.cameras.iter().map(Camera::health).collect();
-        self.handle.0.progress.send_replace(Progress { frames: self.reporter.frames, worker_ready, worker_restarts, cameras });
+        self.handle.0.progress.send_replace(Progress {
+            frames: self.reporter.frames,
+            worker_ready,
+            worker_restarts,
+            cameras,
+        });
         if self.vision.has_served() && Instant::now() >= self.reporter.coverage_due {
             self.reporter.coverage_due = Instant::now() + COVERAGE_INTERVAL;
             self.save_coverage(UNCOMMITTED);
@@ -112,8 +117,12 @@ impl Agent {
         let before = self.handle.0.counts.borrow().clone();
         let latest = |camera: &Camera| {
             let counts = counts::of(&camera.config, &totals, camera.scene.occupants());
-            let unchanged = before.get(&camera.config.name).filter(|old| old.zones == counts.zones && old.lines == counts.lines);
-            (camera.config.name.clone(), Counts { time: unchanged.map_or_else(Timestamp::now, |old| old.time), ..counts })
+            let unchanged =
+                before.get(&camera.config.name).filter(|old| old.zones == counts.zones && old.lines == counts.lines);
+            (
+                camera.config.name.clone(),
+                Counts { time: unchanged.map_or_else(Timestamp::now, |old| old.time), ..counts },
+            )
         };
         let after: CameraCounts = self.cameras.iter().map(latest).collect();
         if after != *before {

@@ -72,7 +72,9 @@ impl Agent {
             }
             Request::Pause { camera, paused, reply } => drop(reply.send(self.pause(camera.as_deref(), paused))),
             Request::ResetCounter { camera, rule, reply } => drop(reply.send(self.reset_counter(camera, rule))),
-            Request::Picture { camera, max_side, reply } => self.ask_for_picture(camera, max_side, Recipient::Caller(reply)),
+            Request::Picture { camera, max_side, reply } => {
+                self.ask_for_picture(camera, max_side, Recipient::Caller(reply))
+            }
             Request::Configure { text, reply } => self.begin_reload(text, Some(reply)),
             Request::KeepConfig { reply } => self.keep_config(reply),
         }
@@ -113,7 +115,8 @@ impl Agent {
         }
         self.setup.origin = Origin::Saved;
         let (setup, options) = (self.setup.clone(), self.handle.0.options.clone());
-        self.disk.run(move || drop(reply.send(setup.keep(&options).map_err(|error| format!("cannot save it: {error}")))));
+        self.disk
+            .run(move || drop(reply.send(setup.keep(&options).map_err(|error| format!("cannot save it: {error}")))));
         self.remember_as_good();
     }
 
@@ -135,7 +138,8 @@ impl Agent {
     pub(super) fn take_picture(&mut self, id: u64, picture: Option<protocol::Snapshot>) {
         let Some(Wanted { camera: name, recipient, .. }) = self.pictures.wanted.remove(&id) else { return };
         let picture = self.camera(&name).and_then(|camera| {
-            let protocol::Snapshot { jpeg, frame } = picture.ok_or_else(|| format!("camera {name:?} has no picture"))?;
+            let protocol::Snapshot { jpeg, frame } =
+                picture.ok_or_else(|| format!("camera {name:?} has no picture"))?;
             Ok(Picture { jpeg, frame: camera.recall(frame) })
         });
         self.pictures.deliver(recipient, picture);

@@ -13,7 +13,7 @@ pub fn check(_config: &Config, _root: &Path, _problems: &mut Problems) {}
 
 /// Whether a change needs the parts to be stopped and started. They follow any other through the handle.
 pub fn must_restart(old: &Config, new: &Config) -> bool {
-    (&old.mqtt,  &old.power) != (&new.mqtt,  &new.power)
+    (&old.mqtt, &old.power) != (&new.mqtt, &new.power)
 }
 
 pub struct Services {}

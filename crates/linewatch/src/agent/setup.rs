@@ -1,7 +1,6 @@
 //! A configuration that has passed every check short of loading its model, and where one comes from.
 //! Everything here waits for the disk.
 
-
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -57,7 +56,8 @@ impl Setup {
     }
 
     pub fn check(options: &Options, text: &str, origin: Origin) -> Result<Self, Failure> {
-        let config = parse(options, text, origin, |config, problems| check_surroundings(config, &options.root, problems))?;
+        let config =
+            parse(options, text, origin, |config, problems| check_surroundings(config, &options.root, problems))?;
         Self::new(config, text, origin)
     }
 
@@ -72,10 +72,20 @@ impl Setup {
     }
 
     fn new(config: Config, text: &str, origin: Origin) -> Result<Self, Failure> {
-        let specs = config.cameras.iter().map(CameraConfig::spec).collect::<Result<_, _>>().map_err(Failure::BadInput)?;
-        Ok(Self { model_files: ModelFiles::of(&config.model), config: Arc::new(config), text: text.into(), origin, specs }) }
+        let specs =
+            config.cameras.iter().map(CameraConfig::spec).collect::<Result<_, _>>().map_err(Failure::BadInput)?;
+        Ok(Self {
+            model_files: ModelFiles::of(&config.model),
+            config: Arc::new(config),
+            text: text.into(),
+            origin,
+            specs,
+        })
+    }
 
-pub fn is_last_resort(&self) -> bool { self.origin == Origin::LastGood }
+    pub fn is_last_resort(&self) -> bool {
+        self.origin == Origin::LastGood
+    }
 
     /// The model as the worker runs it: with the weak candidates that the tracker wants.
     pub fn worker_model(&self) -> ModelConfig {
@@ -118,17 +128,24 @@ pub fn is_last_resort(&self) -> bool { self.origin == Origin::LastGood }
 pub fn check_surroundings(config: &Config, root: &Path, problems: &mut Problems) {
     for (index, camera) in config.cameras.iter().enumerate() {
         if let Some(Err(error)) = camera.password.as_ref().map(Password::read) {
-problems.add(&format!("camera.{index}.password"), error);
-} else if let Ok(Err(error)) = camera.spec().map(|spec| linewatch_capture::preflight(&spec.capture)) {
-problems.add(&format!("camera.{index}.source"), format!("camera {:?}: {error}", camera.name));
-}
+            problems.add(&format!("camera.{index}.password"), error);
+        } else if let Ok(Err(error)) = camera.spec().map(|spec| linewatch_capture::preflight(&spec.capture)) {
+            problems.add(&format!("camera.{index}.source"), format!("camera {:?}: {error}", camera.name));
+        }
     }
     services::check(config, root, problems);
 }
 
-fn parse(options: &Options, text: &str, origin: Origin, check: impl FnOnce(&Config, &mut Problems)) -> Result<Config, Failure> {
+fn parse(
+    options: &Options,
+    text: &str,
+    origin: Origin,
+    check: impl FnOnce(&Config, &mut Problems),
+) -> Result<Config, Failure> {
     let parsed = config::parse_and_check(text, &config::folder_of(&options.config_file), check);
-    parsed.map_err(|error| Failure::bad_input(if origin == Origin::Saved { error.in_file(&options.config_file) } else { error }))
+    parsed.map_err(|error| {
+        Failure::bad_input(if origin == Origin::Saved { error.in_file(&options.config_file) } else { error })
+    })
 }
 
 fn state_dir_of(options: &Options, text: &str) -> PathBuf {

@@ -69,11 +69,16 @@ impl Backoff {
     /// The wait before the next worker, when the last had served for `served`.
     pub fn after(&mut self, served: Duration) -> Duration {
         self.failures = if served >= STEADY_AFTER { 1 } else { self.failures.saturating_add(1) };
-        self.delay() }
+        self.delay()
+    }
 
-pub fn is_at_its_longest(&self) -> bool { self.delay() == LONGEST_DELAY }
+    pub fn is_at_its_longest(&self) -> bool {
+        self.delay() == LONGEST_DELAY
+    }
 
-fn delay(&self) -> Duration { FIRST_DELAY.saturating_mul(2u32.saturating_pow(self.failures.saturating_sub(1))).min(LONGEST_DELAY) }
+    fn delay(&self) -> Duration {
+        FIRST_DELAY.saturating_mul(2u32.saturating_pow(self.failures.saturating_sub(1))).min(LONGEST_DELAY)
+    }
 
     /// Whether workers have failed too often in a row for it to be chance.
     pub fn is_struggling(&self) -> bool {

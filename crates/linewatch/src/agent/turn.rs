@@ -52,8 +52,10 @@ impl Agent {
         if self.vision.is_due() {
             self.start_worker();
         }
-        if !self.vision.is_struggling() { self.handle.set_alarm(Self::WORKER_ALARM, None); }
-self.send_cameras();
+        if !self.vision.is_struggling() {
+            self.handle.set_alarm(Self::WORKER_ALARM, None);
+        }
+        self.send_cameras();
         let overdue: Vec<_> = self.cameras.iter_mut().flat_map(Camera::tick).collect();
         self.record(overdue);
         self.pictures.expire();

@@ -66,9 +66,11 @@ impl Vision {
     }
 
     /// Whether workers have failed so often that the next is a long wait away.
-pub fn is_hopeless(&self) -> bool { self.backoff.is_at_its_longest() }
+    pub fn is_hopeless(&self) -> bool {
+        self.backoff.is_at_its_longest()
+    }
 
-pub fn runs(&self, camera: &str) -> bool {
+    pub fn runs(&self, camera: &str) -> bool {
         self.cameras.iter().any(|spec| spec.name == camera)
     }
 
