@@ -63,6 +63,11 @@ impl CaptureError {
             }
             (_, Some(Stream::CodecNotFound)) => Self::new(CameraFault::NoDecoder, text),
             _ if error.matches(gst::CoreError::MissingPlugin) => Self::new(CameraFault::MissingPlugin, text),
+            // All that the HTTP source says when its connection fails.
+            _ if matches!(source, Source::Http(_)) && debug.contains("reason error") => {
+                Self::new(CameraFault::Refused, "no connection could be made or kept")
+            }
+            _ if debug.contains("not-linked") => Self::bad_stream("it holds no video or picture"),
             _ if debug.contains("not-negotiated") => {
                 Self::bad_stream("the source has no format or size that is asked for and can be decoded")
             }

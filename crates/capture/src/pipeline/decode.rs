@@ -1,5 +1,7 @@
 //! The back of a pipeline: chooses the decoder, and what stands between it and the sink.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use gstreamer as gst;
 use gstreamer::prelude::*;
 use gstreamer_video::{VideoColorMatrix, VideoColorRange, VideoColorimetry, VideoInfo};
@@ -105,9 +107,8 @@ impl Chain {
             self.plainer_route = Some(Route::Software);
         }
         match media_type {
-            // The stream was parsed before its decoder was known; a second parser packs it as this one wants.
-            "video/x-h264" => self.elements.push(make("h264parse")?),
-            "video/x-h265" => self.elements.push(make("h265parse")?),
+            "video/x-h264" => self.elements.push(repacker("h264parse")?),
+            "video/x-h265" => self.elements.push(repacker("h265parse")?),
             // This parser reads a photograph's orientation, but refuses some files that the decoder takes.
             "image/jpeg" if is_file && allow_hardware => {
                 self.elements.extend(make("jpegparse"));
@@ -166,6 +167,42 @@ impl Chain {
     }
 }
 
+/// The stream was parsed before its decoder was known, so a second parser packs it as that decoder wants.
+///
+/// It also puts the stream's own colour label before the container's, since GStreamer 1.22 reads every MP4 file
+/// as limited range.
+fn repacker(parser: &str) -> Result<gst::Element, CaptureError> {
+    let parser = make(parser)?;
+    let containers_label = Arc::new(Mutex::new(None::<String>));
+    let kept = Arc::clone(&containers_label);
+    rewrite_caps(&parser, "sink", move |structure| {
+        *kept.lock().unwrap_or_else(PoisonError::into_inner) = structure.get("colorimetry").ok();
+        structure.remove_field("colorimetry");
+    });
+    rewrite_caps(&parser, "src", move |structure| {
+        let label = containers_label.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if let Some(label) = label.filter(|_| !structure.has_field("colorimetry")) {
+            structure.set("colorimetry", label);
+        }
+    });
+    Ok(parser)
+}
+
+/// Edits the caps that pass through one of an element's pads.
+fn rewrite_caps(element: &gst::Element, pad: &str, edit: impl Fn(&mut gst::StructureRef) + Send + Sync + 'static) {
+    let Some(pad) = element.static_pad(pad) else { return };
+    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, probe| {
+        if let Some(gst::PadProbeData::Event(event)) = &mut probe.data
+            && let gst::EventView::Caps(announced) = event.view()
+        {
+            let mut caps = announced.caps_owned();
+            caps.make_mut().iter_mut().for_each(&edit);
+            *event = gst::event::Caps::new(&caps);
+        }
+        gst::PadProbeReturn::Ok
+    });
+}
+
 fn keeps_on_gpu(memory: MemoryKind, plan: &Plan) -> bool {
     // A Jetson's compositor converts to RGB by the stream's own label, which an override says is wrong.
     let relabelled = memory == MemoryKind::Nvmm && overrides_colour(&plan.spec);
@@ -208,24 +245,17 @@ fn raw_caps(feature: Option<&str>, formats: &[&str]) -> gst::Caps {
 fn converter(spec: &CaptureSpec) -> Result<gst::Element, CaptureError> {
     let converter = make("videoconvert")?;
     set_if_present(&converter, "dither", "none");
-    if let Some(input) = converter.static_pad("sink").filter(|_| overrides_colour(spec)) {
+    if overrides_colour(spec) {
         // The converter may leave YUV behind, so it too must see the corrected label.
         let spec = spec.clone();
-        input.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, probe| {
-            if let Some(gst::PadProbeData::Event(event)) = &mut probe.data
-                && let gst::EventView::Caps(announced) = event.view()
-                && let Some(caps) = relabel(announced.caps(), &spec)
-            {
-                *event = gst::event::Caps::new(&caps);
-            }
-            gst::PadProbeReturn::Ok
-        });
+        rewrite_caps(&converter, "sink", move |structure| relabel(structure, &spec));
     }
     Ok(converter)
 }
 
-fn relabel(caps: &gst::CapsRef, spec: &CaptureSpec) -> Option<gst::Caps> {
-    let info = VideoInfo::from_caps(caps).ok().filter(VideoInfo::is_yuv)?;
+fn relabel(structure: &mut gst::StructureRef, spec: &CaptureSpec) {
+    let caps = gst::Caps::from(structure.to_owned());
+    let Some(info) = VideoInfo::from_caps(&caps).ok().filter(VideoInfo::is_yuv) else { return };
     let (stated, wanted) = (info.colorimetry(), colorimetry(&info, spec));
     let range = if wanted.full_range { VideoColorRange::Range0_255 } else { VideoColorRange::Range16_235 };
     let matrix = match wanted.matrix {
@@ -233,10 +263,8 @@ fn relabel(caps: &gst::CapsRef, spec: &CaptureSpec) -> Option<gst::Caps> {
         ColorMatrix::Bt709 => VideoColorMatrix::Bt709,
         ColorMatrix::Bt2020 => VideoColorMatrix::Bt2020,
     };
-    let mut caps = caps.to_owned();
-    let label = VideoColorimetry::new(range, matrix, stated.transfer(), stated.primaries());
-    caps.make_mut().set("colorimetry", label.to_string());
-    Some(caps)
+    structure
+        .set("colorimetry", VideoColorimetry::new(range, matrix, stated.transfer(), stated.primaries()).to_string());
 }
 
 #[cfg(test)]

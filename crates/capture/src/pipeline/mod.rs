@@ -6,6 +6,7 @@
 mod decode;
 pub(crate) mod elements;
 pub(crate) mod lifecycle;
+mod parser;
 pub(crate) mod source;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -19,16 +20,12 @@ use gstreamer_app as gst_app;
 use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::frame::Orientation;
 
-use self::elements::{make, no_decoder, set_if_present};
+use self::elements::make;
 use self::lifecycle::Lifecycle;
 use crate::Capture;
 use crate::error::CaptureError;
 use crate::picture::orientation;
 
-/// Frames that may wait for the decoder of a live stream. Losing one spoils those up to the next key frame, so
-/// there is room for the burst with which some servers begin.
-const MAX_WAITING_CODED_FRAMES: &str = "90";
-const MAX_WAITING_WHOLE_FRAMES: &str = "2";
 /// How long a failed pipeline gets to release its device before the next route opens it.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -96,6 +93,8 @@ struct Shared {
     /// The decoder's name and the next route to try, once the video is found.
     plugged: OnceLock<(Option<String>, Option<Route>)>,
     tagged_orientation: Mutex<Orientation>,
+    /// The parser knows the format, and has plugged in what reads it.
+    is_typed: AtomicBool,
     is_live: AtomicBool,
     overruns: AtomicU64,
 }
@@ -131,6 +130,7 @@ impl Pipeline {
             error: OnceLock::new(),
             plugged: OnceLock::new(),
             tagged_orientation: Mutex::default(),
+            is_typed: AtomicBool::new(false),
             is_live: AtomicBool::new(false),
             overruns: AtomicU64::new(0),
         });
@@ -141,7 +141,7 @@ impl Pipeline {
         let sink = sink(&shared)?;
         pipeline.add(&sink)?;
         watch_bus(&pipeline, Arc::clone(&shared));
-        watch_parser(&parser, &sink, &shared);
+        parser::watch(&parser, &sink, &shared);
         let (lifecycle, finished) = Lifecycle::start(pipeline, Arc::clone(&shared))?;
         Ok(Self { shared, running: Some((events, lifecycle)), finished })
     }
@@ -249,75 +249,11 @@ fn watch_bus(pipeline: &gst::Pipeline, shared: Arc<Shared>) {
                     task.set_property("name", &shared.plan.thread_name);
                 }
             }
+            gst::MessageView::StreamStatus(status) if status.get().0 == gst::StreamStatusType::Enter => {
+                parser::wait_until_plugged(&status.get().1, &shared);
+            }
             _ => {}
         }
         gst::BusSyncReply::Drop
     });
-}
-
-fn media_type(caps: &gst::Caps) -> &str {
-    caps.structure(0).map_or("", |structure| structure.name().as_str())
-}
-
-fn watch_parser(parser: &gst::Element, sink: &gst::Element, shared: &Arc<Shared>) {
-    let caps_argument = |arguments: &[gst::glib::Value]| arguments.get(2)?.get::<gst::Caps>().ok();
-    parser.connect("autoplug-continue", false, move |arguments| {
-        Some(caps_argument(arguments).is_none_or(|caps| !decode::is_final(media_type(&caps))).to_value())
-    });
-    let for_unknown = Arc::clone(shared);
-    parser.connect("unknown-type", false, move |arguments| {
-        let caps = caps_argument(arguments)?;
-        let error = no_decoder(media_type(&caps));
-        // Beside the video there may be subtitles or metadata that nothing handles.
-        if error.fault == linewatch_core::camera::CameraFault::NoDecoder && for_unknown.plugged.get().is_none() {
-            for_unknown.fail(error);
-        }
-        None
-    });
-    if let Some(bin) = parser.downcast_ref::<gst::Bin>() {
-        // Otherwise the demultiplexer of an MJPEG stream waits for ever for a second kind of part.
-        bin.connect_element_added(|_, element| set_if_present(element, "single-stream", "true"));
-    }
-    let (sink, for_pads, for_last_pad) = (sink.downgrade(), Arc::clone(shared), Arc::clone(shared));
-    parser.connect_pad_added(move |_, pad| {
-        let caps = pad.current_caps().or_else(|| pad.stream()?.caps()).unwrap_or_else(|| pad.query_caps(None));
-        let is_video = ["video/", "image/"].iter().any(|prefix| media_type(&caps).starts_with(prefix));
-        if let Some(sink) = sink.upgrade().filter(|_| is_video && for_pads.plugged.get().is_none()) {
-            plug(pad, &caps, sink, &for_pads).unwrap_or_else(|error| for_pads.fail(error));
-        }
-    });
-    parser.connect_no_more_pads(move |_| {
-        if for_last_pad.plugged.get().is_none() {
-            for_last_pad.fail(CaptureError::bad_stream("it holds no video or picture"));
-        }
-    });
-}
-
-/// Joins the parser's video to the sink.
-fn plug(video: &gst::Pad, caps: &gst::Caps, sink: gst::Element, shared: &Arc<Shared>) -> Result<(), CaptureError> {
-    let decode::Chain { mut elements, decoder, plainer_route } = decode::chain(caps, &shared.plan)?;
-    shared.plugged.get_or_init(|| (decoder, plainer_route));
-    if shared.plan.is_endless && shared.is_live.load(Ordering::Acquire) {
-        elements.insert(0, leaky_queue(decode::is_final(media_type(caps)), Arc::clone(shared))?);
-    }
-    let Some(pipeline) = sink.parent().and_downcast::<gst::Bin>() else { return Ok(()) };
-    pipeline.add_many(&elements)?;
-    gst::Element::link_many(elements.iter().chain([&sink]))?;
-    elements.iter().rev().try_for_each(|element| element.sync_state_with_parent())?;
-    let linked = elements.first().and_then(|first| video.link(&first.static_pad("sink")?).ok());
-    linked.map(drop).ok_or_else(|| CaptureError::bad_stream("the decoder does not take this stream"))
-}
-
-/// Keeps a slow decoder from falling behind a live source, and counts what that costs.
-fn leaky_queue(whole_frames: bool, shared: Arc<Shared>) -> Result<gst::Element, CaptureError> {
-    let queue = make("queue")?;
-    let frames = if whole_frames { MAX_WAITING_WHOLE_FRAMES } else { MAX_WAITING_CODED_FRAMES };
-    let settings =
-        [("leaky", "downstream"), ("max-size-buffers", frames), ("max-size-bytes", "0"), ("max-size-time", "0")];
-    settings.iter().for_each(|(property, value)| set_if_present(&queue, property, value));
-    queue.connect("overrun", false, move |_| {
-        shared.overruns.fetch_add(1, Ordering::Relaxed);
-        None
-    });
-    Ok(queue)
 }

@@ -197,7 +197,7 @@ fn launch(description: &str) -> Result<(gst::Pipeline, gst::Element), CaptureErr
             // The message may quote a property's value, which may be a password.
             let message = error.message().split(" to \"").next().unwrap_or_default();
             let mistaken = || CaptureError::bad_stream(format!("the description is wrong: {message}"));
-            context.missing_elements().first().map_or_else(mistaken, |element| missing(element))
+            context.missing_elements().iter().find_map(|element| require(element).err()).unwrap_or_else(mistaken)
         })?;
     let pipeline = pipeline.downcast::<gst::Pipeline>().ok();
     let parser = pipeline.as_ref().and_then(|pipeline| pipeline.by_name(PARSER));

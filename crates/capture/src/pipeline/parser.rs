@@ -1,0 +1,103 @@
+//! The middle of a pipeline: `parsebin` finds the video, and the decoder is plugged in behind it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use gstreamer as gst;
+use gstreamer::prelude::*;
+use linewatch_core::camera::CameraFault;
+
+use super::elements::{make, no_decoder, set_if_present};
+use super::{Shared, decode};
+use crate::error::CaptureError;
+
+/// Frames that may wait for the decoder of a live stream. Losing one spoils those up to the next key frame, so
+/// there is room for the burst with which some servers begin.
+const MAX_WAITING_CODED_FRAMES: &str = "90";
+const MAX_WAITING_WHOLE_FRAMES: &str = "2";
+
+fn media_type(caps: &gst::Caps) -> &str {
+    caps.structure(0).map_or("", |structure| structure.name().as_str())
+}
+
+/// Plugs the first video that the parser finds into the sink.
+pub(super) fn watch(parser: &gst::Element, sink: &gst::Element, shared: &Arc<Shared>) {
+    let caps_argument = |arguments: &[gst::glib::Value]| arguments.get(2)?.get::<gst::Caps>().ok();
+    parser.connect("autoplug-continue", false, move |arguments| {
+        Some(caps_argument(arguments).is_none_or(|caps| !decode::is_final(media_type(&caps))).to_value())
+    });
+    let for_unknown = Arc::clone(shared);
+    parser.connect("unknown-type", false, move |arguments| {
+        let caps = caps_argument(arguments)?;
+        let error = no_decoder(media_type(&caps));
+        // Beside the video there may be subtitles or metadata that nothing handles.
+        let is_whole_stream = !for_unknown.is_typed.load(Ordering::Acquire);
+        if (is_whole_stream || error.fault == CameraFault::NoDecoder) && for_unknown.plugged.get().is_none() {
+            for_unknown.fail(error);
+        }
+        None
+    });
+    if let Some(bin) = parser.downcast_ref::<gst::Bin>() {
+        // Otherwise the demultiplexer of an MJPEG stream waits for ever for a second kind of part.
+        bin.connect_element_added(|_, element| set_if_present(element, "single-stream", "true"));
+        let for_type = Arc::clone(shared);
+        if let Some(finder) = bin.by_name("typefind") {
+            finder.connect("have-type", true, move |_| {
+                for_type.is_typed.store(true, Ordering::Release);
+                None
+            });
+        }
+    }
+    let (sink, for_pads) = (sink.downgrade(), Arc::clone(shared));
+    parser.connect_pad_added(move |_, pad| {
+        let caps = pad.current_caps().or_else(|| pad.stream()?.caps()).unwrap_or_else(|| pad.query_caps(None));
+        let is_video = ["video/", "image/"].iter().any(|prefix| media_type(&caps).starts_with(prefix));
+        if let Some(sink) = sink.upgrade().filter(|_| is_video && for_pads.plugged.get().is_none()) {
+            plug(pad, &caps, sink, &for_pads).unwrap_or_else(|error| for_pads.fail(error));
+        }
+    });
+}
+
+/// Joins the parser's video to the sink.
+fn plug(video: &gst::Pad, caps: &gst::Caps, sink: gst::Element, shared: &Arc<Shared>) -> Result<(), CaptureError> {
+    let decode::Chain { mut elements, decoder, plainer_route } = decode::chain(caps, &shared.plan)?;
+    shared.plugged.get_or_init(|| (decoder, plainer_route));
+    if shared.plan.is_endless && shared.is_live.load(Ordering::Acquire) {
+        elements.insert(0, leaky_queue(decode::is_final(media_type(caps)), Arc::clone(shared))?);
+    }
+    let Some(pipeline) = sink.parent().and_downcast::<gst::Bin>() else { return Ok(()) };
+    pipeline.add_many(&elements)?;
+    gst::Element::link_many(elements.iter().chain([&sink]))?;
+    elements.iter().rev().try_for_each(|element| element.sync_state_with_parent())?;
+    let linked = elements.first().and_then(|first| video.link(&first.static_pad("sink")?).ok());
+    linked.map(drop).ok_or_else(|| CaptureError::bad_stream("the decoder does not take this stream"))
+}
+
+/// Keeps a slow decoder from falling behind a live source, and counts what that costs.
+fn leaky_queue(whole_frames: bool, shared: Arc<Shared>) -> Result<gst::Element, CaptureError> {
+    let queue = make("queue")?;
+    let frames = if whole_frames { MAX_WAITING_WHOLE_FRAMES } else { MAX_WAITING_CODED_FRAMES };
+    let settings =
+        [("leaky", "downstream"), ("max-size-buffers", frames), ("max-size-bytes", "0"), ("max-size-time", "0")];
+    settings.iter().for_each(|(property, value)| set_if_present(&queue, property, value));
+    queue.connect("overrun", false, move |_| {
+        shared.overruns.fetch_add(1, Ordering::Relaxed);
+        None
+    });
+    Ok(queue)
+}
+
+/// Holds a demultiplexer's new thread until `parsebin` has finished plugging it in. Until then `parsebin` swallows
+/// its errors, so a truncated file would give neither a frame nor a word.
+pub(super) fn wait_until_plugged(owner: &gst::Element, shared: &Shared) {
+    let in_parser = owner.parent().is_some_and(|parent| parent.type_().name() == "GstParseBin");
+    let deadline = Instant::now() + Duration::from_secs(1);
+    while in_parser
+        && owner.name() != "typefind"
+        && !shared.is_typed.load(Ordering::Acquire)
+        && Instant::now() < deadline
+    {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
