@@ -23,13 +23,6 @@ pub enum Request {
     Heartbeat(Heartbeat),
     /// Asks for [`Reply::Report`] and changes nothing.
     Status,
-    /// Replaces the agent's limits, which are clamped to the watchdog's.
-    SetLimits {
-        /// The power budget.
-        budget_w: Option<f64>,
-        /// The temperature limit.
-        max_temp_c: Option<f64>,
-    },
     /// Selects an nvpmodel mode.
     SetPowerMode {
         /// Its name in `nvpmodel.conf`.
@@ -55,6 +48,10 @@ pub enum Reply {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Heartbeat {
+    /// The agent's power budget, which is clamped to the watchdog's.
+    pub budget_w: Option<f64>,
+    /// The agent's temperature limit, which is clamped likewise.
+    pub max_temp_c: Option<f64>,
     /// The work wanted and done.
     pub load: Load,
     /// How inference is doing.
@@ -219,7 +216,7 @@ pub struct Envelope {
 
 impl Envelope {
     /// The lowest temperature limit that is accepted.
-    const LOWEST_LIMIT_C: f64 = 40.0;
+    pub const LOWEST_LIMIT_C: f64 = 40.0;
 
     /// Refuses limits that this board cannot hold, and names the usable range.
     pub fn check(&self, config: &PowerConfig) -> Result<(), String> {

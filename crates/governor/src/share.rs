@@ -45,6 +45,12 @@ pub fn share(budget_fps: f64, demands: &[Demand], rates: &mut [f64]) {
     }
 }
 
+/// The smallest budget that gives the top priority its full rate.
+pub fn essential_fps(demands: &[Demand]) -> f64 {
+    let top = demands.iter().filter(|demand| demand.wanted() > 0.0).map(|demand| demand.priority).max();
+    demands.iter().map(|demand| if Some(demand.priority) == top { demand.wanted() } else { demand.floor() }).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

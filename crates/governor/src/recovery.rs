@@ -1,0 +1,189 @@
+//! The recovery ladder: what to restart when work that used to progress no longer does.
+//!
+//! Only two faults climb it. A network camera and the broker are not among its evidence, so neither can cause a restart.
+//!
+//! | Fault | Rungs, after the worker's own rebuilds of the pipeline |
+//! |---|---|
+//! | A CSI sensor that is present and has streamed is stalled | Argus, worker, service, reboot |
+//! | Inference that has worked is stalled | worker, service, reboot |
+
+use std::fmt;
+use std::time::Duration;
+
+use linewatch_core::power::{Inference, PowerEvent, RecoveryStep};
+
+const LADDER: &[RecoveryStep] =
+    &[RecoveryStep::RestartArgus, RecoveryStep::RestartWorker, RecoveryStep::RestartService, RecoveryStep::Reboot];
+/// A fault counts as gone after this many waits without it, so that a camera that flaps still climbs.
+const CLEAR_WAITS: u32 = 2;
+
+/// What is known about progress. Sensors are bit masks of their ids.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Evidence {
+    /// How inference is doing.
+    pub inference: Inference,
+    /// The CSI sensors that deliver frames.
+    pub csi_streaming: u32,
+    /// The configured ones that do not.
+    pub csi_stalled: u32,
+    /// The ones that the kernel can see.
+    pub csi_present: u32,
+}
+
+/// What is stuck.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    /// Results are due and do not come.
+    Inference,
+    /// The CSI sensor with this id gives no frames.
+    Csi(u32),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Inference => formatter.write_str("inference makes no progress"),
+            Self::Csi(sensor) => write!(formatter, "CSI sensor {sensor} is present but gives no frames"),
+        }
+    }
+}
+
+/// A step to take now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Action {
+    /// What to do.
+    pub step: RecoveryStep,
+    /// Why.
+    pub fault: Fault,
+}
+
+impl From<Action> for PowerEvent {
+    fn from(Action { step, fault }: Action) -> Self {
+        let reason = match step {
+            RecoveryStep::Recovered => format!("no longer so: {fault}"),
+            RecoveryStep::Degraded => format!("{fault}, and nothing is left to try"),
+            _ => fault.to_string(),
+        };
+        Self::Recovery { step, reason }
+    }
+}
+
+#[derive(Debug)]
+struct Climb {
+    fault: Fault,
+    rung: usize,
+    /// When the fault was first seen, or the last step taken.
+    since: Duration,
+    last_seen: Duration,
+    degraded: bool,
+}
+
+/// The ladder. It remembers what has worked since it was made, so a fault that outlives a reboot causes no second one.
+#[derive(Debug)]
+pub struct Recovery {
+    wait: Duration,
+    inference_has_worked: bool,
+    csi_has_streamed: u32,
+    climb: Option<Climb>,
+}
+
+impl Recovery {
+    /// A ladder that gives each step `wait` to work.
+    pub fn new(wait: Duration) -> Self {
+        Self { wait, inference_has_worked: false, csi_has_streamed: 0, climb: None }
+    }
+
+    /// The fault for which nothing is left to try.
+    pub fn degraded(&self) -> Option<Fault> {
+        self.climb.as_ref().filter(|climb| climb.degraded).map(|climb| climb.fault)
+    }
+
+    /// Takes in fresh evidence. Rungs for which `may` is false are skipped.
+    pub fn step(&mut self, now: Duration, evidence: Evidence, may: impl Fn(RecoveryStep) -> bool) -> Option<Action> {
+        self.inference_has_worked |= evidence.inference == Inference::Working;
+        self.csi_has_streamed |= evidence.csi_streaming;
+        let stalled_sensors = evidence.csi_stalled & evidence.csi_present & self.csi_has_streamed;
+        let fault = if evidence.inference == Inference::Stalled && self.inference_has_worked {
+            Fault::Inference
+        } else if stalled_sensors != 0 {
+            Fault::Csi(stalled_sensors.trailing_zeros())
+        } else {
+            return self.clear(now);
+        };
+        let climb = self.climb.get_or_insert(Climb { fault, rung: 0, since: now, last_seen: now, degraded: false });
+        if now.saturating_sub(climb.last_seen) > self.wait {
+            // It was away, or the agent was: it must last a whole wait again before the next step.
+            climb.since = now;
+        }
+        (climb.fault, climb.last_seen) = (fault, now);
+        if climb.degraded || now.saturating_sub(climb.since) < self.wait {
+            return None;
+        }
+        let applies = |step| may(step) && (step != RecoveryStep::RestartArgus || fault != Fault::Inference);
+        let rung = (climb.rung..LADDER.len()).find(|rung| applies(LADDER[*rung]));
+        (climb.rung, climb.since) = (rung.map_or(LADDER.len(), |rung| rung + 1), now);
+        climb.degraded = rung.is_none();
+        Some(Action { step: rung.map_or(RecoveryStep::Degraded, |rung| LADDER[rung]), fault })
+    }
+
+    fn clear(&mut self, now: Duration) -> Option<Action> {
+        let climb = self
+            .climb
+            .take_if(|climb| climb.rung == 0 || now.saturating_sub(climb.last_seen) >= self.wait * CLEAR_WAITS)?;
+        (climb.rung > 0).then_some(Action { step: RecoveryStep::Recovered, fault: climb.fault })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use RecoveryStep::*;
+
+    use super::*;
+
+    const HEALTHY: Evidence =
+        Evidence { inference: Inference::Working, csi_streaming: 0b11, csi_stalled: 0, csi_present: 0b11 };
+    const CSI_DEAD: Evidence = Evidence { csi_streaming: 0b01, csi_stalled: 0b10, ..HEALTHY };
+    const STALLED: Evidence = Evidence { inference: Inference::Stalled, ..HEALTHY };
+
+    /// The steps taken over phases of so many seconds.
+    fn steps(phases: &[(u64, Evidence)], may_reboot: bool) -> Vec<RecoveryStep> {
+        let mut recovery = Recovery::new(Duration::from_secs(30));
+        let seconds = phases.iter().flat_map(|(seconds, evidence)| (0..*seconds).map(move |_| *evidence));
+        (0..)
+            .zip(seconds)
+            .filter_map(|(at, evidence)| {
+                recovery.step(Duration::from_secs(at), evidence, |step| may_reboot || step != Reboot)
+            })
+            .map(|action| action.step)
+            .collect()
+    }
+
+    #[test]
+    fn a_dead_csi_camera_escalates_from_argus_to_one_reboot() {
+        let taken = steps(&[(5, HEALTHY), (86_400, CSI_DEAD)], true);
+        assert_eq!(taken, [RestartArgus, RestartWorker, RestartService, Reboot, Degraded]);
+    }
+
+    #[test]
+    fn a_sensor_that_is_absent_or_never_streamed_restarts_nothing() {
+        assert_eq!(steps(&[(3600, CSI_DEAD)], true), []);
+        assert_eq!(steps(&[(5, HEALTHY), (3600, Evidence { csi_present: 0b01, ..CSI_DEAD })], true), []);
+    }
+
+    #[test]
+    fn having_nothing_to_infer_restarts_nothing() {
+        assert_eq!(steps(&[(5, HEALTHY), (86_400, Evidence::default())], true), []);
+    }
+
+    #[test]
+    fn with_its_reboots_spent_it_degrades_and_still_notices_recovery() {
+        let taken = steps(&[(5, HEALTHY), (3600, STALLED), (100, HEALTHY)], false);
+        assert_eq!(taken, [RestartWorker, RestartService, Degraded, Recovered]);
+    }
+
+    #[test]
+    fn a_step_that_works_ends_the_climb_and_a_brief_stall_starts_none() {
+        let phases = [(5, HEALTHY), (20, STALLED), (5, HEALTHY), (35, CSI_DEAD), (100, HEALTHY), (35, CSI_DEAD)];
+        assert_eq!(steps(&phases, true), [RestartArgus, Recovered, RestartArgus]);
+    }
+}

@@ -1,0 +1,62 @@
+//! Learns how much work the board is doing and how much it could do.
+
+use heapless::HistoryBuf;
+use linewatch_core::power::Load;
+
+use crate::follow;
+
+/// Below this the GPU is not what infers the frames, or the reading is too coarse to divide by.
+const LEAST_TELLING_LOAD: f64 = 0.02;
+/// Long against the second or so by which the GPU's load and the frame count are out of step.
+const CAPACITY_MEMORY_S: f64 = 10.0;
+
+/// The work in hand, in frames a second. With no agent the unit is the GPU's top clock, taken to be always busy.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Work {
+    /// The rate that produced the present sensor readings.
+    pub done: f64,
+    /// The rate at full clocks.
+    pub capacity: f64,
+    /// Whether `capacity` comes from the GPU's load. If not, it is just the highest rate seen lately.
+    pub measured: bool,
+    pub wanted: f64,
+    pub essential: f64,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Workload {
+    /// About three seconds, which straddles the delay of the power sensors.
+    recent: HistoryBuf<f64, 5>,
+    frames: f64,
+    gpu_work: f64,
+    measured: Option<f64>,
+    peak: f64,
+}
+
+impl Workload {
+    /// `gpu_work` is the GPU's load times its share of the top clock. `shedding` says that we are what limits the rate.
+    pub fn update(&mut self, dt_s: f64, load: Load, gpu_work: Option<f64>, shedding: bool) -> Work {
+        self.recent.write(load.achieved_fps);
+        let done = self.recent.iter().sum::<f64>() / self.recent.len() as f64;
+        if let Some(gpu_work) = gpu_work.filter(|_| done > 0.0) {
+            follow(&mut self.frames, load.achieved_fps, dt_s, CAPACITY_MEMORY_S);
+            follow(&mut self.gpu_work, gpu_work, dt_s, CAPACITY_MEMORY_S);
+            if self.gpu_work > LEAST_TELLING_LOAD && self.frames > 0.0 {
+                self.measured = Some(self.frames / self.gpu_work);
+            }
+        }
+        if !shedding && done > 0.0 {
+            follow(&mut self.peak, done, dt_s, CAPACITY_MEMORY_S);
+        }
+        self.peak = self.peak.max(done);
+        let guess = if self.peak > 0.0 { self.peak.max(0.1 * load.wanted_fps) } else { load.wanted_fps };
+        let capacity = self.measured.unwrap_or(guess).max(0.01);
+        Work {
+            done: done.min(capacity),
+            capacity,
+            measured: self.measured.is_some(),
+            wanted: load.wanted_fps,
+            essential: load.essential_fps.min(load.wanted_fps),
+        }
+    }
+}
