@@ -62,6 +62,8 @@ pub struct LinkHealth {
     pub last_problem: Option<LinkProblem>,
     /// Live messages dropped because the link was down or slow.
     pub dropped_live: u64,
+    /// Commands dropped unanswered because too many came at once.
+    pub dropped_commands: u64,
     /// When the first of the certificates in use expires.
     pub certificate_expires: Option<Timestamp>,
     /// Names that certificate, once it is within `tls.warn_days` of expiring.

@@ -1,1 +1,122 @@
-//! The agent's side of MQTT.
+//! The agent's side of MQTT: joins the store, the link and the agent's handle.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use linewatch_core::config::{Config, Problems};
+use linewatch_core::delivery::LinkProblemKind;
+use linewatch_core::event::NewEvent;
+use linewatch_core::health::Health;
+use linewatch_link::Link;
+use linewatch_store::Store;
+use tokio::sync::broadcast::error::RecvError;
+use tokio::task::{JoinSet, spawn_blocking};
+
+use crate::agent::{Handle, clock};
+use crate::failure::Failure;
+
+/// How often the agent's health is given the figures of the store and the link.
+const REPORT_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Reports a password, certificate or key file that cannot be used.
+pub fn check(config: &Config, problems: &mut Problems) {
+    if let Some(Err(fault)) = config.mqtt.as_ref().map(linewatch_link::check_credentials) {
+        problems.add("mqtt", fault);
+    }
+}
+
+pub struct Uplink {
+    parts: Arc<Parts>,
+    tasks: JoinSet<()>,
+}
+
+struct Parts {
+    handle: Handle,
+    store: Store,
+    link: Option<Arc<Link>>,
+}
+
+impl Uplink {
+    /// Opens the store and, if a broker is configured, connects to it in the background for ever.
+    pub fn start(config: &Config, handle: Handle) -> Result<Self, Failure> {
+        let limits = config.mqtt.as_ref().map(|mqtt| mqtt.outbox).unwrap_or_default();
+        let listener = handle.clone();
+        let on_commit = Box::new(move |events, totals| listener.committed(events, totals));
+        let store =
+            Store::open(&config.node.state_dir, limits, clock::boot_id(), on_commit).map_err(Failure::bad_input)?;
+        let mut tasks = JoinSet::new();
+        let link = config.mqtt.as_ref().map(|mqtt| {
+            let (link, _requests) = Link::start(&config.node.id, mqtt, store.outbox(), clock::is_synchronised);
+            Arc::new(link)
+        });
+        let parts = Arc::new(Parts { handle, store, link });
+        parts.report();
+        tasks.spawn(parts.clone().keep_reporting());
+        tasks.spawn(parts.clone().publish());
+        Ok(Self { parts, tasks })
+    }
+
+    /// Commits the event with the counter that it changes, and then sends it. Never blocks.
+    pub fn record(&self, event: NewEvent) {
+        self.parts.store.record(event, clock::is_synchronised());
+    }
+
+    /// Commits what is waiting, sends what it can, and publishes `offline`.
+    pub async fn stop(self) {
+        let Self { parts, mut tasks } = self;
+        let flushed = parts.clone();
+        let _ = spawn_blocking(move || flushed.store.flush()).await;
+        tasks.shutdown().await;
+        if let Some(link) = &parts.link {
+            link.publish_counts(&parts.handle.counts().borrow());
+            link.stop().await;
+        }
+        let _ = spawn_blocking(move || drop(parts)).await;
+    }
+}
+
+impl Parts {
+    async fn keep_reporting(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(REPORT_INTERVAL).await;
+            self.report();
+        }
+    }
+
+    fn report(&self) {
+        let (outbox, mqtt) = (self.store.health(), self.link.as_ref().map(|link| link.health()));
+        self.handle.set_alarm("outbox", outbox.problem.clone());
+        self.handle.set_alarm("certificate", mqtt.as_ref().and_then(|mqtt| mqtt.certificate_warning.clone()));
+        // A broker that is away is no alarm, and it does not clear one: only a connection shows that the cause is gone.
+        match mqtt.as_ref().and_then(|mqtt| mqtt.problem.as_ref()) {
+            Some(problem) if problem.kind == LinkProblemKind::Unreachable => {}
+            problem => self.handle.set_alarm("mqtt", problem.map(|problem| problem.message.clone())),
+        }
+        self.handle.report(|health| (health.outbox, health.mqtt) = (outbox, mqtt));
+    }
+
+    async fn publish(self: Arc<Self>) {
+        let Some(link) = &self.link else { return };
+        let (mut health, mut counts, mut frames) = (self.handle.health(), self.handle.counts(), self.handle.frames());
+        let publish_state = |health: &Health| {
+            // The agent's first health is yet to come while this is empty.
+            if !health.node.is_empty() {
+                let fresh = Health { mqtt: Some(link.health()), outbox: self.store.health(), ..health.clone() };
+                link.publish_state(&fresh, &self.handle.counts().borrow());
+            }
+        };
+        health.mark_changed();
+        loop {
+            tokio::select! {
+                Ok(()) = health.changed() => publish_state(&health.borrow_and_update()),
+                () = link.changed() => publish_state(&health.borrow()),
+                Ok(()) = counts.changed() => link.publish_counts(&counts.borrow_and_update()),
+                frame = frames.recv() => match frame {
+                    Ok(frame) => link.publish_detections(&frame.camera, &frame.detections),
+                    Err(RecvError::Lagged(missed)) => link.count_missed_frames(missed),
+                    Err(RecvError::Closed) => return,
+                },
+            }
+        }
+    }
+}

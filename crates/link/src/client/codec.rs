@@ -1,0 +1,332 @@
+//! MQTT 5 and 3.1.1 as bytes. rumqttc makes and parses the packets and keeps the protocol's state; no other file names it.
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use linewatch_core::delivery::LinkProblemKind as Kind;
+use rumqttc::v5::mqttbytes::v5 as packet5;
+use rumqttc::{self as v4, v5};
+
+use super::{Fault, Incoming, Message};
+
+/// A longer packet is cut to this length, so a huge message costs neither memory nor the connection.
+const MAX_PACKET_BYTES: usize = 512 * 1024;
+
+/// Packet ids wrap here, far above the number in flight, so that none is reused while it is out.
+const PACKET_IDS: u16 = 2048;
+
+enum State {
+    V5(v5::MqttState),
+    V311(v4::MqttState),
+}
+
+/// What a broker states when it admits a client.
+#[derive(Debug, Default)]
+pub struct Terms {
+    pub receive_max: Option<u16>,
+    pub max_packet_bytes: Option<u32>,
+    pub keep_alive_s: Option<u16>,
+}
+
+pub struct Codec {
+    state: State,
+    pub input: BytesMut,
+    pub output: BytesMut,
+    /// What is still to come of a packet that was cut.
+    skip: usize,
+}
+
+impl Codec {
+    /// Begins a clean session: the outbox is the only queue.
+    pub fn connect(
+        is_v5: bool,
+        client_id: &str,
+        keep_alive: u16,
+        login: Option<(&str, &str)>,
+        will: Option<&Message>,
+    ) -> Result<Self, Fault> {
+        let mut output = BytesMut::new();
+        let state = if is_v5 {
+            let connect =
+                packet5::Connect { keep_alive, client_id: client_id.into(), clean_start: true, properties: None };
+            let will = will.map(|m| packet5::LastWill::new(&m.topic, m.payload.clone(), qos5(m), m.retain, None));
+            let login = login.map(|(name, password)| packet5::Login::new(name, password));
+            packet5::Packet::Connect(connect, will, login).write(&mut output, None).map_err(garbled)?;
+            State::V5(v5::MqttState::new(PACKET_IDS, false))
+        } else {
+            let last_will = will.map(|m| v4::LastWill::new(&m.topic, m.payload.clone(), qos4(m), m.retain));
+            let login = login.map(|(name, password)| v4::Login::new(name, password));
+            v4::Connect { keep_alive, last_will, login, ..v4::Connect::new(client_id) }
+                .write(&mut output)
+                .map_err(garbled)?;
+            State::V311(v4::MqttState::new(PACKET_IDS, false))
+        };
+        Ok(Self { state, input: BytesMut::new(), output, skip: 0 })
+    }
+
+    pub fn is_v5(&self) -> bool {
+        matches!(self.state, State::V5(_))
+    }
+
+    /// The messages that the broker has not acknowledged.
+    pub fn in_flight(&self) -> u16 {
+        match &self.state {
+            State::V5(state) => state.inflight(),
+            State::V311(state) => state.inflight(),
+        }
+    }
+
+    /// Gives the packet's id, which is 0 at QoS 0.
+    pub fn publish(&mut self, message: &Message) -> Result<u16, Fault> {
+        let (topic, payload, retain) = (&message.topic, &message.payload, message.retain);
+        self.request(
+            || {
+                v5::Request::Publish(packet5::Publish {
+                    retain,
+                    ..packet5::Publish::new(topic, qos5(message), payload.clone(), None)
+                })
+            },
+            || {
+                v4::Request::Publish(v4::Publish {
+                    retain,
+                    ..v4::Publish::from_bytes(topic, qos4(message), payload.clone())
+                })
+            },
+        )
+    }
+
+    /// On MQTT 5 a message keeps its retain flag even if it is published after this.
+    pub fn subscribe(&mut self, filter: &str, acknowledged: bool) -> Result<u16, Fault> {
+        let level = Message { acknowledged, ..Message::live("", Bytes::new()) };
+        let filter5 = packet5::Filter { preserve_retain: true, ..packet5::Filter::new(filter, qos5(&level)) };
+        self.request(
+            || v5::Request::Subscribe(packet5::Subscribe::new(filter5, None)),
+            || v4::Request::Subscribe(v4::Subscribe::new(filter, qos4(&level))),
+        )
+    }
+
+    /// The caller judges a link by its silence, as an answer may be queued behind other traffic.
+    pub fn ping(&mut self) -> Result<(), Fault> {
+        match &mut self.state {
+            State::V5(state) => state.await_pingresp = false,
+            State::V311(state) => state.await_pingresp = false,
+        }
+        self.request(|| v5::Request::PingReq, || v4::Request::PingReq(v4::PingReq)).map(drop)
+    }
+
+    pub fn disconnect(&mut self) -> Result<(), Fault> {
+        self.request(|| v5::Request::Disconnect, || v4::Request::Disconnect(v4::Disconnect)).map(drop)
+    }
+
+    fn request(
+        &mut self,
+        five: impl FnOnce() -> v5::Request,
+        four: impl FnOnce() -> v4::Request,
+    ) -> Result<u16, Fault> {
+        let stuck = || Fault::new(Kind::Refused, "the broker has left a message unacknowledged");
+        match &mut self.state {
+            State::V5(state) => {
+                let packet = state.handle_outgoing_packet(five()).map_err(garbled)?.ok_or_else(stuck)?;
+                state.events.clear();
+                packet.write(&mut self.output, None).map_err(garbled)?;
+                Ok(match packet {
+                    packet5::Packet::Publish(publish) => publish.pkid,
+                    packet5::Packet::Subscribe(subscribe) => subscribe.pkid,
+                    _ => 0,
+                })
+            }
+            State::V311(state) => {
+                let packet = state.handle_outgoing_packet(four()).map_err(garbled)?.ok_or_else(stuck)?;
+                state.events.clear();
+                packet.write(&mut self.output, usize::MAX).map_err(garbled)?;
+                Ok(match packet {
+                    v4::Packet::Publish(publish) => publish.pkid,
+                    v4::Packet::Subscribe(subscribe) => subscribe.pkid,
+                    _ => 0,
+                })
+            }
+        }
+    }
+
+    /// The next packet of `input` that concerns the caller.
+    pub fn decode(&mut self) -> Result<Option<Incoming>, Fault> {
+        while let Some(frame) = self.next_frame()? {
+            let incoming = match &mut self.state {
+                State::V5(state) => decode5(state, frame, &mut self.output)?,
+                State::V311(state) => decode4(state, frame, &mut self.output)?,
+            };
+            if incoming.is_some() {
+                return Ok(incoming);
+            }
+        }
+        Ok(None)
+    }
+
+    fn next_frame(&mut self) -> Result<Option<BytesMut>, Fault> {
+        let skipped = self.skip.min(self.input.len());
+        self.input.advance(skipped);
+        self.skip -= skipped;
+        match v4::check(self.input.iter(), MAX_PACKET_BYTES) {
+            Ok(header) => Ok(Some(self.input.split_to(header.frame_length()))),
+            Err(v4::Error::InsufficientBytes(_)) => Ok(None),
+            Err(v4::Error::PayloadSizeLimitExceeded(_)) if self.input.len() < MAX_PACKET_BYTES + 5 => Ok(None),
+            Err(v4::Error::PayloadSizeLimitExceeded(length)) => {
+                let mut frame = BytesMut::new();
+                frame.put_u8(self.input.get_u8());
+                while self.input.get_u8() & 0x80 != 0 {}
+                frame.put_slice(&[0x80, 0x80, (MAX_PACKET_BYTES >> 14) as u8]);
+                frame.put(self.input.split_to(MAX_PACKET_BYTES));
+                self.skip = length - MAX_PACKET_BYTES;
+                Ok(Some(frame))
+            }
+            Err(error) => Err(garbled(error)),
+        }
+    }
+}
+
+fn decode5(state: &mut v5::MqttState, mut frame: BytesMut, output: &mut BytesMut) -> Result<Option<Incoming>, Fault> {
+    use packet5::{ConnectReturnCode as Code, Packet, PubAckReason, SubscribeReasonCode};
+    // rumqttc cannot parse a DISCONNECT in its short forms.
+    if let [0xe0, _, rest @ ..] = &frame[..] {
+        let reason = packet5::DisconnectReasonCode::try_from(rest.first().copied().unwrap_or(0));
+        return Err(match reason.map_err(garbled)? {
+            packet5::DisconnectReasonCode::SessionTakenOver => {
+                Fault::new(Kind::Refused, "another client has this node's id")
+            }
+            reason => Fault::new(Kind::Unreachable, format!("the broker ended the connection: {reason:?}")),
+        });
+    }
+    let packet = Packet::read(&mut frame, None).map_err(garbled)?;
+    let incoming = match &packet {
+        Packet::ConnAck(answer) => {
+            return match answer.code {
+                Code::Success => {
+                    Ok(Some(Incoming::Admitted(answer.properties.as_ref().map_or_else(Terms::default, |terms| {
+                        Terms {
+                            receive_max: terms.receive_max,
+                            max_packet_bytes: terms.max_packet_size,
+                            keep_alive_s: terms.server_keep_alive,
+                        }
+                    }))))
+                }
+                code => Err(turned_away(matches!(code, Code::BadUserNamePassword | Code::NotAuthorized), code)),
+            };
+        }
+        Packet::Publish(publish) => {
+            Some(received(String::from_utf8_lossy(&publish.topic), &publish.payload, publish.retain))
+        }
+        Packet::PubAck(answer) => Some(Incoming::Answer {
+            id: answer.pkid,
+            refusal: match answer.reason {
+                PubAckReason::Success | PubAckReason::NoMatchingSubscribers => None,
+                PubAckReason::NotAuthorized => Some(denied()),
+                reason => Some(Fault::new(Kind::Refused, format!("the broker refuses ({reason:?})"))),
+            },
+        }),
+        Packet::SubAck(answer) => {
+            let granted = matches!(answer.return_codes[..], [SubscribeReasonCode::Success(_)]);
+            Some(Incoming::Answer { id: answer.pkid, refusal: (!granted).then(denied) })
+        }
+        _ => None,
+    };
+    if let Some(answer) = state.handle_incoming_packet(packet).map_err(garbled)? {
+        answer.write(output, None).map_err(garbled)?;
+    }
+    state.events.clear();
+    Ok(incoming)
+}
+
+fn decode4(state: &mut v4::MqttState, mut frame: BytesMut, output: &mut BytesMut) -> Result<Option<Incoming>, Fault> {
+    use v4::{ConnectReturnCode as Code, Packet};
+    let packet = Packet::read(&mut frame, MAX_PACKET_BYTES).map_err(garbled)?;
+    let incoming = match &packet {
+        Packet::ConnAck(answer) if answer.code == Code::Success => {
+            return Ok(Some(Incoming::Admitted(Terms::default())));
+        }
+        Packet::ConnAck(v4::ConnAck { code, .. }) => {
+            return Err(turned_away(matches!(code, Code::BadUserNamePassword | Code::NotAuthorized), code));
+        }
+        Packet::Publish(publish) => Some(received(&publish.topic, &publish.payload, publish.retain)),
+        Packet::PubAck(answer) => Some(Incoming::Answer { id: answer.pkid, refusal: None }),
+        Packet::SubAck(answer) => {
+            let refusal = answer.return_codes.contains(&v4::SubscribeReasonCode::Failure).then(denied);
+            Some(Incoming::Answer { id: answer.pkid, refusal })
+        }
+        _ => None,
+    };
+    if let Some(answer) = state.handle_incoming_packet(packet).map_err(garbled)? {
+        answer.write(output, usize::MAX).map_err(garbled)?;
+    }
+    state.events.clear();
+    Ok(incoming)
+}
+
+fn received(topic: impl Into<String>, payload: &Bytes, retain: bool) -> Incoming {
+    Incoming::Message(Message { retain, ..Message::live(topic, payload.clone()) })
+}
+
+fn turned_away(for_login: bool, code: impl std::fmt::Debug) -> Fault {
+    if for_login {
+        Fault::new(
+            Kind::LoginRefused,
+            format!("login refused: wrong username or password, or not authorised ({code:?})"),
+        )
+    } else {
+        Fault::new(Kind::Refused, format!("the broker refused the connection ({code:?})"))
+    }
+}
+
+fn denied() -> Fault {
+    Fault::new(Kind::TopicDenied, "the broker has denied")
+}
+
+fn garbled(cause: impl std::fmt::Display) -> Fault {
+    Fault::new(Kind::Refused, format!("the other end does not speak this version of MQTT: {cause}"))
+}
+
+fn qos5(message: &Message) -> v5::mqttbytes::QoS {
+    if message.acknowledged { v5::mqttbytes::QoS::AtLeastOnce } else { v5::mqttbytes::QoS::AtMostOnce }
+}
+
+fn qos4(message: &Message) -> v4::QoS {
+    if message.acknowledged { v4::QoS::AtLeastOnce } else { v4::QoS::AtMostOnce }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_huge_message_is_cut_and_the_next_is_whole_however_the_bytes_arrive() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for is_v5 in [true, false] {
+            let [mut sender, mut receiver] = [(); 2].map(|()| Codec::connect(is_v5, "id", 1, None, None).unwrap());
+            sender.output.clear();
+            sender.publish(&Message::reliable("huge", vec![b'x'; 3_000_000])).unwrap();
+            sender.publish(&Message::reliable("next", "whole")).unwrap();
+            let mut lengths = Vec::new();
+            while !sender.output.is_empty() {
+                receiver.input.put(sender.output.split_to(random.usize(1..100_000).min(sender.output.len())));
+                while let Some(Incoming::Message(message)) = receiver.decode().unwrap() {
+                    lengths.push(message.payload.len());
+                }
+                assert!(receiver.input.len() < MAX_PACKET_BYTES + 5);
+            }
+            assert!(matches!(lengths[..], [500_000..MAX_PACKET_BYTES, 5]), "{lengths:?}");
+        }
+    }
+
+    #[test]
+    fn garbage_from_a_broker_never_panics() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut codecs = [true, false].map(|is_v5| Codec::connect(is_v5, "id", 1, None, None).unwrap());
+        let mut refused = 0;
+        for _ in 0..20_000 {
+            let (codec, length) = (&mut codecs[random.usize(..2)], random.u8(..12));
+            codec.input = [random.u8(..), length]
+                .into_iter()
+                .chain((0..length).map(|_| random.u8(..) >> random.u8(..8)))
+                .collect();
+            refused += usize::from(codec.decode().is_err());
+        }
+        assert!(refused > 10_000);
+    }
+}

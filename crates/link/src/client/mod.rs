@@ -1,0 +1,225 @@
+//! One connection to a broker.
+//!
+//! The socket is driven here, and not by rumqttc's event loop, which queues messages out of sight, drops them when it
+//! reconnects, and hangs up on an oversized one. Here a publish gives its packet id, and nothing outlives a connection.
+
+mod codec;
+mod dialer;
+mod tls;
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use linewatch_core::delivery::LinkProblemKind as Kind;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::{Instant, Sleep, sleep, timeout};
+
+use self::codec::{Codec, Terms};
+pub use self::dialer::{Dialer, check_credentials};
+pub use self::tls::Expiry;
+
+/// The most messages that wait for an acknowledgement, unless the broker asks for fewer.
+const WINDOW: u16 = 200;
+
+/// Nothing more is queued while this much waits for the socket.
+const MAX_OUTPUT_BYTES: usize = 64 * 1024;
+
+/// More than a PUBLISH packet's header needs beside its topic.
+const HEADER_BYTES: usize = 16;
+
+trait Socket: AsyncRead + AsyncWrite + Send {}
+impl<T: AsyncRead + AsyncWrite + Send> Socket for T {}
+type Stream = Pin<Box<dyn Socket>>;
+
+/// Why a connection or a message failed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub(crate) kind: Kind,
+    pub(crate) message: String,
+}
+
+impl Fault {
+    pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    /// A broker's verdict on our certificate comes as a TLS alert, which OpenSSL gives only as text.
+    fn of_transport(error: impl std::fmt::Display) -> Self {
+        let text = error.to_string();
+        match text.split(':').find(|part| part.contains(" alert ")) {
+            Some(alert) if alert.contains("expired") => {
+                Self::new(Kind::CertificateExpired, "this node's certificate has expired")
+            }
+            Some(alert) => {
+                Self::new(Kind::CertificateRefused, format!("the broker refused this node's certificate: {alert}"))
+            }
+            None => Self::new(Kind::Unreachable, text),
+        }
+    }
+
+    /// Completes a refusal with the topic that it concerns.
+    pub(crate) fn on_topic(self, topic: &str) -> Self {
+        Self::new(self.kind, format!("{} the topic {topic}", self.message))
+    }
+}
+
+/// A message to or from the broker.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Message {
+    /// Its topic.
+    pub topic: String,
+    /// Its payload.
+    pub payload: Bytes,
+    /// Whether it goes at QoS 1.
+    pub acknowledged: bool,
+    /// Whether the broker keeps it.
+    pub retain: bool,
+}
+
+impl Message {
+    pub(crate) fn live(topic: impl Into<String>, payload: impl Into<Bytes>) -> Self {
+        Self { topic: topic.into(), payload: payload.into(), acknowledged: false, retain: false }
+    }
+
+    pub(crate) fn reliable(topic: impl Into<String>, payload: impl Into<Bytes>) -> Self {
+        Self { acknowledged: true, ..Self::live(topic, payload) }
+    }
+
+    pub(crate) fn retained(topic: impl Into<String>, payload: impl Into<Bytes>) -> Self {
+        Self { retain: true, ..Self::reliable(topic, payload) }
+    }
+}
+
+#[derive(Debug)]
+pub enum Incoming {
+    Admitted(Terms),
+    Message(Message),
+    /// The broker's answer to a publish or a subscription.
+    Answer {
+        id: u16,
+        refusal: Option<Fault>,
+    },
+    /// The socket has caught up, so there may be room again.
+    Drained,
+}
+
+pub struct Client {
+    stream: Stream,
+    codec: Codec,
+    terms: Terms,
+    keep_alive: Duration,
+    ping_timer: Pin<Box<Sleep>>,
+    /// Whether anything has come since the last ping.
+    heard: bool,
+    /// The first expiry among the certificates in use.
+    pub expiry: Option<Expiry>,
+}
+
+impl Client {
+    async fn greet(stream: Stream, codec: Codec, keep_alive_s: u16, expiry: Option<Expiry>) -> Result<Self, Fault> {
+        let (keep_alive, ping_timer) = (Duration::ZERO, Box::pin(sleep(Duration::MAX)));
+        let mut client = Self { stream, codec, terms: Terms::default(), keep_alive, ping_timer, heard: true, expiry };
+        let Incoming::Admitted(terms) = client.next().await? else {
+            return Err(Fault::new(Kind::Refused, "the other end does not speak MQTT"));
+        };
+        client.keep_alive = Duration::from_secs(terms.keep_alive_s.filter(|s| *s > 0).unwrap_or(keep_alive_s).into());
+        client.ping_timer.as_mut().reset(Instant::now() + client.keep_alive);
+        Ok(Self { terms, ..client })
+    }
+
+    pub fn is_v5(&self) -> bool {
+        self.codec.is_v5()
+    }
+
+    /// Whether a message at QoS 0 may be published now.
+    pub fn has_room(&self) -> bool {
+        self.codec.output.len() < MAX_OUTPUT_BYTES
+    }
+
+    /// Whether a message at QoS 1 may be published now.
+    pub fn has_window(&self) -> bool {
+        self.has_room() && self.codec.in_flight() < self.terms.receive_max.unwrap_or(WINDOW).clamp(1, WINDOW)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.codec.in_flight() == 0 && self.codec.output.is_empty()
+    }
+
+    /// Refuses a message that the broker would hang up on.
+    pub fn check_size(&self, message: &Message) -> Result<(), Fault> {
+        match self.terms.max_packet_bytes {
+            Some(limit) if message.topic.len() + message.payload.len() + HEADER_BYTES > limit as usize => {
+                Err(Fault::new(Kind::Refused, format!("the broker's limit of {limit} bytes is too small for")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Queues a message, which [`Client::next`] sends, and gives the id that its answer will have.
+    pub fn publish(&mut self, message: &Message) -> Result<u16, Fault> {
+        self.codec.publish(message)
+    }
+
+    pub fn subscribe(&mut self, filter: &str, acknowledged: bool) -> Result<u16, Fault> {
+        self.codec.subscribe(filter, acknowledged)
+    }
+
+    /// Sends what is queued, keeps the link alive, and gives what comes. It may be cancelled at any point.
+    pub async fn next(&mut self) -> Result<Incoming, Fault> {
+        poll_fn(|context| self.poll_next(context)).await
+    }
+
+    fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<Incoming, Fault>> {
+        loop {
+            if let Some(incoming) = self.codec.decode()? {
+                return Poll::Ready(Ok(incoming));
+            }
+            let was_full = !self.has_room();
+            while !self.codec.output.is_empty()
+                && let Poll::Ready(written) = self.stream.as_mut().poll_write(context, &self.codec.output)
+            {
+                self.codec.output.advance(written.map_err(Fault::of_transport)?);
+            }
+            if was_full && self.has_room() {
+                return Poll::Ready(Ok(Incoming::Drained));
+            }
+            self.codec.input.reserve(16 * 1024);
+            if let Poll::Ready(read) = std::pin::pin!(self.stream.read_buf(&mut self.codec.input)).poll(context) {
+                if read.map_err(Fault::of_transport)? == 0 {
+                    return Poll::Ready(Err(Fault::new(Kind::Unreachable, "the broker closed the connection")));
+                }
+                self.heard = true;
+                continue;
+            }
+            ready!(self.ping_timer.as_mut().poll(context));
+            if !std::mem::take(&mut self.heard) {
+                return Poll::Ready(Err(Fault::new(Kind::Unreachable, "the broker has gone silent")));
+            }
+            self.codec.ping()?;
+            self.ping_timer.as_mut().reset(Instant::now() + self.keep_alive);
+        }
+    }
+
+    /// Publishes a last message and leaves. Unless the broker has acknowledged that, it sends the will.
+    pub async fn leave(mut self, last_words: Option<&Message>, cancel_will: bool) {
+        let leave = async {
+            if let Some(message) = last_words {
+                while !self.has_window() {
+                    self.next().await?;
+                }
+                let sent = self.publish(message)?;
+                while !matches!(self.next().await?, Incoming::Answer { id, .. } if id == sent) {}
+            }
+            if cancel_will {
+                self.codec.disconnect()?;
+            }
+            self.stream.write_all(&self.codec.output).await.map_err(Fault::of_transport)?;
+            self.stream.shutdown().await.map_err(Fault::of_transport)
+        };
+        let _ = timeout(Duration::from_secs(1), leave).await;
+    }
+}

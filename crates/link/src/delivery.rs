@@ -1,0 +1,113 @@
+//! Which of the outbox's events are on their way over one connection, and which the broker has accepted. Pure.
+//!
+//! An MQTT 3.1.1 broker acknowledges even what its access list denies. There the node subscribes to its own events, and
+//! takes one as accepted only when it has also come back.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use linewatch_core::delivery::QueuedEvent;
+
+/// How long after its acknowledgement an event may take to come back.
+const ECHO_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// The wait after a refusal doubles between these.
+const FIRST_HOLD: Duration = Duration::from_millis(500);
+const MAX_HOLD: Duration = Duration::from_secs(15);
+
+/// The most events that are sent and not yet accepted.
+const MAX_SENT: usize = 400;
+
+struct Sent {
+    id: u16,
+    event: QueuedEvent,
+    acknowledged: Option<Instant>,
+    echoed: bool,
+}
+
+pub struct Delivery {
+    needs_echo: bool,
+    sent: VecDeque<Sent>,
+    /// After a refusal: when to try again, with one event, and how long that wait is.
+    hold: Option<(Instant, Duration)>,
+}
+
+impl Delivery {
+    pub fn new(needs_echo: bool) -> Self {
+        Self { needs_echo, sent: VecDeque::new(), hold: None }
+    }
+
+    /// If another event may be sent now, the number that it must be above.
+    pub fn wanted_after(&self, now: Instant) -> Option<u64> {
+        let is_open = self.hold.map_or(self.sent.len() < MAX_SENT, |(until, _)| now >= until && self.sent.is_empty());
+        is_open.then(|| self.sent.back().map_or(0, |sent| sent.event.seq))
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.sent.is_empty()
+    }
+
+    pub fn handle_sent(&mut self, id: u16, event: QueuedEvent) {
+        self.sent.push_back(Sent { id, event, acknowledged: None, echoed: !self.needs_echo });
+    }
+
+    /// Says whether the acknowledgement was for an event.
+    pub fn handle_acknowledged(&mut self, id: u16, now: Instant) -> bool {
+        let sent = self.sent.iter_mut().find(|sent| sent.id == id && sent.acknowledged.is_none());
+        sent.map(|sent| sent.acknowledged = Some(now)).is_some()
+    }
+
+    pub fn handle_echo(&mut self, payload: &[u8]) {
+        if let Some(sent) = self.sent.iter_mut().find(|sent| !sent.echoed && *sent.event.payload == *payload) {
+            sent.echoed = true;
+        }
+    }
+
+    /// Forgets all that is on its way, so that sending begins again with the oldest event, after a wait.
+    pub fn handle_refused(&mut self, now: Instant) {
+        let wait = self.hold.map_or(FIRST_HOLD, |(_, wait)| (wait * 2).min(MAX_HOLD));
+        self.hold = Some((now + wait, wait));
+        self.sent.clear();
+    }
+
+    pub fn is_echo_overdue(&self, now: Instant) -> bool {
+        self.sent.front().and_then(|sent| sent.acknowledged).is_some_and(|since| now >= since + ECHO_TIMEOUT)
+    }
+
+    /// The newest event that has been accepted with all before it, if that has changed.
+    pub fn poll_accepted(&mut self) -> Option<u64> {
+        let count = self.sent.iter().take_while(|sent| sent.acknowledged.is_some() && sent.echoed).count();
+        let newest = self.sent.drain(..count).next_back()?;
+        self.hold = None;
+        Some(newest.event.seq)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_is_accepted_only_with_all_before_it_whatever_the_order_of_answers() {
+        let now = Instant::now();
+        for seed in 0..100 {
+            let mut delivery = Delivery::new(true);
+            let mut answers: Vec<(u8, bool)> = (1..=9).flat_map(|seq| [(seq, true), (seq, false)]).collect();
+            for seq in 1..=9 {
+                assert_eq!(delivery.wanted_after(now), Some(u64::from(seq) - 1));
+                delivery.handle_sent(seq.into(), QueuedEvent { seq: seq.into(), payload: [seq].into() });
+            }
+            fastrand::Rng::with_seed(seed).shuffle(&mut answers);
+            let mut accepted = 0;
+            while let Some((seq, is_echo)) = answers.pop() {
+                if is_echo {
+                    delivery.handle_echo(&[seq])
+                } else {
+                    assert!(delivery.handle_acknowledged(seq.into(), now))
+                }
+                accepted = delivery.poll_accepted().unwrap_or(accepted);
+                assert_eq!(accepted + 1, answers.iter().map(|(seq, _)| u64::from(*seq)).min().unwrap_or(10));
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Where the store's thread meets its callers: events on their way to the disk, and the oldest on their way from it.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
+
+use linewatch_core::counts::Totals;
+use linewatch_core::delivery::{Outbox, OutboxHealth, QueuedEvent};
+use linewatch_core::event::{EventKind, NewEvent};
+use linewatch_core::time::Timestamp;
+
+/// The most events that wait for a commit.
+const MAX_INTAKE: usize = 20_000;
+
+/// A batch this large is committed without waiting for its time.
+const FULL_BATCH: usize = 2000;
+
+/// How much of the outbox is read ahead for the link.
+const READ_AHEAD_BYTES: usize = 1 << 20;
+
+/// Events that have not been numbered.
+#[derive(Default)]
+pub struct Batch {
+    /// Each with whether the clock was synchronised.
+    pub events: Vec<(NewEvent, bool)>,
+    /// How many more did not fit.
+    pub lost: u64,
+    /// What those add to the counters.
+    pub lost_counts: Totals,
+}
+
+/// What the store's thread was woken for.
+pub struct Work {
+    pub batch: Batch,
+    /// The newest event that the broker has accepted.
+    pub accepted: u64,
+    /// Everything must be committed now.
+    pub urgent: bool,
+    pub closing: bool,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    intake: Batch,
+    /// The oldest committed events, each with about the time when it happened.
+    ready: VecDeque<(QueuedEvent, Timestamp)>,
+    ready_bytes: usize,
+    reader: Option<Waker>,
+    accepted: u64,
+    /// The events accepted since `health` was last set.
+    accepted_since: u64,
+    health: OutboxHealth,
+    wants_refill: bool,
+    flushes_asked: u64,
+    flushes_begun: u64,
+    flushes_done: u64,
+    closing: bool,
+}
+
+impl State {
+    fn discard_through(&mut self, seq: u64) -> u64 {
+        let count = self.ready.partition_point(|(event, _)| event.seq <= seq);
+        self.ready_bytes -= self.ready.drain(..count).map(|(event, _)| event.payload.len()).sum::<usize>();
+        count as u64
+    }
+}
+
+impl Queue {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn record(&self, event: NewEvent, clock_synchronised: bool) {
+        let intake = &mut self.state().intake;
+        // A reset is rare, and losing one would leave the counters wrong for good.
+        if event.kind == EventKind::CounterReset && intake.events.len() < 2 * MAX_INTAKE {
+            intake.lost_counts.retain(|key, _| !key.is_reset_by(&event));
+        } else if intake.events.len() >= MAX_INTAKE {
+            intake.lost += 1;
+            if let Some(key) = event.counter() {
+                *intake.lost_counts.entry(key).or_default() += 1;
+            }
+            return;
+        }
+        intake.events.push((event, clock_synchronised));
+        if matches!(intake.events.len(), 1 | FULL_BATCH) {
+            self.changed.notify_all();
+        }
+    }
+
+    pub fn flush(&self) {
+        let mut state = self.state();
+        state.flushes_asked += 1;
+        let ticket = state.flushes_asked;
+        self.changed.notify_all();
+        drop(self.changed.wait_while(state, |state| state.flushes_done < ticket));
+    }
+
+    pub fn close(&self) {
+        self.state().closing = true;
+        self.changed.notify_all();
+    }
+
+    pub fn health(&self) -> OutboxHealth {
+        let state = self.state();
+        let age_s = |time: Timestamp| (Timestamp::now().unix_ms() - time.unix_ms()).max(0) as f64 / 1000.0;
+        OutboxHealth {
+            depth: state.health.depth.saturating_sub(state.accepted_since),
+            oldest_age_s: state.ready.front().map(|(_, time)| age_s(*time)),
+            ..state.health.clone()
+        }
+    }
+
+    /// Waits for work, at most until `deadline`. New events are left waiting until `batch_due`.
+    pub fn next_work(&self, batch_due: Instant, deadline: Instant) -> Work {
+        let mut state = self.state();
+        loop {
+            let now = Instant::now();
+            let urgent = state.closing || state.flushes_asked > state.flushes_done;
+            let waiting = state.intake.events.len();
+            let takes_batch = urgent || waiting >= FULL_BATCH || (waiting > 0 && now >= batch_due);
+            if takes_batch || state.wants_refill || now >= deadline {
+                state.wants_refill = false;
+                state.flushes_begun = state.flushes_asked;
+                let batch = if takes_batch { std::mem::take(&mut state.intake) } else { Batch::default() };
+                return Work { batch, accepted: state.accepted, urgent, closing: state.closing };
+            }
+            let wake = if waiting > 0 { deadline.min(batch_due) } else { deadline };
+            state = self.changed.wait_timeout(state, wake - now).unwrap_or_else(PoisonError::into_inner).0;
+        }
+    }
+
+    /// Forgets the events up to `gone`, and says whether more should be read ahead.
+    pub fn make_room(&self, gone: u64) -> bool {
+        let mut state = self.state();
+        state.discard_through(gone);
+        state.ready_bytes < READ_AHEAD_BYTES
+    }
+
+    /// Offers committed events to the link.
+    pub fn offer(&self, events: Vec<QueuedEvent>, time: Timestamp) {
+        let mut state = self.state();
+        state.ready_bytes += events.iter().map(|event| event.payload.len()).sum::<usize>();
+        state.ready.extend(events.into_iter().map(|event| (event, time)));
+        if let Some(reader) = state.reader.take() {
+            reader.wake();
+        }
+    }
+
+    /// Ends a turn of work. `health` takes account of the events up to `gone`.
+    pub fn finish_work(&self, health: OutboxHealth, gone: u64) {
+        let mut state = self.state();
+        state.health = health;
+        state.accepted_since = state.accepted.saturating_sub(gone);
+        if state.flushes_done < state.flushes_begun {
+            state.flushes_done = state.flushes_begun;
+            self.changed.notify_all();
+        }
+    }
+}
+
+impl Outbox for Queue {
+    fn poll_after(&self, seq: u64, context: &mut Context<'_>) -> Poll<QueuedEvent> {
+        let mut state = self.state();
+        match state.ready.get(state.ready.partition_point(|(event, _)| event.seq <= seq)) {
+            Some((event, _)) => Poll::Ready(event.clone()),
+            None => {
+                state.reader = Some(context.waker().clone());
+                Poll::Pending
+            }
+        }
+    }
+
+    fn accept(&self, seq: u64) {
+        let mut state = self.state();
+        let was_half_full = state.ready_bytes >= READ_AHEAD_BYTES / 2;
+        state.accepted = state.accepted.max(seq);
+        state.accepted_since += state.discard_through(seq);
+        if state.ready.is_empty() || (was_half_full && state.ready_bytes < READ_AHEAD_BYTES / 2) {
+            state.wants_refill = true;
+            self.changed.notify_all();
+        }
+    }
+}

@@ -1,0 +1,225 @@
+use std::sync::Mutex;
+use std::task::{Context, Poll, Waker};
+
+use linewatch_core::event::{Direction, EventKind, Object};
+use linewatch_core::time::Timestamp;
+use tempfile::{TempDir, tempdir};
+
+use super::*;
+
+/// A store, and the totals and number of batches that it has reported.
+struct Rig {
+    store: Store,
+    commits: Arc<Mutex<(u64, usize)>>,
+}
+
+impl Rig {
+    fn open(folder: &TempDir, max_mb: u32) -> Self {
+        let commits = Arc::new(Mutex::new((0, 0)));
+        let seen = commits.clone();
+        let on_commit = move |events: Vec<Event>, totals: Arc<Totals>| {
+            let mut seen = seen.lock().unwrap();
+            *seen = (totals.values().sum(), seen.1 + usize::from(!events.is_empty()));
+        };
+        let limits = OutboxConfig { max_mb, commit_interval_ms: 60_000 };
+        Self { store: Store::open(folder.path(), limits, "boot", Box::new(on_commit)).unwrap(), commits }
+    }
+
+    fn count(&self, parts: u64) {
+        for track in 0..parts {
+            let object = Object { label: "gear".into(), track, snapshot: None };
+            let kind = EventKind::LineCrossed { object, direction: Direction::Forward };
+            self.store.record(NewEvent { rule: Some("exit".into()), ..NewEvent::now(kind).on_camera("belt") }, true);
+        }
+        self.store.flush();
+    }
+
+    fn total(&self) -> u64 {
+        self.commits.lock().unwrap().0
+    }
+
+    /// Reads and accepts up to `limit` events.
+    fn deliver(&self, limit: usize) -> Vec<Event> {
+        let (outbox, mut events) = (self.store.outbox(), Vec::new());
+        self.store.flush();
+        while events.len() < limit && self.store.health().depth > 0 {
+            while events.len() < limit
+                && let Poll::Ready(event) = outbox.poll_after(0, &mut Context::from_waker(Waker::noop()))
+            {
+                events.push(serde_json::from_slice(&event.payload).unwrap());
+                outbox.accept(event.seq);
+            }
+            self.store.flush();
+        }
+        events
+    }
+}
+
+fn numbers(events: &[Event]) -> Vec<u64> {
+    events.iter().map(|event| event.seq).collect()
+}
+
+#[test]
+fn events_and_counters_survive_a_restart_until_accepted() {
+    let folder = tempdir().unwrap();
+    let rig = Rig::open(&folder, 10);
+    rig.count(5);
+    let first = rig.deliver(2);
+    assert_eq!((numbers(&first), rig.store.health().depth), (vec![1, 2], 3));
+    drop(rig);
+
+    let rig = Rig::open(&folder, 10);
+    assert_eq!(rig.total(), 5);
+    assert!(rig.store.health().oldest_age_s.is_some());
+    rig.count(1);
+    let rest = rig.deliver(usize::MAX);
+    assert_eq!((numbers(&rest), rig.total()), (vec![3, 4, 5, 6], 6));
+    assert_eq!(rest[3].epoch, first[0].epoch);
+    assert_eq!((rig.store.health().bytes, rig.store.health().oldest_age_s), (0, None));
+}
+
+#[test]
+fn a_burst_is_one_commit_and_is_not_offered_before_it() {
+    let folder = tempdir().unwrap();
+    let rig = Rig::open(&folder, 10);
+    rig.count(1);
+    rig.store.record(NewEvent::now(EventKind::ConfigApplied), true);
+    assert!(rig.store.outbox().poll_after(1, &mut Context::from_waker(Waker::noop())).is_pending());
+    rig.count(500);
+    assert_eq!(*rig.commits.lock().unwrap(), (501, 2));
+}
+
+#[test]
+fn a_reset_takes_effect_in_order_and_lasts() {
+    let folder = tempdir().unwrap();
+    let rig = Rig::open(&folder, 10);
+    rig.count(3);
+    rig.store.record(NewEvent::now(EventKind::CounterReset).on_camera("other"), true);
+    rig.count(1);
+    assert_eq!(rig.total(), 4);
+    rig.store.record(NewEvent::now(EventKind::CounterReset).on_camera("belt"), true);
+    rig.count(2);
+    assert_eq!(rig.total(), 2);
+    rig.store.record(NewEvent::now(EventKind::CounterReset), true);
+    drop(rig);
+    assert_eq!(Rig::open(&folder, 10).total(), 0);
+}
+
+#[test]
+fn a_long_outage_keeps_the_newest_events_and_one_report_names_the_rest() {
+    let folder = tempdir().unwrap();
+    for _ in 0..3 {
+        Rig::open(&folder, 1).count(4000);
+    }
+    let rig = Rig::open(&folder, 1);
+    let health = rig.store.health();
+    assert!(health.bytes <= 1_000_000 && health.dropped > 5000, "{health:?}");
+    assert_eq!((health.depth + health.dropped, rig.total()), (12_000, 12_000));
+
+    let events = rig.deliver(usize::MAX);
+    assert_eq!(numbers(&events), (health.dropped + 1..=12_001).collect::<Vec<_>>());
+    let (last_seq, reason) = (Some(health.dropped), "the outbox was full".into());
+    let report = EventKind::EventsLost { first_seq: Some(1), last_seq, count: health.dropped, reason };
+    assert_eq!(events.last().unwrap().what.kind, report);
+}
+
+#[test]
+fn a_damaged_file_is_set_aside_untouched_and_a_new_epoch_begins() {
+    let damages: [fn(&mut Vec<u8>); 5] = [
+        |file| file.clear(),
+        |file| file.truncate(file.len() / 2),
+        |file| file.fill(0x5a),
+        |file| file[4096..].fill(0xff),
+        |file| {
+            let event = file.windows(10).position(|window| window == br#""seq":100,"#).unwrap();
+            file[event + 7] ^= 1;
+        },
+    ];
+    for (index, damage) in damages.into_iter().enumerate() {
+        let folder = tempdir().unwrap();
+        let rig = Rig::open(&folder, 10);
+        rig.count(200);
+        let old_epoch = rig.store.health().epoch;
+        drop(rig);
+        let mut file = fs::read(folder.path().join(disk::FILE)).unwrap();
+        damage(&mut file);
+        fs::write(folder.path().join(disk::FILE), &file).unwrap();
+
+        let rig = Rig::open(&folder, 10);
+        let name = rig.store.health().set_aside.unwrap_or_else(|| panic!("damage {index} went unnoticed"));
+        assert!(fs::read(folder.path().join(&name)).unwrap() == file);
+        let events = rig.deliver(usize::MAX);
+        assert!(matches!(&events[0].what.kind, EventKind::StoreReplaced { set_aside_as, .. } if *set_aside_as == name));
+        assert!(events[0].seq == 1 && events[0].epoch != old_epoch);
+    }
+}
+
+#[test]
+fn random_damage_never_yields_a_wrong_event_or_count() {
+    let folder = tempdir().unwrap();
+    Rig::open(&folder, 10).count(100);
+    let sound = fs::read(folder.path().join(disk::FILE)).unwrap();
+    let used: Vec<usize> = (0..sound.len()).filter(|&index| sound[index] != 0).collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..40 {
+        let (folder, mut file) = (tempdir().unwrap(), sound.clone());
+        let reach = random.usize(1..used.len());
+        file[used[random.usize(..reach)]] ^= random.u8(1..);
+        fs::write(folder.path().join(disk::FILE), file).unwrap();
+        let rig = Rig::open(&folder, 10);
+        let expected = if rig.store.health().set_aside.is_some() { (1, 0) } else { (100, 100) };
+        assert_eq!((rig.deliver(usize::MAX).len(), rig.total()), expected);
+    }
+}
+
+#[test]
+fn a_huge_text_is_clipped() {
+    let folder = tempdir().unwrap();
+    let rig = Rig::open(&folder, 10);
+    rig.store.record(NewEvent::now(EventKind::ConfigRejected { reason: "é\n".repeat(100_000) }), true);
+    assert_eq!(rig.deliver(1)[0].what.kind, EventKind::ConfigRejected { reason: "é\n".repeat(500) });
+}
+
+#[test]
+fn a_second_user_of_the_folder_is_refused() {
+    let folder = tempdir().unwrap();
+    let _first = Rig::open(&folder, 10);
+    let second = Store::open(folder.path(), OutboxConfig::default(), "boot", Box::new(|_, _| {}));
+    assert!(matches!(second, Err(OpenError::InUse(_))));
+}
+
+/// Format 1, spelled out, with all that a later release may add to it. If this must change, a rollback breaks.
+#[test]
+fn a_file_from_a_later_release_opens_and_keeps_its_additions() {
+    use redb::{ReadableDatabase, TableDefinition as Table};
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("outbox.redb");
+    let line = r#"{"epoch":"e","seq":8,"kind":"not_invented_yet"}"#;
+    let body = [&8u64.to_le_bytes()[..], &0u64.to_le_bytes(), &5i64.to_le_bytes(), line.as_bytes(), b"\n"].concat();
+    let row = [&<sha2::Sha256 as sha2::Digest>::digest(&body)[..8], &body].concat();
+    let ledger = r#"{"format":1,"epoch":"e","last_seq":8,"gone":7,"bytes":48,"dropped":0,"gaps":[],"new":true}"#;
+    let database = redb::Database::create(&path).unwrap();
+    let transaction = database.begin_write().unwrap();
+    transaction.open_table(Table::<&str, &str>::new("meta")).unwrap().insert("ledger", ledger).unwrap();
+    transaction.open_table(Table::<u64, &[u8]>::new("events")).unwrap().insert(8, row.as_slice()).unwrap();
+    transaction.open_table(Table::<u8, u8>::new("new")).unwrap().insert(1, 1).unwrap();
+    for tally in ["forward", "new"] {
+        let key = format!(r#"{{"camera":"belt","rule":"exit","label":"gear","tally":"{tally}"}}"#);
+        transaction.open_table(Table::<&str, u64>::new("counters")).unwrap().insert(key.as_str(), 7).unwrap();
+    }
+    transaction.commit().unwrap();
+    drop(database);
+
+    let rig = Rig::open(&folder, 10);
+    rig.count(1);
+    let first = rig.store.outbox().poll_after(0, &mut Context::from_waker(Waker::noop()));
+    assert_eq!(first.map(|event| event.payload.to_vec()), Poll::Ready(line.into()));
+    assert_eq!((rig.total(), rig.store.health().epoch.as_str()), (8, "e"));
+    assert!(rig.store.health().oldest_age_s.unwrap() > (Timestamp::now().unix_ms() / 2000) as f64);
+    drop(rig);
+
+    assert_eq!(fs::read(&path).unwrap()[64], 3, "redb writes a file format that the previous release may not open");
+    let database = redb::Database::open(&path).unwrap();
+    let meta = database.begin_read().unwrap().open_table(disk::META).unwrap();
+    assert!(redb::ReadableTable::get(&meta, "ledger").unwrap().unwrap().value().contains(r#""new":true"#));
+}
