@@ -7,26 +7,36 @@ use linewatch_core::event::NewEvent;
 
 use super::Handle;
 use crate::failure::Failure;
+use crate::uplink::{self, Uplink};
 
 /// What each part can find wrong with a configuration before it starts.
-pub fn check(_config: &Config, _root: &Path, _problems: &mut Problems) {}
+pub fn check(config: &Config, _root: &Path, problems: &mut Problems) {
+    uplink::check(config, problems);
+}
 
 /// Whether a change needs the parts to be stopped and started. They follow any other through the handle.
 pub fn must_restart(old: &Config, new: &Config) -> bool {
     (&old.mqtt, &old.power) != (&new.mqtt, &new.power)
 }
 
-pub struct Services {}
+pub struct Services {
+    uplink: Uplink,
+}
 
 impl Services {
     /// Starts every part, or none.
-    pub async fn start(_config: &Config, _handle: &Handle) -> Result<Self, Failure> {
-        Ok(Self {})
+    pub async fn start(config: &Config, handle: &Handle) -> Result<Self, Failure> {
+        let uplink = Uplink::start(config, handle.clone())?;
+        Ok(Self { uplink })
     }
 
     /// Commits an event with the counter that it changes, and then sends it.
-    pub fn record(&self, _event: NewEvent) {}
+    pub fn record(&self, event: NewEvent) {
+        self.uplink.record(event);
+    }
 
     /// The uplink stops last, so that it carries the others' last words.
-    pub async fn stop(self) {}
+    pub async fn stop(self) {
+        self.uplink.stop().await;
+    }
 }
