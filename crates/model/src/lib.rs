@@ -1,4 +1,16 @@
 //! ONNX files to a static graph and a detector contract, and the CPU engine.
 
 pub mod contract;
+pub mod cpu;
+pub mod decode;
+mod error;
 pub mod graph;
+mod load;
+mod lower;
+mod onnx;
+pub mod probe;
+#[cfg(test)]
+mod real_models;
+
+pub use error::LoadError;
+pub use load::Model;

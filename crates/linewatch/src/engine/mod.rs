@@ -1,1 +1,123 @@
 //! Chooses, checks and starts the inference engine for a model.
+
+mod args;
+pub mod cuda;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use args::{ModelArgs, ModelSettings};
+use linewatch_core::config::model::{BUILTIN_CONVEYOR, Device, ModelConfig};
+use linewatch_core::detection::Detection;
+use linewatch_core::detector::Detector;
+use linewatch_model::Model;
+use linewatch_model::cpu::CpuEngine;
+use linewatch_model::probe::Picture;
+
+use crate::failure::Failure;
+
+/// What `auto` tries, fastest first.
+const AUTOMATIC: [Device; 2] = [Device::Cuda, Device::Cpu];
+/// The number of scores in a fingerprint.
+const FINGERPRINT_SCORES: usize = 32;
+
+/// A model that has passed its checks on one engine.
+pub struct Engine {
+    pub detector: Box<dyn Detector>,
+    pub labels: Vec<Arc<str>>,
+    /// The device that was taken, as the configuration spells it.
+    pub name: &'static str,
+    /// The same for people.
+    pub description: String,
+    /// Why `auto` did not take a faster engine.
+    pub fallback: Option<String>,
+    /// The model's SHA-256.
+    pub digest: String,
+}
+
+/// Loads the model and starts its engine, which may take many seconds.
+pub fn open(config: &ModelConfig, cache_dir: &Path) -> Result<Engine, Failure> {
+    open_loaded(&load_model(config)?, config, cache_dir)
+}
+
+pub fn load_model(config: &ModelConfig) -> Result<Model, Failure> {
+    let loaded = if config.path == Path::new(BUILTIN_CONVEYOR) {
+        Model::from_bytes(linewatch_conveyor::MODEL, config)
+    } else if config.is_builtin() {
+        return Err(bad_model(config, format!("the only built-in model is {BUILTIN_CONVEYOR}")));
+    } else {
+        Model::load(config)
+    };
+    loaded.map_err(|error| bad_model(config, error))
+}
+
+/// Starts the device that `config` names, or for `auto`, the first that works.
+pub fn open_loaded(model: &Model, config: &ModelConfig, cache_dir: &Path) -> Result<Engine, Failure> {
+    let devices = if config.device == Device::Auto { &AUTOMATIC[..] } else { &[config.device] };
+    let mut refusals = Vec::new();
+    for &device in devices {
+        match start(device, model, config, cache_dir) {
+            Ok((detector, description)) => {
+                let fallback = (!refusals.is_empty()).then(|| refusals.join("; "));
+                match &fallback {
+                    Some(reason) => tracing::info!("using the {device} engine: {description} ({reason})"),
+                    None => tracing::info!("using the {device} engine: {description}"),
+                }
+                let (labels, digest) = (model.contract.labels.clone(), model.digest.clone());
+                return Ok(Engine { detector, labels, name: device.name(), description, fallback, digest });
+            }
+            Err(reason) => refusals.push(format!("the device {device} cannot be used: {reason}")),
+        }
+    }
+    Err(bad_model(config, refusals.join("; ")))
+}
+
+/// Starts one engine and runs it once, so that a model that cannot work fails now rather than on the first frame.
+pub fn start(
+    device: Device,
+    model: &Model,
+    config: &ModelConfig,
+    cache_dir: &Path,
+) -> Result<(Box<dyn Detector>, String), String> {
+    let (mut detector, description): (Box<dyn Detector>, _) = match device {
+        Device::Cuda => cuda::open(model, config.thresholds(), config.batch, cache_dir)?,
+        Device::Cpu => (Box::new(CpuEngine::new(model, config.thresholds())?), "rten, FP32".into()),
+        _ => return Err("this build has no ONNX Runtime engine".into()),
+    };
+    if let Some(best) = detect_probe(detector.as_mut(), model)?.first().filter(|best| best.score > 1.01) {
+        return Err(format!(
+            "read as the family {}, the model gives a score of {}, which is no probability. The settings `family` and \
+             `activation` decide how it is read",
+            model.family, best.score
+        ));
+    }
+    Ok((detector, description))
+}
+
+/// The engine that `config` gives here, and its best scores on the probe picture: a summary that another start of
+/// the same model on the same kind of engine repeats to within rounding.
+pub fn fingerprint(config: &ModelConfig, cache_dir: &Path) -> Result<(String, Vec<f32>), Failure> {
+    let config = ModelConfig { score: 0.0, iou: 1.0, ..config.clone() };
+    let model = load_model(&config)?;
+    let mut engine = open_loaded(&model, &config, cache_dir)?;
+    let found = detect_probe(engine.detector.as_mut(), &model).map_err(Failure::failed)?;
+    Ok((engine.name.into(), found.iter().take(FINGERPRINT_SCORES).map(|detection| detection.score).collect()))
+}
+
+/// Where commands without a state folder keep compiled kernels.
+pub fn default_cache_dir() -> PathBuf {
+    let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    match folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache"))) {
+        Some(cache) => cache.join("linewatch"),
+        None => "/var/cache/linewatch".into(),
+    }
+}
+
+fn detect_probe(detector: &mut dyn Detector, model: &Model) -> Result<Vec<Detection>, String> {
+    let picture = Picture::new(&model.contract.input);
+    Ok(detector.detect(&[picture.frame()]).map_err(|error| error.to_string())?.concat())
+}
+
+fn bad_model(config: &ModelConfig, problem: impl std::fmt::Display) -> Failure {
+    Failure::bad_input(format!("model {}: {problem}", config.path.display()))
+}

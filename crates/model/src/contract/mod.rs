@@ -1,11 +1,19 @@
 //! What a detector expects of a picture and what its outputs mean.
 
+mod family;
 mod head;
+mod hints;
+mod infer;
 mod input;
+mod labels;
+mod literal;
+mod survey;
 
 use std::sync::Arc;
 
 pub use head::{BoxForm, Field, GridLevel, Head, MAX_CANDIDATES, ScoreActivation, Scores};
+pub(crate) use hints::Hints;
+pub(crate) use infer::infer;
 pub use input::{Fit, Input, Placement};
 
 /// Everything that an engine must know besides the graph.

@@ -1,0 +1,128 @@
+//! What a file says of itself: its metadata, and the configuration beside a Hugging Face export.
+
+use std::path::{Path, PathBuf};
+
+use linewatch_core::config::model::{Labels, ModelConfig};
+use rten_onnx::onnx::StringStringEntryProto;
+use serde_json::Value;
+
+use super::labels;
+use super::literal::Literal;
+use crate::LoadError;
+
+/// Class names, and where they come from.
+#[derive(Debug, Clone)]
+pub(super) struct Names {
+    pub list: Vec<String>,
+    pub origin: String,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Hints {
+    /// The width and height at which the model was trained or exported.
+    pub size: Option<[usize; 2]>,
+    pub(super) names: Option<Names>,
+    /// Label files that lie beside the model. One counts only if nothing else names the classes and it has as many.
+    pub(super) nearby_label_files: Vec<PathBuf>,
+    /// Hugging Face's name for the architecture.
+    pub(super) model_type: Option<String>,
+    pub(super) pixel_max: Option<f32>,
+    pub(super) mean_and_std: Option<[[f32; 3]; 2]>,
+}
+
+impl Hints {
+    /// Reads the files beside `path`, if there is one, only for a model whose input has Hugging Face's name.
+    pub fn gather(
+        metadata: &[StringStringEntryProto],
+        path: Option<&Path>,
+        input_name: &str,
+        config: &ModelConfig,
+    ) -> Result<Self, LoadError> {
+        let entry = |key| metadata.iter().find(|entry| entry.key.as_deref() == Some(key))?.value.as_deref();
+        check_task(entry("task").unwrap_or("detect"))?;
+        let mut hints = Self { size: entry("imgsz").and_then(height_and_width), ..Self::default() };
+        if let Some(path) = path {
+            hints.nearby_label_files = ["txt", "names"].map(|suffix| path.with_extension(suffix)).into();
+            hints.nearby_label_files.extend(["labels.txt", "classes.txt"].map(|name| path.with_file_name(name)));
+            if input_name == "pixel_values" {
+                hints.read_hugging_face(path)?;
+            }
+        }
+        let named = |list, origin: &str| Some(Names { list, origin: origin.into() });
+        match (&config.labels, entry("names")) {
+            (Some(Labels::Names(list)), _) => hints.names = named(list.clone(), "the setting `labels`"),
+            (Some(Labels::File(path)), _) => hints.names = named(labels::read_file(path)?, &path.to_string_lossy()),
+            (None, Some(text)) => {
+                let unreadable =
+                    || LoadError::Setting("the class names in its metadata cannot be read: set `labels`".into());
+                let list =
+                    Some(text).filter(|text| text.len() < 4 << 20).and_then(labels::parse).ok_or_else(unreadable)?;
+                hints.names = named(list, "its metadata");
+            }
+            (None, None) => {}
+        }
+        Ok(hints)
+    }
+
+    fn read_hugging_face(&mut self, model: &Path) -> Result<(), LoadError> {
+        if let Some(config) = read_json(model, "config.json")? {
+            self.model_type = config["model_type"].as_str().map(str::to_owned);
+            let pairs = config["id2label"].as_object().into_iter().flatten();
+            let pairs = pairs.filter_map(|(id, name)| Some((id.parse().ok()?, name.as_str()?.to_owned())));
+            self.names = labels::from_pairs(pairs.collect()).map(|list| Names { list, origin: "config.json".into() });
+        }
+        let Some(processor) = read_json(model, "preprocessor_config.json")? else { return Ok(()) };
+        let size = &processor["size"];
+        let side = |key: &str| {
+            [&size[key], &size["shortest_edge"], size].iter().find_map(|side| side.as_u64()?.try_into().ok())
+        };
+        self.size = side("width").zip(side("height")).map(Into::into).or(self.size);
+        let factor = processor["rescale_factor"].as_f64().map(|factor| (factor * 255.0) as f32);
+        self.pixel_max = if processor["do_rescale"] == false { Some(255.0) } else { factor };
+        let triple = |key: &str| serde_json::from_value::<[f32; 3]>(processor[key].clone()).ok();
+        self.mean_and_std = match processor["do_normalize"].as_bool() {
+            Some(true) => triple("image_mean").zip(triple("image_std")).map(Into::into),
+            Some(false) => Some([[0.0; 3], [1.0; 3]]),
+            None => None,
+        };
+        Ok(())
+    }
+}
+
+/// A file beside the model, or one folder up when the model is in the hub's usual `onnx` folder.
+fn read_json(model: &Path, name: &str) -> Result<Option<Value>, LoadError> {
+    let above = model.parent().filter(|folder| folder.ends_with("onnx"));
+    let Some(path) =
+        [Some(model), above].into_iter().flatten().map(|at| at.with_file_name(name)).find(|path| path.exists())
+    else {
+        return Ok(None);
+    };
+    serde_json::from_str(&labels::read_text(&path)?)
+        .map_err(|error| LoadError::Companion { path, problem: error.to_string() })
+}
+
+fn height_and_width(text: &str) -> Option<[usize; 2]> {
+    let side = |literal: &Literal| literal.text()?.parse().ok();
+    match Literal::parse(text.get(..64).unwrap_or(text))? {
+        Literal::List(sides) => Some([side(sides.last()?)?, side(sides.first()?)?]),
+        square => Some([side(&square)?; 2]),
+    }
+}
+
+fn check_task(task: &str) -> Result<(), LoadError> {
+    let kind = match task {
+        "segment" | "semantic" => "a segmentation model",
+        "pose" => "a pose model",
+        "obb" => "an oriented-box model",
+        "classify" => "a classifier",
+        _ => return Ok(()),
+    };
+    Err(not_detector(kind))
+}
+
+pub(super) fn not_detector(kind: &str) -> LoadError {
+    LoadError::NotDetector(format!(
+        "this is {kind}, not a detector of plain boxes. Train and export one for detection: for Ultralytics, \
+         `yolo detect train ...`, then `yolo export model=best.pt format=onnx`"
+    ))
+}

@@ -1,0 +1,167 @@
+//! Works out the contract: the family's habits, then what the file says, then the user's settings.
+
+use linewatch_core::config::model::{Activation, BoxFormat, ChannelOrder, Family, ModelConfig, Resize};
+
+use super::family::{self, Layout, Table};
+use super::labels::{self, MAX_CLASSES};
+use super::{BoxForm, Contract, Field, Fit, Head, Hints, Input, ScoreActivation, Scores, survey};
+use crate::LoadError;
+use crate::graph::Graph;
+
+const IMAGENET: [[f32; 3]; 2] = [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]];
+
+pub(crate) fn infer(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Result<(Family, Contract), LoadError> {
+    let layout = family::layout(graph, hints)?;
+    let family = config.family.map_or_else(|| family::identify(graph, layout, hints), Ok)?;
+    let input = input(graph, family, hints, config)?;
+    let (boxes, mut scores, mut slots) = fields(graph, family, layout)?;
+    if let Scores::PerClass { activation, .. } = &mut scores {
+        *activation = config.activation.map_or(*activation, |chosen| match chosen {
+            Activation::None => ScoreActivation::None,
+            Activation::Sigmoid => ScoreActivation::Sigmoid,
+            Activation::Softmax => ScoreActivation::SoftmaxWithBackground,
+        });
+        // RF-DETR keeps a last slot for the background, except in its COCO weights or where that slot is named.
+        let is_named = hints.names.as_ref().map_or(slots == Some(91), |names| Some(names.list.len()) == slots);
+        if *activation == ScoreActivation::SoftmaxWithBackground || (family == Family::RfDetr && !is_named) {
+            slots = slots.map(|slots| slots - 1);
+        }
+    }
+    let labels = names(slots, hints)?.into_iter().map(Into::into).collect();
+    let (box_form, is_normalized) = match config.box_format {
+        Some(BoxFormat::Xyxy) => (BoxForm::Corners, false),
+        Some(BoxFormat::Cxcywh) => (BoxForm::CentreSize, false),
+        Some(BoxFormat::XyxyNormalized) => (BoxForm::Corners, true),
+        Some(BoxFormat::CxcywhNormalized) => (BoxForm::CentreSize, true),
+        None => box_form(graph, family, layout, boxes)?,
+    };
+    let is_dense = matches!(
+        family,
+        Family::Yolov8 | Family::Yolov5 | Family::Yolox | Family::YoloxDecoded | Family::DeepstreamYolo
+    );
+    let head = Head {
+        rows: boxes.rows,
+        boxes: boxes.field(0),
+        box_form,
+        box_scale: if is_normalized { [input.width as f32, input.height as f32] } else { [1.0; 2] },
+        scores,
+        needs_nms: config.nms.unwrap_or(is_dense),
+    };
+    Ok((family, Contract { input, head, labels }))
+}
+
+impl Table {
+    fn field(self, first_item: usize) -> Field {
+        let (row_stride, item_stride) = if self.transposed { (1, self.rows) } else { (self.items, 1) };
+        Field { output: self.output, offset: first_item * item_stride, row_stride, item_stride }
+    }
+}
+
+/// Where the boxes and scores are, and the number of class slots if the graph shows it.
+fn fields(graph: &Graph, family: Family, layout: Layout) -> Result<(Table, Scores, Option<usize>), LoadError> {
+    use Family::*;
+    let per_class = |boxes, table: Table, first, objectness, activation, every_class| {
+        let scores = Scores::PerClass { classes: table.field(first), objectness, activation, every_class };
+        (boxes, scores, Some(table.items - first))
+    };
+    let chosen = |boxes, score, class| (boxes, Scores::Chosen { score, class }, survey::chosen_among(graph));
+    let column = |output| Field { output, offset: 0, row_stride: 1, item_stride: 1 };
+    let has_index = |table: Table| table.items == 6 && survey::holds_index(graph, graph.outputs[table.output]);
+    Ok(match (family, layout) {
+        (YoloEndToEnd | DeepstreamYolo, Layout::Joined(table)) if table.items == 6 => {
+            chosen(table, table.field(4), table.field(5))
+        }
+        (UltralyticsRtDetr, Layout::Joined(table)) if has_index(table) => chosen(table, table.field(4), table.field(5)),
+        (Yolov8 | UltralyticsRtDetr, Layout::Joined(table)) => {
+            per_class(table, table, 4, None, ScoreActivation::None, false)
+        }
+        (Yolov5 | Yolox | YoloxDecoded, Layout::Joined(table)) if table.items > 5 => {
+            per_class(table, table, 5, Some(table.field(4)), ScoreActivation::None, false)
+        }
+        (Yolov8, Layout::Queries { boxes, classes }) => {
+            per_class(boxes, classes, 0, None, ScoreActivation::None, false)
+        }
+        (RtDetr | RfDetr, Layout::Queries { boxes, classes }) => {
+            per_class(boxes, classes, 0, None, ScoreActivation::Sigmoid, true)
+        }
+        (Detr, Layout::Queries { boxes, classes }) => {
+            per_class(boxes, classes, 0, None, ScoreActivation::SoftmaxWithBackground, false)
+        }
+        (RtDetr | YoloEndToEnd | DeepstreamYolo, Layout::Final { boxes, scores, classes }) => {
+            chosen(boxes, column(scores), column(classes))
+        }
+        _ => return Err(misfit(graph, family)),
+    })
+}
+
+fn misfit(graph: &Graph, family: Family) -> LoadError {
+    let shapes: Vec<_> = graph.outputs.iter().map(|&output| format!("{:?}", graph[output].shape)).collect();
+    LoadError::Setting(format!("outputs of shape {} do not fit the family {family}", shapes.join(", ")))
+}
+
+/// The family's boxes, and whether they run from 0 to 1.
+fn box_form(graph: &Graph, family: Family, layout: Layout, boxes: Table) -> Result<(BoxForm, bool), LoadError> {
+    Ok(match family {
+        Family::Yolox => (BoxForm::Grid(survey::grid(graph, boxes.rows).ok_or_else(|| misfit(graph, family))?), false),
+        Family::Yolov8 if survey::gives_corners(graph, graph.outputs[boxes.output]) => (BoxForm::Corners, false),
+        Family::Yolov8 | Family::Yolov5 | Family::YoloxDecoded => (BoxForm::CentreSize, false),
+        Family::YoloEndToEnd | Family::DeepstreamYolo => (BoxForm::Corners, false),
+        _ if matches!(layout, Layout::Final { .. }) => (BoxForm::Corners, false),
+        Family::UltralyticsRtDetr | Family::RtDetr | Family::Detr | Family::RfDetr => (BoxForm::CentreSize, true),
+    })
+}
+
+fn names(slots: Option<usize>, hints: &Hints) -> Result<Vec<String>, LoadError> {
+    let count = slots.or(hints.names.as_ref().map(|names| names.list.len()));
+    let count = count.ok_or_else(|| {
+        LoadError::Setting("the file does not tell how many classes it has: set `labels` (--labels)".into())
+    })?;
+    if !(1..=MAX_CLASSES).contains(&count) {
+        return Err(LoadError::NotDetector(format!("it has {count} classes, and the limit is 1 to {MAX_CLASSES}")));
+    }
+    let Some(names) = &hints.names else {
+        let mut nearby = hints.nearby_label_files.iter().filter_map(|path| labels::read_file(path).ok());
+        return Ok(nearby.find(|list| list.len() == count).unwrap_or_else(|| labels::default_names(count)));
+    };
+    let (named, origin) = (names.list.len(), &names.origin);
+    if named != count {
+        let doubt = if named < count {
+            ". A pose, oriented-box or segmentation export has such extra numbers, and cannot be used"
+        } else {
+            ""
+        };
+        return Err(LoadError::Setting(format!("its output has {count} classes, but {origin} names {named}{doubt}")));
+    }
+    Ok(names.list.clone())
+}
+
+fn input(graph: &Graph, family: Family, hints: &Hints, config: &ModelConfig) -> Result<Input, LoadError> {
+    let is_yolox = matches!(family, Family::Yolox | Family::YoloxDecoded);
+    let fit = match (config.resize, family) {
+        (Some(Resize::Letterbox), _) => Fit::Centre,
+        (Some(Resize::TopLeft), _) | (None, Family::Yolox | Family::YoloxDecoded) => Fit::TopLeft,
+        (Some(Resize::Stretch), _)
+        | (None, Family::UltralyticsRtDetr | Family::RtDetr | Family::Detr | Family::RfDetr) => Fit::Stretch,
+        (None, _) => Fit::Centre,
+    };
+    let usual = if matches!(family, Family::Detr | Family::RfDetr) { IMAGENET } else { [[0.0; 3], [1.0; 3]] };
+    let [mean, std] = hints.mean_and_std.unwrap_or(usual);
+    let (mean, std) = (config.mean.unwrap_or(mean), config.std.unwrap_or(std));
+    let pixel_max = config.pixel_max.or(hints.pixel_max).unwrap_or(if is_yolox { 255.0 } else { 1.0 });
+    let (scale, offset) =
+        (std.map(|std| pixel_max / 255.0 / std), [0, 1, 2].map(|channel| -mean[channel] / std[channel]));
+    if !scale.iter().all(|scale| scale.is_normal() && *scale > 0.0) || !offset.iter().all(|offset| offset.is_finite()) {
+        return Err(LoadError::Setting("`pixel_max` and `std` must be above 0, and `mean` must be finite".into()));
+    }
+    let shape = &graph[graph.input].shape;
+    let bgr = config.channels.map_or(is_yolox, |order| order == ChannelOrder::Bgr);
+    Ok(Input {
+        width: shape[3],
+        height: shape[2],
+        bgr,
+        scale,
+        offset,
+        fit,
+        padding: config.padding.unwrap_or(114).into(),
+    })
+}

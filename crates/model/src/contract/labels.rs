@@ -1,0 +1,199 @@
+//! Class names, from wherever people keep them.
+
+use std::io::Read;
+use std::path::Path;
+
+use super::literal::Literal;
+use crate::LoadError;
+use crate::onnx::open_limited;
+
+/// The most classes of a model.
+pub(super) const MAX_CLASSES: usize = 10_000;
+const MAX_TEXT_BYTES: u64 = 4 << 20;
+
+/// COCO's categories by id, from 0. Those marked `-` have no annotations, and 80-class models leave them out.
+const COCO: &str = "-,person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,-,\
+    stop sign,parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,-,backpack,umbrella,-,-,\
+    handbag,tie,suitcase,frisbee,skis,snowboard,sports ball,kite,baseball bat,baseball glove,skateboard,surfboard,\
+    tennis racket,bottle,-,wine glass,cup,fork,knife,spoon,bowl,banana,apple,sandwich,orange,broccoli,carrot,hot dog,\
+    pizza,donut,cake,chair,couch,potted plant,bed,-,dining table,-,-,toilet,-,tv,laptop,mouse,remote,keyboard,\
+    cell phone,microwave,oven,toaster,sink,refrigerator,-,book,clock,vase,scissors,teddy bear,hair drier,toothbrush";
+
+/// The names of classes that nothing names: COCO's for 80 or 91, and otherwise their numbers.
+pub(super) fn default_names(count: usize) -> Vec<String> {
+    let coco = COCO.split(',').filter(|&name| count == 91 || (count == 80 && name != "-"));
+    let mut names = coco.map(|name| (name != "-").then_some(name));
+    (0..count).map(|class| names.next().flatten().map_or_else(|| numbered(class), str::to_owned)).collect()
+}
+
+fn numbered(class: usize) -> String {
+    format!("class_{class}")
+}
+
+/// A small text file in UTF-8, in UTF-16 with a byte order mark, or else in Latin-1.
+pub(super) fn read_text(path: &Path) -> Result<String, LoadError> {
+    let mut bytes = Vec::new();
+    open_limited(path, MAX_TEXT_BYTES)
+        .and_then(|mut file| file.read_to_end(&mut bytes))
+        .map_err(|error| LoadError::Companion { path: path.into(), problem: error.to_string() })?;
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
+    };
+    Ok(match &bytes[..] {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
+            str::from_utf8(rest).map_or_else(|_| rest.iter().map(|&byte| char::from(byte)).collect(), str::to_owned)
+        }
+    })
+}
+
+pub(super) fn read_file(path: &Path) -> Result<Vec<String>, LoadError> {
+    let problem = format!("expected 1 to {MAX_CLASSES} class names: one a line, a JSON list, or YAML with `names`");
+    parse(&read_text(path)?).ok_or(LoadError::Companion { path: path.into(), problem })
+}
+
+pub(super) fn parse(text: &str) -> Option<Vec<String>> {
+    let is_content = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+    let lines: Vec<&str> = text.split(['\n', '\r']).filter(is_content).collect();
+    let names = if lines.first()?.trim_start().starts_with(['[', '{']) {
+        let all = Literal::parse(&lines.join(" "))?;
+        from_literal(all.get("id2label").or(all.get("names")).unwrap_or(&all))?
+    } else if let Some(start) = lines.iter().position(|line| line.starts_with("names:")) {
+        from_yaml(&lines[start..])?
+    } else if let [line] = lines[..]
+        && line.contains([',', ';'])
+    {
+        line.trim().trim_end_matches([',', ';']).split([',', ';']).map(unquoted).collect()
+    } else {
+        from_lines(&lines)?
+    };
+    let is_sound = |name: &String| !name.is_empty() && name.len() <= 256 && !name.contains(char::is_control);
+    ((1..=MAX_CLASSES).contains(&names.len()) && names.iter().all(is_sound)).then_some(names)
+}
+
+fn from_literal(literal: &Literal) -> Option<Vec<String>> {
+    match literal {
+        Literal::List(items) => items.iter().map(|item| item.text().map(str::to_owned)).collect(),
+        Literal::Map(entries) => from_pairs(
+            entries.iter().map(|(id, name)| Some((id.parse().ok()?, name.text()?.into()))).collect::<Option<_>>()?,
+        ),
+        Literal::Text(_) => None,
+    }
+}
+
+/// Names by class number. A class that is left out keeps its number.
+pub(super) fn from_pairs(pairs: Vec<(usize, String)>) -> Option<Vec<String>> {
+    let last = pairs.iter().map(|&(class, _)| class).max().filter(|&last| last < MAX_CLASSES)?;
+    let mut names: Vec<String> = (0..=last).map(numbered).collect();
+    pairs.into_iter().for_each(|(class, name)| names[class] = name);
+    Some(names)
+}
+
+/// The `names` key of a data set's YAML file, which starts at the first line.
+fn from_yaml(lines: &[&str]) -> Option<Vec<String>> {
+    let block = lines[1..].iter().copied().take_while(|line| line.starts_with([' ', '\t', '-', ']', '}']));
+    let all = std::iter::once(lines[0].strip_prefix("names:")?).chain(block);
+    let block: Vec<&str> =
+        all.filter_map(|line| line.split(" #").next().map(str::trim)).filter(|line| !line.is_empty()).collect();
+    if block.first()?.starts_with(['[', '{']) {
+        from_literal(&Literal::parse(&block.join(" "))?)
+    } else {
+        from_lines(&block)
+    }
+}
+
+/// One name a line, where every line may start with a dash or with its number.
+fn from_lines(lines: &[&str]) -> Option<Vec<String>> {
+    let with_number = |line: &&str| {
+        let (number, name) = line.trim().split_once([':', ' ', '\t', ','])?;
+        Some((number.parse::<usize>().ok()?, unquoted(name)))
+    };
+    // Numbers that do not start at 0 or 1 belong to the names, as in "10 mm bolt".
+    if let Some(pairs) = lines.iter().map(with_number).collect::<Option<Vec<_>>>() {
+        match pairs.iter().map(|&(number, _)| number).min()? {
+            0 => return from_pairs(pairs),
+            1 if pairs.iter().map(|&(number, _)| number).eq(1..=pairs.len()) => {
+                return Some(pairs.into_iter().map(|(_, name)| name).collect());
+            }
+            _ => {}
+        }
+    }
+    Some(lines.iter().map(|line| unquoted(line.trim().strip_prefix("- ").unwrap_or(line))).collect())
+}
+
+fn unquoted(name: &str) -> String {
+    let name = name.trim();
+    ['"', '\''].iter().find_map(|&quote| name.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(name).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_two_names_reads_the_same() {
+        let utf16: Vec<u8> = "\u{feff}nut\r\nM6 écrou\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let texts = [
+            "nut\nM6 écrou",
+            "\u{feff}nut \r\nM6 écrou\r\n\r\n",
+            "nut\rM6 écrou\r",
+            "# parts\n0 nut\n1 M6 écrou\n",
+            "1: nut\n2: M6 écrou\n",
+            "nut;M6 écrou;\n",
+            r#"["nut", "M6 \u00e9crou"]"#,
+            r#"{"id2label": {"1": "M6 écrou", "0": "nut"}}"#,
+            "path: data\nnames:\n  0: nut # small\n  1: 'M6 écrou'\nnc: 2\n",
+            "nc: 2\nnames:\n- nut\n- M6 écrou\n",
+            "names: [nut,\n  'M6 écrou']\nroboflow:\n  version: 1\n",
+        ];
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        for bytes in texts.iter().map(|text| text.as_bytes()).chain([&utf16[..], b"nut\nM6 \xe9crou"]) {
+            std::fs::write(&path, bytes).unwrap();
+            assert_eq!(read_file(&path).unwrap(), ["nut", "M6 écrou"], "{}", String::from_utf8_lossy(bytes));
+        }
+    }
+
+    #[test]
+    fn a_number_can_be_part_of_a_name() {
+        assert_eq!(parse("10 mm bolt\n8 mm bolt").unwrap(), ["10 mm bolt", "8 mm bolt"]);
+    }
+
+    #[test]
+    fn coco_names_fit_both_numberings() {
+        let (dense, sparse) = (default_names(80), default_names(91));
+        assert_eq!([&dense[0], &dense[39], &dense[79]], ["person", "bottle", "toothbrush"]);
+        assert_eq!([&sparse[0], &sparse[44], &sparse[90]], ["class_0", "bottle", "toothbrush"]);
+        assert_eq!(default_names(2), ["class_0", "class_1"]);
+    }
+
+    #[test]
+    fn random_text_gives_sound_names_or_none() {
+        let pieces = [
+            "{",
+            "}",
+            "[",
+            "]",
+            ":",
+            ",",
+            "'",
+            "\"",
+            "\\",
+            "\\x",
+            "\n",
+            " ",
+            "- ",
+            "names:",
+            "0",
+            "1",
+            "99999999999",
+            "é",
+            "a",
+        ];
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..50_000 {
+            let text: String = (0..random.usize(..14)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            assert!(parse(&text).is_none_or(|names| !names.is_empty() && names.iter().all(|name| !name.is_empty())));
+        }
+    }
+}

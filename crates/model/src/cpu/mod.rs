@@ -1,0 +1,79 @@
+//! The CPU engine, which is also the reference that every other engine must agree with.
+
+mod preprocess;
+pub(crate) mod runtime;
+
+use linewatch_core::detection::Detection;
+use linewatch_core::detector::{DetectError, Detector, Thresholds};
+use linewatch_core::frame::Frame;
+pub use preprocess::preprocess;
+use runtime::Runtime;
+
+use crate::Model;
+use crate::contract::Contract;
+use crate::decode::decode;
+use crate::graph::Tensor;
+
+type Network = Box<dyn FnMut(&Tensor) -> Result<Vec<Tensor>, String> + Send>;
+
+/// Prepares frames and decodes boxes on the CPU, around a network that a general runtime computes.
+pub struct CpuEngine {
+    network: Network,
+    contract: Contract,
+    output_shapes: Vec<Vec<usize>>,
+    thresholds: Thresholds,
+    non_finite: u64,
+}
+
+impl CpuEngine {
+    /// Runs the network on the CPU too.
+    pub fn new(model: &Model, thresholds: Thresholds) -> Result<Self, String> {
+        let runtime = Runtime::load(model.onnx().to_vec(), true).map_err(|error| error.to_string())?;
+        let network = move |input: &Tensor| match runtime.run(Some(input)) {
+            Ok(outputs) => Ok(outputs.into_iter().map(|(tensor, _)| tensor).collect()),
+            Err(error) => Err(error.to_string()),
+        };
+        Ok(Self::around(model, thresholds, Box::new(network)))
+    }
+
+    /// Leaves the network to another runtime, which has loaded [`Model::onnx`].
+    pub fn around(model: &Model, thresholds: Thresholds, network: Network) -> Self {
+        let output_shapes = model.graph.outputs.iter().map(|&output| model.graph[output].shape.clone()).collect();
+        Self { network, contract: model.contract.clone(), output_shapes, thresholds, non_finite: 0 }
+    }
+
+    /// The graph's outputs for one frame, all as floats.
+    pub fn outputs(&mut self, frame: &Frame<'_>) -> Result<Vec<Tensor>, DetectError> {
+        let outputs = (self.network)(&preprocess(frame, &self.contract.input)?).map_err(DetectError::Engine)?;
+        if !outputs.iter().map(|output| &output.shape).eq(&self.output_shapes) {
+            return Err(DetectError::Engine(format!("the outputs are not of the shapes {:?}", self.output_shapes)));
+        }
+        Ok(outputs)
+    }
+
+    fn detect_one(&mut self, frame: &Frame<'_>) -> Result<Vec<Detection>, DetectError> {
+        let outputs = self.outputs(frame)?;
+        let decoded = decode(&self.contract, &outputs, self.thresholds);
+        self.non_finite += decoded.non_finite;
+        let placement = self.contract.input.place(frame.upright_size());
+        Ok(decoded
+            .candidates
+            .iter()
+            .filter_map(|found| found.to_detection(&self.contract.labels, &placement))
+            .collect())
+    }
+}
+
+impl Detector for CpuEngine {
+    fn detect(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Vec<Detection>>, DetectError> {
+        frames.iter().map(|frame| self.detect_one(frame)).collect()
+    }
+
+    fn max_batch(&self) -> usize {
+        1
+    }
+
+    fn non_finite_candidates(&self) -> u64 {
+        self.non_finite
+    }
+}

@@ -1,0 +1,79 @@
+//! A frame to the network's input, by the rule at the top of the contract's input module.
+
+use linewatch_core::detector::DetectError;
+use linewatch_core::frame::{Frame, PixelFormat, Pixels};
+
+use crate::contract::Input;
+use crate::graph::Tensor;
+
+/// The `[1, 3, height, width]` input for a frame in host memory.
+pub fn preprocess(frame: &Frame<'_>, input: &Input) -> Result<Tensor, DetectError> {
+    frame.validate()?;
+    let Pixels::Host(planes) = frame.pixels else {
+        return Err(DetectError::Engine("this engine cannot read a frame that is on the GPU".into()));
+    };
+    let byte = |plane: usize, at: usize, y: usize| f32::from(planes[plane].data[y * planes[plane].stride + at]);
+    let word = |plane: usize, at: usize, y: usize| byte(plane, 2 * at + 1, y) + byte(plane, 2 * at, y) / 256.0;
+    let [red, green, blue] = frame.colorimetry.yuv_to_rgb();
+    let rgb = |y: f32, u: f32, v: f32| {
+        let mix = |row: [f32; 4]| (row[0] * y + row[1] * u + row[2] * v + row[3]).clamp(0.0, 255.0);
+        [mix(red), mix(green), mix(blue)]
+    };
+    let packed = |at: usize, y: usize| [byte(0, at, y), byte(0, at + 1, y), byte(0, at + 2, y)];
+    let data = match frame.format {
+        PixelFormat::Nv12 => {
+            resample(frame, input, |x, y| rgb(byte(0, x, y), byte(1, x & !1, y / 2), byte(1, x | 1, y / 2)))
+        }
+        PixelFormat::P010 => {
+            resample(frame, input, |x, y| rgb(word(0, x, y), word(1, x & !1, y / 2), word(1, x | 1, y / 2)))
+        }
+        PixelFormat::I420 => {
+            resample(frame, input, |x, y| rgb(byte(0, x, y), byte(1, x / 2, y / 2), byte(2, x / 2, y / 2)))
+        }
+        PixelFormat::Rgb => resample(frame, input, |x, y| packed(3 * x, y)),
+        PixelFormat::Rgba => resample(frame, input, |x, y| packed(4 * x, y)),
+        PixelFormat::Gray => resample(frame, input, |x, y| [byte(0, x, y); 3]),
+    };
+    Ok(Tensor::from_floats(&[1, 3, input.height, input.width], data))
+}
+
+/// The two stored positions that one input position blends, and the share of the second.
+#[derive(Clone, Copy)]
+struct Blend(usize, usize, f32);
+
+fn blends(placed: u32, length: u32, mirrored: bool) -> Vec<Blend> {
+    let last = length as usize - 1;
+    let stored = |at: usize| if mirrored { last - at } else { at };
+    let blend = |index: u32| {
+        let at = ((index as f32 + 0.5) * length as f32 / placed as f32 - 0.5).clamp(0.0, last as f32);
+        Blend(stored(at as usize), stored((at as usize + 1).min(last)), at - (at as usize) as f32)
+    };
+    (0..placed).map(blend).collect()
+}
+
+fn resample(frame: &Frame<'_>, input: &Input, stored: impl Fn(usize, usize) -> [f32; 3]) -> Vec<f32> {
+    let placement = input.place(frame.upright_size());
+    let columns = blends(placement.width, placement.frame_size.0, frame.orientation.mirror_x);
+    let lines = blends(placement.height, placement.frame_size.1, frame.orientation.mirror_y);
+    let read = |x: usize, y: usize| if frame.orientation.transpose { stored(y, x) } else { stored(x, y) };
+    let mix = |a: [f32; 3], b: [f32; 3], share: f32| {
+        [a[0] + (b[0] - a[0]) * share, a[1] + (b[1] - a[1]) * share, a[2] + (b[2] - a[2]) * share]
+    };
+    let area = input.width * input.height;
+    let mut data = vec![0.0; 3 * area];
+    for (channel, plane) in data.chunks_mut(area).enumerate() {
+        plane.fill(input.padding * input.scale[channel] + input.offset[channel]);
+    }
+    for (y, &Blend(above, below, down)) in lines.iter().enumerate() {
+        let start = (y + placement.top as usize) * input.width + placement.left as usize;
+        for (x, &Blend(left, right, across)) in columns.iter().enumerate() {
+            let line = |y| if across == 0.0 { read(left, y) } else { mix(read(left, y), read(right, y), across) };
+            let [red, green, blue] = if down == 0.0 { line(above) } else { mix(line(above), line(below), down) };
+            let (first, last) = if input.bgr { (blue, red) } else { (red, blue) };
+            data[start + x] = first * input.scale[0] + input.offset[0];
+            data[area + start + x] = green * input.scale[1] + input.offset[1];
+            data[2 * area + start + x] = last * input.scale[2] + input.offset[2];
+        }
+    }
+    data
+}

@@ -1,0 +1,151 @@
+//! A network's outputs to detections.
+
+use std::sync::Arc;
+
+use linewatch_core::detection::{BoundingBox, Detection};
+use linewatch_core::detector::{MAX_DETECTIONS, Thresholds};
+
+use crate::contract::{BoxForm, Contract, Field, MAX_CANDIDATES, Placement, ScoreActivation, Scores};
+use crate::graph::Tensor;
+
+/// An object as the network sees it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Candidate {
+    /// An index into the contract's labels.
+    pub class: usize,
+    /// The probability.
+    pub score: f32,
+    /// Where it is, in input pixels.
+    pub bounds: BoundingBox,
+}
+
+impl Candidate {
+    /// The object as it is published: clipped to the frame, and rounded to 0.1 pixels and a score of 0.001.
+    ///
+    /// Gives nothing for a class without a label, or a box of which no part is in the frame.
+    pub fn to_detection(&self, labels: &[Arc<str>], placement: &Placement) -> Option<Detection> {
+        let bounds =
+            BoundingBox::from(<[f32; 4]>::from(placement.to_frame(self.bounds)).map(|at| (at * 10.0).round() / 10.0));
+        let label = labels.get(self.class)?.clone();
+        (bounds.area() > 0.0).then(|| Detection { label, score: (self.score * 1000.0).round() / 1000.0, bounds })
+    }
+}
+
+/// What one frame's outputs hold.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Decoded {
+    /// The objects that passed the thresholds, best first.
+    pub candidates: Vec<Candidate>,
+    /// The rows left out because a score, or the box of a passing score, was not a finite number.
+    pub non_finite: u64,
+}
+
+/// Thresholds, ranks and suppresses the rows of outputs that have the graph's shapes.
+pub fn decode(contract: &Contract, outputs: &[Tensor], thresholds: Thresholds) -> Decoded {
+    let rows = Rows::new(contract, outputs);
+    let every_class = matches!(contract.head.scores, Scores::PerClass { every_class: true, .. });
+    let (mut ranked, mut scores, mut non_finite) = (Vec::new(), Vec::new(), 0);
+    for row in 0..contract.head.rows {
+        rows.scores(row, &mut scores);
+        let mut is_finite = scores.iter().all(|(_, score)| score.is_finite());
+        scores.retain(|&(_, score)| score >= thresholds.score);
+        if !every_class
+            && let Some(&best) = scores.iter().reduce(|best, next| if next.1 > best.1 { next } else { best })
+        {
+            scores.clear();
+            scores.push(best);
+        }
+        if is_finite && !scores.is_empty() {
+            let corners = rows.corners(row);
+            is_finite = corners.iter().all(|at| at.is_finite());
+            let candidates = scores.iter().map(|&(class, score)| Candidate { class, score, bounds: corners.into() });
+            ranked.extend(candidates.filter(|_| is_finite));
+        }
+        non_finite += u64::from(!is_finite);
+    }
+    ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let mut candidates: Vec<Candidate> = Vec::new();
+    for next in ranked.into_iter().take(MAX_CANDIDATES) {
+        if candidates.len() == MAX_DETECTIONS {
+            break;
+        }
+        let hides_it = |kept: &Candidate| kept.class == next.class && kept.bounds.iou(&next.bounds) > thresholds.iou;
+        if !(contract.head.needs_nms && candidates.iter().any(hides_it)) {
+            candidates.push(next);
+        }
+    }
+    Decoded { candidates, non_finite }
+}
+
+/// The outputs, read as the head describes.
+pub(crate) struct Rows<'a> {
+    contract: &'a Contract,
+    outputs: Vec<Arc<[f32]>>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(contract: &'a Contract, outputs: &[Tensor]) -> Self {
+        Self { contract, outputs: outputs.iter().map(Tensor::to_floats).collect() }
+    }
+
+    fn item(&self, field: Field, row: usize, item: usize) -> f32 {
+        self.outputs[field.output][field.offset + row * field.row_stride + item * field.item_stride]
+    }
+
+    /// A row's x1, y1, x2 and y2 in input pixels.
+    pub fn corners(&self, row: usize) -> [f32; 4] {
+        let head = &self.contract.head;
+        let [a, b, c, d] = [0, 1, 2, 3].map(|item| self.item(head.boxes, row, item));
+        let around = |x: f32, y: f32, width: f32, height: f32| {
+            [x - width / 2.0, y - height / 2.0, x + width / 2.0, y + height / 2.0]
+        };
+        let [x1, y1, x2, y2] = match &head.box_form {
+            BoxForm::Corners => [a, b, c, d],
+            BoxForm::CentreSize => around(a, b, c, d),
+            BoxForm::Grid(levels) => {
+                let mut cells = levels.iter().scan(row, |rest, level| {
+                    let cell = *rest;
+                    *rest = rest.saturating_sub(level.columns * level.lines);
+                    Some((level, cell))
+                });
+                cells.find(|(level, cell)| *cell < level.columns * level.lines).map_or(
+                    [f32::NAN; 4],
+                    |(level, cell)| {
+                        let (x, y) = (a + (cell % level.columns) as f32, b + (cell / level.columns) as f32);
+                        around(x, y, c.exp(), d.exp()).map(|at| at * level.stride as f32)
+                    },
+                )
+            }
+        };
+        let [across, down] = head.box_scale;
+        [x1 * across, y1 * down, x2 * across, y2 * down]
+    }
+
+    /// Replaces `scores` with each class that a row speaks of, and its probability.
+    pub fn scores(&self, row: usize, scores: &mut Vec<(usize, f32)>) {
+        let count = self.contract.labels.len();
+        scores.clear();
+        match self.contract.head.scores {
+            Scores::Chosen { score, class } => match (self.item(class, row, 0).round(), self.item(score, row, 0)) {
+                (class, score) if (0.0..count as f32).contains(&class) => scores.push((class as usize, score)),
+                (class, score) if !(class + score).is_finite() => scores.push((0, f32::NAN)),
+                _ => {}
+            },
+            Scores::PerClass { classes, objectness, activation, .. } => {
+                let raw = |class: usize| self.item(classes, row, class);
+                let factor = objectness.map_or(1.0, |field| self.item(field, row, 0));
+                match activation {
+                    ScoreActivation::None => scores.extend((0..count).map(|class| (class, factor * raw(class)))),
+                    ScoreActivation::Sigmoid => {
+                        scores.extend((0..count).map(|class| (class, factor / (1.0 + (-raw(class)).exp()))));
+                    }
+                    ScoreActivation::SoftmaxWithBackground => {
+                        let largest = (0..=count).map(raw).fold(f32::NEG_INFINITY, f32::max);
+                        let sum: f32 = (0..=count).map(|class| (raw(class) - largest).exp()).sum();
+                        scores.extend((0..count).map(|class| (class, factor * (raw(class) - largest).exp() / sum)));
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Operators that the plain ones do not cover.
+//!
+//! The CPU runtime runs such a node alone, once. On constants that folds it away, and otherwise it tells the shapes.
+
+use rten_onnx::onnx::{self, GraphProto, ModelProto, NodeProto, OperatorSetIdProto};
+
+use super::call::Call;
+use super::{Lowered, Lowering, Refusal};
+use crate::cpu::runtime::{Runtime, RuntimeError};
+use crate::graph::{DataType, Op, Tensor, ValueId};
+use crate::onnx::tensor::encode;
+use crate::onnx::{checked_elements, tensor_info};
+
+impl Lowering {
+    pub(super) fn foreign(&mut self, call: &Call, variant: &'static str) -> Lowered<Vec<ValueId>> {
+        // A loop's length is up to the file, and it would run while loading.
+        if call.node.attribute.iter().any(|attribute| attribute.g.is_some()) {
+            return Err(Refusal::Uncovered(variant));
+        }
+        let alone = self.alone(call).write_buf().map_err(|error| error.to_string())?;
+        let results =
+            Runtime::load(alone, false).and_then(|runtime| runtime.run(None)).map_err(|error| match error {
+                RuntimeError::Operator(_) => Refusal::Uncovered(variant),
+                RuntimeError::Other(problem) => Refusal::Invalid(problem),
+            })?;
+        let inputs = call.present_inputs();
+        let is_constant = self.all_constant(&inputs);
+        let mut outputs = Vec::new();
+        for (tensor, element) in results {
+            checked_elements(&tensor.shape)?;
+            let output = self.builder.value(&tensor.shape.clone(), tensor.data_type(), is_constant.then_some(tensor));
+            if matches!(element, onnx::DataType::INT8 | onnx::DataType::UINT8) {
+                self.bytes.insert(output, element);
+            }
+            outputs.push(output);
+        }
+        if !is_constant {
+            let op_type = format!("{} {variant}", call.operator).trim_end().to_owned();
+            self.builder.push(Op::Foreign { op_type }, &inputs, &outputs);
+            self.sign_last_node();
+        }
+        Ok(outputs)
+    }
+
+    /// A model of this node, with zeros for whatever depends on the picture.
+    fn alone(&self, call: &Call) -> ModelProto {
+        let mut node = NodeProto { name: None, ..call.node.clone() };
+        let mut graph = GraphProto::default();
+        for (index, (name, input)) in node.input.iter_mut().zip(&call.inputs).enumerate() {
+            let &Some(input) = input else { continue };
+            let value = &self[input];
+            let zeros = || Tensor::from_floats(&value.shape, vec![0.0; value.elements()]);
+            let element = match value.data_type {
+                DataType::Float => onnx::DataType::FLOAT,
+                DataType::Int => self.bytes.get(&input).copied().unwrap_or(onnx::DataType::INT64),
+            };
+            *name = format!("input{index}");
+            graph.initializer.push(encode(name, &value.constant.clone().unwrap_or_else(zeros), element));
+        }
+        for (index, name) in node.output.iter_mut().enumerate() {
+            *name = format!("output{index}");
+            graph.output.push(tensor_info(name, None));
+        }
+        graph.node.push(node);
+        let opset_import = vec![OperatorSetIdProto { domain: Some(String::new()), version: Some(self.opset) }];
+        ModelProto { ir_version: Some(8), graph: Some(graph), opset_import, ..ModelProto::default() }
+    }
+}

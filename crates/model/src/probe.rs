@@ -1,0 +1,164 @@
+//! The check that an engine passes before it serves: on a fixed picture, its outputs must be the CPU engine's.
+//!
+//! The picture shows nothing that a model knows, so every row is compared, however low its score, and scores are
+//! compared as log-odds.
+
+use linewatch_core::frame::{Frame, PixelFormat};
+
+use crate::contract::{Contract, Input};
+use crate::decode::Rows;
+use crate::graph::Tensor;
+
+/// The difference in log-odds that counts as an error of 1.
+const SCORE_TOLERANCE: f32 = 0.25;
+/// The shift of an edge that counts as an error of 1: this share of the box's longer side, and FP16's coarseness.
+const BOX_TOLERANCE: f32 = 0.04;
+/// The largest median error. Rounding leaves most rows far inside the tolerance, and a wrong kernel does not.
+const MEDIAN_ERROR: f32 = 0.4;
+/// The share of rows that must be within the tolerance when each has a fixed place.
+const SHARE_IN_PLACE: f32 = 0.97;
+/// The same when the network picks its best rows, and near-ties swap some for others.
+const SHARE_WHEN_RANKED: f32 = 0.6;
+/// The most rows among which a partner is sought.
+const MAX_RANKED_ROWS: usize = 2000;
+
+/// Shaded, textured shapes on a gradient: the same for every run and machine.
+#[derive(Debug, Clone)]
+pub struct Picture {
+    width: u32,
+    height: u32,
+    rgb: Vec<u8>,
+}
+
+impl Picture {
+    /// Draws it at the input's size, so that no padding gives rows that tie.
+    pub fn new(input: &Input) -> Self {
+        let (width, height) = (input.width, input.height);
+        let mut state = 0x2545_f491_u32;
+        let mut random = |below: usize| {
+            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            (state >> 8) as usize % below
+        };
+        let gradient = |at: usize| [60 + at % width * 120 / width, 70 + at / width * 110 / height, 130];
+        let mut pixels: Vec<[usize; 3]> = (0..width * height).map(gradient).collect();
+        for shape in 0..40 {
+            // Large shapes first, so that the small ones stay in view.
+            let [across, down] = [width, height].map(|side| 2 + random(side * 3 / (8 + shape) + 1));
+            let (left, top, colour) = (random(width), random(height), [random(200), random(200), random(200)]);
+            let stripe = 2 + random(14);
+            for (x, y) in (0..across * down).map(|at| (at % across, at / across)) {
+                let (dx, dy) = ((2 * x).abs_diff(across) * down, (2 * y).abs_diff(down) * across);
+                let is_inside = shape % 2 == 0 || dx * dx + dy * dy <= (across * down).pow(2);
+                let shade = if shape % 3 == 0 { (x + y) / stripe % 2 * 40 } else { y * 40 / down };
+                if is_inside {
+                    pixels[(top + y) % height * width + (left + x) % width] = colour.map(|level| level + shade);
+                }
+            }
+        }
+        let rgb = pixels.as_flattened().iter().map(|level| (level + random(16)) as u8).collect();
+        Self { width: width as u32, height: height as u32, rgb }
+    }
+
+    /// The picture as an engine takes it.
+    pub fn frame(&self) -> Frame<'_> {
+        Frame::packed(PixelFormat::Rgb, self.width, self.height, &self.rgb)
+    }
+}
+
+/// How an engine's outputs differ from the reference.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Disagreement {
+    /// They are not as many, or not as large.
+    #[error("its outputs are of other sizes than the CPU engine's")]
+    Shape,
+    /// Some are infinite or not numbers, as after an overflow.
+    #[error("{0} of its outputs are not finite numbers")]
+    NonFinite(usize),
+    /// Boxes or scores differ by more than rounding explains.
+    #[error("{:.0}% of its rows agree with the CPU engine's, and the median error is {median_error:.2} of the tolerance", share * 100.0)]
+    Values {
+        /// The share of rows within the tolerance.
+        share: f32,
+        /// The median row's error, in tolerances.
+        median_error: f32,
+    },
+}
+
+/// Judges an engine's outputs by the CPU engine's for the same picture.
+pub fn compare(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]) -> Result<(), Disagreement> {
+    let (share, median_error) = agreement(contract, reference, candidate)?;
+    let needed = if is_ranked(contract) { SHARE_WHEN_RANKED } else { SHARE_IN_PLACE };
+    if share >= needed && median_error <= MEDIAN_ERROR {
+        Ok(())
+    } else {
+        Err(Disagreement::Values { share, median_error })
+    }
+}
+
+/// The share of rows within the tolerance and the median error in tolerances, on which [`compare`] decides.
+pub fn agreement(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]) -> Result<(f32, f32), Disagreement> {
+    let floats = |outputs: &[Tensor]| outputs.iter().map(Tensor::to_floats).collect::<Vec<_>>();
+    let (wanted, given) = (floats(reference), floats(candidate));
+    if !wanted.iter().map(|data| data.len()).eq(given.iter().map(|data| data.len())) {
+        return Err(Disagreement::Shape);
+    }
+    let pairs = wanted.iter().zip(&given).flat_map(|(wanted, given)| wanted.iter().zip(given.iter()));
+    match pairs.filter(|(wanted, given)| wanted.is_finite() && !given.is_finite()).count() {
+        0 => {}
+        count => return Err(Disagreement::NonFinite(count)),
+    }
+    let (wanted, given) = (Row::all(contract, reference), Row::all(contract, candidate));
+    let error = |(index, row): (usize, &Row)| {
+        let partners = if is_ranked(contract) { &given[..] } else { &given[index..=index] };
+        partners.iter().fold(f32::INFINITY, |least, partner| row.error_below(partner, least))
+    };
+    let mut errors: Vec<f32> = wanted.iter().enumerate().map(error).collect();
+    errors.sort_by(f32::total_cmp);
+    let share = errors.partition_point(|&error| error <= 1.0) as f32 / errors.len() as f32;
+    Ok((share, errors.get(errors.len() / 2).copied().unwrap_or(0.0)))
+}
+
+fn is_ranked(contract: &Contract) -> bool {
+    !contract.head.needs_nms && contract.head.rows <= MAX_RANKED_ROWS
+}
+
+struct Row {
+    corners: [f32; 4],
+    /// Each class with its log-odds.
+    scores: Vec<(usize, f32)>,
+}
+
+impl Row {
+    fn all(contract: &Contract, outputs: &[Tensor]) -> Vec<Self> {
+        let rows = Rows::new(contract, outputs);
+        let row = |index| {
+            let mut scores = Vec::new();
+            rows.scores(index, &mut scores);
+            for (_, score) in &mut scores {
+                // The margins are where an FP16 probability runs out of digits.
+                *score = ((score.max(0.0) + 1e-6) / ((1.0 - *score).max(0.0) + 4e-3)).ln();
+            }
+            Self { corners: rows.corners(index), scores }
+        };
+        (0..contract.head.rows).map(row).collect()
+    }
+
+    /// The error against another row in tolerances, or `ceiling` if that is less.
+    fn error_below(&self, other: &Self, ceiling: f32) -> f32 {
+        let [x1, y1, x2, y2] = self.corners;
+        let tolerance = BOX_TOLERANCE * (x2 - x1).abs().max((y2 - y1).abs()) + 0.002 * x2.abs().max(y2.abs()) + 0.5;
+        let shift = self
+            .corners
+            .iter()
+            .zip(other.corners)
+            .map(|(at, other)| (at - other).abs() / tolerance)
+            .fold(0.0, f32::max);
+        if shift >= ceiling || self.scores.len() != other.scores.len() {
+            return ceiling;
+        }
+        let differences = self.scores.iter().zip(&other.scores).map(|(own, other)| {
+            if own.0 == other.0 { (own.1 - other.1).abs() / SCORE_TOLERANCE } else { f32::INFINITY }
+        });
+        differences.fold(shift, f32::max).min(ceiling)
+    }
+}

@@ -1,0 +1,109 @@
+//! The lowering and the probe, on real exports.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use half::f16;
+use linewatch_core::config::model::ModelConfig;
+
+use crate::Model;
+use crate::cpu::{CpuEngine, preprocess};
+use crate::graph::{DataType, Node, Op, Tensor, evaluate_op};
+use crate::probe::{Picture, agreement, compare};
+
+/// A model under `LINEWATCH_TEST_DATA`, with the probe picture as its input and rten's outputs for that.
+struct Case {
+    model: Model,
+    input: Tensor,
+    reference: Vec<Tensor>,
+}
+
+impl Case {
+    fn new(name: &str, input_size: Option<[usize; 2]>) -> Option<Self> {
+        let Some(root) = std::env::var_os("LINEWATCH_TEST_DATA").map(PathBuf::from).filter(|root| root.exists()) else {
+            writeln!(std::io::stderr(), "SKIPPED {name}: LINEWATCH_TEST_DATA is not set").unwrap();
+            return None;
+        };
+        let config = ModelConfig { input_size, ..ModelConfig::new(root.join("models").join(name)) };
+        let model = Model::load(&config).unwrap();
+        let picture = Picture::new(&model.contract.input);
+        let reference = CpuEngine::new(&model, config.thresholds()).unwrap().outputs(&picture.frame()).unwrap();
+        Some(Self { input: preprocess(&picture.frame(), &model.contract.input).unwrap(), model, reference })
+    }
+
+    /// Evaluates the graph as an engine would that stores each node's result as `store` says.
+    fn evaluate(&self, store: impl Fn(usize, &Node, Tensor) -> Tensor) -> Vec<Tensor> {
+        let graph = &self.model.graph;
+        let mut known: Vec<_> = graph.values.iter().map(|value| value.constant.clone()).collect();
+        known[graph.input.0] = Some(self.input.clone());
+        for (index, node) in graph.nodes.iter().enumerate() {
+            let inputs: Vec<_> = node.inputs.iter().map(|input| known[input.0].clone().unwrap()).collect();
+            let first = &graph[node.outputs[0]];
+            let results = evaluate_op(&node.op, &inputs, &first.shape, first.data_type).unwrap();
+            for (output, result) in node.outputs.iter().zip(results) {
+                known[output.0] = Some(store(index, node, result));
+            }
+        }
+        graph.outputs.iter().map(|output| known[output.0].clone().unwrap()).collect()
+    }
+
+    fn check_lowering(&self) {
+        let outputs = self.model.graph.evaluate(&self.input).unwrap();
+        let (share, median_error) = agreement(&self.model.contract, &self.reference, &outputs).unwrap();
+        println!("FP32: {share:.3} agree, median error {median_error:.4}");
+        assert!(share > 0.98 && median_error < 0.01);
+    }
+
+    fn check_probe(&mut self) {
+        let graph = &mut self.model.graph;
+        for node in graph.nodes.iter().filter(|node| matches!(node.op, Op::Conv { .. } | Op::MatMul)) {
+            let weights = &mut graph.values[node.inputs[1].0].constant;
+            *weights = weights.take().map(to_half);
+        }
+        let contract = &self.model.contract;
+        let rounded = self.evaluate(|_, _, result| to_half(result));
+        println!("FP16: {:?}", agreement(contract, &self.reference, &rounded));
+        assert_eq!(compare(contract, &self.reference, &rounded), Ok(()));
+
+        let nodes = self.model.graph.nodes.iter().enumerate();
+        let convolutions: Vec<usize> =
+            nodes.filter(|(_, node)| matches!(node.op, Op::Conv { .. })).map(|(index, _)| index).collect();
+        for wrong in [convolutions[1], convolutions[convolutions.len() / 3]] {
+            // A kernel that reads its neighbour's pixel.
+            let outputs = self.evaluate(|index, _, result| {
+                let mut data = result.to_floats().to_vec();
+                data.rotate_left(1);
+                if index == wrong { Tensor::from_floats(&result.shape, data) } else { result }
+            });
+            println!("node {wrong} wrong: {:?}", agreement(contract, &self.reference, &outputs));
+            assert!(compare(contract, &self.reference, &outputs).is_err());
+        }
+    }
+}
+
+fn to_half(tensor: Tensor) -> Tensor {
+    if tensor.data_type() == DataType::Int {
+        return tensor;
+    }
+    let rounded =
+        tensor.to_floats().iter().map(|&x| f16::from_f32(x.clamp(-65504.0, 65504.0)).to_f32()).collect::<Vec<_>>();
+    Tensor::from_floats(&tensor.shape, rounded)
+}
+
+#[test]
+fn a_small_real_model_lowers_exactly_and_the_probe_tells_rounding_from_a_wrong_kernel() {
+    let Some(mut case) = Case::new("yolo11n-dynamic.onnx", Some([160, 96])) else { return };
+    case.check_lowering();
+    case.check_probe();
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn so_does_every_real_model() {
+    for name in ["dfine-n", "yolo26n-end2end.onnx", "yolox-nano.onnx", "yolov8n.onnx"] {
+        println!("{name}");
+        let Some(mut case) = Case::new(name, None) else { return };
+        case.check_lowering();
+        case.check_probe();
+    }
+}
