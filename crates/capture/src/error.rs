@@ -23,6 +23,10 @@ impl CaptureError {
         Self::new(CameraFault::BadStream, detail)
     }
 
+    pub(crate) fn no_video() -> Self {
+        Self::bad_stream("it holds no video or picture")
+    }
+
     /// Names the source, for a message that stands alone.
     pub(crate) fn of(self, source: &Source) -> Self {
         Self { detail: format!("{source}: {}", self.detail), ..self }
@@ -67,7 +71,7 @@ impl CaptureError {
             _ if matches!(source, Source::Http(_)) && debug.contains("reason error") => {
                 Self::new(CameraFault::Refused, "no connection could be made or kept")
             }
-            _ if debug.contains("not-linked") => Self::bad_stream("it holds no video or picture"),
+            _ if debug.contains("not-linked") => Self::no_video(),
             _ if debug.contains("not-negotiated") => {
                 Self::bad_stream("the source has no format or size that is asked for and can be decoded")
             }

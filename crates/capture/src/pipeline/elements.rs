@@ -56,8 +56,7 @@ pub(crate) fn no_decoder(media_type: &str) -> CaptureError {
         "image/jpeg" | "image/png" | "video/x-vp8" | "video/x-vp9" => GOOD,
         "application/x-rtp" | "multipart/x-mixed-replace" => GOOD,
         "video/mpegts" | "video/x-av1" | "image/webp" => BAD,
-        _ if media_type.starts_with("video/") || media_type.starts_with("image/") => "gstreamer1.0-libav",
-        _ => return CaptureError::bad_stream(format!("this is {media_type}, not a video or picture")),
+        _ => "gstreamer1.0-libav",
     };
     CaptureError::new(CameraFault::NoDecoder, format!("nothing installed decodes {media_type}: install {package}"))
 }

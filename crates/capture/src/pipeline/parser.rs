@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 
 use gstreamer as gst;
 use gstreamer::prelude::*;
-use linewatch_core::camera::CameraFault;
 
-use super::elements::{make, no_decoder, set_if_present};
+use super::elements::{make, set_if_present};
 use super::{Shared, decode};
 use crate::error::CaptureError;
 
@@ -27,17 +26,6 @@ pub(super) fn watch(parser: &gst::Element, sink: &gst::Element, shared: &Arc<Sha
     parser.connect("autoplug-continue", false, move |arguments| {
         Some(caps_argument(arguments).is_none_or(|caps| !decode::is_final(media_type(&caps))).to_value())
     });
-    let for_unknown = Arc::clone(shared);
-    parser.connect("unknown-type", false, move |arguments| {
-        let caps = caps_argument(arguments)?;
-        let error = no_decoder(media_type(&caps));
-        // Beside the video there may be subtitles or metadata that nothing handles.
-        let is_whole_stream = !for_unknown.is_typed.load(Ordering::Acquire);
-        if (is_whole_stream || error.fault == CameraFault::NoDecoder) && for_unknown.plugged.get().is_none() {
-            for_unknown.fail(error);
-        }
-        None
-    });
     if let Some(bin) = parser.downcast_ref::<gst::Bin>() {
         // Otherwise the demultiplexer of an MJPEG stream waits for ever for a second kind of part.
         bin.connect_element_added(|_, element| set_if_present(element, "single-stream", "true"));
@@ -52,10 +40,25 @@ pub(super) fn watch(parser: &gst::Element, sink: &gst::Element, shared: &Arc<Sha
     let (sink, for_pads) = (sink.downgrade(), Arc::clone(shared));
     parser.connect_pad_added(move |_, pad| {
         let caps = pad.current_caps().or_else(|| pad.stream()?.caps()).unwrap_or_else(|| pad.query_caps(None));
-        let is_video = ["video/", "image/"].iter().any(|prefix| media_type(&caps).starts_with(prefix));
+        // A container comes out whole when its demultiplexer is missing, and is then reported like a codec.
+        let is_video = ["video/", "image/", "application/x-rtp", "multipart/"]
+            .iter()
+            .any(|prefix| media_type(&caps).starts_with(prefix));
         if let Some(sink) = sink.upgrade().filter(|_| is_video && for_pads.plugged.get().is_none()) {
             plug(pad, &caps, sink, &for_pads).unwrap_or_else(|error| for_pads.fail(error));
+        } else {
+            fail_if_it_ends_without_video(pad, Arc::clone(&for_pads));
         }
+    });
+}
+
+/// A short stream of something else, such as a camera's login page, would otherwise end unnoticed.
+fn fail_if_it_ends_without_video(other: &gst::Pad, shared: Arc<Shared>) {
+    other.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, probe| {
+        if probe.event().is_some_and(|event| event.type_() == gst::EventType::Eos) && shared.plugged.get().is_none() {
+            shared.fail(CaptureError::no_video());
+        }
+        gst::PadProbeReturn::Ok
     });
 }
 
