@@ -44,7 +44,7 @@ pub(crate) fn missing(element: &str) -> CaptureError {
         "rtspsrc" | "rtpbin" | "udpsrc" | "souphttpsrc" | "v4l2src" => GOOD,
         "h264parse" | "h265parse" | "bayer2rgb" | "cudadownload" => BAD,
         "nvarguscamerasrc" | "nvvidconv" => "nvidia-l4t-gstreamer, on a Jetson",
-        "aravissrc" => "aravis-tools",
+        "aravissrc" => "libaravis-0.8-0",
         _ => "the package that has it",
     };
     CaptureError::new(CameraFault::MissingPlugin, format!("GStreamer lacks {element}: install {package}"))

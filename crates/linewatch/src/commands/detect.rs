@@ -1,10 +1,99 @@
 //! `linewatch detect`.
 
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Write};
+
+use linewatch_capture::{Picture, Reader};
+use linewatch_core::config::camera::{CaptureSpec, Source};
+use linewatch_core::detection::FrameDetections;
+use linewatch_core::detector::Detector;
+
+use crate::engine::{self, ModelArgs};
 use crate::failure::Failure;
+use crate::worker;
+
+/// Frames of a file that share a pass. A Jetson's converter has only a few more buffers than this.
+const MAX_BATCH: usize = 4;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    model: ModelArgs,
+    /// Only these frames, counted from 0
+    #[arg(long, value_delimiter = ',', value_name = "N,N", value_parser = |text: &str| text.trim().parse::<u64>())]
+    frames: Vec<u64>,
+    /// A video or picture, rtsp://, http://, /dev/videoN, csi://N, gige://NAME, gst:PIPELINE or builtin:conveyor
+    source: String,
+}
 
-pub fn run(_: Args) -> Result<(), Failure> {
-    Err(Failure::failed("not built yet"))
+pub fn run(args: Args) -> Result<(), Failure> {
+    let source: Source = args.source.parse().map_err(|mistake| Failure::bad_input(format!("the source {mistake}")))?;
+    let (model, spec) = (args.model.config()?, CaptureSpec::new(source));
+    let mut output = worker::claim_stdout().map_err(Failure::failed)?;
+    linewatch_capture::preflight(&spec)?;
+    let (mut engine, capture) = worker::open_engine(&model, &engine::default_cache_dir())?;
+    let wanted = (!args.frames.is_empty()).then(|| args.frames.into_iter().collect());
+    let mut frames = Selection { reader: capture.read(&spec)?, wanted, seen: 0 };
+    // A live frame is not kept waiting for the next.
+    let is_file = matches!(spec.source, Source::File(_));
+    let batch_size = if is_file { engine.detector.max_batch().clamp(1, MAX_BATCH) } else { 1 };
+
+    let mut batch = Vec::new();
+    loop {
+        let has_more = frames.next().map(|picture| picture.map(|picture| batch.push(picture)).is_some());
+        if batch.len() == batch_size || !matches!(has_more, Ok(true)) {
+            match print(&detect(&mut *engine.detector, &batch)?, &mut output) {
+                // The reader has what it wanted, as with `| head`.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+                printed => printed.map_err(|error| Failure::failed(format!("cannot write the result: {error}")))?,
+            }
+            batch.clear();
+        }
+        if !has_more? {
+            return Ok(());
+        }
+    }
+}
+
+/// The frames that were asked for.
+struct Selection {
+    reader: Reader,
+    /// The numbers still to come, or `None` for all.
+    wanted: Option<BTreeSet<u64>>,
+    seen: u64,
+}
+
+impl Selection {
+    fn next(&mut self) -> Result<Option<Picture>, Failure> {
+        while self.wanted.as_ref().is_none_or(|wanted| !wanted.is_empty()) {
+            let Some(picture) = self.reader.next_picture()? else { break };
+            if self.seen == 0 {
+                tracing::info!("{}", self.reader.info());
+            }
+            self.seen += 1;
+            if self.wanted.as_mut().is_none_or(|wanted| wanted.remove(&picture.number())) {
+                return Ok(Some(picture));
+            }
+        }
+        match self.wanted.iter().flatten().next() {
+            Some(frame) => Err(Failure::bad_input(format!("there is no frame {frame}: the last is {}", self.seen - 1))),
+            None => Ok(None),
+        }
+    }
+}
+
+fn detect(detector: &mut dyn Detector, batch: &[Picture]) -> Result<Vec<FrameDetections>, Failure> {
+    let frames: Vec<_> = batch.iter().map(Picture::frame).collect();
+    let results = detector.detect(&frames).map_err(Failure::failed)?;
+    Ok(batch.iter().zip(results).map(|(picture, detections)| picture.with_detections(detections)).collect())
+}
+
+fn print(results: &[FrameDetections], output: &mut File) -> io::Result<()> {
+    let mut lines = Vec::new();
+    for result in results {
+        serde_json::to_writer(&mut lines, result)?;
+        lines.push(b'\n');
+    }
+    output.write_all(&lines)
 }

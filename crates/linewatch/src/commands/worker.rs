@@ -2,9 +2,10 @@
 
 use crate::failure::Failure;
 
+/// The worker takes everything from its standard input.
 #[derive(Debug, clap::Args)]
 pub struct Args {}
 
 pub fn run(_: Args) -> Result<(), Failure> {
-    Err(Failure::failed("not built yet"))
+    crate::worker::serve()
 }

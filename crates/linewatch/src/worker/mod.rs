@@ -1,3 +1,119 @@
 //! The vision worker: cameras to detections.
+//!
+//! The main thread only reads the agent's requests, so the worker always notices that the agent has gone. Each camera
+//! has a thread that offers frames to the [`scheduler`], and one thread owns the engine and takes batches from it.
+//! Two more send heartbeats and encode JPEGs.
 
+mod inference;
+mod load;
+mod meter;
+mod outlet;
+mod process;
 pub mod protocol;
+mod scheduler;
+mod slot;
+
+use std::io::BufRead;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use linewatch_capture::{Capture, CaptureError, Generator};
+use linewatch_conveyor::Conveyor;
+use linewatch_core::config::model::{Device, ModelConfig};
+use linewatch_core::detector::GpuContext;
+
+use self::outlet::Outlet;
+pub use self::process::claim_stdout;
+use self::protocol::{Message, Request, Snapshot};
+use self::scheduler::Scheduler;
+use crate::engine::{self, Engine};
+use crate::failure::Failure;
+
+const CONVEYOR_FPS: u16 = 30;
+/// Requests for pictures that may wait for the encoder. Further ones are answered with nothing.
+const MAX_WAITING_PICTURES: usize = 64;
+/// How long cameras get to close at the end. Argus refuses the next client after one that did not.
+const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
+
+impl From<CaptureError> for Failure {
+    fn from(error: CaptureError) -> Self {
+        Self::bad_input(error)
+    }
+}
+
+/// Opens sources for an engine, with `builtin:conveyor` among them.
+pub fn capture(gpu: Option<GpuContext>) -> Result<Capture, Failure> {
+    let conveyor = Generator::new(linewatch_conveyor::WIDTH, linewatch_conveyor::HEIGHT, CONVEYOR_FPS, || {
+        let mut scene = Conveyor::new(0);
+        move |time, pixels: &mut [u8]| {
+            if let Ok(pixels) = pixels.try_into() {
+                scene.render(time, pixels);
+            }
+        }
+    });
+    Ok(Capture::new(gpu, conveyor)?)
+}
+
+/// Starts the engine and GStreamer side by side, since each takes a good part of the time to the first detection.
+pub fn open_engine(model: &ModelConfig, cache_dir: &std::path::Path) -> Result<(Engine, Capture), Failure> {
+    let engine = std::thread::scope(|scope| {
+        scope.spawn(|| linewatch_capture::warm_up(matches!(model.device, Device::Auto | Device::Cuda)));
+        engine::open(model, cache_dir)
+    })?;
+    let capture = capture(engine.detector.gpu_context())?;
+    Ok((engine, capture))
+}
+
+/// Serves the agent until it closes standard input, and then ends the process.
+pub fn serve() -> Result<(), Failure> {
+    let output = claim_stdout().map_err(Failure::failed)?;
+    process::report_crashes_to(&output).map_err(Failure::failed)?;
+    let outlet = Arc::new(Outlet::new(output));
+    let scheduler = Arc::new(Scheduler::new(Arc::clone(&outlet)));
+    let (pictures, wanted_pictures) = mpsc::sync_channel::<(u64, String, u32)>(MAX_WAITING_PICTURES);
+    spawn("pictures", &scheduler, move |scheduler| {
+        for (id, camera, max_side) in wanted_pictures {
+            let picture = scheduler.with_last_frame(&camera, |picture, frame| {
+                let jpeg =
+                    picture.jpeg(max_side).inspect_err(|error| tracing::warn!("camera {camera}: {error}")).ok()?;
+                Some(Snapshot { jpeg, frame: frame.clone() })
+            });
+            scheduler.outlet().send(&Message::Picture { id, picture: picture.flatten() });
+        }
+    })?;
+
+    for line in std::io::stdin().lock().lines().map_while(Result::ok) {
+        // The parser's message could quote a password.
+        let request = serde_json::from_str(&line).map_err(|_| Failure::bad_input("the worker is started by `run`"))?;
+        match request {
+            Request::Start { model, cache_dir } => {
+                spawn("engine", &scheduler, move |scheduler| inference::run(&model, &cache_dir, scheduler))?;
+            }
+            Request::Cameras(cameras) => scheduler.set_cameras(cameras),
+            Request::Pause { camera, paused } => scheduler.set_paused(&camera, paused),
+            Request::Budget(fps) => scheduler.set_budget(fps),
+            Request::Rebuild { camera } => scheduler.rebuild(&camera),
+            Request::Picture { id, camera, max_side } => {
+                if pictures.try_send((id, camera, max_side)).is_err() {
+                    outlet.send(&Message::Picture { id, picture: None });
+                }
+            }
+        }
+    }
+
+    spawn("closing", &scheduler, |scheduler| scheduler.set_cameras(Vec::new()))?;
+    let began = Instant::now();
+    while linewatch_capture::open_pipelines() > 0 && began.elapsed() < CLOSE_PATIENCE {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    process::exit_now(0)
+}
+
+fn spawn(
+    name: &str,
+    scheduler: &Arc<Scheduler>,
+    work: impl FnOnce(&Arc<Scheduler>) + Send + 'static,
+) -> Result<(), Failure> {
+    let scheduler = Arc::clone(scheduler);
+    std::thread::Builder::new().name(name.into()).spawn(move || work(&scheduler)).map(drop).map_err(Failure::failed)
+}

@@ -2,8 +2,8 @@
 //! and output, so that no secret appears in a command line. Both ends are the same build.
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use linewatch_core::camera::CameraHealth;
@@ -100,6 +100,13 @@ pub struct Snapshot {
 /// The machine's monotonic clock, which reads the same in every process.
 pub fn monotonic_now() -> Duration {
     Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
+}
+
+/// An `Instant` as a reading of [`monotonic_now`].
+pub(super) fn monotonic(instant: Instant) -> Duration {
+    static ORIGIN: LazyLock<(Instant, Duration)> = LazyLock::new(|| (Instant::now(), monotonic_now()));
+    let (origin, reading) = *ORIGIN;
+    (reading + instant.saturating_duration_since(origin)).saturating_sub(origin.saturating_duration_since(instant))
 }
 
 fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
