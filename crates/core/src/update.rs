@@ -132,8 +132,6 @@ impl Journal {
 pub struct Service {
     /// When this was written, in seconds since the boot.
     pub written_s: u64,
-    /// When the next is due, likewise.
-    pub next_s: u64,
     /// Differs once the agent or its vision worker has restarted.
     pub run: String,
     /// The kind of engine that is serving.
@@ -149,6 +147,9 @@ pub struct Service {
 pub struct Fingerprint {
     /// Identifies the model's file.
     pub digest: String,
+    /// Whether it is the built-in model, which belongs to the release.
+    #[serde(default)]
+    pub built_in: bool,
     /// The kind of engine that ran it.
     pub engine: String,
     /// Its highest scores, in falling order.

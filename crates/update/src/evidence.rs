@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::time::Instant;
 
 use linewatch_core::update::{Fingerprint, SERVICE, Service};
 use rustix::fs::{Mode, OFlags};
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::system::System;
 use crate::{Error, Result};
 
-/// How late the agent's word may be before it counts as silence.
+/// How old the agent's word may be before it counts as silence. It speaks every second.
 const GRACE_S: u64 = 15;
 
 /// What worked before an update, and so must work after it.
@@ -26,13 +27,15 @@ impl Baseline {
     /// What is broken now is left out: a broken device needs its update most.
     pub fn record(system: &System, limit_s: u64) -> Self {
         // First, because loading the model a second time may slow the cameras.
-        let service = service(system);
+        let Some(service) = service(system) else {
+            return Self::default();
+        };
         let model = fingerprint(system, limit_s).inspect_err(|error| tracing::warn!("no model to compare: {error}"));
-        Self { model: model.ok(), service }
+        Self { model: model.ok(), service: Some(service) }
     }
 }
 
-pub fn seconds_since_boot() -> u64 {
+fn seconds_since_boot() -> u64 {
     clock_gettime(ClockId::Boottime).tv_sec.unsigned_abs()
 }
 
@@ -43,7 +46,7 @@ pub fn service(system: &System) -> Option<Service> {
     let mut bytes = Vec::new();
     file.take(1 << 16).read_to_end(&mut bytes).ok()?;
     let service: Service = serde_json::from_slice(&bytes).ok()?;
-    (seconds_since_boot() <= service.next_s.saturating_add(GRACE_S)).then_some(service)
+    (seconds_since_boot() <= service.written_s.saturating_add(GRACE_S)).then_some(service)
 }
 
 pub fn self_test(system: &System, limit_s: u64) -> Result<()> {
@@ -51,7 +54,7 @@ pub fn self_test(system: &System, limit_s: u64) -> Result<()> {
 }
 
 pub fn fingerprint(system: &System, limit_s: u64) -> Result<Fingerprint> {
-    let text = run_unprivileged(system, limit_s, &["update", "fingerprint", "--config=/etc/linewatch/linewatch.toml"])?;
+    let text = run_unprivileged(system, limit_s, &["update", "fingerprint"])?;
     serde_json::from_str(&text).map_err(|error| Error(format!("its fingerprint cannot be read: {error}")))
 }
 
@@ -66,13 +69,16 @@ fn run_unprivileged(system: &System, limit_s: u64, arguments: &[&str]) -> Result
         "--property=CacheDirectory=linewatch",
         "--property=TimeoutStopSec=5",
         "--setenv=XDG_CACHE_HOME=/var/cache/linewatch",
-        "--setenv=STATE_DIRECTORY=/var/lib/linewatch",
         &limit,
         "/usr/bin/linewatch",
     ];
-    let started = seconds_since_boot();
+    let started = Instant::now();
     system.run("usr/bin/systemd-run", &[&unit, arguments].concat()).map_err(|error| {
-        if seconds_since_boot() - started >= limit_s.max(1) { Error("it did not end in time".into()) } else { error }
+        if started.elapsed().as_secs() >= limit_s.max(1) {
+            Error(format!("{error} (after {limit_s} s)"))
+        } else {
+            error
+        }
     })
 }
 
@@ -89,14 +95,14 @@ mod tests {
         let path = system.path(SERVICE);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
 
-        fs::write(&path, format!(r#"{{"next_s":{}}}"#, u64::MAX)).unwrap();
+        fs::write(&path, format!(r#"{{"written_s":{}}}"#, u64::MAX)).unwrap();
         assert!(service(&system).is_some());
         fs::rename(&path, system.path("elsewhere")).unwrap();
         std::os::unix::fs::symlink(system.path("elsewhere"), &path).unwrap();
         assert_eq!(service(&system), None);
 
         fs::remove_file(&path).unwrap();
-        fs::write(&path, r#"{"next_s":0}"#).unwrap();
+        fs::write(&path, r#"{"written_s":0}"#).unwrap();
         assert_eq!(service(&system).is_none(), seconds_since_boot() > GRACE_S);
 
         fs::remove_file(&path).unwrap();

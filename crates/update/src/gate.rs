@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 
 use linewatch_core::update::UpdateStage;
 
-use crate::Result;
 use crate::evidence::{self, Baseline};
 use crate::judge::{Watch, model_fault};
 use crate::rauc::{self, Mark};
 use crate::settings::Settings;
 use crate::state::{self, Leaving, Part, Record, report};
 use crate::system::System;
+use crate::{Error, Result};
 
 /// How often to ask the bootloader for the old slot before making do with the new one.
 const SWITCH_ATTEMPTS: u32 = 3;
@@ -26,16 +26,16 @@ pub fn run(system: &System) -> Result<()> {
     let Some(record) = open_trial(system, &settings)? else {
         return Ok(());
     };
-    let fault = first_fault(system, &record.baseline, &settings);
+    let verdict = examine(system, &record.baseline, &settings);
 
     let _held = state::lock_slots(system)?;
     if Record::load(system)?.is_none_or(|(_, now)| now != record) {
         // An operator asked for a rollback meanwhile.
         return Ok(());
     }
-    match fault {
-        Some(reason) => reject(system, record, reason),
-        None => keep(system, &record, UpdateStage::Committed, None),
+    match verdict {
+        Err(fault) => reject(system, record, fault.0),
+        Ok(()) => keep(system, &record, UpdateStage::Committed, None),
     }
 }
 
@@ -90,43 +90,42 @@ fn close_from_old_slot(system: &System, part: Part, record: &Record) -> Result<(
     Record::clear(system).and(marked)
 }
 
-/// Tries the new release, and gives the first thing that it does worse than the old one.
-fn first_fault(system: &System, baseline: &Baseline, settings: &Settings) -> Option<String> {
-    let deadline = Instant::now() + Duration::from_secs(settings.deadline_s);
-    if let Err(error) = persist(deadline, |limit_s| evidence::self_test(system, limit_s)) {
-        return Some(format!("the self-test failed: {error}"));
-    }
-    if let Some(before) = &baseline.model {
-        let compared = persist(deadline, |limit_s| match evidence::fingerprint(system, limit_s) {
-            Ok(now) => model_fault(before, &now).map_or(Ok(()), Err),
-            Err(error) => Err(format!("the model does not run: {error}")),
-        });
-        if let Err(fault) = compared {
-            return Some(fault);
+/// Tries the new release. The error is the first thing that it does worse than the old one.
+fn examine(system: &System, baseline: &Baseline, settings: &Settings) -> Result<()> {
+    let limit = Duration::from_secs(settings.deadline_s);
+    persist(limit, |left_s| evidence::self_test(system, left_s))
+        .map_err(|error| Error(format!("the self-test failed: {error}")))?;
+
+    if let Some(before) = &baseline.service {
+        let (mut watch, started) = (Watch::new(before, settings.settle_s), Instant::now());
+        while let Some(fault) = watch.observe(evidence::service(system).as_ref()) {
+            if started.elapsed() >= limit {
+                return Err(Error(fault));
+            }
+            sleep(POLL);
         }
     }
-    let mut watch = Watch::new(baseline.service.as_ref()?, settings.settle_s);
-    loop {
-        let fault = watch.observe(evidence::service(system).as_ref())?;
-        if Instant::now() >= deadline {
-            return Some(fault);
-        }
-        sleep(POLL);
-    }
+
+    // Last, because it is the running service that says which model is in force.
+    let Some(before) = &baseline.model else {
+        return Ok(());
+    };
+    persist(limit, |left_s| match evidence::fingerprint(system, left_s) {
+        Ok(now) => model_fault(before, &now).map_or(Ok(()), |fault| Err(Error(fault))),
+        Err(error) => Err(Error(format!("the model does not run: {error}"))),
+    })
 }
 
 /// Runs a check until it passes, a few times at most, handing it the seconds that are left.
-fn persist<E>(
-    deadline: Instant,
-    mut check: impl FnMut(u64) -> std::result::Result<(), E>,
-) -> std::result::Result<(), E> {
-    let left = || deadline.saturating_duration_since(Instant::now());
-    let mut outcome = check(left().as_secs());
+fn persist(limit: Duration, mut check: impl FnMut(u64) -> Result<()>) -> Result<()> {
+    let started = Instant::now();
+    let left = || limit.saturating_sub(started.elapsed());
+    let mut outcome = check(limit.as_secs());
     for _ in 1..MODEL_ATTEMPTS {
-        if outcome.is_ok() || left().as_secs() < 2 {
+        if outcome.is_ok() || left() < limit / 2 {
             break;
         }
-        sleep(left() / 100);
+        sleep(limit / 100);
         outcome = check(left().as_secs());
     }
     outcome

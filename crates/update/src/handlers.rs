@@ -1,37 +1,52 @@
 //! What RAUC runs before and after it writes a slot. It has checked the bundle's signature by then.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use linewatch_core::update::UpdateStage;
 use semver::Version;
 
 use crate::evidence::Baseline;
-use crate::rauc::{self, Slots};
 use crate::settings::Settings;
 use crate::state::{Part, Record, report};
 use crate::system::{At, System};
-use crate::{Error, Result};
+use crate::{Error, Result, tegra};
 
-pub fn pre_install(system: &System, bundle: &Path) -> Result<()> {
-    let path = bundle.join("manifest.raucm");
+/// What RAUC hands its pre-install handler. It answers no questions while it installs.
+pub struct Offer {
+    pub bundle: PathBuf,
+    pub configuration: PathBuf,
+    /// The slot that is to be written.
+    pub slot: String,
+}
+
+pub fn pre_install(system: &System, offer: &Offer) -> Result<()> {
+    let path = offer.bundle.join("manifest.raucm");
     let manifest = fs::read_to_string(&path).at(&path)?;
-    let version = update_key(&manifest, "version");
+    let version = value(&manifest, "[update]", "version");
     // RAUC passes on only that a handler failed, so the reason goes to the journal from here.
-    begin(system, update_key(&manifest, "compatible"), version)
+    begin(system, offer, value(&manifest, "[update]", "compatible").unwrap_or_default(), version)
         .inspect_err(|error| report(system, UpdateStage::Refused, version, Some(&error.0)))
 }
 
-fn begin(system: &System, compatible: Option<&str>, version: Option<&str>) -> Result<()> {
-    let slots = rauc::slots(system)?;
-    refuse_during_trial(system, &slots)?;
-    if compatible != Some(&slots.compatible) {
-        let made_for = compatible.unwrap_or_default();
-        return Err(Error(format!("the bundle is for {made_for}, and this board is {}", slots.compatible)));
+fn begin(system: &System, offer: &Offer, made_for: &str, version: Option<&str>) -> Result<()> {
+    refuse_during_trial(system, &offer.slot)?;
+    // RAUC checks this too, but only after this handler has put an install on record.
+    let configuration = fs::read_to_string(&offer.configuration).at(&offer.configuration)?;
+    let board = value(&configuration, "[system]", "compatible").unwrap_or_default();
+    if made_for != board {
+        return Err(Error(format!("the bundle is for {made_for}, and this board is {board}")));
     }
     refuse_older(version, system.version().as_deref())?;
     let baseline = Baseline::record(system, Settings::load(system).deadline_s);
-    Record::new(system, &slots.other, version.map(str::to_owned), baseline)?.save(system, Part::Install)
+    Record::new(system, &offer.slot, version.map(str::to_owned), baseline)?.save(system, Part::Install)
+}
+
+pub fn stage_capsule(system: &System, new_root: &Path) -> Result<()> {
+    tegra::stage_capsule(system, new_root).inspect_err(|error| {
+        let version = Record::load(system).ok().flatten().and_then(|(_, record)| record.version);
+        report(system, UpdateStage::Failed, version.as_deref(), Some(&format!("the firmware was not staged: {error}")));
+    })
 }
 
 pub fn post_install(system: &System) -> Result<()> {
@@ -42,9 +57,9 @@ pub fn post_install(system: &System) -> Result<()> {
 }
 
 /// An install would overwrite the only slot that is known to work.
-pub fn refuse_during_trial(system: &System, slots: &Slots) -> Result<()> {
+pub fn refuse_during_trial(system: &System, other_slot: &str) -> Result<()> {
     match Record::load(system) {
-        Ok(Some((_, record))) if record.slot == slots.booted => {
+        Ok(Some((_, record))) if record.slot != other_slot => {
             Err(Error("the running release is still on trial or being rolled back".into()))
         }
         _ => Ok(()),
@@ -63,9 +78,9 @@ fn refuse_older(offered: Option<&str>, running: Option<&str>) -> Result<()> {
     }
 }
 
-/// A value in the manifest's `[update]` section.
-fn update_key<'a>(manifest: &'a str, key: &str) -> Option<&'a str> {
-    let lines = manifest.lines().map(str::trim).skip_while(|&line| line != "[update]").skip(1);
+/// A value in one of RAUC's key files.
+fn value<'a>(file: &'a str, section: &str, key: &str) -> Option<&'a str> {
+    let lines = file.lines().map(str::trim).skip_while(|&line| line != section).skip(1);
     let mut pairs = lines.take_while(|line| !line.starts_with('[')).filter_map(|line| line.split_once('='));
     pairs.find_map(|(name, value)| (name.trim() == key).then(|| value.trim()))
 }
@@ -89,6 +104,9 @@ mod tests {
     #[test]
     fn only_the_update_section_gives_the_version() {
         let manifest = "[meta.a]\nversion=9\n[update]\ncompatible = a=b\n\n[image.rootfs]\nversion=8\n";
-        assert_eq!((update_key(manifest, "compatible"), update_key(manifest, "version")), (Some("a=b"), None));
+        assert_eq!(
+            (value(manifest, "[update]", "compatible"), value(manifest, "[update]", "version")),
+            (Some("a=b"), None)
+        );
     }
 }

@@ -14,9 +14,8 @@ pub fn model_fault(before: &Fingerprint, now: &Fingerprint) -> Option<String> {
     if before.engine != now.engine {
         return Some(format!("the model ran on {} before, and runs on {} now", before.engine, now.engine));
     }
-    // The built-in model belongs to the release and may change with it.
     if before.digest != now.digest {
-        return None;
+        return (!(before.built_in && now.built_in)).then(|| "another model is in force than before".into());
     }
     let highest = before.scores.first().copied().unwrap_or_default();
     let tolerance = (highest * RELATIVE_TOLERANCE).clamp(NOISE, SCORE_TOLERANCE);
@@ -75,12 +74,12 @@ mod tests {
     use super::*;
 
     fn print(engine: &str, scores: &[f32]) -> Fingerprint {
-        Fingerprint { digest: "d".into(), engine: engine.into(), scores: scores.into() }
+        Fingerprint { digest: "d".into(), built_in: false, engine: engine.into(), scores: scores.into() }
     }
 
     fn service(written_s: u64, run: &str, cameras: &[&str], broker: bool) -> Service {
         let cameras = cameras.iter().map(|&name| name.into()).collect();
-        Service { written_s, next_s: written_s + 5, run: run.into(), engine: Some("cuda".into()), cameras, broker }
+        Service { written_s, run: run.into(), engine: Some("cuda".into()), cameras, broker }
     }
 
     #[test]
@@ -91,6 +90,15 @@ mod tests {
         assert!(model_fault(&before, &print("cuda", &[0.9, 0.4, 0.3, 0.2])).is_some());
         assert!(model_fault(&before, &print("cuda", &[f32::NAN, 0.4])).is_some());
         assert!(model_fault(&before, &print("cpu", &before.scores)).unwrap().contains("runs on cpu now"));
+    }
+
+    #[test]
+    fn only_the_built_in_model_may_change_with_the_release() {
+        for built_in in [false, true] {
+            let before = Fingerprint { built_in, ..print("cpu", &[0.9]) };
+            let now = Fingerprint { digest: "other".into(), built_in, ..print("cpu", &[0.1]) };
+            assert_eq!(model_fault(&before, &now).is_none(), built_in);
+        }
     }
 
     #[test]

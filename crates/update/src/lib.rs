@@ -65,15 +65,22 @@ pub fn run(args: Args) -> std::result::Result<(), Error> {
     match args.step {
         Step::Serve => serve::run(&system),
         Step::Gate => gate::run(&system),
-        Step::PreInstall => handlers::pre_install(&system, &handed("RAUC_BUNDLE_MOUNT_POINT")?),
+        Step::PreInstall => handlers::pre_install(&system, &offer()?),
         Step::PostInstall => handlers::post_install(&system),
-        Step::StageCapsule => tegra::stage_capsule(&system, &handed("RAUC_SLOT_MOUNT_POINT")?),
+        Step::StageCapsule => handlers::stage_capsule(&system, handed("RAUC_SLOT_MOUNT_POINT")?.as_ref()),
         Step::Backend(call) => tegra::answer(&system, call).map(|answer| answer.map_or((), |text| println!("{text}"))),
     }
 }
 
-/// A path that RAUC passes in the environment.
-fn handed(variable: &str) -> Result<PathBuf> {
-    let value = std::env::var_os(variable);
-    value.map(PathBuf::from).ok_or_else(|| Error(format!("{variable} is not set: this step is for RAUC to run")))
+fn offer() -> Result<handlers::Offer> {
+    Ok(handlers::Offer {
+        bundle: handed("RAUC_BUNDLE_MOUNT_POINT")?.into(),
+        configuration: handed("RAUC_SYSTEM_CONFIG")?.into(),
+        slot: handed(&format!("RAUC_SLOT_NAME_{}", handed("RAUC_TARGET_SLOTS")?.trim()))?,
+    })
+}
+
+/// What RAUC passes in the environment.
+fn handed(variable: &str) -> Result<String> {
+    std::env::var(variable).map_err(|_| Error(format!("{variable} is not set: this step is for RAUC to run")))
 }

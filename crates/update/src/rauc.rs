@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
@@ -9,11 +10,11 @@ use crate::system::{At, System};
 use crate::{Error, Result};
 
 const RAUC: &str = "usr/bin/rauc";
+const BUSY_TIME: Duration = Duration::from_secs(30);
 
 /// The two slots as RAUC sees them.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Slots {
-    pub compatible: String,
     pub booted: String,
     pub other: String,
     pub other_is_good: bool,
@@ -22,7 +23,6 @@ pub struct Slots {
 
 #[derive(Deserialize)]
 struct Status {
-    compatible: String,
     boot_primary: Option<String>,
     slots: Vec<BTreeMap<String, Slot>>,
 }
@@ -34,8 +34,21 @@ struct Slot {
     boot_status: Option<String>,
 }
 
+/// RAUC turns every call away while it installs, as it briefly does for a bundle from hawkBit that it then refuses.
+fn ask(system: &System, arguments: &[&str]) -> Result<String> {
+    let deadline = Instant::now() + BUSY_TIME;
+    loop {
+        match system.run(RAUC, arguments) {
+            Err(error) if error.0.to_lowercase().contains("already processing") && Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_secs(1));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 pub fn slots(system: &System) -> Result<Slots> {
-    parse_status(&system.run(RAUC, &["status", "--output-format=json"])?)
+    parse_status(&ask(system, &["status", "--output-format=json"])?)
 }
 
 fn parse_status(text: &str) -> Result<Slots> {
@@ -50,7 +63,6 @@ fn parse_status(text: &str) -> Result<Slots> {
         other: other.clone(),
         other_is_good: slot.boot_status.as_deref() == Some("good"),
         other_boots_next: status.boot_primary.as_ref() == Some(other),
-        compatible: status.compatible,
     })
 }
 
@@ -67,7 +79,7 @@ pub fn mark(system: &System, mark: Mark) -> Result<()> {
         Mark::OtherBad => ["status", "mark-bad", "other"],
         Mark::OtherActive => ["status", "mark-active", "other"],
     };
-    system.run(RAUC, &arguments).map(drop)
+    ask(system, &arguments).map(drop)
 }
 
 /// Installs a bundle, and tells of each tenth of the way.
@@ -112,7 +124,7 @@ fn explain(cause: &str) -> String {
     const MEANINGS: [(&str, &str); 5] = [
         ("signature size", "the file is unsigned, cut short or no bundle"),
         ("invalid bundle format", "the file is unsigned, cut short or no bundle"),
-        ("certificate verify error", "the bundle is not signed by a key that this device trusts"),
+        ("verify error", "the bundle is not signed by a key that this device trusts"),
         ("signature verification failed", "the bundle does not match its signature"),
         ("input/output error", "the bundle is corrupt, or could not be read or written to its end"),
     ];

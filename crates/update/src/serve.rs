@@ -59,7 +59,7 @@ fn admit(system: &System, request: UpdateRequest) -> Result<(UpdateRequest, Slot
     let held = state::try_lock_slots(system)?;
     let slots = rauc::slots(system)?;
     match request {
-        UpdateRequest::Install { .. } => handlers::refuse_during_trial(system, &slots)?,
+        UpdateRequest::Install { .. } => handlers::refuse_during_trial(system, &slots.other)?,
         UpdateRequest::Rollback if !slots.other_is_good => {
             return Err(Error("the other slot holds no release that is known to work".into()));
         }
@@ -82,7 +82,7 @@ fn install(system: &System, source: &str) -> Result<()> {
     let handler_said = |stage| Journal::read(system.root()).after(begun).any(|entry| entry.report.stage == stage);
     let outcome = rauc::install(system, source, |percent| {
         // RAUC's output can lag behind its handlers, and nothing may follow their last word.
-        if let Some((_, record)) = being_written() {
+        if let Some((_, record)) = being_written().filter(|_| !handler_said(UpdateStage::Failed)) {
             report_progress(system, record.version.as_deref(), percent);
         }
     });
@@ -91,7 +91,9 @@ fn install(system: &System, source: &str) -> Result<()> {
     };
     match being_written() {
         Some((_, record)) => {
-            report(system, UpdateStage::Failed, record.version.as_deref(), Some(&error.0));
+            if !handler_said(UpdateStage::Failed) {
+                report(system, UpdateStage::Failed, record.version.as_deref(), Some(&error.0));
+            }
             abandon(system)?;
         }
         None if handler_said(UpdateStage::Refused) => {}
@@ -107,7 +109,7 @@ fn abandon(system: &System) -> Result<()> {
 }
 
 fn roll_back(system: &System, slots: &Slots) -> Result<()> {
-    let on_trial = handlers::refuse_during_trial(system, slots).is_err();
+    let on_trial = handlers::refuse_during_trial(system, &slots.other).is_err();
     let mut record = Record::new(system, &slots.booted, system.version(), Baseline::default())?;
     record.leaving = Some(Leaving { reason: "an operator asked for it".into(), condemned: on_trial, attempts: 0 });
     gate::leave(system, &record)

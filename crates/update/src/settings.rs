@@ -9,7 +9,7 @@ use crate::system::System;
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// Seconds that a new slot has, in each boot, to prove itself.
+    /// Seconds allowed for each of the trial's three checks.
     #[schemars(range(min = 1, max = 86_400))]
     pub deadline_s: u64,
     /// Seconds for which the service must work without a break.
@@ -22,7 +22,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { deadline_s: 900, settle_s: 60, max_boots: 3 }
+        Self { deadline_s: 600, settle_s: 60, max_boots: 3 }
     }
 }
 
