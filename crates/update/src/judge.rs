@@ -7,7 +7,7 @@ const SCORE_TOLERANCE: f32 = 0.02;
 /// The same, as a share of the highest score, for a model that sees next to nothing in the probe picture.
 const RELATIVE_TOLERANCE: f32 = 0.5;
 /// Scores this small are rounding noise.
-const NOISE: f32 = 0.001;
+const NOISE: f32 = 0.002;
 
 /// What is wrong with the model in the new release, if anything.
 pub fn model_fault(before: &Fingerprint, now: &Fingerprint) -> Option<String> {

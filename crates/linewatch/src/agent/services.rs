@@ -7,6 +7,7 @@ use linewatch_core::event::NewEvent;
 
 use super::Handle;
 use crate::failure::Failure;
+use crate::update::Relay;
 use crate::uplink::{self, Uplink};
 
 /// What each part can find wrong with a configuration before it starts.
@@ -21,13 +22,14 @@ pub fn must_restart(old: &Config, new: &Config) -> bool {
 
 pub struct Services {
     uplink: Uplink,
+    _updates: Relay,
 }
 
 impl Services {
     /// Starts every part, or none.
     pub async fn start(config: &Config, handle: &Handle) -> Result<Self, Failure> {
         let uplink = Uplink::start(config, handle.clone())?;
-        Ok(Self { uplink })
+        Ok(Self { uplink, _updates: Relay::start(handle) })
     }
 
     /// Commits an event with the counter that it changes, and then sends it.

@@ -32,6 +32,9 @@ enum Action {
     Rollback,
     /// Print the latest steps of updates, one JSON line each
     Log,
+    /// Print what the running model makes of the probe picture, for the health gate
+    #[command(hide = true)]
+    Fingerprint,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
@@ -39,6 +42,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         Action::Install { source } => follow(&args.root, &UpdateRequest::Install { source: locate(source)? }),
         Action::Rollback => follow(&args.root, &UpdateRequest::Rollback),
         Action::Log => Journal::read(&args.root).entries.iter().try_for_each(print),
+        Action::Fingerprint => print(&update::fingerprint(&args.root)?),
     }
 }
 

@@ -1,12 +1,21 @@
 //! The unprivileged side of updates: asks the root updater, and passes on what it reports.
 
+mod relay;
+
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use linewatch_core::update::{MAX_SOURCE_BYTES, SOCKET, UpdateReply, UpdateRequest, is_bundle_url};
+use linewatch_core::config::model::ModelConfig;
+use linewatch_core::update::{Fingerprint, MAX_SOURCE_BYTES, SOCKET, UpdateReply, UpdateRequest, is_bundle_url};
+pub use relay::Relay;
 
+use crate::engine;
+use crate::failure::Failure;
+
+/// Where the agent says which model it is running, which need not be the one in the configuration file.
+const MODEL_IN_FORCE: &str = "run/linewatch/model.json";
 /// The updater and RAUC are both started on demand.
 const REPLY_TIME: Duration = Duration::from_secs(60);
 
@@ -45,4 +54,14 @@ pub async fn request(request: UpdateRequest) -> Result<(), String> {
     }
     let asked = tokio::task::spawn_blocking(move || ask(Path::new("/"), &request)).await;
     asked.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?.map(drop)
+}
+
+/// What the model in force makes of the probe picture, for the health gate to compare across releases.
+pub fn fingerprint(root: &Path) -> Result<Fingerprint, Failure> {
+    let text = std::fs::read(root.join(MODEL_IN_FORCE));
+    let text = text.map_err(|error| Failure::Failed(format!("the service is not running: {error}")))?;
+    let config: ModelConfig = serde_json::from_slice(&text).map_err(Failure::failed)?;
+    let digest = engine::load_model(&config)?.digest;
+    let (engine, scores) = engine::fingerprint(&config, &engine::default_cache_dir())?;
+    Ok(Fingerprint { digest, built_in: config.is_builtin(), engine, scores })
 }
