@@ -1,0 +1,5 @@
+SUMMARY = "Linewatch update"
+
+require linewatch-bundle.inc
+
+RAUC_SLOT_rootfs = "linewatch-image"
