@@ -1,0 +1,1 @@
+"""The device under test and the servers around it."""

@@ -1,0 +1,82 @@
+"""The GPU and the cameras of a real Jetson. Figures go into the JUnit report as properties."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pytest
+from rig.appliance import CLIP, MODEL, Appliance
+from rig.device import Device, Json
+
+pytestmark = pytest.mark.lg_feature("jetson")
+
+Record = Callable[[str, object], None]
+
+
+@pytest.fixture
+def idle(device: Device, samples: None) -> Iterator[Device]:
+    """Nothing else uses the GPU."""
+    device.run("systemctl stop linewatch")
+    yield device
+    device.run("systemctl start linewatch")
+
+
+def overlap(first: list[float], second: list[float]) -> float:
+    def area(box: list[float]) -> float:
+        return max(0.0, box[2] - box[0]) * max(0.0, box[3] - box[1])
+
+    shared = area([*map(max, first[:2], second[:2]), *map(min, first[2:], second[2:])])
+    return shared / (area(first) + area(second) - shared)
+
+
+def test_the_gpu_finds_what_the_cpu_finds(idle: Device) -> None:
+    def detect(engine: str) -> list[list[Json]]:
+        command = f"linewatch detect --model {MODEL} --device {engine} --frames 0,10,20,30,40,50 {CLIP}"
+        return [json.loads(line)["detections"] for line in idle.run(command).splitlines()]
+
+    def has_partner(one: Json, others: list[Json]) -> bool:
+        return any(other["label"] == one["label"] and overlap(other["box"], one["box"]) >= 0.9 for other in others)
+
+    pairs = list(zip(detect("cpu"), detect("cuda"), strict=True))
+    both_ways = pairs + [(gpu, cpu) for cpu, gpu in pairs]
+    matched = [has_partner(one, others) for side, others in both_ways for one in side if one["score"] >= 0.5]
+    assert matched, "the clip must show something that the model knows"
+    assert sum(matched) >= 0.97 * len(matched)
+
+
+@pytest.mark.lg_feature("tensorrt")
+def test_speed_beside_trtexec(idle: Device, record_property: Record) -> None:
+    report = idle.json(f"linewatch bench --model {MODEL} --device cuda --batch 1 --json")
+    said = idle.run(f"/usr/src/tensorrt/bin/trtexec --onnx={MODEL} --fp16 --useCudaGraph --noDataTransfers")
+    median = re.search(r"GPU Compute Time:.*median = ([\d.]+) ms", said)
+    assert median, said
+    record_property("board", json.dumps(idle.json("linewatch status --json")))
+    record_property("bench", json.dumps(report))
+    record_property("trtexec_median_ms", float(median[1]))
+
+
+@pytest.mark.usefixtures("samples")
+def test_decoded_frames_stay_on_the_gpu(unconfigured: Appliance) -> None:
+    unconfigured.configure(f'[[camera]]\nname = "clip"\nsource = "{CLIP}"\n', model=MODEL)
+    health = unconfigured.health()
+    [camera] = health["cameras"]
+    assert (health["vision"]["engine"], camera["decoder"], camera["memory"]) == ("cuda", "nvv4l2decoder", "gpu"), camera
+    unconfigured.broker.wait("camera/clip/detections", unconfigured.broker.mark(), lambda frame: frame["detections"])
+
+
+@pytest.mark.lg_feature("csi")
+@pytest.mark.parametrize("victim", ["the worker", "the Argus daemon"])
+def test_a_csi_camera_streams_again_after_a_kill(unconfigured: Appliance, options: dict[str, Any], victim: str) -> None:
+    device, broker = unconfigured.device, unconfigured.broker
+    unconfigured.configure(f'[[camera]]\nname = "csi"\nsource = "csi://{options.get("csi_sensor", 0)}"\n')
+    assert unconfigured.health()["cameras"][0]["memory"] == "gpu"
+
+    boot, since = device.boot_id(), broker.mark()
+    if victim == "the worker":
+        device.run(f"kill -KILL $(cat /proc/{device.unit('linewatch', 'MainPID')}/task/*/children)")
+    else:
+        device.run("systemctl kill --signal=KILL nvargus-daemon")
+    broker.wait("health", since, lambda health: health["cameras"][0]["state"] != "streaming")
+    unconfigured.health()
+    assert device.boot_id() == boot
