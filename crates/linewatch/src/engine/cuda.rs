@@ -3,14 +3,24 @@
 use std::path::Path;
 
 use linewatch_core::detector::{Detector, Thresholds};
+use linewatch_cuda::{CudaEngine, Device, Gpu, Options};
 use linewatch_model::Model;
 
 /// Gives the engine and a description of it.
 pub fn open(
-    _: &Model,
-    _: Thresholds,
-    _max_batch: usize,
-    _cache_dir: &Path,
+    model: &Model,
+    thresholds: Thresholds,
+    max_batch: usize,
+    cache_dir: &Path,
 ) -> Result<(Box<dyn Detector>, String), String> {
-    Err("this build has no CUDA engine".into())
+    let options = Options { thresholds, max_batch, cache_dir, tune: false };
+    let engine = Gpu::open(None).and_then(|gpu| CudaEngine::open(&gpu, model, options));
+    let engine = engine.map_err(|cause| cause.to_string())?;
+    let description = describe(&engine);
+    Ok((Box::new(engine), description))
+}
+
+pub fn describe(engine: &CudaEngine) -> String {
+    let Device { name, sms, .. } = engine.device();
+    format!("{name}, {sms} SMs, FP16")
 }

@@ -1,0 +1,108 @@
+//! A kernel's source text, specialised for one layer, and the shape of its launch.
+
+use std::fmt::{Display, Write};
+
+/// A file of `kernels/`, named after its entry point.
+#[derive(Debug, Clone, Copy)]
+pub struct Template {
+    pub entry: &'static str,
+    pub text: &'static str,
+}
+
+/// The [`Template`] with this entry point.
+macro_rules! template {
+    ($entry:literal) => {
+        $crate::kernel::Template {
+            entry: $entry,
+            text: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../kernels/", $entry, ".cu")),
+        }
+    };
+}
+pub(crate) use template;
+
+const PTX: &str = include_str!("../../../kernels/ptx.cuh");
+const COMMON: &str = include_str!("../../../kernels/common.cuh");
+/// The header of the kernels that sort.
+pub const RANKING: &str = include_str!("../../../kernels/ranking.cuh");
+
+/// An upper bound on `sizeof(Ranking<limit>)`.
+pub fn ranking_bytes(limit: usize) -> usize {
+    16 * limit + 1056
+}
+
+/// The most shared memory that a block gets on Orin, which is the least of the supported GPUs.
+pub const MAX_SHARED_BYTES: usize = 163 * 1024;
+
+/// How the number of blocks follows from the batch size.
+#[derive(Debug, Clone, Copy)]
+pub struct Grid {
+    /// Items of work in one image.
+    pub per_image: usize,
+    /// Items that one block takes.
+    pub per_block: usize,
+    /// Blocks that take the same items.
+    pub repeat: usize,
+}
+
+impl Grid {
+    pub fn new(per_image: usize, per_block: usize) -> Self {
+        Self { per_image, per_block, repeat: 1 }
+    }
+
+    pub fn blocks(self, batch: usize) -> usize {
+        (self.per_image * batch).div_ceil(self.per_block) * self.repeat
+    }
+}
+
+/// A kernel ready to compile. It serves every batch size.
+#[derive(Debug, Clone)]
+pub struct Kernel {
+    pub entry: &'static str,
+    pub source: String,
+    pub threads: usize,
+    pub shared_bytes: usize,
+    pub grid: Grid,
+}
+
+/// The constants and generated functions that go ahead of a template.
+#[derive(Debug, Default)]
+pub struct Prelude(String);
+
+impl Prelude {
+    pub fn ints(mut self, constants: &[(&str, usize)]) -> Self {
+        for (name, value) in constants {
+            let _ = writeln!(self.0, "constexpr int {name} = {value};");
+        }
+        self
+    }
+
+    /// Defines `name_H` and `name_W`.
+    pub fn pair(self, name: &str, [height, width]: [usize; 2]) -> Self {
+        self.ints(&[(&format!("{name}_H"), height), (&format!("{name}_W"), width)])
+    }
+
+    /// Defines a macro, for a value that is no integer or that names something in the template.
+    pub fn text(mut self, name: &str, value: impl Display) -> Self {
+        let _ = writeln!(self.0, "#define {name} {value}");
+        self
+    }
+
+    pub fn code(mut self, code: &str) -> Self {
+        self.0.push_str(code);
+        self
+    }
+
+    /// Completes the kernel, whose parameter holds `words` words.
+    pub fn kernel(self, template: Template, words: usize, threads: usize, grid: Grid, shared_bytes: usize) -> Kernel {
+        let source = format!(
+            "{PTX}\nconstexpr int WORDS = {words}, THREADS = {threads};\n{COMMON}\n{}\n{}",
+            self.0, template.text
+        );
+        Kernel { entry: template.entry, source, threads, shared_bytes, grid }
+    }
+}
+
+/// A C++ initialiser list.
+pub fn braces<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    format!("{{{}}}", items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", "))
+}

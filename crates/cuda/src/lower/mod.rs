@@ -1,0 +1,176 @@
+//! Turns a graph into a [`Program`].
+//!
+//! Convolutions, pools, matrix products and long reductions get kernels of their own and store their results.
+//! Everything else stays lazy and is computed inside whichever kernel reads it (see [`crate::fuse`]), unless
+//! `cost` finds that storing it is cheaper.
+
+mod convolution;
+mod cost;
+mod epilogue;
+mod maps;
+mod pooling;
+mod rows;
+
+use std::collections::HashMap;
+
+use linewatch_model::graph::{Graph, Node, Op, ValueId};
+
+use self::cost::Cost;
+use self::epilogue::Epilogue;
+use self::maps::Segment;
+use crate::CudaError;
+use crate::fuse::{Emitter, Scope, Source};
+use crate::kernel::{Grid, Prelude, template};
+use crate::program::{Buffer, BufferId, Port, Program, Step, Stored, Word, Work, strides_in_order, strides_with_last};
+
+/// Kernels index one image's tensor, and count a whole batch's threads, in 32 bits.
+const MAX_ELEMENTS: usize = 1 << 27;
+/// Threads in a block of the kernels that have no reason for another number.
+const THREADS: usize = 128;
+
+pub fn lower(graph: &Graph) -> Result<Program, CudaError> {
+    let mut lowering = Lowering::new(graph);
+    let absorbed = lowering.find_epilogues();
+    for (position, node) in graph.nodes.iter().enumerate() {
+        if let Some(&output) = node.outputs.iter().find(|&&id| !(1..=MAX_ELEMENTS).contains(&lowering.volume(id))) {
+            return Err(unsupported(node, &format!("tensors of {} elements", lowering.volume(output))));
+        }
+        if lowering.epilogues.contains_key(&node.outputs[0]) {
+            lowering.convolve(node.outputs[0]);
+        } else if !absorbed[position] && !lowering.scope.stored.contains_key(&node.outputs[0]) {
+            lowering.node(node)?;
+        }
+    }
+    for &output in &graph.outputs {
+        let stored = lowering.row_major(output);
+        lowering.program.outputs.push(Port { shape: graph[output].shape.clone(), stored });
+    }
+    Ok(lowering.program)
+}
+
+fn unsupported(node: &Node, what: &str) -> CudaError {
+    CudaError::Unsupported { what: what.to_owned(), node: node.name.clone() }
+}
+
+struct Lowering<'g> {
+    scope: Scope<'g>,
+    program: Program,
+    /// The positions of the nodes that read each value, in order.
+    readers: HashMap<ValueId, Vec<usize>>,
+    /// The convolutions still to be lowered, by the value that their epilogue ends in.
+    epilogues: HashMap<ValueId, Epilogue<'g>>,
+    /// Values held as FP16 with the given axis last and padded to octets.
+    packed: HashMap<(ValueId, usize), Segment>,
+    costs: HashMap<ValueId, Cost>,
+    constants: HashMap<ValueId, BufferId>,
+}
+
+impl<'g> Lowering<'g> {
+    fn new(graph: &'g Graph) -> Self {
+        let mut readers: HashMap<ValueId, Vec<usize>> = HashMap::new();
+        for (position, node) in graph.nodes.iter().enumerate() {
+            node.inputs.iter().for_each(|&input| readers.entry(input).or_default().push(position));
+        }
+        readers.values_mut().for_each(Vec::dedup);
+
+        let shape = graph[graph.input].shape.clone();
+        let mut padded = shape.clone();
+        padded[1] = if shape[1] <= 4 { 4 } else { shape[1].next_multiple_of(8) };
+        let (strides, image_pitch) = (strides_with_last(&padded, 1), padded.iter().product());
+        let stored = Stored { buffer: BufferId(0), half: true, offset: 0, strides, image_pitch };
+        let mut scope = Scope::new(graph);
+        scope.stored.insert(graph.input, stored.clone());
+        let buffers = vec![Buffer::Computed(2 * image_pitch)];
+        let program = Program { buffers, steps: Vec::new(), input: Port { shape, stored }, outputs: Vec::new() };
+        let (epilogues, packed, costs, constants) = Default::default();
+        Self { scope, program, readers, epilogues, packed, costs, constants }
+    }
+
+    fn node(&mut self, node: &'g Node) -> Result<(), CudaError> {
+        match &node.op {
+            Op::Foreign { op_type } => return Err(unsupported(node, &format!("the operator {op_type}"))),
+            Op::TopK { axis } => self.top_k(node, *axis)?,
+            Op::Pool { kind, window } => self.pool(node, *kind, window),
+            Op::Softmax { axis } if !self.is_inline(node) => self.softmax(node, *axis),
+            Op::Reduce { kind, axes } if !self.is_inline(node) => self.reduce(node, *kind, axes),
+            Op::MatMul if !self.is_inline(node) => self.matmul(node),
+            _ => self.defer(node),
+        }
+        Ok(())
+    }
+
+    fn volume(&self, value: ValueId) -> usize {
+        self.scope.shape(value).iter().product()
+    }
+
+    fn readers(&self, value: ValueId) -> impl Iterator<Item = &'g Node> {
+        let nodes = &self.scope.graph.nodes;
+        self.readers.get(&value).into_iter().flatten().map(move |&position| &nodes[position])
+    }
+
+    fn name(&self, value: ValueId) -> &'g str {
+        self.scope.producers.get(&value).map_or(&self.scope.graph[value].name, |node| &node.name)
+    }
+
+    /// New FP32 memory for `value`, laid out with these strides.
+    fn allocate_floats(&mut self, value: ValueId, strides: Vec<usize>) -> Stored {
+        let image_pitch = self.volume(value).next_multiple_of(4);
+        let buffer = self.program.add_buffer(Buffer::Computed(4 * image_pitch));
+        Stored { buffer, half: false, offset: 0, strides, image_pitch }
+    }
+
+    /// Stores `value` as row-major FP32, unless it already is.
+    fn row_major(&mut self, value: ValueId) -> Stored {
+        let shape = self.scope.shape(value);
+        let strides = strides_in_order(shape, 0..shape.len());
+        if let Some(stored) = self.scope.stored.get(&value).filter(|stored| !stored.half && stored.strides == strides) {
+            return stored.clone();
+        }
+        let target = self.allocate_floats(value, strides);
+        self.fill_by_parts(value, &target);
+        self.scope.stored.insert(value, target.clone());
+        target
+    }
+
+    /// Gives each part of a large concatenation its own kernel, so that each reads in the order that suits it.
+    fn fill_by_parts(&mut self, value: ValueId, target: &Stored) {
+        const WORTH_A_LAUNCH: usize = 1 << 14;
+        match self.scope.lazy(value).map(|node| (&node.op, &node.inputs)) {
+            Some((Op::Concat { axis }, parts)) if self.volume(value) >= parts.len() * WORTH_A_LAUNCH => {
+                let mut place = target.clone();
+                for &part in parts {
+                    self.fill(part, &place);
+                    place.offset += self.scope.shape(part)[*axis] * target.strides[*axis];
+                }
+            }
+            Some((Op::Transpose { order }, inputs)) => {
+                let mut place = target.clone();
+                order.iter().zip(&target.strides).for_each(|(&axis, &stride)| place.strides[axis] = stride);
+                self.fill_by_parts(inputs[0], &place);
+            }
+            _ => self.fill(value, target),
+        }
+    }
+
+    fn fill(&mut self, value: ValueId, target: &Stored) {
+        let mut emitter = Emitter::new(&self.scope, 1);
+        let (code, items) = emitter.fill(value, target);
+        let sources = emitter.into_sources();
+        let words = self.words(&[target.buffer], &sources);
+        let prelude = Prelude::default().ints(&[("ITEMS", items)]).code(&code);
+        let kernel = prelude.kernel(template!("elementwise"), words.len(), THREADS, Grid::new(items, THREADS), 0);
+        self.program.steps.push(Step::new(self.name(value), Work::Fixed(kernel), words));
+    }
+
+    /// The words of a kernel with generated loaders.
+    fn words(&mut self, results: &[BufferId], sources: &[Source]) -> Vec<Word> {
+        let buffer = |source: &Source| match *source {
+            Source::Buffer(buffer) => buffer,
+            Source::Constant(value) => *self.constants.entry(value).or_insert_with(|| {
+                let floats = self.scope.graph[value].constant.as_ref().map(|tensor| tensor.to_floats());
+                self.program.add_floats(&floats.unwrap_or_default())
+            }),
+        };
+        results.iter().copied().chain(sources.iter().map(buffer)).map(Word::start_of).collect()
+    }
+}

@@ -1,0 +1,179 @@
+//! A program on the GPU: its memory, and its kernels for each batch size.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use linewatch_model::graph::Tensor;
+use sha2::{Digest, Sha256};
+
+use crate::CudaError;
+use crate::compile::{self, Cache};
+use crate::conv::{ConvShape, Tile};
+use crate::driver::{DeviceMemory, Function, Gpu, Launch, Replay};
+use crate::kernel::{Grid, Kernel};
+use crate::plan::Plan;
+use crate::program::{Buffer, Port, Program, Stage, Step, Word, Work};
+
+/// The kernels of every step, with convolutions tiled for one batch size. It can run any other.
+pub struct Variant {
+    pub batch: usize,
+    pub tiles: Vec<Option<Tile>>,
+    /// A hash of every kernel's source.
+    pub fingerprint: String,
+    kernels: Vec<(Arc<Function>, Grid)>,
+    weights: DeviceMemory,
+    weight_addresses: Vec<u64>,
+}
+
+impl Variant {
+    pub fn bytes(&self) -> usize {
+        self.weights.size()
+    }
+}
+
+pub struct Network {
+    pub gpu: Arc<Gpu>,
+    pub program: Program,
+    plan: Plan,
+    max_batch: usize,
+    arena: DeviceMemory,
+    constants: DeviceMemory,
+    addresses: Vec<u64>,
+}
+
+impl Network {
+    pub fn new(gpu: &Arc<Gpu>, program: Program, max_batch: usize) -> Result<Self, CudaError> {
+        let plan = Plan::new(&program);
+        let arena = DeviceMemory::new(gpu, plan.arena_bytes * max_batch)?;
+        let contents = program.buffers.iter().map(|buffer| match buffer {
+            Buffer::Constant(bytes) => bytes.as_slice(),
+            Buffer::Computed(_) => &[],
+        });
+        let (constants, mut addresses) = DeviceMemory::holding(gpu, contents)?;
+        for (number, buffer) in program.buffers.iter().enumerate() {
+            if let Buffer::Computed(_) = buffer {
+                addresses[number] = arena.address() + (plan.offsets[number] * max_batch) as u64;
+            }
+        }
+        Ok(Self { gpu: gpu.clone(), program, plan, max_batch, arena, constants, addresses })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.arena.size() + self.constants.size()
+    }
+
+    /// Compiles or loads a variant for each batch size. `choose` gives a convolution's tile.
+    pub fn variants(
+        &self,
+        batches: &[usize],
+        cache: Option<&Cache>,
+        mut choose: impl FnMut(&ConvShape, usize) -> Option<Tile>,
+    ) -> Result<Vec<Variant>, CudaError> {
+        let steps = &self.program.steps;
+        let mut chosen = HashMap::new();
+        let (mut tiles, mut kernels) = (Vec::new(), Vec::<Kernel>::new());
+        for (&batch, step) in batches.iter().flat_map(|batch| steps.iter().map(move |step| (batch, step))) {
+            let (tile, kernel) = match &step.work {
+                Work::Fixed(kernel) => (None, kernel.clone()),
+                Work::Conv(conv) => {
+                    let tile = *chosen.entry((conv.shape.key(), batch)).or_insert_with(|| choose(&conv.shape, batch));
+                    let what = format!("a tile for the window {:?}", conv.shape.window);
+                    let tile = tile.ok_or_else(|| CudaError::Unsupported { what, node: step.name.clone() })?;
+                    (Some(tile), tile.kernel(&conv.shape, self.gpu.device().shared_per_sm))
+                }
+            };
+            if kernel.grid.per_image * self.max_batch > i32::MAX as usize {
+                let what = format!("the index range for a batch of {}", self.max_batch);
+                return Err(CudaError::Unsupported { what, node: step.name.clone() });
+            }
+            tiles.push(tile);
+            kernels.push(kernel);
+        }
+        let functions = compile::load(&self.gpu, cache, &kernels)?;
+
+        let variant = |(number, &batch): (usize, &usize)| {
+            let own = number * steps.len()..(number + 1) * steps.len();
+            let pack = |(step, tile): (&Step, &Option<Tile>)| match (&step.work, tile) {
+                (Work::Conv(conv), Some(tile)) => tile.pack(conv),
+                _ => Vec::new(),
+            };
+            let packed: Vec<_> = steps.iter().zip(&tiles[own.clone()]).map(pack).collect();
+            let (weights, weight_addresses) = DeviceMemory::holding(&self.gpu, packed.iter().map(Vec::as_slice))?;
+            let hash =
+                kernels[own.clone()].iter().fold(Sha256::new(), |hash, kernel| hash.chain_update(&kernel.source));
+            Ok(Variant {
+                batch,
+                tiles: tiles[own.clone()].to_vec(),
+                fingerprint: format!("{:x}", hash.finalize()),
+                kernels: own.map(|at| (functions[at].clone(), kernels[at].grid)).collect(),
+                weights,
+                weight_addresses,
+            })
+        };
+        batches.iter().enumerate().map(variant).collect()
+    }
+
+    /// One step with a kernel and weights of the caller's choice.
+    pub fn launch_with(&self, step: usize, function: Arc<Function>, grid: Grid, weights: u64, batch: usize) -> Launch {
+        assert!(batch <= self.max_batch, "the arena holds no batch of {batch}");
+        let words = self.program.steps[step].words.iter().map(|word| match *word {
+            Word::Address(buffer, offset) => self.addresses[buffer.0] + offset as u64,
+            Word::PackedWeights => weights,
+            Word::Literal(value) => value,
+        });
+        let parameter = [batch as u64].into_iter().chain(words).collect();
+        Launch { function, blocks: grid.blocks(batch), parameter, after: Vec::new() }
+    }
+
+    pub fn launch(&self, variant: &Variant, step: usize, batch: usize) -> Launch {
+        let (function, grid) = variant.kernels[step].clone();
+        self.launch_with(step, function, grid, variant.weight_addresses[step], batch)
+    }
+
+    /// The CUDA graph of one stage, or of all. It must be dropped before `self` and `variant`.
+    pub fn record(&self, variant: &Variant, batch: usize, stage: Option<Stage>) -> Result<Replay, CudaError> {
+        let steps = &self.program.steps;
+        let included: Vec<_> =
+            (0..steps.len()).filter(|&step| stage.is_none_or(|stage| steps[step].stage == stage)).collect();
+        let launch = |&step: &usize| {
+            let after = self.plan.waits_for[step].iter().filter_map(|earlier| included.binary_search(earlier).ok());
+            Launch { after: after.collect(), ..self.launch(variant, step, batch) }
+        };
+        Ok(Replay::record(&self.gpu, &included.iter().map(launch).collect::<Vec<_>>())?)
+    }
+
+    /// Where one image's copy of `port` starts in the arena, and its length.
+    fn span(&self, port: &Port, image: usize) -> (usize, usize) {
+        let length = port.stored.image_pitch * if port.stored.half { 2 } else { 4 };
+        (self.plan.offsets[port.stored.buffer.0] * self.max_batch + image * length, length)
+    }
+
+    /// Puts a tensor where preprocessing would.
+    #[cfg(test)]
+    pub fn write_input(&self, image: usize, tensor: &Tensor) -> Result<(), CudaError> {
+        use half::f16;
+        let Port { shape, stored } = &self.program.input;
+        let mut halves = vec![f16::ZERO.to_ne_bytes(); stored.image_pitch];
+        for (at, &value) in tensor.to_floats().iter().enumerate() {
+            let (channel, pixel) = (at / (shape[2] * shape[3]), at % (shape[2] * shape[3]));
+            halves[pixel * stored.strides[3] + channel] = f16::from_f32(value).to_ne_bytes();
+        }
+        Ok(self.arena.write(self.span(&self.program.input, image).0, halves.as_flattened())?)
+    }
+
+    /// Fills the arena with NaN, so that a test sees any element that is read but never written.
+    #[cfg(test)]
+    pub fn poison(&self) -> Result<(), CudaError> {
+        Ok(self.arena.write(0, &vec![0xff; self.arena.size()])?)
+    }
+
+    /// The network's outputs for one image of the last pass.
+    pub fn read_outputs(&self, image: usize) -> Result<Vec<Tensor>, CudaError> {
+        let read = |port: &Port| {
+            let bytes = self.arena.read(self.span(port, image).0, 4 * port.shape.iter().product::<usize>())?;
+            let floats: Vec<f32> = bytes.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes)).collect();
+            Ok(Tensor::from_floats(&port.shape, floats))
+        };
+        self.program.outputs.iter().map(read).collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! Times an engine on the GPU's own clock, by stage and by layer.
+
+use std::time::Duration;
+
+use linewatch_core::frame::Frame;
+
+use crate::driver::Timer;
+use crate::program::{Buffer, Stage, Work};
+use crate::tune::time_alone;
+use crate::{CudaEngine, CudaError};
+
+/// One launch of a pass.
+#[derive(Debug, Clone)]
+pub struct Layer {
+    /// The node that it stands for, or the first of them.
+    pub name: String,
+    /// The kernel, with the shape and tile of a convolution.
+    pub kernel: String,
+    /// Its time when it is launched repeatedly on its own.
+    pub time: Duration,
+    /// The tensor-core operations of a convolution, for the whole batch.
+    pub flops: usize,
+    /// The activations read and written, for the whole batch. Other than for a convolution, whole buffers count.
+    pub bytes: usize,
+}
+
+impl CudaEngine {
+    /// The time of each of `rounds` replays of one stage, on a batch of `frames`, which must fit one pass.
+    pub fn time_stage(
+        &mut self,
+        frames: &[Frame<'_>],
+        stage: Stage,
+        rounds: usize,
+    ) -> Result<Vec<Duration>, CudaError> {
+        self.pass(frames)?;
+        let replay = self.network.record(self.variant(frames.len()), frames.len(), Some(stage))?;
+        Ok(Timer::new(&self.network.gpu).time(&replay, rounds)?)
+    }
+
+    /// Every launch of the network, on a batch of `frames`, which must fit one pass.
+    pub fn time_layers(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Layer>, CudaError> {
+        self.pass(frames)?;
+        let (network, batch) = (&self.network, frames.len());
+        let variant = self.variant(batch);
+        let mut layers = Vec::new();
+        for (number, step) in network.program.steps.iter().enumerate().filter(|(_, step)| step.stage == Stage::Network)
+        {
+            let (kernel, flops, bytes) = match &step.work {
+                Work::Conv(conv) => {
+                    let tile = variant.tiles[number].map(|tile| tile.to_string()).unwrap_or_default();
+                    (format!("conv {} {tile}", conv.shape), conv.shape.flops(), conv.shape.bytes())
+                }
+                Work::Fixed(kernel) => {
+                    let sizes =
+                        step.writes().chain(step.reads()).map(|buffer| match network.program.buffers[buffer.0] {
+                            Buffer::Computed(bytes) => bytes,
+                            Buffer::Constant(_) => 0,
+                        });
+                    (kernel.entry.to_owned(), 0, sizes.sum())
+                }
+            };
+            let time = time_alone(&network.gpu, &network.launch(variant, number, batch))?;
+            layers.push(Layer { name: step.name.clone(), kernel, time, flops: flops * batch, bytes: bytes * batch });
+        }
+        Ok(layers)
+    }
+}

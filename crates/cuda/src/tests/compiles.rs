@@ -1,0 +1,46 @@
+//! NVRTC accepts every kernel for Orin, Hopper and Thor.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+
+use linewatch_core::detector::Thresholds;
+
+use super::fusion::orin;
+use super::{cases, detection};
+use crate::compile::{Nvrtc, compile_all};
+use crate::conv::ranked_tiles;
+use crate::engine::detector_program;
+use crate::lower::lower;
+use crate::program::Work;
+
+/// Of each kernel's specialisations, this many are compiled, spread evenly.
+const SAMPLES: usize = 4;
+
+#[test]
+fn every_kernel_compiles_for_orin_hopper_and_thor() {
+    let Ok(nvrtc) = Nvrtc::open(13000) else {
+        return writeln!(std::io::stderr(), "SKIPPED kernel compilation: LINEWATCH_NVRTC names no NVRTC").unwrap();
+    };
+    let networks = cases::all().into_iter().map(|(_, graph)| lower(&graph));
+    let detectors = detection::heads().into_iter();
+    let detectors =
+        detectors.map(|(graph, contract)| detector_program(&graph, &contract, Thresholds::default(), [0, 0]));
+    let mut kernels = BTreeMap::from([("ceiling.cu".to_owned(), crate::ceilings::kernels(8).to_vec())]);
+    for step in networks.chain(detectors).flat_map(|program| program.unwrap().steps) {
+        let kernel = match step.work {
+            Work::Fixed(kernel) => kernel,
+            Work::Conv(conv) => ranked_tiles(&conv.shape, 1, &orin())[0].kernel(&conv.shape, orin().shared_per_sm),
+        };
+        kernels.entry(format!("{}.cu", kernel.entry)).or_default().push(kernel);
+    }
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../kernels")).unwrap();
+    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+    assert_eq!(names.filter(|name| name.ends_with(".cu")).collect::<BTreeSet<_>>(), kernels.keys().cloned().collect());
+
+    let sample: Vec<_> = kernels.values().flat_map(|all| all.iter().step_by(all.len().div_ceil(SAMPLES))).collect();
+    for architecture in [87, 90, 110] {
+        let cubins =
+            compile_all(&nvrtc, &sample, architecture).unwrap_or_else(|error| panic!("sm_{architecture}: {error}"));
+        assert!(cubins.iter().all(|cubin| cubin.starts_with(b"\x7fELF")));
+    }
+}

@@ -1,0 +1,69 @@
+//! What lowering makes of common patterns. None of this needs a GPU.
+
+use linewatch_model::graph::{Graph, Op, Window};
+
+use super::cases;
+use super::net::graph;
+use crate::conv::ranked_tiles;
+use crate::driver::Device;
+use crate::kernel::MAX_SHARED_BYTES;
+use crate::lower::lower;
+use crate::program::Work;
+
+pub fn orin() -> Device {
+    Device { name: "Orin".into(), architecture: 87, sms: 8, shared_per_sm: 164 * 1024, driver: 12060 }
+}
+
+fn kernels(graph: &Graph) -> Vec<&'static str> {
+    let entry = |work: &Work| if let Work::Fixed(kernel) = work { kernel.entry } else { "conv" };
+    lower(graph).unwrap().steps.iter().map(|step| entry(&step.work)).collect()
+}
+
+#[test]
+fn activations_residuals_splits_upsampling_and_concatenation_cost_no_launch() {
+    // One copy packs the input and three unpack the outputs. The two like readers of the concatenation merge.
+    let expected = ["elementwise", "conv", "conv", "conv", "conv", "conv", "elementwise", "elementwise", "elementwise"];
+    assert_eq!(kernels(&graph([16, 6, 10], cases::neck)), expected);
+}
+
+#[test]
+fn a_picture_is_convolved_where_it_lies() {
+    assert_eq!(kernels(&graph([3, 32, 32], |net, x| vec![net.conv_silu(&x, 16, 3, 2)])), ["conv", "elementwise"]);
+}
+
+#[test]
+fn chained_and_parallel_max_pools_share_one_launch() {
+    assert_eq!(kernels(&graph([8, 11, 14], cases::pyramid))[1..4], ["conv", "pool_pyramid", "conv"]);
+}
+
+#[test]
+fn a_box_head_needs_no_softmax_kernel() {
+    let kernels = kernels(&graph([8, 36, 34], cases::box_head));
+    assert!(!kernels.contains(&"softmax") && kernels.len() <= 7, "{kernels:?}");
+}
+
+#[test]
+fn a_lacking_operator_is_named_with_its_node() {
+    let graph = graph([3, 4, 4], |net, x| vec![net.op(Op::Foreign { op_type: "Mystery".into() }, &[&x], &x.1)]);
+    let message = lower(&graph).unwrap_err().to_string();
+    assert_eq!(message, "the CUDA engine lacks the operator Mystery, which node \"node0\" needs");
+}
+
+#[test]
+fn every_plausible_convolution_has_a_tile_that_fits_an_orin() {
+    let mut rng = fastrand::Rng::with_seed(8);
+    for _ in 0..60 {
+        let size = [1, 1, 3, 3, 5, 7, 16][rng.usize(..7)];
+        let window =
+            Window { size: [size; 2], stride: [rng.usize(1..=size.max(2)); 2], dilation: [1; 2], pad: [size / 2; 2] };
+        // Only a patch embedding has a window as large as 16, and it reads the picture.
+        let depth = if size == 16 { 3 } else { rng.usize(1..90) };
+        let (input, channels) = ([depth, rng.usize(1..200), rng.usize(1..200)], rng.usize(41..300));
+        let program = lower(&graph(input, |net, x| vec![net.grouped(&x, channels, window, 1)])).unwrap();
+        let conv =
+            program.steps.iter().find_map(|step| if let Work::Conv(conv) = &step.work { Some(conv) } else { None });
+        let shape = &conv.unwrap().shape;
+        let tiles = ranked_tiles(shape, rng.usize(1..9), &orin());
+        assert!(tiles.first().is_some_and(|tile| tile.layout(shape).shared_bytes <= MAX_SHARED_BYTES), "{shape:?}");
+    }
+}

@@ -1,0 +1,67 @@
+//! Every kernel of the network against the reference evaluator.
+
+use std::sync::Arc;
+
+use linewatch_model::graph::{DataType, Graph};
+
+use super::cases;
+use super::net::random;
+use crate::Gpu;
+use crate::conv::{ConvShape, Tile, ranked_tiles};
+use crate::lower::lower;
+use crate::network::Network;
+
+const BATCH: usize = 3;
+
+/// Runs `rounds` variants, each with the tiles that `choose` gives, on a batch of different inputs.
+fn check(
+    gpu: &Arc<Gpu>,
+    name: &str,
+    graph: &Graph,
+    rounds: usize,
+    choose: impl FnMut(&ConvShape, usize) -> Option<Tile>,
+) {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let inputs: Vec<_> = (0..BATCH).map(|_| random(&mut rng, &graph[graph.input].shape, 1.0)).collect();
+    let expected: Vec<_> = inputs.iter().map(|input| graph.evaluate(input).unwrap()).collect();
+    let network = Network::new(gpu, lower(graph).unwrap(), BATCH).unwrap();
+    for variant in network.variants(&(1..=rounds).collect::<Vec<_>>(), None, choose).unwrap() {
+        network.poison().unwrap();
+        inputs.iter().enumerate().for_each(|(image, input)| network.write_input(image, input).unwrap());
+        network.record(&variant, BATCH, None).unwrap().queue().unwrap();
+        for (image, expected) in expected.iter().enumerate() {
+            for (output, (got, wanted)) in network.read_outputs(image).unwrap().iter().zip(expected).enumerate() {
+                let exact = graph[graph.outputs[output]].data_type == DataType::Int;
+                let (got, wanted) = (got.to_floats(), wanted.to_floats());
+                let typical = (wanted.iter().map(|value| value * value).sum::<f32>() / wanted.len() as f32).sqrt();
+                for (at, (got, wanted)) in got.iter().zip(wanted.iter()).enumerate() {
+                    let tolerance = if exact { 0.0 } else { 0.008 * (typical + wanted.abs()) };
+                    assert!(
+                        (got - wanted).abs() <= tolerance,
+                        "{name}: image {image}, output {output}, element {at} is {got}, not {wanted}, with {:?}",
+                        variant.tiles.iter().flatten().collect::<Vec<_>>()
+                    );
+                }
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_every_operator_agrees_with_the_reference() {
+    let gpu = Gpu::open(None).unwrap();
+    for (name, graph) in cases::all() {
+        check(&gpu, name, &graph, 1, |shape, _| ranked_tiles(shape, BATCH, gpu.device()).first().copied());
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_convolutions_are_right_with_any_tile() {
+    let gpu = Gpu::open(None).unwrap();
+    let mut rng = fastrand::Rng::with_seed(4);
+    for (name, graph) in cases::convolutions() {
+        check(&gpu, name, &graph, 6, |shape, _| rng.choice(ranked_tiles(shape, BATCH, gpu.device())));
+    }
+}
