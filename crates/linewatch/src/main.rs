@@ -1,6 +1,7 @@
 //! The `linewatch` command line.
 
 mod agent;
+mod bench;
 mod commands;
 mod engine;
 mod failure;

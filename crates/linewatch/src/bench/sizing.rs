@@ -1,0 +1,101 @@
+//! Whether a load of cameras fits an engine's capacity.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// What is asked of the engine.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Load {
+    pub cameras: u32,
+    pub fps: f64,
+    /// Inferences for each frame.
+    pub models: u32,
+    /// The share of capacity kept free for decoding and tracking.
+    pub headroom_percent: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Sizing {
+    #[serde(flatten)]
+    load: Load,
+    /// The time that one inference occupies the engine.
+    latency_ms: f64,
+    required_per_s: f64,
+    capacity_per_s: f64,
+    /// The capacity less the headroom.
+    usable_per_s: f64,
+    fits: bool,
+    /// The most cameras that fit at this frame rate.
+    max_cameras: u64,
+    /// The highest frame rate that fits with these cameras, rounded down to a tenth.
+    max_fps: f64,
+}
+
+impl Sizing {
+    pub fn new(load: Load, latency_ms: f64) -> Self {
+        /// Keeps a load that fits exactly from failing by a rounding error.
+        const SLACK: f64 = 1.0 + 1e-9;
+        let (cameras, models) = (f64::from(load.cameras), f64::from(load.models));
+        let required_per_s = cameras * load.fps * models;
+        let capacity_per_s = 1000.0 / latency_ms;
+        let usable_per_s = capacity_per_s * (100.0 - load.headroom_percent) / 100.0;
+        Self {
+            load,
+            latency_ms,
+            required_per_s,
+            capacity_per_s,
+            usable_per_s,
+            fits: required_per_s <= usable_per_s * SLACK,
+            max_cameras: (usable_per_s * SLACK / (load.fps * models)) as u64,
+            max_fps: (10.0 * usable_per_s * SLACK / (cameras * models)).floor() / 10.0,
+        }
+    }
+}
+
+impl fmt::Display for Sizing {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Load { cameras, fps, models, headroom_percent } = self.load;
+        let Self { latency_ms, required_per_s, capacity_per_s, usable_per_s, max_cameras, max_fps, .. } = self;
+        writeln!(out, "{}", if self.fits { "It fits." } else { "It does not fit." })?;
+        writeln!(
+            out,
+            "Needed:   {required_per_s:.1} inferences a second (cameras {cameras} x fps {fps} x models {models})"
+        )?;
+        writeln!(
+            out,
+            "Capacity: {capacity_per_s:.1} at {latency_ms:.2} ms each; {usable_per_s:.1} with {headroom_percent}% kept free"
+        )?;
+        writeln!(out, "At most:  {max_cameras} at {fps} fps, or these {cameras} cameras at {max_fps} fps")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headroom_decides_a_load_that_bare_capacity_would_take() {
+        let load = Load { cameras: 8, fps: 30.0, models: 1, headroom_percent: 30.0 };
+        let sizing = Sizing::new(load, 4.0);
+        assert_eq!((sizing.required_per_s, sizing.capacity_per_s, sizing.fits), (240.0, 250.0, false));
+        assert_eq!((sizing.max_cameras, sizing.max_fps), (5, 21.8));
+        assert!(Sizing::new(Load { headroom_percent: 4.0, ..load }, 4.0).fits);
+    }
+
+    #[test]
+    fn what_it_says_would_fit_does() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..1000 {
+            let (cameras, fps, models) = (rng.u32(1..20), f64::from(rng.u8(1..61)), rng.u32(1..4));
+            let (load, latency_ms) =
+                (Load { cameras, fps, models, headroom_percent: rng.u8(..90).into() }, rng.u8(1..20).into());
+            let Sizing { max_cameras, max_fps, .. } = Sizing::new(load, latency_ms);
+            let fits = |load| Sizing::new(load, latency_ms).fits;
+            assert!(fits(Load { cameras: max_cameras as u32, ..load }) && fits(Load { fps: max_fps, ..load }));
+            assert!(
+                !fits(Load { cameras: max_cameras as u32 + 1, ..load }) && !fits(Load { fps: max_fps + 0.11, ..load })
+            );
+        }
+    }
+}

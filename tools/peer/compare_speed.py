@@ -1,0 +1,100 @@
+#!/usr/bin/env python3
+"""Times `linewatch bench` and PyTorch on the same networks, in one run on one GPU, and writes JSON.
+
+Each LOAD is MODEL.onnx:BATCH[,BATCH...], with @SMS appended to hold both sides to that many multiprocessors.
+Needs torch, onnx, onnxruntime and cuda-bindings.
+"""
+
+import argparse
+import json
+import multiprocessing
+import subprocess
+import sys
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from torch_timing import Peer, Setting
+
+PEERS = {"cudnn": False, "compile": True}
+
+
+def parse_load(text: str) -> list[tuple[Path, int, int | None]]:
+    model, _, rest = text.rpartition(":")
+    batches, _, sms = rest.partition("@")
+    return [(Path(model), int(batch), int(sms) if sms else None) for batch in batches.split(",")]
+
+
+def serve(setting: Setting, parent: Connection) -> None:
+    """Compiling takes a minute, so all peers do it at once, and each then waits for its turn on the GPU."""
+    peer = Peer(setting)
+    parent.send("ready")
+    parent.recv()
+    parent.send(peer.median_ms())
+
+
+def check_detections(linewatch: str, model: Path, clip: Path) -> None:
+    """The confident objects that the GPU finds in a few frames must be those that the CPU finds."""
+
+    def detect(device: str) -> list[list[dict[str, Any]]]:
+        command = [linewatch, "detect", "--model", str(model), "--device", device, "--frames", "0,20,40", str(clip)]
+        return [json.loads(line)["detections"] for line in subprocess.check_output(command).splitlines()]
+
+    def same(one: dict[str, Any], other: dict[str, Any]) -> bool:
+        return one["label"] == other["label"] and all(abs(a - b) < 3 for a, b in zip(one["box"], other["box"], strict=True))
+
+    for cpu, gpu in zip(detect("cpu"), detect("cuda"), strict=True):
+        for wanted, offered in ((cpu, gpu), (gpu, cpu)):
+            if not all(any(same(one, other) for other in offered) for one in wanted if one["score"] > 0.5):
+                raise SystemExit(f"{model}: the GPU found {gpu} where the CPU found {cpu}")
+
+
+def bench(linewatch: str, model: Path, batch: int, sms: int | None, *flags: str) -> dict[str, Any]:
+    command = [linewatch, "bench", "--model", str(model), "--device", "cuda", "--batch", str(batch), "--json", *flags]
+    report: dict[str, Any] = json.loads(subprocess.check_output(command + (["--sms", str(sms)] if sms else [])))
+    return report
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("loads", metavar="LOAD", nargs="+", type=parse_load)
+    parser.add_argument("--clip", type=Path, required=True, help="a video on which to check the detections first")
+    parser.add_argument("--linewatch", default="linewatch")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--tune", action="store_true", help="pass --tune to linewatch bench")
+    arguments = parser.parse_args()
+    loads = [load for group in arguments.loads for load in group]
+
+    context = multiprocessing.get_context("spawn")
+    children = {}
+    for load in loads:
+        for name in arguments.peers:
+            children[load, name], theirs = context.Pipe()
+            context.Process(target=serve, args=(Setting(*load, compiled=PEERS[name]), theirs), daemon=True).start()
+            theirs.close()
+    for model in {model for model, _, _ in loads}:
+        check_detections(arguments.linewatch, model, arguments.clip)
+    for key, child in list(children.items()):
+        try:
+            child.recv()
+        except EOFError:
+            print(f"the peer {key} failed, and is left out", file=sys.stderr)
+            del children[key]
+
+    rows = []
+    for model, batch, sms in loads:
+        report = bench(arguments.linewatch, model, batch, sms, "--seconds", "0.3", *["--tune"] * arguments.tune)
+        ours = report["batches"][-1]["network"]["median_ms"]
+        row = {"model": model.name, "batch": batch, "engine": report["engine"], "linewatch_ms": ours}
+        for name in arguments.peers:
+            if peer := children.get(((model, batch, sms), name)):
+                peer.send("go")
+                theirs_ms = peer.recv()
+                row |= {f"{name}_ms": round(theirs_ms, 4), f"times_{name}": round(theirs_ms / ours, 2)}
+        print(json.dumps(row), file=sys.stderr)
+        rows.append(row)
+    print(json.dumps(rows, indent=1))
+
+
+if __name__ == "__main__":
+    main()
