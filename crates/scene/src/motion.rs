@@ -15,18 +15,20 @@ const INITIAL_SPEED_NOISE: f32 = 5.0;
 const SIZE_LAG_S: f32 = 0.1;
 /// Below this many box sizes per second, movement is taken for noise when predicting far ahead.
 const RESTING_SPEED: f32 = 0.5;
-/// A step longer than this, in seconds, is far ahead.
-const LONG_STEP_S: f32 = 1.0;
+/// A step longer than this, in seconds, is far ahead, and goes by the speed averaged over about as long.
+const LONG_STEP_S: f32 = 1.5;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Motion {
     axes: [Axis; 2],
+    age_s: f32,
 }
 
 #[derive(Debug, Clone, Copy)]
 struct Axis {
     centre: f32,
     speed: f32,
+    mean_speed: f32,
     size: f32,
     centre_variance: f32,
     speed_variance: f32,
@@ -38,19 +40,20 @@ impl Motion {
         let axis = |(centre, size): (f32, f32)| Axis {
             centre,
             speed: 0.0,
+            mean_speed: 0.0,
             size,
             centre_variance: (MEASUREMENT_NOISE * size).powi(2),
             speed_variance: (INITIAL_SPEED_NOISE * size).powi(2),
             covariance: 0.0,
         };
-        Self { axes: centres_and_sizes(bounds).map(axis) }
+        Self { axes: centres_and_sizes(bounds).map(axis), age_s: 0.0 }
     }
 
     /// Where the box should be `elapsed_s` after it was last seen.
     pub fn predict(&self, elapsed_s: f32) -> BoundingBox {
         let [x, y] = self.axes.map(|axis| {
-            let is_resting = elapsed_s > LONG_STEP_S && axis.speed.abs() < RESTING_SPEED * axis.size;
-            let centre = axis.centre + if is_resting { 0.0 } else { axis.speed * elapsed_s };
+            let lasting_speed = if axis.mean_speed.abs() < RESTING_SPEED * axis.size { 0.0 } else { axis.mean_speed };
+            let centre = axis.centre + elapsed_s * if elapsed_s > LONG_STEP_S { lasting_speed } else { axis.speed };
             [centre - axis.size / 2.0, centre + axis.size / 2.0]
         });
         [x[0], y[0], x[1], y[1]].into()
@@ -60,6 +63,8 @@ impl Motion {
     pub fn correct(&mut self, elapsed_s: f32, bounds: BoundingBox) {
         // After a minute nothing is known of the speed anyway, and the variances stay well inside an f32.
         let dt = elapsed_s.min(60.0);
+        self.age_s = (self.age_s + dt).min(LONG_STEP_S);
+        let weight = (dt / self.age_s).min(1.0);
         for (axis, (centre, size)) in self.axes.iter_mut().zip(centres_and_sizes(bounds)) {
             let wander = (ACCELERATION_NOISE * axis.size).powi(2) * dt;
             let centre_variance =
@@ -69,9 +74,11 @@ impl Motion {
             let (centre_gain, speed_gain) =
                 (centre_variance / (centre_variance + noise), covariance / (centre_variance + noise));
             let predicted = axis.centre + axis.speed * dt;
+            let speed = axis.speed + speed_gain * (centre - predicted);
             *axis = Axis {
                 centre: predicted + centre_gain * (centre - predicted),
-                speed: axis.speed + speed_gain * (centre - predicted),
+                speed,
+                mean_speed: axis.mean_speed + (speed - axis.mean_speed) * weight,
                 size: axis.size + (size - axis.size) * (1.0 - (-dt / SIZE_LAG_S).exp()),
                 centre_variance: centre_gain * noise,
                 speed_variance: (axis.speed_variance + wander - speed_gain * covariance).max(0.0),

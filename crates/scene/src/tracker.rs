@@ -23,8 +23,8 @@ const STRONG_OVERLAP: f32 = 0.2;
 const WEAK_OVERLAP: f32 = 0.5;
 /// A detection of another class is the same object only if it lies this well on the track.
 const OTHER_CLASS_OVERLAP: f32 = 0.5;
-/// Models suppress overlaps within a class only, so one object can come back under two. This much overlap is one.
-const DUPLICATE_OVERLAP: f32 = 0.7;
+/// Models suppress overlaps within a class only, so one object can come back under two. Past this, the better box is it.
+const DUPLICATE_OVERLAP: f32 = 0.8;
 /// In the last round both boxes grow on every side by this many of their sizes per second unseen, up to one.
 const GROWTH_PER_S: f32 = 2.0;
 /// A track ends when it has been missed for this long, and in [`LOST_FRAMES`] frames.
@@ -101,8 +101,11 @@ pub struct Tracker {
 impl Tracker {
     /// Takes a frame's detections, best first. Those from `strong_score` up may begin a track.
     pub fn update(&mut self, now: Duration, detections: &[Detection], strong_score: f32) -> Step {
+        let is_duplicate = |index: usize| {
+            detections[..index].iter().any(|better| better.bounds.iou(&detections[index].bounds) > DUPLICATE_OVERLAP)
+        };
         let (strong, weak): (Vec<_>, Vec<_>) = (0..detections.len())
-            .filter(|&index| detections[index].bounds.area().is_normal())
+            .filter(|&index| detections[index].bounds.area().is_normal() && !is_duplicate(index))
             .partition(|&index| detections[index].score >= strong_score);
         let (paired, unpaired) = self.pair(now, detections, strong, weak);
 
@@ -118,9 +121,7 @@ impl Tracker {
         step.ended = self.tracks.extract_if(.., |track| track.is_over(now)).map(|track| track.id).collect();
         for index in unpaired {
             let Detection { label, score, bounds } = detections[index].clone();
-            if step.seen.iter().any(|seen| seen.bounds.iou(&bounds) > DUPLICATE_OVERLAP) {
-                continue;
-            }
+
             if self.tracks.len() == MAX_TRACKS {
                 self.refused += 1;
                 continue;

@@ -96,7 +96,7 @@ fn a_passage_gives_one_entry_one_crossing_and_one_exit_at_any_rate() {
         let mut camera = Camera { fps, side: 0.15, ..Camera::new(&[middle()], &[gate()], &[]) };
         camera.travel([-0.15, 0.5], [1.05, 0.5]);
         assert_eq!(camera.tallies(), [Tally::Entered, Tally::Forward, Tally::Left], "at {fps} fps");
-        assert!((camera.dwells()[0] - 2.25).abs() <= 1.0 / f64::from(fps), "{:?} at {fps} fps", camera.dwells());
+        assert!((camera.dwells()[0] - 2.19).abs() <= 1.0 / f64::from(fps), "{:?} at {fps} fps", camera.dwells());
     }
 }
 

@@ -22,7 +22,9 @@ use mqtt::MqttConfig;
 use node::{HealthConfig, NodeConfig, SnapshotConfig};
 use power::PowerConfig;
 pub use problems::{Problems, Table};
-pub use reader::{ConfigError, Mistake, decode_text, folder_of, load, nearest, parse, parse_and_check, read_text};
+pub use reader::{
+    ConfigError, Mistake, decode_text, folder_of, load, load_and_check, nearest, parse, parse_and_check, read_text,
+};
 
 /// The most cameras on one node.
 pub const MAX_CAMERAS: usize = 64;

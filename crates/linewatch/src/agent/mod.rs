@@ -37,7 +37,7 @@ pub use handle::*;
 use records::Disk;
 use services::Services;
 use setup::Setup;
-pub use setup::check_surroundings;
+pub use setup::{check_surroundings, tracking_model};
 
 #[derive(Debug, Clone)]
 pub struct Options {

@@ -87,9 +87,8 @@ impl Setup {
         self.origin == Origin::LastGood
     }
 
-    /// The model as the worker runs it: with the weak candidates that the tracker wants.
     pub fn worker_model(&self) -> ModelConfig {
-        ModelConfig { score: linewatch_scene::candidate_score(self.config.model.score), ..self.config.model.clone() }
+        tracking_model(&self.config.model)
     }
 
     pub fn cache_dir(&self) -> PathBuf {
@@ -122,6 +121,11 @@ impl Setup {
         let in_place_of = config::read_text(&options.config_file).map_err(io::Error::other)?;
         records::write(&self.config.node.state_dir.join(KEPT_FILE), &Kept { in_place_of, text: self.text.to_string() })
     }
+}
+
+/// The model as it runs before a tracker, which wants the weak candidates too.
+pub fn tracking_model(model: &ModelConfig) -> ModelConfig {
+    ModelConfig { score: linewatch_scene::candidate_score(model.score), ..model.clone() }
 }
 
 /// Checks what a configuration needs of this machine, without opening a camera or a connection.

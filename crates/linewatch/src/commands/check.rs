@@ -1,10 +1,57 @@
 //! `linewatch check`.
 
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use linewatch_core::config::{self, Config, Problems};
+
 use crate::failure::Failure;
+use crate::{agent, engine};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The configuration
+    #[arg(long, value_name = "FILE", required_unless_present = "schema")]
+    config: Option<PathBuf>,
+    /// Check the file alone, not the model, plugins, secrets and board that it needs: for another machine's file
+    #[arg(long)]
+    file_only: bool,
+    /// Print the configuration's JSON Schema
+    #[arg(long, conflicts_with_all = ["config", "file_only"])]
+    schema: bool,
+    /// Read the board from this tree in place of /
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    root: PathBuf,
+}
 
-pub fn run(_: Args) -> Result<(), Failure> {
-    Err(Failure::failed("not built yet"))
+pub fn run(args: Args) -> Result<(), Failure> {
+    let result = match &args.config {
+        Some(file) => summary(&check(file, (!args.file_only).then_some(&args.root))?),
+        None => format!("{:#}", schemars::schema_for!(Config).to_value()),
+    };
+    writeln!(io::stdout(), "{result}").map_err(Failure::failed)
+}
+
+/// With a `root`, also checks what the file needs of the machine.
+fn check(file: &Path, root: Option<&PathBuf>) -> Result<Config, Failure> {
+    let check_machine = |config: &Config, problems: &mut Problems| {
+        let Some(root) = root else { return };
+        agent::check_surroundings(config, root, problems);
+        match engine::load_model(&config.model) {
+            Ok(model) => config.check_labels(&model.contract.labels, problems),
+            Err(failure) => problems.add("model.path", failure),
+        }
+    };
+    config::load_and_check(file, check_machine).map_err(Failure::bad_input)
+}
+
+fn summary(config: &Config) -> String {
+    let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+    let mut lines = vec![format!("valid: node {:?} with {}", config.node.id, count(config.cameras.len(), "camera"))];
+    lines.extend(config.cameras.iter().map(|camera| {
+        let rules = [(camera.zones.len(), "zone"), (camera.lines.len(), "line"), (camera.masks.len(), "mask")];
+        let rules = rules.map(|(number, noun)| count(number, noun)).join(", ");
+        format!("  {}: {} at {} fps, {rules}", camera.name, camera.source, camera.fps)
+    }));
+    lines.join("\n")
 }

@@ -1,10 +1,119 @@
 //! `linewatch replay`.
 
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use linewatch_capture::{Capture, Picture, RateGate, Reader};
+use linewatch_core::config::camera::{CameraConfig, Source};
+use linewatch_core::config::{self, Config, Problems};
+use linewatch_core::detection::FrameDetections;
+use linewatch_core::detector::Detector;
+use linewatch_core::event::{Event, NewEvent};
+use linewatch_core::time::Timestamp;
+use linewatch_scene::Scene;
+
 use crate::failure::Failure;
+use crate::{agent, engine, worker};
+
+/// How much of the endless built-in scene is played, unless `--seconds` says.
+const CONVEYOR_LENGTH: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The configuration, whose cameras name recordings
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// Stop after this much of each recording [default: all of a file, 60 of the built-in scene]
+    #[arg(long, value_name = "N")]
+    seconds: Option<u32>,
+}
 
-pub fn run(_: Args) -> Result<(), Failure> {
-    Err(Failure::failed("not built yet"))
+pub fn run(args: Args) -> Result<(), Failure> {
+    let config = Config::load(&args.config).map_err(Failure::bad_input)?;
+    let is_recorded = |camera: &&CameraConfig| matches!(camera.source.parse(), Ok(Source::File(_) | Source::Conveyor));
+    let (recorded, live): (Vec<_>, Vec<_>) = config.cameras.iter().partition(is_recorded);
+    if recorded.is_empty() {
+        return Err(Failure::bad_input(format!("{} has no camera whose source is a file", args.config.display())));
+    }
+    live.iter().for_each(|camera| tracing::warn!("camera {:?} is left out: its source is not a file", camera.name));
+
+    let mut engine = engine::open(&agent::tracking_model(&config.model), &engine::default_cache_dir())?;
+    let check_labels = |config: &Config, problems: &mut Problems| config.check_labels(&engine.labels, problems);
+    config::load_and_check(&args.config, check_labels).map_err(Failure::bad_input)?;
+    let capture = worker::capture(engine.detector.gpu_context())?;
+    let length = args.seconds.map(|seconds| Duration::from_secs(seconds.into()));
+    let open = |camera| Recording::open(&capture, camera, config.model.score, length);
+    let mut recordings: Vec<_> = recorded.into_iter().map(open).collect::<Result<_, _>>()?;
+
+    let mut seq = 0;
+    // The earliest frame goes next, and the first camera's among equals, so the order never varies.
+    while let Some(recording) =
+        recordings.iter_mut().filter(|it| it.position().is_some()).min_by_key(|it| it.position())
+    {
+        for what in recording.step(engine.detector.as_mut())? {
+            seq += 1;
+            let event = Event { epoch: "replay".into(), seq, boot_id: String::new(), clock_synchronised: false, what };
+            match writeln!(io::stdout(), "{}", serde_json::to_string(&event).map_err(Failure::failed)?) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+                written => written.map_err(Failure::failed)?,
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Recording {
+    reader: Reader,
+    gate: RateGate,
+    length: Duration,
+    scene: Scene,
+    next: Option<Picture>,
+}
+
+impl Recording {
+    fn open(capture: &Capture, camera: &CameraConfig, score: f32, length: Option<Duration>) -> Result<Self, Failure> {
+        let spec = camera.spec().map_err(Failure::BadInput)?.capture;
+        let mut recording = Self {
+            reader: capture.read(&spec).map_err(Failure::bad_input)?,
+            gate: RateGate::new(camera.fps),
+            length: length.unwrap_or(if spec.source == Source::Conveyor { CONVEYOR_LENGTH } else { Duration::MAX }),
+            scene: Scene::new(&camera.name),
+            next: None,
+        };
+        recording.scene.configure(score, &camera.zones, &camera.lines, &camera.masks);
+        recording.advance()?;
+        Ok(recording)
+    }
+
+    fn position(&self) -> Option<Duration> {
+        self.next.as_ref().map(Picture::position)
+    }
+
+    /// Analyses the next frame. After the last, whoever is still in a zone leaves it.
+    fn step(&mut self, detector: &mut dyn Detector) -> Result<Vec<NewEvent>, Failure> {
+        let Some(picture) = self.next.take() else { return Ok(Vec::new()) };
+        let (frame, position) = (picture.frame(), picture.position());
+        let (width, height) = frame.upright_size();
+        let detections = detector.detect(&[frame]).map_err(Failure::failed)?.pop().unwrap_or_default();
+        let time = Timestamp::from_unix_ms(position.as_millis() as i64);
+        let found = FrameDetections { time, frame: picture.number(), width, height, detections };
+        let (_, mut events) = self.scene.observe(position, found);
+        drop(picture);
+        self.advance()?;
+        if self.next.is_none() {
+            events.extend(self.scene.clear());
+        }
+        Ok(events)
+    }
+
+    fn advance(&mut self) -> Result<(), Failure> {
+        while self.next.is_none()
+            && let Some(picture) = self.reader.next_picture().map_err(Failure::bad_input)?
+            && picture.position() < self.length
+        {
+            self.next = self.gate.admit(picture.position()).then_some(picture);
+        }
+        Ok(())
+    }
 }

@@ -26,7 +26,15 @@ use tree::Node;
 
 /// Reads and validates a file.
 pub fn load<T: Table + JsonSchema + DeserializeOwned>(file: &Path) -> Result<T, ConfigError> {
-    parse(&read_text(file)?, &folder_of(file)).map_err(|error| error.in_file(file))
+    load_and_check(file, |_, _| ())
+}
+
+/// [`load`], with more checks whose problems are reported alongside.
+pub fn load_and_check<T: Table + JsonSchema + DeserializeOwned>(
+    file: &Path,
+    check: impl FnOnce(&T, &mut Problems),
+) -> Result<T, ConfigError> {
+    parse_and_check(&read_text(file)?, &folder_of(file), check).map_err(|error| error.in_file(file))
 }
 
 /// The absolute folder to which the file names in `file` are relative.
