@@ -1,1 +1,10 @@
-//! End-to-end tests: agent.
+//! End-to-end tests of `run`, `replay` and `check`.
+
+#![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
+
+mod cell;
+mod check;
+mod counting;
+mod reload;
+mod running;
+mod worker;

@@ -93,11 +93,10 @@ impl Recording {
     /// Analyses the next frame. After the last, whoever is still in a zone leaves it.
     fn step(&mut self, detector: &mut dyn Detector) -> Result<Vec<NewEvent>, Failure> {
         let Some(picture) = self.next.take() else { return Ok(Vec::new()) };
-        let (frame, position) = (picture.frame(), picture.position());
-        let (width, height) = frame.upright_size();
-        let detections = detector.detect(&[frame]).map_err(Failure::failed)?.pop().unwrap_or_default();
+        let position = picture.position();
+        let detections = detector.detect(&[picture.frame()]).map_err(Failure::failed)?.pop().unwrap_or_default();
         let time = Timestamp::from_unix_ms(position.as_millis() as i64);
-        let found = FrameDetections { time, frame: picture.number(), width, height, detections };
+        let found = FrameDetections { time, ..picture.with_detections(detections) };
         let (_, mut events) = self.scene.observe(position, found);
         drop(picture);
         self.advance()?;

@@ -1,0 +1,62 @@
+//! `linewatch check`, and the configurations that the manual shows.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use linewatch_tests::files;
+use serde_json::Value;
+
+use crate::cell::{GATE, MODEL, belt, linewatch, refusal};
+
+fn source_file(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
+#[test]
+fn a_good_file_is_summed_up_without_its_password() {
+    let output =
+        linewatch(&["check"], &format!("{MODEL}[[camera]]\nname = 'a'\nsource = 'rtsp://u:hunter2@cam/'\n{GATE}"));
+    let summary = String::from_utf8_lossy(&output.stdout);
+    assert!(
+        output.status.success() && summary.contains("0 zones, 1 line") && !summary.contains("hunter2"),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn mistakes_in_the_file_and_in_what_it_names_come_together() {
+    let clip = "[[camera]]\nname = 'a'\nsource = 'absent.mp4'\n";
+    let config = format!("{MODEL}{}prio = 2\n{GATE}labels = ['gaer']\n{clip}", belt("a"));
+    let message = refusal(&linewatch(&["check"], &config));
+    for words in
+        ["has 4 mistakes", "line 9: unknown key", "line 13: the model has no label", "line 15: two", "line 16: "]
+    {
+        assert!(message.contains(words), "{message}");
+    }
+    assert!(refusal(&linewatch(&["check", "--file-only"], &config)).contains("has 2 mistakes"));
+}
+
+#[test]
+fn the_example_and_the_manuals_excerpts_are_valid() {
+    let mut configs = vec![fs::read_to_string(source_file("examples/linewatch.toml")).unwrap()];
+    for page in ["docs/configuration.md", "docs/counting.md"] {
+        let text = fs::read_to_string(source_file(page)).unwrap();
+        let excerpts = text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+        configs.extend(excerpts.map(|it| if it.contains("[model]") { it.into() } else { format!("{MODEL}{it}") }));
+    }
+    assert!(configs.len() >= 3);
+    for config in configs {
+        let output = linewatch(&["check", "--file-only"], &config);
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+}
+
+#[test]
+fn the_published_schema_is_the_programs() {
+    let printed = Command::new(files::program("linewatch")).args(["check", "--schema"]).output().unwrap().stdout;
+    let file = "examples/linewatch.schema.json";
+    let read = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap();
+    assert!(read(&printed) == read(&fs::read(source_file(file)).unwrap()), "run: linewatch check --schema > {file}");
+    assert_eq!(read(&printed)["required"], serde_json::json!(["model"]));
+}
