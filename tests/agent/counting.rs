@@ -27,26 +27,26 @@ fn replay(arguments: &[&str], config: &str) -> Vec<Value> {
     String::from_utf8(output.stdout).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
+/// The fewest and the most parts that have crossed by `at`: one that is on the line may fall to either side.
+fn truth(conveyor: &Conveyor, at: Duration) -> (i64, i64) {
+    let line = WIDTH as f32 / 2.0;
+    let offsets: Vec<_> = conveyor.parts(at).iter().map(|it| it.bounds.x1.midpoint(it.bounds.x2) - line).collect();
+    let within = |low, high| offsets.iter().filter(|offset| (low..=high).contains(*offset)).count() as i64;
+    let crossed = conveyor.crossed(line, at) as i64;
+    (crossed - within(0.0, 4.0), crossed + within(-4.0, 0.0))
+}
+
 /// Counts at 30 fps, at 10, and switching between them. Each second is held against the truth on its own, so that
 /// a part that is missed cannot make up for one counted twice.
 fn assert_counts_right(frames: &[FrameDetections]) {
-    let mut random = fastrand::Rng::with_seed(4);
+    let (conveyor, mut random) = (Conveyor::new(0), fastrand::Rng::with_seed(4));
+    let truths: Vec<_> = (0..FRAMES / 30).map(|second| truth(&conveyor, Duration::from_secs(second))).collect();
     let switching: Vec<_> = (0..FRAMES / 30).map(|_| if random.bool() { 1 } else { 3 }).collect();
     let rates: [(_, &dyn Fn(usize) -> u64); 3] = [("30", &|_| 1), ("10", &|_| 3), ("30 and 10", &|s| switching[s])];
     for (rate, step_in_second) in rates {
         let gate = LineConfig { name: "gate".into(), points: vec![[0.5, 0.0], [0.5, 1.0]], ..Default::default() };
         let mut scene = Scene::new("belt");
         scene.configure(0.25, &[], &[gate], &[]);
-        // A part that is on the line as a second ends may fall to either side of it.
-        let truth = |margin: f32, at| {
-            let passed = |x, at| Conveyor::new(0).crossed(x, at) as i64;
-            let is_between = |part: &&linewatch_conveyor::Part| {
-                (part.bounds.x1.midpoint(part.bounds.x2) - WIDTH as f32 / 2.0 - margin / 2.0).abs()
-                    <= margin.abs() / 2.0
-            };
-            let near = Conveyor::new(0).parts(at).iter().filter(is_between).count() as i64;
-            passed(WIDTH as f32 / 2.0, at) - near * margin.signum() as i64
-        };
         let (mut counted, mut drift, mut errors) = (0, 0, 0);
         for frame in frames.iter().filter(|it| it.frame % step_in_second(it.frame as usize / 30) == 0) {
             let at = position(frame.frame);
@@ -54,11 +54,12 @@ fn assert_counts_right(frames: &[FrameDetections]) {
                 if event.counter().unwrap().tally == Tally::Forward { counted += 1 } else { errors += 1 }
             }
             if frame.frame % 30 == 0 {
-                let surplus = counted - drift - (counted - drift).clamp(truth(4.0, at), truth(-4.0, at));
+                let (fewest, most) = truths[frame.frame as usize / 30];
+                let surplus = counted - drift - (counted - drift).clamp(fewest, most);
                 (drift, errors) = (drift + surplus, errors + surplus.abs());
             }
         }
-        let parts = Conveyor::new(0).crossed(WIDTH as f32 / 2.0, position(FRAMES - 1));
+        let parts = conveyor.crossed(WIDTH as f32 / 2.0, position(FRAMES - 1));
         println!("at {rate} fps: {counted} counted of {parts} parts, with {errors} wrong");
         assert!(parts >= 1000 && errors as f64 <= parts as f64 * 0.005);
     }
@@ -71,6 +72,7 @@ fn a_thousand_parts_are_counted_from_noisy_and_missing_boxes_at_a_changing_rate(
         .map(|frame| {
             let detect = |part: linewatch_conveyor::Part| {
                 let bounds = <[f32; 4]>::from(part.bounds).map(|edge| edge + (random.f32() - 0.5) * 6.0).into();
+                // None is missed as a second ends, where a count that is merely late would look wrong.
                 let is_found = part.visible > 0.8 && (frame % 30 == 0 || random.f32() > 0.1);
                 is_found.then(|| Detection { label: part.label.into(), score: 0.15 + random.f32() * 0.85, bounds })
             };

@@ -84,6 +84,14 @@ fn other_spellings_of_the_same_value_read_the_same() {
 }
 
 #[test]
+fn a_setting_with_several_forms_takes_each() {
+    for password in ["'x'", "1234", "{ file = 'x' }", "{ credential = 'x' }"] {
+        let camera = format!("'rtsp://camera.example'\nusername = 'u'\npassword = {password}");
+        assert!(parse(&edited(&[("\"clips/a b.mp4\"", &camera)])).unwrap().cameras[0].password.is_some());
+    }
+}
+
+#[test]
 fn each_mistake_is_named_once_with_its_line() {
     for (old, new, line, words) in [
         ("priority", "priorty", 14, "unknown key `priorty`: did you mean `priority`?"),

@@ -16,6 +16,7 @@ use crate::worker::protocol::{self, Message, Request};
 
 /// Lines that may wait in either direction. Past it, the worker waits for the agent, but never the other way round.
 const QUEUE: usize = 512;
+const CLOSING_TIME: Duration = Duration::from_millis(1500);
 
 #[derive(Debug)]
 pub enum News {
@@ -83,6 +84,13 @@ impl Worker {
             _ => {}
         }
         news
+    }
+
+    /// Lets it close its cameras, since Argus refuses the next client after one that did not.
+    pub async fn close(self) {
+        let Self { requests, mut news, .. } = self;
+        drop(requests);
+        let _ = tokio::time::timeout(CLOSING_TIME, async { while news.recv().await.is_some() {} }).await;
     }
 
     /// How long it has been serving, if it is.

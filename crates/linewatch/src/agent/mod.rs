@@ -136,7 +136,7 @@ impl Agent {
     async fn shut_down(mut self, reason: String, mut requests: Requests) {
         self.handle.0.stop_reason.send_replace(Some(reason));
         self.reload = None;
-        self.vision.stop();
+        self.vision.close().await;
         while let Ok(request) = requests.try_recv() {
             if let Request::Raise(event) = request {
                 self.record([event]);

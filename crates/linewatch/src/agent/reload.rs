@@ -127,6 +127,7 @@ impl Agent {
         self.adopt(setup).await?;
         if let Some((worker, ready)) = successor {
             self.lose_sight("the model was being changed");
+            self.vision.close().await;
             self.install_worker(worker);
             self.hear(News::Message(ready)).await;
         } else {

@@ -30,7 +30,14 @@ impl Vision {
         self.worker = Some(worker);
     }
 
-    pub fn stop(&mut self) {
+    /// Ends a worker that has done nothing wrong.
+    pub async fn close(&mut self) {
+        if let Some(worker) = self.worker.take() {
+            worker.close().await;
+        }
+    }
+
+    fn stop(&mut self) {
         (self.worker, self.cameras, self.paused) = Default::default();
     }
 

@@ -25,7 +25,11 @@ impl<'a> Conformer<'a, '_> {
         let form = |kind| forms.iter().copied().find(|form| allows(form, kind));
         let node = |content| Some(Node { offset, damaged: false, content });
         match (value, form("object"), form("array")) {
-            (DeValue::Table(table), Some(form), _) => Some(self.table(table, form, offset)),
+            (DeValue::Table(table), Some(first), _) => {
+                let knows_a_key =
+                    |form: &&Value| table.keys().any(|key| form["properties"].get(&**key.get_ref()).is_some());
+                Some(self.table(table, forms.iter().copied().find(knows_a_key).unwrap_or(first), offset))
+            }
             (DeValue::Array(items), _, Some(form)) => node(Content::List(self.list(items, form, key, offset)?)),
             // One item where a list is meant: `labels = "person"`, or `[camera]` for `[[camera]]`.
             (DeValue::Table(_) | DeValue::String(_), _, Some(list)) if form("string").is_none() => {

@@ -94,8 +94,8 @@ fn build<T: DeserializeOwned>(root: &mut Node, findings: &mut Findings<'_>) -> O
         let steps: Vec<_> = error.path().iter().map(|step| step.to_string().trim_matches(['[', ']']).into()).collect();
         let (node, _) = root.nearest(&steps);
         let message = error.inner().to_string();
-        // A key that is missing because it was taken out has been reported already.
-        if !(node.damaged && message.starts_with("missing field")) {
+        // A table that fails for want of what was taken out of it has been reported already.
+        if !node.damaged {
             findings
                 .add(node.offset, message.replace("unknown variant", "unknown choice").replace(" field `", " key `"));
         }
