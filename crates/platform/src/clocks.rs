@@ -1,0 +1,168 @@
+//! Caps the GPU, CPU and memory clocks under the power mode's own caps, and puts them back.
+
+use std::path::{Path, PathBuf};
+
+use linewatch_core::power::Caps;
+use serde::{Deserialize, Serialize};
+
+use crate::nvpmodel::Modes;
+use crate::profile::Profile;
+use crate::tree::Tree;
+
+/// What one clock's limits were before the governor touched them. The watchdog keeps these on disk.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedCap {
+    max_node: PathBuf,
+    max: u64,
+    /// `jetson_clocks` raises the minimum to the maximum, and then the cap bites only if both are lowered.
+    min: Option<(PathBuf, u64)>,
+}
+
+impl SavedCap {
+    /// Writes the limits back.
+    pub fn restore(&self, tree: &Tree) -> Result<(), String> {
+        self.set(tree, self.max)
+    }
+
+    fn set(&self, tree: &Tree, max: u64) -> Result<(), String> {
+        let write = |node: &Path, value| {
+            tree.write(node, value).map_err(|error| format!("cannot write /{}: {error}", node.display()))
+        };
+        let Some((min_node, min)) = &self.min else { return write(&self.max_node, max) };
+        // Older kernels refuse a minimum above the maximum, so the order follows the direction.
+        let (min, min_now) = (max.min(*min), tree.value::<u64>(min_node).unwrap_or(*min));
+        if min < min_now {
+            write(min_node, min)?;
+        }
+        write(&self.max_node, max)?;
+        if min > min_now { write(min_node, min) } else { Ok(()) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Part {
+    Gpu,
+    Cpu,
+    Memory,
+}
+
+#[derive(Debug)]
+struct Knob {
+    part: Part,
+    saved: SavedCap,
+    /// Rising, and ending with the saved maximum.
+    steps: Vec<u64>,
+    written: u64,
+}
+
+/// The clocks of one board.
+#[derive(Debug)]
+pub struct ClockCaps {
+    tree: Tree,
+    knobs: Vec<Knob>,
+}
+
+impl ClockCaps {
+    /// Takes the limits now in force as the ones to stay under and return to.
+    /// A machine with no GPU clock to cap is not a Jetson, and its CPUs are left alone too.
+    pub fn discover(tree: &Tree, profile: Option<&Profile>) -> Self {
+        let mut caps = Self { tree: tree.clone(), knobs: Vec::new() };
+        let Some(gpu) = gpu_node(tree, profile) else { return caps };
+        let listed = |file: PathBuf| -> Vec<u64> {
+            tree.read(file).unwrap_or_default().split_whitespace().filter_map(|step| step.parse().ok()).collect()
+        };
+        let mut gpu_steps = listed(gpu.join("available_frequencies"));
+        if gpu_steps.is_empty() {
+            gpu_steps = profile.map(|profile| profile.envelope().gpu_steps_hz).unwrap_or_default();
+        }
+        caps.add(Part::Gpu, gpu.join("max_freq"), Some(gpu.join("min_freq")), gpu_steps);
+        for cpu in cpu_nodes(tree) {
+            let steps = listed(cpu.join("scaling_available_frequencies"));
+            caps.add(Part::Cpu, cpu.join("scaling_max_freq"), Some(cpu.join("scaling_min_freq")), steps);
+        }
+        if let Some(profile) = profile {
+            let steps = profile.memory_mhz.iter().map(|mhz| (mhz * 1e6) as u64).collect();
+            caps.add(Part::Memory, profile.memory_cap_node.clone(), None, steps);
+        }
+        caps
+    }
+
+    fn add(&mut self, part: Part, max_node: PathBuf, min_node: Option<PathBuf>, mut steps: Vec<u64>) {
+        let Some(max) = self.tree.value::<u64>(&max_node).filter(|max| *max > 0) else { return };
+        if steps.is_empty() {
+            // The kernel rounds to its own table.
+            steps = (3..10).map(|tenths| max / 10 * tenths).collect();
+        }
+        // "No cap" reads as a huge number, which is no clock to take a share of.
+        let top = steps.iter().copied().max().filter(|top| max / 4 > *top).unwrap_or(max);
+        steps.retain(|step| (1..top).contains(step));
+        steps.push(top);
+        steps.sort_unstable();
+        steps.dedup();
+        let min = min_node.and_then(|node| self.tree.value(&node).map(|min| (node, min)));
+        self.knobs.push(Knob { part, saved: SavedCap { max_node, max, min }, steps, written: max });
+    }
+
+    /// Undoes what is left of our own caps after the power mode has changed, before the clocks are discovered anew.
+    /// nvpmodel has rewritten every node, but one of our writes may have landed after its own.
+    pub fn yield_to_mode(&mut self, modes: &Modes) {
+        for Knob { saved, written, .. } in self.knobs.iter().filter(|knob| knob.written != knob.saved.max) {
+            if self.tree.value(&saved.max_node) == Some(*written) {
+                let cap = modes.cap_of(&saved.max_node).filter(|cap| *cap != u64::MAX).unwrap_or(saved.max);
+                self.tree.write(&saved.max_node, cap).ok();
+            }
+        }
+    }
+
+    /// The GPU clocks on offer, rising. Empty if there is none to cap.
+    pub fn gpu_steps_hz(&self) -> Vec<u64> {
+        self.knobs.iter().find(|knob| knob.part == Part::Gpu).map(|knob| knob.steps.clone()).unwrap_or_default()
+    }
+
+    /// What [`SavedCap::restore`] needs after a crash.
+    pub fn saved(&self) -> Vec<SavedCap> {
+        self.knobs.iter().map(|knob| knob.saved.clone()).collect()
+    }
+
+    /// Sets the caps, or with `None` takes them off. A node that fails does not stop the others, and is tried again
+    /// the next time. So is one that something else has raised.
+    pub fn apply(&mut self, caps: Option<Caps>) -> Vec<String> {
+        let mut faults = Vec::new();
+        for knob in &mut self.knobs {
+            let top = knob.steps.last().copied().unwrap_or(knob.saved.max);
+            let least = caps.map_or(top, |caps| match knob.part {
+                Part::Gpu => caps.gpu_hz,
+                Part::Cpu => (top as f64 * caps.cpu_share) as u64,
+                Part::Memory => (top as f64 * caps.memory_share) as u64,
+            });
+            let max = knob.steps.iter().copied().find(|step| (least..top).contains(step)).unwrap_or(knob.saved.max);
+            let raised = || self.tree.value::<u64>(&knob.saved.max_node).is_some_and(|now| now > max);
+            if max != knob.written || (knob.part == Part::Gpu && max < top && raised()) {
+                match knob.saved.set(&self.tree, max) {
+                    Ok(()) => knob.written = max,
+                    Err(fault) => faults.push(fault),
+                }
+            }
+        }
+        faults
+    }
+}
+
+/// The GPU's devfreq folder: the one in the board's file, or else the first that looks like one.
+pub(crate) fn gpu_node(tree: &Tree, profile: Option<&Profile>) -> Option<PathBuf> {
+    let is_gpu = |node: &PathBuf| {
+        let name = node.file_name().unwrap_or_default().to_string_lossy();
+        name.ends_with(".gpu") || name.ends_with(".ga10b") || name.starts_with("gpu-gpc")
+    };
+    let named = profile.map(|profile| profile.gpu_node.clone()).filter(|node| tree.has(node));
+    let by_device = || Some(PathBuf::from("sys/devices/platform/17000000.gpu/devfreq_dev")).filter(|node| tree.has(node));
+    named.or_else(|| tree.list("sys/class/devfreq", "").into_iter().find(is_gpu)).or_else(by_device)
+}
+
+/// One cpufreq folder for each clock that has an online core. Cores that share a clock link to the same folder.
+pub(crate) fn cpu_nodes(tree: &Tree) -> Vec<PathBuf> {
+    let mut seen = std::collections::BTreeSet::new();
+    let cores = tree.list("sys/devices/system/cpu", "cpu").into_iter();
+    let online = cores.filter(|core| tree.value(core.join("online")) != Some(0)).map(|core| core.join("cpufreq"));
+    online.filter(|node| tree.has(node) && tree.locate(node).is_ok_and(|real| seen.insert(real))).collect()
+}
