@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::camera::{CameraFault, CameraState, PictureFault};
 use crate::counts::{CounterKey, Tally};
+use crate::power::PowerEvent;
 use crate::time::Timestamp;
 use crate::update::UpdateReport;
 
@@ -152,13 +153,6 @@ pub enum EventKind {
         /// The new height in pixels.
         height: u32,
     },
-    /// The service started.
-    Started {
-        /// The program's version.
-        version: String,
-        /// Why it had stopped.
-        reason: String,
-    },
     /// The vision worker is being replaced.
     WorkerRestarted {
         /// Why.
@@ -183,20 +177,6 @@ pub enum EventKind {
         /// The alarm's name.
         alarm: String,
     },
-    /// The governor changed its state or the power mode.
-    PowerChanged {
-        /// The new state.
-        state: String,
-        /// Why.
-        reason: String,
-    },
-    /// The watchdog restarted something.
-    Recovery {
-        /// What it did.
-        action: String,
-        /// Why.
-        reason: String,
-    },
     /// Events were dropped before the broker had them.
     EventsLost {
         /// The first `seq` that is missing, if they had been numbered.
@@ -217,4 +197,7 @@ pub enum EventKind {
     },
     /// A software update made progress or ended.
     Update(UpdateReport),
+    /// The governor or recovery did or found something. These carry their own `kind`.
+    #[serde(untagged)]
+    Power(PowerEvent),
 }

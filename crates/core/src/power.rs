@@ -199,6 +199,29 @@ pub enum PowerEvent {
     BoardFault { reason: String },
 }
 
+impl PowerEvent {
+    /// The `kind` under which it is published.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::PowerState { .. } => "power_state",
+            Self::PowerMode { .. } => "power_mode",
+            Self::Recovery { .. } => "recovery",
+            Self::Restarted { .. } => "restarted",
+            Self::BoardFault { .. } => "board_fault",
+        }
+    }
+
+    /// What happened and why, in words.
+    pub fn reason(&self) -> &str {
+        let (Self::PowerState { reason, .. }
+        | Self::PowerMode { reason, .. }
+        | Self::Recovery { reason, .. }
+        | Self::Restarted { reason, .. }
+        | Self::BoardFault { reason }) = self;
+        reason
+    }
+}
+
 /// What a board can do, as far as the governor needs to know.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Envelope {
@@ -218,18 +241,21 @@ impl Envelope {
     /// The lowest temperature limit that is accepted.
     pub const LOWEST_LIMIT_C: f64 = 40.0;
 
-    /// Refuses limits that this board cannot hold, and names the usable range.
-    pub fn check(&self, config: &PowerConfig) -> Result<(), String> {
-        config.validate().map_err(|(_, cause)| cause)?;
+    /// Refuses limits that this board cannot hold, with the key at fault and the usable range.
+    pub fn check(&self, config: &PowerConfig) -> Result<(), (&'static str, String)> {
+        config.validate()?;
         if let Some(watts) = config.budget_w.filter(|watts| *watts < self.idle_w) {
             let (idle, full) = (self.idle_w, self.full_w);
-            return Err(format!("budget_w = {watts} is under this board's idle power: use {idle:.1} to {full:.1} W"));
+            return Err((
+                "budget_w",
+                format!("budget_w = {watts} is under this board's idle power: use {idle:.1} to {full:.1} W"),
+            ));
         }
         if let Some(limit) = config.max_temp_c.filter(|limit| *limit > self.throttle_c) {
             let (lowest, throttle) = (Self::LOWEST_LIMIT_C, self.throttle_c);
-            return Err(format!(
-                "max_temp_c = {limit} is above this board's throttle point: use {lowest} to {throttle} °C"
-            ));
+            let cause =
+                format!("max_temp_c = {limit} is above this board's throttle point: use {lowest} to {throttle} °C");
+            return Err(("max_temp_c", cause));
         }
         Ok(())
     }

@@ -2,12 +2,14 @@
 
 mod ceilings;
 mod clocks;
+mod faults;
 mod governor;
 mod recovery;
 mod share;
 pub mod simulation;
 mod workload;
 
+pub use faults::Faults;
 pub use governor::{Change, Decision, Governor, Limits, Readings, TICK};
 pub use recovery::{Action, Evidence, Fault, Recovery};
 pub use share::{Demand, essential_fps, share};

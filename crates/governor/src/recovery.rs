@@ -62,7 +62,10 @@ impl From<Action> for PowerEvent {
         let reason = match step {
             RecoveryStep::Recovered => format!("no longer so: {fault}"),
             RecoveryStep::Degraded => format!("{fault}, and nothing is left to try"),
-            _ => fault.to_string(),
+            RecoveryStep::RestartArgus => format!("{fault}, so nvargus-daemon is restarted"),
+            RecoveryStep::RestartWorker => format!("{fault}, so the vision worker is replaced"),
+            RecoveryStep::RestartService => format!("{fault}, so the service is restarted"),
+            RecoveryStep::Reboot => format!("{fault}, so the board is rebooted"),
         };
         Self::Recovery { step, reason }
     }

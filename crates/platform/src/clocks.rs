@@ -155,7 +155,8 @@ pub(crate) fn gpu_node(tree: &Tree, profile: Option<&Profile>) -> Option<PathBuf
         name.ends_with(".gpu") || name.ends_with(".ga10b") || name.starts_with("gpu-gpc")
     };
     let named = profile.map(|profile| profile.gpu_node.clone()).filter(|node| tree.has(node));
-    let by_device = || Some(PathBuf::from("sys/devices/platform/17000000.gpu/devfreq_dev")).filter(|node| tree.has(node));
+    let by_device =
+        || Some(PathBuf::from("sys/devices/platform/17000000.gpu/devfreq_dev")).filter(|node| tree.has(node));
     named.or_else(|| tree.list("sys/class/devfreq", "").into_iter().find(is_gpu)).or_else(by_device)
 }
 

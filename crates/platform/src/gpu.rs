@@ -95,7 +95,13 @@ mod tests {
 
     fn from_sysfs() -> Board {
         let memory = Some(Usage { used_bytes: 1, total_bytes: 2 });
-        Board { module: Some("Jetson".into()), power_w: Some(9.0), temperature_c: Some(50.0), memory, ..Board::default() }
+        Board {
+            module: Some("Jetson".into()),
+            power_w: Some(9.0),
+            temperature_c: Some(50.0),
+            memory,
+            ..Board::default()
+        }
     }
 
     #[test]

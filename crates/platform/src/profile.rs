@@ -85,7 +85,9 @@ impl Profile {
         let profile: Self = toml::from_str(text).map_err(|error| error.message().to_owned())?;
         let GpuClocks { lowest, top, step, .. } = profile.gpu_mhz;
         let rising = |values: &[f64]| values.windows(2).all(|pair| pair[0] < pair[1]);
-        if !rising(&[0.0, profile.idle_w, profile.full_w, 1e4]) || !rising(&[40.0, profile.max_temp_c, profile.throttle_c, 150.0]) {
+        if !rising(&[0.0, profile.idle_w, profile.full_w, 1e4])
+            || !rising(&[40.0, profile.max_temp_c, profile.throttle_c, 150.0])
+        {
             return Err("idle_w must be under full_w, and max_temp_c from 40 up to throttle_c".into());
         }
         if !rising(&[0.0, lowest, top, 1e4]) || !rising(&[1.0, step]) || !rising(&profile.memory_mhz) {
@@ -99,12 +101,14 @@ impl Profile {
         let Some(part) = device_tree(tree, "compatible").and_then(|compatible| part_in(&compatible)) else {
             return (None, None);
         };
-        let site = tree.list(SITE_FOLDER, "").into_iter().filter(|file| file.extension().is_some_and(|end| end == "toml"));
+        let site =
+            tree.list(SITE_FOLDER, "").into_iter().filter(|file| file.extension().is_some_and(|end| end == "toml"));
         let site = site.filter_map(|file| {
             let profile = tree.read(&file).map_err(|error| error.to_string()).and_then(|text| Self::parse(&text));
             profile.map_err(|cause| problems.push(format!("/{} is ignored: {cause}", file.display()))).ok()
         });
-        let profile = site.chain(Self::built_in().map(|(_, profile)| profile)).find(|profile| profile.parts.contains(&part));
+        let profile =
+            site.chain(Self::built_in().map(|(_, profile)| profile)).find(|profile| profile.parts.contains(&part));
         (Some(part), profile)
     }
 

@@ -23,7 +23,8 @@ pub struct Tree(PathBuf);
 impl Tree {
     /// Fails unless `root` is a folder.
     pub fn open(root: &Path) -> Result<Self, String> {
-        let real = fs::canonicalize(root).map_err(|error| format!("cannot open the root {}: {error}", root.display()))?;
+        let real =
+            fs::canonicalize(root).map_err(|error| format!("cannot open the root {}: {error}", root.display()))?;
         if real.is_dir() { Ok(Self(real)) } else { Err(format!("the root {} is not a folder", root.display())) }
     }
 
@@ -110,7 +111,13 @@ impl Tree {
 
     /// Runs one of the tree's own programs with `input`, and gives its status and all that it printed.
     /// It is killed, with its children, at the deadline.
-    pub fn run(&self, name: &str, arguments: &[&str], input: &str, limit: Duration) -> Result<(ExitStatus, String), String> {
+    pub fn run(
+        &self,
+        name: &str,
+        arguments: &[&str],
+        input: &str,
+        limit: Duration,
+    ) -> Result<(ExitStatus, String), String> {
         use std::os::unix::process::CommandExt;
 
         let folder = PROGRAM_FOLDERS.iter().map(|folder| Path::new(folder).join(name)).find(|path| self.has(path));

@@ -81,7 +81,10 @@ impl Conf {
     /// The files behind a setting: the one for newer kernels, then the plain one.
     pub fn paths(&self, setting: &Setting) -> impl Iterator<Item = &str> {
         let arguments = [format!("{}_KNEXT", setting.argument), setting.argument.clone()];
-        arguments.into_iter().filter_map(|argument| self.paths.get(&(setting.parameter.clone(), argument))).map(String::as_str)
+        arguments
+            .into_iter()
+            .filter_map(|argument| self.paths.get(&(setting.parameter.clone(), argument)))
+            .map(String::as_str)
     }
 }
 

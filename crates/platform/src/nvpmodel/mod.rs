@@ -47,7 +47,8 @@ impl Modes {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
             other => other.map_err(|error| error.to_string()),
         };
-        let conf = text.and_then(|text| Conf::parse(&text)).map_err(|cause| format!("cannot use /{CONF_FILE}: {cause}"))?;
+        let conf =
+            text.and_then(|text| Conf::parse(&text)).map_err(|cause| format!("cannot use /{CONF_FILE}: {cause}"))?;
         Ok(Some(Self { tree: tree.clone(), conf }))
     }
 
@@ -127,12 +128,19 @@ impl Modes {
 
     fn missing_cores(&self, mode: &Mode) -> Option<String> {
         let is_missing = |path: &str| {
-            Path::new(path).parent().is_some_and(|core| !self.tree.has(core) && core.parent().is_some_and(|all| self.tree.has(all)))
+            Path::new(path)
+                .parent()
+                .is_some_and(|core| !self.tree.has(core) && core.parent().is_some_and(|all| self.tree.has(all)))
         };
         let cores = mode.settings.iter().filter(|setting| setting.parameter == "CPU_ONLINE");
-        let missing: Vec<_> = cores.filter(|core| self.conf.paths(core).any(is_missing)).map(|core| &*core.argument).collect();
+        let missing: Vec<_> =
+            cores.filter(|core| self.conf.paths(core).any(is_missing)).map(|core| &*core.argument).collect();
         (!missing.is_empty()).then(|| {
-            format!("/{CONF_FILE} is for another module: mode {} names {}, which this one lacks", mode.name, missing.join(", "))
+            format!(
+                "/{CONF_FILE} is for another module: mode {} names {}, which this one lacks",
+                mode.name,
+                missing.join(", ")
+            )
         })
     }
 
@@ -143,8 +151,11 @@ impl Modes {
             let (is_cap, is_exact) = (argument == "MAX_FREQ", is_mask(setting) || parameter == "CPU_ONLINE");
             let wanted: i64 = value.parse().ok().filter(|_| is_cap || is_exact)?;
             let actual = self.actual(setting)?;
-            let differs = if is_cap { wanted > 0 && actual as f64 > wanted as f64 * ROUNDING } else { actual != wanted };
-            differs.then(|| format!("power mode {} is not in force: {parameter} {argument} is {actual}, not {wanted}", mode.name))
+            let differs =
+                if is_cap { wanted > 0 && actual as f64 > wanted as f64 * ROUNDING } else { actual != wanted };
+            differs.then(|| {
+                format!("power mode {} is not in force: {parameter} {argument} is {actual}, not {wanted}", mode.name)
+            })
         })
     }
 }

@@ -31,7 +31,12 @@ fn chips(tree: &Tree) -> Vec<(String, PathBuf)> {
     let mut chips: Vec<_> = tree.list("sys/class/hwmon", "hwmon").into_iter().filter_map(named).collect();
     for driver in ["ina3221", "ina238"] {
         let devices = tree.list(format!("sys/bus/i2c/drivers/{driver}"), "");
-        chips.extend(devices.iter().flat_map(|device| tree.list(device.join("hwmon"), "hwmon")).map(|folder| (driver.into(), folder)));
+        chips.extend(
+            devices
+                .iter()
+                .flat_map(|device| tree.list(device.join("hwmon"), "hwmon"))
+                .map(|folder| (driver.into(), folder)),
+        );
     }
     chips
 }
@@ -44,11 +49,16 @@ impl Hwmon {
             match chip.as_str() {
                 // Inputs past the third are shunt voltages and their sum.
                 "ina3221" => (1..=3).for_each(|channel| {
-                    let meter = Meter::MillivoltsAndMilliamps(node(&format!("in{channel}_input")), node(&format!("curr{channel}_input")));
+                    let meter = Meter::MillivoltsAndMilliamps(
+                        node(&format!("in{channel}_input")),
+                        node(&format!("curr{channel}_input")),
+                    );
                     found.add_rail(tree.read(folder.join(format!("in{channel}_label"))).ok(), meter);
                 }),
                 "ina238" => found.add_rail(Some(label_or_vin(tree, &folder)), Meter::Microwatts(node("power1_input"))),
-                "soctherm_oc" => found.overcurrent = (1..=3).map(|alarm| node(&format!("oc{alarm}_event_cnt"))).collect(),
+                "soctherm_oc" => {
+                    found.overcurrent = (1..=3).map(|alarm| node(&format!("oc{alarm}_event_cnt"))).collect()
+                }
                 "pwmfan" => found.fan_pwm = Some(node("pwm1")),
                 "pwm_tach" => found.fan_rpm = Some(node("rpm")),
                 _ => {}
@@ -75,17 +85,20 @@ impl Hwmon {
                 Meter::Microwatts(power) => power.number(),
             };
             // An idle rail can read a step below zero.
-            let watts = microwatts.map(|microwatts| microwatts / 1e6).filter(|watts| (-1.0..MOST_RAIL_W).contains(watts));
+            let watts =
+                microwatts.map(|microwatts| microwatts / 1e6).filter(|watts| (-1.0..MOST_RAIL_W).contains(watts));
             part.rails.push(Rail { name: name.clone(), power_w: watts.map(|watts| rounded(watts.max(0.0))) });
         }
         let watts_of = |name: &String| part.rails.iter().find(|rail| rail.name == *name)?.power_w;
-        let silent: Vec<_> = self.total_rails.iter().filter(|name| watts_of(name).is_none()).map(String::as_str).collect();
+        let silent: Vec<_> =
+            self.total_rails.iter().filter(|name| watts_of(name).is_none()).map(String::as_str).collect();
         if !silent.is_empty() {
             part.problems.push(format!("no usable reading from power rail {}", silent.join(", ")));
         } else if !self.total_rails.is_empty() {
             part.power_w = Some(rounded(self.total_rails.iter().filter_map(watts_of).sum()));
         }
-        part.overcurrent_events = self.overcurrent.iter().filter_map(Node::number).reduce(|a, b| a + b).map(|sum| sum as u64);
+        part.overcurrent_events =
+            self.overcurrent.iter().filter_map(Node::number).reduce(|a, b| a + b).map(|sum| sum as u64);
         let pwm = self.fan_pwm.as_ref().and_then(Node::number).filter(|pwm| (0.0..=255.0).contains(pwm));
         part.fan_percent = pwm.map(|pwm| (pwm / 2.55).round());
         part.fan_rpm = self.fan_rpm.as_ref().and_then(Node::number).filter(|rpm| (0.0..1e5).contains(rpm));

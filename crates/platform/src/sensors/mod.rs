@@ -79,9 +79,12 @@ impl Sensors {
     pub fn open(tree: &Tree, disk: &Path) -> Self {
         let mut problems = Vec::new();
         let (part, profile) = Profile::identify(tree, &mut problems);
-        let is_jetson = part.is_some() || device_tree(tree, "compatible").is_some_and(|list| list.contains("nvidia,tegra"));
+        let is_jetson =
+            part.is_some() || device_tree(tree, "compatible").is_some_and(|list| list.contains("nvidia,tegra"));
         if is_jetson && profile.is_none() {
-            problems.push("no board file fits this module, so its sensors were discovered and its limits are cautious".into());
+            problems.push(
+                "no board file fits this module, so its sensors were discovered and its limits are cautious".into(),
+            );
         }
         let simulated = !tree.is_host() && tree.has(SIMULATED_MARKER);
         let module = profile.as_ref().map(|profile| profile.name.clone()).or_else(|| device_tree(tree, "model"));
@@ -90,7 +93,10 @@ impl Sensors {
             part,
             jetson_linux: system::jetson_linux(tree),
             simulated,
-            throttle_point_c: profile.as_ref().map(|profile| profile.throttle_c).or_else(|| thermal::throttle_point_c(tree)),
+            throttle_point_c: profile
+                .as_ref()
+                .map(|profile| profile.throttle_c)
+                .or_else(|| thermal::throttle_point_c(tree)),
             reset_reason: reset_reason(tree),
             problems,
             ..Board::default()
@@ -182,9 +188,11 @@ fn start_probes(tree: &Tree, profile: Option<&Profile>, disk: &Path) -> [(&'stat
     let (tree, profile) = board();
     let power = rediscovering(move || hwmon::Hwmon::discover(&tree, profile.as_ref()), hwmon::Hwmon::read);
     let (tree, profile) = board();
-    let mut clocks = rediscovering(move || system::Activity::discover(&tree, profile.as_ref(), &disk), system::Activity::read);
+    let mut clocks =
+        rediscovering(move || system::Activity::discover(&tree, profile.as_ref(), &disk), system::Activity::read);
     let mut host = sysinfo::System::new();
-    let activity = move || Part { cpu_load_percent: on_host.then(|| system::cpu_load_percent(&mut host)).flatten(), ..clocks() };
+    let activity =
+        move || Part { cpu_load_percent: on_host.then(|| system::cpu_load_percent(&mut host)).flatten(), ..clocks() };
     let nvml = move || gpu::read((on_host && !has_load_file).then(shared_nvml).flatten());
     [
         ("thermal", Probe::start("thermal", heat)),

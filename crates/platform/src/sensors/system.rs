@@ -35,18 +35,25 @@ impl Activity {
         }
         let cpus = cpu_nodes(tree).into_iter();
         Self {
-            gpu: gpu_node(tree, profile).map(|gpu| ["cur_freq", "max_freq", "device/load"].map(|file| Node::at(tree, gpu.join(file)))),
-            cpus: cpus.map(|cpu| ["scaling_cur_freq", "scaling_max_freq"].map(|file| Node::at(tree, cpu.join(file)))).collect(),
-            memory: profile.map(|profile| [&profile.memory_rate_node, &profile.memory_cap_node].map(|node| Node::at(tree, node))),
+            gpu: gpu_node(tree, profile)
+                .map(|gpu| ["cur_freq", "max_freq", "device/load"].map(|file| Node::at(tree, gpu.join(file)))),
+            cpus: cpus
+                .map(|cpu| ["scaling_cur_freq", "scaling_max_freq"].map(|file| Node::at(tree, cpu.join(file))))
+                .collect(),
+            memory: profile
+                .map(|profile| [&profile.memory_rate_node, &profile.memory_cap_node].map(|node| Node::at(tree, node))),
             slow,
         }
     }
 
     pub fn read(&self) -> Part {
-        let mhz = |node: &Node, per_mhz: f64| node.number().map(|rate| rounded(rate / per_mhz)).filter(|mhz| (0.0..1e5).contains(mhz));
+        let mhz = |node: &Node, per_mhz: f64| {
+            node.number().map(|rate| rounded(rate / per_mhz)).filter(|mhz| (0.0..1e5).contains(mhz))
+        };
         let clock = |now: &Node, max: &Node| Clock { mhz: mhz(now, 1e6), max_mhz: mhz(max, 1e6) };
         let fastest_cpu = |file: usize| self.cpus.iter().filter_map(|cpu| mhz(&cpu[file], 1e3)).reduce(f64::max);
-        let permille = self.gpu.as_ref().and_then(|[.., load]| load.number()).filter(|load| (0.0..=1000.0).contains(load));
+        let permille =
+            self.gpu.as_ref().and_then(|[.., load]| load.number()).filter(|load| (0.0..=1000.0).contains(load));
         Part {
             gpu_clock: self.gpu.as_ref().map(|[now, max, _]| clock(now, max)).unwrap_or_default(),
             gpu_load_percent: permille.map(|load| load / 10.0),
@@ -94,7 +101,9 @@ fn disk_usage(folder: &Path) -> Option<Usage> {
 pub fn reset_reason(tree: &Tree) -> Option<String> {
     let devices = ["sys/devices/platform/bus@0", "sys/devices/platform"].into_iter().flat_map(|bus| tree.list(bus, ""));
     let mut controllers = devices.filter(|device| device.extension().is_some_and(|end| end == "pmc"));
-    let word = controllers.find_map(|pmc| tree.read(pmc.join("reset_reason")).ok()).filter(|word| (1..64).contains(&word.len()));
+    let word = controllers
+        .find_map(|pmc| tree.read(pmc.join("reset_reason")).ok())
+        .filter(|word| (1..64).contains(&word.len()));
     word.or_else(|| {
         let status: u32 = tree.value("sys/class/watchdog/watchdog0/bootstatus")?;
         (status & RESET_BY_WATCHDOG != 0).then(|| "hardware watchdog".into())
@@ -103,7 +112,8 @@ pub fn reset_reason(tree: &Tree) -> Option<String> {
 
 /// The CSI sensors that the kernel has bound, as a mask of Argus sensor ids, which count them from 0.
 pub fn csi_sensors(tree: &Tree) -> u32 {
-    let names = tree.list("sys/class/video4linux", "video").into_iter().filter_map(|node| tree.read(node.join("name")).ok());
+    let names =
+        tree.list("sys/class/video4linux", "video").into_iter().filter_map(|node| tree.read(node.join("name")).ok());
     names.filter(|name| name.starts_with("vi-output")).fold(0, |mask, _| mask << 1 | 1)
 }
 

@@ -33,7 +33,9 @@ impl Thermal {
         };
         let throttles = typed(tree, "cooling_device").filter(|(kind, _)| is_throttle(kind));
         Self {
-            zones: typed(tree, "thermal_zone").map(|(kind, zone)| (short(&kind), Node::at(tree, zone.join("temp")))).collect(),
+            zones: typed(tree, "thermal_zone")
+                .map(|(kind, zone)| (short(&kind), Node::at(tree, zone.join("temp"))))
+                .collect(),
             throttles: throttles.map(|(kind, device)| (kind, Node::at(tree, device.join("cur_state")))).collect(),
             expected: profile.map(|profile| profile.zones.clone()).unwrap_or_default(),
         }
@@ -44,7 +46,8 @@ impl Thermal {
         for (name, node) in &self.zones {
             let text = node.text().filter(|text| !text.is_empty());
             let millidegrees = text.as_ref().and_then(|text| text.parse::<i64>().ok()).filter(|value| *value != -256);
-            let temperature_c = millidegrees.map(|value| value as f64 / 1000.0).filter(|value| PLAUSIBLE_C.contains(value));
+            let temperature_c =
+                millidegrees.map(|value| value as f64 / 1000.0).filter(|value| PLAUSIBLE_C.contains(value));
             if temperature_c.is_none() && text.is_some_and(|text| !text.starts_with("-256")) {
                 part.problems.push(format!("thermal zone {name} gives a value that is no temperature"));
             }
@@ -66,7 +69,8 @@ impl Thermal {
 
 /// Where an unknown board starts to throttle: its lowest real passive trip, or else a little under a critical one.
 pub(super) fn throttle_point_c(tree: &Tree) -> Option<f64> {
-    let trips = tree.list(FOLDER, "thermal_zone").into_iter().flat_map(|zone| (0..16).map(move |trip| (zone.clone(), trip)));
+    let trips =
+        tree.list(FOLDER, "thermal_zone").into_iter().flat_map(|zone| (0..16).map(move |trip| (zone.clone(), trip)));
     let points = trips.filter_map(|(zone, trip)| {
         let celsius = tree.value::<f64>(zone.join(format!("trip_point_{trip}_temp")))? / 1000.0;
         match tree.read(zone.join(format!("trip_point_{trip}_type"))).ok()?.as_str() {

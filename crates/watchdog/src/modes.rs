@@ -1,0 +1,102 @@
+//! Changes of power mode. nvpmodel runs on a thread, since it may hang.
+
+use linewatch_core::power::{PowerEvent, Reply};
+use linewatch_platform::nvpmodel::{Modes, Plan};
+
+use crate::daemon::{Daemon, Input};
+use crate::socket::Caller;
+
+/// How a switch ended.
+pub struct Switched {
+    plan: Plan,
+    outcome: Result<(), String>,
+    caller: Option<Caller>,
+}
+
+impl Daemon {
+    /// Selects a mode for `caller`, or for the watchdog's own file if there is none.
+    pub fn select_mode(&mut self, name: &str, caller: Option<Caller>) {
+        let prepared = self.may_select(name, caller.is_some()).and_then(|()| self.prepare_switch(name));
+        match prepared {
+            Ok((_, plan)) if plan.in_force => {
+                caller
+                    .into_iter()
+                    .for_each(|caller| caller.answer(&Reply::Done(format!("power mode {} is in force", plan.name))));
+            }
+            Ok((modes, plan)) => {
+                self.switching = true;
+                let inputs = self.inputs.clone();
+                std::thread::spawn(move || {
+                    let outcome = modes.select(&plan, plan.needs_reboot);
+                    inputs.send(Input::Switched(Switched { plan, outcome, caller }))
+                });
+            }
+            Err(reason) => self.conclude(name, false, Err(reason), caller),
+        }
+    }
+
+    pub fn finish_switch(&mut self, Switched { plan, outcome, caller }: Switched) {
+        self.switching = false;
+        if plan.needs_reboot && outcome.is_err() {
+            (self.ledger.entries.reboot_reason, self.ledger.entries.rebooted_for_mode) = (None, None);
+        }
+        let applied = outcome.is_ok() && !plan.needs_reboot;
+        let done = if applied { "is in force" } else { "needs a reboot, which has begun" };
+        self.conclude(&plan.name, applied, outcome.map(|()| format!("power mode {} {done}", plan.name)), caller);
+    }
+
+    /// After a reboot for a mode, says whether it took.
+    pub fn verify_mode_after_reboot(&mut self) {
+        let Some(name) = self.ledger.entries.rebooted_for_mode.clone() else { return };
+        let applied = self.load_modes().and_then(|modes| modes.plan(&name)).is_ok_and(|plan| plan.in_force);
+        self.ledger.entries.rebooted_for_mode.take_if(|_| applied);
+        let reason =
+            format!("power mode {name} is {} after the reboot", if applied { "in force" } else { "not in force" });
+        self.ledger.note(PowerEvent::PowerMode { mode: name, applied, reason });
+    }
+
+    fn may_select(&self, name: &str, for_agent: bool) -> Result<(), String> {
+        let is_same = |fixed: &String| {
+            let resolve = |name| Some(self.load_modes().ok()?.plan(name).ok()?.name);
+            resolve(fixed) == resolve(name)
+        };
+        match &self.settings.power.mode {
+            _ if self.switching => Err("another change of power mode is under way".into()),
+            Some(fixed) if !is_same(fixed) => Err(format!("watchdog.toml fixes the power mode at {fixed}")),
+            None if for_agent && !self.settings.allow.power_mode => {
+                Err("allow.power_mode is off in watchdog.toml".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn load_modes(&self) -> Result<Modes, String> {
+        Modes::load(&self.tree)?.ok_or_else(|| "this machine has no power modes: there is no /etc/nvpmodel.conf".into())
+    }
+
+    fn prepare_switch(&mut self, name: &str) -> Result<(Modes, Plan), String> {
+        let modes = self.load_modes()?;
+        let plan = modes.plan(name)?;
+        if plan.needs_reboot && !plan.in_force {
+            let name = &plan.name;
+            if !self.settings.allow.reboot_for_mode {
+                return Err(format!(
+                    "power mode {name} needs a reboot, and allow.reboot_for_mode is off in watchdog.toml"
+                ));
+            }
+            if self.ledger.entries.rebooted_for_mode.as_ref() == Some(name) {
+                return Err(format!("power mode {name} needs a reboot, and the last one for it did not bring it"));
+            }
+            self.book_reboot(format!("power mode {name} needed a reboot"), Some(name.clone()))?;
+        }
+        Ok((modes, plan))
+    }
+
+    fn conclude(&mut self, name: &str, applied: bool, outcome: Result<String, String>, caller: Option<Caller>) {
+        let (Ok(reason) | Err(reason)) = outcome.clone();
+        self.ledger.note(PowerEvent::PowerMode { mode: name.into(), applied, reason });
+        if let Some(caller) = caller {
+            caller.answer(&outcome.map_or_else(Reply::Refused, Reply::Done));
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Carries out the recovery ladder's steps, and keeps the account of reboots.
+
+use std::time::Duration;
+
+use linewatch_core::power::{Heartbeat, PowerEvent, RecoveryStep};
+use linewatch_governor::Evidence;
+use linewatch_platform::csi_sensors;
+
+use crate::daemon::{Daemon, Input};
+
+/// One reboot is forgiven for each such stretch of running. It is counted in uptime, since a board may boot in 1970.
+const FORGIVE_AFTER: Duration = Duration::from_secs(6 * 3600);
+const SYSTEMCTL_LIMIT: Duration = Duration::from_secs(30);
+
+impl Daemon {
+    /// Says why the board or the watchdog has started again.
+    pub fn explain_start(&mut self) {
+        let entries = &mut self.ledger.entries;
+        let (was_running, is_first) = (std::mem::replace(&mut entries.running, true), entries.boot_id.is_none());
+        entries.boot_id = Some(self.tree.boot_id());
+        entries.reboots = entries.reboots.min(self.settings.recovery.max_reboots);
+        if self.ledger.same_boot {
+            let reason = if was_running { "the watchdog crashed or was killed" } else { "the watchdog was stopped" };
+            return self.ledger.note(PowerEvent::Restarted { what: "watchdog".into(), reason: reason.into() });
+        }
+        let mut reason = match entries.reboot_reason.take() {
+            Some(reason) => reason,
+            None if is_first => "this is the watchdog's first boot".into(),
+            None if was_running => "the board went down without warning".into(),
+            None => "the board was shut down in order".into(),
+        };
+        if let Some(word) = &self.sensors.latest().reset_reason {
+            reason += &format!(" (reset reason: {word})");
+        }
+        self.ledger.note(PowerEvent::Restarted { what: "board".into(), reason });
+        self.verify_mode_after_reboot();
+    }
+
+    pub fn climb_ladder(&mut self, heartbeat: &Heartbeat) {
+        let Heartbeat { inference, csi_streaming, csi_stalled, .. } = *heartbeat;
+        let csi_present = if csi_stalled == 0 { 0 } else { csi_sensors(&self.tree) };
+        let evidence = Evidence { inference, csi_streaming, csi_stalled, csi_present };
+        let may_reboot = self.reboots_left().is_ok();
+        let may = |step| step != RecoveryStep::Reboot || may_reboot;
+        let Some(action) = self.recovery.step(self.started.elapsed(), evidence, may) else { return };
+        self.ledger.note(action.into());
+        match action.step {
+            RecoveryStep::RestartArgus => self.systemctl(&["restart", "nvargus-daemon.service"]),
+            RecoveryStep::RestartWorker => self.restart_worker = Some(action.fault.to_string()),
+            RecoveryStep::RestartService => self.systemctl(&["restart", "--no-block", "linewatch.service"]),
+            RecoveryStep::Reboot => {
+                if let Err(reason) = self.reboot(format!("recovery rebooted it because {}", action.fault)) {
+                    self.ledger.note(PowerEvent::BoardFault { reason });
+                }
+            }
+            RecoveryStep::Degraded | RecoveryStep::Recovered => {}
+        }
+    }
+
+    pub fn reboot(&mut self, reason: String) -> Result<(), String> {
+        self.book_reboot(reason, None)?;
+        self.systemctl(&["reboot"]);
+        Ok(())
+    }
+
+    /// Counts a reboot before it happens. One that cannot be counted could repeat for ever, so it is refused.
+    pub fn book_reboot(&mut self, reason: String, for_mode: Option<String>) -> Result<(), String> {
+        self.reboots_left()?;
+        let entries = &mut self.ledger.entries;
+        entries.reboots += 1;
+        entries.reboot_reason = Some(reason);
+        entries.rebooted_for_mode = for_mode.or(entries.rebooted_for_mode.take());
+        self.ledger.save().map_err(|cause| format!("no reboot, since it could not be counted: {cause}"))
+    }
+
+    pub fn forgive_reboots(&mut self) {
+        if self.started.elapsed() >= self.forgiven_at + FORGIVE_AFTER {
+            self.forgiven_at = self.started.elapsed();
+            if self.ledger.entries.reboots > 0 {
+                self.ledger.entries.reboots -= 1;
+                self.ledger.save_or_warn();
+            }
+        }
+    }
+
+    fn reboots_left(&self) -> Result<(), String> {
+        let most = self.settings.recovery.max_reboots;
+        let spent = format!("the allowance of {most} reboots is spent; one returns for every six hours of running");
+        if self.ledger.entries.reboots < most { Ok(()) } else { Err(spent) }
+    }
+
+    fn systemctl(&self, arguments: &'static [&'static str]) {
+        let (tree, inputs) = (self.tree.clone(), self.inputs.clone());
+        std::thread::spawn(move || {
+            let cause = match tree.run("systemctl", arguments, "", SYSTEMCTL_LIMIT) {
+                Ok((status, _)) if status.success() => return,
+                Ok((status, printed)) => format!("{status}: {}", printed.lines().next().unwrap_or_default()),
+                Err(cause) => cause,
+            };
+            inputs.send(Input::Fault(format!("systemctl {} failed: {cause}", arguments.join(" ")))).ok();
+        });
+    }
+}

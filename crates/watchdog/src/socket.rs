@@ -1,0 +1,74 @@
+//! The socket. It runs beside the governor's loop, which therefore never waits for a caller.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant};
+
+use linewatch_core::power::{MAX_REQUEST_BYTES, Reply, Request, SOCKET_PATH};
+use linewatch_platform::Tree;
+
+use crate::daemon::Input;
+
+/// How long a caller has to finish its one line.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// A caller that waits for its answer.
+pub struct Caller(UnixStream);
+
+impl Caller {
+    /// The answer fits the socket's buffer, so this never waits. A caller that has gone is no fault of ours.
+    pub fn answer(mut self, reply: &Reply) {
+        let mut line = serde_json::to_vec(reply).unwrap_or_default();
+        line.push(b'\n');
+        self.0.set_nonblocking(true).and_then(|()| self.0.write_all(&line)).ok();
+    }
+}
+
+/// Passes on the requests of `callers`, and gives the socket's path.
+pub fn listen(tree: &Tree, callers: Vec<u32>, inputs: SyncSender<Input>) -> io::Result<PathBuf> {
+    let path = tree.locate(SOCKET_PATH)?;
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::remove_file(&path).ok();
+    let listener = UnixListener::bind(&path)?;
+    // Anyone may connect, so that the refusal can say why. The kernel tells us who it is.
+    fs::set_permissions(&path, Permissions::from_mode(0o666))?;
+    std::thread::Builder::new().name("socket".into()).spawn(move || {
+        for stream in listener.incoming() {
+            let Ok(mut stream) = stream else {
+                std::thread::sleep(PATIENCE);
+                continue;
+            };
+            match read_request(&mut stream, &callers) {
+                Ok(request) => _ = inputs.send(Input::Request(request, Caller(stream))),
+                Err(reason) => Caller(stream).answer(&Reply::Refused(reason)),
+            }
+        }
+    })?;
+    Ok(path)
+}
+
+fn read_request(stream: &mut UnixStream, callers: &[u32]) -> Result<Request, String> {
+    let user = rustix::net::sockopt::socket_peercred(&*stream).map_err(|error| error.to_string())?.uid.as_raw();
+    if !callers.contains(&user) {
+        return Err(format!("user {user} may not use this socket"));
+    }
+    let deadline = Instant::now() + PATIENCE;
+    let (mut line, mut length) = ([0; MAX_REQUEST_BYTES], 0);
+    while !line[..length].contains(&b'\n') {
+        if length == MAX_REQUEST_BYTES {
+            return Err(format!("a request has at most {MAX_REQUEST_BYTES} bytes"));
+        }
+        let left = deadline.saturating_duration_since(Instant::now());
+        match stream.set_read_timeout(Some(left)).and_then(|()| stream.read(&mut line[length..])) {
+            Ok(0) => break,
+            Ok(count) => length += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(_) => return Err("the request did not end with a newline in time".into()),
+        }
+    }
+    serde_json::from_slice(&line[..length]).map_err(|error| format!("malformed request: {error}"))
+}
