@@ -243,13 +243,11 @@ fn watch_bus(pipeline: &gst::Pipeline, shared: Arc<Shared>) {
     pipeline.bus().expect("a pipeline has a bus").set_sync_handler(move |_, message| {
         match message.view() {
             gst::MessageView::Error(error) => shared.fail(CaptureError::from_bus(error, &shared.plan.spec.source)),
-            gst::MessageView::StreamStatus(status) if status.get().0 == gst::StreamStatusType::Create => {
+            gst::MessageView::StreamStatus(status) if status.get().0 == gst::StreamStatusType::Enter => {
                 // A task gives its name to its thread, and a thread to those that it starts.
                 if let Some(task) = status.stream_status_object().and_then(|task| task.get::<gst::Object>().ok()) {
                     task.set_property("name", &shared.plan.thread_name);
                 }
-            }
-            gst::MessageView::StreamStatus(status) if status.get().0 == gst::StreamStatusType::Enter => {
                 parser::wait_until_plugged(&status.get().1, &shared);
             }
             _ => {}

@@ -39,7 +39,9 @@ pub(super) fn watch(parser: &gst::Element, sink: &gst::Element, shared: &Arc<Sha
     }
     let (sink, for_pads) = (sink.downgrade(), Arc::clone(shared));
     parser.connect_pad_added(move |_, pad| {
-        let caps = pad.current_caps().or_else(|| pad.stream()?.caps()).unwrap_or_else(|| pad.query_caps(None));
+        // The new pad has not seen its caps yet, but the one behind it has.
+        let behind = pad.downcast_ref::<gst::GhostPad>().and_then(|ghost| ghost.target()?.current_caps());
+        let caps = behind.unwrap_or_else(|| pad.query_caps(None));
         // A container comes out whole when its demultiplexer is missing, and is then reported like a codec.
         let is_video = ["video/", "image/", "application/x-rtp", "multipart/"]
             .iter()

@@ -1,5 +1,6 @@
 //! The front of a pipeline: each kind of source, up to the parser that finds its video.
 
+use std::fs::{File, Metadata};
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,6 +19,8 @@ use crate::gpu::NVMM_FEATURE;
 const REORDER_WINDOW_MS: &str = "200";
 /// Holds the key frame of a 4K camera, where the system's limit allows.
 const UDP_BUFFER_BYTES: &str = "4194304";
+/// Holds the largest frame, uncompressed.
+const MAX_BITMAP_BYTES: u64 = 1 << 29;
 
 /// Checks what can be checked without opening a camera: that plugins are installed, and files and secrets readable.
 pub fn preflight(spec: &CaptureSpec) -> Result<(), CaptureError> {
@@ -58,8 +61,11 @@ pub(super) fn build(plan: &Plan) -> Result<(gst::Pipeline, gst::Element), Captur
         Source::Conveyor | Source::Pipeline(_) => (plan.capture.conveyor.element()?, None),
     };
     let (pipeline, parser) = (gst::Pipeline::new(), make("parsebin")?);
-    let filter = caps.as_ref().map(filter).transpose()?;
-    let chain: Vec<_> = [&source].into_iter().chain(&filter).chain([&parser]).collect();
+    let between = match (&spec.source, caps) {
+        (Source::File(path), _) => push_bitmap_whole(path, &source)?,
+        (_, caps) => caps.as_ref().map(filter).transpose()?,
+    };
+    let chain: Vec<_> = [&source].into_iter().chain(&between).chain([&parser]).collect();
     pipeline.add_many(&chain)?;
     if matches!(spec.source, Source::Rtsp(_)) {
         link_first_video_stream(&source, &parser);
@@ -95,12 +101,25 @@ fn check_file(path: &Path) -> Result<(), CaptureError> {
         return Err(CaptureError::bad_stream("this is a folder, not a video or picture"));
     }
     // A pipe is left alone: opening it could block, and reading it would take its first byte.
-    if metadata.is_file()
-        && std::fs::File::open(path).and_then(|mut file| file.read(&mut [0])).map_err(unreadable)? == 0
-    {
+    if metadata.is_file() && File::open(path).and_then(|mut file| file.read(&mut [0])).map_err(unreadable)? == 0 {
         return Err(CaptureError::bad_stream("the file is empty"));
     }
     Ok(())
+}
+
+/// BMP and TIFF, which inspection cameras save, have no parser, and their decoders take a file in one piece only.
+/// Gives the queue that makes the source push it so.
+fn push_bitmap_whole(path: &Path, source: &gst::Element) -> Result<Option<gst::Element>, CaptureError> {
+    let Some(length) = path.metadata().ok().filter(Metadata::is_file).map(|metadata| metadata.len()) else {
+        return Ok(None);
+    };
+    let mut magic = [0; 4];
+    let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok();
+    if !is_read || !matches!(&magic, [b'B', b'M', ..] | b"II*\0" | b"MM\0*") {
+        return Ok(None);
+    }
+    set_if_present(source, "blocksize", &length.min(MAX_BITMAP_BYTES).to_string());
+    make("queue").map(Some)
 }
 
 /// The login for this attempt: the settings, over one reading of the URL's login.

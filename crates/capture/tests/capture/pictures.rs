@@ -80,6 +80,8 @@ fn a_decoders_padding_and_crop_are_honoured() {
         ("odd.webm", (405, 153), "vp8enc ! webmmux"),
         ("odd.jpg", (405, 153), "video/x-raw,format=I420,colorimetry=1:4:0:0 ! jpegenc"),
         ("odd.png", (405, 153), "pngenc"),
+        ("odd.bmp", (405, 153), "video/x-raw,format=BGR ! avenc_bmp"),
+        ("odd.tif", (405, 153), "video/x-raw,format=RGB ! avenc_tiff"),
     ] {
         assert_shows(folder.path(), &spec(clip(folder.path(), name, size, encoding)), size, [0, 1, 2, 3]);
     }
