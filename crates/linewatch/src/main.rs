@@ -28,6 +28,8 @@ enum Command {
     Detect(commands::detect::Args),
     /// Try the rules on recordings, one JSON line per event
     Replay(commands::replay::Args),
+    /// Write a first configuration, and list the local cameras
+    Init(commands::init::Args),
     /// Validate a configuration
     Check(commands::check::Args),
     /// Show the board's temperatures, power and clocks
@@ -50,6 +52,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // Microsoft's build of ONNX Runtime reports to its maker unless this is set before it loads.
+    #[expect(unsafe_code, reason = "the environment is the only switch that it has so early")]
+    // SAFETY: no other thread exists yet.
+    unsafe {
+        std::env::set_var("ORT_DISABLE_TELEMETRY", "1")
+    };
     let command = Command::parse();
     logging::start();
     let outcome = match command {
@@ -57,6 +65,7 @@ fn main() -> ExitCode {
         Command::Run(args) => commands::run::run(args),
         Command::Detect(args) => commands::detect::run(args),
         Command::Replay(args) => commands::replay::run(args),
+        Command::Init(args) => commands::init::run(args),
         Command::Check(args) => commands::check::run(args),
         Command::Status(args) => commands::status::run(args),
         Command::Bench(args) => commands::bench::run(args),

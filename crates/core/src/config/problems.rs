@@ -51,7 +51,7 @@ impl Problems {
     }
 
     /// The keys and their messages.
-    pub(super) fn into_list(self) -> Vec<(String, String)> {
+    pub fn into_list(self) -> Vec<(String, String)> {
         self.found
     }
 
@@ -69,7 +69,7 @@ impl Problems {
 }
 
 /// The dotted key of `key` inside `table`.
-fn join(table: &str, key: &str) -> String {
+pub(super) fn join(table: &str, key: &str) -> String {
     let dot = if table.is_empty() || key.is_empty() { "" } else { "." };
     format!("{table}{dot}{key}")
 }

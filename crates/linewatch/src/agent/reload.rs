@@ -223,5 +223,6 @@ impl Agent {
         }
         self.record(events);
         self.publish_counts();
+        self.reporter.coverage_due = tokio::time::Instant::now();
     }
 }

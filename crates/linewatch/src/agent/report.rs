@@ -33,7 +33,7 @@ pub struct Reporter {
     latencies: VecDeque<Duration>,
     coverage_file: PathBuf,
     earlier_coverage: CoverageRecord,
-    coverage_due: Instant,
+    pub coverage_due: Instant,
 }
 
 impl Reporter {

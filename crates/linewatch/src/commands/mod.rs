@@ -5,6 +5,7 @@ pub mod check;
 pub mod demo;
 pub mod detect;
 pub mod fleet;
+pub mod init;
 pub mod model;
 pub mod replay;
 pub mod run;

@@ -38,10 +38,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
     live.iter().for_each(|camera| tracing::warn!("camera {:?} is left out: its source is not a file", camera.name));
 
-    let mut engine = engine::open(&agent::tracking_model(&config.model), &engine::default_cache_dir())?;
+    let (mut engine, capture) =
+        worker::open_engine(&agent::tracking_model(&config.model), &engine::default_cache_dir())?;
     let check_labels = |config: &Config, problems: &mut Problems| config.check_labels(&engine.labels, problems);
     config::load_and_check(&args.config, check_labels).map_err(Failure::bad_input)?;
-    let capture = worker::capture(engine.detector.gpu_context())?;
+
     let length = args.seconds.map(|seconds| Duration::from_secs(seconds.into()));
     let open = |camera| Recording::open(&capture, camera, config.model.score, length);
     let mut recordings: Vec<_> = recorded.into_iter().map(open).collect::<Result<_, _>>()?;

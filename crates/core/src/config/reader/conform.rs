@@ -7,6 +7,7 @@ use toml::de::{DeArray, DeTable, DeValue};
 
 use super::mistake::{DECIMAL_COMMA, Findings};
 use super::tree::{Content, Node};
+use crate::config::problems::join;
 
 /// The parts of `document` that fit `schema`.
 pub fn document(document: &DeValue<'_>, schema: &Value, findings: &mut Findings<'_>) -> Node {
@@ -20,6 +21,7 @@ struct Conformer<'a, 'text> {
 }
 
 impl<'a> Conformer<'a, '_> {
+    /// `key` is how messages name the value.
     fn value(&mut self, value: &DeValue<'_>, schema: &'a Value, key: &str, offset: Option<usize>) -> Option<Node> {
         let forms = self.forms(schema);
         let form = |kind| forms.iter().copied().find(|form| allows(form, kind));
@@ -38,7 +40,7 @@ impl<'a> Conformer<'a, '_> {
             _ => match plain(value, &forms) {
                 Ok(plain) => node(Content::Plain(plain)),
                 Err(complaint) => {
-                    self.findings.add(offset, format!("`{key}` {complaint}"));
+                    self.findings.add(offset, format!("{key} {complaint}"));
                     None
                 }
             },
@@ -56,7 +58,9 @@ impl<'a> Conformer<'a, '_> {
             };
             // A misspelt key is read as the right one, so that its value is checked too.
             let known = known.filter(|&(name, _)| name == written || !table.contains_key(name));
-            match known.and_then(|(name, schema)| Some((name, self.value(value.get_ref(), schema, name, at)?))) {
+            match known
+                .and_then(|(name, schema)| Some((name, self.value(value.get_ref(), schema, &format!("`{name}`"), at)?)))
+            {
                 Some((name, node)) => drop(entries.insert(name.to_owned(), node)),
                 None => damaged = true,
             }
@@ -77,8 +81,12 @@ impl<'a> Conformer<'a, '_> {
     fn unknown_key(&mut self, written: &str, schema: &'a Value, at: Option<usize>) -> Option<(&'a str, &'a Value)> {
         let properties = || schema["properties"].as_object().into_iter().flatten();
         let nearest = nearest(written, properties().map(|(name, _)| name.as_str()));
+        let is_a_slip = nearest.is_some_and(|name| strsim::damerau_levenshtein(name, &written.to_lowercase()) <= 1);
+        let homes = if is_a_slip { Vec::new() } else { self.homes(written, self.root, "") };
+        let nearest = nearest.filter(|_| homes.is_empty());
         let advice = match nearest {
             Some(name) => format!("did you mean `{name}`?"),
+            None if !homes.is_empty() => format!("it belongs {}", homes.join(" or ")),
             None => {
                 let names: Vec<_> = properties().map(|(name, _)| name.as_str()).collect();
                 format!("the keys here are {}", names.join(", "))
@@ -88,19 +96,46 @@ impl<'a> Conformer<'a, '_> {
         nearest.map(|name| (name, &schema["properties"][name]))
     }
 
+    /// The tables in `schema` that have this key, in words. `path` is where that schema is.
+    fn homes(&self, key: &str, schema: &'a Value, path: &str) -> Vec<String> {
+        let mut homes = Vec::new();
+        for form in self.forms(schema) {
+            let (tables, header) = match form.get("items") {
+                Some(item) => (self.forms(item), format!("under [[{path}]]")),
+                None if path.is_empty() => (vec![form], "at the top level".into()),
+                None => (vec![form], format!("under [{path}]")),
+            };
+            for (name, inner) in tables.iter().filter_map(|table| table["properties"].as_object()).flatten() {
+                let inner_path = join(path, name);
+                if name == key {
+                    let is_tables = inner
+                        .get("items")
+                        .is_some_and(|item| self.forms(item).iter().any(|it| it["properties"].is_object()));
+                    homes.push(if is_tables {
+                        format!("in a header of its own, [[{inner_path}]]")
+                    } else {
+                        header.clone()
+                    });
+                }
+                homes.extend(self.homes(key, inner, &inner_path));
+            }
+        }
+        homes
+    }
+
     fn list(&mut self, items: &DeArray<'_>, schema: &'a Value, key: &str, at: Option<usize>) -> Option<Vec<Node>> {
         if let Some(length) = schema["minItems"].as_u64().filter(|&length| schema["maxItems"] == length)
             && length != items.len() as u64
         {
             let has_commas = items.len() as u64 > length && items.iter().all(|item| item.get_ref().is_integer());
             let hint = if has_commas { format!(" ({DECIMAL_COMMA})") } else { String::new() };
-            self.findings.add(at, format!("`{key}` needs {length} values in a bracket, not {}{hint}", items.len()));
+            self.findings.add(at, format!("{key} needs {length} values, not {}{hint}", items.len()));
             return None;
         }
         let nodes: Vec<_> = (items.iter().enumerate())
             .map(|(index, item)| {
                 let schema = schema["prefixItems"].get(index).unwrap_or(&schema["items"]);
-                self.value(item.get_ref(), schema, key, Some(item.span().start))
+                self.value(item.get_ref(), schema, &format!("an item of {key}"), Some(item.span().start))
             })
             .collect();
         nodes.into_iter().collect()
