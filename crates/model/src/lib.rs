@@ -3,6 +3,7 @@
 pub mod contract;
 pub mod cpu;
 pub mod decode;
+pub mod detr;
 mod error;
 pub mod graph;
 mod load;
@@ -14,3 +15,4 @@ mod real_models;
 
 pub use error::LoadError;
 pub use load::Model;
+pub use onnx::writer::{Attribute, OnnxWriter};

@@ -19,6 +19,8 @@ const MEDIAN_ERROR: f32 = 0.4;
 const SHARE_IN_PLACE: f32 = 0.97;
 /// The same when the network picks its best rows, and near-ties swap some for others.
 const SHARE_WHEN_RANKED: f32 = 0.6;
+/// The largest median error of an engine that computes with 8-bit integers.
+const QUANTISED_MEDIAN_ERROR: f32 = 4.0;
 /// The most rows among which a partner is sought.
 const MAX_RANKED_ROWS: usize = 2000;
 
@@ -93,6 +95,12 @@ pub fn compare(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]) 
     } else {
         Err(Disagreement::Values { share, median_error })
     }
+}
+
+/// The same for 8-bit arithmetic, whose honest error is so large that only a gross fault stands out.
+pub fn compare_quantised(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]) -> Result<(), Disagreement> {
+    let (share, median_error) = agreement(contract, reference, candidate)?;
+    if median_error <= QUANTISED_MEDIAN_ERROR { Ok(()) } else { Err(Disagreement::Values { share, median_error }) }
 }
 
 /// The share of rows within the tolerance and the median error in tolerances, on which [`compare`] decides.

@@ -2,6 +2,7 @@
 
 mod args;
 pub mod cuda;
+mod onnxruntime;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,8 +17,8 @@ use linewatch_model::probe::Picture;
 
 use crate::failure::Failure;
 
-/// What `auto` tries, fastest first.
-const AUTOMATIC: [Device; 2] = [Device::Cuda, Device::Cpu];
+/// What `auto` tries, fastest first. TensorRT is left out, as its first start can take an hour.
+const AUTOMATIC: [Device; 3] = [Device::Cuda, Device::OnnxruntimeCuda, Device::Cpu];
 /// The number of scores in a fingerprint.
 const FINGERPRINT_SCORES: usize = 32;
 
@@ -56,6 +57,10 @@ pub fn open_loaded(model: &Model, config: &ModelConfig, cache_dir: &Path) -> Res
     let devices = if config.device == Device::Auto { &AUTOMATIC[..] } else { &[config.device] };
     let mut refusals = Vec::new();
     for &device in devices {
+        let is_optional = config.device == Device::Auto && device == Device::OnnxruntimeCuda;
+        if is_optional && config.onnxruntime_library.is_none() && onnxruntime::environment(config).is_err() {
+            continue;
+        }
         match start(device, model, config, cache_dir) {
             Ok((detector, description)) => {
                 let fallback = (!refusals.is_empty()).then(|| refusals.join("; "));
@@ -82,7 +87,7 @@ pub fn start(
     let (mut detector, description): (Box<dyn Detector>, _) = match device {
         Device::Cuda => cuda::open(model, config.thresholds(), config.batch, cache_dir)?,
         Device::Cpu => (Box::new(CpuEngine::new(model, config.thresholds())?), "rten, FP32".into()),
-        _ => return Err("this build has no ONNX Runtime engine".into()),
+        _ => onnxruntime::open(device, model, config, cache_dir)?,
     };
     if let Some(best) = detect_probe(detector.as_mut(), model)?.first().filter(|best| best.score > 1.01) {
         return Err(format!(

@@ -26,6 +26,10 @@ pub(super) fn default_names(count: usize) -> Vec<String> {
     (0..count).map(|class| names.next().flatten().map_or_else(|| numbered(class), str::to_owned)).collect()
 }
 
+pub(crate) fn coco_names_by_id() -> Vec<String> {
+    default_names(COCO.split(',').count())
+}
+
 fn numbered(class: usize) -> String {
     format!("class_{class}")
 }

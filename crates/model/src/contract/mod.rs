@@ -15,6 +15,7 @@ pub use head::{BoxForm, Field, GridLevel, Head, MAX_CANDIDATES, ScoreActivation,
 pub(crate) use hints::Hints;
 pub(crate) use infer::infer;
 pub use input::{Fit, Input, Placement};
+pub(crate) use labels::coco_names_by_id;
 
 /// Everything that an engine must know besides the graph.
 #[derive(Debug, Clone, PartialEq)]

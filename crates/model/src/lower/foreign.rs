@@ -2,13 +2,14 @@
 //!
 //! The CPU runtime runs such a node alone, once. On constants that folds it away, and otherwise it tells the shapes.
 
-use rten_onnx::onnx::{self, GraphProto, ModelProto, NodeProto, OperatorSetIdProto};
+use rten_onnx::onnx::{self, GraphProto, NodeProto};
 
 use super::call::Call;
 use super::{Lowered, Lowering, Refusal};
 use crate::cpu::runtime::{Runtime, RuntimeError};
 use crate::graph::{DataType, Op, Tensor, ValueId};
 use crate::onnx::tensor::encode;
+use crate::onnx::writer::serialize;
 use crate::onnx::{checked_elements, tensor_info};
 
 impl Lowering {
@@ -17,7 +18,7 @@ impl Lowering {
         if call.node.attribute.iter().any(|attribute| attribute.g.is_some()) {
             return Err(Refusal::Uncovered(variant));
         }
-        let alone = self.alone(call).write_buf().map_err(|error| error.to_string())?;
+        let alone = self.alone(call);
         let results =
             Runtime::load(alone, false).and_then(|runtime| runtime.run(None)).map_err(|error| match error {
                 RuntimeError::Operator(_) => Refusal::Uncovered(variant),
@@ -43,7 +44,7 @@ impl Lowering {
     }
 
     /// A model of this node, with zeros for whatever depends on the picture.
-    fn alone(&self, call: &Call) -> ModelProto {
+    fn alone(&self, call: &Call) -> Vec<u8> {
         let mut node = NodeProto { name: None, ..call.node.clone() };
         let mut graph = GraphProto::default();
         for (index, (name, input)) in node.input.iter_mut().zip(&call.inputs).enumerate() {
@@ -62,7 +63,6 @@ impl Lowering {
             graph.output.push(tensor_info(name, None));
         }
         graph.node.push(node);
-        let opset_import = vec![OperatorSetIdProto { domain: Some(String::new()), version: Some(self.opset) }];
-        ModelProto { ir_version: Some(8), graph: Some(graph), opset_import, ..ModelProto::default() }
+        serialize(graph, self.opset, Vec::new())
     }
 }

@@ -4,6 +4,7 @@ mod framing;
 mod order;
 mod runnable;
 pub(crate) mod tensor;
+pub(crate) mod writer;
 
 use std::fs::File;
 use std::io::{self, Read};

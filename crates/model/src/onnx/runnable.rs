@@ -6,12 +6,13 @@
 use std::collections::HashSet;
 
 use rten_onnx::onnx::{
-    AttributeProto, AttributeType, DataType, Dimension, GraphProto, ModelProto, NodeProto, TensorShapeProto, TypeProto,
-    TypeProtoTensor, ValueInfoProto,
+    DataType, Dimension, GraphProto, ModelProto, NodeProto, TensorShapeProto, TypeProto, TypeProtoTensor,
+    ValueInfoProto,
 };
 
 use super::Port;
 use super::order::{names_read, needed_nodes};
+use super::writer::{Attribute, node};
 use crate::LoadError;
 use crate::graph::Graph;
 
@@ -49,26 +50,16 @@ pub(crate) fn runnable(
 }
 
 fn cast(from: &str, to: &str, element: DataType) -> NodeProto {
-    let target = AttributeProto {
-        name: Some("to".into()),
-        i: Some(element.0.into()),
-        r#type: Some(AttributeType::INT),
-        ..AttributeProto::default()
-    };
-    NodeProto {
-        name: Some(format!("linewatch_cast_{to}")),
-        op_type: Some("Cast".into()),
-        input: vec![from.into()],
-        output: vec![to.into()],
-        attribute: vec![target],
-        domain: None,
-    }
+    node(format!("linewatch_cast_{to}"), "Cast", &[from], &[to.into()], &[("to", Attribute::Int(element.0.into()))])
 }
 
-/// Declares a tensor of 32-bit floats, or without a shape, a value of any type.
+/// Declares a tensor of 32-bit floats in whose shape 0 is a free axis, or without a shape, a value of any type.
 pub(crate) fn tensor_info(name: &str, shape: Option<&[usize]>) -> ValueInfoProto {
     let kind = shape.map(|shape| {
-        let dim = shape.iter().map(|&size| Dimension { dim_value: Some(size as i64), dim_param: None }).collect();
+        let dim = shape
+            .iter()
+            .map(|&size| Dimension { dim_value: (size > 0).then_some(size as i64), dim_param: None })
+            .collect();
         let tensor = TypeProtoTensor { elem_type: Some(DataType::FLOAT), shape: Some(TensorShapeProto { dim }) };
         TypeProto { tensor_type: Some(tensor), sequence: None }
     });

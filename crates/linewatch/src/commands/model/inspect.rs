@@ -1,0 +1,156 @@
+//! `linewatch model inspect`.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use linewatch_core::config::model::{Device, Family, Resize};
+use linewatch_model::Model;
+use linewatch_model::contract::{BoxForm, Fit};
+use linewatch_model::graph::{Op, Value};
+use serde::Serialize;
+
+use crate::engine::{self, ModelSettings};
+use crate::failure::Failure;
+
+/// TensorRT is tried only when asked for, as it builds an engine first.
+const TRIED: [Device; 4] = [Device::Cuda, Device::OnnxruntimeCuda, Device::OnnxruntimeCpu, Device::Cpu];
+const LABELS_SHOWN: usize = 8;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// An ONNX file, a folder that holds one, or builtin:conveyor
+    file: PathBuf,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    settings: ModelSettings,
+}
+
+#[derive(Serialize)]
+struct Report {
+    sha256: String,
+    family: Family,
+    opset: i64,
+    input_size: [usize; 2],
+    channels: &'static str,
+    scale: [f32; 3],
+    offset: [f32; 3],
+    resize: Resize,
+    outputs: Vec<Output>,
+    boxes: &'static str,
+    nms: bool,
+    nms_replaced: bool,
+    labels: Vec<Arc<str>>,
+    parameters: usize,
+    gflop: f64,
+    /// Those that only the CPU engine and ONNX Runtime have.
+    other_operators: BTreeSet<String>,
+    engines: Vec<Verdict>,
+}
+
+#[derive(Serialize)]
+struct Output {
+    name: String,
+    shape: Vec<usize>,
+}
+
+#[derive(Serialize)]
+struct Verdict {
+    device: Device,
+    works: bool,
+    detail: String,
+}
+
+pub fn run(args: &Args) -> Result<(), Failure> {
+    let config = args.settings.config(args.file.clone());
+    let model = engine::load_model(&config)?;
+    let devices = if config.device == Device::Auto { &TRIED[..] } else { &[config.device] };
+    let verdict = |&device: &Device| match engine::start(device, &model, &config, &engine::default_cache_dir()) {
+        Ok((_, detail)) => Verdict { device, works: true, detail },
+        Err(detail) => Verdict { device, works: false, detail },
+    };
+    let report = Report::new(&model, devices.iter().map(verdict).collect());
+    let text = if args.json { serde_json::to_string(&report).map_err(Failure::failed)? } else { report.table() };
+    writeln!(std::io::stdout(), "{text}").map_err(Failure::failed)?;
+    if report.engines.iter().any(|verdict| verdict.works) {
+        Ok(())
+    } else {
+        Err(Failure::bad_input("no engine that was tried can run this model"))
+    }
+}
+
+impl Report {
+    fn new(model: &Model, engines: Vec<Verdict>) -> Self {
+        let (graph, input, head) = (&model.graph, &model.contract.input, &model.contract.head);
+        let output = |&id| Output { name: graph[id].name.clone(), shape: graph[id].shape.clone() };
+        let foreign = graph.nodes.iter().filter_map(|node| match &node.op {
+            Op::Foreign { op_type } => Some(op_type.clone()),
+            _ => None,
+        });
+        Self {
+            sha256: model.digest.clone(),
+            family: model.family,
+            opset: model.opset,
+            input_size: [input.width, input.height],
+            channels: if input.bgr { "bgr" } else { "rgb" },
+            scale: input.scale,
+            offset: input.offset.map(|offset| offset + 0.0),
+            resize: match input.fit {
+                Fit::Centre => Resize::Letterbox,
+                Fit::TopLeft => Resize::TopLeft,
+                Fit::Stretch => Resize::Stretch,
+            },
+            outputs: graph.outputs.iter().map(output).collect(),
+            boxes: match (&head.box_form, head.box_scale == [1.0; 2]) {
+                (BoxForm::Corners, true) => "xyxy",
+                (BoxForm::Corners, false) => "xyxy-normalized",
+                (BoxForm::CentreSize, true) => "cxcywh",
+                (BoxForm::CentreSize, false) => "cxcywh-normalized",
+                (BoxForm::Grid(_), _) => "grid",
+            },
+            nms: head.needs_nms,
+            nms_replaced: model.tail_removed,
+            labels: model.contract.labels.clone(),
+            parameters: graph.values.iter().filter(|value| value.constant.is_some()).map(Value::elements).sum(),
+            gflop: graph.flops() as f64 / 1e9,
+            other_operators: foreign.collect(),
+            engines,
+        }
+    }
+
+    fn table(&self) -> String {
+        let ([width, height], count) = (self.input_size, self.labels.len());
+        let triple = |numbers: [f32; 3]| numbers.map(|number| format!("{number:.4}")).join(" ");
+        let outputs: Vec<_> =
+            self.outputs.iter().map(|output| format!("{:?} {:?}", output.name, output.shape)).collect();
+        let suppression = match (self.nms, self.nms_replaced) {
+            (true, true) => "suppressed by Linewatch in place of the file's own NMS",
+            (true, false) => "suppressed by Linewatch",
+            (false, _) => "not suppressed",
+        };
+        let more = if count > LABELS_SHOWN { ", ..." } else { "" };
+        let mut rows = vec![
+            ("family", format!("{} (opset {})", self.family, self.opset)),
+            ("sha256", self.sha256.clone()),
+            ("input", format!("{width}x{height}, {}, {}", self.channels, self.resize)),
+            ("samples", format!("0 to 255, times {}, plus {}", triple(self.scale), triple(self.offset))),
+            ("outputs", outputs.join(", ")),
+            ("boxes", format!("{}, {suppression}", self.boxes)),
+            ("classes", format!("{count}: {}{more}", self.labels[..count.min(LABELS_SHOWN)].join(", "))),
+            (
+                "cost",
+                format!("{:.2} GFLOP a picture, {:.2} million parameters", self.gflop, self.parameters as f64 / 1e6),
+            ),
+        ];
+        if !self.other_operators.is_empty() {
+            rows.push(("not on cuda", Vec::from_iter(self.other_operators.iter().cloned()).join(", ")));
+        }
+        let verdicts = self.engines.iter().map(|verdict| {
+            (verdict.device.name(), format!("{}: {}", if verdict.works { "works" } else { "no" }, verdict.detail))
+        });
+        rows.into_iter().chain(verdicts).map(|(name, text)| format!("{name:<17}{text}")).collect::<Vec<_>>().join("\n")
+    }
+}

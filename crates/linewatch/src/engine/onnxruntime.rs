@@ -1,0 +1,139 @@
+//! ONNX Runtime, loaded at run time, with its CPU, CUDA or TensorRT provider.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use linewatch_core::config::model::{Device, ModelConfig, Precision};
+use linewatch_core::detector::Detector;
+use linewatch_model::Model;
+use linewatch_model::cpu::CpuEngine;
+use linewatch_model::graph::{Op, Tensor};
+use linewatch_model::probe::{self, Picture};
+use ort::environment::Environment;
+use ort::ep::{self, ExecutionProviderDispatch};
+use ort::session::Session;
+use ort::value::TensorRef;
+use sha2::{Digest, Sha256};
+
+const LIBRARY_NAMES: [&str; 2] = ["libonnxruntime.so.1", "libonnxruntime.so"];
+
+/// Starts a provider once it agrees with the CPU engine. TensorRT tries each wider precision before it gives up.
+pub fn open(
+    device: Device,
+    model: &Model,
+    config: &ModelConfig,
+    cache_dir: &Path,
+) -> Result<(Box<dyn Detector>, String), String> {
+    let environment = environment(config)?;
+    let picture = Picture::new(&model.contract.input);
+    let outputs = |engine: &mut CpuEngine| engine.outputs(&picture.frame()).map_err(|error| error.to_string());
+    let reference = outputs(&mut CpuEngine::new(model, config.thresholds())?)?;
+    let is_quantised = model
+        .graph
+        .nodes
+        .iter()
+        .any(|node| matches!(&node.op, Op::Foreign { op_type } if op_type.contains("Quantize")));
+    let mut refusals = String::new();
+    for &precision in precisions(device, config) {
+        let (provider, name) = match device {
+            Device::Tensorrt => {
+                (tensorrt(model, config, precision, cache_dir)?, format!("TensorRT provider in {precision}"))
+            }
+            Device::OnnxruntimeCuda => (ep::CUDA::default().build(), "CUDA provider".into()),
+            _ => (ep::CPU::default().with_arena_allocator(true).build(), "CPU provider".into()),
+        };
+        // CUDA takes the nodes that TensorRT declines.
+        let providers = [provider.error_on_failure()]
+            .into_iter()
+            .chain((device == Device::Tensorrt).then(|| ep::CUDA::default().build()));
+        let mut session = session(environment, &providers.collect::<Vec<_>>(), model).map_err(one_line)?;
+        let network = move |input: &Tensor| run(&mut session, input).map_err(one_line);
+        let mut engine = CpuEngine::around(model, config.thresholds(), Box::new(network));
+        let compare =
+            if is_quantised || precision == Precision::Int8 { probe::compare_quantised } else { probe::compare };
+        match compare(&model.contract, &reference, &outputs(&mut engine)?) {
+            Ok(()) if refusals.is_empty() => return Ok((Box::new(engine), format!("ONNX Runtime's {name}"))),
+            Ok(()) => return Ok((Box::new(engine), format!("ONNX Runtime's {name}, because{refusals}"))),
+            Err(disagreement) => refusals += &format!(" the {name} failed the probe: {disagreement}."),
+        }
+    }
+    Err(refusals.trim().into())
+}
+
+/// The process's one environment. A library that is missing now may be named by a later configuration.
+pub fn environment(config: &ModelConfig) -> Result<&'static Environment, String> {
+    static ENVIRONMENT: OnceLock<Result<Environment, String>> = OnceLock::new();
+    let named = config.onnxruntime_library.clone().or_else(|| std::env::var_os("ORT_DYLIB_PATH").map(PathBuf::from));
+    let builder = match named {
+        Some(path) => ort::init_from(std::path::absolute(&path).unwrap_or(path)).map_err(one_line)?,
+        None => LIBRARY_NAMES.iter().find_map(|name| ort::init_from(name).ok()).ok_or(
+            "ONNX Runtime 1.17 or later is not installed. Name its libonnxruntime.so in `onnxruntime_library` or ORT_DYLIB_PATH",
+        )?,
+    };
+    ENVIRONMENT.get_or_init(|| builder.with_telemetry(false).build().map_err(one_line)).as_ref().map_err(String::clone)
+}
+
+fn precisions(device: Device, config: &ModelConfig) -> &'static [Precision] {
+    match (device, config.tensorrt.precision) {
+        (Device::Tensorrt, Some(Precision::Int8)) => &[Precision::Int8, Precision::Fp16, Precision::Fp32],
+        (Device::Tensorrt, Some(Precision::Fp16) | None) => &[Precision::Fp16, Precision::Fp32],
+        _ => &[Precision::Fp32],
+    }
+}
+
+fn tensorrt(
+    model: &Model,
+    config: &ModelConfig,
+    precision: Precision,
+    cache_dir: &Path,
+) -> Result<ExecutionProviderDispatch, String> {
+    let table = config.tensorrt.calibration_table.as_ref().filter(|_| precision == Precision::Int8);
+    let table =
+        table.map(|path| std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))).transpose()?;
+    // The accelerator has no 32-bit arithmetic.
+    let dla_core = config.tensorrt.dla_core.filter(|_| precision != Precision::Fp32);
+    // The provider's own key leaves out the weights and its version, so whatever shapes the engine names the folder.
+    let key = Sha256::new_with_prefix(model.onnx())
+        .chain_update(table.as_deref().unwrap_or_default())
+        .chain_update(format!("{precision} {dla_core:?} {}", ort::info()));
+    let folder = cache_dir.join(format!("tensorrt-{:.32x}", key.finalize()));
+    let unwritable = |error| format!("{}: {error}", folder.display());
+    std::fs::create_dir_all(&folder).map_err(unwritable)?;
+    let mut provider = ep::TensorRT::default()
+        .with_fp16(precision != Precision::Fp32)
+        .with_int8(precision == Precision::Int8)
+        .with_layer_norm_fp32_fallback(precision != Precision::Fp32)
+        .with_engine_cache(true)
+        .with_engine_cache_path(folder.display());
+    if let Some(core) = dla_core {
+        provider = provider.with_dla(true).with_dla_core(core.into());
+    }
+    if let Some(table) = table {
+        // The provider looks for the table in its cache folder. TensorRT's own tables are text that starts so.
+        std::fs::write(folder.join("calibration"), &table).map_err(unwritable)?;
+        provider = provider
+            .with_int8_calibration_table_name("calibration")
+            .with_int8_use_native_calibration_table(table.starts_with(b"TRT-"));
+    }
+    Ok(provider.build())
+}
+
+fn session(environment: &Environment, providers: &[ExecutionProviderDispatch], model: &Model) -> ort::Result<Session> {
+    // Spinning threads would heat a fanless cabinet between frames.
+    let builder = Session::builder(environment)?.with_intra_op_spinning(false)?.with_inter_op_spinning(false)?;
+    builder.with_execution_providers(providers)?.commit_from_memory(model.onnx())
+}
+
+fn run(session: &mut Session, input: &Tensor) -> ort::Result<Vec<Tensor>> {
+    let data = input.to_floats();
+    let outputs = session.run(ort::inputs![TensorRef::from_array_view((input.shape.clone(), &data[..]))?])?;
+    let convert = |value: ort::value::ValueRef<'_>| {
+        let (shape, data) = value.try_extract_tensor::<f32>()?;
+        Ok(Tensor::from_floats(&shape.iter().map(|&size| size as usize).collect::<Vec<_>>(), data))
+    };
+    outputs.values().map(convert).collect()
+}
+
+fn one_line(error: impl std::fmt::Display) -> String {
+    error.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,116 @@
+//! Writes an ONNX model, node by node.
+
+use rten_onnx::onnx::{
+    AttributeProto, AttributeType, DataType, GraphProto, ModelProto, NodeProto, OperatorSetIdProto,
+    StringStringEntryProto,
+};
+
+use super::tensor::encode;
+use super::tensor_info;
+use crate::graph::{Tensor, TensorData};
+
+/// The value of an attribute.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs, reason = "the names are ONNX's")]
+pub enum Attribute<'a> {
+    Int(i64),
+    Ints(&'a [i64]),
+    Float(f32),
+    Text(&'a str),
+}
+
+/// A model under construction. Values are known by their names.
+pub struct OnnxWriter {
+    graph: GraphProto,
+    metadata: Vec<StringStringEntryProto>,
+    opset: i64,
+}
+
+impl OnnxWriter {
+    /// Starts with an input of floats, in whose shape 0 is a free axis.
+    pub fn new(input: &str, shape: &[usize], opset: i64) -> Self {
+        let graph = GraphProto { input: vec![tensor_info(input, Some(shape))], ..GraphProto::default() };
+        Self { graph, metadata: Vec::new(), opset }
+    }
+
+    /// Adds a key of metadata.
+    pub fn describe(&mut self, key: &str, value: &str) {
+        self.metadata.push(StringStringEntryProto { key: Some(key.into()), value: Some(value.into()) });
+    }
+
+    /// Adds weights.
+    pub fn constant(&mut self, tensor: &Tensor) -> String {
+        let name = format!("constant{}", self.graph.initializer.len());
+        let element = if matches!(tensor.data, TensorData::Float(_)) { DataType::FLOAT } else { DataType::INT64 };
+        self.graph.initializer.push(encode(&name, tensor, element));
+        name
+    }
+
+    /// Adds a list of integers.
+    pub fn ints(&mut self, list: &[i64]) -> String {
+        self.constant(&Tensor::from_ints(&[list.len()], list))
+    }
+
+    /// Adds a node with one output. An empty name leaves an optional input out.
+    pub fn node(&mut self, operator: &str, inputs: &[&str], attributes: &[(&str, Attribute<'_>)]) -> String {
+        let [output] = self.node_with_outputs(operator, inputs, attributes);
+        output
+    }
+
+    /// Adds a node with any number of outputs.
+    pub fn node_with_outputs<const COUNT: usize>(
+        &mut self,
+        operator: &str,
+        inputs: &[&str],
+        attributes: &[(&str, Attribute<'_>)],
+    ) -> [String; COUNT] {
+        let name = format!("{operator}_{}", self.graph.node.len());
+        let outputs = std::array::from_fn(|index| format!("{name}:{index}"));
+        self.graph.node.push(node(name, operator, inputs, &outputs, attributes));
+        outputs
+    }
+
+    /// Makes a value an output.
+    pub fn output(&mut self, value: &str, name: &str) {
+        self.graph.node.push(node(format!("output_{name}"), "Identity", &[value], &[name.into()], &[]));
+        self.graph.output.push(tensor_info(name, None));
+    }
+
+    /// The file.
+    pub fn finish(self) -> Vec<u8> {
+        serialize(self.graph, self.opset, self.metadata)
+    }
+}
+
+pub(crate) fn serialize(graph: GraphProto, opset: i64, metadata_props: Vec<StringStringEntryProto>) -> Vec<u8> {
+    let opset_import = vec![OperatorSetIdProto { domain: Some(String::new()), version: Some(opset) }];
+    let model =
+        ModelProto { ir_version: Some(8), graph: Some(graph), opset_import, metadata_props, ..ModelProto::default() };
+    model.write_buf().expect("writing to memory cannot fail")
+}
+
+pub(super) fn node(
+    name: String,
+    operator: &str,
+    inputs: &[&str],
+    outputs: &[String],
+    attributes: &[(&str, Attribute<'_>)],
+) -> NodeProto {
+    let attribute = |&(name, value): &(&str, Attribute<'_>)| {
+        let typed = |kind| AttributeProto { name: Some(name.into()), r#type: Some(kind), ..AttributeProto::default() };
+        match value {
+            Attribute::Int(int) => AttributeProto { i: Some(int), ..typed(AttributeType::INT) },
+            Attribute::Ints(ints) => AttributeProto { ints: ints.into(), ..typed(AttributeType::INTS) },
+            Attribute::Float(float) => AttributeProto { f: Some(float), ..typed(AttributeType::FLOAT) },
+            Attribute::Text(text) => AttributeProto { s: Some(text.into()), ..typed(AttributeType::STRING) },
+        }
+    };
+    NodeProto {
+        domain: None,
+        name: Some(name),
+        op_type: Some(operator.into()),
+        input: inputs.iter().map(|&input| input.into()).collect(),
+        output: outputs.into(),
+        attribute: attributes.iter().map(attribute).collect(),
+    }
+}
