@@ -1,7 +1,7 @@
 //! A real Mosquitto on a free loopback port, and a client that collects what is published on it.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -14,13 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// How long a test waits for anything. It is long because the machine may be loaded, and costs nothing when all is well.
-pub const PATIENCE: Duration = Duration::from_secs(90);
-
-/// A loopback port that was free a moment ago.
-pub fn free_port() -> u16 {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port()
-}
+pub use crate::wait::{PATIENCE, free_port};
 
 /// A broker that ends when it is dropped. Sessions and retained messages survive [`Mosquitto::restart`].
 pub struct Mosquitto {

@@ -63,8 +63,10 @@ pub enum Command {
     },
     /// Runs a new configuration, and keeps it if the node stays healthy.
     ApplyConfig {
-        /// The whole file, as TOML.
+        /// The whole file, as TOML. A `node`, `mqtt` or `http` table that is left out stays as it is.
         config: String,
+        /// How long the node has to become healthy, from 5 to 3600 seconds. The default is 60.
+        timeout_s: Option<f64>,
     },
     /// Restarts the service.
     Restart,

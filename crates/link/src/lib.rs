@@ -1,9 +1,13 @@
 //! MQTT, Sparkplug B and commands.
 
 mod client;
+pub mod commands;
 mod delivery;
+mod discovery;
+pub mod fleet;
 mod mailbox;
 mod session;
+mod sparkplug;
 mod throttle;
 mod topics;
 
@@ -13,7 +17,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use linewatch_core::command::Reply;
-use linewatch_core::config::mqtt::MqttConfig;
+use linewatch_core::config::mqtt::{Broker, MqttConfig};
 use linewatch_core::counts::Counts;
 use linewatch_core::delivery::{LinkHealth, Outbox};
 use linewatch_core::detection::FrameDetections;
@@ -30,6 +34,8 @@ use crate::topics::Topics;
 /// The most commands that wait to be read.
 const MAX_WAITING_COMMANDS: usize = 64;
 
+const MAX_WAITING_PICTURE_BYTES: usize = 4 << 20;
+
 /// The payloads of the `command` topic, apart from retained ones.
 pub type Commands = mpsc::Receiver<Bytes>;
 
@@ -39,6 +45,7 @@ pub struct Link {
     topics: Topics,
     mailbox: Arc<Mailbox>,
     throttles: Mutex<HashMap<String, Throttle>>,
+    sparkplug: watch::Sender<Option<sparkplug::Snapshot>>,
     /// Its receivers are the link's tasks, so it closes when they have ended.
     stopping: watch::Sender<bool>,
 }
@@ -56,9 +63,21 @@ impl Link {
             topics: Topics::new(&config.prefix, node),
             mailbox: Arc::default(),
             throttles: Mutex::default(),
+            sparkplug: watch::Sender::new(None),
             stopping: watch::Sender::new(false),
         };
         let client_id = config.client_id.clone().unwrap_or_else(|| format!("linewatch-{node}"));
+        if let Some(settings) = &config.sparkplug {
+            let session = sparkplug::Node {
+                edge: sparkplug::Edge::new(settings, node),
+                dialer: Dialer::new(config, format!("{client_id}-sparkplug"), clock_synchronised),
+                has_other_brokers: config.brokers.len() > 1,
+                snapshots: link.sparkplug.subscribe(),
+                mailbox: link.mailbox.clone(),
+                stopping: link.stopping.subscribe(),
+            };
+            tokio::spawn(session.run());
+        }
         let (commands, receiver) = mpsc::channel(MAX_WAITING_COMMANDS);
         let session = session::Node {
             config: config.clone(),
@@ -73,14 +92,23 @@ impl Link {
         (link, receiver)
     }
 
-    /// Publishes the node's health and its cameras' counts, and clears the topics of cameras that are gone.
-    pub fn publish_state(&self, health: &Health, counts: &BTreeMap<String, Counts>) {
+    /// Publishes the node's health and its cameras' counts, in every form that is configured.
+    pub fn publish_health(&self, health: &Health, counts: &BTreeMap<String, Counts>) {
         self.mailbox.post(Message::retained(self.topics.health(), json(health)));
-        self.publish_counts(counts);
+        if let Some(home_assistant) = &self.config.home_assistant {
+            let root = discovery::root(&home_assistant.prefix, &health.node);
+            let sensors = discovery::sensors(&root, &self.topics, health, counts);
+            self.mailbox.contents().clear_retained(|topic| topic.starts_with(&root) && !sensors.contains_key(topic));
+            sensors.into_iter().for_each(|(topic, sensor)| self.mailbox.post(Message::retained(topic, json(&sensor))));
+        }
+        self.publish_counts(health, counts);
     }
 
-    /// Publishes the counts that have changed.
-    pub fn publish_counts(&self, counts: &BTreeMap<String, Counts>) {
+    /// Publishes the counts that have changed, and clears the topics of cameras that are gone.
+    pub fn publish_counts(&self, health: &Health, counts: &BTreeMap<String, Counts>) {
+        if self.config.sparkplug.is_some() {
+            self.sparkplug.send_replace(Some(sparkplug::Snapshot::new(health, counts)));
+        }
         for (camera, counts) in counts {
             self.mailbox.post(Message::retained(self.topics.camera(camera, "counts"), json(counts)));
         }
@@ -106,9 +134,14 @@ impl Link {
         self.mailbox.contents().health.dropped_live += frames;
     }
 
-    /// Publishes a camera's picture.
-    pub fn publish_snapshot(&self, camera: &str, jpeg: Vec<u8>) {
-        self.mailbox.post(Message::reliable(self.topics.camera(camera, "snapshot"), jpeg));
+    /// Publishes a camera's picture, and says where. Pictures are large, so only a few may wait for a slow link.
+    pub fn publish_snapshot(&self, camera: &str, jpeg: Vec<u8>) -> Result<String, String> {
+        if self.mailbox.contents().reply_bytes() > MAX_WAITING_PICTURE_BYTES {
+            return Err("earlier pictures are still being sent".into());
+        }
+        let topic = self.topics.camera(camera, "snapshot");
+        self.mailbox.post(Message::reliable(&topic, jpeg));
+        Ok(format!("the picture is on {topic}"))
     }
 
     /// Publishes a command's reply, now or on the next connection.
@@ -131,6 +164,12 @@ impl Link {
         self.stopping.send_replace(true);
         self.stopping.closed().await;
     }
+}
+
+/// Logs in to one broker under a passing name and leaves, having published nothing.
+pub async fn probe(config: &MqttConfig, broker: &Broker) -> Result<(), Fault> {
+    fleet::Fleet::connect(&MqttConfig { brokers: vec![broker.clone()], ..config.clone() }).await?.leave().await;
+    Ok(())
 }
 
 fn json(value: &impl Serialize) -> Vec<u8> {

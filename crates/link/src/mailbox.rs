@@ -117,6 +117,10 @@ impl Contents {
         self.health.protocol = None;
     }
 
+    pub fn reply_bytes(&self) -> usize {
+        self.replies.iter().map(|reply| reply.payload.len()).sum()
+    }
+
     pub fn next_live(&mut self) -> Option<Message> {
         self.live.pop_front().inspect(|message| self.live_bytes -= message.payload.len())
     }

@@ -51,8 +51,7 @@ impl Node {
                 Ok(client) => self.serve(client, &offline).await,
                 Err(fault) => Err(fault),
             };
-            self.mailbox
-                .set_problem(outcome.err().map(|fault| Fault::new(fault.kind, format!("{broker}: {fault}"))).as_ref());
+            self.mailbox.set_problem(outcome.err().map(|fault| fault.at(broker)).as_ref());
             tokio::select! {
                 () = sleep(self.dialer.back_off(true)) => {}
                 _ = stopping.wait_for(|stop| *stop) => return,

@@ -1,1 +1,3 @@
 //! The HTTP side of the agent.
+
+pub mod metrics;

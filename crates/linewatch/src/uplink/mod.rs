@@ -1,5 +1,8 @@
 //! The agent's side of MQTT: joins the store, the link and the agent's handle.
 
+mod commands;
+mod remote_config;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,8 +49,10 @@ impl Uplink {
             Store::open(&config.node.state_dir, limits, clock::boot_id(), on_commit).map_err(Failure::bad_input)?;
         let mut tasks = JoinSet::new();
         let link = config.mqtt.as_ref().map(|mqtt| {
-            let (link, _requests) = Link::start(&config.node.id, mqtt, store.outbox(), clock::is_synchronised);
-            Arc::new(link)
+            let (link, requests) = Link::start(&config.node.id, mqtt, store.outbox(), clock::is_synchronised);
+            let link = Arc::new(link);
+            tasks.spawn(commands::serve(handle.clone(), link.clone(), mqtt.commands.clone(), requests));
+            link
         });
         let parts = Arc::new(Parts { handle, store, link });
         parts.report();
@@ -68,7 +73,7 @@ impl Uplink {
         let _ = spawn_blocking(move || flushed.store.flush()).await;
         tasks.shutdown().await;
         if let Some(link) = &parts.link {
-            link.publish_counts(&parts.handle.counts().borrow());
+            parts.publish_state(link, true);
             link.stop().await;
         }
         let _ = spawn_blocking(move || drop(parts)).await;
@@ -95,22 +100,28 @@ impl Parts {
         self.handle.report(|health| (health.outbox, health.mqtt) = (outbox, mqtt));
     }
 
+    fn publish_state(&self, link: &Link, with_health: bool) {
+        let (health, counts) = (self.handle.health().borrow().clone(), self.handle.counts().borrow().clone());
+        let has_first_health = !health.node.is_empty();
+        if has_first_health && with_health {
+            link.publish_health(
+                &Health { mqtt: Some(link.health()), outbox: self.store.health(), ..(*health).clone() },
+                &counts,
+            );
+        } else if has_first_health {
+            link.publish_counts(&health, &counts);
+        }
+    }
+
     async fn publish(self: Arc<Self>) {
         let Some(link) = &self.link else { return };
         let (mut health, mut counts, mut frames) = (self.handle.health(), self.handle.counts(), self.handle.frames());
-        let publish_state = |health: &Health| {
-            // The agent's first health is yet to come while this is empty.
-            if !health.node.is_empty() {
-                let fresh = Health { mqtt: Some(link.health()), outbox: self.store.health(), ..health.clone() };
-                link.publish_state(&fresh, &self.handle.counts().borrow());
-            }
-        };
         health.mark_changed();
         loop {
             tokio::select! {
-                Ok(()) = health.changed() => publish_state(&health.borrow_and_update()),
-                () = link.changed() => publish_state(&health.borrow()),
-                Ok(()) = counts.changed() => link.publish_counts(&counts.borrow_and_update()),
+                Ok(()) = health.changed() => self.publish_state(link, true),
+                () = link.changed() => self.publish_state(link, true),
+                Ok(()) = counts.changed() => self.publish_state(link, false),
                 frame = frames.recv() => match frame {
                     Ok(frame) => link.publish_detections(&frame.camera, &frame.detections),
                     Err(RecvError::Lagged(missed)) => link.count_missed_frames(missed),

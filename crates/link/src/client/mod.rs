@@ -61,6 +61,10 @@ impl Fault {
         }
     }
 
+    pub(crate) fn at(self, broker: impl std::fmt::Display) -> Self {
+        Self::new(self.kind, format!("{broker}: {}", self.message))
+    }
+
     /// Completes a refusal with the topic that it concerns.
     pub(crate) fn on_topic(self, topic: &str) -> Self {
         Self::new(self.kind, format!("{} the topic {topic}", self.message))

@@ -1,0 +1,158 @@
+//! The limits on a configuration that comes over MQTT. Whoever may send one may tune the node, but not take it over.
+
+use std::path::{Component, Path, PathBuf};
+
+use linewatch_core::config::Config;
+use linewatch_core::config::camera::{CameraConfig, Source};
+use linewatch_core::config::mqtt::MqttConfig;
+use linewatch_core::secret::Password;
+use serde_json::Value;
+
+/// The tables that a command may change. Any other, also one that is added later, belongs to the file alone.
+const OPEN_TABLES: [&str; 5] = ["model", "camera", "health", "power", "snapshots"];
+
+/// The kinds of file in which the agent keeps its own records, which hold the configuration with its passwords.
+const RECORD_EXTENSIONS: [&str; 3] = ["json", "toml", "redb"];
+
+/// Completes `sent` with the closed tables that it leaves out, and gives its text and meaning if it is within limits.
+///
+/// `folder` is that of the configuration file. Nothing that `sent` names is opened.
+pub fn vet_config(sent: &str, running_text: &str, running: &Config, folder: &Path) -> Result<(String, Config), String> {
+    let sent = sent.trim_start_matches('\u{feff}');
+    let parse = |text: &str| Config::parse(text, folder).map_err(|error| error.to_string());
+    let Ok(tables) = sent.parse::<toml::Table>() else {
+        return Err(parse(sent).err().unwrap_or_else(|| "the configuration is not TOML".into()));
+    };
+    let mut kept: toml::Table = running_text.parse().map_err(|_| "the running configuration cannot be read")?;
+    let is_closed = |key: &&String| !OPEN_TABLES.contains(&key.as_str());
+    let changed =
+        tables.keys().filter(is_closed).find(|key| *key != "mqtt" && kept.get(*key) != tables.get(*key)).cloned();
+    kept.retain(|key, _| !OPEN_TABLES.contains(&key) && !tables.contains_key(key));
+    let text = format!("{sent}\n{kept}");
+    let new = parse(&text)?;
+    let without_detections = |mqtt: &MqttConfig| MqttConfig { detections: Default::default(), ..mqtt.clone() };
+    if let Some(table) = changed {
+        return Err(format!("[{table}] cannot be changed by a command; leave it out to keep it"));
+    }
+    if new.mqtt.as_ref().map(without_detections) != running.mqtt.as_ref().map(without_detections) {
+        return Err("in [mqtt], a command can change only `detections`; leave the table out to keep it".into());
+    }
+    if new.model.onnxruntime_library.is_some() && new.model.onnxruntime_library != running.model.onnxruntime_library {
+        return Err("model.onnxruntime_library cannot be set by a command".into());
+    }
+    let known = paths_in(&serde_json::json!(running.model));
+    for path in paths_in(&serde_json::json!(new.model)).iter().filter(|path| !known.contains(path)) {
+        check_path(path, running)?;
+    }
+    for camera in &new.cameras {
+        check_camera(camera, running).map_err(|error| format!("camera {:?}: {error}", camera.name))?;
+    }
+    Ok((text, new))
+}
+
+fn check_camera(camera: &CameraConfig, running: &Config) -> Result<(), String> {
+    let source = camera.source.parse()?;
+    let mut old = running.cameras.iter().filter_map(|old| Some((old.source.parse().ok()?, &old.password)));
+    // A network source is written as its scheme, host and port.
+    let has_it_already =
+        |(old, password): (Source, &_)| old.to_string() == source.to_string() && *password == camera.password;
+    if matches!(camera.password, Some(Password::File(_) | Password::Credential(_))) && !old.clone().any(has_it_already)
+    {
+        return Err("a stored password cannot be sent to another host".into());
+    }
+    match &source {
+        _ if old.any(|(old, _)| old == source) => Ok(()),
+        Source::Pipeline(_) => Err("a command cannot name a raw pipeline".into()),
+        Source::File(path) | Source::V4l2(path) => check_path(path, running),
+        Source::Rtsp(_) | Source::Http(_) | Source::Csi(_) | Source::Gige(_) | Source::Conveyor => Ok(()),
+    }
+}
+
+/// Paths are absolute once a configuration is read, so this finds them under any key.
+fn paths_in(value: &Value) -> Vec<PathBuf> {
+    match value {
+        Value::String(text) if text.starts_with('/') => vec![text.into()],
+        Value::Object(table) => table.values().flat_map(paths_in).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn check_path(path: &Path, running: &Config) -> Result<(), String> {
+    // Links are followed as far as the path exists. What is outside gets one answer whether it exists or not.
+    let resolve = |path: &Path| {
+        let (real, rest) =
+            path.ancestors().find_map(|known| Some((known.canonicalize().ok()?, path.strip_prefix(known).ok()?)))?;
+        rest.components()
+            .all(|part| matches!(part, Component::Normal(_)))
+            .then(|| real.components().chain(rest.components()).collect::<PathBuf>())
+    };
+    let real =
+        resolve(path).filter(|real| resolve(&running.node.state_dir).is_some_and(|state| real.starts_with(state)));
+    let real = real.ok_or_else(|| format!("{} is outside the state folder", path.display()))?;
+    let passwords =
+        running.cameras.iter().map(|camera| &camera.password).chain(running.mqtt.iter().map(|mqtt| &mqtt.password));
+    let password_files =
+        passwords.filter_map(|password| if let Some(Password::File(file)) = password { Some(file) } else { None });
+    let mut secret_files = password_files.chain(running.mqtt.iter().flat_map(|mqtt| &mqtt.tls.key));
+    if secret_files.any(|file| resolve(file).as_ref() == Some(&real))
+        || real.extension().is_some_and(|extension| RECORD_EXTENSIONS.iter().any(|record| extension == *record))
+    {
+        return Err(format!("{} may hold a secret, so a command cannot name it", path.display()));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLOSED: &str = "[node]\nid = 'n'\nstate_dir = 'state'\n\
+        [mqtt]\nurl = 'mqtts://broker'\nusername = 'n'\npassword = { file = 'state/login' }\ncommands = ['apply_config']\n";
+    const OPEN: &str = "[model]\npath = 'parts.onnx'\n\
+        [[camera]]\nname = 'a'\nsource = 'rtsp://one/main'\nusername = 'u'\npassword = { credential = 'cameras' }\n\
+        [[camera]]\nname = 'b'\nsource = 'gst:videotestsrc'\n";
+
+    fn vet(sent: &str) -> Result<Config, String> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("state")).unwrap();
+        std::os::unix::fs::symlink(folder.path(), folder.path().join("state/link")).unwrap();
+        let text = format!("{CLOSED}{OPEN}");
+        vet_config(sent, &text, &Config::parse(&text, folder.path()).unwrap(), folder.path()).map(|(_, config)| config)
+    }
+
+    #[test]
+    fn tuning_passes_and_tables_left_out_are_kept() {
+        let config = vet(&OPEN.replace("parts.onnx", "state/new.onnx").replace("/main", "/sub")).unwrap();
+        assert_eq!((config.node.id.as_str(), config.mqtt.unwrap().brokers[0].host.as_str()), ("n", "broker"));
+        vet(&format!("{CLOSED}detections = {{ mode = 'off' }}\n{OPEN}")).unwrap();
+        vet(&OPEN.replace("one", "two").replace("{ credential = 'cameras' }", "'its own'")).unwrap();
+    }
+
+    #[test]
+    fn each_limit_is_named() {
+        for (from, to, expected) in [
+            ("videotestsrc", "videotestsrc ! videoflip", "raw pipeline"),
+            ("gst:videotestsrc", "clip.mp4", "outside the state folder"),
+            ("gst:videotestsrc", "v4l2://clip.mp4", "outside the state folder"),
+            ("parts.onnx", "state/../other.onnx", "outside the state folder"),
+            ("parts.onnx", "state/absent/../../other.onnx", "outside the state folder"),
+            ("parts.onnx", "state/link/other.onnx", "outside the state folder"),
+            ("parts.onnx", "state-2/other.onnx", "outside the state folder"),
+            ("[model]", "[model]\nlabels = 'names.txt'", "outside the state folder"),
+            ("[model]", "[model]\nlabels = 'state/login'", "may hold a secret"),
+            ("[model]", "[model]\nlabels = 'state/last-good.json'", "may hold a secret"),
+            ("[model]", "[model]\nonnxruntime_library = 'state/a.so'", "onnxruntime_library"),
+            ("rtsp://one", "rtsp://two", "another host"),
+            ("rtsp://one", "rtsp://one:8554", "another host"),
+            ("{ credential = 'cameras' }", "{ file = 'state/login' }", "another host"),
+            ("mqtts://broker", "mqtts://other", "only `detections`"),
+            ("commands = [", "tls = { ca = 'state/ca.pem' }\ncommands = [", "only `detections`"),
+            ("'apply_config'", "'apply_config', 'reboot'", "only `detections`"),
+            ("id = 'n'", "id = 'm'", "[node] cannot be changed"),
+            ("[model]", "[model]\nscore = 7", "score"),
+        ] {
+            let error = vet(&format!("{CLOSED}{OPEN}").replace(from, to)).unwrap_err();
+            assert!(error.contains(expected), "{to}: {error}");
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Which commands may run: their form, their permission, their expiry, and whether they have run before.
+
+mod guard;
+mod journal;
+mod trial;
+
+use std::collections::BTreeSet;
+
+use linewatch_core::command::{Permission, Reply, Request};
+use linewatch_core::time::Timestamp;
+use serde_json::Value;
+
+pub use self::guard::vet_config;
+pub use self::journal::Journal;
+pub use self::trial::{Evidence, Trial};
+
+/// The largest command, in bytes. A configuration of 64 cameras with their rules takes about a tenth of it.
+pub const MAX_COMMAND_BYTES: usize = 256 * 1024;
+
+const MAX_ID_BYTES: usize = 128;
+const MAX_ERROR_CHARS: usize = 2000;
+
+/// What to do with a message on the `command` topic.
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    /// Carry it out.
+    Run(Request),
+    /// Send this: a refusal, or the reply that its id has had before.
+    Answer(Reply),
+    /// Nothing, as its id is running and will be answered.
+    Ignore,
+}
+
+/// Judges a message on the `command` topic.
+pub fn judge(payload: &[u8], allowed: &BTreeSet<Permission>, journal: &Journal, now: Timestamp) -> Verdict {
+    let request = match parse(payload) {
+        Ok(request) => request,
+        Err(error) => return Verdict::Answer(reply(salvage_id(payload), Err(error))),
+    };
+    let refusal = match journal.find(&request.id) {
+        Some(earlier) => return earlier.cloned().map_or(Verdict::Ignore, Verdict::Answer),
+        None if !allowed.contains(&request.command.permission()) => {
+            format!(
+                "this command is not allowed: {} is not in mqtt.commands",
+                serde_json::json!(request.command.permission())
+            )
+        }
+        None if request.expires < now => {
+            format!("the command expired at {}, and the node's clock says {now}", request.expires)
+        }
+        None => return Verdict::Run(request),
+    };
+    Verdict::Answer(reply(Some(request.id), Err(refusal)))
+}
+
+/// A reply whose error, which may quote the request, is of bounded length.
+pub fn reply(id: Option<String>, outcome: Result<String, String>) -> Reply {
+    Reply::new(id, outcome.map_err(|error| error.chars().take(MAX_ERROR_CHARS).collect()))
+}
+
+/// Reads a request. An unknown field is refused: a misspelt `camera` would otherwise mean every camera.
+pub fn parse(payload: &[u8]) -> Result<Request, String> {
+    if payload.len() > MAX_COMMAND_BYTES {
+        return Err(format!("the command is too large: the limit is {MAX_COMMAND_BYTES} bytes"));
+    }
+    let json = payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload);
+    let fields: serde_json::Map<String, Value> =
+        serde_json::from_slice(json).map_err(|error| format!("the command is not a JSON object: {error}"))?;
+    if !fields.get("id").and_then(Value::as_str).is_some_and(is_id) {
+        return Err(format!("a command needs an `id`: text of 1 to {MAX_ID_BYTES} bytes"));
+    }
+    if fields.get("expires").is_none_or(|time| serde_json::from_value::<Timestamp>(time.clone()).is_err()) {
+        return Err("a command needs `expires`: a time in RFC 3339, such as 2030-01-01T12:00:00Z".into());
+    }
+    let request: Request = serde_json::from_value(Value::Object(fields.clone()))
+        .map_err(|error| format!("the command is malformed: {error}"))?;
+    let known = serde_json::json!(request);
+    match fields.keys().find(|key| known.get(key).is_none()) {
+        Some(unknown) => Err(format!("the command {} has no field {unknown:?}", known["command"])),
+        None => Ok(request),
+    }
+}
+
+fn is_id(id: &str) -> bool {
+    (1..=MAX_ID_BYTES).contains(&id.len())
+}
+
+/// Finds the id of a request that is malformed or cut off, so that its sender can match the refusal.
+fn salvage_id(payload: &[u8]) -> Option<String> {
+    let text = String::from_utf8_lossy(payload);
+    let value = text.split(r#""id""#).skip(1).find_map(|after| after.trim_start().strip_prefix(':'))?;
+    serde_json::Deserializer::from_str(value).into_iter::<String>().next()?.ok().filter(|id| is_id(id))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PAUSE: &str = r#"{"id": "a", "expires": "2030-01-01T00:00:00Z", "command": "pause", "camera": "belt"}"#;
+
+    fn verdict(payload: &[u8], journal: &Journal) -> Verdict {
+        judge(payload, &[Permission::Pause].into(), journal, Timestamp::from_unix_ms(1_700_000_000_000))
+    }
+
+    #[test]
+    fn each_mistake_is_named_in_a_reply_with_the_id() {
+        for (from, to, expected) in [
+            ("2030", "2020", "expired at 2020"),
+            ("2030-01-01T00:00:00Z", "tomorrow", "RFC 3339"),
+            ("\"camera\"", "\"camra\"", "no field \"camra\""),
+            ("pause", "snapshot", "\"snapshot\" is not in mqtt.commands"),
+            ("pause", "dance", "unknown variant `dance`"),
+            ("pause", "set_camera_rate", "missing field `fps`"),
+            ("pause", "set_budget", "missing field `budget_w`"),
+            ("}", "", "not a JSON object"),
+            ("belt", &"x".repeat(MAX_COMMAND_BYTES), "too large"),
+        ] {
+            let Verdict::Answer(reply) = verdict(PAUSE.replace(from, to).as_bytes(), &Journal::default()) else {
+                panic!("{expected}")
+            };
+            assert!(!reply.ok && reply.id.as_deref() == Some("a"), "{reply:?}");
+            assert!(reply.error.as_ref().unwrap().contains(expected), "{reply:?}");
+        }
+    }
+
+    #[test]
+    fn a_repeat_is_silent_while_it_runs_and_then_gets_the_same_reply() {
+        let mut journal = Journal::default();
+        assert!(matches!(verdict(PAUSE.as_bytes(), &journal), Verdict::Run(_)));
+        journal.begin("a");
+        assert_eq!(verdict(PAUSE.as_bytes(), &journal), Verdict::Ignore);
+        let done = reply(Some("a".into()), Ok("paused".into()));
+        journal.finish(&done);
+        assert_eq!(verdict(PAUSE.as_bytes(), &Journal::from_bytes(&journal.to_bytes())), Verdict::Answer(done));
+    }
+
+    #[test]
+    fn mangled_commands_never_panic_or_run_what_is_not_allowed() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..3000 {
+            let mut payload = PAUSE.as_bytes().to_vec();
+            payload[random.usize(..PAUSE.len())] = random.u8(..);
+            payload.truncate(random.usize(..2 * PAUSE.len()));
+            if let Verdict::Run(request) = verdict(&payload, &Journal::default()) {
+                assert_eq!(request.command.permission(), Permission::Pause);
+            }
+        }
+    }
+}

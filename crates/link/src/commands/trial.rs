@@ -1,0 +1,71 @@
+//! Whether a node has come back healthy from a new configuration. Pure.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use linewatch_core::camera::{CameraHealth, CameraState};
+use linewatch_core::config::Config;
+
+/// How long the node must be healthy without a break.
+const SETTLE: Duration = Duration::from_secs(3);
+
+/// What is known of the node at one moment.
+pub struct Evidence<'a> {
+    /// Whether the model is serving.
+    pub model_ready: bool,
+    /// Whether the broker is connected.
+    pub connected: bool,
+    /// The cameras.
+    pub cameras: &'a [CameraHealth],
+}
+
+/// A new configuration's time of probation.
+pub struct Trial {
+    /// The cameras that must work. One that was already down, at the same source, is excused.
+    required: BTreeSet<String>,
+    deadline: Instant,
+    healthy_since: Option<Instant>,
+}
+
+impl Trial {
+    /// Begins the trial of `new`. `cameras` is how they were doing under `old`.
+    pub fn new(old: &Config, cameras: &[CameraHealth], new: &Config, deadline: Instant) -> Self {
+        let was_down = |name: &str| cameras.iter().any(|camera| camera.name == name && !works(camera));
+        let required = new.cameras.iter().filter(|camera| {
+            !(was_down(&camera.name)
+                && old.cameras.iter().any(|old| (&old.name, &old.source) == (&camera.name, &camera.source)))
+        });
+        Self { required: required.map(|camera| camera.name.clone()).collect(), deadline, healthy_since: None }
+    }
+
+    /// The verdict, once there is one.
+    pub fn observe(&mut self, evidence: &Evidence<'_>, now: Instant) -> Option<Result<(), String>> {
+        match self.complaint(evidence) {
+            None => (now >= *self.healthy_since.get_or_insert(now) + SETTLE).then_some(Ok(())),
+            Some(complaint) => {
+                self.healthy_since = None;
+                (now >= self.deadline).then_some(Err(complaint))
+            }
+        }
+    }
+
+    fn complaint(&self, evidence: &Evidence<'_>) -> Option<String> {
+        if !evidence.model_ready {
+            return Some("the model is not serving".into());
+        }
+        if !evidence.connected {
+            return Some("the broker is not connected".into());
+        }
+        self.required.iter().find_map(|name| match evidence.cameras.iter().find(|camera| camera.name == *name) {
+            Some(camera) if works(camera) => None,
+            Some(CameraHealth { reason: Some(reason), .. }) => {
+                Some(format!("camera {name:?} is not streaming ({reason})"))
+            }
+            _ => Some(format!("camera {name:?} is not streaming")),
+        })
+    }
+}
+
+fn works(camera: &CameraHealth) -> bool {
+    matches!(camera.state, CameraState::Streaming | CameraState::Paused)
+}

@@ -1,0 +1,100 @@
+//! The Sparkplug B edge node. It has a connection of its own, because a connection has only one will.
+
+mod edge;
+mod payload;
+mod tags;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use linewatch_core::delivery::LinkProblemKind as Kind;
+use linewatch_core::time::Timestamp;
+use tokio::sync::watch;
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
+
+pub use self::edge::Edge;
+pub use self::tags::Snapshot;
+use crate::client::{Client, Dialer, Fault, Incoming};
+use crate::mailbox::Mailbox;
+
+/// How long the primary host is waited for on one broker, when there are others to try.
+const HOST_PATIENCE: Duration = Duration::from_secs(5);
+
+const REVIEW_INTERVAL: Duration = Duration::from_secs(2);
+
+pub struct Node {
+    pub edge: Edge,
+    pub dialer: Dialer,
+    pub has_other_brokers: bool,
+    pub snapshots: watch::Receiver<Option<Snapshot>>,
+    pub mailbox: Arc<Mailbox>,
+    pub stopping: watch::Receiver<bool>,
+}
+
+impl Node {
+    pub async fn run(mut self) {
+        let mut last_fault = None;
+        self.report(false);
+        loop {
+            let dialled = tokio::select! {
+                dialled = self.dialer.dial(|| Some(self.edge.handle_connecting(Timestamp::now()))) => dialled,
+                _ = self.stopping.wait_for(|stop| *stop) => return,
+            };
+            let fault = match dialled {
+                Ok(client) => self.serve(client).await.err(),
+                Err(fault) => Some(fault),
+            };
+            self.report(false);
+            if let Some(fault) = fault.as_ref().filter(|_| fault != last_fault) {
+                tracing::warn!("Sparkplug: {}: {fault}", self.dialer.broker());
+            }
+            last_fault = fault;
+            tokio::select! {
+                () = sleep(self.dialer.back_off(!self.edge.lacks_host())) => {}
+                _ = self.stopping.wait_for(|stop| *stop) => return,
+            }
+        }
+    }
+
+    async fn serve(&mut self, mut client: Client) -> Result<(), Fault> {
+        for filter in self.edge.subscriptions() {
+            client.subscribe(&filter, true)?;
+        }
+        let (since, mut review) = (Instant::now(), interval(REVIEW_INTERVAL));
+        review.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let outcome = loop {
+            let has_waited = self.has_other_brokers && since.elapsed() > HOST_PATIENCE;
+            if self.edge.lacks_host() && (self.edge.is_born() || has_waited) {
+                break Err(Fault::new(Kind::Unreachable, "the primary host is offline"));
+            }
+            // While the link is slow, changes merge in the snapshot. None is dropped, so `seq` has no holes.
+            if let Some(snapshot) = self.snapshots.borrow_and_update().as_ref().filter(|_| client.has_room()) {
+                for message in self.edge.poll(snapshot, Timestamp::now()) {
+                    client.check_size(&message).map_err(|refusal| refusal.on_topic(&message.topic))?;
+                    client.publish(&message)?;
+                }
+            }
+            self.report(self.edge.is_born());
+            tokio::select! {
+                incoming = client.next() => match incoming? {
+                    Incoming::Message(message) => self.edge.handle_message(&message),
+                    Incoming::Answer { refusal: Some(refusal), .. } => tracing::warn!("Sparkplug: {}", refusal.on_topic("NCMD or STATE")),
+                    _ => {}
+                },
+                Ok(()) = self.snapshots.changed() => {}
+                _ = review.tick() => if self.dialer.has_new_certificates() { break Ok(()) },
+                _ = self.stopping.changed() => break Ok(()),
+            }
+        };
+        // On MQTT 5 the will must not be cancelled.
+        let cancel_will = !client.is_v5();
+        client.leave(Some(&self.edge.death(Timestamp::now())), cancel_will).await;
+        outcome
+    }
+
+    fn report(&self, online: bool) {
+        self.mailbox.contents().health.sparkplug_online = Some(online);
+    }
+}
