@@ -1,1 +1,13 @@
-//! End-to-end tests: vision.
+//! Capture and the vision worker, through the built program.
+
+#![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
+
+mod boxes;
+mod detect;
+mod gige;
+mod gpu;
+mod rtsp;
+mod rtsp_server;
+mod scheduler;
+mod soak;
+mod worker;

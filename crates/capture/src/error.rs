@@ -23,6 +23,10 @@ impl CaptureError {
         Self::new(CameraFault::BadStream, detail)
     }
 
+    fn login_refused() -> Self {
+        Self::new(CameraFault::LoginRefused, "login refused: check the user name and password")
+    }
+
     pub(crate) fn no_video() -> Self {
         Self::bad_stream("it holds no video or picture")
     }
@@ -46,10 +50,20 @@ impl CaptureError {
             _ => error.message().to_owned(),
         };
         let text = text.lines().next().unwrap_or_default().trim_end_matches('.');
-        match (error.kind::<Resource>(), error.kind::<Stream>()) {
-            (Some(Resource::NotAuthorized), _) if is_network => {
-                Self::new(CameraFault::LoginRefused, "login refused: check the user name and password")
+        let status = message.details().and_then(|details| {
+            ["rtsp-status-code", "http-status-code"].iter().find_map(|field| details.get::<u32>(*field).ok())
+        });
+        match status {
+            Some(401 | 403) => return Self::login_refused(),
+            Some(404) => return Self::new(CameraFault::NotFound, "the camera has no stream at this path"),
+            Some(461) => return Self::new(CameraFault::Refused, "the camera does not offer this transport"),
+            Some(status @ 300..) => {
+                return Self::new(CameraFault::Refused, format!("the camera answered with status {status}"));
             }
+            _ => {}
+        }
+        match (error.kind::<Resource>(), error.kind::<Stream>()) {
+            (Some(Resource::NotAuthorized), _) if is_network => Self::login_refused(),
             (Some(_), _) if is_network && debug.contains("Timeout") => {
                 Self::new(CameraFault::TimedOut, "the camera did not answer in time")
             }

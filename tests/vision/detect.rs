@@ -1,0 +1,112 @@
+//! `linewatch detect`: its output, and its answers to bad input.
+
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use linewatch_core::detection::FrameDetections;
+use linewatch_tests::files;
+use tempfile::TempDir;
+
+pub fn command(source: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(files::program("linewatch"));
+    command.args(["detect", "--model", "builtin:conveyor", "--device", "cpu"]).arg(source);
+    command
+}
+
+#[track_caller]
+pub fn results(command: &mut Command) -> Vec<FrameDetections> {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    output.stdout.lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect()
+}
+
+/// Writes what a pipeline gives to `file`.
+pub fn record(description: &str, file: &Path) {
+    let mut launch = Command::new("gst-launch-1.0");
+    launch
+        .arg("-q")
+        .args(description.split_whitespace())
+        .args(["!", "filesink"])
+        .arg(format!("location={}", file.display()));
+    assert!(launch.status().unwrap().success(), "{description}");
+}
+
+fn seven_frames(folder: &TempDir) -> std::path::PathBuf {
+    let file = folder.path().join("clip.mp4");
+    record("videotestsrc num-buffers=7 ! video/x-raw,format=I420,width=96,height=64 ! x264enc ! mp4mux", &file);
+    file
+}
+
+/// The one error that a refused command prints.
+#[track_caller]
+fn refusal(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    let errors: Vec<_> = log.lines().filter(|line| line.starts_with("error: ")).collect();
+    assert_eq!((output.status.code(), errors.len()), (Some(2), 1), "{log}");
+    errors[0].into()
+}
+
+#[test]
+fn every_frame_gives_a_line_or_only_those_asked_for() {
+    let folder = TempDir::new().unwrap();
+    let clip = seven_frames(&folder);
+    let numbers = |command: &mut Command| results(command).iter().map(|result| result.frame).collect::<Vec<_>>();
+    assert_eq!(numbers(&mut command(&clip)), [0, 1, 2, 3, 4, 5, 6]);
+    assert_eq!(numbers(command(&clip).args(["--frames", "6, 2,2"])), [2, 6]);
+    assert_eq!(numbers(command("builtin:conveyor").args(["--frames", "3"])), [3]);
+    assert_eq!(refusal(command(&clip).args(["--frames", "1,7"])), "error: there is no frame 7: the last is 6");
+}
+
+#[test]
+fn it_ends_quietly_when_its_reader_has_had_enough() {
+    let mut process = command("builtin:conveyor").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    assert!(BufReader::new(process.stdout.take().unwrap()).lines().next().is_some());
+    assert!(process.wait().unwrap().success());
+}
+
+#[test]
+fn a_source_that_cannot_be_read_is_one_error_that_names_it_and_no_password() {
+    let folder = TempDir::new().unwrap();
+    let clip = seven_frames(&folder);
+    std::fs::write(&clip, &std::fs::read(&clip).unwrap()[..1000]).unwrap();
+    assert!(refusal(&mut command(&clip)).contains("clip.mp4: the video cannot be read"));
+    assert_eq!(refusal(&mut command("absent.mp4")), "error: absent.mp4: there is no such file");
+    assert!(refusal(&mut command("rtps://camera")).contains("no known kind"));
+    let port = linewatch_tests::wait::free_port();
+    let message = refusal(&mut command(format!("rtsp://admin:hunter2@127.0.0.1:{port}/hunter2")));
+    assert_eq!(message, format!("error: rtsp://127.0.0.1:{port}: no connection could be made"));
+}
+
+#[test]
+fn a_missing_plugin_is_named_with_its_package() {
+    let folder = TempDir::new().unwrap();
+    let clip = seven_frames(&folder);
+    let description = Command::new("gst-inspect-1.0").arg("coreelements").output().unwrap().stdout;
+    let description = String::from_utf8(description).unwrap();
+    let installed =
+        Path::new(description.split_whitespace().find(|word| word.ends_with(".so")).unwrap()).parent().unwrap();
+    let steps: [(&[&str], &str); 4] = [
+        (&["coreelements"], "GStreamer lacks parsebin: install gstreamer1.0-plugins-base"),
+        (
+            &["playback", "app", "videoconvert", "videoconvertscale", "typefindfunctions"],
+            "video/quicktime: install gstreamer1.0-plugins-good",
+        ),
+        (&["isomp4"], "video/x-h264: install gstreamer1.0-libav"),
+        (&["libav"], "h264parse: install gstreamer1.0-plugins-bad"),
+    ];
+    for (added, message) in steps {
+        for file in added.iter().map(|plugin| format!("libgst{plugin}.so")).filter(|file| installed.join(file).exists())
+        {
+            std::os::unix::fs::symlink(installed.join(&file), folder.path().join(&file)).unwrap();
+        }
+        let mut command = command(&clip);
+        command
+            .env("GST_PLUGIN_SYSTEM_PATH_1_0", folder.path())
+            .env("GST_REGISTRY_1_0", folder.path().join("registry"));
+        let refusal = refusal(&mut command);
+        assert!(refusal.ends_with(message), "{refusal}");
+    }
+}
