@@ -1,1 +1,10 @@
-//! End-to-end tests: demo.
+//! The built-in scene and model, `linewatch demo`, and the web page.
+
+#![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
+
+mod browser;
+mod builtin;
+mod command;
+mod http;
+mod page;
+mod server;

@@ -5,6 +5,7 @@
 mod backdrop;
 mod exposure;
 mod layout;
+mod marks;
 mod random;
 mod shape;
 mod sprite;
@@ -16,6 +17,7 @@ use linewatch_core::detection::BoundingBox;
 
 use crate::backdrop::Backdrop;
 use crate::exposure::Exposure;
+pub use crate::marks::Marks;
 use crate::sprite::Sprite;
 
 /// What a configuration calls this scene, and this model.

@@ -3,6 +3,7 @@
 mod agent;
 mod bench;
 mod commands;
+mod demo;
 mod engine;
 mod failure;
 mod logging;
@@ -32,6 +33,8 @@ enum Command {
     Init(commands::init::Args),
     /// Validate a configuration
     Check(commands::check::Args),
+    /// Check capture and the engine on the built-in scene
+    SelfTest(commands::self_test::Args),
     /// Show the board's temperatures, power and clocks
     Status(commands::status::Args),
     /// Time a model on this machine
@@ -67,6 +70,7 @@ fn main() -> ExitCode {
         Command::Replay(args) => commands::replay::run(args),
         Command::Init(args) => commands::init::run(args),
         Command::Check(args) => commands::check::run(args),
+        Command::SelfTest(args) => commands::self_test::run(args),
         Command::Status(args) => commands::status::run(args),
         Command::Bench(args) => commands::bench::run(args),
         Command::Size(args) => commands::size::run(args),

@@ -17,6 +17,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use camera::CameraConfig;
+use http::HttpConfig;
 use model::ModelConfig;
 use mqtt::MqttConfig;
 use node::{HealthConfig, NodeConfig, SnapshotConfig};
@@ -40,6 +41,8 @@ pub struct Config {
     pub model: ModelConfig,
     /// The broker. Without it, nothing is published.
     pub mqtt: Option<MqttConfig>,
+    /// The web page. Without it, none is served.
+    pub http: Option<HttpConfig>,
     /// How health is reported.
     #[serde(default)]
     pub health: HealthConfig,
@@ -86,6 +89,7 @@ impl Table for Config {
             problems.add(&format!("power.{key}"), message);
         }
         self.mqtt.iter().for_each(|mqtt| problems.nested("mqtt", mqtt));
+        self.http.iter().for_each(|http| problems.nested("http", http));
         if self.cameras.len() > MAX_CAMERAS {
             let message = format!("a node has at most {MAX_CAMERAS} cameras, not {}", self.cameras.len());
             return problems.add(&format!("camera.{MAX_CAMERAS}"), message);
@@ -101,6 +105,7 @@ impl Table for Config {
         self.node.resolve_paths(base);
         self.model.resolve_paths(base);
         self.mqtt.iter_mut().for_each(|mqtt| mqtt.resolve_paths(base));
+        self.http.iter_mut().for_each(|http| http.resolve_paths(base));
         self.cameras.iter_mut().for_each(|camera| camera.resolve_paths(base));
     }
 }

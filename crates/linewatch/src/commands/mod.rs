@@ -9,6 +9,7 @@ pub mod init;
 pub mod model;
 pub mod replay;
 pub mod run;
+pub mod self_test;
 pub mod simulate;
 pub mod size;
 pub mod status;

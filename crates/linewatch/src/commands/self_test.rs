@@ -1,0 +1,49 @@
+//! `linewatch self-test`.
+
+use std::io::Write;
+
+use linewatch_conveyor::{Conveyor, Marks};
+use linewatch_core::config::camera::{CaptureSpec, Source};
+use linewatch_core::config::model::{Device, ModelConfig};
+
+use crate::failure::Failure;
+use crate::{engine, worker};
+
+/// Few, because the test also runs under emulation.
+const FRAMES: usize = 3;
+/// Lets one part in each frame be wrong, which another engine's rounding could cause, but no more.
+const PASS_MARK: f64 = 0.9;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The engine to test: auto, cpu, cuda, onnxruntime-cpu, onnxruntime-cuda or tensorrt
+    #[arg(long, default_value = "auto")]
+    device: Device,
+}
+
+/// Whatever goes wrong is the appliance's fault here, so every failure has exit status 1.
+pub fn run(Args { device }: Args) -> Result<(), Failure> {
+    let mut output = worker::claim_stdout().map_err(Failure::failed)?;
+    let (engine, marks) = examine(device).map_err(|cause| Failure::failed(format!("the self-test failed: {cause}")))?;
+    let Marks { found, missed, wrong } = marks;
+    let result = format!("the {engine} engine found {found} parts, missed {missed} and reported {wrong} wrongly");
+    if marks.precision() < PASS_MARK || marks.recall() < PASS_MARK {
+        return Err(Failure::failed(format!("the self-test failed: {result}")));
+    }
+    writeln!(output, "passed: {result}").map_err(Failure::failed)
+}
+
+fn examine(device: Device) -> Result<(&'static str, Marks), Failure> {
+    let spec = CaptureSpec::new(Source::Conveyor);
+    linewatch_capture::preflight(&spec)?;
+    let model = ModelConfig { device, ..ModelConfig::new(linewatch_conveyor::NAME) };
+    let (mut engine, capture) = worker::open_engine(&model, &engine::default_cache_dir())?;
+    let (mut reader, scene) = (capture.read(&spec)?, Conveyor::new(0));
+    let mut marks = Marks::default();
+    for _ in 0..FRAMES {
+        let picture = reader.next_picture()?.ok_or_else(|| Failure::failed("the built-in scene ended"))?;
+        let detections = engine.detector.detect(&[picture.frame()]).map_err(Failure::failed)?.concat();
+        marks.add(&scene.parts(picture.position()), &detections);
+    }
+    Ok((engine.name, marks))
+}

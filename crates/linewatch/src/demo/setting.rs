@@ -1,0 +1,64 @@
+//! The demo's configuration file.
+
+use linewatch_core::config::model::ModelConfig;
+use linewatch_core::config::mqtt::Broker;
+
+/// What differs from one demo to the next.
+pub struct Setting {
+    pub model: ModelConfig,
+    /// As a configuration takes it, and absolute if it is a file.
+    pub source: String,
+    pub broker: Broker,
+    pub is_own_broker: bool,
+    pub page_port: u16,
+}
+
+impl Setting {
+    pub fn to_toml(&self) -> Result<String, toml::ser::Error> {
+        let Self { model, source, broker, page_port, .. } = self;
+        let (camera, zone, labels) = match (source == linewatch_conveyor::NAME, model.is_builtin()) {
+            (true, true) => ("conveyor", "reject", r#"["defective"]"#),
+            _ => ("camera", "area", "[]"),
+        };
+        // Commands need no login, so they are allowed only where the broker is ours and on loopback.
+        let own_broker = r#"protocol = "3.1.1"
+commands = ["pause", "reset_counter", "set_camera_rate", "snapshot"]"#;
+        let mqtt = if self.is_own_broker { own_broker } else { "" };
+        let model = toml::to_string(&std::collections::BTreeMap::from([("model", model)]))?;
+        let source = toml::Value::from(source.as_str());
+        Ok(format!(
+            r#"[node]
+id = "demo"
+state_dir = "state"
+
+{model}
+[mqtt]
+url = "{broker}"
+{mqtt}
+
+[http]
+listen = "127.0.0.1:{page_port}"
+
+[health]
+interval_s = 2
+
+[snapshots]
+max_mb = 50
+
+[[camera]]
+name = "{camera}"
+source = {source}
+
+[[camera.line]]
+name = "count"
+points = [[0.4, 0.0], [0.4, 1.0]]
+
+[[camera.zone]]
+name = "{zone}"
+points = [[0.62, 0.09], [0.88, 0.09], [0.88, 0.91], [0.62, 0.91]]
+labels = {labels}
+snapshot = true
+"#
+        ))
+    }
+}

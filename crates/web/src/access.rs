@@ -1,0 +1,186 @@
+//! Who may read and who may write.
+//!
+//! A page on another site can make a browser send requests here, or point its own DNS name at this address. The
+//! first is caught by `Origin` and the second by `Host`.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use linewatch_core::config::http::HttpConfig;
+use openssl::sha::sha256;
+
+use crate::SetupError;
+
+const MIN_PASSWORD_CHARS: usize = 8;
+/// One address may give this many wrong passwords in [`GUESSING_PERIOD`].
+const MAX_GUESSES: u32 = 10;
+const GUESSING_PERIOD: Duration = Duration::from_secs(60);
+const MAX_GUESSERS: usize = 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Refusal {
+    UnknownHost,
+    OtherOrigin,
+    Password,
+    TooManyGuesses,
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        match self {
+            Self::UnknownHost => {
+                (StatusCode::FORBIDDEN, "this host name is unknown: add it to `hosts` under [http]").into_response()
+            }
+            Self::OtherOrigin => (StatusCode::FORBIDDEN, "changes from another site are refused").into_response(),
+            Self::Password => {
+                let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"Linewatch\", charset=\"UTF-8\"")];
+                (StatusCode::UNAUTHORIZED, challenge, "the password is needed, with any user name").into_response()
+            }
+            Self::TooManyGuesses => {
+                let wait = [(header::RETRY_AFTER, GUESSING_PERIOD.as_secs().to_string())];
+                (StatusCode::TOO_MANY_REQUESTS, wait, "too many wrong passwords: wait a minute").into_response()
+            }
+        }
+    }
+}
+
+pub struct Gate {
+    /// Digests are compared, so that the time taken tells nothing of the password or its length.
+    password: Option<[u8; 32]>,
+    hosts: Vec<String>,
+    /// Each address's first wrong password of the period, and how many there have been.
+    guesses: Mutex<HashMap<IpAddr, (Instant, u32)>>,
+}
+
+impl Gate {
+    pub fn new(config: &HttpConfig, host_name: &str) -> Result<Self, SetupError> {
+        let password = config.password.as_ref().map(|password| password.read()).transpose();
+        let password = password.map_err(|error| SetupError::new("password", error))?;
+        if password.as_ref().is_some_and(|password| password.expose().chars().count() < MIN_PASSWORD_CHARS) {
+            let message = format!("the page's password needs at least {MIN_PASSWORD_CHARS} characters");
+            return Err(SetupError::new("password", message));
+        }
+        let own = ["localhost".into(), host_name.into(), format!("{host_name}.local")];
+        Ok(Self {
+            password: password.map(|password| sha256(password.expose().as_bytes())),
+            hosts: own.into_iter().chain(config.hosts.iter().cloned()).collect(),
+            guesses: Mutex::default(),
+        })
+    }
+
+    pub fn admit(&self, method: &Method, headers: &HeaderMap, peer: IpAddr, now: Instant) -> Result<(), Refusal> {
+        let text = |name: &str| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let host = text("host").unwrap_or_default();
+        let is_write = !matches!(*method, Method::GET | Method::HEAD);
+        // A browser sends no password to a name that an attacker chose, so with one any name may read.
+        if (is_write || self.password.is_none()) && !self.is_known(&host) {
+            return Err(Refusal::UnknownHost);
+        }
+        // The scheme is left out because a proxy may have taken TLS off.
+        let is_own = |origin: &str| origin.split_once("://").is_some_and(|(_, it)| it.eq_ignore_ascii_case(&host));
+        let is_foreign = text("origin").is_some_and(|origin| !is_own(&origin))
+            || text("sec-fetch-site").is_some_and(|site| site != "same-origin");
+        if is_write && is_foreign {
+            return Err(Refusal::OtherOrigin);
+        }
+        let Some(password) = &self.password else { return Ok(()) };
+        let offered = text("authorization").ok_or(Refusal::Password)?;
+
+        let mut guesses = self.guesses.lock().unwrap_or_else(PoisonError::into_inner);
+        guesses.retain(|_, (since, _)| now.duration_since(*since) < GUESSING_PERIOD);
+        if guesses.get(&peer).map_or(guesses.len() == MAX_GUESSERS, |(_, count)| *count >= MAX_GUESSES) {
+            return Err(Refusal::TooManyGuesses);
+        }
+        if password_in(&offered).is_some_and(|offered| openssl::memcmp::eq(&sha256(&offered), password)) {
+            return Ok(());
+        }
+        guesses.entry(peer).or_insert((now, 0)).1 += 1;
+        Err(Refusal::Password)
+    }
+
+    fn is_known(&self, host: &str) -> bool {
+        host.parse::<Authority>().is_ok_and(|authority| {
+            let name = authority.host().trim_end_matches('.');
+            name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+                || self.hosts.iter().any(|known| known.trim_end_matches('.').eq_ignore_ascii_case(name))
+        })
+    }
+}
+
+/// The password in an `Authorization` header: a bearer token, or a basic login with any user name.
+fn password_in(authorization: &str) -> Option<Vec<u8>> {
+    let (scheme, value) = authorization.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") {
+        return Some(value.into());
+    }
+    let login = STANDARD.decode(value).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    Some(login.splitn(2, |byte| *byte == b':').nth(1)?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::http::{HeaderName, HeaderValue};
+
+    use super::*;
+
+    const PEER: IpAddr = IpAddr::V4(std::net::Ipv4Addr::LOCALHOST);
+
+    fn gate(table: &str) -> Result<Gate, SetupError> {
+        Gate::new(&linewatch_core::config::parse(table, "/".as_ref()).unwrap(), "cell-7")
+    }
+
+    fn headers(lines: &[&str]) -> HeaderMap {
+        let pairs = lines.iter().map(|line| line.split_once(": ").unwrap());
+        pairs
+            .map(|(name, value)| (name.parse::<HeaderName>().unwrap(), HeaderValue::from_str(value).unwrap()))
+            .collect()
+    }
+
+    #[test]
+    fn unknown_hosts_and_other_origins_are_refused() {
+        let gate = gate("hosts = ['line.example']").unwrap();
+        let admit = |method, lines: &[&str]| gate.admit(&method, &headers(lines), PEER, Instant::now());
+        for host in ["127.0.0.1:80", "[::1]:80", "LOCALHOST", "cell-7.local:80", "line.example."] {
+            assert_eq!(admit(Method::POST, &[&format!("host: {host}"), &format!("origin: http://{host}")]), Ok(()));
+        }
+        for host in ["evil.example", "localhost.evil.example", "127.0.0.1.evil.example", ""] {
+            assert_eq!(admit(Method::GET, &[&format!("host: {host}")]), Err(Refusal::UnknownHost));
+        }
+        for sign in ["origin: null", "origin: http://localhost:81", "origin: http://a", "sec-fetch-site: same-site"] {
+            assert_eq!(admit(Method::POST, &["host: localhost:80", sign]), Err(Refusal::OtherOrigin));
+        }
+    }
+
+    #[test]
+    fn guessing_shuts_out_one_address_for_a_minute() {
+        assert!(gate("password = ''").is_err());
+        let (gate, start) = (gate("password = 'open:sesame'").unwrap(), Instant::now());
+        let admit = |offer: &str, peer, now| {
+            gate.admit(&Method::GET, &headers(&["host: any.example", &format!("authorization: {offer}")]), peer, now)
+        };
+        let basic = format!("Basic {}", STANDARD.encode(b"anyone:open:sesame"));
+        assert_eq!(admit(&basic, PEER, start), Ok(()));
+        for wrong in ["Bearer open", "Basic ", "Basic =", "Basic ====", "x"].repeat(2) {
+            assert_eq!(admit(wrong, PEER, start), Err(Refusal::Password));
+        }
+        assert_eq!(admit(&basic, PEER, start), Err(Refusal::TooManyGuesses));
+        assert_eq!(admit("Bearer open:sesame", [127, 0, 0, 2].into(), start), Ok(()));
+        assert_eq!(admit(&basic, PEER, start + GUESSING_PERIOD), Ok(()));
+    }
+
+    #[test]
+    fn no_random_header_passes_or_panics() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let value: String = (0..rng.usize(..9)).filter_map(|_| rng.choice("=A: é/+\t".chars())).collect();
+            assert_ne!(password_in(&format!("Basic {value}")).as_deref(), Some(&b"open:sesame"[..]));
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Live pictures. One is made only when a viewer asks, and all viewers share it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::body::Bytes;
+use linewatch_core::counts::Counts;
+use linewatch_core::track::SceneFrame;
+use serde::Serialize;
+
+use crate::Appliance;
+
+const MAX_SIDE: u32 = 800;
+/// The most pictures a second, for one camera and for all together.
+const MAX_RATE: f64 = 15.0;
+const MAX_TOTAL_RATE: f64 = 30.0;
+/// Even a slow camera is asked this often, so that its picture is not a whole frame late.
+const MIN_RATE: f64 = 0.5;
+
+/// What goes with a picture.
+#[derive(Serialize)]
+struct Caption<'a> {
+    #[serde(flatten)]
+    frame: &'a SceneFrame,
+    counts: Option<&'a Counts>,
+    /// How often it is worth asking.
+    interval_ms: u128,
+}
+
+/// When the last picture was asked for, and the answer.
+type Latest = Option<(Instant, Result<Bytes, String>)>;
+
+#[derive(Default)]
+pub struct Previews(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Latest>>>>);
+
+impl Previews {
+    /// One line of JSON and then the JPEG that it describes, or `None` if there is no such camera.
+    pub async fn get(&self, appliance: &dyn Appliance, name: &str) -> Option<Result<Bytes, String>> {
+        let config = appliance.config();
+        let camera = config.cameras.iter().find(|camera| camera.name == name)?;
+        let share = MAX_TOTAL_RATE / config.cameras.len() as f64;
+        let interval = Duration::from_secs_f64(1.0 / camera.fps.clamp(MIN_RATE, MAX_RATE).min(share));
+        let slot = {
+            let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            slots.retain(|name, _| config.cameras.iter().any(|camera| camera.name == *name));
+            slots.entry(name.to_owned()).or_default().clone()
+        };
+        let arrived = Instant::now();
+        let mut latest = slot.lock().await;
+        // A viewer that keeps to the interval must not get the same picture twice through jitter.
+        if let Some((asked, answer)) = &*latest
+            && arrived.saturating_duration_since(*asked) < interval.mul_f32(0.8)
+        {
+            return Some(answer.clone());
+        }
+        // Set before the wait, so that the limit also holds for viewers that hang up.
+        let waiting = latest.take().map_or_else(|| Err("the first picture is on its way".into()), |(_, last)| last);
+        let (_, answer) = latest.insert((Instant::now(), waiting));
+        *answer = appliance.picture(name, MAX_SIDE).await.and_then(|(jpeg, frame)| {
+            let counts = appliance.counts();
+            let caption = Caption { frame: &frame, counts: counts.get(name), interval_ms: interval.as_millis() };
+            let caption = serde_json::to_vec(&caption).map_err(|error| error.to_string())?;
+            Ok([&caption[..], b"\n", &jpeg].concat().into())
+        });
+        Some(answer.clone())
+    }
+}

@@ -1,0 +1,208 @@
+//! What each address answers.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use linewatch_core::event::Event;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::access::Gate;
+use crate::listener::Peer;
+use crate::previews::Previews;
+use crate::recorder::Recorder;
+use crate::{Appliance, RuleChange, csv, metrics};
+
+const MAX_BODY_BYTES: usize = 64 * 1024;
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const ASSETS: [(&str, &str, &str); 11] = [
+    ("/", "text/html; charset=utf-8", include_str!("../page/index.html")),
+    ("/style.css", "text/css; charset=utf-8", include_str!("../page/style.css")),
+    ("/icon.svg", "image/svg+xml", include_str!("../page/icon.svg")),
+    ("/app.js", SCRIPT, include_str!("../page/app.js")),
+    ("/camera.js", SCRIPT, include_str!("../page/camera.js")),
+    ("/charts.js", SCRIPT, include_str!("../page/charts.js")),
+    ("/dom.js", SCRIPT, include_str!("../page/dom.js")),
+    ("/editor.js", SCRIPT, include_str!("../page/editor.js")),
+    ("/events.js", SCRIPT, include_str!("../page/events.js")),
+    ("/overlay.js", SCRIPT, include_str!("../page/overlay.js")),
+    ("/status.js", SCRIPT, include_str!("../page/status.js")),
+];
+/// On every answer. The policy lets the page load nothing from elsewhere and run no inline script.
+const HEADERS: [(&str, &str); 5] = [
+    ("content-security-policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"),
+    ("x-content-type-options", "nosniff"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+type Refusal = (StatusCode, String);
+
+pub struct Site {
+    pub appliance: Arc<dyn Appliance>,
+    pub recorder: Recorder,
+    gate: Gate,
+    previews: Previews,
+}
+
+impl Site {
+    pub fn new(appliance: Arc<dyn Appliance>, gate: Gate) -> Self {
+        Self { appliance, recorder: Recorder::default(), gate, previews: Previews::default() }
+    }
+}
+
+pub fn router(site: Arc<Site>) -> Router {
+    let assets = ASSETS.into_iter().fold(Router::new(), |router, (path, kind, text)| {
+        router.route(path, get(move || async move { typed(kind, text) }))
+    });
+    assets
+        .route("/metrics", get(metrics))
+        .route("/api/state", get(state))
+        .route("/api/history", get(history))
+        .route("/api/preview", get(preview))
+        .route("/api/events", get(events))
+        .route("/api/events.csv", get(events_csv))
+        .route("/api/snapshots/{name}", get(snapshot))
+        .route("/api/rules", post(change_rule).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
+        .layer(middleware::from_fn_with_state(site.clone(), guard))
+        // Added after the guard, because a probe has no password.
+        .route("/healthz", get(healthz))
+        .layer(middleware::map_response(add_headers))
+        .with_state(site)
+}
+
+async fn guard(
+    site: State<Arc<Site>>,
+    Extension(Peer(peer)): Extension<Peer>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match site.gate.admit(request.method(), request.headers(), peer, Instant::now()) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => refusal.into_response(),
+    }
+}
+
+async fn add_headers(mut response: Response) -> Response {
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn typed(kind: &'static str, body: impl IntoResponse) -> Response {
+    ([(header::CONTENT_TYPE, kind)], body).into_response()
+}
+
+/// A camera or broker that is down does not fail the probe, since restarting this node would not mend it.
+async fn healthz(site: State<Arc<Site>>) -> (StatusCode, &'static str) {
+    match site.appliance.health().borrow().vision.ready {
+        true => (StatusCode::OK, "ok\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "the model is not serving\n"),
+    }
+}
+
+async fn metrics(site: State<Arc<Site>>) -> Response {
+    typed(metrics::CONTENT_TYPE, metrics::render(&site.appliance.health().borrow(), &site.appliance.counts()))
+}
+
+async fn state(site: State<Arc<Site>>) -> Json<Value> {
+    let update = site.appliance.update().await.unwrap_or_default();
+    let (config, counts, health) = (site.appliance.config(), site.appliance.counts(), site.appliance.health());
+    // Fields are picked one by one because a camera's table can hold a password.
+    let cameras = config.cameras.iter().map(|camera| {
+        json!({
+            "name": camera.name,
+            "source": camera.source.to_string(),
+            "zones": camera.zones,
+            "lines": camera.lines,
+            "masks": camera.masks,
+            "counts": counts.get(&camera.name),
+        })
+    });
+    Json(json!({ "health": *health.borrow(), "cameras": cameras.collect::<Vec<_>>(), "update": update }))
+}
+
+async fn history(site: State<Arc<Site>>) -> Response {
+    Json(&site.recorder.past().samples).into_response()
+}
+
+#[derive(Deserialize)]
+struct CameraQuery {
+    camera: String,
+}
+
+async fn preview(site: State<Arc<Site>>, query: Query<CameraQuery>) -> Result<Response, Refusal> {
+    let preview = site.previews.get(&*site.appliance, &query.camera).await;
+    // A camera that is down is an ordinary state of the page, not an error for the browser's console.
+    Ok(match preview.ok_or((StatusCode::NOT_FOUND, "there is no such camera".into()))? {
+        Ok(preview) => typed("application/octet-stream", preview),
+        Err(reason) => typed("application/octet-stream", format!("{}\n", json!({ "unavailable": reason }))),
+    })
+}
+
+#[derive(Deserialize)]
+struct EventQuery {
+    camera: Option<String>,
+    /// Only those that name a picture.
+    #[serde(default)]
+    snapshot: bool,
+    limit: Option<usize>,
+}
+
+impl EventQuery {
+    /// Newest first.
+    fn select(&self, site: &Site) -> Vec<Arc<Event>> {
+        let is_wanted = |event: &&Arc<Event>| {
+            (self.camera.is_none() || event.what.camera == self.camera) && (!self.snapshot || has_snapshot(event))
+        };
+        let past = site.recorder.past();
+        past.events.iter().rev().filter(is_wanted).take(self.limit.unwrap_or(usize::MAX)).cloned().collect()
+    }
+}
+
+fn has_snapshot(event: &Event) -> bool {
+    use linewatch_core::event::EventKind::{DwellExceeded, LineCrossed, ZoneEntered};
+    matches!(
+        &event.what.kind,
+        ZoneEntered { object } | DwellExceeded { object, .. } | LineCrossed { object, .. } if object.snapshot.is_some()
+    )
+}
+
+async fn events(site: State<Arc<Site>>, query: Query<EventQuery>) -> Result<Response, Refusal> {
+    let events = query.select(&site);
+    aside(move || Json(events).into_response()).await
+}
+
+async fn events_csv(site: State<Arc<Site>>, query: Query<EventQuery>) -> Result<Response, Refusal> {
+    let mut events = query.select(&site);
+    events.reverse();
+    let download = [(header::CONTENT_DISPOSITION, "attachment; filename=\"events.csv\"")];
+    aside(move || typed("text/csv; charset=utf-8", (download, csv::render(&events)))).await
+}
+
+/// Keeps long work off the thread that also tracks objects.
+async fn aside(work: impl FnOnce() -> Response + Send + 'static) -> Result<Response, Refusal> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+}
+
+async fn snapshot(site: State<Arc<Site>>, Path(name): Path<String>) -> Result<Response, Refusal> {
+    let missing = || (StatusCode::NOT_FOUND, "there is no such snapshot".to_owned());
+    let is_plain = |stem: &str| stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    if !name.strip_suffix(".jpg").is_some_and(is_plain) {
+        return Err(missing());
+    }
+    Ok(typed("image/jpeg", tokio::fs::read(site.appliance.snapshot_dir().join(name)).await.map_err(|_| missing())?))
+}
+
+async fn change_rule(site: State<Arc<Site>>, Json(change): Json<RuleChange>) -> Result<Json<Value>, Refusal> {
+    let saved_in = site.appliance.change_rule(change).await;
+    Ok(Json(json!({ "saved_in": saved_in.map_err(|reason| (StatusCode::UNPROCESSABLE_ENTITY, reason))? })))
+}

@@ -1,0 +1,44 @@
+//! The server's certificate and key.
+
+use std::path::Path;
+
+use linewatch_core::config::http::ServerTls;
+use openssl::error::ErrorStack;
+use openssl::pkey::PKey;
+use openssl::ssl::{SslAcceptor, SslMethod};
+use openssl::x509::X509;
+
+use crate::SetupError;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// Offers TLS 1.2 and 1.3.
+pub fn acceptor(ServerTls { certificate, key }: &ServerTls) -> Result<SslAcceptor, SetupError> {
+    let unusable = |name, path: &Path, what| SetupError::new(name, format!("{} {what}", path.display()));
+    let mut chain = X509::stack_from_pem(&read("tls.certificate", certificate)?).unwrap_or_default().into_iter();
+    let own = chain.next().ok_or_else(|| unusable("tls.certificate", certificate, "holds no PEM certificate"))?;
+    // With a passphrase given, OpenSSL does not ask for one on the terminal.
+    let private = PKey::private_key_from_pem_passphrase(&read("tls.key", key)?, b"")
+        .map_err(|_| unusable("tls.key", key, "holds no PEM private key without a passphrase"))?;
+    if !own.public_key().is_ok_and(|public| public.public_eq(&private)) {
+        return Err(unusable("tls.key", key, "is not the key of the certificate"));
+    }
+    let build = || -> Result<_, ErrorStack> {
+        let mut builder = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls_server())?;
+        builder.set_certificate(&own)?;
+        builder.set_private_key(&private)?;
+        for issuer in chain {
+            builder.add_extra_chain_cert(issuer)?;
+        }
+        Ok(builder.build())
+    };
+    build().map_err(|error| SetupError::new("tls", format!("OpenSSL refuses the certificate: {error}")))
+}
+
+fn read(key: &'static str, path: &Path) -> Result<Vec<u8>, SetupError> {
+    let bytes = path.metadata().and_then(|file| match file.is_file() && file.len() <= MAX_FILE_BYTES {
+        true => std::fs::read(path),
+        false => Err(std::io::Error::other("it is not a plain file of at most 1 MiB")),
+    });
+    bytes.map_err(|error| SetupError::new(key, format!("cannot read {}: {error}", path.display())))
+}

@@ -1,0 +1,153 @@
+//! Headless Chromium, driven through its DevTools pipe.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+
+use base64::Engine;
+use linewatch_tests::{files, wait};
+use rustix::process::{Pid, Signal, geteuid, kill_process_group};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+                     --disable-component-update --disable-sync --disable-dev-shm-usage --remote-debugging-pipe";
+
+pub struct Browser {
+    process: Child,
+    messages: Receiver<Value>,
+    last_id: u64,
+    session: Option<Value>,
+    /// Console errors, exceptions, dialogs and requests that left the page's origin.
+    pub complaints: Vec<Value>,
+    origin: String,
+    _profile: TempDir,
+}
+
+impl Browser {
+    /// Opens the page on this loopback port, or says that the test is skipped if there is no Chromium.
+    pub fn open(port: u16) -> Option<Self> {
+        let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+        let mut programs =
+            ["chromium", "google-chrome"].iter().flat_map(|name| folders.iter().map(move |it| it.join(name)));
+        let Some(program) = programs.find(|program| program.is_file()) else {
+            files::skip("chromium is not on PATH");
+            return None;
+        };
+        let profile = TempDir::new().unwrap();
+        // Chromium reads commands from descriptor 3 and answers on 4.
+        let mut process = Command::new("sh")
+            .args(["-c", r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#])
+            .arg(program)
+            .args(FLAGS.split_whitespace())
+            .args(geteuid().is_root().then_some("--no-sandbox"))
+            .arg(format!("--user-data-dir={}", profile.path().display()))
+            .arg("about:blank")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .process_group(0)
+            .spawn()
+            .unwrap();
+        let (output, (sender, messages)) = (BufReader::new(process.stdout.take().unwrap()), channel());
+        std::thread::spawn(move || {
+            let mut parsed = output.split(0).map_while(|bytes| serde_json::from_slice(&bytes.ok()?).ok());
+            parsed.try_for_each(|message| sender.send(message))
+        });
+        let origin = format!("http://127.0.0.1:{port}/");
+        let mut browser =
+            Self { process, messages, last_id: 0, session: None, complaints: Vec::new(), origin, _profile: profile };
+        let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
+        let mut attached = browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}));
+        browser.session = Some(attached["sessionId"].take());
+        for domain in ["Page", "Runtime", "Log", "Network"] {
+            browser.call(&format!("{domain}.enable"), json!({}));
+        }
+        browser.resize(1366, 960);
+        browser.call("Page.navigate", json!({"url": browser.origin}));
+        Some(browser)
+    }
+
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", metrics);
+    }
+
+    pub fn evaluate(&mut self, script: &str) -> Value {
+        self.call("Runtime.evaluate", json!({"expression": script, "returnByValue": true}))["result"]["value"].take()
+    }
+
+    /// Waits until `script` gives something other than nothing, `false` or an exception.
+    #[track_caller]
+    pub fn wait_for(&mut self, script: &str) -> Value {
+        let is_something = |value: &Value| !matches!(value, Value::Null | Value::Bool(false) | Value::Object(_));
+        let value = wait::poll(|| Some(self.evaluate(script)).filter(is_something));
+        value.unwrap_or_else(|| panic!("timed out waiting for {script}; the page complained of {:?}", self.complaints))
+    }
+
+    /// Clicks with the mouse, at fractions of an element's width and height.
+    #[track_caller]
+    pub fn click_at(&mut self, selector: &str, x: f64, y: f64) {
+        let place = self.wait_for(&format!(
+            "{{ const it = document.querySelector({selector:?}); it.scrollIntoView({{block: 'nearest'}});
+                const box = it.getBoundingClientRect(); [box.x + {x} * box.width, box.y + {y} * box.height] }}"
+        ));
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event = json!({"type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": 1});
+            self.call("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    #[track_caller]
+    pub fn click(&mut self, selector: &str) {
+        self.click_at(selector, 0.5, 0.5);
+    }
+
+    #[track_caller]
+    pub fn type_into(&mut self, selector: &str, text: &str) {
+        self.click(selector);
+        self.call("Input.insertText", json!({"text": text}));
+    }
+
+    /// Saves a picture in the folder `LINEWATCH_SCREENSHOTS`, if that is set.
+    pub fn screenshot(&mut self, name: &str) {
+        let Some(folder) = std::env::var_os("LINEWATCH_SCREENSHOTS") else { return };
+        let picture = self.call("Page.captureScreenshot", json!({}));
+        let png = base64::engine::general_purpose::STANDARD.decode(picture["data"].as_str().unwrap()).unwrap();
+        std::fs::write(std::path::Path::new(&folder).join(format!("{name}.png")), png).unwrap();
+    }
+
+    fn call(&mut self, method: &str, params: Value) -> Value {
+        self.last_id += 1;
+        let mut command = json!({"id": self.last_id, "method": method, "params": params});
+        if let Some(session) = &self.session {
+            command["sessionId"] = session.clone();
+        }
+        self.process.stdin.as_ref().unwrap().write_all(format!("{command}\0").as_bytes()).unwrap();
+        loop {
+            let mut message = self.messages.recv_timeout(wait::PATIENCE).expect("Chromium does not answer");
+            if message["id"] == self.last_id {
+                return message["result"].take();
+            }
+            let details = &message["params"];
+            let is_complaint = match message["method"].as_str().unwrap_or_default() {
+                "Runtime.exceptionThrown" | "Page.javascriptDialogOpening" => true,
+                "Runtime.consoleAPICalled" => details["type"] == "error",
+                "Log.entryAdded" => details["entry"]["level"] == "error",
+                "Network.requestWillBeSent" => {
+                    let url = details["request"]["url"].as_str().unwrap();
+                    !url.starts_with(&self.origin) && !url.starts_with("data:")
+                }
+                _ => false,
+            };
+            self.complaints.extend(is_complaint.then_some(message));
+        }
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        let _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
+        let _ = self.process.wait();
+    }
+}

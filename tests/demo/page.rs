@@ -1,0 +1,94 @@
+//! The page, in a real browser.
+
+use linewatch_tests::appliance::Appliance;
+use linewatch_tests::wait;
+
+use crate::browser::Browser;
+use crate::command::Demo;
+use crate::http;
+
+/// One row of the live picture, or `false` while it is blank.
+const PICTURE: &str = "{ const it = document.querySelector('.camera canvas');
+    const row = it.getContext('2d').getImageData(0, it.height >> 2, it.width, 1).data;
+    row.at(-1) == 255 && row.join() }";
+
+fn total_of(rule: &str) -> String {
+    format!(
+        "Number([...document.querySelectorAll('.rule')]
+            .find((row) => row.firstChild.textContent == {rule:?}).querySelector('.total').textContent)"
+    )
+}
+
+#[test]
+fn the_demo_is_live_and_a_drawn_line_and_zone_count() {
+    let demo = Demo::start(&[]);
+    let port = demo.port("http");
+    http::wait_until_serving(port);
+    let Some(mut browser) = Browser::open(port) else { return };
+    let first = browser.wait_for(PICTURE);
+    wait::until("the picture to change", || (browser.wait_for(PICTURE) != first).then_some(()));
+
+    let drawings = [("line", &[[0.2, 0.005], [0.22, 0.995]][..]), ("zone", &[[0.45, 0.1], [0.58, 0.1], [0.52, 0.9]])];
+    for (kind, points) in drawings {
+        browser.click(&format!(".add-{kind}"));
+        points.iter().for_each(|[x, y]| browser.click_at(".camera canvas", *x, *y));
+        browser.type_into(".editor [name=rule]", &format!("my {kind}"));
+        browser.screenshot(&format!("drawing-{kind}"));
+        browser.click(".editor .primary");
+        let total = total_of(&format!("my {kind}"));
+        let start = browser.wait_for(&total);
+        browser.wait_for(&format!("{total} >= {start} + 2"));
+    }
+    let line = &http::get(port, "/api/state").json()["cameras"][0]["lines"][1];
+    assert!((line["points"][1][0].as_f64().unwrap() - 0.22).abs() < 0.005 && line["points"][1][1] == 1.0, "{line}");
+
+    browser.click("#event-snapshots");
+    browser.wait_for("document.querySelector('#event-list img').naturalWidth > 0");
+    browser.screenshot("laptop");
+    browser.resize(820, 1180);
+    browser.wait_for("innerWidth == 820 && document.documentElement.scrollWidth <= 820");
+    browser.screenshot("tablet");
+    assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
+}
+
+#[test]
+fn hostile_names_stay_text_and_a_dead_camera_says_why() {
+    let (port, nobody) = (wait::free_port(), wait::free_port());
+    let _appliance = Appliance::start(&format!(
+        r#"
+        http.listen = "127.0.0.1:{port}"
+        model.path = "builtin:conveyor"
+        model.labels = ["<script>alert(1)</script>", "=1+1", "<img src=x onerror=alert(2)>", "a\",b", "@A1", "-2"]
+        [[camera]]
+        name = "<script>alert(3)&x="
+        source = "builtin:conveyor"
+        fps = 10
+        line = [{{ name = "=2+2", points = [[0.5, 0], [0.5, 1]] }}]
+        [[camera]]
+        name = "=3+3"
+        source = "rtsp://admin:hunter2@127.0.0.1:{nobody}/stream"
+        "#
+    ));
+    http::wait_until_serving(port);
+    let csv = wait::until("both labels in the CSV", || {
+        Some(http::get(port, "/api/events.csv").text()).filter(|csv| csv.contains("=1+1") && csv.contains("alert(1)"))
+    });
+    assert!(csv.contains(r#","line_crossed","<script>alert(3)&x=","'=2+2","'=1+1","#), "{csv}");
+    assert!(csv.contains(r#","'=3+3","#) && !csv.contains(",\"=") && !csv.contains(",="), "{csv}");
+    assert!(!csv.contains("hunter2") && !http::get(port, "/api/state").text().contains("hunter2"));
+
+    let Some(mut browser) = Browser::open(port) else { return };
+    browser.wait_for(PICTURE);
+    for (selector, text) in [
+        (".camera h2", "<script>alert(3)&x="),
+        (".rule", "<script>alert(1)</script>"),
+        ("#event-list", "crossed =2+2"),
+        ("#event-list", "<img src=x onerror=alert(2)>"),
+        (".camera + .camera .notice:not([hidden])", "Refused"),
+    ] {
+        browser.wait_for(&format!("document.querySelector({selector:?}).textContent.includes({text:?})"));
+    }
+    browser.screenshot("hostile");
+    assert_eq!(browser.evaluate("document.querySelectorAll('main script, main img').length"), 0);
+    assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
+}

@@ -1,0 +1,188 @@
+//! The HTTP server: access, saving rules, and viewers that do not keep up.
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use linewatch_tests::appliance::Appliance;
+use linewatch_tests::wait;
+use openssl::ssl::{SslConnector, SslMethod};
+use serde_json::{Value, json};
+
+use crate::http::{self, Reply};
+
+const JSON: &str = "Content-Type: application/json";
+
+fn config(port: u16, fps: u32, more_http: &str) -> String {
+    format!(
+        "# Cell 7\n[model]\npath = \"builtin:conveyor\" # ours\n\n[http]\nlisten = \"127.0.0.1:{port}\"\n{more_http}\n\
+         [[camera]]\nname = \"belt\"\nsource = \"builtin:conveyor\"\nfps = {fps}\n"
+    )
+}
+
+fn new_line(name: &str, labels: &[&str]) -> Value {
+    json!({"camera": "belt", "rule": {"line": {"name": name, "points": [[0.5, 0], [0.5, 1]], "labels": labels}}})
+}
+
+fn post(port: u16, headers: &[&str], change: &Value) -> Reply {
+    http::exchange(http::connect(port), "POST /api/rules", headers, &change.to_string())
+}
+
+fn line_names(port: u16) -> Vec<Value> {
+    let state = http::get(port, "/api/state").json();
+    state["cameras"][0]["lines"].as_array().unwrap().iter().map(|line| line["name"].clone()).collect()
+}
+
+#[test]
+fn rules_are_saved_with_the_comments_and_bad_changes_leave_no_trace() {
+    let port = wait::free_port();
+    let mut appliance = Appliance::start(&config(port, 2, ""));
+    let file = appliance.dir().join("linewatch.toml");
+    fs::set_permissions(&file, Permissions::from_mode(0o640)).unwrap();
+    let (read, good) = (|| fs::read_to_string(&file).unwrap(), new_line("a", &["nut"]));
+    let before = read();
+    http::wait_until_serving(port);
+
+    for (headers, change, status, said) in [
+        (&[JSON, "Origin: http://other.example"][..], &good, 403, "another site"),
+        (&[JSON, "Host: other.example"], &good, 403, "host name is unknown"),
+        (&["Content-Type: text/plain"], &good, 415, "application/json"),
+        (&[JSON], &new_line("a", &["nutt"]), 422, "did you mean \"nut\""),
+        (&[JSON], &new_line("a/b", &[]), 422, "MQTT topic"),
+        (&[JSON], &new_line(&"a".repeat(66_000), &[]), 413, "limit"),
+    ] {
+        let reply = post(port, headers, change);
+        assert!(reply.status == status && reply.text().contains(said), "{} {}", reply.status, reply.text());
+    }
+    assert_eq!(http::get(port, "/api/snapshots/..%2F..%2Flinewatch.toml").status, 404);
+    assert_eq!((read(), line_names(port)), (before.clone(), vec![]));
+
+    let worker = appliance.worker_pid();
+    assert_eq!(post(port, &[JSON, "Origin: http://localhost"], &good).json()["saved_in"], "file");
+    let added = "\n[[camera.line]]\nname = \"a\"\npoints = [[0.5, 0.0], [0.5, 1.0]]\nlabels = [\"nut\"]\n";
+    assert_eq!(read(), before.replace("fps = 2\n", &format!("fps = 2\n{added}")));
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(appliance.worker_pid(), worker);
+
+    fs::write(&file, read() + "# written by hand meanwhile\n").unwrap();
+    assert_eq!(post(port, &[JSON], &json!({"camera": "belt", "replaces": "a"})).status, 200);
+    assert_eq!(read(), before + "# written by hand meanwhile\n");
+
+    fs::set_permissions(&file, Permissions::from_mode(0o440)).unwrap();
+    for name in ["b", "c"] {
+        assert_eq!(post(port, &[JSON], &new_line(name, &[])).json()["saved_in"], "state");
+    }
+    appliance.start_again();
+    assert_eq!(line_names(port), ["b", "c"]);
+}
+
+#[test]
+fn over_tls_only_the_probe_goes_without_the_password() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), wait::free_port());
+    let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem";
+    assert!(Command::new("openssl").args(make.split(' ')).current_dir(&folder).output().unwrap().status.success());
+    fs::write(folder.path().join("password"), "open sesame\n").unwrap();
+    let mut client = SslConnector::builder(SslMethod::tls_client()).unwrap();
+    client.set_ca_file(folder.path().join("cert.pem")).unwrap();
+    let client = client.build();
+    let secured = "password = { file = \"password\" }\ntls = { certificate = \"cert.pem\", key = \"key.pem\" }";
+    let mut appliance = Appliance::start_in(folder, &config(port, 2, secured), &[]);
+    let get = |path: &str, headers: &[&str]| {
+        http::exchange(client.connect("localhost", http::connect(port)).unwrap(), &format!("GET {path}"), headers, "")
+    };
+
+    wait::until("/healthz to pass", || (get("/healthz", &[]).status == 200).then_some(()));
+    for path in ["/", "/metrics", "/api/state", "/api/preview?camera=belt", "/api/events.csv"] {
+        assert_eq!(get(path, &[]).status, 401);
+        assert_eq!(get(path, &["Authorization: Bearer open"]).status, 401);
+        assert_eq!(get(path, &["Authorization: Bearer open sesame"]).status, 200);
+    }
+    assert!(get("/metrics", &["Authorization: Bearer open sesame"]).text().contains("linewatch_"));
+    assert!(!appliance.log().contains("sesame"));
+
+    appliance.kill();
+    fs::remove_dir_all(appliance.dir().join("state")).unwrap();
+    fs::write(appliance.dir().join("key.pem"), "nonsense").unwrap();
+    appliance.start_again();
+    assert_eq!(appliance.wait().code(), Some(2));
+    appliance.wait_for_log("key.pem holds no PEM private key");
+}
+
+#[test]
+fn a_taken_port_is_an_alarm_until_it_is_free() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = taken.local_addr().unwrap().port();
+    let appliance = Appliance::start(&config(port, 2, ""));
+    appliance.wait_for_log("the page cannot be served");
+    drop(taken);
+    http::wait_until_serving(port);
+    wait::until("the alarm to clear", || http::get(port, "/api/events").text().contains("alarm_cleared").then_some(()));
+}
+
+/// Viewers that ask for far more pictures than a socket holds, and read none.
+fn stalled_viewers(port: u16) -> [TcpStream; 10] {
+    [(); 10].map(|()| {
+        let mut viewer = http::connect(port);
+        viewer.write_all(&b"GET /api/preview?camera=belt HTTP/1.1\r\nHost: localhost\r\n\r\n".repeat(500)).unwrap();
+        viewer
+    })
+}
+
+/// The number of the frame that a viewer is shown now.
+fn previewed_frame(port: u16) -> u64 {
+    wait::until("a preview", || {
+        let body = http::get(port, "/api/preview?camera=belt").body;
+        let (caption, jpeg) = body.split_at(body.iter().position(|byte| *byte == b'\n').unwrap());
+        let frame = serde_json::from_slice::<Value>(caption).unwrap()["frame"].as_u64();
+        frame.inspect(|_| assert!(jpeg.starts_with(b"\n\xff\xd8")))
+    })
+}
+
+#[test]
+fn ten_stalled_viewers_hold_up_neither_detection_nor_an_eleventh() {
+    let port = wait::free_port();
+    let _appliance = Appliance::start(&config(port, 10, ""));
+    let start = previewed_frame(port);
+    let _viewers = stalled_viewers(port);
+    wait::until("detection to go on", || (previewed_frame(port) > start + 90).then_some(()));
+}
+
+#[test]
+#[ignore = "a measurement, for an idle machine"]
+fn frame_rate_with_and_without_ten_slow_viewers() {
+    const PERIOD: Duration = Duration::from_secs(20);
+    let port = wait::free_port();
+    let _appliance = Appliance::start(&config(port, 30, "[health]\ninterval_s = 1"));
+    previewed_frame(port);
+    let next_count = || {
+        let health = || http::get(port, "/api/state").json()["health"].take();
+        let old = health()["time"].take();
+        let new = wait::until("new health", || Some(health()).filter(|health| health["time"] != old));
+        (Instant::now(), new["vision"]["frames"].as_f64().unwrap())
+    };
+    let rate = || {
+        let (start, before) = next_count();
+        std::thread::sleep(PERIOD);
+        let (end, after) = next_count();
+        (after - before) / (end - start).as_secs_f64()
+    };
+    let alone = rate();
+    let _stalled = stalled_viewers(port);
+    let until = Instant::now() + PERIOD;
+    let watched = std::thread::scope(|scope| {
+        for _ in 0..10 {
+            scope.spawn(|| {
+                while Instant::now() < until {
+                    previewed_frame(port);
+                    std::thread::sleep(Duration::from_millis(300));
+                }
+            });
+        }
+        rate()
+    });
+    println!("{alone:.1} fps alone, {watched:.1} fps with ten slow and ten stalled viewers");
+    assert!(watched > 0.95 * alone);
+}
