@@ -41,7 +41,9 @@ def check_detections(linewatch: str, model: Path, clip: Path) -> None:
         return [json.loads(line)["detections"] for line in subprocess.check_output(command).splitlines()]
 
     def same(one: dict[str, Any], other: dict[str, Any]) -> bool:
-        return one["label"] == other["label"] and all(abs(a - b) < 3 for a, b in zip(one["box"], other["box"], strict=True))
+        return one["label"] == other["label"] and all(
+            abs(a - b) < 3 for a, b in zip(one["box"], other["box"], strict=True)
+        )
 
     for cpu, gpu in zip(detect("cpu"), detect("cuda"), strict=True):
         for wanted, offered in ((cpu, gpu), (gpu, cpu)):

@@ -82,9 +82,9 @@ fn clocks(shape: &ConvShape, tile: &Tile, layout: &Layout, resident: usize, batc
     let copied = 16.0 * chunks * (layout.halo[0] * layout.halo[1] * tile.chunk_octets + layout.chunk_weights) as f64;
 
     // What one block asks of each unit of the SM.
-    let tensor = 1.7 * warps * steps * m_tiles * n_tiles;
+    let tensor = 1.7 * 4.0 * (warps * together / 4.0).ceil() / together * steps * m_tiles * n_tiles;
     let shared = warps * steps * (4.0 * m_tiles + 2.0 * n_tiles) + copied / 128.0;
-    let fetch = copied / 40.0;
+    let fetch = copied / 48.0 + chunks * (layout.halo[0] * layout.halo[1]) as f64 * 0.7;
     let outside_loop = 100.0 + 25.0 * layout.passes as f64 + 20.0 * m_tiles * n_tiles;
     let issue = warps * (outside_loop + chunks * (20.0 + 6.0 * layout.passes as f64)) / 4.0;
     let busy = (tensor.powi(2) + shared.powi(2) + fetch.powi(2) + issue.powi(2)).sqrt();

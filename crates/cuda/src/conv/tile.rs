@@ -86,10 +86,11 @@ impl Tile {
 
     /// How many blocks fit on an SM that has this much shared memory.
     pub fn resident_blocks(&self, layout: &Layout, shared_per_sm: usize) -> usize {
-        const REGISTERS_PER_SM: usize = 65536;
+        /// An SM has four partitions, each with its own warps, registers and tensor core.
+        const REGISTERS_PER_PARTITION: usize = 16384;
         const WARPS_PER_SM: usize = 48;
         const RESERVED_PER_BLOCK: usize = 1024;
-        let by_registers = REGISTERS_PER_SM / (32 * self.warps() * layout.registers.next_multiple_of(8));
+        let by_registers = 4 * (REGISTERS_PER_PARTITION / (32 * layout.registers.next_multiple_of(8))) / self.warps();
         by_registers
             .min(shared_per_sm / (layout.shared_bytes + RESERVED_PER_BLOCK))
             .min(WARPS_PER_SM / self.warps())

@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 
 use linewatch_core::config::model::{Device, ModelConfig};
 use linewatch_core::detector::Detector;
-use linewatch_core::frame::{Frame, PixelFormat};
+use linewatch_core::frame::{Frame, PixelFormat, Pixels};
 use linewatch_cuda::{Ceilings, CudaEngine, CudaError, Gpu, Options, Stage};
 use linewatch_model::{Model, probe};
+use linewatch_platform::{Sensors, Tree};
 
 pub use self::report::Report;
 use self::report::{BatchReport, LayerReport, Spread};
@@ -80,7 +81,7 @@ fn test_picture(model: &Model) -> Vec<u8> {
     let mut input = model.contract.input.clone();
     (input.width, input.height) = (FRAME_SIZE.0 as usize, FRAME_SIZE.1 as usize);
     let picture = probe::Picture::new(&input);
-    let linewatch_core::frame::Pixels::Host([rgb, ..]) = picture.frame().pixels else { return Vec::new() };
+    let Pixels::Host([rgb, ..]) = picture.frame().pixels else { return Vec::new() };
     let luma = rgb.data.iter().skip(1).step_by(3).copied();
     luma.chain(std::iter::repeat_n(128, input.width * input.height / 2)).collect()
 }
@@ -92,6 +93,8 @@ fn batches(frame: Frame<'_>, largest: usize) -> impl Iterator<Item = Vec<Frame<'
 /// Times `detect` on the wall clock, from host frames to boxes.
 fn whole_calls(detector: &mut dyn Detector, frames: &[Frame<'_>], duration: Duration) -> Result<BatchReport, Failure> {
     detector.detect(frames).map_err(Failure::failed)?;
+    let root = Path::new("/");
+    let sensors = Tree::open(root).ok().filter(|_| duration >= POWER_SETTLES).map(|tree| Sensors::open(&tree, root));
     let (start, mut times) = (Instant::now(), Vec::new());
     while times.len() < 3 || start.elapsed() < duration {
         let call = Instant::now();
@@ -99,7 +102,7 @@ fn whole_calls(detector: &mut dyn Detector, frames: &[Frame<'_>], duration: Dura
         times.push(call.elapsed());
     }
     let frames_per_s = (times.len() * frames.len()) as f64 / start.elapsed().as_secs_f64();
-    let watts = (duration >= POWER_SETTLES).then(power_w).flatten();
+    let watts = sensors.and_then(|mut sensors| sensors.read().power_w);
     Ok(BatchReport::new(frames.len(), Spread::of(times), frames_per_s, watts))
 }
 
@@ -118,10 +121,6 @@ fn add_gpu_detail(
         report.layers = cuda.time_layers(frames)?.into_iter().map(|layer| LayerReport::new(layer, &ceilings)).collect();
     }
     Ok(())
-}
-
-fn power_w() -> Option<f64> {
-    None
 }
 
 fn peak_resident_bytes() -> Option<u64> {

@@ -1,0 +1,30 @@
+# Each target installs what it needs on Debian or Ubuntu; see tools/setup.
+
+export PATH := $(HOME)/.cargo/bin:$(PATH):/usr/sbin
+
+.PHONY: demo release test lint test-gpu hil
+
+# Options go in ARGS, as in: make demo ARGS="--seconds 30"
+demo:
+	@tools/setup build
+	cargo run --locked --package linewatch -- demo $(ARGS)
+
+release:
+	@tools/setup build
+	cargo build --locked --release --package linewatch --package linewatch-watchdog
+
+test:
+	@tools/setup test
+	tools/test
+
+lint:
+	@tools/setup test
+	tools/lint
+
+test-gpu:
+	@tools/setup test
+	tools/gpu-test
+
+hil:
+	@tools/setup build
+	hil/virtual/run
