@@ -15,7 +15,7 @@ unpack_debian() {
     mkdir -p "$folder"/usr/{bin,sbin,lib}
     ln -s usr/bin usr/sbin usr/lib "$folder"
     mmdebstrap --quiet --variant=extract --arch=arm64 --skip=check/qemu --include="$*" "$suite" - |
-        tar --extract --keep-directory-symlink --exclude=./dev --directory "$folder"
+        tar --extract --no-same-owner --keep-directory-symlink --exclude=./dev --directory "$folder"
     echo "$*" >"$folder.packages"
 }
 

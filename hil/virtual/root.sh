@@ -51,10 +51,13 @@ configure_debian() {
     ln -s /usr/lib/systemd/system/systemd-timesyncd.service "$units/sysinit.target.wants"
     ln -s /usr/lib/systemd/system/systemd-networkd.service "$units/multi-user.target.wants"
     ln -s /usr/lib/systemd/system/multi-user.target "$units/default.target"
-    for unit in getty.target systemd-logind.service; do
+    # Every process counts under emulation.
+    find "$root/usr/lib/udev/rules.d" -type f -regextype egrep ! -regex '.*/(50-udev|60-persistent-storage\.|80-|99-).*' -delete
+    for unit in getty.target dev-{hugepages,mqueue}.mount sys-kernel-{debug,tracing}.mount \
+        {ldconfig,modprobe@,systemd-{logind,journal-flush,random-seed,tmpfiles-setup-dev}}.service; do
         ln -s /dev/null "$units/$unit"
     done
-    rm "$root"/usr/lib/systemd/system-generators/systemd-{gpt-auto,ssh}-generator
+    find "$root/usr/lib/systemd/system-generators" -mindepth 1 ! -name systemd-fstab-generator -delete
     # Should provisioning fail, the device must still not look for Debian's public time servers.
     printf '[Time]\nFallbackNTP=\n' >"$root/etc/systemd/timesyncd.conf"
     # Emulation is slow, and slower on a busy host.
@@ -69,7 +72,7 @@ make_root() {
     mkdir "$root"
     tar --create --directory "$debian" --anchored --exclude=./{boot,var,usr/lib/modules,usr/lib/linux-image*} \
         --exclude=./usr/{share/{doc,info,locale,man,perl*,xml,zoneinfo},lib/{udev/hwdb.d,*/gconv,*/perl*}} . |
-        tar --extract --directory "$root"
+        tar --extract --no-same-owner --directory "$root"
     add_kernel "$debian" "$root"
 
     install -t "$root/usr/bin" "$2"/linewatch{,-watchdog}

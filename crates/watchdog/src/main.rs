@@ -55,9 +55,10 @@ fn main() -> ExitCode {
     start_logging();
     let outcome = match args.command {
         Some(Command::Update(args)) => linewatch_update::run(args).map_err(|error| Failure::Failed(error.to_string())),
-        Some(Command::Provision(args)) => {
-            linewatch_provision::run(args).map_err(|error| Failure::Failed(error.to_string()))
-        }
+        Some(Command::Provision(args)) => linewatch_provision::run(args).map_err(|error| match error {
+            linewatch_provision::Error::Settings(_) => Failure::BadInput(error.to_string()),
+            linewatch_provision::Error::File(..) => Failure::Failed(error.to_string()),
+        }),
         None => watch(&args),
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
