@@ -1,10 +1,99 @@
 //! `linewatch status`.
 
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use linewatch_core::board::{Board, Clock, Usage};
+use linewatch_core::power::{PowerStatus, Reply, Request};
+use linewatch_platform::{Sensors, Tree};
+
 use crate::failure::Failure;
+use crate::power;
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Print one line of JSON, the same as `board` in health
+    #[arg(long)]
+    json: bool,
+    /// Print again every second, until interrupted
+    #[arg(long)]
+    watch: bool,
+    /// Read the board from this tree in place of /
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    root: PathBuf,
+}
 
-pub fn run(_: Args) -> Result<(), Failure> {
-    Err(Failure::failed("not built yet"))
+pub fn run(args: Args) -> Result<(), Failure> {
+    let tree = Tree::open(&args.root).map_err(Failure::bad_input)?;
+    let mut sensors = Sensors::open(&tree, &tree.locate("var/lib/linewatch").map_err(Failure::failed)?);
+    loop {
+        let text = if args.json {
+            serde_json::to_string(sensors.latest()).map_err(Failure::failed)?
+        } else {
+            let clear = if args.watch && io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
+            let governor = match power::ask(&tree, &Request::Status) {
+                Ok(Reply::Report(report)) => Some(report.status),
+                _ => None,
+            };
+            format!("{clear}{}", describe(sensors.latest(), governor.as_ref()))
+        };
+        match writeln!(io::stdout(), "{text}") {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(Failure::failed(error)),
+            Ok(()) if args.watch => std::thread::sleep(WATCH_INTERVAL),
+            _ => return Ok(()),
+        }
+        sensors.read();
+    }
+}
+
+fn describe(board: &Board, governor: Option<&PowerStatus>) -> String {
+    let amount = |value: Option<f64>, unit: &str| value.map(|value| format!("{value:.1} {unit}"));
+    let joined = |parts: Vec<Option<String>>| {
+        Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+    };
+    let named = |name: &str, value: Option<f64>| Some(format!("{name} {}", value.map_or("-".into(), |value| format!("{value:.1}"))));
+    let clock = |clock: Clock, load_percent: Option<f64>| {
+        let (now, most) = (clock.mhz.map(|mhz| format!("{mhz:.0} MHz")), clock.max_mhz.map(|mhz| format!("at most {mhz:.0} MHz")));
+        joined(vec![now, most, load_percent.map(|percent| format!("{percent:.0}% busy"))])
+    };
+    let usage = |usage: Option<Usage>| {
+        usage.map(|usage| format!("{:.1} of {:.1} GB used", usage.used_bytes as f64 / 1e9, usage.total_bytes as f64 / 1e9))
+    };
+    let throttled = board.throttled.map(|is| if is { format!("yes: {}", board.throttle_causes.join(", ")) } else { "no".into() });
+    let governor = governor.and_then(|status| {
+        let state = format!("{:?}", status.state).to_lowercase();
+        let (budget, limit) = (amount(status.budget_w, "W budget"), amount(status.max_temp_c, "°C limit"));
+        joined(vec![Some(state), budget, limit, amount(status.load_budget_fps, "fps allowed"), status.degraded.clone()])
+    });
+    let always = [
+        ("Module", joined(vec![board.module.clone(), board.part.clone()])),
+        ("Power mode", board.power_mode.clone()),
+        ("Power", joined(vec![amount(board.power_w, "W"), amount(board.power_limit_w, "W limit")])),
+        ("Temperature", joined(vec![amount(board.temperature_c, "°C"), amount(board.throttle_point_c, "°C throttle point")])),
+        ("Throttled", throttled),
+    ];
+    let if_known = [
+        ("Governor", governor),
+        ("Modes", joined(board.power_modes.iter().cloned().map(Some).collect())),
+        ("Zones (°C)", joined(board.zones.iter().map(|zone| named(&zone.name, zone.temperature_c)).collect())),
+        ("Rails (W)", joined(board.rails.iter().map(|rail| named(&rail.name, rail.power_w)).collect())),
+        ("Over-current", board.overcurrent_events.map(|count| format!("{count} events since boot"))),
+        ("GPU", clock(board.gpu_clock, board.gpu_load_percent)),
+        ("CPU", clock(board.cpu_clock, board.cpu_load_percent)),
+        ("Memory clock", clock(board.memory_clock, None)),
+        ("Fan", joined(vec![board.fan_percent.map(|percent| format!("{percent}%")), board.fan_rpm.map(|rpm| format!("{rpm} rpm"))])),
+        ("Memory", usage(board.memory)),
+        ("GPU memory", usage(board.gpu_memory)),
+        ("Disk", usage(board.disk)),
+        ("Jetson Linux", board.jetson_linux.clone()),
+        ("Last reset", board.reset_reason.clone()),
+    ];
+    let rows = always.into_iter().map(|(name, value)| (name, value.unwrap_or_else(|| "unknown".into())));
+    let rows = rows.chain(if_known.into_iter().filter_map(|(name, value)| Some((name, value?))));
+    let rows = rows.chain(board.problems.iter().map(|problem| ("Problem", problem.clone())));
+    rows.map(|(name, value)| format!("{name:<14}{}", value.replace(char::is_control, " "))).collect::<Vec<_>>().join("\n")
 }
