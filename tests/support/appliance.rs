@@ -27,7 +27,7 @@ impl Appliance {
         Self::start_in(TempDir::new().unwrap(), config, &[])
     }
 
-    /// Starts in a prepared folder, with more environment variables.
+    /// Starts in a prepared folder, with more environment variables. A `board` folder in it is the board's tree.
     pub fn start_in(dir: TempDir, config: &str, environment: &[(&str, &str)]) -> Self {
         write_config(dir.path(), config);
         let environment: Vec<_> = environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
@@ -133,6 +133,7 @@ fn spawn(dir: &Path, environment: &[(String, String)]) -> Child {
     Command::new(files::program("linewatch"))
         .args(["run", "--config"])
         .arg(dir.join("linewatch.toml"))
+        .args(dir.join("board").is_dir().then_some(["--root".into(), dir.join("board")]).into_iter().flatten())
         .env_remove("NOTIFY_SOCKET")
         .env_remove("JOURNAL_STREAM")
         .envs(environment.iter().cloned())

@@ -49,7 +49,7 @@ impl Workload {
             follow(&mut self.peak, done, dt_s, CAPACITY_MEMORY_S);
         }
         self.peak = self.peak.max(done);
-        let guess = if self.peak > 0.0 { self.peak.max(0.1 * load.wanted_fps) } else { load.wanted_fps };
+        let guess = if self.peak > 0.0 { self.peak } else { load.wanted_fps };
         let capacity = self.measured.unwrap_or(guess).max(0.01);
         Work {
             done: done.min(capacity),

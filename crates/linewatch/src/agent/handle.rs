@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use linewatch_core::camera::CameraHealth;
 use linewatch_core::config::Config;
+use linewatch_core::config::camera::CameraSpec;
 use linewatch_core::counts::{Counts, Totals};
 use linewatch_core::event::{Event, EventKind, NewEvent};
 use linewatch_core::health::Health;
@@ -37,6 +38,8 @@ pub struct Progress {
     pub worker_ready: bool,
     pub worker_restarts: u64,
     pub cameras: Vec<CameraHealth>,
+    /// What each of them is to do, in the same order.
+    pub specs: Vec<CameraSpec>,
 }
 
 #[derive(Debug)]

@@ -13,7 +13,7 @@ mod coverage;
 mod handle;
 mod last_good;
 mod news;
-mod records;
+pub mod records;
 mod reload;
 mod report;
 mod requests;
@@ -130,6 +130,8 @@ impl Agent {
         agent.arrange_cameras();
         agent.publish_health();
         agent.services = Some(Services::start(&agent.setup.config, &agent.handle).await?);
+        // Now with the board's first reading.
+        agent.publish_health();
         Ok((agent, requests))
     }
 

@@ -85,6 +85,7 @@ impl Agent {
             worker_ready,
             worker_restarts,
             cameras,
+            specs: self.cameras.iter().map(Camera::spec).collect(),
         });
         if self.vision.has_served() && Instant::now() >= self.reporter.coverage_due {
             self.reporter.coverage_due = Instant::now() + COVERAGE_INTERVAL;

@@ -55,15 +55,21 @@ fn describe(board: &Board, governor: Option<&PowerStatus>) -> String {
     let joined = |parts: Vec<Option<String>>| {
         Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
     };
-    let named = |name: &str, value: Option<f64>| Some(format!("{name} {}", value.map_or("-".into(), |value| format!("{value:.1}"))));
+    let named = |name: &str, value: Option<f64>| {
+        Some(format!("{name} {}", value.map_or("-".into(), |value| format!("{value:.1}"))))
+    };
     let clock = |clock: Clock, load_percent: Option<f64>| {
-        let (now, most) = (clock.mhz.map(|mhz| format!("{mhz:.0} MHz")), clock.max_mhz.map(|mhz| format!("at most {mhz:.0} MHz")));
+        let (now, most) =
+            (clock.mhz.map(|mhz| format!("{mhz:.0} MHz")), clock.max_mhz.map(|mhz| format!("at most {mhz:.0} MHz")));
         joined(vec![now, most, load_percent.map(|percent| format!("{percent:.0}% busy"))])
     };
     let usage = |usage: Option<Usage>| {
-        usage.map(|usage| format!("{:.1} of {:.1} GB used", usage.used_bytes as f64 / 1e9, usage.total_bytes as f64 / 1e9))
+        usage.map(|usage| {
+            format!("{:.1} of {:.1} GB used", usage.used_bytes as f64 / 1e9, usage.total_bytes as f64 / 1e9)
+        })
     };
-    let throttled = board.throttled.map(|is| if is { format!("yes: {}", board.throttle_causes.join(", ")) } else { "no".into() });
+    let throttled =
+        board.throttled.map(|is| if is { format!("yes: {}", board.throttle_causes.join(", ")) } else { "no".into() });
     let governor = governor.and_then(|status| {
         let state = format!("{:?}", status.state).to_lowercase();
         let (budget, limit) = (amount(status.budget_w, "W budget"), amount(status.max_temp_c, "°C limit"));
@@ -73,7 +79,10 @@ fn describe(board: &Board, governor: Option<&PowerStatus>) -> String {
         ("Module", joined(vec![board.module.clone(), board.part.clone()])),
         ("Power mode", board.power_mode.clone()),
         ("Power", joined(vec![amount(board.power_w, "W"), amount(board.power_limit_w, "W limit")])),
-        ("Temperature", joined(vec![amount(board.temperature_c, "°C"), amount(board.throttle_point_c, "°C throttle point")])),
+        (
+            "Temperature",
+            joined(vec![amount(board.temperature_c, "°C"), amount(board.throttle_point_c, "°C throttle point")]),
+        ),
         ("Throttled", throttled),
     ];
     let if_known = [
@@ -85,7 +94,13 @@ fn describe(board: &Board, governor: Option<&PowerStatus>) -> String {
         ("GPU", clock(board.gpu_clock, board.gpu_load_percent)),
         ("CPU", clock(board.cpu_clock, board.cpu_load_percent)),
         ("Memory clock", clock(board.memory_clock, None)),
-        ("Fan", joined(vec![board.fan_percent.map(|percent| format!("{percent}%")), board.fan_rpm.map(|rpm| format!("{rpm} rpm"))])),
+        (
+            "Fan",
+            joined(vec![
+                board.fan_percent.map(|percent| format!("{percent}%")),
+                board.fan_rpm.map(|rpm| format!("{rpm} rpm")),
+            ]),
+        ),
         ("Memory", usage(board.memory)),
         ("GPU memory", usage(board.gpu_memory)),
         ("Disk", usage(board.disk)),
@@ -95,5 +110,7 @@ fn describe(board: &Board, governor: Option<&PowerStatus>) -> String {
     let rows = always.into_iter().map(|(name, value)| (name, value.unwrap_or_else(|| "unknown".into())));
     let rows = rows.chain(if_known.into_iter().filter_map(|(name, value)| Some((name, value?))));
     let rows = rows.chain(board.problems.iter().map(|problem| ("Problem", problem.clone())));
-    rows.map(|(name, value)| format!("{name:<14}{}", value.replace(char::is_control, " "))).collect::<Vec<_>>().join("\n")
+    rows.map(|(name, value)| format!("{name:<14}{}", value.replace(char::is_control, " ")))
+        .collect::<Vec<_>>()
+        .join("\n")
 }

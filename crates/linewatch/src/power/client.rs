@@ -19,7 +19,11 @@ pub fn ask(tree: &Tree, request: &Request) -> io::Result<Reply> {
     let mut stream = UnixStream::from(socket);
     // Set before connecting, since a frozen watchdog's queue of callers fills up.
     stream.set_write_timeout(Some(PATIENCE))?;
-    stream.set_read_timeout(Some(if matches!(request, Request::SetPowerMode { .. }) { MODE_PATIENCE } else { PATIENCE }))?;
+    stream.set_read_timeout(Some(if matches!(request, Request::SetPowerMode { .. }) {
+        MODE_PATIENCE
+    } else {
+        PATIENCE
+    }))?;
     rustix::net::connect(&stream, &SocketAddrUnix::new(tree.locate(SOCKET_PATH)?)?)?;
     let mut line = serde_json::to_vec(request)?;
     line.push(b'\n');

@@ -13,7 +13,7 @@ use crate::agent::Progress;
 /// Frames are counted over this many heartbeats, which is a second.
 const COUNTED_OVER: usize = 2;
 /// A camera whose last frame is older than this has nothing to offer, whatever its own timeout.
-const FRESH_FRAME_S: f32 = 2.0;
+const FRESH_FRAME_S: f64 = 2.0;
 /// Inference is stalled once it is this late, on top of the time that a few frames take at the allowed rate.
 const GRACE_S: f64 = 10.0;
 const GRACE_FRAMES: f64 = 3.0;
@@ -44,7 +44,8 @@ impl Witness {
         let allowed_fps = wanted_fps.min(budget_fps.unwrap_or(f64::INFINITY));
         let is_due = !progress.worker_ready || allowed_fps > 0.0;
         self.waiting_since = (is_due && !advanced).then(|| self.waiting_since.unwrap_or(now));
-        let grace_s = GRACE_S + if progress.worker_ready { GRACE_FRAMES * demands.len() as f64 / allowed_fps } else { 0.0 };
+        let grace_s =
+            GRACE_S + if progress.worker_ready { GRACE_FRAMES * demands.len() as f64 / allowed_fps } else { 0.0 };
         let inference = match self.waiting_since {
             _ if advanced => Inference::Working,
             Some(since) if (now - since).as_secs_f64() > grace_s => Inference::Stalled,
@@ -73,7 +74,7 @@ fn demand(spec: &CameraSpec, health: &CameraHealth) -> Demand {
     let wanted_fps = match health.state {
         // An unpaced file waits for us, so its age and rate say nothing about it.
         CameraState::Streaming if spec.capture.unpaced => UNPACED_FPS,
-        CameraState::Streaming if is_fresh && health.source_fps > 0.0 => spec.fps.min(health.source_fps.into()),
+        CameraState::Streaming if is_fresh && health.source_fps > 0.0 => spec.fps.min(health.source_fps),
         CameraState::Streaming if is_fresh => spec.fps,
         _ => 0.0,
     };
@@ -89,11 +90,16 @@ mod tests {
     use super::*;
 
     /// The heartbeat after an hour in which no frame was inferred.
-    fn after_an_hour(source: &str, state: CameraState, frame_age_s: f32, budget_fps: Option<f64>) -> Heartbeat {
-        let camera: CameraConfig = toml::from_str(&format!("name = 'a'\nsource = '{source}'")).unwrap();
-        let health = CameraHealth { state, frame_age_s: Some(frame_age_s), source_fps: 10.0, ..CameraHealth::default() };
-        let progress =
-            Progress { worker_ready: true, cameras: vec![health], specs: vec![camera.spec().unwrap()], ..Progress::default() };
+    fn after_an_hour(source: &str, state: CameraState, frame_age_s: f64, budget_fps: Option<f64>) -> Heartbeat {
+        let camera: CameraConfig = serde_json::from_value(serde_json::json!({"name": "a", "source": source})).unwrap();
+        let health =
+            CameraHealth { state, frame_age_s: Some(frame_age_s), source_fps: 10.0, ..CameraHealth::default() };
+        let progress = Progress {
+            worker_ready: true,
+            cameras: vec![health],
+            specs: vec![camera.spec().unwrap()],
+            ..Progress::default()
+        };
         let (mut witness, start) = (Witness::default(), Instant::now());
         witness.heartbeat(start, &progress, budget_fps);
         witness.heartbeat(start + Duration::from_secs(3600), &progress, budget_fps)
@@ -101,9 +107,11 @@ mod tests {
 
     #[test]
     fn a_dead_network_camera_or_a_stop_by_the_governor_is_no_evidence_of_a_fault() {
-        for (state, age_s, budget_fps) in
-            [(CameraState::Reconnecting, 900.0, None), (CameraState::Streaming, 900.0, None), (CameraState::Streaming, 0.1, Some(0.0))]
-        {
+        for (state, age_s, budget_fps) in [
+            (CameraState::Reconnecting, 900.0, None),
+            (CameraState::Streaming, 900.0, None),
+            (CameraState::Streaming, 0.1, Some(0.0)),
+        ] {
             let heartbeat = after_an_hour("rtsp://camera.example/a", state, age_s, budget_fps);
             assert_eq!((heartbeat.inference, heartbeat.csi_stalled), (Inference::Idle, 0));
         }

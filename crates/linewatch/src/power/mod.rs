@@ -53,9 +53,7 @@ impl Power {
     /// Takes the first reading before it returns, so that no health message lacks the board.
     pub fn start(config: &Config, handle: Handle) -> Result<Self, Failure> {
         let tree = Tree::open(handle.root()).map_err(Failure::bad_input)?;
-        if !std::mem::replace(&mut lasting().has_started, true) {
-            last_run::begin(&config.node.state_dir).into_iter().for_each(|event| steward::publish(&handle, event));
-        }
+
         let mut steward = steward::Steward::new(tree, handle.clone());
         steward.exchange(with_limits(Heartbeat::default(), &config.power));
         let (heartbeats, received) = mpsc::sync_channel(1);
@@ -65,7 +63,6 @@ impl Power {
     }
 
     pub fn stop(self) {
-        self.task.abort();
         if let Some(reason) = self.handle.stop_reason() {
             sd_notify::notify(&[NotifyState::Stopping]).ok();
             last_run::end(&self.handle.config().borrow().node.state_dir, &reason);
@@ -73,10 +70,22 @@ impl Power {
     }
 }
 
+impl Drop for Power {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
 /// Feeds systemd only when the agent's own loop has turned, so that a frozen agent is restarted.
 async fn report_progress(handle: Handle, heartbeats: mpsc::SyncSender<Heartbeat>) {
     let (mut progress, config) = (handle.progress(), handle.config());
     let (mut witness, mut last_heartbeat) = (evidence::Witness::default(), Instant::now());
+    if !std::mem::replace(&mut lasting().has_started, true) {
+        let handle = handle.clone();
+        let state_dir = config.borrow().node.state_dir.clone();
+        let explain = move || last_run::begin(&state_dir).map(|event| steward::publish(&handle, event));
+        tokio::task::spawn_blocking(explain).await.ok();
+    }
     sd_notify::notify(&[NotifyState::Ready]).ok();
     while progress.changed().await.is_ok() {
         let now = Instant::now();
@@ -152,7 +161,9 @@ pub async fn command(handle: &Handle, command: PowerCommand) -> Result<String, S
                 return Ok(format!("the budget is {budget}, unless the watchdog's own is lower"));
             }
         };
-        match ask(&tree, &request).map_err(|error| format!("this needs the watchdog, which does not answer: {error}"))? {
+        match ask(&tree, &request)
+            .map_err(|error| format!("this needs the watchdog, which does not answer: {error}"))?
+        {
             Reply::Done(what) => Ok(what),
             Reply::Refused(why) => Err(why),
             Reply::Report(_) => Err("the watchdog gave the wrong kind of answer".into()),

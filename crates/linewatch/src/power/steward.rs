@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use linewatch_core::event::{EventKind, NewEvent};
-use linewatch_core::power::{Envelope, Heartbeat, PowerEvent, PowerState, PowerStatus, RecoveryStep, Reply, Report, Request};
+use linewatch_core::power::{
+    Envelope, Heartbeat, PowerEvent, PowerState, PowerStatus, RecoveryStep, Reply, Report, Request,
+};
 use linewatch_core::time::Timestamp;
 use linewatch_governor::{Evidence, Faults, Governor, Limits, Recovery};
 use linewatch_platform::{ClockCaps, Sensors, Tree};
@@ -40,7 +42,15 @@ fn publish_at(handle: &Handle, time: Timestamp, event: PowerEvent) {
 
 impl Steward {
     pub fn new(tree: Tree, handle: Handle) -> Self {
-        Self { tree, handle, own: None, watchdog_heard: None, received: 0, mode_asked: None, mean_watts_and_fps: (0.0, 0.0) }
+        Self {
+            tree,
+            handle,
+            own: None,
+            watchdog_heard: None,
+            received: 0,
+            mode_asked: None,
+            mean_watts_and_fps: (0.0, 0.0),
+        }
     }
 
     pub fn exchange(&mut self, heartbeat: Heartbeat) {
@@ -56,7 +66,9 @@ impl Steward {
         } else {
             let trouble = match reply {
                 Ok(Reply::Refused(why)) => Some(format!("the watchdog refuses the agent: {why}")),
-                _ => self.watchdog_heard.map(|_| "the watchdog no longer answers, so only frame rates are governed".into()),
+                _ => self
+                    .watchdog_heard
+                    .map(|_| "the watchdog no longer answers, so only frame rates are governed".into()),
             };
             self.handle.set_alarm("watchdog", trouble);
             self.received = 0;
@@ -139,7 +151,8 @@ impl OwnGovernor {
         let events = decision.change.map(Into::into).into_iter().chain(action.map(Into::into));
         events.chain(self.faults.news(now, &board.problems)).for_each(|event| publish(handle, event));
 
-        let status = PowerStatus { degraded: self.recovery.degraded().map(|fault| fault.to_string()), ..self.governor.status() };
+        let status =
+            PowerStatus { degraded: self.recovery.degraded().map(|fault| fault.to_string()), ..self.governor.status() };
         Report { board, status, notices: Vec::new(), restart_worker: restart.map(|action| action.fault.to_string()) }
     }
 }

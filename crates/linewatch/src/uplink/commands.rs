@@ -14,6 +14,7 @@ use tokio::task::spawn_blocking;
 
 use super::remote_config;
 use crate::agent::Handle;
+use crate::power::{self, PowerCommand};
 use crate::update;
 
 /// A new configuration can replace the uplink that received it, so its trial finds the present one here.
@@ -66,7 +67,9 @@ impl Desk {
             move |()| result
         };
         let outcome = match command {
-            Command::SetPowerMode { .. } | Command::SetBudget { .. } | Command::Reboot => Err("no governor".into()),
+            Command::SetPowerMode { mode } => power::command(handle, PowerCommand::SetMode(mode)).await,
+            Command::SetBudget { budget_w } => power::command(handle, PowerCommand::SetBudget(budget_w)).await,
+            Command::Reboot => power::command(handle, PowerCommand::Reboot).await,
             Command::SetCameraRate { camera, fps } => handle.set_rate(&camera, fps).await.map(done("the rate is set")),
             Command::Pause { camera } => handle.pause(camera.as_deref(), true).await.map(done("paused")),
             Command::Resume { camera } => handle.pause(camera.as_deref(), false).await.map(done("resumed")),

@@ -21,18 +21,37 @@ struct Quantity<'a> {
 pub fn draw(board: &str, hardware: &Hardware, scenarios: &[Scenario]) -> String {
     let envelope = &hardware.envelope;
     let quantities = [
-        Quantity { title: "die, °C", range: (20.0, 120.0), value: |at| at.temperature_c, limit: &|_| Some(envelope.throttle_c) },
-        Quantity { title: "power, W", range: (0.0, (envelope.full_w / 10.0).ceil() * 10.0), value: |at| at.power_w, limit: &|at| at.budget_w },
+        Quantity {
+            title: "die, °C",
+            range: (20.0, 120.0),
+            value: |at| at.temperature_c,
+            limit: &|_| Some(envelope.throttle_c),
+        },
+        Quantity {
+            title: "power, W",
+            range: (0.0, (envelope.full_w / 10.0).ceil() * 10.0),
+            value: |at| at.power_w,
+            limit: &|at| at.budget_w,
+        },
         Quantity { title: "frames a second", range: (0.0, 130.0), value: |at| at.fps, limit: &|_| None },
     ];
     let (width, height) = ((MARGIN.0 + CELL.0 * scenarios.len() as f64).max(640.0), MARGIN.1 + CELL.1 * 3.0);
     let board = board.replace('&', "&amp;").replace('<', "&lt;");
     let mut parts = vec![
-        format!(r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12">"#),
-        format!(r#"<rect width="100%" height="100%" fill="white"/><text x="{}" y="24" font-size="16">Simulated {board}</text>"#, MARGIN.0),
+        format!(
+            r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12">"#
+        ),
+        format!(
+            r#"<rect width="100%" height="100%" fill="white"/><text x="{}" y="24" font-size="16">Simulated {board}</text>"#,
+            MARGIN.0
+        ),
     ];
-    for (index, (name, colour)) in POLICIES.into_iter().chain([("dashed: throttle point, budget", "#222")]).enumerate() {
-        parts.push(format!(r#"<text x="{}" y="46" fill="{colour}" font-weight="bold">{name}</text>"#, MARGIN.0 + 110.0 * index as f64));
+    for (index, (name, colour)) in POLICIES.into_iter().chain([("dashed: throttle point, budget", "#222")]).enumerate()
+    {
+        parts.push(format!(
+            r#"<text x="{}" y="46" fill="{colour}" font-weight="bold">{name}</text>"#,
+            MARGIN.0 + 110.0 * index as f64
+        ));
     }
     for (column, scenario) in scenarios.iter().enumerate() {
         let trial = Trial { hardware, constants: Constants::NOMINAL, scenario: *scenario };
@@ -69,7 +88,8 @@ fn plot(scenario: &str, quantity: &Quantity, runs: &[Vec<Point>; 3]) -> String {
     );
     svg += &line(&runs[0], quantity.limit, LIMIT_STYLE);
     for (points, (_, colour)) in runs.iter().zip(POLICIES) {
-        svg += &line(points, &|point| Some((quantity.value)(point)), &format!(r#"stroke="{colour}" stroke-width="1.6""#));
+        svg +=
+            &line(points, &|point| Some((quantity.value)(point)), &format!(r#"stroke="{colour}" stroke-width="1.6""#));
     }
     svg
 }

@@ -37,7 +37,8 @@ pub struct Args {
 }
 
 fn scenario_parser() -> impl TypedValueParser<Value = Scenario> {
-    let find = |name: String| Scenario::ALL.into_iter().find(|scenario| scenario.name() == name).ok_or("no such scenario");
+    let find =
+        |name: String| Scenario::ALL.into_iter().find(|scenario| scenario.name() == name).ok_or("no such scenario");
     PossibleValuesParser::new(Scenario::ALL.map(Scenario::name)).try_map(find)
 }
 
@@ -83,13 +84,16 @@ impl Row {
         self.top_camera_percent = self.top_camera_percent.min(100.0 * outcome.top_camera_share);
         self.throttled_s = self.throttled_s.max(outcome.throttled_s);
         self.peak_c = self.peak_c.max(outcome.peak_c);
-        self.budget_percent = outcome.worst_budget_share.map(|share| (100.0 * share).max(self.budget_percent.unwrap_or(0.0)));
+        self.budget_percent =
+            outcome.worst_budget_share.map(|share| (100.0 * share).max(self.budget_percent.unwrap_or(0.0)));
     }
 
     fn to_line(&self) -> String {
         let Self { scenario, policy, frames_percent, top_camera_percent, throttled_s, peak_c, .. } = self;
         let budget = self.budget_percent.map_or("-".into(), |percent| format!("{percent:.1}%"));
-        format!("{scenario:<14}{policy:<13}{frames_percent:>7.1}%{top_camera_percent:>11.1}%{throttled_s:>9.0} s{peak_c:>7.1} °C{budget:>12}")
+        format!(
+            "{scenario:<14}{policy:<13}{frames_percent:>7.1}%{top_camera_percent:>11.1}%{throttled_s:>9.0} s{peak_c:>7.1} °C{budget:>12}"
+        )
     }
 }
 
@@ -99,7 +103,8 @@ fn compare(hardware: &Hardware, scenario: Scenario, corners: u32) -> [Row; 4] {
     for constants in std::iter::once(Constants::NOMINAL).chain(varied) {
         let trial = Trial { hardware, constants, scenario };
         let Some(best_fixed) = trial.best_fixed() else { continue };
-        let outcomes = [Policy::Governor, best_fixed, Policy::UNGOVERNED, trial.lowest_mode()].map(|policy| trial.run(policy, drop));
+        let outcomes = [Policy::Governor, best_fixed, Policy::UNGOVERNED, trial.lowest_mode()]
+            .map(|policy| trial.run(policy, drop));
         rows.iter_mut().zip(outcomes).for_each(|(row, outcome)| row.add(outcome, outcomes[1]));
     }
     rows
@@ -108,7 +113,8 @@ fn compare(hardware: &Hardware, scenario: Scenario, corners: u32) -> [Row; 4] {
 pub fn run(args: Args) -> Result<(), Failure> {
     let profile = Profile::named(&args.board).map_err(Failure::bad_input)?;
     let hardware = hardware(&profile);
-    let scenarios: Vec<_> = Scenario::ALL.into_iter().filter(|it| args.scenario.is_none_or(|only| only == *it)).collect();
+    let scenarios: Vec<_> =
+        Scenario::ALL.into_iter().filter(|it| args.scenario.is_none_or(|only| only == *it)).collect();
     if let Some(file) = &args.svg {
         std::fs::write(file, chart::draw(&profile.name, &hardware, &scenarios))
             .map_err(|error| Failure::bad_input(format!("cannot write {}: {error}", file.display())))?;
