@@ -206,8 +206,14 @@ impl Handle {
         if before != message {
             let alarm = alarm.to_owned();
             self.raise(NewEvent::now(match message {
-                Some(message) => EventKind::AlarmRaised { alarm, message },
-                None => EventKind::AlarmCleared { alarm },
+                Some(message) => {
+                    tracing::warn!(alarm, "{}", message.lines().next().unwrap_or_default());
+                    EventKind::AlarmRaised { alarm, message }
+                }
+                None => {
+                    tracing::info!(alarm, "the alarm has cleared");
+                    EventKind::AlarmCleared { alarm }
+                }
             }));
         }
     }

@@ -54,6 +54,7 @@ struct Agent {
     cameras: Vec<Camera>,
     vision: vision::Vision,
     reload: Option<reload::Reload>,
+    retry_due: tokio::time::Instant,
     pictures: requests::Pictures,
     reporter: report::Reporter,
     disk: Disk,
@@ -90,13 +91,14 @@ pub async fn run(
         Ok(started) => started,
         Err(failure) => {
             let Some(last_good) = Setup::last_good(&options, None) else { return Err(failure) };
-            let Ok(started) = Agent::start(&options, Ok(last_good)).await else { return Err(failure) };
+            let Ok(mut started) = Agent::start(&options, Ok(last_good)).await else { return Err(failure) };
             started.0.raise_fallback_alarm(&failure);
             started
         }
     };
     on_start(agent.handle.clone());
     let ending = agent.turn_until(stop, hangup, &mut requests).await;
+    ending.iter().for_each(|reason| tracing::info!("stopping: {reason}"));
     agent.shut_down(ending.as_ref().map_or_else(ToString::to_string, Clone::clone), requests).await;
     ending.map(drop)
 }
@@ -119,6 +121,7 @@ impl Agent {
             cameras: Vec::new(),
             vision: vision::Vision::default(),
             reload: None,
+            retry_due: tokio::time::Instant::now(),
             pictures: requests::Pictures::start(&handle).map_err(Failure::failed)?,
             reporter: report::Reporter::new(state_dir),
             disk: Disk::start().map_err(Failure::failed)?,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use linewatch_core::event::{EventKind, NewEvent};
+use tokio::time::Instant;
 
 use super::camera::Camera;
 use super::child::{News, Worker};
@@ -18,13 +19,24 @@ use crate::failure::Failure;
 use crate::worker::protocol::{Message, Ready};
 
 const ALARM: &str = "configuration";
+const RETRY_INTERVAL: Duration = Duration::from_secs(300);
 /// The longest reason in an event. The log has all of it.
 const MAX_REASON_CHARS: usize = 1500;
 
 pub struct Reload {
     work: Pin<Box<dyn Future<Output = Result<Prepared, Failure>>>>,
-    reply: Option<Reply<()>>,
-    is_of_the_file: bool,
+    cause: Cause,
+}
+
+pub enum Cause {
+    Hangup,
+    /// With a text in place of the file's, if it has one.
+    Request {
+        text: Option<String>,
+        reply: Reply<()>,
+    },
+    /// What made the service fall back may have passed by itself, as when a driver or a disk came late.
+    Retry,
 }
 
 pub struct Prepared {
@@ -84,18 +96,25 @@ fn brief(failure: &Failure) -> String {
 }
 
 impl Agent {
-    /// Begins to change to `text`, or to the saved configuration.
-    pub(super) fn begin_reload(&mut self, text: Option<String>, reply: Option<Reply<()>>) {
-        let is_of_the_file = text.is_none();
+    pub(super) fn begin_reload(&mut self, cause: Cause) {
+        let text = if let Cause::Request { text, .. } = &cause { text.clone() } else { None };
+        self.retry_due = Instant::now() + RETRY_INTERVAL;
         let labels = self.vision.labels.clone().filter(|_| self.vision.is_serving());
         let work = Box::pin(prepare(self.handle.0.options.clone(), text, self.setup.clone(), labels));
-        if let Some(Reload { reply: Some(reply), .. }) = self.reload.replace(Reload { work, reply, is_of_the_file }) {
+        if let Some(Reload { cause: Cause::Request { reply, .. }, .. }) = self.reload.replace(Reload { work, cause }) {
             let _ = reply.send(Err("a later configuration took its place".into()));
         }
     }
 
+    /// Tries the file again now and then, for as long as the last good configuration stands in for it.
+    pub(super) fn retry_the_file(&mut self) {
+        if self.setup.is_last_resort() && self.reload.is_none() && Instant::now() >= self.retry_due {
+            self.begin_reload(Cause::Retry);
+        }
+    }
+
     pub(super) async fn finish_reload(&mut self, prepared: Result<Prepared, Failure>) {
-        let Some(Reload { reply, is_of_the_file, .. }) = self.reload.take() else { return };
+        let Some(Reload { cause, .. }) = self.reload.take() else { return };
         let outcome = match prepared {
             Ok(prepared) => self.take_over(prepared).await,
             Err(failure) => Err(failure),
@@ -106,15 +125,16 @@ impl Agent {
                 self.handle.set_alarm(ALARM, None);
                 self.record([NewEvent::now(EventKind::ConfigApplied)]);
             }
+            Err(_) if matches!(cause, Cause::Retry) => {}
             Err(failure) => {
                 tracing::error!("the new configuration is refused, and nothing has changed: {failure}");
                 self.record([NewEvent::now(EventKind::ConfigRejected { reason: brief(failure) })]);
-                if is_of_the_file {
+                if !matches!(cause, Cause::Request { text: Some(_), .. }) {
                     self.handle.set_alarm(ALARM, Some(format!("the file is not in force: {}", brief(failure))));
                 }
             }
         }
-        if let Some(reply) = reply {
+        if let Cause::Request { reply, .. } = cause {
             let _ = reply.send(outcome.map_err(|failure| failure.to_string()));
         }
     }
@@ -159,7 +179,8 @@ impl Agent {
         }
     }
 
-    pub(super) fn raise_fallback_alarm(&self, failure: &Failure) {
+    pub(super) fn raise_fallback_alarm(&mut self, failure: &Failure) {
+        self.retry_due = Instant::now() + RETRY_INTERVAL;
         tracing::error!("using the last good configuration and model, because of this: {failure}");
         self.handle.set_alarm(ALARM, Some(format!("the last good configuration is in use: {}", brief(failure))));
     }
@@ -223,6 +244,6 @@ impl Agent {
         }
         self.record(events);
         self.publish_counts();
-        self.reporter.coverage_due = tokio::time::Instant::now();
+        self.reporter.coverage_due = Instant::now();
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use linewatch_core::event::{EventKind, NewEvent};
 
+use super::reload::Cause;
 use super::setup::Origin;
 use super::snapshots::Snapshots;
 use super::{Agent, Handle, Picture, Reply, Request};
@@ -75,13 +76,12 @@ impl Agent {
             Request::Picture { camera, max_side, reply } => {
                 self.ask_for_picture(camera, max_side, Recipient::Caller(reply))
             }
-            Request::Configure { text, reply } => self.begin_reload(text, Some(reply)),
+            Request::Configure { text, reply } => self.begin_reload(Cause::Request { text, reply }),
             Request::KeepConfig { reply } => self.keep_config(reply),
         }
     }
 
     pub(super) fn restart(&mut self, reason: String) {
-        tracing::info!("restarting: {reason}");
         self.handle.0.wants_restart.send_replace(true);
         self.ending = Some(Ok(reason));
     }

@@ -30,7 +30,7 @@ impl Agent {
         loop {
             tokio::select! {
                 () = &mut stop => return Ok("it was told to stop".into()),
-                _ = hangup.recv() => self.begin_reload(None, None),
+                _ = hangup.recv() => self.begin_reload(reload::Cause::Hangup),
                 Some(request) = requests.recv() => self.serve(request),
                 news = self.vision.next() => self.hear(news).await,
                 prepared = reload::prepared(&mut self.reload) => self.finish_reload(prepared).await,
@@ -59,6 +59,7 @@ impl Agent {
         let overdue: Vec<_> = self.cameras.iter_mut().flat_map(Camera::tick).collect();
         self.record(overdue);
         self.pictures.expire();
+        self.retry_the_file();
         self.report();
     }
 }
