@@ -12,8 +12,9 @@ use super::records;
 
 const FOLDER: &str = "last-good";
 const RECORD: &str = "record.json";
-/// What the model loader reads beside a Hugging Face export.
-const COMPANIONS: [&str; 2] = ["config.json", "preprocessor_config.json"];
+/// What the model loader reads beside a model: by name, and by what follows the model's own stem.
+const COMPANIONS: [&str; 4] = ["config.json", "preprocessor_config.json", "labels.txt", "classes.txt"];
+const SUFFIXES: [&str; 4] = [".txt", ".names", ".data", ".weights"];
 
 /// A model's files with their sizes and times, which tells whether it has been replaced.
 #[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -25,16 +26,17 @@ impl ModelFiles {
             return Self::default();
         }
         let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let (folder, prefix) = match (model.path.parent(), model.path.file_name()) {
-            (Some(folder), Some(name)) if !model.path.is_dir() => (folder, Some(name.to_string_lossy())),
-            _ => (model.path.as_path(), None),
-        };
-        // External weights are named after their model: `model.onnx.data` or `model.onnx_data`.
+        let is_folder = model.path.is_dir();
+        let folder = if is_folder { &model.path } else { model.path.parent().unwrap_or(&model.path) };
+        let own_name = model.path.file_name().unwrap_or_default().to_string_lossy();
         let belongs = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            COMPANIONS.contains(&&*name) || prefix.as_ref().map_or(name.contains(".onnx"), |it| name.starts_with(&**it))
+            let has_its_stem = is_folder || path.file_stem() == model.path.file_stem();
+            // External weights are usually `model.onnx.data` or `model.onnx_data`.
+            let is_onnx = if is_folder { name.contains(".onnx") } else { name.starts_with(&*own_name) };
+            is_onnx || COMPANIONS.contains(&&*name) || has_its_stem && SUFFIXES.iter().any(|it| name.ends_with(it))
         };
-        let nested = prefix.is_none().then(|| entries(&folder.join("onnx")).collect::<Vec<_>>()).unwrap_or_default();
+        let nested = entries(&model.path.join("onnx")).collect::<Vec<_>>();
         let above = COMPANIONS.iter().filter(|_| folder.ends_with("onnx")).map(|name| folder.with_file_name(name));
         let labels = model.labels.iter().filter_map(|labels| match labels {
             Labels::File(file) => Some(file.clone()),
@@ -47,6 +49,7 @@ impl ModelFiles {
         let paths = entries(folder).chain(nested).chain(above).filter(belongs).chain(labels);
         let mut files: Vec<_> = paths.filter_map(stamp).collect();
         files.sort();
+        files.dedup();
         Self(files)
     }
 }
@@ -72,6 +75,8 @@ impl LastGood {
     pub fn redirect(&self, state_dir: &Path, model: &mut ModelConfig) {
         if let Some(copy) = &self.copy {
             model.path = state_dir.join(FOLDER).join(copy);
+        }
+        if let Some(Labels::File(_)) = model.labels {
             model.labels = Some(Labels::Names(self.labels.clone()));
         }
     }
@@ -113,5 +118,44 @@ impl LastGood {
         File::open(&target)?.sync_all()?;
         let name = PathBuf::from(target.keep().file_name().unwrap_or_default());
         Ok(Some(if model.path.is_dir() { name } else { name.join(model.path.file_name().unwrap_or_default()) }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Saves a record of the model at `path`, and gives the model as it is then loaded.
+    fn save(dir: &Path, path: &str) -> ModelConfig {
+        let (state, mut model) = (dir.join("state"), ModelConfig::new(dir.join(path)));
+        let (config_file, files) = (dir.join("a.toml"), ModelFiles::of(&model));
+        LastGood { config_file, text: String::new(), labels: Vec::new(), files, copy: None }
+            .save(&state, &model)
+            .unwrap();
+        assert_eq!(LastGood::read(&state, &dir.join("another.toml")), None);
+        LastGood::read(&state, &dir.join("a.toml")).unwrap().redirect(&state, &mut model);
+        model
+    }
+
+    #[test]
+    fn a_model_is_copied_once_with_what_it_needs_and_the_old_copy_goes() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::create_dir_all(dir.path().join("export/onnx")).unwrap();
+        for name in
+            ["a.onnx", "a.onnx.data", "a.txt", "a.mp4", "b.onnx", "export/config.json", "export/onnx/model.onnx"]
+        {
+            fs::write(dir.path().join(name), name).unwrap();
+        }
+        let file = save(dir.path(), "a.onnx").path;
+        assert_eq!(fs::read(&file).unwrap(), b"a.onnx");
+        assert_eq!(
+            ["a.onnx.data", "a.txt", "a.mp4", "b.onnx"].map(|it| file.with_file_name(it).exists()),
+            [true, true, false, false]
+        );
+        assert_eq!(save(dir.path(), "a.onnx").path, file);
+
+        let folder = save(dir.path(), "export").path;
+        assert!(folder.join("onnx/model.onnx").exists() && folder.join("config.json").exists() && !file.exists());
+        assert!(save(dir.path(), "export/onnx/model.onnx").path.with_file_name("config.json").exists());
     }
 }
