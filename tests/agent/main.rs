@@ -4,6 +4,7 @@
 
 mod cell;
 mod check;
+mod commissioning;
 mod counting;
 mod reload;
 mod running;

@@ -54,6 +54,8 @@ pub enum Command {
         /// The camera's name.
         camera: String,
     },
+    /// Publishes an archive for support, which holds no password or key.
+    SupportBundle,
     /// Sets totals to zero.
     ResetCounter {
         /// The camera's name.
@@ -92,6 +94,7 @@ pub enum Permission {
     /// Also allows `resume`.
     Pause,
     Snapshot,
+    SupportBundle,
     ResetCounter,
     ApplyConfig,
     Restart,
@@ -109,6 +112,7 @@ impl Command {
             Self::SetCameraRate { .. } => Permission::SetCameraRate,
             Self::Pause { .. } | Self::Resume { .. } => Permission::Pause,
             Self::Snapshot { .. } => Permission::Snapshot,
+            Self::SupportBundle => Permission::SupportBundle,
             Self::ResetCounter { .. } => Permission::ResetCounter,
             Self::ApplyConfig { .. } => Permission::ApplyConfig,
             Self::Restart => Permission::Restart,

@@ -4,6 +4,7 @@ mod agent;
 mod bench;
 mod commands;
 mod demo;
+mod doctor;
 mod engine;
 mod failure;
 mod logging;
@@ -35,6 +36,8 @@ enum Command {
     Check(commands::check::Args),
     /// Check capture and the engine on the built-in scene
     SelfTest(commands::self_test::Args),
+    /// Try the GPU, cameras, model and broker, and say how to mend what fails
+    Doctor(commands::doctor::Args),
     /// Show the board's temperatures, power and clocks
     Status(commands::status::Args),
     /// Time a model on this machine
@@ -71,6 +74,7 @@ fn main() -> ExitCode {
         Command::Init(args) => commands::init::run(args),
         Command::Check(args) => commands::check::run(args),
         Command::SelfTest(args) => commands::self_test::run(args),
+        Command::Doctor(args) => commands::doctor::run(args),
         Command::Status(args) => commands::status::run(args),
         Command::Bench(args) => commands::bench::run(args),
         Command::Size(args) => commands::size::run(args),

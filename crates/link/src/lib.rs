@@ -134,14 +134,23 @@ impl Link {
         self.mailbox.contents().health.dropped_live += frames;
     }
 
-    /// Publishes a camera's picture, and says where. Pictures are large, so only a few may wait for a slow link.
+    /// Publishes a camera's picture, and says where.
     pub fn publish_snapshot(&self, camera: &str, jpeg: Vec<u8>) -> Result<String, String> {
+        self.publish_file("picture", &self.topics.camera(camera, "snapshot"), jpeg)
+    }
+
+    /// Publishes a support archive, and says where.
+    pub fn publish_support_bundle(&self, tar: Vec<u8>) -> Result<String, String> {
+        self.publish_file("archive", &self.topics.support_bundle(), tar)
+    }
+
+    /// Files are large, so only a few may wait for a slow link.
+    fn publish_file(&self, noun: &str, topic: &str, bytes: Vec<u8>) -> Result<String, String> {
         if self.mailbox.contents().reply_bytes() > MAX_WAITING_PICTURE_BYTES {
             return Err("earlier pictures are still being sent".into());
         }
-        let topic = self.topics.camera(camera, "snapshot");
-        self.mailbox.post(Message::reliable(&topic, jpeg));
-        Ok(format!("the picture is on {topic}"))
+        self.mailbox.post(Message::reliable(topic, bytes));
+        Ok(format!("the {noun} is on {topic}"))
     }
 
     /// Publishes a command's reply, now or on the next connection.

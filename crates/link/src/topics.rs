@@ -30,6 +30,10 @@ impl Topics {
         format!("{}/command/reply", self.base)
     }
 
+    pub fn support_bundle(&self) -> String {
+        format!("{}/support_bundle", self.base)
+    }
+
     pub fn camera(&self, camera: &str, leaf: &str) -> String {
         format!("{}/camera/{camera}/{leaf}", self.base)
     }

@@ -4,6 +4,7 @@ pub mod bench;
 pub mod check;
 pub mod demo;
 pub mod detect;
+pub mod doctor;
 pub mod fleet;
 pub mod init;
 pub mod model;

@@ -80,6 +80,9 @@ impl Desk {
                 let picture = handle.picture(&camera, None).await;
                 picture.and_then(|picture| self.link.publish_snapshot(&camera, picture.jpeg))
             }
+            Command::SupportBundle => crate::doctor::bundle::of_the_service(handle)
+                .await
+                .and_then(|tar| self.link.publish_support_bundle(tar)),
             Command::Update { url } => {
                 update::request(UpdateRequest::Install { source: url }).await.map(done("the update has begun"))
             }

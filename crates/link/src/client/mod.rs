@@ -38,7 +38,8 @@ type Stream = Pin<Box<dyn Socket>>;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
-    pub(crate) kind: Kind,
+    /// What sort of failure it is.
+    pub kind: Kind,
     pub(crate) message: String,
 }
 

@@ -1,0 +1,49 @@
+//! `linewatch doctor`.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use linewatch_core::config::Config;
+use linewatch_platform::{Sensors, Tree};
+
+use crate::doctor::{self, Verdict, bundle};
+use crate::failure::Failure;
+
+/// Where the configuration is looked for, in order.
+const USUAL_FILES: [&str; 2] = ["linewatch.toml", "/etc/linewatch/linewatch.toml"];
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The configuration [default: ./linewatch.toml or /etc/linewatch/linewatch.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also write a tar archive for support, which holds no password or key
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "linewatch-support.tar")]
+    bundle: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let file = args.config.or_else(|| USUAL_FILES.iter().map(Path::new).find(|it| it.exists()).map(Path::to_owned));
+    let loaded = file.as_deref().map(Config::load);
+    let findings = doctor::examine(loaded.as_ref());
+    let report: String = findings.iter().map(|finding| format!("{finding}\n")).collect();
+    let json = || format!("{}\n", serde_json::json!(findings));
+    io::stdout().write_all(if args.json { json() } else { report.clone() }.as_bytes()).map_err(Failure::failed)?;
+
+    if let Some(archive) = args.bundle {
+        let config = loaded.and_then(Result::ok);
+        let board =
+            Sensors::open(&Tree::open(Path::new("/")).map_err(Failure::Failed)?, Path::new("/")).latest().clone();
+        let files = vec![("doctor.txt", report), ("board.json", format!("{:#}\n", serde_json::json!(board)))];
+        let written = bundle::pack(config.as_ref(), files).and_then(|it| std::fs::write(&archive, it));
+        written.map_err(|error| Failure::bad_input(format!("cannot write {}: {error}", archive.display())))?;
+        tracing::info!("wrote {}", archive.display());
+    }
+    match findings.iter().filter(|finding| finding.verdict == Verdict::Fail).count() {
+        0 => Ok(()),
+        failed => Err(Failure::failed(format!("{failed} of {} checks failed", findings.len()))),
+    }
+}

@@ -1,0 +1,91 @@
+//! `linewatch init` and `linewatch doctor`.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use linewatch_core::config::Config;
+use linewatch_core::time::Timestamp;
+use linewatch_tests::appliance::Appliance;
+use linewatch_tests::mosquitto::Mosquitto;
+use linewatch_tests::{files, wait};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::cell::{MODEL, belt, linewatch, mentions, refusal};
+
+fn run_in(dir: &Path, arguments: &[&str]) -> Output {
+    Command::new(files::program("linewatch")).args(arguments).current_dir(dir).env("HOME", dir).output().unwrap()
+}
+
+fn sources(file: &Path) -> Vec<String> {
+    Config::load(file).unwrap().cameras.iter().map(|camera| camera.source.to_string()).collect()
+}
+
+#[test]
+fn init_lists_the_local_cameras_and_never_overwrites() {
+    let dir = TempDir::new().unwrap();
+    for (node, name, index) in
+        [("video0", "vi-output, imx219 9-0010", 0), ("video1", "Webcam", 0), ("video2", "Webcam", 1)]
+    {
+        let node = dir.path().join("sys/class/video4linux").join(node);
+        fs::create_dir_all(&node).unwrap();
+        fs::write(node.join("name"), format!("{name}\n")).unwrap();
+        fs::write(node.join("index"), format!("{index}\n")).unwrap();
+    }
+    fs::create_dir_all(dir.path().join("dev/v4l/by-path")).unwrap();
+    std::os::unix::fs::symlink("../../video1", dir.path().join("dev/v4l/by-path/usb-0:2")).unwrap();
+
+    assert!(String::from_utf8_lossy(&run_in(dir.path(), &["init", "--root", "."]).stdout).contains("(Webcam)"));
+    assert!(refusal(&run_in(dir.path(), &["init", "--source", "other.mp4"])).contains("exists"));
+    assert_eq!(sources(&dir.path().join("linewatch.toml")), ["csi://0", "/dev/v4l/by-path/usb-0:2"]);
+
+    assert!(run_in(dir.path(), &["init", "--config", "dev/b.toml", "--source", "a \"é\".mp4"]).status.success());
+    assert_eq!(sources(&dir.path().join("dev/b.toml")), [dir.path().join("a \"é\".mp4").to_str().unwrap()]);
+}
+
+#[test]
+fn what_init_writes_passes_the_doctor() {
+    let (dir, broker) = (TempDir::new().unwrap(), Mosquitto::start());
+    assert!(run_in(dir.path(), &["init", "--root", ".", "--mqtt", &broker.url()]).status.success());
+    let output = run_in(dir.path(), &["doctor"]);
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.contains("gives 640x360") && report.contains("ok    broker"), "{report}");
+}
+
+#[test]
+fn the_doctor_gives_a_fix_for_each_failure_and_its_bundle_holds_no_secret() {
+    let (dir, port) = (TempDir::new().unwrap(), wait::free_port());
+    let config = format!(
+        "{MODEL}{}[[camera]]\nname = 'dead'\nsource = 'rtsp://u:hunter2@127.0.0.1:{port}/?key=hunter2' # hunter2\n\
+         [mqtt]\nurl = 'mqtt://127.0.0.1:{port}'\nusername = 'u'\npassword = 'hunter2'\n",
+        belt("belt")
+    );
+    let archive = dir.path().join("support.tar");
+    let output = linewatch(&["doctor", "--json", "--bundle", archive.to_str().unwrap()], &config);
+    let findings: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
+    let failed: Vec<_> = findings.iter().filter(|finding| finding["verdict"] == "fail").collect();
+    assert_eq!((output.status.code(), failed.len()), (Some(1), 2), "{findings:#?}");
+    assert!(failed[0]["check"] == "camera dead" && mentions(&failed[0]["fix"], "cable"));
+    assert!(failed[1]["check"] == "broker" && mentions(&failed[1]["fix"], "mqtt.url"));
+
+    let packed = String::from_utf8(Command::new("tar").arg("-xOf").arg(archive).output().unwrap().stdout).unwrap();
+    assert!(packed.contains("camera dead") && packed.contains("\"belt\"") && !packed.contains("hunter2"), "{packed}");
+}
+
+#[test]
+fn a_running_node_sends_its_bundle_when_asked() {
+    let broker = Mosquitto::start();
+    let seen = broker.subscribe("linewatch/#");
+    let mqtt = format!(
+        "[mqtt]\nurl = '{}'\nusername = 'u'\npassword = 'hunter2'\ncommands = ['support_bundle']",
+        broker.url()
+    );
+    let _app = Appliance::start(&format!("{MODEL}{}{mqtt}", belt("belt")));
+    seen.wait_for_json("/health", |health| health["cameras"][0]["state"] == "streaming");
+    let expires = Timestamp::from_unix_ms(Timestamp::now().unix_ms() + 120_000);
+    let request = serde_json::json!({"id": "1", "expires": expires, "command": "support_bundle"});
+    seen.publish("linewatch/test-node/command", request.to_string());
+    let archive = seen.wait_for("/test-node/support_bundle", |_| true).text();
+    assert!(archive.contains("health.json") && archive.contains("\"streaming\"") && !archive.contains("hunter2"));
+}
