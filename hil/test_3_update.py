@@ -25,7 +25,9 @@ class Update:
     def reach(self, wanted: Callable[[Json], bool]) -> Json:
         """The first update event that is wanted, or that ends the update."""
         return self.broker.wait(
-            "events", self.since, lambda event: event["kind"] == "update" and (wanted(event) or event["stage"] in ENDINGS)
+            "events",
+            self.since,
+            lambda event: event["kind"] == "update" and (wanted(event) or event["stage"] in ENDINGS),
         )
 
     def end(self, stage: str, *, in_old_slot: bool) -> Json:

@@ -4,8 +4,8 @@ With --write it makes the crate list afresh, which needs nothing but Python.
 """
 
 import importlib
+import re
 import sys
-import tomllib
 import types
 from pathlib import Path
 
@@ -16,7 +16,8 @@ REGENERATE = "python3 yocto/check_layer.py --write"
 
 
 def crate_list(lock: str) -> str:
-    crates = [package for package in tomllib.loads(lock)["package"] if "source" in package]
+    packages = [dict(re.findall(r'^(\w+) = "(.*)"$', text, re.MULTILINE)) for text in lock.split("[[package]]")]
+    crates = [package for package in packages if "source" in package]
     if others := [crate["name"] for crate in crates if not crate["source"].endswith("/crates.io-index")]:
         raise SystemExit(f"the recipe can fetch only from crates.io, and these are not there: {', '.join(others)}")
     lines = [f"# Made from Cargo.lock by: {REGENERATE}", "", 'SRC_URI += "\\']

@@ -13,7 +13,9 @@ HERE = Path(__file__).parent
 
 def partition(attributes: str, allocation: str = "0x8", filename: str = "") -> str:
     file = f"\n<filename> {filename} </filename>" if filename else ""
-    return f"<partition {attributes}>\n<allocation_attribute> {allocation} </allocation_attribute>{file}\n</partition>\n"
+    return (
+        f"<partition {attributes}>\n<allocation_attribute> {allocation} </allocation_attribute>{file}\n</partition>\n"
+    )
 
 
 BACKUP_TABLE = partition('name="secondary_gpt" type="secondary_gpt"')
@@ -57,7 +59,7 @@ def test_only_production_keys_build_a_production_image(tmp_path: Path, organisat
 
     [der] = keys.certificates(certificate)
     trust = bytes.fromhex("".join(re.findall("0x(..)", keys.capsule_trust(certificate))))
-    assert (int.from_bytes(trust[:4]), trust[4 : 4 + len(der)], len(trust) % 4) == (len(der), der, 0)
+    assert (int.from_bytes(trust[:4], "big"), trust[4 : 4 + len(der)], len(trust) % 4) == (len(der), der, 0)
 
 
 def test_no_image_builds_without_keys(tmp_path: Path) -> None:
@@ -66,7 +68,9 @@ def test_no_image_builds_without_keys(tmp_path: Path) -> None:
 
 def test_the_recipe_copies_every_folder_that_the_binaries_include() -> None:
     repository = HERE.resolve().parent
-    copied = re.findall(r"file://([^;]+);", (HERE / "meta-linewatch/recipes-linewatch/linewatch/linewatch.bb").read_text())
+    copied = re.findall(
+        r"file://([^;]+);", (HERE / "meta-linewatch/recipes-linewatch/linewatch/linewatch.bb").read_text()
+    )
     for source in repository.glob("crates/*/src/**/*.rs"):
         built = source.read_text().split("#[cfg(test)]\n")[0]
         for included in re.findall(r'include_(?:str|bytes)!\(\s*(?:concat!\(\s*)?"(\.\./[^"]+)"', built):

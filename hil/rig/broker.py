@@ -6,7 +6,7 @@ import subprocess
 import time
 import uuid
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +68,7 @@ class Broker:
     def command(self, command: str, **fields: object) -> Json:
         """Sends a command and gives its reply."""
         since, identifier = self.mark(), str(uuid.uuid4())
-        expires = (datetime.now(UTC) + timedelta(seconds=self._patience_s)).isoformat()
+        expires = (datetime.now(timezone.utc) + timedelta(seconds=self._patience_s)).isoformat()
         payload = {"id": identifier, "command": command, "expires": expires, **fields}
         self._client.publish(self._prefix + "command", json.dumps(payload), qos=1)
         return self.wait("command/reply", since, lambda reply: reply["id"] == identifier)

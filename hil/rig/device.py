@@ -25,7 +25,7 @@ class Device:
 
     def console(self) -> str:
         """What a board's serial port has received since the last call. The virtual device writes console.log."""
-        chunks = []
+        chunks: list[bytes] = []
         for driver in self._target.drivers:
             if isinstance(driver, SerialDriver):
                 with contextlib.suppress(pexpect.TIMEOUT):

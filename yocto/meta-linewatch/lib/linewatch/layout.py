@@ -22,7 +22,9 @@ def with_data_partition(layout: str) -> str:
     """Adds the data partition as the last on the device that holds the slots."""
     # A stock layout may give the data image to NVIDIA's own small partition.
     layout = re.sub(r"\n[^\n]*<filename>\s*DATAFILE\s*</filename>[^\n]*", "", layout)
-    found = re.search(r'<device\b(?:(?!</device>).)*name="APP_b".*?(?=\s*<partition name="secondary_gpt")', layout, re.S)
+    found = re.search(
+        r'<device\b(?:(?!</device>).)*name="APP_b".*?(?=\s*<partition name="secondary_gpt")', layout, re.S
+    )
     if found is None:
         raise ValueError("the flash layout has no APP_b with a secondary_gpt after it")
     device = re.sub(rf"(<allocation_attribute>\s*){FILL_THE_DISK}\b", r"\g<1>0x8", found[0])
