@@ -110,3 +110,20 @@ fn falling_back_to_the_cpu_raises_an_alarm() {
     let cell = Cell::start_in(TempDir::new().unwrap(), &config, &[("CUDA_VISIBLE_DEVICES", "")]);
     assert_eq!(cell.health(|health| health["alarms"]["cpu_fallback"].is_string())["vision"]["engine"], "cpu");
 }
+
+#[test]
+fn a_new_page_address_leaves_the_broker_alone_and_a_new_node_id_restarts_the_service() {
+    let config = format!("{MODEL}{}{GATE}", belt("belt"));
+    let cell = Cell::start(&config);
+    let before = cell.counted("belt", 1);
+    let port = wait::free_port();
+    cell.reload(&format!("{config}[http]\nlisten = '127.0.0.1:{port}'\n"));
+    cell.event("config_applied");
+    wait::until("the page", || std::net::TcpStream::connect(("127.0.0.1", port)).ok());
+    assert!(cell.seen.messages("/status").is_empty());
+
+    cell.reload(&format!("{config}[node]\nid = 'renamed'\nstate_dir = 'state'\n"));
+    cell.seen.wait_for("/test-node/status", |status| status.text() == "offline");
+    cell.seen.wait_for("/renamed/status", |status| status.text() == "online");
+    cell.counted("renamed/camera/belt", before + 1);
+}

@@ -49,7 +49,7 @@ pub struct Options {
 struct Agent {
     handle: Handle,
     setup: Setup,
-    /// Absent only while they are being restarted.
+    /// Absent only while the agent starts and stops.
     services: Option<Services>,
     cameras: Vec<Camera>,
     vision: vision::Vision,

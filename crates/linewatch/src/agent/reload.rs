@@ -12,7 +12,6 @@ use tokio::time::Instant;
 
 use super::camera::Camera;
 use super::child::{News, Worker};
-use super::services::{self, Services};
 use super::setup::{Origin, Setup};
 use super::{Agent, Options, Reply};
 use crate::failure::Failure;
@@ -197,22 +196,11 @@ impl Agent {
 
     /// Puts a configuration in force, apart from its model. If a part will not start with it, the old one stays.
     async fn adopt(&mut self, setup: Setup) -> Result<(), Failure> {
-        if services::must_restart(&self.setup.config, &setup.config) {
-            if let Some(services) = self.services.take() {
-                services.stop().await;
-            }
-            self.handle.0.config.send_replace(setup.config.clone());
-            match Services::start(&setup.config, &self.handle).await {
-                Ok(services) => self.services = Some(services),
-                Err(failure) => {
-                    self.handle.0.config.send_replace(self.setup.config.clone());
-                    match Services::start(&self.setup.config, &self.handle).await {
-                        Ok(services) => self.services = Some(services),
-                        Err(fatal) => self.ending = Some(Err(fatal)),
-                    }
-                    return Err(failure);
-                }
-            }
+        if let Some(services) = &mut self.services
+            && let Err(failure) = services.follow(&setup.config, &self.handle).await
+        {
+            self.ending = services.follow(&self.setup.config, &self.handle).await.err().map(Err);
+            return Err(failure);
         }
         self.handle.0.config.send_replace(setup.config.clone());
         self.handle.0.config_text.send_replace(setup.text.clone());

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use linewatch_core::config::http::HttpConfig;
+use linewatch_core::config::mqtt::MqttConfig;
 use linewatch_core::config::{Config, Problems};
 use linewatch_core::event::NewEvent;
 
@@ -19,15 +21,11 @@ pub fn check(config: &Config, root: &Path, problems: &mut Problems) {
     site::check(config, problems);
 }
 
-/// Whether a change needs the parts to be stopped and started. They follow any other through the handle.
-pub fn must_restart(old: &Config, new: &Config) -> bool {
-    (&old.mqtt, &old.http) != (&new.mqtt, &new.http)
-}
-
 pub struct Services {
-    uplink: Uplink,
+    /// Each of these two is kept with the table that it started from, and is absent only if it failed to restart.
+    uplink: Option<(Uplink, Option<MqttConfig>)>,
+    site: Option<(Site, Option<HttpConfig>)>,
     power: Power,
-    site: Site,
     _updates: Relay,
 }
 
@@ -35,20 +33,42 @@ impl Services {
     /// Starts every part, or none.
     pub async fn start(config: &Config, handle: &Handle) -> Result<Self, Failure> {
         let power = Power::start(config, handle.clone())?;
-        let site = Site::start(config, handle.clone())?;
-        let uplink = Uplink::start(config, handle.clone())?;
-        Ok(Self { uplink, power, site, _updates: Relay::start(handle) })
+        let mut services = Self { uplink: None, site: None, power, _updates: Relay::start(handle) };
+        services.follow(config, handle).await.map(|()| services)
+    }
+
+    /// Restarts the parts whose table has changed. The others follow the configuration through the handle.
+    pub async fn follow(&mut self, config: &Config, handle: &Handle) -> Result<(), Failure> {
+        if let Some((site, _)) = self.site.take_if(|(_, table)| *table != config.http) {
+            site.stop().await;
+        }
+        if self.site.is_none() {
+            self.site = Some((Site::start(config, handle.clone())?, config.http.clone()));
+        }
+        if let Some((uplink, _)) = self.uplink.take_if(|(_, table)| *table != config.mqtt) {
+            uplink.stop().await;
+        }
+        if self.uplink.is_none() {
+            self.uplink = Some((Uplink::start(config, handle.clone())?, config.mqtt.clone()));
+        }
+        Ok(())
     }
 
     /// Commits an event with the counter that it changes, and then sends it.
     pub fn record(&self, event: NewEvent) {
-        self.uplink.record(event);
+        if let Some((uplink, _)) = &self.uplink {
+            uplink.record(event);
+        }
     }
 
     /// The uplink stops last, so that it carries the others' last words.
     pub async fn stop(self) {
         self.power.stop();
-        self.site.stop().await;
-        self.uplink.stop().await;
+        if let Some((site, _)) = self.site {
+            site.stop().await;
+        }
+        if let Some((uplink, _)) = self.uplink {
+            uplink.stop().await;
+        }
     }
 }
