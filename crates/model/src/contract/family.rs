@@ -101,7 +101,7 @@ pub(super) fn identify(graph: &Graph, layout: Layout, hints: &Hints) -> Result<F
     let classes = hints.names.as_ref().map_or(80, |names| names.list.len());
     Ok(match () {
         () if survey::is_transformer(graph) => Family::UltralyticsRtDetr,
-        () if is_chosen && (is_dense || survey::is_anchored(graph, table.rows)) && !ranks(graph) => {
+        () if is_chosen && (is_dense || survey::is_anchored(graph, table.rows)) && !survey::ranks(graph) => {
             Family::DeepstreamYolo
         }
         () if is_chosen => Family::YoloEndToEnd,
@@ -121,10 +121,6 @@ pub(super) fn identify(graph: &Graph, layout: Layout, hints: &Hints) -> Result<F
             )));
         }
     })
-}
-
-fn ranks(graph: &Graph) -> bool {
-    graph.nodes.iter().any(|node| matches!(node.op, crate::graph::Op::TopK { .. }))
 }
 
 fn identify_queries(graph: &Graph, classes: Table, hints: &Hints) -> Result<Family, LoadError> {

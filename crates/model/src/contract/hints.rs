@@ -56,7 +56,7 @@ impl Hints {
                 let unreadable =
                     || LoadError::Setting("the class names in its metadata cannot be read: set `labels`".into());
                 let list =
-                    Some(text).filter(|text| text.len() < 4 << 20).and_then(labels::parse).ok_or_else(unreadable)?;
+                    Some(text).filter(|text| text.len() as u64 <= labels::MAX_TEXT_BYTES).and_then(labels::parse).ok_or_else(unreadable)?;
                 hints.names = named(list, "its metadata");
             }
             (None, None) => {}

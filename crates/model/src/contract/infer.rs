@@ -3,7 +3,7 @@
 use linewatch_core::config::model::{Activation, BoxFormat, ChannelOrder, Family, ModelConfig, Resize};
 
 use super::family::{self, Layout, Table};
-use super::labels::{self, MAX_CLASSES};
+use super::labels::{self, MAX_CLASSES, MAX_NAME_BYTES};
 use super::{BoxForm, Contract, Field, Fit, Head, Hints, Input, ScoreActivation, Scores, survey};
 use crate::LoadError;
 use crate::graph::Graph;
@@ -131,6 +131,10 @@ fn names(slots: Option<usize>, hints: &Hints) -> Result<Vec<String>, LoadError> 
             ""
         };
         return Err(LoadError::Setting(format!("its output has {count} classes, but {origin} names {named}{doubt}")));
+    }
+    if let Some(class) = names.list.iter().position(|name| !labels::is_sound(name)) {
+        let rule = format!("a name is 1 to {MAX_NAME_BYTES} bytes on one line");
+        return Err(LoadError::Setting(format!("class {class} has an unusable name in {origin}: {rule}")));
     }
     Ok(names.list.clone())
 }

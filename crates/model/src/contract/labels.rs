@@ -9,7 +9,8 @@ use crate::onnx::open_limited;
 
 /// The most classes of a model.
 pub(super) const MAX_CLASSES: usize = 10_000;
-const MAX_TEXT_BYTES: u64 = 4 << 20;
+pub(super) const MAX_NAME_BYTES: usize = 256;
+pub(super) const MAX_TEXT_BYTES: u64 = 4 << 20;
 
 /// COCO's categories by id, from 0. Those marked `-` have no annotations, and 80-class models leave them out.
 const COCO: &str = "-,person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,-,\
@@ -72,8 +73,11 @@ pub(super) fn parse(text: &str) -> Option<Vec<String>> {
     } else {
         from_lines(&lines)?
     };
-    let is_sound = |name: &String| !name.is_empty() && name.len() <= 256 && !name.contains(char::is_control);
-    ((1..=MAX_CLASSES).contains(&names.len()) && names.iter().all(is_sound)).then_some(names)
+    ((1..=MAX_CLASSES).contains(&names.len()) && names.iter().all(|name| is_sound(name))).then_some(names)
+}
+
+pub(super) fn is_sound(name: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
 }
 
 fn from_literal(literal: &Literal) -> Option<Vec<String>> {

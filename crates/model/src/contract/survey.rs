@@ -58,6 +58,10 @@ pub(super) fn is_transformer(graph: &Graph) -> bool {
     graph.nodes.iter().any(|node| matches!(node.op, Op::GridSample { .. }))
 }
 
+pub(super) fn ranks(graph: &Graph) -> bool {
+    graph.nodes.iter().any(|node| matches!(node.op, Op::TopK { .. }))
+}
+
 pub(super) fn has_exponential(graph: &Graph) -> bool {
     graph.nodes.iter().any(|node| node.op == Op::Unary(UnaryOp::Exp))
 }

@@ -77,3 +77,49 @@ fn resample(frame: &Frame<'_>, input: &Input, stored: impl Fn(usize, usize) -> [
     }
     data
 }
+
+#[cfg(test)]
+mod tests {
+    use linewatch_core::frame::Orientation;
+
+    use super::*;
+    use crate::contract::Fit;
+
+    fn input(width: usize, height: usize, fit: Fit) -> Input {
+        Input { width, height, bgr: false, scale: [1.0; 3], offset: [0.0; 3], fit, padding: 114.0 }
+    }
+
+    fn samples(frame: &Frame<'_>, input: &Input) -> Vec<f32> {
+        preprocess(frame, input).unwrap().to_floats().iter().map(|sample| sample.round()).collect()
+    }
+
+    #[test]
+    fn a_frame_is_blended_padded_and_turned() {
+        let frame = Frame::packed(PixelFormat::Gray, 2, 1, &[0, 100]);
+        let (line, padding) = ([0.0, 25.0, 75.0, 100.0], [114.0; 4]);
+        assert_eq!(samples(&frame, &input(4, 4, Fit::Centre))[..16], [padding, line, line, padding].concat());
+        assert_eq!(samples(&frame, &input(4, 4, Fit::TopLeft))[..16], [line, line, padding, padding].concat());
+        let clockwise = Orientation { transpose: true, mirror_x: true, mirror_y: false };
+        let turned = Frame { orientation: clockwise, ..Frame::packed(PixelFormat::Gray, 3, 2, &[1, 2, 3, 4, 5, 6]) };
+        assert_eq!(samples(&turned, &input(2, 3, Fit::Stretch))[..6], [4.0, 1.0, 5.0, 2.0, 6.0, 3.0]);
+    }
+
+    #[test]
+    fn every_format_gives_the_same_colour_in_the_order_and_scale_asked() {
+        let wanted = Input { bgr: true, scale: [1.0, 1.0, 0.1], offset: [-1.0, 0.0, 0.0], ..input(1, 1, Fit::Stretch) };
+        let formats: [(_, &[u8]); 5] = [
+            (PixelFormat::Rgb, &[200, 100, 50]),
+            (PixelFormat::Rgba, &[200, 100, 50, 9]),
+            (PixelFormat::I420, &[123, 91, 175]),
+            (PixelFormat::Nv12, &[123, 91, 175]),
+            (PixelFormat::P010, &[0, 123, 0, 91, 0, 175]),
+        ];
+        for (format, bytes) in formats {
+            let given = samples(&Frame::packed(format, 1, 1, bytes), &wanted);
+            assert!(
+                given.iter().zip([49.0, 100.0, 20.0]).all(|(given, wanted)| (given - wanted).abs() <= 1.0),
+                "{format:?}: {given:?}"
+            );
+        }
+    }
+}

@@ -59,7 +59,8 @@ impl Lowering {
                     Op::Pool { window, .. } => (window.size[0] * window.size[1]) as u64,
                     _ => op.products_per_output(|at| &self[inputs[at]].shape),
                 };
-                self.reserve(shape, products)?;
+                let read: usize = inputs.iter().map(|&input| self[input].elements()).sum();
+                self.reserve(shape, products + (read / shape.iter().product::<usize>()) as u64)?;
             }
             let tensors: Vec<_> = inputs.iter().filter_map(|&input| self[input].constant.clone()).collect();
             let results = evaluate_op(&op, &tensors, shape, data_type).map_err(|error| error.to_string())?;

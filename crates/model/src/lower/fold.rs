@@ -2,19 +2,22 @@
 
 use std::collections::HashMap;
 
-use crate::graph::{BinaryOp, Graph, GraphBuilder, Node, Op, Tensor, ValueId};
+use crate::graph::{BinaryOp, Graph, GraphBuilder, Node, Op, Tensor, Value, ValueId};
 
 /// Merges each product or sum of a convolution and one constant per channel into that convolution.
 pub(super) fn scales_into_convolutions(graph: Graph) -> Graph {
     let mut readers = vec![0_usize; graph.values.len()];
     graph.nodes.iter().flat_map(|node| &node.inputs).chain(&graph.outputs).for_each(|value| readers[value.0] += 1);
+    // Each merge may copy weights, and a file could chain or share them without end.
+    let mut copies_left = 4 * graph.values.iter().filter(|value| value.constant.is_some()).map(Value::elements).sum::<usize>();
     let mut builder = GraphBuilder { graph };
     let mut convolutions: HashMap<ValueId, Node> = HashMap::new();
     for index in 0..builder.graph.nodes.len() {
         let node = builder.graph.nodes[index].clone();
         let merged = node.inputs.iter().enumerate().find_map(|(side, input)| {
             let convolution = convolutions.get(input).filter(|_| readers[input.0] == 1)?;
-            merge(&mut builder, convolution, &node, side)
+            let left = copies_left.checked_sub(builder.graph[convolution.inputs[1]].elements())?;
+            merge(&mut builder, convolution, &node, side).inspect(|_| copies_left = left)
         });
         let node = merged.unwrap_or(node);
         if matches!(node.op, Op::Conv { .. }) {

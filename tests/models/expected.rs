@@ -1,0 +1,107 @@
+//! Real exports on real clips, against the detections that their makers' own code gives.
+
+use linewatch_core::detection::Detection;
+use linewatch_tests::files::{skip, test_data};
+use serde::Deserialize;
+
+use super::{linewatch, succeed};
+
+const MODELS: [&str; 5] = ["yolox-nano", "yolov8n", "yolo11n-dynamic", "yolo26n-end2end", "dfine-n"];
+const CLIPS: [&str; 2] = ["bottles", "visitors"];
+/// The frames of a quick check.
+const FEW: usize = 6;
+
+#[derive(Deserialize)]
+struct Line {
+    frame: u64,
+    detections: Vec<Detection>,
+}
+
+fn parse(text: &str) -> Vec<Line> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// The overlap of each detection that scores 0.5 or more with its partner: one of the same label, with a score
+/// within 0.2 and an overlap of 0.8 or more. A partner serves once.
+fn overlaps(wanted: &[Detection], offered: &[Detection]) -> Vec<Option<f32>> {
+    let mut free = offered.to_vec();
+    let pair = |one: &Detection| {
+        let alike = free
+            .iter()
+            .enumerate()
+            .filter(|(_, other)| other.label == one.label && (other.score - one.score).abs() <= 0.2);
+        let best =
+            alike.map(|(index, other)| (index, one.bounds.iou(&other.bounds))).max_by(|a, b| a.1.total_cmp(&b.1));
+        let (index, overlap) = best.filter(|&(_, overlap)| overlap >= 0.8)?;
+        free.remove(index);
+        Some(overlap)
+    };
+    wanted.iter().filter(|one| one.score >= 0.5).map(pair).collect()
+}
+
+/// Whether, over the first `frames` expected frames, 97% of detections have a partner and the median overlap is 0.97.
+fn agrees(model: &str, clip: &str, device: &str, frames: usize) -> bool {
+    let file = if model == "dfine-n" { "models/dfine-n/model.onnx".into() } else { format!("models/{model}.onnx") };
+    let Some(file) = test_data(&file) else { return true };
+    let mut expected =
+        parse(&std::fs::read_to_string(test_data(&format!("expected/{model}.{clip}.jsonl")).unwrap()).unwrap());
+    expected.truncate(frames);
+    let numbers: Vec<String> = expected.iter().map(|line| line.frame.to_string()).collect();
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = linewatch(folder.path());
+    command.args(["detect", "--device", device, "--frames", &numbers.join(","), "--model"]).arg(file);
+    let actual = parse(&succeed(command.arg(test_data(&format!("video/{clip}.mp4")).unwrap())));
+    assert!(actual.iter().map(|line| line.frame).eq(expected.iter().map(|line| line.frame)));
+
+    let both_ways = |(one, other): (&Line, &Line)| {
+        [overlaps(&one.detections, &other.detections), overlaps(&other.detections, &one.detections)].concat()
+    };
+    let all: Vec<_> = expected.iter().zip(&actual).flat_map(both_ways).collect();
+    let mut paired: Vec<f32> = all.iter().flatten().copied().collect();
+    paired.sort_by(f32::total_cmp);
+    let (share, median) =
+        (paired.len() as f32 / all.len() as f32, paired.get(paired.len() / 2).copied().unwrap_or(0.0));
+    println!("{model} on {clip} with {device}: {:.1}% of {} paired, median IoU {median:.3}", share * 100.0, all.len());
+    share >= 0.97 && median >= 0.97
+}
+
+fn check(models: &[&str], clips: &[&str], device: &str, frames: usize) {
+    let cases = models.iter().flat_map(|model| clips.iter().map(move |clip| (model, clip)));
+    let failed: Vec<_> = cases.filter(|(model, clip)| !agrees(model, clip, device, frames)).collect();
+    assert!(failed.is_empty(), "{failed:?}");
+}
+
+#[test]
+fn yolox_on_both_clips() {
+    check(&MODELS[..1], &CLIPS, "cpu", usize::MAX);
+}
+
+#[test]
+fn the_raw_ultralytics_heads_on_both_clips() {
+    check(&MODELS[1..3], &CLIPS, "cpu", usize::MAX);
+}
+
+#[test]
+fn the_heads_without_suppression_on_a_few_frames() {
+    check(&MODELS[3..], &CLIPS[..1], "cpu", FEW);
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn the_heads_without_suppression_on_both_clips() {
+    check(&MODELS[3..], &CLIPS, "cpu", usize::MAX);
+}
+
+#[test]
+fn every_model_on_a_few_frames_with_onnx_runtime() {
+    if std::env::var_os("ORT_DYLIB_PATH").is_none() {
+        return skip("ORT_DYLIB_PATH does not name ONNX Runtime's library");
+    }
+    check(&MODELS, &CLIPS[..1], "onnxruntime-cpu", FEW);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_every_model_on_both_clips() {
+    check(&MODELS, &CLIPS, "cuda", usize::MAX);
+}
