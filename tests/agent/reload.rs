@@ -99,6 +99,11 @@ fn a_start_with_a_broken_configuration_or_model_uses_the_last_good_one() {
     restart_expecting(&good.replace("'belt'", "'other'").replace("nut", "nib"), model, "no label \"nib\"");
     restart_expecting(&good, &model[..model.len() / 2], "parts.onnx");
 
+    assert!(cell.app.stop().success());
+    fs::write(cell.app.dir().join("linewatch.toml"), "").unwrap();
+    cell.app.start_again();
+    cell.health(|health| mentions(&health["alarms"]["configuration"], "`model` is missing"));
+
     fs::write(cell.app.dir().join("parts.onnx"), model).unwrap();
     cell.reload(&good);
     cell.seen.wait_for_json("/events", |event| event["kind"] == "alarm_cleared" && event["alarm"] == "configuration");

@@ -180,11 +180,6 @@ impl Handle {
         *self.0.wants_restart.borrow()
     }
 
-    /// Waits until the agent begins to shut down.
-    pub async fn stopped(&self) {
-        let _ = self.0.stop_reason.subscribe().wait_for(Option::is_some).await;
-    }
-
     /// The store's word that these events and totals are on disk.
     pub fn committed(&self, events: Vec<Event>, totals: Arc<Totals>) {
         self.0.totals.send_replace(Some(totals));

@@ -34,6 +34,30 @@ struct Kept {
     text: String,
 }
 
+/// A hidden file beside the configuration that names its state folder, for when the configuration no longer can.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Signpost {
+    state_dir: PathBuf,
+}
+
+impl Signpost {
+    fn file(options: &Options) -> PathBuf {
+        let name = options.config_file.file_name().unwrap_or_default().to_string_lossy();
+        config::folder_of(&options.config_file).join(format!(".{name}.state"))
+    }
+
+    fn read(options: &Options) -> Option<Self> {
+        records::read(&Self::file(options))
+    }
+
+    /// The default folder needs none, and a read-only `/etc` can have none.
+    fn put_up(self, options: &Options) {
+        if self != Self::read(options).unwrap_or(Self { state_dir: NodeConfig::default().state_dir }) {
+            let _ = records::write(&Self::file(options), &self);
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Setup {
     pub config: Arc<Config>,
@@ -63,9 +87,13 @@ impl Setup {
 
     /// What last worked. A camera that cannot be opened now does not stop the others.
     pub fn last_good(options: &Options, state_dir: Option<&Path>) -> Option<Self> {
-        let salvage = || state_dir_of(options, &config::read_text(&options.config_file).unwrap_or_default());
-        let state_dir = state_dir.map_or_else(salvage, Path::to_owned);
-        let record = LastGood::read(&state_dir, &std::path::absolute(&options.config_file).ok()?)?;
+        let file = std::path::absolute(&options.config_file).ok()?;
+        let look_in = |folder: PathBuf| Some((LastGood::read(&folder, &file)?, folder));
+        let (record, state_dir) = match state_dir {
+            Some(folder) => look_in(folder.to_owned()),
+            None => look_in(state_dir_of(options, &config::read_text(&file).unwrap_or_default()))
+                .or_else(|| look_in(Signpost::read(options)?.state_dir)),
+        }?;
         let mut config = parse(options, &record.text, Origin::LastGood, |_, _| ()).ok()?;
         record.redirect(&state_dir, &mut config.model);
         Self::new(config, &record.text, Origin::LastGood).ok()
@@ -113,6 +141,7 @@ impl Setup {
             files: self.model_files.clone(),
             copy: None,
         };
+        Signpost { state_dir: self.config.node.state_dir.clone() }.put_up(options);
         record.save(&self.config.node.state_dir, &self.config.model)
     }
 
