@@ -81,6 +81,19 @@ fn a_source_that_cannot_be_read_is_one_error_that_names_it_and_no_password() {
 }
 
 #[test]
+fn a_recording_that_was_cut_short_gives_its_frames_and_a_warning() {
+    let folder = TempDir::new().unwrap();
+    let clip = folder.path().join("cut.mp4");
+    let noise = "videotestsrc num-buffers=10 pattern=snow ! video/x-raw,format=I420,width=96,height=64,framerate=1/1";
+    record(&format!("{noise} ! x264enc ! mp4mux faststart=true"), &clip);
+    let whole = std::fs::read(&clip).unwrap();
+    let warns = || String::from_utf8_lossy(&command(&clip).output().unwrap().stderr).contains("may be truncated");
+    assert!(!warns());
+    std::fs::write(&clip, &whole[..whole.len() / 2]).unwrap();
+    assert!(warns() && (2..7).contains(&results(&mut command(&clip)).len()));
+}
+
+#[test]
 fn a_missing_plugin_is_named_with_its_package() {
     let folder = TempDir::new().unwrap();
     let clip = seven_frames(&folder);

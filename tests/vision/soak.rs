@@ -28,6 +28,9 @@ fn footprint_at_rest(worker: &mut Worker) -> Footprint {
         let names = process.join("task").read_dir().unwrap().flatten().map(|thread| thread.path().join("comm"));
         (!names.flat_map(std::fs::read_to_string).any(|name| name.starts_with("cam"))).then_some(())
     });
+    // The heap is trimmed before the next heartbeat.
+    worker.next("heartbeat", |_| true);
+    worker.next("heartbeat", |_| true);
     let status = std::fs::read_to_string(process.join("status")).unwrap();
     let field = |name: &str| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
     let descriptors = process.join("fd").read_dir().unwrap().count() as u64;

@@ -1,6 +1,7 @@
 //! Why a source gives no frames, in words that hold no secret.
 
 use gstreamer as gst;
+use gstreamer::prelude::*;
 use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::Source;
 
@@ -61,6 +62,11 @@ impl CaptureError {
                 return Self::new(CameraFault::Refused, format!("the camera answered with status {status}"));
             }
             _ => {}
+        }
+        let class = message.src().and_then(|src| src.downcast_ref::<gst::Element>()?.factory());
+        if class.is_some_and(|factory| ["Decoder", "Converter"].iter().any(|kind| factory.klass().contains(kind))) {
+            // However a decoder fails, another one may do better.
+            return Self::bad_stream(format!("the video cannot be read: {text}"));
         }
         match (error.kind::<Resource>(), error.kind::<Stream>()) {
             (Some(Resource::NotAuthorized), _) if is_network => Self::login_refused(),

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-/// How much of the smoothed interval one frame decides.
-const SMOOTHING: f64 = 1.0 / 16.0;
+/// The source's interval is an average over about this many frames.
+const SMOOTHING_FRAMES: f64 = 16.0;
 /// A source this close to the rate passes whole, so that clocks that differ slightly lose no frame.
 const SAME_RATE: f64 = 0.99;
 
@@ -18,12 +18,13 @@ pub struct RateGate {
     last: Option<Duration>,
     /// Seconds between the source's frames.
     interval: Option<f64>,
+    intervals_seen: f64,
 }
 
 impl RateGate {
     /// A gate that admits its first frame, unless `fps` is zero.
     pub fn new(fps: f64) -> Self {
-        Self { fps, credit: 1.0, last: None, interval: None }
+        Self { fps, credit: 1.0, last: None, interval: None, intervals_seen: 0.0 }
     }
 
     /// Changes the rate, keeping the phase.
@@ -38,7 +39,8 @@ impl RateGate {
             let usual = self.interval.unwrap_or(elapsed);
             // An outage says nothing about the source's rate.
             let sample = elapsed.min((4.0 * usual).max(0.1));
-            self.interval = Some(usual + (sample - usual) * SMOOTHING);
+            self.intervals_seen = (self.intervals_seen + 1.0).min(SMOOTHING_FRAMES);
+            self.interval = Some(usual + (sample - usual) / self.intervals_seen);
         }
         let per_frame = (self.interval.unwrap_or(0.0) * self.fps).min(1.0);
         if per_frame >= SAME_RATE {

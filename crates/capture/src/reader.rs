@@ -85,9 +85,21 @@ impl Reader {
         let outcome = self.next_within(patience).and_then(|next| match next {
             Next::Picture(picture) => Ok(Some(picture)),
             Next::Pending => Err(timed_out(patience)),
-            Next::End => Ok(None),
+            Next::End => {
+                self.warn_if_cut_short();
+                Ok(None)
+            }
         });
         outcome.map_err(|error| error.of(&self.plan.spec.source))
+    }
+
+    /// Only a warning: what a recorder wrote before it lost power is good, and sound may outlast the video.
+    fn warn_if_cut_short(&self) {
+        let (read_s, source) = (self.position.as_secs_f64(), &self.plan.spec.source);
+        let stated_s = self.pipeline.stated_duration().unwrap_or_default().as_secs_f64();
+        if self.frames > 1 && read_s + 1.0 < stated_s * 0.95 {
+            tracing::warn!("{source}: the video ends after {read_s:.1} of {stated_s:.1} s, so it may be truncated");
+        }
     }
 
     /// How the last frame was decoded.
@@ -176,7 +188,7 @@ impl Reader {
         if self.frames > 0 {
             let (frames, seconds) = (layout.info.fps().numer(), layout.info.fps().denom());
             let stated = Duration::try_from_secs_f64(f64::from(seconds) / f64::from(frames)).ok();
-            let step = step.filter(|step| !step.is_zero()).map(Duration::from).or(stated);
+            let step = step.filter(|step| !step.is_zero()).map(Duration::from).or(stated.filter(|_| !self.is_still));
             self.position = self.position.saturating_add(step.unwrap_or(DEFAULT_INTERVAL));
         }
         (picture.number, picture.position) = (self.frames, self.position);

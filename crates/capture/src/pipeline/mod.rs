@@ -97,6 +97,8 @@ struct Shared {
     is_typed: AtomicBool,
     is_live: AtomicBool,
     overruns: AtomicU64,
+    /// The length that the source claims, once it has ended.
+    duration: OnceLock<Duration>,
 }
 
 impl Shared {
@@ -133,6 +135,7 @@ impl Pipeline {
             is_typed: AtomicBool::new(false),
             is_live: AtomicBool::new(false),
             overruns: AtomicU64::new(0),
+            duration: OnceLock::new(),
         });
         let (pipeline, parser) = source::build(plan)?;
         if let Some(context) = plan.capture.gpu.as_ref().and_then(|gpu| gpu.gstreamer_context()) {
@@ -182,6 +185,10 @@ impl Pipeline {
         self.shared.is_live.load(Ordering::Acquire)
     }
 
+    pub fn stated_duration(&self) -> Option<Duration> {
+        self.shared.duration.get().copied()
+    }
+
     pub fn take_overruns(&self) -> u64 {
         self.shared.overruns.swap(0, Ordering::Relaxed)
     }
@@ -211,7 +218,13 @@ fn sink(shared: &Arc<Shared>) -> Result<gst::Element, CaptureError> {
         let is_wanted = for_frames.send(Event::Frame(Decoded { buffer, caps, orientation }));
         if is_wanted { Ok(gst::FlowSuccess::Ok) } else { Err(gst::FlowError::Flushing) }
     };
-    let callbacks = gst_app::AppSinkCallbacks::builder().new_sample(deliver).eos(move |_| _ = for_end.send(Event::End));
+    let end = move |sink: &gst_app::AppSink| {
+        if let Some(duration) = sink.query_duration::<gst::ClockTime>() {
+            for_end.duration.get_or_init(|| duration.into());
+        }
+        for_end.send(Event::End);
+    };
+    let callbacks = gst_app::AppSinkCallbacks::builder().new_sample(deliver).eos(end);
     element.downcast_ref::<gst_app::AppSink>().expect("appsink makes an AppSink").set_callbacks(callbacks.build());
 
     let input = element.static_pad("sink").expect("a sink has a sink pad");

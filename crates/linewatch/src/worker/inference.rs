@@ -7,7 +7,7 @@ use std::time::Duration;
 use linewatch_core::config::model::ModelConfig;
 use linewatch_core::detector::DetectError;
 
-use super::process::exit_now;
+use super::process::{exit_now, trim_heap};
 use super::protocol::{Message, Ready};
 use super::scheduler::Scheduler;
 use crate::engine::Engine;
@@ -38,7 +38,12 @@ fn start(model: &ModelConfig, cache_dir: &Path, scheduler: &Arc<Scheduler>) -> R
     }));
     scheduler.start(capture, engine.detector.max_batch());
     super::spawn("heartbeat", scheduler, |scheduler| {
+        let mut pipelines = 0;
         loop {
+            let earlier = std::mem::replace(&mut pipelines, linewatch_capture::open_pipelines());
+            if pipelines < earlier {
+                trim_heap();
+            }
             scheduler.beat();
             std::thread::sleep(HEARTBEAT_INTERVAL);
         }

@@ -64,6 +64,16 @@ extern "C" fn last_words(signal: c_int) {
     }
 }
 
+/// Gives freed memory back to the system. Each pipeline's threads allocate from heaps of their own, which glibc
+/// would otherwise keep at their peak.
+pub(super) fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no precondition.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Ends the process without the libraries' exit handlers, which may wait for a driver that hangs.
 pub(super) fn exit_now(status: c_int) -> ! {
     // SAFETY: it has no precondition, and the worker keeps nothing that needs saving.

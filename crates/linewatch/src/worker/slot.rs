@@ -37,8 +37,8 @@ pub(super) struct Slot {
     decoded: Meter,
     analysed: Meter,
     last_frame_at: Option<Duration>,
-    /// Since when frames have been arriving and wanted, without a break.
-    active_since: Option<Duration>,
+    /// Since when it has been streaming and allowed its floor. The measured rate takes a while to show that.
+    floor_granted_at: Option<Duration>,
     is_streaming: bool,
 }
 
@@ -58,7 +58,7 @@ impl Slot {
             decoded: Meter::default(),
             analysed: Meter::default(),
             last_frame_at: None,
-            active_since: None,
+            floor_granted_at: None,
             is_streaming: false,
             spec,
         }
@@ -168,16 +168,17 @@ impl Slot {
 
     /// Brings `health` up to date, and tells the agent of any change that it acts on, as of `changed_at`.
     pub fn refresh(&mut self, now: Duration, changed_at: Duration, outlet: &Outlet) {
-        self.active_since = self.active_since.or(Some(now)).filter(|_| self.is_active());
         let floor_fps = self.spec.floor_fps;
-        let settling = meter::WINDOW.as_secs_f64().max(3.0 / floor_fps);
-        let has_settled = self.active_since.is_some_and(|since| now.saturating_sub(since).as_secs_f64() > settling);
+        let is_held_under_floor = self.is_active() && self.health.target_fps < floor_fps * 0.999;
+        self.floor_granted_at =
+            self.floor_granted_at.or(Some(now)).filter(|_| self.is_active() && !is_held_under_floor);
+        let settling = meter::WINDOW.as_secs_f64() + 1.0 + 3.0 / floor_fps;
+        let has_settled = self.floor_granted_at.is_some_and(|since| now.saturating_sub(since).as_secs_f64() > settling);
         let round = |value: f64| (value * 1000.0).round() / 1000.0;
         let health = &mut self.health;
         (health.fps, health.source_fps) = (round(self.analysed.fps(now)), round(self.decoded.fps(now)));
         health.frame_age_s = self.last_frame_at.map(|at| round(now.saturating_sub(at).as_secs_f64()));
-        health.below_floor = self.active_since.is_some()
-            && (health.target_fps < floor_fps * 0.999 || has_settled && health.fps < floor_fps * FLOOR_TOLERANCE);
+        health.below_floor = is_held_under_floor || has_settled && health.fps < floor_fps * FLOOR_TOLERANCE;
         health.state = match (self.is_streaming, self.paused, health.reason) {
             (true, false, _) => CameraState::Streaming,
             (true, true, _) => CameraState::Paused,
