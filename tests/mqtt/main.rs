@@ -1,1 +1,13 @@
-//! End-to-end tests: mqtt.
+//! End-to-end tests of delivery, connections, commands, Sparkplug and the fleet, against a real Mosquitto.
+
+#![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
+
+mod commands;
+mod connections;
+mod dashboards;
+mod delivery;
+mod fleet;
+mod proxy;
+mod rig;
+mod sparkplug;
+mod tls;

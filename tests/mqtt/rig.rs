@@ -1,0 +1,131 @@
+//! What these tests share: configurations, stored events, a locked broker and Python.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use linewatch_core::config::mqtt::OutboxConfig;
+use linewatch_core::event::{Direction, EventKind, NewEvent, Object};
+use linewatch_store::Store;
+use linewatch_tests::files;
+use linewatch_tests::mosquitto::{Message, Mosquitto, Subscriber, free_port};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A model and a slow camera with a line and a zone.
+pub const VISION: &str = r#"
+[health]
+interval_s = 0.5
+[model]
+path = "builtin:conveyor"
+device = "cpu"
+[[camera]]
+name = "belt"
+source = "builtin:conveyor"
+fps = 6
+[[camera.line]]
+name = "exit"
+points = [[0.5, 0.0], [0.5, 1.0]]
+[[camera.zone]]
+name = "table"
+points = [[0.3, 0.0], [0.7, 0.0], [0.7, 1.0], [0.3, 1.0]]
+"#;
+
+/// [`VISION`] with a broker, and more lines for the `mqtt` table.
+pub fn config(url: &str, mqtt: &str) -> String {
+    format!("[mqtt]\nurl = {url:?}\n{mqtt}\n{VISION}")
+}
+
+/// Like [`config`], with a camera so slow that it costs nothing.
+pub fn quiet_config(url: &str, mqtt: &str) -> String {
+    config(url, mqtt).replace("fps = 6", "fps = 0.5")
+}
+
+pub fn crossing(track: u64) -> NewEvent {
+    let object = Object { label: "gear".into(), track, snapshot: None };
+    let kind = EventKind::LineCrossed { object, direction: Direction::Forward };
+    NewEvent { rule: Some("exit".into()), ..NewEvent::now(kind).on_camera("belt") }
+}
+
+/// An appliance's folder whose outbox already holds events.
+pub fn folder_with_backlog(events: u64) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let boot_id = "00000000-0000-0000-0000-000000000000";
+    let store =
+        Store::open(&folder.path().join("state"), OutboxConfig::default(), boot_id, Box::new(|_, _| {})).unwrap();
+    for track in 0..events {
+        store.record(crossing(track), true);
+        if track % 10_000 == 0 {
+            store.flush();
+        }
+    }
+    folder
+}
+
+/// The first copy of each event, as a consumer keeps them.
+pub fn first_copies(messages: &[Message]) -> Vec<Value> {
+    let mut known = BTreeSet::new();
+    let events = messages.iter().filter(|message| message.topic.ends_with("/events")).map(Message::json);
+    events.filter(|event| known.insert((event["epoch"].to_string(), event["seq"].as_u64()))).collect()
+}
+
+/// Waits for event number `last`, and checks that all before it came, in order and in one epoch.
+pub fn expect_events_through(seen: &Subscriber, last: u64) {
+    let epoch = seen.wait_for_json("/events", |event| event["seq"] == last)["epoch"].clone();
+    let events = first_copies(&seen.messages("/events"));
+    assert!(events.iter().zip(1u64..).all(|(event, seq)| event["seq"] == seq && event["epoch"] == epoch), "{events:?}");
+}
+
+/// A broker with a second listener that demands a login, and has an access list.
+pub struct LockedBroker {
+    pub broker: Mosquitto,
+    pub url: String,
+    folder: TempDir,
+}
+
+impl LockedBroker {
+    /// The user is `test-node`, and the password is `right horse`.
+    pub fn start(access: &str) -> Self {
+        let (folder, port) = (TempDir::new().unwrap(), free_port());
+        let [passwords, list] = ["passwords", "access"].map(|name| folder.path().join(name));
+        let mut make = Command::new("mosquitto_passwd");
+        assert!(make.args(["-b", "-c"]).arg(&passwords).args(["test-node", "right horse"]).status().unwrap().success());
+        fs::write(&list, access).unwrap();
+        let listener =
+            format!("listener {port} 127.0.0.1\npassword_file {}\nacl_file {}", passwords.display(), list.display());
+        Self { broker: Mosquitto::start_with(&listener), url: format!("mqtt://127.0.0.1:{port}"), folder }
+    }
+
+    pub fn set_access(&self, access: &str) {
+        fs::write(self.folder.path().join("access"), access).unwrap();
+        self.broker.reload();
+    }
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// The interpreter in `LINEWATCH_TEST_PYTHON`, if it has `module`. Otherwise says that the test is skipped.
+pub fn python_with(module: &str) -> Option<Command> {
+    let has_module = |python: &_| {
+        Command::new(python).args(["-c", &format!("import {module}")]).output().is_ok_and(|run| run.status.success())
+    };
+    let python = std::env::var_os("LINEWATCH_TEST_PYTHON").filter(has_module);
+    if python.is_none() {
+        files::skip(&format!("LINEWATCH_TEST_PYTHON names no Python that has {module}"));
+    }
+    python.map(Command::new)
+}
+
+/// Gives a script in this folder one JSON value, and reads the one that it prints.
+pub fn run_script(mut python: Command, script: &str, input: &Value) -> Value {
+    python.arg(repository().join("tests/mqtt").join(script)).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = python.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.to_string().as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{script} failed");
+    serde_json::from_slice(&output.stdout).unwrap()
+}
