@@ -87,6 +87,25 @@ fn bad_commands_get_an_error_and_retained_ones_are_ignored() {
 }
 
 #[test]
+fn power_commands_reach_the_governor() {
+    let (broker, folder) = (Mosquitto::start(), tempfile::tempdir().unwrap());
+    std::fs::create_dir(folder.path().join("board")).unwrap();
+    let (seen, allowed) = (broker.subscribe("linewatch/#"), "commands = ['set_budget', 'set_power_mode', 'reboot']");
+    let _app = Appliance::start_in(folder, &quiet_config(&broker.url(), allowed), &[]);
+    seen.wait_for("/health", |_| true);
+    // The appliance has an empty board and no watchdog, so each must be refused there, not for its form.
+    for (id, fields) in
+        [r#""set_budget", "budget_w": -5"#, r#""set_power_mode", "mode": "none""#, r#""reboot""#].iter().enumerate()
+    {
+        let error = refusal(ask(&seen, &id.to_string(), &format!(r#""command": {fields}"#)));
+        assert!(
+            ["budget", "watchdog"].iter().any(|word| error.contains(word)) && !error.contains("malformed"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
 fn a_repeated_restart_runs_once() {
     let (_broker, seen, app) = streaming("commands = ['restart']");
     let first = ask(&seen, "again", r#""command": "restart""#);

@@ -61,7 +61,7 @@ fn a_broker_that_knows_only_3_1_1_is_served_and_a_silent_link_is_replaced() {
 
 #[test]
 fn a_wrong_password_is_named_loses_nothing_and_is_mended_without_a_restart() {
-    let (locked, folder) = (LockedBroker::start("pattern readwrite #"), folder_with_backlog(20));
+    let (locked, folder) = (LockedBroker::start("pattern readwrite #", ""), folder_with_backlog(20));
     let (seen, credentials) = (locked.broker.subscribe("linewatch/#"), folder.path().to_owned());
     fs::write(credentials.join("mqtt"), "wrong horse\n").unwrap();
     let config = quiet_config(&locked.url, "username = 'test-node'\npassword = { credential = 'mqtt' }");
@@ -74,9 +74,9 @@ fn a_wrong_password_is_named_loses_nothing_and_is_mended_without_a_restart() {
 }
 
 /// Runs under the access list in `examples/`, first without its line for events.
-fn deny_events(protocol: &str) {
+fn deny_events(protocol: &str, broker_settings: &str) {
     let access = fs::read_to_string(repository().join("examples/mosquitto.acl")).unwrap();
-    let locked = LockedBroker::start(&access.replace("pattern readwrite linewatch/%u/events", ""));
+    let locked = LockedBroker::start(&access.replace("pattern readwrite linewatch/%u/events", ""), broker_settings);
     let seen = locked.broker.subscribe("linewatch/#");
     let config = quiet_config(&locked.url, &format!("{LOGIN}\nprotocol = '{protocol}'\ncommands = ['pause']"));
     let app = Appliance::start_in(folder_with_backlog(300), &config, &[]);
@@ -91,12 +91,18 @@ fn deny_events(protocol: &str) {
 
 #[test]
 fn a_denied_topic_is_named_and_loses_nothing_on_mqtt_5() {
-    deny_events("5");
+    deny_events("5", "");
 }
 
 #[test]
 fn a_denied_topic_is_named_and_loses_nothing_on_mqtt_3_1_1() {
-    deny_events("3.1.1");
+    deny_events("3.1.1", "");
+}
+
+/// With no limit on its queues, Debian's Mosquitto hangs up on a denied message, as some cloud brokers always do.
+#[test]
+fn a_denied_topic_is_named_and_loses_nothing_when_the_broker_hangs_up() {
+    deny_events("3.1.1", "max_queued_messages 0");
 }
 
 #[test]

@@ -87,14 +87,17 @@ pub struct LockedBroker {
 
 impl LockedBroker {
     /// The user is `test-node`, and the password is `right horse`.
-    pub fn start(access: &str) -> Self {
+    pub fn start(access: &str, extra: &str) -> Self {
         let (folder, port) = (TempDir::new().unwrap(), free_port());
         let [passwords, list] = ["passwords", "access"].map(|name| folder.path().join(name));
         let mut make = Command::new("mosquitto_passwd");
         assert!(make.args(["-b", "-c"]).arg(&passwords).args(["test-node", "right horse"]).status().unwrap().success());
         fs::write(&list, access).unwrap();
-        let listener =
-            format!("listener {port} 127.0.0.1\npassword_file {}\nacl_file {}", passwords.display(), list.display());
+        let listener = format!(
+            "listener {port} 127.0.0.1\npassword_file {}\nacl_file {}\n{extra}",
+            passwords.display(),
+            list.display()
+        );
         Self { broker: Mosquitto::start_with(&listener), url: format!("mqtt://127.0.0.1:{port}"), folder }
     }
 

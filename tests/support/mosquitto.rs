@@ -38,7 +38,7 @@ impl Mosquitto {
             // Started by root, Mosquitto would change to a user that may not exist.
             let config = format!(
                 "per_listener_settings true\nuser root\npersistence true\npersistence_location {}/\n\
-                 max_queued_messages 0\nlistener {} 127.0.0.1\nallow_anonymous true\n{extra}\n",
+                 max_queued_messages 2000000\nlistener {} 127.0.0.1\nallow_anonymous true\n{extra}\n",
                 broker.folder.path().display(),
                 broker.port,
             );

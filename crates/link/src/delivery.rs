@@ -13,7 +13,7 @@ const ECHO_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The wait after a refusal doubles between these.
 const FIRST_HOLD: Duration = Duration::from_millis(500);
-const MAX_HOLD: Duration = Duration::from_secs(15);
+const MAX_HOLD: Duration = Duration::from_secs(10);
 
 /// The most events that are sent and not yet accepted.
 const MAX_SENT: usize = 400;
@@ -68,6 +68,11 @@ impl Delivery {
         let wait = self.hold.map_or(FIRST_HOLD, |(_, wait)| (wait * 2).min(MAX_HOLD));
         self.hold = Some((now + wait, wait));
         self.sent.clear();
+    }
+
+    /// Sends nothing for the longest wait, and then one event.
+    pub fn hold_back(&mut self, now: Instant) {
+        self.hold = Some((now + MAX_HOLD, MAX_HOLD));
     }
 
     pub fn is_echo_overdue(&self, now: Instant) -> bool {

@@ -86,6 +86,7 @@ impl Link {
             outbox,
             mailbox: link.mailbox.clone(),
             commands,
+            hangups: 0,
             stopping: link.stopping.subscribe(),
         };
         tokio::spawn(session.run());

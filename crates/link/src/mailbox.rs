@@ -13,6 +13,7 @@ use crate::client::{Fault, Message};
 const MAX_LIVE: usize = 1024;
 const MAX_LIVE_BYTES: usize = 4 << 20;
 const MAX_REPLIES: usize = 256;
+const MAX_LOGGED: usize = 32;
 
 #[derive(Default)]
 pub struct Mailbox {
@@ -33,6 +34,8 @@ pub struct Contents {
     live: VecDeque<Message>,
     live_bytes: usize,
     replies: VecDeque<Message>,
+    /// The problems logged since all was last well.
+    logged: VecDeque<String>,
 }
 
 impl Mailbox {
@@ -68,7 +71,7 @@ impl Mailbox {
 
     /// Records what is wrong now. A problem is logged when it begins, not at every attempt.
     pub fn set_problem(&self, fault: Option<&Fault>) {
-        let health = &mut self.contents().health;
+        let Contents { health, logged, .. } = &mut *self.contents();
         if health.problem.as_ref().map(|problem| &problem.message) == fault.map(|fault| &fault.message) {
             return;
         }
@@ -78,8 +81,14 @@ impl Mailbox {
             since: Timestamp::now(),
         });
         if let Some(problem) = &health.problem {
-            tracing::warn!("MQTT: {}", problem.message);
+            if !logged.contains(&problem.message) {
+                tracing::warn!("MQTT: {}", problem.message);
+                logged.push_front(problem.message.clone());
+                logged.truncate(MAX_LOGGED);
+            }
             health.last_problem = Some(problem.clone());
+        } else {
+            logged.clear();
         }
         self.changed.notify_one();
     }

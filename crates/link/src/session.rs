@@ -26,6 +26,9 @@ const TICK: Duration = Duration::from_millis(250);
 /// Every so many ticks, the certificate files are read and refused topics are tried again.
 const TICKS_PER_REVIEW: u64 = 8;
 
+/// Some brokers deny a topic by hanging up. This many connections in a row that end on an event are taken for that.
+const SUSPICIOUS_HANGUPS: u32 = 3;
+
 pub struct Node {
     pub config: MqttConfig,
     pub topics: Topics,
@@ -34,6 +37,8 @@ pub struct Node {
     pub mailbox: Arc<Mailbox>,
     pub commands: mpsc::Sender<Bytes>,
     pub stopping: watch::Receiver<bool>,
+    /// The connections that ended with events on their way, since an event was last accepted.
+    pub hangups: u32,
 }
 
 impl Node {
@@ -72,7 +77,8 @@ impl Node {
         let mut session =
             Session { node: self, client, delivery: Delivery::new(needs_echo), events_topic, unanswered, refused };
         let outcome = session.run(needs_echo).await;
-        let Session { client, unanswered, .. } = session;
+        let Session { client, unanswered, delivery, .. } = session;
+        self.hangups += u32::from(!delivery.is_idle());
         let replies = unanswered
             .into_iter()
             .map(|(_, message)| message)
@@ -105,6 +111,11 @@ impl Session<'_> {
             self.unanswered.push_back((self.client.subscribe(&filter, acknowledged)?, Message::live(filter, "")));
         }
         self.send(Message::retained(self.node.topics.status(), "online"))?;
+        if self.node.hangups >= SUSPICIOUS_HANGUPS {
+            self.delivery.hold_back(Instant::now());
+            let message = "the connection ends whenever an event is sent, so the broker seems to have denied";
+            self.set_refusal(&self.events_topic.clone(), Some(Fault::new(Kind::TopicDenied, message)));
+        }
         let (mut ticker, mut ticks, mut stop_by) = (interval(TICK), 0, None);
         ticker.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -199,6 +210,7 @@ impl Session<'_> {
         }
         if let Some(seq) = self.delivery.poll_accepted() {
             self.node.outbox.accept(seq);
+            self.node.hangups = 0;
             self.set_refusal(&self.events_topic.clone(), None);
         }
     }

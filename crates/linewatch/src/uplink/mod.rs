@@ -4,6 +4,7 @@ mod commands;
 mod remote_config;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use linewatch_core::config::{Config, Problems};
@@ -37,6 +38,8 @@ struct Parts {
     handle: Handle,
     store: Store,
     link: Option<Arc<Link>>,
+    /// One more than the connections made when the `mqtt` alarm was last raised.
+    alarmed_at: AtomicU64,
 }
 
 impl Uplink {
@@ -54,8 +57,10 @@ impl Uplink {
             tasks.spawn(commands::serve(handle.clone(), link.clone(), mqtt.commands.clone(), requests));
             link
         });
-        let parts = Arc::new(Parts { handle, store, link });
+        let parts = Arc::new(Parts { handle, store, link, alarmed_at: AtomicU64::new(0) });
         parts.report();
+        // After a reload this is still the old state, so the link learns which topics the new one leaves behind.
+        parts.link.iter().for_each(|link| parts.publish_state(link, true));
         tasks.spawn(parts.clone().keep_reporting());
         tasks.spawn(parts.clone().publish());
         Ok(Self { parts, tasks })
@@ -93,9 +98,16 @@ impl Parts {
         self.handle.set_alarm("outbox", outbox.problem.clone());
         self.handle.set_alarm("certificate", mqtt.as_ref().and_then(|mqtt| mqtt.certificate_warning.clone()));
         // A broker that is away is no alarm, and it does not clear one: only a connection shows that the cause is gone.
+        // Brokers of a list that refuse for different reasons make one alarm, not one at every attempt.
+        let connection = mqtt.as_ref().map_or(0, |mqtt| mqtt.connections + 1);
         match mqtt.as_ref().and_then(|mqtt| mqtt.problem.as_ref()) {
             Some(problem) if problem.kind == LinkProblemKind::Unreachable => {}
-            problem => self.handle.set_alarm("mqtt", problem.map(|problem| problem.message.clone())),
+            Some(_) if self.alarmed_at.swap(connection, Ordering::Relaxed) == connection => {}
+            Some(problem) => self.handle.set_alarm("mqtt", Some(problem.message.clone())),
+            None => {
+                self.alarmed_at.store(0, Ordering::Relaxed);
+                self.handle.set_alarm("mqtt", None);
+            }
         }
         self.handle.report(|health| (health.outbox, health.mqtt) = (outbox, mqtt));
     }
