@@ -100,11 +100,20 @@ fn it_takes_the_users_source_model_and_broker_and_ends_by_itself() {
 }
 
 #[test]
+fn a_simulated_board_in_a_hot_cabinet_is_governed() {
+    let demo = Demo::start(&["--board", "orin-nx", "--ambient", "75"]);
+    Subscriber::connect(demo.port("mqtt"), "linewatch/#").wait_for_json("/health", |health| {
+        health["board"]["simulated"] == true && health["power"]["cause"] == "temperature"
+    });
+}
+
+#[test]
 fn a_bad_option_is_named_with_status_2() {
     for (options, said) in [
         (["--source", "absent.mp4"], "absent.mp4"),
         (["--model", "absent.onnx"], "absent.onnx"),
         (["--mqtt", "localhost"], "mqtt://HOST"),
+        (["--board", "orin-xl"], "orin-xl"),
         (["--seconds", "-1"], "number of seconds"),
     ] {
         let mut demo = Demo::start(&options);

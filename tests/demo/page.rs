@@ -21,7 +21,7 @@ fn total_of(rule: &str) -> String {
 
 #[test]
 fn the_demo_is_live_and_a_drawn_line_and_zone_count() {
-    let demo = Demo::start(&[]);
+    let demo = Demo::start(&["--board", "orin-nx"]);
     let port = demo.port("http");
     http::wait_until_serving(port);
     let Some(mut browser) = Browser::open(port) else { return };

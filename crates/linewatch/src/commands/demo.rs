@@ -8,6 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use linewatch_core::config::camera::{CaptureSpec, Source};
+use linewatch_core::config::model::Device;
 use linewatch_core::config::mqtt::Broker;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
@@ -18,8 +19,11 @@ use crate::demo::commentary::{self, Screen};
 use crate::demo::setting::Setting;
 use crate::engine::{self, ModelArgs};
 use crate::failure::Failure;
+use crate::power::SimulatedBoard;
 
 const BROKER_PORT: u16 = 1883;
+/// One of these exists wherever there is an NVIDIA driver: on a PC, a Jetson, or under WSL.
+const GPU_NODES: [&str; 4] = ["/dev/nvidiactl", "/dev/nvgpu", "/dev/nvhost-gpu", "/dev/dxg"];
 /// `--seconds` starts to run after this long even if the model is not serving.
 const LONGEST_START: Duration = Duration::from_secs(120);
 
@@ -37,6 +41,12 @@ pub struct Args {
     /// A video or picture, rtsp://, http://, /dev/videoN, csi://N, gige://NAME or gst:PIPELINE
     #[arg(long, default_value = linewatch_conveyor::NAME)]
     source: String,
+    /// Govern a simulated Jetson in place of this machine: orin-nano, orin-nx, agx-orin or thor
+    #[arg(long, value_name = "NAME")]
+    board: Option<String>,
+    /// The temperature of the air around the simulated board, in °C
+    #[arg(long, value_name = "C", default_value_t = 25.0, requires = "board", allow_negative_numbers = true)]
+    ambient: f64,
     #[command(flatten)]
     model: ModelArgs,
 }
@@ -60,18 +70,20 @@ pub fn run(args: Args) -> Result<(), Failure> {
 
 async fn demonstrate(args: Args, folder: &Path, screen: &mut Screen) -> Result<(), Failure> {
     let signal = agent::stop_signal();
+    let board = args.board.as_ref().map(|name| SimulatedBoard::start(name, args.ambient)).transpose()?;
     let setting = prepare(&args).await?;
     let config_file = folder.join("linewatch.toml");
     let text = setting.to_toml().map_err(Failure::bad_input)?;
     std::fs::write(&config_file, text).map_err(|error| Failure::failed(format!("cannot start the demo: {error}")))?;
-    // Without the user's cache, every demo on a GPU would only compile its kernels again.
+    // If the user's cache cannot be had, the only cost is that kernels are compiled again.
     let _ = share_cache(&folder.join("state"));
 
-    let (started, handle) = oneshot::channel();
+    let (started, handle) = oneshot::channel::<Handle>();
     let mut agent = None;
     let show = async {
         let Ok(handle) = handle.await else { return };
         let handle = agent.insert(handle);
+        board.iter().for_each(|board| board.attach(handle.clone()));
         screen.say(introduction(&setting));
         tokio::select! {
             () = commentary::follow(handle, screen) => {}
@@ -79,7 +91,8 @@ async fn demonstrate(args: Args, folder: &Path, screen: &mut Screen) -> Result<(
             () = signal => {}
         }
     };
-    agent::run(Options { config_file, root: "/".into() }, show, |handle| drop(started.send(handle))).await?;
+    let root = board.as_ref().map_or(Path::new("/"), SimulatedBoard::root).to_owned();
+    agent::run(Options { config_file, root }, show, |handle| drop(started.send(handle))).await?;
     agent.inspect(|handle| commentary::show_counts(handle, screen));
     Ok(())
 }
@@ -94,6 +107,10 @@ async fn prepare(args: &Args) -> Result<Setting, Failure> {
     engine::load_model(&model)?;
     if model.is_builtin() && source != Source::Conveyor {
         tracing::warn!("the built-in model knows only the built-in scene: add --model FILE");
+    }
+    // An appliance that falls back to the CPU raises an alarm, but a laptop without a GPU has no fault.
+    if model.device == Device::Auto && !GPU_NODES.iter().any(|node| Path::new(node).exists()) {
+        model.device = Device::Cpu;
     }
     let here = std::env::current_dir().unwrap_or_default();
     model.resolve_paths(&here);
