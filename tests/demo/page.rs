@@ -44,6 +44,7 @@ fn the_demo_is_live_and_a_drawn_line_and_zone_count() {
 
     browser.click("#event-snapshots");
     browser.wait_for("document.querySelector('#event-list img').naturalWidth > 0");
+    browser.resize(1366, 1120);
     browser.screenshot("laptop");
     browser.resize(820, 1180);
     browser.wait_for("innerWidth == 820 && document.documentElement.scrollWidth <= 820");
@@ -63,9 +64,9 @@ fn hostile_names_stay_text_and_a_dead_camera_says_why() {
         name = "<script>alert(3)&x="
         source = "builtin:conveyor"
         fps = 10
-        line = [{{ name = "=2+2", points = [[0.5, 0], [0.5, 1]] }}]
+        line = [{{ name = "=2-2", points = [[0.5, 0], [0.5, 1]] }}]
         [[camera]]
-        name = "=3+3"
+        name = "=3*3"
         source = "rtsp://admin:hunter2@127.0.0.1:{nobody}/stream"
         "#
     ));
@@ -73,8 +74,8 @@ fn hostile_names_stay_text_and_a_dead_camera_says_why() {
     let csv = wait::until("both labels in the CSV", || {
         Some(http::get(port, "/api/events.csv").text()).filter(|csv| csv.contains("=1+1") && csv.contains("alert(1)"))
     });
-    assert!(csv.contains(r#","line_crossed","<script>alert(3)&x=","'=2+2","'=1+1","#), "{csv}");
-    assert!(csv.contains(r#","'=3+3","#) && !csv.contains(",\"=") && !csv.contains(",="), "{csv}");
+    assert!(csv.contains(r#","line_crossed","<script>alert(3)&x=","'=2-2","'=1+1","#), "{csv}");
+    assert!(csv.contains(r#","'=3*3","#) && !csv.contains(",\"=") && !csv.contains(",="), "{csv}");
     assert!(!csv.contains("hunter2") && !http::get(port, "/api/state").text().contains("hunter2"));
 
     let Some(mut browser) = Browser::open(port) else { return };
@@ -82,7 +83,7 @@ fn hostile_names_stay_text_and_a_dead_camera_says_why() {
     for (selector, text) in [
         (".camera h2", "<script>alert(3)&x="),
         (".rule", "<script>alert(1)</script>"),
-        ("#event-list", "crossed =2+2"),
+        ("#event-list", "crossed =2-2"),
         ("#event-list", "<img src=x onerror=alert(2)>"),
         (".camera + .camera .notice:not([hidden])", "Refused"),
     ] {

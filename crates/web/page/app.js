@@ -23,7 +23,10 @@ async function refresh() {
     list.replaceChildren(...cards);
   }
   for (const config of state.cameras) {
-    cameras.get(config.name).update(config, state.health.cameras.find(({ name }) => name === config.name));
+    cameras.get(config.name).update(
+      config,
+      state.health.cameras.find(({ name }) => name === config.name),
+    );
   }
   offerCameras([...cameras.keys()]);
 }

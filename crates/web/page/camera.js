@@ -6,6 +6,7 @@ import { Overlay } from "./overlay.js";
 
 const IDLE_MS = 300;
 const NEWLINE = 10;
+const HELD = ["Detection is stopped", "The camera works, but the governor allows it no frames."];
 
 export class Camera {
   #name;
@@ -54,8 +55,9 @@ export class Camera {
     const size = health.width ? ` · ${health.width}×${health.height} · ${health.fps.toFixed(1)} fps` : "";
     setText(this.#facts, config.source + size);
 
-    this.#notice.hidden = this.#isStreaming;
-    const notice = [sentence(reason ?? state), detail ?? ""];
+    const isHeld = this.#isStreaming && health.target_fps === 0;
+    this.#notice.hidden = this.#isStreaming && !isHeld;
+    const notice = isHeld ? HELD : [sentence(reason ?? state), detail ?? ""];
     whenChanged(this.#notice, notice, () =>
       this.#notice.replaceChildren(make("strong", {}, notice[0]), make("span.muted", {}, notice[1])),
     );
@@ -81,6 +83,11 @@ export class Camera {
     const end = bytes.indexOf(NEWLINE);
     const caption = JSON.parse(new TextDecoder().decode(bytes.subarray(0, end)));
     if (caption.unavailable) return null;
+    if (caption.occupancy) {
+      // The counts are as of the last commit to disk, but this is the frame's own.
+      const inside = new Map(Object.entries(caption.occupancy));
+      for (const [name, zone] of Object.entries(caption.counts?.zones ?? {})) zone.occupancy = inside.get(name) ?? 0;
+    }
     return { ...caption, image: await createImageBitmap(new Blob([bytes.subarray(end + 1)], { type: "image/jpeg" })) };
   }
 
@@ -123,7 +130,8 @@ export class Camera {
       const count = counts?.[`${kind}s`][name];
       const sum = kind === "line" ? crossings : (count) => count?.entered ?? 0;
       const labels = Object.entries(count?.labels ?? {}).map(([label, count]) => `${label} ${sum(count)}`);
-      const split = kind === "line" ? `crossed, ${count?.backward ?? 0} backward` : `entered, ${count?.occupancy ?? 0} inside`;
+      const split =
+        kind === "line" ? `crossed, ${count?.backward ?? 0} backward` : `entered, ${count?.occupancy ?? 0} inside`;
       setText(total, sum(count).toLocaleString());
       setText(detail, [split, ...labels].join(" · "));
     }
@@ -152,7 +160,10 @@ export class Camera {
     this.card.classList.remove("editing");
     this.#rules.hidden = false;
     this.#saved.hidden = savedIn !== "state";
-    setText(this.#saved, "Saved in the state folder, not in the configuration file. It holds until that file is edited.");
+    setText(
+      this.#saved,
+      "Saved in the state folder, not in the configuration file. It holds until that file is edited.",
+    );
     this.#draw();
     if (savedIn) this.#onSaved();
   }

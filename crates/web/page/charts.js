@@ -8,11 +8,31 @@ const BANDS = { capped: "#ffc14514", shedding: "#ffc14530", stopped: "#ff6b6b38"
 
 // The first series is the reading. The second is dashed, and named in the legend.
 const charts = [
-  { title: "Temperature", unit: "°C", series: ["temperature_c", "max_temp_c"], second: "limit", tone: "bad" },
-  { title: "Power", unit: "W", series: ["power_w", "budget_w"], second: "budget", tone: "warn", floor: 0 },
+  {
+    title: "Temperature",
+    unit: "°C",
+    series: ["temperature_c", "max_temp_c"],
+    second: "limit",
+    isLimit: true,
+    tone: "bad",
+  },
+  {
+    title: "Power",
+    unit: "W",
+    series: ["power_w", "budget_w"],
+    second: "budget",
+    isLimit: true,
+    tone: "warn",
+    floor: 0,
+  },
   { title: "GPU clock", unit: "MHz", series: ["gpu_mhz", "cpu_mhz"], second: "CPU", tone: "accent", floor: 0 },
   { title: "Frame rate", unit: "fps", series: ["fps", "target_fps"], second: "allowed", tone: "good", floor: 0 },
-].map((chart) => ({ ...chart, canvas: make("canvas", { role: "img", ariaLabel: chart.title }), value: make("strong"), legend: make("p.legend.muted.clip") }));
+].map((chart) => ({
+  ...chart,
+  canvas: make("canvas", { role: "img", ariaLabel: chart.title }),
+  value: make("strong"),
+  legend: make("p.legend.muted.clip"),
+}));
 
 let samples = [];
 /** Where the pointer is, as a share of the time axis. */
@@ -20,9 +40,12 @@ let pointer = null;
 
 for (const { title, canvas, value, legend } of charts) {
   byId("charts").append(make("div.card.chart", {}, make("div.bar", {}, make("h2", {}, title), value), canvas, legend));
-  canvas.onpointermove = ({ offsetX }) => point((offsetX - MARGIN.left) / (canvas.clientWidth - MARGIN.left - MARGIN.right));
+  canvas.onpointermove = ({ offsetX }) =>
+    point((offsetX - MARGIN.left) / (canvas.clientWidth - MARGIN.left - MARGIN.right));
   canvas.onpointerleave = () => point(null);
 }
+
+addEventListener("resize", () => showCharts());
 
 function point(share) {
   pointer = share;
@@ -43,16 +66,23 @@ export function showCharts(history) {
 }
 
 function describe({ unit, series, second, value, legend }, sample) {
-  const [reading, other] = series.map((key) => sample[key] != null && `${sample[key].toFixed(unit === "MHz" ? 0 : 1)} ${unit}`);
-  const governor = sample.state !== "normal" && `governor ${sample.state}${sample.cause ? `: ${words(sample.cause)}` : ""}`;
+  const [reading, other] = series.map(
+    (key) => sample[key] != null && `${sample[key].toFixed(unit === "MHz" ? 0 : 1)} ${unit}`,
+  );
+  const governor =
+    sample.state !== "normal" && `governor ${sample.state}${sample.cause ? `: ${words(sample.cause)}` : ""}`;
   setText(value, reading || "–");
-  setText(legend, [pointer !== null && clock(sample.time), other && `╌ ${second} ${other}`, governor].filter(Boolean).join(" · "));
+  setText(
+    legend,
+    [pointer !== null && clock(sample.time), other && `╌ ${second} ${other}`, governor].filter(Boolean).join(" · "),
+  );
 }
 
-function draw({ canvas, series, tone, floor }, span, shareOf, chosen) {
+function draw({ canvas, series, isLimit, tone, floor }, span, shareOf, chosen) {
   const { pen, width, height } = surface(canvas);
   const [left, right, top, bottom] = [MARGIN.left, width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
-  const write = (text, x, y, textAlign) => Object.assign(pen, { textAlign, fillStyle: colour("muted") }).fillText(text, x, y);
+  const write = (text, x, y, textAlign) =>
+    Object.assign(pen, { textAlign, fillStyle: colour("muted") }).fillText(text, x, y);
   const trace = (points, strokeStyle, lineWidth, dashes = []) => {
     pen.beginPath();
     points.forEach((at, index) => at && pen[points[index - 1] ? "lineTo" : "moveTo"](...at));
@@ -61,13 +91,21 @@ function draw({ canvas, series, tone, floor }, span, shareOf, chosen) {
   };
   Object.assign(pen, { font: "11px system-ui, sans-serif", textBaseline: "middle", lineJoin: "round" });
   const values = samples.flatMap((sample) => series.map((key) => sample[key])).filter((value) => value != null);
-  if (values.length === 0) return write("This machine has no such sensor", width / 2, height / 2, "center");
+  const isSensed = isLimit ? samples.some((sample) => sample[series[0]] != null) : values.length > 0;
+  if (!isSensed) return write("This machine has no such sensor", width / 2, height / 2, "center");
 
   const ticks = roundTicks(floor ?? Math.min(...values), Math.max(...values));
   const x = (sample) => left + shareOf(sample) * (right - left);
   const y = (value) => bottom - ((value - ticks[0]) / (ticks.at(-1) - ticks[0])) * (bottom - top);
   for (const tick of ticks) {
-    trace([[left, y(tick)], [right, y(tick)]], colour("edge"), 1);
+    trace(
+      [
+        [left, y(tick)],
+        [right, y(tick)],
+      ],
+      colour("edge"),
+      1,
+    );
     write(tick, left - 6, y(tick), "right");
   }
   write(`${duration(span)} ago`, left, height - 7, "left");
@@ -81,7 +119,14 @@ function draw({ canvas, series, tone, floor }, span, shareOf, chosen) {
     const isNewMode = before.power_mode && before.power_mode !== sample.power_mode;
     const action = before.state !== sample.state ? sample.state : isNewMode && sample.power_mode;
     if (!action) return;
-    trace([[x(sample), top - 3], [x(sample), bottom]], colour("warn"), 1);
+    trace(
+      [
+        [x(sample), top - 3],
+        [x(sample), bottom],
+      ],
+      colour("warn"),
+      1,
+    );
     const textWidth = pen.measureText(action).width;
     const start = Math.min(x(sample), width - textWidth - 2);
     if (start < labelledUpTo) return;
@@ -92,7 +137,15 @@ function draw({ canvas, series, tone, floor }, span, shareOf, chosen) {
   const [reading, other] = series.map((key) => samples.map((it) => it[key] != null && [x(it), y(it[key])]));
   trace(other, colour("muted"), 1.3, [4, 4]);
   trace(reading, colour(tone), 2);
-  if (pointer !== null) trace([[x(chosen), top], [x(chosen), bottom]], colour("text"), 1);
+  if (pointer !== null)
+    trace(
+      [
+        [x(chosen), top],
+        [x(chosen), bottom],
+      ],
+      colour("text"),
+      1,
+    );
 }
 
 /** A few round numbers that enclose the values. */

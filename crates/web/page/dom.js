@@ -27,14 +27,21 @@ export function whenChanged(element, data, rebuild) {
 }
 const shown = new WeakMap();
 
-export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+const colours = {};
+/** One of the style sheet's colours. */
+export const colour = (name) => (colours[name] ||= getComputedStyle(document.body).getPropertyValue(`--${name}`));
+
 export const words = (name) => name.replaceAll("_", " ");
 export const sentence = (name) => words(name).replace(/^./, (first) => first.toUpperCase());
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export function duration(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  const [size, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${Math.round(seconds / size)} ${unit}`;
 }
 
@@ -48,7 +55,10 @@ export async function request(path, options = {}) {
 }
 
 /** The answer as JSON, or null if the appliance gives none. */
-export const ask = (path) => request(path).then((response) => response.json()).catch(() => null);
+export const ask = (path) =>
+  request(path)
+    .then((response) => response.json())
+    .catch(() => null);
 
 /** Repeats `step` with a pause between, and not at all in a hidden tab. */
 export async function repeat(pauseMs, step) {

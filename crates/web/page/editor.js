@@ -25,7 +25,8 @@ export class Editor {
     this.replaces = rule?.name;
     this.#points = structuredClone(rule?.points ?? []);
     this.form = this.#buildForm();
-    const listen = (target, type, handler) => target.addEventListener(type, handler, { signal: this.#listeners.signal });
+    const listen = (target, type, handler) =>
+      target.addEventListener(type, handler, { signal: this.#listeners.signal });
     listen(canvas, "pointerdown", (event) => this.#press(event));
     listen(canvas, "pointermove", (event) => this.#drag(event));
     listen(canvas, "lostpointercapture", () => (this.#held = null));
@@ -48,26 +49,36 @@ export class Editor {
     const { kind, rule, labels } = this.#options;
     const field = (title, control) => make("label.field", {}, make("span.muted", {}, title), control);
     const choice = (name, choices) => {
-      const options = Object.entries(choices).map(([value, text]) => new Option(text, value, false, value === rule?.[name]));
+      const options = Object.entries(choices).map(
+        ([value, text]) => new Option(text, value, false, value === rule?.[name]),
+      );
       return make("select", { name }, ...options);
     };
     const seen = labels.length ? `Seen so far: ${labels.join(", ")}` : "";
     const dwell = { name: "dwell_alarm_s", type: "number", min: 0.1, step: "any", placeholder: "Never" };
     const fields = [
       field("Name", make("input", { name: "rule", required: true, autocomplete: "off", value: rule?.name ?? "" })),
-      field("Labels, with commas", make("input", { name: "labels", placeholder: "All", title: seen, value: rule?.labels.join(", ") ?? "" })),
+      field(
+        "Labels, with commas",
+        make("input", { name: "labels", placeholder: "All", title: seen, value: rule?.labels.join(", ") ?? "" }),
+      ),
       field("Judged by the box's", choice("anchor", { center: "Centre", bottom: "Bottom edge" })),
       kind === "line"
         ? field("Counts", choice("direction", { both: "Both ways", forward: "Forward", backward: "Backward" }))
         : field("Alarm after (s)", make("input", { ...dwell, value: rule?.dwell_alarm_s ?? "" })),
-      make("label.check", {}, make("input", { name: "snapshot", type: "checkbox", checked: rule?.snapshot }), "Save snapshots"),
+      make(
+        "label.check",
+        {},
+        make("input", { name: "snapshot", type: "checkbox", checked: rule?.snapshot }),
+        "Save snapshots",
+      ),
     ];
     const button = (selector, text, onclick) => make(selector, { type: "button", onclick }, text);
     const remove = () => confirm(`Delete the ${kind} “${rule.name}”?`) && this.#send(null);
     const actions = [
       rule && button("button.bad", "Delete", remove),
       make("span.muted.clip.grow", {}, seen),
-      button("button", "Remove last point", () => this.#changed(this.#points.pop())),
+      button("button", "Remove last point", () => this.#removeLastPoint()),
       button("button", "Cancel", () => this.close()),
       this.#save,
     ];
@@ -86,7 +97,10 @@ export class Editor {
       ...this.#options.rule,
       name: rule.value.trim(),
       points: this.#points,
-      labels: labels.value.split(",").map((label) => label.trim()).filter(Boolean),
+      labels: labels.value
+        .split(",")
+        .map((label) => label.trim())
+        .filter(Boolean),
       anchor: anchor.value,
       snapshot: snapshot.checked,
       ...(direction ? { direction: direction.value } : { dwell_alarm_s: dwell.value ? dwell.valueAsNumber : null }),
@@ -97,13 +111,22 @@ export class Editor {
     this.#save.disabled = true;
     const body = JSON.stringify({ camera: this.#options.camera, replaces: this.replaces, rule });
     try {
-      const response = await request("api/rules", { method: "POST", headers: { "content-type": "application/json" }, body });
+      const response = await request("api/rules", {
+        method: "POST",
+        headers: { "content-type": "application/json" },
+        body,
+      });
       this.close((await response.json()).saved_in);
     } catch (refusal) {
       this.#changed();
       setText(this.#mistake, refusal.message);
       this.#mistake.hidden = false;
     }
+  }
+
+  #removeLastPoint() {
+    this.#points.pop();
+    this.#changed();
   }
 
   #press(event) {

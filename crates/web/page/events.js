@@ -4,8 +4,26 @@ import { ask, byId, clock, make, sentence, setText, whenChanged, words } from ".
 
 const SHOWN = 50;
 /** Fields that the row shows in its own way, or not at all. */
-const NOT_DETAIL = new Set(["epoch", "seq", "boot_id", "clock_synchronised", "time", "kind", "camera", "rule", "label", "track", "snapshot"]);
-const VERBS = { line_crossed: "crossed", zone_entered: "entered", zone_left: "left", dwell_exceeded: "stayed too long in" };
+const NOT_DETAIL = new Set([
+  "epoch",
+  "seq",
+  "boot_id",
+  "clock_synchronised",
+  "time",
+  "kind",
+  "camera",
+  "rule",
+  "label",
+  "track",
+  "snapshot",
+  "snapshot_ready",
+]);
+const VERBS = {
+  line_crossed: "crossed",
+  zone_entered: "entered",
+  zone_left: "left",
+  dwell_exceeded: "stayed too long in",
+};
 
 const [list, cameraChoice, snapshotsOnly] = ["event-list", "event-camera", "event-snapshots"].map(byId);
 let rows = new Map();
@@ -29,18 +47,22 @@ export async function refreshEvents() {
   const previous = rows;
   rows = new Map(events.map((event) => [key(event), previous.get(key(event)) ?? buildRow(event)]));
   for (const [key, row] of previous) if (!rows.has(key)) row.remove();
-  [...rows.values()].forEach((row, index) => list.children[index] === row || list.insertBefore(row, list.children[index] ?? null));
+  [...rows.values()].forEach(
+    (row, index) => list.children[index] === row || list.insertBefore(row, list.children[index] ?? null),
+  );
 }
 
-const key = ({ epoch, seq }) => `${epoch} ${seq}`;
+const key = ({ epoch, seq, snapshot_ready }) => `${epoch} ${seq} ${snapshot_ready}`;
 
 function buildRow(event) {
   const { kind, label, track, rule, camera, time, snapshot } = event;
   const title = kind in VERBS ? `${label} #${track} ${VERBS[kind]} ${rule}` : sentence(kind);
-  const details = Object.entries(event).filter(([name, value]) => !NOT_DETAIL.has(name) && value != null && value !== false);
+  const details = Object.entries(event).filter(
+    ([name, value]) => !NOT_DETAIL.has(name) && value != null && value !== false,
+  );
   const facts = [clock(time), camera, ...details.map(describe)].filter(Boolean).join(" · ");
   const text = make("div", {}, make("p", {}, title), make("p.muted", {}, facts));
-  return make("li", {}, text, snapshot && buildThumbnail(snapshot, `${title}, ${clock(time)}`));
+  return make("li", {}, text, event.snapshot_ready ? buildThumbnail(snapshot, `${title}, ${clock(time)}`) : null);
 }
 
 function describe([name, value]) {

@@ -27,7 +27,12 @@ export class Overlay {
   /** Tracks carry their number. A detection that is not followed yet gets a thin box. */
   objects({ tracks, detections, width, height }) {
     const outline = ({ label, box: [x1, y1, x2, y2] }, thickness) => {
-      const corners = [[x1, y1], [x2, y1], [x2, y2], [x1, y2]].map(([x, y]) => [x / width, y / height]);
+      const corners = [
+        [x1, y1],
+        [x2, y1],
+        [x2, y2],
+        [x1, y2],
+      ].map(([x, y]) => [x / width, y / height]);
       this.#shape(corners, colourOf(label), thickness);
       return corners[0];
     };

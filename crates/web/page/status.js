@@ -25,7 +25,8 @@ const TILES = {
     return [`${outbox.depth.toLocaleString()} event${outbox.depth === 1 ? "" : "s"}`, detail];
   },
   Governor({ health: { board, power } }) {
-    const detail = listed(power.cause && words(power.cause), board.module, board.power_mode) || "No Jetson or GPU found";
+    const module = board.simulated ? "Simulated board" : board.module;
+    const detail = listed(power.cause && words(power.cause), module, board.power_mode) || "No Jetson or GPU";
     if (board.throttled) return ["Throttled", detail, "bad"];
     return [sentence(power.state), detail, { shedding: "warn", stopped: "bad" }[power.state]];
   },

@@ -57,12 +57,72 @@ impl Previews {
         // Set before the wait, so that the limit also holds for viewers that hang up.
         let waiting = latest.take().map_or_else(|| Err("the first picture is on its way".into()), |(_, last)| last);
         let (_, answer) = latest.insert((Instant::now(), waiting));
+        // The frame is chosen now, and its JPEG may be a while, so these are the counts that go with it.
+        let counts = appliance.counts();
         *answer = appliance.picture(name, MAX_SIDE).await.and_then(|(jpeg, frame)| {
-            let counts = appliance.counts();
             let caption = Caption { frame: &frame, counts: counts.get(name), interval_ms: interval.as_millis() };
             let caption = serde_json::to_vec(&caption).map_err(|error| error.to_string())?;
             Ok([&caption[..], b"\n", &jpeg].concat().into())
         });
         Some(answer.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::path::PathBuf;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use linewatch_core::config::Config;
+    use linewatch_core::event::Event;
+    use linewatch_core::health::Health;
+    use linewatch_core::update::JournalEntry;
+    use tokio::sync::{broadcast, watch};
+
+    use super::*;
+    use crate::{Answer, RuleChange, SavedIn};
+
+    /// Counts the pictures that it is asked for.
+    #[derive(Default)]
+    struct Counter(AtomicUsize);
+
+    impl Appliance for Counter {
+        fn config(&self) -> Arc<Config> {
+            let text = "model.path = 'a'\ncamera = [{ name = 'slow', source = 'builtin:conveyor', fps = 0.5 }]";
+            Arc::new(Config::parse(text, "/".as_ref()).unwrap())
+        }
+        fn counts(&self) -> Arc<BTreeMap<String, Counts>> {
+            Arc::default()
+        }
+        fn picture(&self, _: &str, _: u32) -> Answer<(Vec<u8>, Arc<SceneFrame>)> {
+            self.0.fetch_add(1, Ordering::Relaxed);
+            Box::pin(async { Err("dark".into()) })
+        }
+        fn health(&self) -> watch::Receiver<Arc<Health>> {
+            unreachable!()
+        }
+        fn events(&self) -> broadcast::Receiver<Arc<Event>> {
+            unreachable!()
+        }
+        fn update(&self) -> Answer<Option<JournalEntry>> {
+            unreachable!()
+        }
+        fn snapshot_dir(&self) -> PathBuf {
+            unreachable!()
+        }
+        fn change_rule(&self, _: RuleChange) -> Answer<SavedIn> {
+            unreachable!()
+        }
+    }
+
+    #[tokio::test]
+    async fn viewers_share_one_picture() {
+        let (previews, appliance, start) = (Previews::default(), Counter::default(), Instant::now());
+        assert_eq!(previews.get(&appliance, "absent").await, None);
+        for _ in 0..10 {
+            assert_eq!(previews.get(&appliance, "slow").await, Some(Err("dark".into())));
+        }
+        assert!(appliance.0.into_inner() as u64 <= 1 + start.elapsed().as_secs());
     }
 }

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use linewatch_core::event::Event;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::access::Gate;
@@ -161,24 +161,40 @@ impl EventQuery {
     /// Newest first.
     fn select(&self, site: &Site) -> Vec<Arc<Event>> {
         let is_wanted = |event: &&Arc<Event>| {
-            (self.camera.is_none() || event.what.camera == self.camera) && (!self.snapshot || has_snapshot(event))
+            (self.camera.is_none() || event.what.camera == self.camera)
+                && (!self.snapshot || snapshot_of(event).is_some())
         };
         let past = site.recorder.past();
         past.events.iter().rev().filter(is_wanted).take(self.limit.unwrap_or(usize::MAX)).cloned().collect()
     }
 }
 
-fn has_snapshot(event: &Event) -> bool {
+fn snapshot_of(event: &Event) -> Option<&str> {
     use linewatch_core::event::EventKind::{DwellExceeded, LineCrossed, ZoneEntered};
-    matches!(
-        &event.what.kind,
-        ZoneEntered { object } | DwellExceeded { object, .. } | LineCrossed { object, .. } if object.snapshot.is_some()
-    )
+    match &event.what.kind {
+        ZoneEntered { object } | DwellExceeded { object, .. } | LineCrossed { object, .. } => {
+            object.snapshot.as_deref()
+        }
+        _ => None,
+    }
+}
+
+#[derive(Serialize)]
+struct ListedEvent<'a> {
+    #[serde(flatten)]
+    event: &'a Event,
+    /// A picture is written some time after its event, and deleted when the folder is full.
+    snapshot_ready: bool,
 }
 
 async fn events(site: State<Arc<Site>>, query: Query<EventQuery>) -> Result<Response, Refusal> {
-    let events = query.select(&site);
-    aside(move || Json(events).into_response()).await
+    let (events, folder) = (query.select(&site), site.appliance.snapshot_dir());
+    aside(move || {
+        let is_ready = |event| snapshot_of(event).is_some_and(|name| folder.join(name).exists());
+        let listed = events.iter().map(|event| ListedEvent { event, snapshot_ready: is_ready(event) });
+        Json(listed.collect::<Vec<_>>()).into_response()
+    })
+    .await
 }
 
 async fn events_csv(site: State<Arc<Site>>, query: Query<EventQuery>) -> Result<Response, Refusal> {
