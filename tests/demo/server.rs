@@ -82,7 +82,8 @@ fn rules_are_saved_with_the_comments_and_bad_changes_leave_no_trace() {
 #[test]
 fn over_tls_only_the_probe_goes_without_the_password() {
     let (folder, port) = (tempfile::tempdir().unwrap(), wait::free_port());
-    let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem";
+    let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+                -subj /CN=localhost -keyout key.pem -out cert.pem";
     assert!(Command::new("openssl").args(make.split(' ')).current_dir(&folder).output().unwrap().status.success());
     fs::write(folder.path().join("password"), "open sesame\n").unwrap();
     let mut client = SslConnector::builder(SslMethod::tls_client()).unwrap();

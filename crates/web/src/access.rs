@@ -176,11 +176,15 @@ mod tests {
     }
 
     #[test]
-    fn no_random_header_passes_or_panics() {
+    fn any_password_is_read_back_and_a_cut_header_gives_another() {
         let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..5000 {
-            let value: String = (0..rng.usize(..9)).filter_map(|_| rng.choice("=A: é/+\t".chars())).collect();
-            assert_ne!(password_in(&format!("Basic {value}")).as_deref(), Some(&b"open:sesame"[..]));
+        for _ in 0..2000 {
+            let password: String =
+                (0..rng.usize(1..12)).filter_map(|_| rng.choice(['=', 'A', ':', ' ', 'é'])).collect();
+            let header = format!("Basic {}", STANDARD.encode(format!("user:{password}")));
+            assert_eq!(password_in(&header).unwrap(), password.as_bytes());
+            assert_eq!(password_in(&format!("bearer {password}")).unwrap(), password.as_bytes());
+            assert_ne!(password_in(&header[..rng.usize(..header.len())]), Some(password.into_bytes()));
         }
     }
 }

@@ -55,8 +55,10 @@ impl Hints {
             (None, Some(text)) => {
                 let unreadable =
                     || LoadError::Setting("the class names in its metadata cannot be read: set `labels`".into());
-                let list =
-                    Some(text).filter(|text| text.len() as u64 <= labels::MAX_TEXT_BYTES).and_then(labels::parse).ok_or_else(unreadable)?;
+                let list = Some(text)
+                    .filter(|text| text.len() as u64 <= labels::MAX_TEXT_BYTES)
+                    .and_then(labels::parse)
+                    .ok_or_else(unreadable)?;
                 hints.names = named(list, "its metadata");
             }
             (None, None) => {}

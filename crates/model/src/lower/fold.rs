@@ -9,7 +9,8 @@ pub(super) fn scales_into_convolutions(graph: Graph) -> Graph {
     let mut readers = vec![0_usize; graph.values.len()];
     graph.nodes.iter().flat_map(|node| &node.inputs).chain(&graph.outputs).for_each(|value| readers[value.0] += 1);
     // Each merge may copy weights, and a file could chain or share them without end.
-    let mut copies_left = 4 * graph.values.iter().filter(|value| value.constant.is_some()).map(Value::elements).sum::<usize>();
+    let mut copies_left =
+        4 * graph.values.iter().filter(|value| value.constant.is_some()).map(Value::elements).sum::<usize>();
     let mut builder = GraphBuilder { graph };
     let mut convolutions: HashMap<ValueId, Node> = HashMap::new();
     for index in 0..builder.graph.nodes.len() {
