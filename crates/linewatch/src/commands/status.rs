@@ -36,10 +36,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
         } else {
             let clear = if args.watch && io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
             let governor = match power::ask(&tree, &Request::Status) {
-                Ok(Reply::Report(report)) => Some(report.status),
+                Ok(Reply::Report(report)) => Some(describe_governor(&report.status)),
+                Ok(Reply::Refused(why)) => Some(format!("unknown: {why}")),
                 _ => None,
             };
-            format!("{clear}{}", describe(sensors.latest(), governor.as_ref()))
+            format!("{clear}{}", describe(sensors.latest(), governor))
         };
         match writeln!(io::stdout(), "{text}") {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(Failure::failed(error)),
@@ -50,11 +51,22 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
 }
 
-fn describe(board: &Board, governor: Option<&PowerStatus>) -> String {
-    let amount = |value: Option<f64>, unit: &str| value.map(|value| format!("{value:.1} {unit}"));
-    let joined = |parts: Vec<Option<String>>| {
-        Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
-    };
+fn amount(value: Option<f64>, unit: &str) -> Option<String> {
+    value.map(|value| format!("{value:.1} {unit}"))
+}
+
+fn joined(parts: Vec<Option<String>>) -> Option<String> {
+    Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+}
+
+fn describe_governor(status: &PowerStatus) -> String {
+    let state = format!("{:?}", status.state).to_lowercase();
+    let (budget, limit) = (amount(status.budget_w, "W budget"), amount(status.max_temp_c, "°C limit"));
+    joined(vec![Some(state), budget, limit, amount(status.load_budget_fps, "fps allowed"), status.degraded.clone()])
+        .unwrap_or_default()
+}
+
+fn describe(board: &Board, governor: Option<String>) -> String {
     let named = |name: &str, value: Option<f64>| {
         Some(format!("{name} {}", value.map_or("-".into(), |value| format!("{value:.1}"))))
     };
@@ -70,11 +82,6 @@ fn describe(board: &Board, governor: Option<&PowerStatus>) -> String {
     };
     let throttled =
         board.throttled.map(|is| if is { format!("yes: {}", board.throttle_causes.join(", ")) } else { "no".into() });
-    let governor = governor.and_then(|status| {
-        let state = format!("{:?}", status.state).to_lowercase();
-        let (budget, limit) = (amount(status.budget_w, "W budget"), amount(status.max_temp_c, "°C limit"));
-        joined(vec![Some(state), budget, limit, amount(status.load_budget_fps, "fps allowed"), status.degraded.clone()])
-    });
     let always = [
         ("Module", joined(vec![board.module.clone(), board.part.clone()])),
         ("Power mode", board.power_mode.clone()),

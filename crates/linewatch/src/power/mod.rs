@@ -33,7 +33,7 @@ const BETWEEN_HEARTBEATS: Duration = Duration::from_millis(400);
 /// What outlives [`Power`], which is restarted along with the uplink.
 struct Lasting {
     /// A budget set by command, and the file's budget that it stands in for.
-    commanded_budget: Option<(Option<f64>, Option<f64>)>,
+    commanded_budget: Option<(f64, Option<f64>)>,
     /// The usable range of the board under a root.
     envelope: Option<(PathBuf, Envelope)>,
     has_started: bool,
@@ -104,7 +104,7 @@ async fn report_progress(handle: Handle, heartbeats: mpsc::SyncSender<Heartbeat>
 fn with_limits(heartbeat: Heartbeat, config: &PowerConfig) -> Heartbeat {
     let commanded = &mut lasting().commanded_budget;
     commanded.take_if(|(_, replaced)| *replaced != config.budget_w);
-    let budget_w = commanded.map_or(config.budget_w, |(budget_w, _)| budget_w);
+    let budget_w = commanded.map_or(config.budget_w, |(budget_w, _)| Some(budget_w));
     Heartbeat { budget_w, max_temp_c: config.max_temp_c, ..heartbeat }
 }
 
@@ -139,7 +139,7 @@ fn usable_range(sensors: &Sensors) -> Envelope {
 /// What an operator can ask for over MQTT.
 #[derive(Debug)]
 pub enum PowerCommand {
-    /// Lasts until the service restarts or the file's budget changes. `None` lifts the agent's budget.
+    /// Lasts until the service restarts or the file's budget changes. `None` returns to the file's.
     SetBudget(Option<f64>),
     SetMode(String),
     Reboot,
@@ -156,8 +156,8 @@ pub async fn command(handle: &Handle, command: PowerCommand) -> Result<String, S
             PowerCommand::SetBudget(budget_w) => {
                 let wanted = PowerConfig { budget_w, ..PowerConfig::default() };
                 check_limits(&wanted, &tree, &root).map_err(|(_, cause)| cause)?;
-                lasting().commanded_budget = Some((budget_w, configured_w));
-                let budget = budget_w.map_or("lifted".into(), |watts| format!("{watts} W"));
+                lasting().commanded_budget = budget_w.map(|watts| (watts, configured_w));
+                let budget = budget_w.or(configured_w).map_or("lifted".into(), |watts| format!("{watts} W"));
                 return Ok(format!("the budget is {budget}, unless the watchdog's own is lower"));
             }
         };
