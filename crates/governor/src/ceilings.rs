@@ -31,11 +31,11 @@ pub(crate) struct Heat {
 impl Heat {
     /// The share of capacity that one degree is worth. The die answers full load with 10 to 20 °C in seconds, so
     /// this keeps the fast loop's gain near 1.
-    const SHARE_PER_C: f64 = 0.05;
-    const INTEGRAL_S: f64 = 15.0;
+    const SHARE_PER_C: f64 = 0.06;
+    const INTEGRAL_S: f64 = 8.0;
     const LOOK_AHEAD_S: f64 = 8.0;
     /// Ordinary work aims this far under the limit. Essential work may use nearly all of it.
-    const MARGIN_C: f64 = 1.2;
+    const MARGIN_C: f64 = 1.0;
     const ESSENTIAL_MARGIN_C: f64 = 0.2;
     /// How fast a silent sensor is assumed to heat: faster than any heat sink can.
     const ASSUMED_C_PER_S: f64 = 2.0;
@@ -106,13 +106,15 @@ pub(crate) struct Draw {
 impl Draw {
     /// Leaves room for the steps of the sensors.
     const AIM: f64 = 0.992;
-    const PAYBACK_S: f64 = 4.0;
-    /// Debt beyond this many seconds of the budget is forgiven: it has left the ten-second window by then.
-    const MOST_DEBT_S: f64 = 2.0;
+    const PAYBACK_S: f64 = 3.4;
+    /// Debt that this many seconds of rest could not repay is forgiven: it would have left the ten-second window first.
+    const MOST_DEBT_S: f64 = 4.0;
     /// The next frame costs more than the mean one, since clock and voltage rise together.
     const MARGINAL_COST: f64 = 2.2;
+    /// Where the clocks are not ours it costs about the same, or less as batches fill.
+    const MARGINAL_COST_AT_FIXED_CLOCKS: f64 = 1.0;
     /// A little assumed work at the board's nominal cost, which keeps the estimate finite at rest.
-    const PRIOR_SHARE: f64 = 0.03;
+    const PRIOR_SHARE: f64 = 0.015;
 
     pub fn update(
         &mut self,
@@ -143,10 +145,13 @@ impl Draw {
         }
         let power_w = self.recent_w.iter().sum::<f64>() / self.recent_w.len() as f64;
         let overdrawn_j = (reading_w.unwrap_or(power_w) - budget_w * Self::AIM) * dt_s;
-        self.debt_j = (self.debt_j + overdrawn_j).clamp(0.0, budget_w * Self::MOST_DEBT_S);
-        let working_w = power_w - self.resting_w.unwrap_or(envelope.idle_w);
-        let joules_per_frame = Self::MARGINAL_COST
-            * (working_w.max(0.0) + Self::PRIOR_SHARE * span_w.max(power_w).max(1.0))
+        let resting_w = self.resting_w.unwrap_or(envelope.idle_w);
+        let most_debt_j = (budget_w - resting_w).max(0.02 * budget_w) * Self::MOST_DEBT_S;
+        self.debt_j = (self.debt_j + overdrawn_j).clamp(0.0, most_debt_j);
+        let working_w = power_w - resting_w;
+        let marginal_cost =
+            if envelope.gpu_steps_hz.is_empty() { Self::MARGINAL_COST_AT_FIXED_CLOCKS } else { Self::MARGINAL_COST };
+        let joules_per_frame = marginal_cost * (working_w.max(0.0) + Self::PRIOR_SHARE * span_w.max(power_w).max(1.0))
             / (work.done + Self::PRIOR_SHARE * work.capacity);
         let target_w = budget_w * Self::AIM - self.debt_j / Self::PAYBACK_S;
         Some(Ceiling { fps: work.done + (target_w - power_w) / joules_per_frame, cause: PowerCause::PowerBudget })

@@ -17,7 +17,7 @@ use linewatch_core::power::{Caps, Envelope, Load, PowerCause, PowerEvent, PowerS
 use crate::Streak;
 use crate::ceilings::{Ceiling, Draw, Heat, Overcurrent};
 use crate::clocks::{Economy, step_at_least, step_at_most};
-use crate::workload::{Work, Workload};
+use crate::workload::{Delivery, Work, Workload};
 
 /// How often [`Governor::step`] expects to be called.
 pub const TICK: Duration = Duration::from_millis(500);
@@ -31,6 +31,9 @@ const RECOVER_MARGIN: f64 = 1.1;
 const RESUME_BELOW_LIMIT_C: f64 = 3.0;
 /// Until inference is stopped outright, the budget stays above this share of capacity.
 const TRICKLE: f64 = 0.005;
+
+/// The next clock makes every frame dearer, so it is not taken while the one below carries this much of the budget.
+const WORTH_A_STEP: f64 = 0.97;
 
 /// What to hold. `None` takes the board's default.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -133,6 +136,7 @@ pub struct Governor {
     stepped_at: Option<Duration>,
     had_agent: bool,
     workload: Workload,
+    delivery: Delivery,
     heat: Heat,
     draw: Draw,
     overcurrent: Overcurrent,
@@ -155,6 +159,7 @@ impl Governor {
             stepped_at: None,
             had_agent: false,
             workload: Workload::default(),
+            delivery: Delivery::default(),
             heat: Heat::default(),
             draw: Draw::default(),
             overcurrent: Overcurrent::default(),
@@ -223,9 +228,15 @@ impl Governor {
 
         let stopped = self.state == PowerState::Stopped;
         let budget_fps = if stopped { 0.0 } else { allowed_fps.max(TRICKLE * work.capacity) };
-        self.load_budget_fps = Some(budget_fps).filter(|fps| self.had_agent && (stopped || *fps < work.wanted));
+
+        let may_fall_short = budget_fps < work.wanted && budget_fps * WORTH_A_STEP > work.essential;
+        let clocked_fps = budget_fps * if may_fall_short { WORTH_A_STEP } else { 1.0 };
+        let caps = self.choose_caps(easy_share.min(clocked_fps / work.capacity));
+        let reach_fps = if work.measured { self.gpu_share * work.capacity } else { f64::INFINITY };
+        let binding_fps = Some(budget_fps).filter(|fps| self.had_agent && (stopped || *fps < work.wanted));
+        self.load_budget_fps = self.delivery.budget_for(binding_fps, reach_fps);
         Decision {
-            caps: self.choose_caps(easy_share.min(budget_fps / work.capacity)),
+            caps,
             load_budget_fps: self.load_budget_fps,
             change: changed.then_some(Change { state: self.state, cause: self.cause, readings, limits: self.limits }),
         }
@@ -249,6 +260,7 @@ impl Governor {
             essential_fps: rate(load.essential_fps),
             achieved_fps: rate(load.achieved_fps),
         };
+        self.delivery.observe(dt_s, load.achieved_fps);
         self.workload.update(dt_s, load, gpu_work, self.load_budget_fps.is_some())
     }
 

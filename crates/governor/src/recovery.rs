@@ -111,7 +111,7 @@ impl Recovery {
         } else if stalled_sensors != 0 {
             Fault::Csi(stalled_sensors.trailing_zeros())
         } else {
-            return self.clear(now);
+            return self.clear(now, evidence);
         };
         let climb = self.climb.get_or_insert(Climb { fault, rung: 0, since: now, last_seen: now, degraded: false });
         if now.saturating_sub(climb.last_seen) > self.wait {
@@ -129,10 +129,12 @@ impl Recovery {
         Some(Action { step: rung.map_or(RecoveryStep::Degraded, |rung| LADDER[rung]), fault })
     }
 
-    fn clear(&mut self, now: Duration) -> Option<Action> {
-        let climb = self
-            .climb
-            .take_if(|climb| climb.rung == 0 || now.saturating_sub(climb.last_seen) >= self.wait * CLEAR_WAITS)?;
+    /// Ends a climb once the fault has stayed away and there is progress to show for it.
+    fn clear(&mut self, now: Duration, evidence: Evidence) -> Option<Action> {
+        let progresses = evidence.inference == Inference::Working;
+        let climb = self.climb.take_if(|climb| {
+            climb.rung == 0 || (progresses && now.saturating_sub(climb.last_seen) >= self.wait * CLEAR_WAITS)
+        })?;
         (climb.rung > 0).then_some(Action { step: RecoveryStep::Recovered, fault: climb.fault })
     }
 }
@@ -182,6 +184,12 @@ mod tests {
     fn with_its_reboots_spent_it_degrades_and_still_notices_recovery() {
         let taken = steps(&[(5, HEALTHY), (3600, STALLED), (100, HEALTHY)], false);
         assert_eq!(taken, [RestartWorker, RestartService, Degraded, Recovered]);
+    }
+
+    #[test]
+    fn a_lull_without_results_does_not_send_it_back_to_the_first_rung() {
+        let phases = [(5, HEALTHY), (35, STALLED), (600, Evidence::default()), (35, STALLED)];
+        assert_eq!(steps(&phases, true), [RestartWorker, RestartService]);
     }
 
     #[test]

@@ -60,3 +60,36 @@ impl Workload {
         }
     }
 }
+
+/// Learns what share of its load budget the worker really delivers. The limiters build on what was achieved, so a
+/// steady shortfall would otherwise hold the board well under its limits.
+#[derive(Debug, Default)]
+pub(crate) struct Delivery {
+    /// The last rates that were asked for and within reach, which span the frames just counted.
+    asked_fps: HistoryBuf<f64, 3>,
+    shortfall: f64,
+}
+
+impl Delivery {
+    const MEMORY_S: f64 = 4.0;
+    /// More than this is overload, which a larger budget would not mend.
+    const MOST_SHORTFALL: f64 = 0.25;
+
+    pub fn observe(&mut self, dt_s: f64, achieved_fps: f64) {
+        // Against the least that was asked for, so that a budget on the move is not mistaken for one that is missed.
+        let asked_fps = self.asked_fps.iter().copied().fold(f64::INFINITY, f64::min);
+        let shortfall = 1.0 - achieved_fps / asked_fps;
+        let is_telling = self.asked_fps.is_full() && shortfall.abs() <= Self::MOST_SHORTFALL;
+        follow(&mut self.shortfall, if is_telling { shortfall } else { 0.0 }, dt_s, Self::MEMORY_S);
+    }
+
+    /// The budget to give so that `fps` comes out. The clocks can carry `reach_fps`.
+    pub fn budget_for(&mut self, fps: Option<f64>, reach_fps: f64) -> Option<f64> {
+        let budget_fps = fps.map(|fps| fps / (1.0 - self.shortfall.max(0.0)));
+        match budget_fps {
+            Some(budget_fps) => self.asked_fps.write(budget_fps.min(reach_fps)),
+            None => self.asked_fps.clear(),
+        }
+        budget_fps
+    }
+}

@@ -12,7 +12,7 @@ use crate::share::{essential_fps, share};
 
 /// The budget is judged as a mean over this long, from this long after it was set.
 const WINDOW_S: f64 = 10.0;
-const BUDGET_TOLERANCE: f64 = 0.02;
+
 /// A fixed setting has no fast dynamics, so the search for the best one takes long strides.
 const SEARCH_STEP_S: f64 = 5.0;
 
@@ -66,9 +66,9 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Whether the firmware never throttled and the budget was held to within 2%.
-    pub fn is_safe(&self) -> bool {
-        self.throttled_s == 0.0 && self.worst_budget_share.is_none_or(|share| share <= 1.0 + BUDGET_TOLERANCE)
+    /// Whether the firmware never throttled and the budget was held.
+    fn is_safe(&self) -> bool {
+        self.throttled_s == 0.0 && self.worst_budget_share.is_none_or(|share| share <= 1.0)
     }
 }
 

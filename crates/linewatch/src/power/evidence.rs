@@ -25,6 +25,7 @@ pub struct Witness {
     counts: VecDeque<(Instant, u64)>,
     /// Since when a result has been due.
     waiting_since: Option<Instant>,
+    restarts_at_last_result: u64,
 }
 
 impl Witness {
@@ -42,7 +43,15 @@ impl Witness {
         let demands: Vec<_> = cameras().map(|(spec, health)| demand(spec, health)).collect();
         let wanted_fps = demands.iter().map(|demand| demand.wanted_fps).sum::<f64>();
         let allowed_fps = wanted_fps.min(budget_fps.unwrap_or(f64::INFINITY));
-        let is_due = !progress.worker_ready || allowed_fps > 0.0;
+        if advanced {
+            self.restarts_at_last_result = progress.worker_restarts;
+        }
+        // A worker that is slow to load a model is not at fault. One that has had to be replaced may be.
+        let is_due = if progress.worker_ready {
+            allowed_fps > 0.0
+        } else {
+            progress.worker_restarts > self.restarts_at_last_result
+        };
         self.waiting_since = (is_due && !advanced).then(|| self.waiting_since.unwrap_or(now));
         let grace_s =
             GRACE_S + if progress.worker_ready { GRACE_FRAMES * demands.len() as f64 / allowed_fps } else { 0.0 };
@@ -63,7 +72,11 @@ impl Witness {
             load: Load { wanted_fps, essential_fps: essential_fps(&demands), achieved_fps },
             inference,
             csi_streaming: sensors_in([CameraState::Streaming, CameraState::Paused]),
-            csi_stalled: sensors_in([CameraState::Connecting, CameraState::Reconnecting]),
+            csi_stalled: if progress.worker_ready {
+                sensors_in([CameraState::Connecting, CameraState::Reconnecting])
+            } else {
+                0
+            },
             ..Heartbeat::default()
         }
     }
@@ -114,6 +127,16 @@ mod tests {
         ] {
             let heartbeat = after_an_hour("rtsp://camera.example/a", state, age_s, budget_fps);
             assert_eq!((heartbeat.inference, heartbeat.csi_stalled), (Inference::Idle, 0));
+        }
+    }
+
+    #[test]
+    fn a_worker_that_is_slow_to_load_is_no_evidence_and_one_that_keeps_dying_is() {
+        for (worker_restarts, inference) in [(0, Inference::Idle), (3, Inference::Stalled)] {
+            let progress = Progress { worker_restarts, ..Progress::default() };
+            let (mut witness, start) = (Witness::default(), Instant::now());
+            witness.heartbeat(start, &progress, None);
+            assert_eq!(witness.heartbeat(start + Duration::from_secs(3600), &progress, None).inference, inference);
         }
     }
 
