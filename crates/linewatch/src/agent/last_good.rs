@@ -156,6 +156,8 @@ mod tests {
 
         let folder = save(dir.path(), "export").path;
         assert!(folder.join("onnx/model.onnx").exists() && folder.join("config.json").exists() && !file.exists());
-        assert!(save(dir.path(), "export/onnx/model.onnx").path.with_file_name("config.json").exists());
+        fs::write(dir.path().join("export/config.json"), "new").unwrap();
+        let nested = save(dir.path(), "export/onnx/model.onnx").path;
+        assert_eq!(fs::read(nested.with_file_name("config.json")).unwrap(), b"new");
     }
 }
