@@ -1,5 +1,6 @@
 //! Objects followed from frame to frame.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -31,4 +32,6 @@ pub struct SceneFrame {
     pub detections: FrameDetections,
     /// The objects that are being followed.
     pub tracks: Vec<Track>,
+    /// How many objects are inside each zone that is not empty.
+    pub occupancy: BTreeMap<String, u64>,
 }

@@ -10,6 +10,7 @@ mod motion;
 mod tracker;
 mod zone;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -103,7 +104,9 @@ impl Scene {
             })
             .collect();
         frame.detections.retain(|found| found.score >= self.score);
-        (SceneFrame { camera: self.camera.clone(), detections: frame, tracks }, self.events(reports))
+        let mut occupancy = BTreeMap::new();
+        self.occupants().for_each(|(zone, _)| *occupancy.entry(zone.to_owned()).or_default() += 1);
+        (SceneFrame { camera: self.camera.clone(), detections: frame, tracks, occupancy }, self.events(reports))
     }
 
     /// Takes out the detections that [`Self::observe`] would not have passed on.

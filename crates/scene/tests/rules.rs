@@ -159,7 +159,8 @@ fn label_filters_and_masks_leave_objects_out() {
     let mut camera = Camera::new(&[ZoneConfig { labels: vec!["Part".into()], ..middle() }], &[], &[mask]);
     let things = [part([0.5, 0.1]), part([0.5, 0.5]), ("hand", 0.9, [0.7, 0.1])];
     camera.hold(1.0, &things);
-    assert_eq!(camera.frame(&things).detections.detections.len(), 2);
+    let frame = camera.frame(&things);
+    assert_eq!((frame.detections.detections.len(), frame.occupancy["middle"]), (2, 1));
     assert_eq!(camera.scene.occupants().collect::<Vec<_>>(), [("middle", "part")]);
 }
 

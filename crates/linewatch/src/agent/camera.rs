@@ -125,7 +125,8 @@ impl Camera {
         };
         self.recent.iter().find(is_it).cloned().unwrap_or_else(|| {
             self.scene.sift(&mut detections);
-            Arc::new(SceneFrame { camera: self.config.name.as_str().into(), detections, tracks: Vec::new() })
+            let (tracks, occupancy) = Default::default();
+            Arc::new(SceneFrame { camera: self.config.name.as_str().into(), detections, tracks, occupancy })
         })
     }
 
