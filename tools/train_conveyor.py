@@ -216,7 +216,8 @@ def train(scenes: Scenes, batch: int, deadline: float) -> Detector:
         if step % 250 == 0:
             print(f"step {step}: class loss {class_loss.item():.4f}, box error {box_error.item():.2f} px", flush=True)
     print(f"{step} steps of {batch} frames")
-    return model.cpu().eval()
+    model.cpu().eval()
+    return model
 
 
 def export(model: Detector, labels: list[str]) -> onnx.ModelProto:
