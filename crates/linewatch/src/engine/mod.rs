@@ -30,7 +30,7 @@ pub struct Engine {
     pub name: &'static str,
     /// The same for people.
     pub description: String,
-    /// Why `auto` did not take a faster engine.
+    /// Why a faster engine or a narrower precision was not taken.
     pub fallback: Option<String>,
     /// The model's SHA-256.
     pub digest: String,
@@ -62,14 +62,12 @@ pub fn open_loaded(model: &Model, config: &ModelConfig, cache_dir: &Path) -> Res
             continue;
         }
         match start(device, model, config, cache_dir) {
-            Ok((detector, description)) => {
+            Ok(engine) => {
+                refusals.extend(engine.fallback);
                 let fallback = (!refusals.is_empty()).then(|| refusals.join("; "));
-                match &fallback {
-                    Some(reason) => tracing::info!("using the {device} engine: {description} ({reason})"),
-                    None => tracing::info!("using the {device} engine: {description}"),
-                }
-                let (labels, digest) = (model.contract.labels.clone(), model.digest.clone());
-                return Ok(Engine { detector, labels, name: device.name(), description, fallback, digest });
+                let reason = fallback.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+                tracing::info!("using the {device} engine: {}{reason}", engine.description);
+                return Ok(Engine { fallback, ..engine });
             }
             Err(reason) => refusals.push(format!("the device {device} cannot be used: {reason}")),
         }
@@ -78,16 +76,12 @@ pub fn open_loaded(model: &Model, config: &ModelConfig, cache_dir: &Path) -> Res
 }
 
 /// Starts one engine and runs it once, so that a model that cannot work fails now rather than on the first frame.
-pub fn start(
-    device: Device,
-    model: &Model,
-    config: &ModelConfig,
-    cache_dir: &Path,
-) -> Result<(Box<dyn Detector>, String), String> {
+pub fn start(device: Device, model: &Model, config: &ModelConfig, cache_dir: &Path) -> Result<Engine, String> {
+    let mut refused_precisions = Vec::new();
     let (mut detector, description): (Box<dyn Detector>, _) = match device {
         Device::Cuda => cuda::open(model, config.thresholds(), config.batch, cache_dir)?,
         Device::Cpu => (Box::new(CpuEngine::new(model, config.thresholds())?), "rten, FP32".into()),
-        _ => onnxruntime::open(device, model, config, cache_dir)?,
+        _ => onnxruntime::open(device, model, config, cache_dir, &mut refused_precisions)?,
     };
     if let Some(best) = detect_probe(detector.as_mut(), model)?.first().filter(|best| best.score > 1.01) {
         return Err(format!(
@@ -96,7 +90,9 @@ pub fn start(
             model.family, best.score
         ));
     }
-    Ok((detector, description))
+    let fallback = (!refused_precisions.is_empty()).then(|| refused_precisions.join("; "));
+    let (labels, digest) = (model.contract.labels.clone(), model.digest.clone());
+    Ok(Engine { detector, labels, name: device.name(), description, fallback, digest })
 }
 
 /// The engine that `config` gives here, and its best scores on the probe picture: a summary that another start of

@@ -17,12 +17,14 @@ use sha2::{Digest, Sha256};
 
 const LIBRARY_NAMES: [&str; 2] = ["libonnxruntime.so.1", "libonnxruntime.so"];
 
-/// Starts a provider once it agrees with the CPU engine. TensorRT tries each wider precision before it gives up.
+/// Starts a provider once it agrees with the CPU engine. TensorRT tries each wider precision before it gives up,
+/// and each that fails adds its reason to `refusals`.
 pub fn open(
     device: Device,
     model: &Model,
     config: &ModelConfig,
     cache_dir: &Path,
+    refusals: &mut Vec<String>,
 ) -> Result<(Box<dyn Detector>, String), String> {
     let environment = environment(config)?;
     let picture = Picture::new(&model.contract.input);
@@ -33,7 +35,6 @@ pub fn open(
         .nodes
         .iter()
         .any(|node| matches!(&node.op, Op::Foreign { op_type } if op_type.contains("Quantize")));
-    let mut refusals = String::new();
     for &precision in precisions(device, config) {
         let (provider, name) = match device {
             Device::Tensorrt => {
@@ -52,12 +53,11 @@ pub fn open(
         let compare =
             if is_quantised || precision == Precision::Int8 { probe::compare_quantised } else { probe::compare };
         match compare(&model.contract, &reference, &outputs(&mut engine)?) {
-            Ok(()) if refusals.is_empty() => return Ok((Box::new(engine), format!("ONNX Runtime's {name}"))),
-            Ok(()) => return Ok((Box::new(engine), format!("ONNX Runtime's {name}, because{refusals}"))),
-            Err(disagreement) => refusals += &format!(" the {name} failed the probe: {disagreement}."),
+            Ok(()) => return Ok((Box::new(engine), format!("ONNX Runtime's {name}"))),
+            Err(disagreement) => refusals.push(format!("the {name} failed the probe: {disagreement}")),
         }
     }
-    Err(refusals.trim().into())
+    Err(refusals.join("; "))
 }
 
 /// The process's one environment. A library that is missing now may be named by a later configuration.

@@ -69,7 +69,10 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     let model = engine::load_model(&config)?;
     let devices = if config.device == Device::Auto { &TRIED[..] } else { &[config.device] };
     let verdict = |&device: &Device| match engine::start(device, &model, &config, &engine::default_cache_dir()) {
-        Ok((_, detail)) => Verdict { device, works: true, detail },
+        Ok(engine) => {
+            let detail: Vec<_> = std::iter::once(engine.description).chain(engine.fallback).collect();
+            Verdict { device, works: true, detail: detail.join("; ") }
+        }
         Err(detail) => Verdict { device, works: false, detail },
     };
     let report = Report::new(&model, devices.iter().map(verdict).collect());
