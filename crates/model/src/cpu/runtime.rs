@@ -8,7 +8,7 @@ use rten::{LoadErrorKind, ModelOptions, Value, ValueView};
 use rten_onnx::onnx::DataType;
 use rten_tensor::prelude::*;
 
-use crate::graph::Tensor;
+use crate::graph::{Tensor, TensorData};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RuntimeError {
@@ -56,9 +56,10 @@ fn convert(value: Value) -> Result<(Tensor, DataType), RuntimeError> {
         Tensor::from_ints(tensor.shape(), tensor.iter().map(|&int| int.into()).collect::<Vec<_>>())
     }
     Ok(match value {
-        Value::FloatTensor(tensor) => {
-            (Tensor::from_floats(&tensor.shape().to_vec(), tensor.into_data()), DataType::FLOAT)
-        }
+        Value::FloatTensor(tensor) => (
+            Tensor { shape: tensor.shape().to_vec(), data: TensorData::Float(tensor.into_data().into()) },
+            DataType::FLOAT,
+        ),
         Value::Int32Tensor(tensor) => (ints(&tensor), DataType::INT32),
         Value::Int8Tensor(tensor) => (ints(&tensor), DataType::INT8),
         Value::UInt8Tensor(tensor) => (ints(&tensor), DataType::UINT8),
