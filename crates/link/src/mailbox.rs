@@ -15,6 +15,9 @@ const MAX_LIVE_BYTES: usize = 4 << 20;
 const MAX_REPLIES: usize = 256;
 const MAX_LOGGED: usize = 32;
 
+/// A picture may be what broke the connection, and sending it again would break every one after.
+const MAX_RESENT_BYTES: usize = 10 * 1024;
+
 #[derive(Default)]
 pub struct Mailbox {
     contents: Mutex<Contents>,
@@ -119,7 +122,13 @@ impl Contents {
 
     /// `unanswered` holds the replies that the broker may not have.
     pub fn handle_disconnected(&mut self, unanswered: impl DoubleEndedIterator<Item = Message>) {
-        unanswered.rev().for_each(|reply| self.replies.push_front(reply));
+        for reply in unanswered.rev() {
+            if reply.payload.len() <= MAX_RESENT_BYTES {
+                self.replies.push_front(reply);
+            } else {
+                self.health.dropped_live += 1;
+            }
+        }
         self.health.dropped_live += self.live.drain(..).len() as u64;
         self.live_bytes = 0;
         self.health.connected = false;
@@ -143,5 +152,29 @@ impl Contents {
             }
             Some(Message::retained(topic, payload))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_connection_gets_the_state_and_the_replies_but_no_picture_or_old_frame() {
+        let mailbox = Mailbox::default();
+        mailbox.contents().handle_connected();
+        mailbox.post(Message::retained("health", "old"));
+        mailbox.post(Message::retained("health", "new"));
+        assert_eq!(mailbox.contents().next_reliable(), Some(Message::retained("health", "new")));
+        (0..2000).for_each(|_| mailbox.post(Message::live("detections", "frame")));
+
+        let mut contents = mailbox.contents();
+        assert_eq!(contents.health.dropped_live, 2000 - MAX_LIVE as u64);
+        let unanswered = [Message::reliable("snapshot", vec![0; 100_000]), Message::reliable("reply", "ok")];
+        contents.handle_disconnected(unanswered.into_iter());
+        contents.handle_connected();
+        let topics: Vec<_> = std::iter::from_fn(|| contents.next_reliable()).map(|message| message.topic).collect();
+        assert_eq!(topics, ["reply", "health"]);
+        assert_eq!((contents.next_live(), contents.health.dropped_live), (None, 2001));
     }
 }

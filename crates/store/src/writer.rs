@@ -195,7 +195,7 @@ impl Writer {
                 );
             }
             self.ledger.lose(oldest.first_seq, oldest.last_seq, "the outbox was full");
-            self.ledger.gone = oldest.last_seq;
+            self.ledger.gone = self.ledger.gone.max(oldest.last_seq);
         }
         if self.outage.is_some() {
             let excess = self.unsaved.partition_point(|chunk| self.ledger.bytes - chunk.offset > MAX_UNSAVED_BYTES);

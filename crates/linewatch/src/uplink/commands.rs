@@ -68,7 +68,10 @@ impl Desk {
         };
         let outcome = match command {
             Command::SetPowerMode { mode } => power::command(handle, PowerCommand::SetMode(mode)).await,
-            Command::SetBudget { budget_w } => power::command(handle, PowerCommand::SetBudget(budget_w)).await,
+            Command::SetBudget { budget_w } => {
+                let configured_w = handle.config().borrow().power.budget_w;
+                power::command(handle, PowerCommand::SetBudget(budget_w.or(configured_w))).await
+            }
             Command::Reboot => power::command(handle, PowerCommand::Reboot).await,
             Command::SetCameraRate { camera, fps } => handle.set_rate(&camera, fps).await.map(done("the rate is set")),
             Command::Pause { camera } => handle.pause(camera.as_deref(), true).await.map(done("paused")),
