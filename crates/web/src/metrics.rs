@@ -195,7 +195,7 @@ impl Page<'_> {
     }
 
     fn labels(&self, labels: &[(&'static str, &str)]) -> Labels {
-        [("node", self.node)].iter().chain(labels).map(|(key, value)| (*key, escaped(value))).collect()
+        [("node", self.node)].iter().chain(labels).map(|(key, value)| (*key, (*value).to_owned())).collect()
     }
 }
 
@@ -207,11 +207,6 @@ fn registered<M: prometheus_client::registry::Metric + Clone + Default>(
     let metric = M::default();
     registry.register(name, help, metric.clone());
     metric
-}
-
-/// The encoder writes a label's value as it is given.
-fn escaped(value: &str) -> String {
-    value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
 }
 
 #[cfg(test)]
