@@ -25,5 +25,5 @@ pub fn test_data(relative: &str) -> Option<PathBuf> {
 /// Says why the calling test does nothing, past the harness's capture of `eprintln!`.
 pub fn skip(reason: &str) {
     let thread = std::thread::current();
-    writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("test")).unwrap();
+    writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("test")).ok();
 }

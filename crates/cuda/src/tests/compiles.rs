@@ -19,7 +19,8 @@ const SAMPLES: usize = 4;
 #[test]
 fn every_kernel_compiles_for_orin_hopper_and_thor() {
     let Ok(nvrtc) = Nvrtc::open(13000) else {
-        return writeln!(std::io::stderr(), "SKIPPED kernel compilation: LINEWATCH_NVRTC names no NVRTC").unwrap();
+        let _ = writeln!(std::io::stderr(), "SKIPPED kernel compilation: LINEWATCH_NVRTC names no NVRTC");
+        return;
     };
     let networks = cases::all().into_iter().map(|(_, graph)| lower(&graph));
     let detectors = detection::heads().into_iter();

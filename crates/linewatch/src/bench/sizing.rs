@@ -66,7 +66,7 @@ impl fmt::Display for Sizing {
             out,
             "Capacity: {capacity_per_s:.1} at {latency_ms:.2} ms each; {usable_per_s:.1} with {headroom_percent}% kept free"
         )?;
-        writeln!(out, "At most:  {max_cameras} at {fps} fps, or these {cameras} cameras at {max_fps} fps")
+        writeln!(out, "At most:  {max_cameras} cameras at {fps} fps, or {cameras} at {max_fps} fps")
     }
 }
 
