@@ -32,6 +32,8 @@ impl Heat {
     /// The share of capacity that one degree is worth. The die answers full load with 10 to 20 °C in seconds, so
     /// this keeps the fast loop's gain near 1.
     const SHARE_PER_C: f64 = 0.06;
+    /// Headroom beyond this counts threefold, so that a warm board takes a load step without shedding.
+    const AMPLE_C: f64 = 4.0;
     const INTEGRAL_S: f64 = 8.0;
     const LOOK_AHEAD_S: f64 = 8.0;
     /// Ordinary work aims this far under the limit. Essential work may use nearly all of it.
@@ -57,10 +59,12 @@ impl Heat {
         let base = base.min(work.capacity);
         let (assumed_c, stale) = self.assumed_c(now_s)?;
         let headroom_c = limit_c - assumed_c - self.rise_c_per_s() * Self::LOOK_AHEAD_S;
-        let at = |margin_c: f64| base + (headroom_c - margin_c) * Self::SHARE_PER_C * work.capacity;
+        let share_at =
+            |margin_c: f64| (headroom_c - margin_c + 2.0 * (headroom_c - Self::AMPLE_C).max(0.0)) * Self::SHARE_PER_C;
+        let at = |margin_c: f64| base + share_at(margin_c) * work.capacity;
         let fps = at(Self::MARGIN_C).max(at(Self::ESSENTIAL_MARGIN_C).min(work.essential));
         let cause = if stale { PowerCause::StaleSensor } else { PowerCause::Temperature };
-        ((headroom_c - Self::MARGIN_C) * Self::SHARE_PER_C < 1.0).then_some(Ceiling { fps, cause })
+        (share_at(Self::MARGIN_C) < 1.0).then_some(Ceiling { fps, cause })
     }
 
     /// The temperature to act on, and whether it is a guess. `None` on a machine that never had a sensor.

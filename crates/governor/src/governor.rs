@@ -197,7 +197,7 @@ impl Governor {
             cause: self.cause,
             budget_w: self.limits.budget_w,
             max_temp_c: self.limits.max_temp_c,
-            load_budget_fps: self.load_budget_fps,
+            load_budget_fps: self.load_budget_fps.map(|fps| (fps * 1000.0).ceil() / 1000.0),
             ..PowerStatus::default()
         }
     }

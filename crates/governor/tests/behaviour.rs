@@ -65,15 +65,24 @@ fn with_load_to_spare_it_finds_the_lowest_clock_that_holds_the_rate_and_leaves_i
 #[test]
 fn it_acts_on_the_trend_and_gives_up_clocks_then_frames_then_inference() {
     let mut bench = Bench::new(30.0);
-    bench.run(40, |seconds| at(70.0 + 0.5 * seconds));
-    assert!(bench.gpu_hz() < TOP_HZ, "nothing was done by 90 °C");
-    bench.run(40, |seconds| at(90.0 + 0.2 * seconds));
+    bench.run(42, |seconds| at(70.0 + 0.5 * seconds));
+    assert!(bench.gpu_hz() < TOP_HZ, "nothing was done by 91 °C");
+    bench.run(40, |seconds| at(91.0 + 0.2 * seconds));
     assert_eq!(bench.states, [PowerState::Capped, PowerState::Shedding, PowerState::Stopped]);
 
     bench.run(120, |_| at(93.0));
     assert_eq!(bench.achieved_fps(), 0.0, "it resumed just under the limit");
     bench.run(30, |_| at(70.0));
     assert_eq!((bench.achieved_fps(), bench.governor.status().state), (30.0, PowerState::Normal));
+}
+
+#[test]
+fn a_warm_board_takes_a_load_step_without_shedding() {
+    let mut bench = Bench::new(0.0);
+    bench.run(30, |_| at(70.0));
+    bench.wanted_fps = 95.0;
+    bench.run(30, |seconds| at(82.0 - 12.0 * (-seconds / 3.0).exp()));
+    assert_eq!(bench.states, []);
 }
 
 #[test]

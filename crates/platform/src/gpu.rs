@@ -31,7 +31,7 @@ pub(crate) fn read(nvml: Option<&Nvml>) -> Board {
     let watts = |milliwatts: u32| f64::from(milliwatts) / 1000.0;
     let plausible = |celsius: u32| (1..200).contains(&celsius).then_some(f64::from(celsius));
     let clock = |kind: ClockKind| Clock {
-        mhz: gpu.clock_info(kind.clone()).ok().map(f64::from),
+        mhz: gpu.clock_info(kind).ok().map(f64::from),
         max_mhz: gpu.max_clock_info(kind).ok().map(f64::from),
     };
     let temperature_c = gpu.temperature(TemperatureSensor::Gpu).ok().and_then(plausible);

@@ -2,7 +2,9 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::str::FromStr;
@@ -13,6 +15,7 @@ use rustix::process::{Pid, Signal};
 
 /// Far above the largest file read, which is `nvpmodel.conf`.
 const MOST_BYTES: u64 = 1 << 20;
+const MOST_SOCKET_BYTES: usize = 107;
 const MOST_LINKS: u32 = 40;
 const PROGRAM_FOLDERS: [&str; 4] = ["usr/sbin", "usr/bin", "sbin", "bin"];
 
@@ -104,6 +107,18 @@ impl Tree {
         names.into_iter().map(|name| folder.as_ref().join(name)).collect()
     }
 
+    /// Calls `connect_or_bind` with a name for the socket at `path` that fits a socket address, however deep the tree is.
+    pub fn with_socket<T>(&self, path: &str, connect_or_bind: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+        let path = self.locate(path)?;
+        match path.parent().zip(path.file_name()).filter(|_| path.as_os_str().len() > MOST_SOCKET_BYTES) {
+            Some((folder, name)) => {
+                let folder = fs::File::open(folder)?;
+                connect_or_bind(&Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
+            }
+            None => connect_or_bind(&path),
+        }
+    }
+
     /// The kernel's identifier of this boot.
     pub fn boot_id(&self) -> String {
         self.read("proc/sys/kernel/random/boot_id").unwrap_or_default()
@@ -118,8 +133,6 @@ impl Tree {
         input: &str,
         limit: Duration,
     ) -> Result<(ExitStatus, String), String> {
-        use std::os::unix::process::CommandExt;
-
         let folder = PROGRAM_FOLDERS.iter().map(|folder| Path::new(folder).join(name)).find(|path| self.has(path));
         let program = folder.ok_or_else(|| format!("{name} is not installed"))?;
         let failed = |error: io::Error| format!("cannot run {name}: {error}");
@@ -186,6 +199,16 @@ mod tests {
             assert!(tree.read(path).is_err() && tree.write(path, 2).is_err(), "{path}");
         }
         assert_eq!(tree.run("sh", &[], "", Duration::from_secs(1)).unwrap_err(), "sh is not installed");
+    }
+
+    #[test]
+    fn a_socket_works_in_a_tree_too_deep_for_its_address() {
+        use std::os::unix::net::{UnixListener, UnixStream};
+
+        let root = tempfile::Builder::new().prefix(&"deep".repeat(30)).tempdir().unwrap();
+        let tree = Tree::open(root.path()).unwrap();
+        let _listener = tree.with_socket("socket", |path| UnixListener::bind(path)).unwrap();
+        assert!(tree.with_socket("socket", |path| UnixStream::connect(path)).is_ok() && tree.has("socket"));
     }
 
     #[test]

@@ -33,7 +33,7 @@ pub fn listen(tree: &Tree, callers: Vec<u32>, inputs: SyncSender<Input>) -> io::
     let path = tree.locate(SOCKET_PATH)?;
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     fs::remove_file(&path).ok();
-    let listener = UnixListener::bind(&path)?;
+    let listener = tree.with_socket(SOCKET_PATH, |path| UnixListener::bind(path))?;
     // Anyone may connect, so that the refusal can say why. The kernel tells us who it is.
     fs::set_permissions(&path, Permissions::from_mode(0o666))?;
     std::thread::Builder::new().name("socket".into()).spawn(move || {

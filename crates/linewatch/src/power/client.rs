@@ -24,7 +24,7 @@ pub fn ask(tree: &Tree, request: &Request) -> io::Result<Reply> {
     } else {
         PATIENCE
     }))?;
-    rustix::net::connect(&stream, &SocketAddrUnix::new(tree.locate(SOCKET_PATH)?)?)?;
+    tree.with_socket(SOCKET_PATH, |path| Ok(rustix::net::connect(&stream, &SocketAddrUnix::new(path)?)?))?;
     let mut line = serde_json::to_vec(request)?;
     line.push(b'\n');
     // A refusal can arrive before the request has been written, so the answer is read either way.
