@@ -30,7 +30,7 @@ use crate::failure::Failure;
 /// The agent's loop turns every 250 ms, and every second turn makes a heartbeat.
 const BETWEEN_HEARTBEATS: Duration = Duration::from_millis(400);
 
-/// What outlives [`Power`], which is restarted along with the uplink.
+/// What commands and checks share with [`Power`], which starts twice when the agent falls back to its last good file.
 struct Lasting {
     /// A budget set by command, and the file's budget that it stands in for.
     commanded_budget: Option<(f64, Option<f64>)>,
