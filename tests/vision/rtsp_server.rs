@@ -6,7 +6,6 @@ use std::process::{Child, Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 
 pub const PASSWORD: &str = "hunter2";
-pub const FPS: u32 = 5;
 pub const H264: &str =
     "x264enc tune=zerolatency speed-preset=ultrafast key-int-max=5 ! rtph264pay name=pay0 config-interval=-1";
 pub const H265: &str = "x265enc tune=zerolatency speed-preset=ultrafast key-int-max=5 option-string=log-level=none \
@@ -16,6 +15,7 @@ pub const H265: &str = "x265enc tune=zerolatency speed-preset=ultrafast key-int-
 #[derive(Clone, Copy)]
 pub struct Stream<'a> {
     pub size: (u32, u32),
+    pub fps: u32,
     /// From raw video to the payloader, and any further streams.
     pub encoding: &'a str,
     pub login_method: &'a str,
@@ -24,7 +24,7 @@ pub struct Stream<'a> {
 
 impl Default for Stream<'_> {
     fn default() -> Self {
-        Self { size: (160, 120), encoding: H264, login_method: "digest", password: PASSWORD }
+        Self { size: (160, 120), fps: 5, encoding: H264, login_method: "digest", password: PASSWORD }
     }
 }
 
@@ -38,8 +38,11 @@ impl RtspServer {
         Self::start_on(0, stream)
     }
 
-    pub fn start_on(port: u16, Stream { size: (width, height), encoding, login_method, password }: Stream<'_>) -> Self {
-        let caps = format!("video/x-raw,format=I420,width={width},height={height},framerate={FPS}/1");
+    pub fn start_on(
+        port: u16,
+        Stream { size: (width, height), fps, encoding, login_method, password }: Stream<'_>,
+    ) -> Self {
+        let caps = format!("video/x-raw,format=I420,width={width},height={height},framerate={fps}/1");
         // The system's Python is the one that has GStreamer's bindings.
         let mut process = Command::new("/usr/bin/python3")
             .args(["-c", include_str!("rtsp_server.py"), &port.to_string(), login_method, password])

@@ -1,5 +1,6 @@
 //! Supervises one camera from outside its pipeline: deadlines, real-time pacing, and rebuilds for ever.
 
+use std::convert::Infallible;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use linewatch_core::time::Timestamp;
 
 use crate::blind::BlindCheck;
 use crate::error::CaptureError;
+use crate::generator::WantedRate;
 use crate::picture::Picture;
 use crate::pipeline::Plan;
 use crate::reader::{Next, Reader, StreamInfo, timed_out};
@@ -15,10 +17,11 @@ use crate::reader::{Next, Reader, StreamInfo, timed_out};
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Short, so that a camera is streaming again within seconds of its return, however long it was away.
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
-/// How soon a camera that is waiting for a frame notices that it was dropped or told to rebuild.
+/// How soon a camera that is waiting for a frame notices that it was dropped.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// What a camera tells its owner.
+#[allow(clippy::large_enum_variant, reason = "boxing would allocate for every frame")]
 pub enum Report {
     /// A pipeline gave its first frame, which follows.
     Streaming(StreamInfo),
@@ -34,22 +37,23 @@ pub enum Report {
 
 /// A running camera. Dropping it stops the camera without waiting for it.
 pub struct Camera {
-    rebuilds: SyncSender<()>,
+    /// Its thread ends when this disconnects.
+    _owner: SyncSender<Infallible>,
+    wanted: WantedRate,
 }
 
 impl Camera {
     pub(crate) fn start(plan: Plan, report: impl FnMut(Report) + Send + 'static) -> std::io::Result<Self> {
-        let (rebuilds, orders) = mpsc::sync_channel(1);
+        let ((_owner, owner), wanted) = (mpsc::sync_channel(1), plan.wanted.clone());
         let thread = std::thread::Builder::new().name(plan.thread_name.clone());
         let blind_check = BlindCheck::new(&plan.spec);
-        thread.spawn(move || Supervisor { plan, report, orders, blind_check, frames: 0 }.run())?;
-        Ok(Self { rebuilds })
+        thread.spawn(move || Supervisor { plan, report, owner, blind_check, frames: 0 }.run())?;
+        Ok(Self { _owner, wanted })
     }
 
-    /// Tears the pipeline down and builds it again.
-    pub fn rebuild(&self) {
-        // If the queue is full, a rebuild is already on its way.
-        let _ = self.rebuilds.try_send(());
+    /// Says how many frames a second are wanted, which spares a generated scene from drawing the rest.
+    pub fn set_wanted_fps(&self, fps: f64) {
+        self.wanted.set(fps);
     }
 }
 
@@ -68,7 +72,7 @@ impl From<CaptureError> for Ending {
 struct Supervisor<F> {
     plan: Plan,
     report: F,
-    orders: Receiver<()>,
+    owner: Receiver<Infallible>,
     blind_check: BlindCheck,
     frames: u64,
 }
@@ -91,7 +95,7 @@ impl<F: FnMut(Report)> Supervisor<F> {
         }
     }
 
-    fn stream(&mut self) -> Result<std::convert::Infallible, Ending> {
+    fn stream(&mut self) -> Result<Infallible, Ending> {
         let mut reader = Reader::open(self.plan.clone())?;
         let mut pacer = Pacer::default();
         loop {
@@ -128,12 +132,11 @@ impl<F: FnMut(Report)> Supervisor<F> {
         }
     }
 
-    /// Waits, unless the owner has an order.
+    /// Waits, unless the camera is dropped.
     fn sleep(&self, duration: Duration) -> Result<(), Ending> {
-        match self.orders.recv_timeout(duration) {
+        match self.owner.recv_timeout(duration) {
             Err(RecvTimeoutError::Timeout) => Ok(()),
             Err(RecvTimeoutError::Disconnected) => Err(Ending::Dropped),
-            Ok(()) => Err(CaptureError::new(CameraFault::Disconnected, "the pipeline was rebuilt on request").into()),
         }
     }
 }

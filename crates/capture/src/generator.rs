@@ -1,6 +1,7 @@
 //! A source whose frames are drawn by the program.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use gstreamer as gst;
@@ -12,6 +13,27 @@ use crate::error::CaptureError;
 use crate::pipeline::elements::make;
 
 type Painter = Box<dyn FnMut(Duration, &mut [u8]) + Send>;
+
+/// The rate at which a camera's frames are wanted, shared with its generator. It starts out unknown.
+#[derive(Clone, Default)]
+pub(crate) struct WantedRate(Arc<AtomicU64>);
+
+impl WantedRate {
+    /// Above this the scene runs at its own rate like any camera. At or under it, the machine may be an emulator
+    /// that cannot afford to draw frames only to skip them.
+    const FRUGAL_FPS: f64 = 2.0;
+
+    pub fn set(&self, fps: f64) {
+        self.0.store(fps.to_bits(), Ordering::Relaxed);
+    }
+
+    /// How far to advance a scene of this rate between drawings: a second at most.
+    fn step(&self, scene_fps: u32) -> u64 {
+        let wanted = f64::from_bits(self.0.load(Ordering::Relaxed));
+        let is_frugal = wanted > 0.0 && wanted <= Self::FRUGAL_FPS;
+        if is_frugal { ((f64::from(scene_fps) / wanted.max(1.0)) as u64).max(1) } else { 1 }
+    }
+}
 
 /// An endless scene in packed RGB.
 #[derive(Clone)]
@@ -33,7 +55,7 @@ impl Generator {
     }
 
     /// An element that draws a frame whenever the pipeline wants one, into recycled buffers.
-    pub(crate) fn element(&self) -> Result<gst::Element, CaptureError> {
+    pub(crate) fn element(&self, wanted: WantedRate) -> Result<gst::Element, CaptureError> {
         let info = gst_video::VideoInfo::builder(gst_video::VideoFormat::Rgb, self.width, self.height)
             .fps(i32::from(self.fps))
             .build()?;
@@ -51,7 +73,7 @@ impl Generator {
         let (mut paint, fps, mut number) = ((self.start)(), u32::from(self.fps), 0);
         let draw = move |source: &gst_app::AppSrc, _| {
             let time = Duration::from_secs(number) / fps;
-            number += 1;
+            number += wanted.step(fps);
             let Ok(mut buffer) = pool.acquire_buffer(None) else { return };
             let writable = buffer.make_mut();
             writable.set_pts(gst::ClockTime::try_from(time).ok());

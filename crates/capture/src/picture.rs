@@ -58,6 +58,7 @@ pub(crate) fn colorimetry(info: &VideoInfo, spec: &CaptureSpec) -> Colorimetry {
     Colorimetry { matrix, full_range: spec.color_range.map_or(tagged_full, |range| range == ColorRange::Full) }
 }
 
+#[allow(clippy::large_enum_variant, reason = "boxing would allocate for every frame")]
 enum Storage {
     Host(VideoFrame<Readable>),
     /// The buffer keeps the addresses valid and out of the decoder's pool.

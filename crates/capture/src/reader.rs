@@ -40,6 +40,7 @@ impl fmt::Display for StreamInfo {
     }
 }
 
+#[allow(clippy::large_enum_variant, reason = "boxing would allocate for every frame")]
 pub(crate) enum Next {
     Picture(Picture),
     /// The wait ran out.

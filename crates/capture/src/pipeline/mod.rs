@@ -24,6 +24,7 @@ use self::elements::make;
 use self::lifecycle::Lifecycle;
 use crate::Capture;
 use crate::error::CaptureError;
+use crate::generator::WantedRate;
 use crate::picture::orientation;
 
 /// How long a failed pipeline gets to release its device before the next route opens it.
@@ -47,6 +48,7 @@ pub(crate) struct Plan {
     pub spec: CaptureSpec,
     pub thread_name: String,
     pub route: Route,
+    pub wanted: WantedRate,
     /// Which reading of the URL's login to use.
     pub login: usize,
     /// Files loop, and a live stream sheds what its decoder cannot keep up with.
@@ -55,7 +57,15 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub fn once(capture: Capture, spec: CaptureSpec) -> Self {
-        Self { capture, spec, thread_name: "reader".into(), route: Route::Gpu, login: 0, is_endless: false }
+        Self {
+            capture,
+            spec,
+            thread_name: "reader".into(),
+            route: Route::Gpu,
+            wanted: WantedRate::default(),
+            login: 0,
+            is_endless: false,
+        }
     }
 
     pub fn endless(capture: Capture, spec: CaptureSpec, camera: &str) -> Self {

@@ -58,7 +58,7 @@ pub(super) fn build(plan: &Plan) -> Result<(gst::Pipeline, gst::Element), Captur
         Source::Csi(sensor) => (with("nvarguscamerasrc", "sensor-id", &sensor.to_string())?, Some(device_caps(spec))),
         Source::Gige(name) if name.is_empty() => (make("aravissrc")?, Some(device_caps(spec))),
         Source::Gige(name) => (with("aravissrc", "camera-name", name)?, Some(device_caps(spec))),
-        Source::Conveyor | Source::Pipeline(_) => (plan.capture.conveyor.element()?, None),
+        Source::Conveyor | Source::Pipeline(_) => (plan.capture.conveyor.element(plan.wanted.clone())?, None),
     };
     let (pipeline, parser) = (gst::Pipeline::new(), make("parsebin")?);
     let between = match (&spec.source, caps) {

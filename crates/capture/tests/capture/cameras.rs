@@ -127,12 +127,15 @@ fn a_pipeline_that_hangs_before_its_first_frame_and_in_teardown_blocks_nothing()
 }
 
 #[test]
-fn a_rebuild_can_be_asked_for() {
-    let camera = Watched::start(&spec(LIVE));
-    camera.frame();
-    camera.camera.rebuild();
-    assert_eq!(camera.fault(), CameraFault::Disconnected);
-    assert!(camera.frame() > 0);
+fn a_generated_scene_draws_few_frames_when_few_are_wanted() {
+    let camera = Watched::start(&CaptureSpec { unpaced: true, ..spec("builtin:conveyor") });
+    let position =
+        || camera.next(|report| if let Report::Frame(picture) = report { Some(picture.position()) } else { None });
+    for (fps, step_ms) in [(2.0, 500), (0.1, 1000), (15.0, 10)] {
+        camera.camera.set_wanted_fps(fps);
+        let positions = [(); 10].map(|()| position());
+        assert_eq!((positions[9] - positions[8]).as_millis(), step_ms);
+    }
 }
 
 #[test]

@@ -92,7 +92,6 @@ pub fn serve() -> Result<(), Failure> {
             Request::Cameras(cameras) => scheduler.set_cameras(cameras),
             Request::Pause { camera, paused } => scheduler.set_paused(&camera, paused),
             Request::Budget(fps) => scheduler.set_budget(fps),
-            Request::Rebuild { camera } => scheduler.rebuild(&camera),
             Request::Picture { id, camera, max_side } => {
                 if pictures.try_send((id, camera, max_side)).is_err() {
                     outlet.send(&Message::Picture { id, picture: None });

@@ -25,8 +25,6 @@ pub enum Request {
     Pause { camera: String, paused: bool },
     /// The most frames to analyse per second, over all cameras.
     Budget(Option<f64>),
-    /// Rebuilds a camera's pipeline.
-    Rebuild { camera: String },
     /// Asks for the camera's last analysed frame, no wider or higher than `max_side`. It is always answered.
     Picture { id: u64, camera: String, max_side: u32 },
 }

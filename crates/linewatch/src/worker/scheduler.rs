@@ -167,12 +167,6 @@ impl Scheduler {
         self.rebalance(&mut state);
     }
 
-    pub fn rebuild(&self, camera: &str) {
-        if let Some(camera) = self.lock().named(camera).and_then(|slot| slot.camera.as_ref()) {
-            camera.rebuild();
-        }
-    }
-
     /// Runs on the camera's thread. A frame goes back to its driver only after the lock is released.
     fn handle(&self, id: u64, report: Report) {
         let mut state = self.lock();

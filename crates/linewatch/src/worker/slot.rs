@@ -90,6 +90,9 @@ impl Slot {
             (false, false) => fps,
         };
         self.gate.set_fps(self.health.target_fps);
+        if let Some(camera) = &self.camera {
+            camera.set_wanted_fps(self.full_fps());
+        }
     }
 
     pub fn stream_began(&mut self, info: StreamInfo) {
