@@ -198,7 +198,8 @@ def losses(offsets: Tensor, logits: Tensor, parts: Tensor, typical: Tensor) -> t
 def train(scenes: Scenes, batch: int, deadline: float) -> Detector:
     """Warms up and anneals by the clock, so any budget ends on a settled model."""
     device = scenes.frames.device
-    model = Detector(len(scenes.labels)).to(device)
+    model = Detector(len(scenes.labels))
+    model.to(device)
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.03, betas=(0.9, 0.98), fused=True)
     augment, typical = Augmenter(scenes.frames), typical_boxes().to(device)
     start, step = time.monotonic(), 0

@@ -156,7 +156,7 @@ fn ten_stalled_viewers_hold_up_neither_detection_nor_an_eleventh() {
 fn frame_rate_with_and_without_ten_slow_viewers() {
     const PERIOD: Duration = Duration::from_secs(20);
     let port = wait::free_port();
-    let _appliance = Appliance::start(&config(port, 30, "[health]\ninterval_s = 1"));
+    let _appliance = Appliance::start(&config(port, 15, "[health]\ninterval_s = 1"));
     previewed_frame(port);
     let next_count = || {
         let health = || http::get(port, "/api/state").json()["health"].take();

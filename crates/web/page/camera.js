@@ -83,11 +83,9 @@ export class Camera {
     const end = bytes.indexOf(NEWLINE);
     const caption = JSON.parse(new TextDecoder().decode(bytes.subarray(0, end)));
     if (caption.unavailable) return null;
-    if (caption.occupancy) {
-      // The counts are as of the last commit to disk, but this is the frame's own.
-      const inside = new Map(Object.entries(caption.occupancy));
-      for (const [name, zone] of Object.entries(caption.counts?.zones ?? {})) zone.occupancy = inside.get(name) ?? 0;
-    }
+    // The counts are as of the last commit to disk, but this is the frame's own.
+    const inside = new Map(Object.entries(caption.occupancy));
+    for (const [name, zone] of Object.entries(caption.counts?.zones ?? {})) zone.occupancy = inside.get(name) ?? 0;
     return { ...caption, image: await createImageBitmap(new Blob([bytes.subarray(end + 1)], { type: "image/jpeg" })) };
   }
 

@@ -26,7 +26,7 @@ const TILES = {
   },
   Governor({ health: { board, power } }) {
     const module = board.simulated ? "Simulated board" : board.module;
-    const detail = listed(power.cause && words(power.cause), module, board.power_mode) || "No Jetson or GPU";
+    const detail = listed(module, board.power_mode, power.cause && words(power.cause)) || "No Jetson or GPU";
     if (board.throttled) return ["Throttled", detail, "bad"];
     return [sentence(power.state), detail, { shedding: "warn", stopped: "bad" }[power.state]];
   },
