@@ -6,8 +6,9 @@ use std::process::{Child, Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 
 pub const PASSWORD: &str = "hunter2";
+/// One slice a frame: the payloader repeats its headers before each slice, which would split key frames in two.
 pub const H264: &str =
-    "x264enc tune=zerolatency speed-preset=ultrafast key-int-max=5 ! rtph264pay name=pay0 config-interval=-1";
+    "x264enc threads=1 tune=zerolatency speed-preset=ultrafast key-int-max=5 ! rtph264pay name=pay0 config-interval=-1";
 pub const H265: &str = "x265enc tune=zerolatency speed-preset=ultrafast key-int-max=5 option-string=log-level=none \
                         ! h265parse ! rtph265pay name=pay0 config-interval=-1";
 
