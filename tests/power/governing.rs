@@ -161,7 +161,7 @@ fn the_socket_serves_its_user_and_refuses_any_other() {
 }
 
 #[test]
-#[ignore = "a benchmark of a minute: run it on a release build"]
+#[ignore = "a benchmark of a minute"]
 fn the_watchdog_uses_under_ten_megabytes_and_a_hundredth_of_a_core() {
     let dir = TempDir::new().unwrap();
     let board = Jetson::orin_nx(&dir);
