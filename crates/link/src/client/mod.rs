@@ -187,7 +187,11 @@ impl Client {
             while !self.codec.output.is_empty()
                 && let Poll::Ready(written) = self.stream.as_mut().poll_write(context, &self.codec.output)
             {
-                self.codec.output.advance(written.map_err(Fault::of_transport)?);
+                match written {
+                    Ok(length) => self.codec.output.advance(length),
+                    // A broker that hangs up may have said why, so the fault is left for the read to find.
+                    Err(_) => self.codec.output.clear(),
+                }
             }
             if was_full && self.has_room() {
                 return Poll::Ready(Ok(Incoming::Drained));
