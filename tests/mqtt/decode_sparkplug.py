@@ -2,6 +2,7 @@
 
 import json
 import sys
+from typing import Any
 
 import pysparkplug as psp
 
@@ -9,7 +10,8 @@ births: dict[str | None, psp.NBirth | psp.DBirth] = {}
 decoded = []
 for text, raw in json.load(sys.stdin):
     topic = psp.Topic.from_str(text)
-    kind = topic.message_type
+    # pysparkplug types a payload's class as a bare `type`, which has no `decode`.
+    kind: Any = topic.message_type
     payload = kind.payload.decode(bytes(raw), birth=births.get(topic.device_id))
     if isinstance(payload, psp.NBirth | psp.DBirth):
         births[topic.device_id] = payload
