@@ -67,9 +67,10 @@ fn rules_are_saved_with_the_comments_and_bad_changes_leave_no_trace() {
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(appliance.worker_pid(), worker);
 
-    fs::write(&file, read() + "# written by hand meanwhile\n").unwrap();
+    let from_windows = |text: String| (text + "# written by hand meanwhile\n").replace('\n', "\r\n");
+    fs::write(&file, from_windows(read())).unwrap();
     assert_eq!(post(port, &[JSON], &json!({"camera": "belt", "replaces": "a"})).status, 200);
-    assert_eq!(read(), before + "# written by hand meanwhile\n");
+    assert_eq!(read(), from_windows(before));
 
     fs::set_permissions(&file, Permissions::from_mode(0o440)).unwrap();
     for name in ["b", "c"] {

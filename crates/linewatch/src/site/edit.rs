@@ -39,8 +39,7 @@ pub fn apply(text: &str, config: &Config, change: &RuleChange) -> Result<String,
     if let Some(removed) = splice.write(table).ok_or_else(unreadable)? {
         keep_comments_above(&removed, &mut document);
     }
-    let edited = document.to_string();
-    Ok(if text.contains("\r\n") { edited.replace("\r\n", "\n").replace('\n', "\r\n") } else { edited })
+    Ok(document.to_string())
 }
 
 /// Makes the change in `camera`, and says how the text must follow.
@@ -209,10 +208,8 @@ zone = [{ name = "bin", points = [[0, 0], [1, 0], [1, 1]] }]
     #[test]
     fn only_the_changed_value_is_touched() {
         let line = json!({"name": "gate", "points": [[0.1, 0.2], [0.5, 1]]});
-        for text in [TEXT.to_owned(), TEXT.replace('\n', "\r\n")] {
-            let after = edited(&text, json!({"camera": "a", "replaces": "gate", "rule": {"line": line}}));
-            assert_eq!(after.unwrap(), text.replace("[[0.5, 0], [0.5, 1]]", "[[0.1, 0.2], [0.5, 1.0]]"));
-        }
+        let after = edited(TEXT, json!({"camera": "a", "replaces": "gate", "rule": {"line": line}}));
+        assert_eq!(after.unwrap(), TEXT.replace("[[0.5, 0], [0.5, 1]]", "[[0.1, 0.2], [0.5, 1.0]]"));
     }
 
     #[test]

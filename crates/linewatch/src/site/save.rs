@@ -46,10 +46,12 @@ fn replace(file: &Path, text: &str) -> io::Result<()> {
     if old.permissions().readonly() {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
+    // The reader has made every line end in LF.
+    let line_end = if fs::read(&file)?.contains(&b'\r') { "\r\n" } else { "\n" };
     let mut new = tempfile::NamedTempFile::new_in(folder)?;
     fchown(new.as_file(), Some(old.uid()), Some(old.gid()))?;
     new.as_file().set_permissions(old.permissions())?;
-    new.write_all(text.as_bytes())?;
+    new.write_all(text.replace('\n', line_end).as_bytes())?;
     new.as_file().sync_all()?;
     new.persist(&file)?;
     File::open(folder)?.sync_all()
