@@ -20,8 +20,12 @@ pub(super) struct Load {
 }
 
 impl Load {
-    /// Takes the frames analysed and the time spent on them, both since the start.
-    pub fn observe(&mut self, now: Duration, frames: u64, busy: Duration) {
+    /// Takes the frames analysed and the time spent on them, both since the start and without the batch in progress.
+    pub fn observe(&mut self, now: Duration, frames: u64, busy: Duration, is_in_batch: bool) {
+        // Until it ends, a batch that outlasts the interval would look like idleness.
+        if is_in_batch && self.totals.is_some_and(|(_, _, busy_then)| busy_then == busy) {
+            return;
+        }
         if let Some((then, frames_then, busy_then)) = self.totals.replace((now, frames, busy)) {
             self.elapsed_s = self.elapsed_s * MEMORY + (now - then).as_secs_f64();
             self.frames = self.frames * MEMORY + (frames - frames_then) as f64;
@@ -45,7 +49,7 @@ mod tests {
         let steps = (0..).zip(capacities).map(|(step, capacity)| {
             let done = wanted_fps.min(load.limit_fps().unwrap_or(capacity)).min(capacity) / 2.0;
             (frames, busy_s) = (frames + done, busy_s + done / capacity);
-            load.observe(Duration::from_millis(500 * step), frames as u64, Duration::from_secs_f64(busy_s));
+            load.observe(Duration::from_millis(500 * step), frames as u64, Duration::from_secs_f64(busy_s), false);
             load.limit_fps()
         });
         steps.collect()
@@ -56,6 +60,16 @@ mod tests {
         let limits = limits(240.0, [100.0; 40].into_iter().chain([1000.0; 20]));
         assert!(limits[2..40].iter().all(|limit| limit.is_some_and(|fps| (90.0..94.0).contains(&fps))), "{limits:?}");
         assert!(limits[44..].iter().all(Option::is_none), "{limits:?}");
+    }
+
+    #[test]
+    fn an_engine_that_takes_seconds_over_a_frame_stays_limited() {
+        let mut load = Load::default();
+        for beat in 0..100 {
+            let frames = beat / 12;
+            load.observe(Duration::from_millis(500 * beat), frames, Duration::from_secs(6 * frames), true);
+            assert_eq!(load.limit_fps().map(|fps| (fps * 1000.0).round()), (frames > 0).then_some(153.0), "{beat}");
+        }
     }
 
     #[test]

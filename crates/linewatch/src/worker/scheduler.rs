@@ -277,7 +277,8 @@ impl Scheduler {
     pub fn beat(&self) {
         let mut state = self.lock();
         let (at, frames, busy) = (monotonic_now(), state.totals.frames, state.totals.busy);
-        state.load.observe(at, frames, busy);
+        let is_in_batch = state.batch_began.is_some();
+        state.load.observe(at, frames, busy, is_in_batch);
         self.rebalance(&mut state);
         self.outlet.send(&Message::Heartbeat(Heartbeat {
             at,
