@@ -37,18 +37,31 @@ fn mistakes_in_the_file_and_in_what_it_names_come_together() {
     assert!(refusal(&linewatch(&["check", "--file-only"], &config)).contains("has 2 mistakes"));
 }
 
+/// A whole configuration around an excerpt. Keys that come before any table are a camera's.
+fn completed(excerpt: &str) -> String {
+    let model = if excerpt.contains("[model]") { "" } else { MODEL };
+    let first = excerpt.lines().find(|line| !line.starts_with('#')).unwrap();
+    let needs_camera = !first.starts_with('[') || first.starts_with("[[camera.");
+    let camera = if needs_camera { "[[camera]]\nname = 'a'\nsource = 'rtsp://camera.example/'\n" } else { "" };
+    format!("{model}{camera}{excerpt}")
+}
+
 #[test]
 fn the_example_and_the_manuals_excerpts_are_valid() {
-    let mut configs = vec![fs::read_to_string(source_file("examples/linewatch.toml")).unwrap()];
-    for page in ["docs/configuration.md", "docs/counting.md"] {
-        let text = fs::read_to_string(source_file(page)).unwrap();
+    let example = source_file("examples/linewatch.toml");
+    let mut configs = vec![(fs::read_to_string(&example).unwrap(), example)];
+    let pages = fs::read_dir(source_file("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for page in pages.chain([source_file("README.md")]).filter(|page| page.extension().is_some_and(|it| it == "md")) {
+        let text = fs::read_to_string(&page).unwrap();
         let excerpts = text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-        configs.extend(excerpts.map(|it| if it.contains("[model]") { it.into() } else { format!("{MODEL}{it}") }));
+        // An excerpt of another file starts with a comment that gives its path.
+        let ours = excerpts.filter(|excerpt| !excerpt.starts_with("# /"));
+        configs.extend(ours.map(|excerpt| (completed(excerpt), page.clone())));
     }
-    assert!(configs.len() >= 3);
-    for config in configs {
+    assert!(configs.len() >= 10);
+    for (config, page) in configs {
         let output = linewatch(&["check", "--file-only"], &config);
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(output.status.success(), "{}: {}", page.display(), String::from_utf8_lossy(&output.stderr));
     }
 }
 
