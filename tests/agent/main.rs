@@ -6,6 +6,7 @@ mod cell;
 mod check;
 mod commissioning;
 mod counting;
+mod package;
 mod reload;
 mod running;
 mod worker;

@@ -41,7 +41,7 @@ fn seven_frames(folder: &TempDir) -> std::path::PathBuf {
 
 /// The one error that a refused command prints.
 #[track_caller]
-fn refusal(command: &mut Command) -> String {
+pub fn refusal(command: &mut Command) -> String {
     let output = command.output().unwrap();
     let log = String::from_utf8_lossy(&output.stderr);
     let errors: Vec<_> = log.lines().filter(|line| line.starts_with("error: ")).collect();

@@ -11,12 +11,7 @@ const QUALITY: u8 = 80;
 impl Picture {
     /// The upright picture as a JPEG, shrunk until neither side is over `max_side`.
     pub fn jpeg(&self, max_side: u32) -> Result<Vec<u8>, CaptureError> {
-        let frame = self.frame();
-        let mut planes: [Rows; 3] = Default::default();
-        for (index, plane) in planes.iter_mut().enumerate().take(frame.format.plane_sizes(1, 1).count()) {
-            plane.row_bytes = self.copy_rows(index, 1, &mut plane.bytes)?;
-        }
-        let (width, height) = frame.upright_size();
+        let (width, height) = self.frame().upright_size();
         let longest = width.max(height);
         let shrink = |side: u32| (side * max_side.min(longest) / longest).max(1) as usize;
         let size = (shrink(width), shrink(height));
@@ -24,9 +19,19 @@ impl Picture {
         let mut jpeg = Vec::new();
         let mut encoder = Encoder::new(&mut jpeg, QUALITY);
         encoder.set_sampling_factor(SamplingFactor::R_4_2_0);
-        let rgb = upright_rgb(&frame, &planes, size);
+        let rgb = self.rgb(size)?;
         encoder.encode(&rgb, size.0 as u16, size.1 as u16, ColorType::Rgb).map_err(CaptureError::bad_stream)?;
         Ok(jpeg)
+    }
+
+    /// The upright picture as packed RGB, scaled to this width and height.
+    pub fn rgb(&self, size: (usize, usize)) -> Result<Vec<u8>, CaptureError> {
+        let frame = self.frame();
+        let mut planes: [Rows; 3] = Default::default();
+        for (index, plane) in planes.iter_mut().enumerate().take(frame.format.plane_sizes(1, 1).count()) {
+            plane.row_bytes = self.copy_rows(index, 1, &mut plane.bytes)?;
+        }
+        Ok(upright_rgb(&frame, &planes, size))
     }
 }
 

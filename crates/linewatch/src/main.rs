@@ -1,6 +1,7 @@
 //! The `linewatch` command line.
 
 mod agent;
+mod annotate;
 mod bench;
 mod commands;
 mod demo;
@@ -16,7 +17,7 @@ mod worker;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// A factory vision appliance: cameras in, detections, counts and health out over MQTT.
 #[derive(Debug, Parser)]
@@ -52,6 +53,10 @@ enum Command {
     Fleet(commands::fleet::Args),
     /// Install a new release of the image, or go back to the previous one
     Update(commands::update::Args),
+    /// Print the completions for a shell
+    Completions(commands::completions::Args),
+    /// Write the manual pages into a folder
+    Manual(commands::manual::Args),
     /// The agent's child process
     #[command(hide = true)]
     Worker(commands::worker::Args),
@@ -82,6 +87,8 @@ fn main() -> ExitCode {
         Command::Simulate(args) => commands::simulate::run(args),
         Command::Fleet(args) => commands::fleet::run(args),
         Command::Update(args) => commands::update::run(args),
+        Command::Completions(args) => commands::completions::run(args, Command::command()),
+        Command::Manual(args) => commands::manual::run(args, Command::command()),
         Command::Worker(args) => commands::worker::run(args),
     };
     outcome.map_or_else(

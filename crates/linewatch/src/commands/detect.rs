@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use linewatch_capture::{Picture, Reader};
 use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::detector::Detector;
 
+use crate::annotate::Annotator;
 use crate::engine::{self, ModelArgs};
 use crate::failure::Failure;
 use crate::worker;
@@ -23,6 +25,9 @@ pub struct Args {
     /// Only these frames, counted from 0
     #[arg(long, value_delimiter = ',', value_name = "N,N", value_parser = |text: &str| text.trim().parse::<u64>())]
     frames: Vec<u64>,
+    /// Also write the frames with their boxes, as a .jpg or .png picture or an .mp4 or .mkv video
+    #[arg(long, value_name = "OUT")]
+    annotate: Option<PathBuf>,
     /// A video or picture, rtsp://, http://, /dev/videoN, csi://N, gige://NAME, gst:PIPELINE or builtin:conveyor
     source: String,
 }
@@ -32,6 +37,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let (model, spec) = (args.model.config()?, CaptureSpec::new(source));
     let mut output = worker::claim_stdout().map_err(Failure::failed)?;
     linewatch_capture::preflight(&spec)?;
+    let mut annotator = args.annotate.map(|path| Annotator::new(path, &spec.source)).transpose()?;
     let (mut engine, capture) = worker::open_engine(&model, &engine::default_cache_dir())?;
     let wanted = (!args.frames.is_empty()).then(|| args.frames.into_iter().collect());
     let mut frames = Selection { reader: capture.read(&spec)?, wanted, seen: 0 };
@@ -40,20 +46,26 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let batch_size = if is_file { engine.detector.max_batch().clamp(1, MAX_BATCH) } else { 1 };
 
     let mut batch = Vec::new();
-    loop {
+    let outcome = loop {
         let has_more = frames.next().map(|picture| picture.map(|picture| batch.push(picture)).is_some());
         if batch.len() == batch_size || !matches!(has_more, Ok(true)) {
-            match print(&detect(&mut *engine.detector, &batch)?, &mut output) {
+            let results = detect(&mut *engine.detector, &batch)?;
+            if let Some(annotator) = &mut annotator {
+                batch.iter().zip(&results).try_for_each(|(picture, found)| annotator.add(picture, found))?;
+            }
+            match print(&results, &mut output) {
                 // The reader has what it wanted, as with `| head`.
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break Ok(()),
                 printed => printed.map_err(|error| Failure::failed(format!("cannot write the result: {error}")))?,
             }
             batch.clear();
         }
-        if !has_more? {
-            return Ok(());
+        if !matches!(has_more, Ok(true)) {
+            break has_more.map(drop);
         }
-    }
+    };
+    // What was read before a source failed is worth keeping.
+    outcome.and(annotator.map_or(Ok(()), Annotator::finish))
 }
 
 /// The frames that were asked for.

@@ -2,11 +2,13 @@
 
 pub mod bench;
 pub mod check;
+pub mod completions;
 pub mod demo;
 pub mod detect;
 pub mod doctor;
 pub mod fleet;
 pub mod init;
+pub mod manual;
 pub mod model;
 pub mod replay;
 pub mod run;

@@ -1,0 +1,22 @@
+//! `linewatch completions`.
+
+use std::io::{self, Write};
+
+use crate::failure::Failure;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The shell that will read them
+    #[arg(ignore_case = true)]
+    shell: clap_complete::Shell,
+}
+
+pub fn run(args: Args, mut command_line: clap::Command) -> Result<(), Failure> {
+    // The generator panics when its writer fails, as a pipe may.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut command_line, env!("CARGO_BIN_NAME"), &mut script);
+    match io::stdout().write_all(&script) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::failed(error)),
+        _ => Ok(()),
+    }
+}
