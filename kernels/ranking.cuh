@@ -15,15 +15,15 @@ DEVICE float key_value(u64 key) {
 
 template <int LIMIT> struct Ranking {
     u64 sorted[LIMIT];
-    u64 unsorted[LIMIT];
     u64 floor;
     unsigned histogram[256];
     unsigned count, wanted;
 
     // Puts the largest keys in `sorted` and returns how many there are. Keys below FIRST_KEY do not take part.
-    template <typename Keys> __device__ __forceinline__ int select(int length, Keys key_at) {
-        gather(length, key_at, FIRST_KEY);
-        if (count > LIMIT) gather(length, key_at, find_floor(length, key_at));
+    // `unsorted` is shared memory for LIMIT keys, which is free again on return.
+    template <typename Keys> __device__ __forceinline__ int select(int length, Keys key_at, u64* unsorted) {
+        gather(length, key_at, FIRST_KEY, unsorted);
+        if (count > LIMIT) gather(length, key_at, find_floor(length, key_at), unsorted);
         for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
             const u64 key = unsorted[i];
             int place = 0;
@@ -34,7 +34,7 @@ template <int LIMIT> struct Ranking {
         return count;
     }
 
-    template <typename Keys> __device__ __forceinline__ void gather(int length, Keys key_at, u64 lowest) {
+    template <typename Keys> __device__ __forceinline__ void gather(int length, Keys key_at, u64 lowest, u64* unsorted) {
         __syncthreads();
         if (threadIdx.x == 0) count = 0;
         __syncthreads();

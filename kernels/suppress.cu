@@ -14,12 +14,15 @@ struct Found {
     } objects[MAX_DETECTIONS];
 };
 
+// It must fit the 99 KB that a block gets on most desktop GPUs.
 struct Workspace {
-    float4 boxes[MAX_CANDIDATES];
+    union {
+        u64 unsorted[MAX_CANDIDATES];
+        float4 boxes[MAX_CANDIDATES];  // An x that is not finite marks one that is dropped.
+    };
     Ranking<MAX_CANDIDATES> ranking;
     unsigned not_finite;
     unsigned short kept[MAX_DETECTIONS];
-    bool dropped[MAX_CANDIDATES];
 };
 
 DEVICE float4 decode_box(const Args& args, unsigned image, unsigned row) {
@@ -55,13 +58,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) suppress(const Args args) 
     const auto label_of = [&](int i) { return key_position(work.ranking.sorted[i]) % CLASSES; };
 
     if (threadIdx.x == 0) work.not_finite = 0;
-    const int candidates = work.ranking.select(KEYS, [&](int i) { return __ldg(keys + i); });
+    const int candidates = work.ranking.select(KEYS, [&](int i) { return __ldg(keys + i); }, work.unsorted);
     unsigned not_finite = 0;
 #pragma unroll 4
     for (int i = threadIdx.x; i < KEYS; i += THREADS) not_finite += __ldg(keys + i) == NOT_FINITE;
     for (int i = threadIdx.x; i < candidates; i += THREADS) {
         const float4 box = work.boxes[i] = decode_box(args, image, key_position(work.ranking.sorted[i]) / CLASSES);
-        not_finite += work.dropped[i] = !(is_finite(box.x) && is_finite(box.y) && is_finite(box.z) && is_finite(box.w));
+        if (is_finite(box.x) && is_finite(box.y) && is_finite(box.z) && is_finite(box.w)) continue;
+        work.boxes[i].x = INFINITE;
+        not_finite++;
     }
     if (not_finite > 0) atomicAdd(&work.not_finite, not_finite);
     __syncthreads();
@@ -69,13 +74,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) suppress(const Args args) 
     // Every thread walks the same list, so all of them agree on `count` and meet at the same barriers.
     int count = 0;
     for (int best = 0; best < candidates && count < MAX_DETECTIONS; best++) {
-        if (work.dropped[best]) continue;
+        if (!is_finite(work.boxes[best].x)) continue;
         if (threadIdx.x == 0) work.kept[count] = best;
         count++;
         if (!NEEDS_NMS) continue;
         __syncthreads();
         for (int i = best + 1 + threadIdx.x; i < candidates; i += THREADS) {
-            if (label_of(i) == label_of(best) && iou(work.boxes[i], work.boxes[best]) > args.number(2)) work.dropped[i] = true;
+            const bool overlaps = label_of(i) == label_of(best) && iou(work.boxes[i], work.boxes[best]) > args.number(2);
+            if (overlaps) work.boxes[i].x = INFINITE;
         }
         __syncthreads();
     }

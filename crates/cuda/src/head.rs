@@ -61,7 +61,7 @@ pub fn add_decode_steps(program: &mut Program, contract: &Contract, thresholds: 
         Some(braces([std::mem::replace(row, *row + level.columns * level.lines), level.columns, level.stride]))
     });
     let candidates = key_count.min(MAX_CANDIDATES);
-    let shared_bytes = ranking_bytes(candidates) + 17 * candidates + 2 * MAX_DETECTIONS + 64;
+    let shared_bytes = ranking_bytes(candidates) + 16 * candidates + 2 * MAX_DETECTIONS + 64;
     let mut words = vec![Word::Literal(found), keys, Word::number(thresholds.iou)];
     let prelude = shared()
         .ints(&[("KEYS", key_count), ("MAX_CANDIDATES", candidates), ("MAX_DETECTIONS", MAX_DETECTIONS)])

@@ -27,11 +27,13 @@ pub const RANKING: &str = include_str!("../../../kernels/ranking.cuh");
 
 /// An upper bound on `sizeof(Ranking<limit>)`.
 pub fn ranking_bytes(limit: usize) -> usize {
-    16 * limit + 1056
+    8 * limit + 1056
 }
 
-/// The most shared memory that a block gets on Orin, which is the least of the supported GPUs.
+/// The most shared memory that a block gets on Orin. A convolution's tile takes no more, and less where a GPU has less.
 pub const MAX_SHARED_BYTES: usize = 163 * 1024;
+/// The same on the GPUs that have least (compute capability 8.6, 8.9 and 12.0). Every other kernel must fit in it.
+pub const PORTABLE_SHARED_BYTES: usize = 99 * 1024;
 
 /// How the number of blocks follows from the batch size.
 #[derive(Debug, Clone, Copy)]

@@ -82,7 +82,7 @@ impl Network {
                     (Some(tile), tile.kernel(&conv.shape, self.gpu.device().shared_per_sm))
                 }
             };
-            if kernel.grid.per_image * self.max_batch > i32::MAX as usize {
+            if kernel.grid.per_image * step.maps * self.max_batch > i32::MAX as usize {
                 let what = format!("the index range for a batch of {}", self.max_batch);
                 return Err(CudaError::Unsupported { what, node: step.name.clone() });
             }
@@ -116,7 +116,9 @@ impl Network {
     /// One step with a kernel and weights of the caller's choice.
     pub fn launch_with(&self, step: usize, function: Arc<Function>, grid: Grid, weights: u64, batch: usize) -> Launch {
         assert!(batch <= self.max_batch, "the arena holds no batch of {batch}");
-        let words = self.program.steps[step].words.iter().map(|word| match *word {
+        let step = &self.program.steps[step];
+        let batch = batch * step.maps;
+        let words = step.words.iter().map(|word| match *word {
             Word::Address(buffer, offset) => self.addresses[buffer.0] + offset as u64,
             Word::PackedWeights => weights,
             Word::Literal(value) => value,

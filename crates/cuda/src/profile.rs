@@ -48,7 +48,11 @@ impl CudaEngine {
             let (kernel, flops, bytes) = match &step.work {
                 Work::Conv(conv) => {
                     let tile = variant.tiles[number].map(|tile| tile.to_string()).unwrap_or_default();
-                    (format!("conv {} {tile}", conv.shape), conv.shape.flops(), conv.shape.bytes())
+                    (
+                        format!("conv {} {tile}", conv.shape),
+                        conv.shape.flops() * step.maps,
+                        conv.shape.bytes() * step.maps,
+                    )
                 }
                 Work::Fixed(kernel) => {
                     let sizes =

@@ -70,12 +70,14 @@ pub struct Step {
     pub words: Vec<Word>,
     /// How many of the first words are written to. The rest are read.
     pub results: usize,
+    /// The maps in one image's tensor: its first axis. The kernel takes each of them for an image of the batch.
+    pub maps: usize,
 }
 
 impl Step {
     /// A step of the network that writes to its first word.
     pub fn new(name: &str, work: Work, words: Vec<Word>) -> Self {
-        Self { name: name.to_owned(), stage: Stage::Network, work, words, results: 1 }
+        Self { name: name.to_owned(), stage: Stage::Network, work, words, results: 1, maps: 1 }
     }
 
     pub fn writes(&self) -> impl Iterator<Item = BufferId> {

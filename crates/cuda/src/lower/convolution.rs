@@ -164,7 +164,10 @@ impl<'g> Lowering<'g> {
         let residual = residual.map_or(Word::Literal(0), |segment| segment.word());
         let mut words = vec![place.word(), Word::PackedWeights, bias, residual];
         words.extend(feed.segments.iter().map(Segment::word));
-        self.program.steps.push(Step::new(&first.node.name, Work::Conv(Conv { shape, weights }), words));
+        let maps = self.volume(first.result) / (self.scope.shape(first.result)[first.axis] * shape.pixels());
+        self.program
+            .steps
+            .push(Step { maps, ..Step::new(&first.node.name, Work::Conv(Conv { shape, weights }), words) });
         for member in members {
             place.channels = self.scope.shape(member.result)[member.axis];
             self.record(member.result, member.axis, place);
@@ -195,7 +198,8 @@ impl<'g> Lowering<'g> {
         let words = vec![output.word(), table, input.word(), residual.map_or(Word::Literal(0), |part| part.word())];
         let grid = Grid::new(height * width.div_ceil(run) * output.octets(), THREADS);
         let kernel = prelude.kernel(template!("depthwise"), words.len(), THREADS, grid, 0);
-        self.program.steps.push(Step::new(&epilogue.node.name, Work::Fixed(kernel), words));
+        let maps = self.scope.shape(epilogue.result)[0];
+        self.program.steps.push(Step { maps, ..Step::new(&epilogue.node.name, Work::Fixed(kernel), words) });
         self.record(epilogue.result, 1, output);
     }
 }

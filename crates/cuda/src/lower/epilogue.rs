@@ -97,6 +97,10 @@ impl<'g> Lowering<'g> {
         if output.shape != shape || output.data_type != DataType::Float {
             return None;
         }
+        // The padding channels pass through the epilogue too, and the next convolution multiplies them by zero.
+        if !shape[epilogue.axis].is_multiple_of(8) && self.may_leave_the_finite(node) {
+            return None;
+        }
         let is_bias = |&&value: &&ValueId| {
             let own = self.scope.shape(value);
             let channels = (epilogue.axis + own.len()).checked_sub(shape.len()).map(|axis| own[axis]);
@@ -128,6 +132,15 @@ impl<'g> Lowering<'g> {
         };
         let number = epilogue.body.lines().count() + 1;
         writeln!(epilogue.body, "    const float x{number} = {expression};").ok()
+    }
+
+    /// Whether finite operands can give an infinity or a NaN without any overflow.
+    fn may_leave_the_finite(&self, node: &Node) -> bool {
+        match node.op {
+            Op::Unary(UnaryOp::Log | UnaryOp::Sqrt) | Op::Binary(BinaryOp::Pow) => true,
+            Op::Binary(BinaryOp::Div | BinaryOp::Mod) => self.scope.graph[node.inputs[1]].constant.is_none(),
+            _ => false,
+        }
     }
 
     /// `x`, if the node is `x * sigmoid(x)`.

@@ -4,7 +4,7 @@ use linewatch_model::graph::{Node, Op, PoolKind, ValueId, Window};
 
 use super::{Lowering, THREADS};
 use crate::conv::window_prelude;
-use crate::kernel::{Grid, MAX_SHARED_BYTES, Prelude, braces, template};
+use crate::kernel::{Grid, PORTABLE_SHARED_BYTES, Prelude, braces, template};
 use crate::program::{Step, Work};
 
 const MAX_LEVELS: usize = 8;
@@ -13,7 +13,7 @@ impl<'g> Lowering<'g> {
     pub(super) fn pool(&mut self, node: &'g Node, kind: PoolKind, window: &Window) {
         let (from, to) = (self.scope.shape(node.inputs[0]), self.scope.shape(node.outputs[0]));
         let pyramid_bytes = 2 * 16 * from[2] * from[3];
-        if self.radius(node).is_some() && pyramid_bytes <= MAX_SHARED_BYTES / 2 {
+        if self.radius(node).is_some() && pyramid_bytes <= PORTABLE_SHARED_BYTES {
             return self.pyramid(node, pyramid_bytes);
         }
         let input = self.single_segment(node.inputs[0]);
@@ -26,7 +26,8 @@ impl<'g> Lowering<'g> {
         ]);
         let grid = Grid::new(to[2] * to[3] * input.octets(), THREADS);
         let kernel = prelude.kernel(template!("pool"), 2, THREADS, grid, 0);
-        self.program.steps.push(Step::new(&node.name, Work::Fixed(kernel), vec![output.word(), input.word()]));
+        let step = Step::new(&node.name, Work::Fixed(kernel), vec![output.word(), input.word()]);
+        self.program.steps.push(Step { maps: from[0], ..step });
         self.record(node.outputs[0], 1, output);
     }
 
@@ -64,7 +65,8 @@ impl<'g> Lowering<'g> {
             .text("GROWTH", braces(growth));
         let threads = (shape[2] * shape[3]).next_multiple_of(32).min(512);
         let kernel = prelude.kernel(template!("pool_pyramid"), 2, threads, Grid::new(input.octets(), 1), shared_bytes);
-        self.program.steps.push(Step::new(&node.name, Work::Fixed(kernel), vec![place.word(), input.word()]));
+        let step = Step::new(&node.name, Work::Fixed(kernel), vec![place.word(), input.word()]);
+        self.program.steps.push(Step { maps: shape[0], ..step });
         for (_, level) in levels {
             self.record(level, 1, place);
             place.first += 8 * input.octets();

@@ -63,7 +63,8 @@ impl<'g> Lowering<'g> {
         let Rows { prelude, words, count } = self.rows(node, &(axis..axis + 1));
         let threads = length.next_multiple_of(32).min(512);
         let prelude = prelude.ints(&[("K", k)]).code(RANKING);
-        let kernel = prelude.kernel(template!("top_k"), words.len(), threads, Grid::new(count, 1), ranking_bytes(k));
+        let shared_bytes = ranking_bytes(k) + 8 * k;
+        let kernel = prelude.kernel(template!("top_k"), words.len(), threads, Grid::new(count, 1), shared_bytes);
         self.program.steps.push(Step { results: 2, ..Step::new(&node.name, Work::Fixed(kernel), words) });
         Ok(())
     }

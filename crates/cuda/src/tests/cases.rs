@@ -61,7 +61,24 @@ fn windows() -> Vec<Case> {
         ("depthwise on a large map", graph([40, 58, 59], |net, x| vec![net.grouped(&x, 40, square(3, 1), 40)])),
         ("pools", graph([13, 8, 11], pools)),
         ("pool pyramid", graph([8, 11, 14], pyramid)),
+        ("several maps to an image", graph([30, 6, 7], several_maps)),
+        ("an activation with a pole at zero", graph([16, 5, 6], pole_at_zero)),
     ]
+}
+
+/// As in networks that fold windows, heads or groups into the first axis.
+fn several_maps(net: &mut Net, x: V) -> Vec<V> {
+    let maps = net.reshape(&x, &[3, 10, 6, 7]);
+    let (spread, mixed) = (net.conv_silu(&maps, 12, 3, 1), net.conv(&maps, 9, 1, 1));
+    let each = net.grouped(&spread, 12, square(3, 2), 12);
+    vec![each, net.pool(&mixed, PoolKind::Mean, square(3, 2)), net.pool(&spread, PoolKind::Max, square(3, 1))]
+}
+
+fn pole_at_zero(net: &mut Net, x: V) -> Vec<V> {
+    let (weights, bias) = (net.weights(&[11, 16, 1, 1], 0.1), net.constant(Tensor::from_floats(&[11], [3.0; 11])));
+    let positive = net.op(Op::Conv { window: square(1, 1), groups: 1 }, &[&x, &weights, &bias], &[1, 11, 5, 6]);
+    let logarithm = net.unary(UnaryOp::Log, &positive);
+    vec![net.conv(&logarithm, 8, 3, 1)]
 }
 
 /// The distribution-focal box head of the YOLO family, over two maps.

@@ -2,11 +2,12 @@
 
 use linewatch_model::graph::{Graph, Op, Window};
 
-use super::cases;
 use super::net::graph;
+use super::{cases, detection};
 use crate::conv::ranked_tiles;
 use crate::driver::Device;
-use crate::kernel::MAX_SHARED_BYTES;
+use crate::engine::detector_program;
+use crate::kernel::{MAX_SHARED_BYTES, PORTABLE_SHARED_BYTES};
 use crate::lower::lower;
 use crate::program::Work;
 
@@ -47,6 +48,21 @@ fn a_lacking_operator_is_named_with_its_node() {
     let graph = graph([3, 4, 4], |net, x| vec![net.op(Op::Foreign { op_type: "Mystery".into() }, &[&x], &x.1)]);
     let message = lower(&graph).unwrap_err().to_string();
     assert_eq!(message, "the CUDA engine lacks the operator Mystery, which node \"node0\" needs");
+}
+
+#[test]
+fn the_largest_candidate_lists_fit_the_shared_memory_of_a_desktop_gpu() {
+    let top_k = lower(&graph([1, 80, 80], |net, x| {
+        let flat = net.reshape(&x, &[1, 6400]);
+        net.top_k(&flat, 1, 4096).to_vec()
+    }));
+    let heads = detection::heads().into_iter();
+    let detectors = heads.map(|(graph, contract)| detector_program(&graph, &contract, Default::default(), [0, 0]));
+    for step in detectors.chain([top_k]).flat_map(|program| program.unwrap().steps) {
+        if let Work::Fixed(kernel) = step.work {
+            assert!(kernel.shared_bytes <= PORTABLE_SHARED_BYTES, "{} takes {}", kernel.entry, kernel.shared_bytes);
+        }
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod detection;
 mod fusion;
 mod net;
 mod operators;
+mod random;
 
 use linewatch_core::detector::Thresholds;
 

@@ -58,6 +58,16 @@ fn gpu_every_operator_agrees_with_the_reference() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn gpu_random_graphs_agree_with_the_reference() {
+    let gpu = Gpu::open(None).unwrap();
+    for seed in 0..6 {
+        let best = |shape: &ConvShape, _| ranked_tiles(shape, BATCH, gpu.device()).first().copied();
+        check(&gpu, &format!("seed {seed}"), &super::random::network(seed), 1, best);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn gpu_convolutions_are_right_with_any_tile() {
     let gpu = Gpu::open(None).unwrap();
     let mut rng = fastrand::Rng::with_seed(4);
