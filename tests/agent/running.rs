@@ -40,6 +40,20 @@ fn publishes_every_topic_and_stops_cleanly() {
 }
 
 #[test]
+fn a_stop_early_in_the_start_is_not_taken_for_a_crash() {
+    for _ in 0..5 {
+        let mut app = Appliance::start(&format!("{MODEL}{}", belt("belt")));
+        // The folder is made after signals are caught, and before any part starts.
+        while !app.dir().join("state").exists() && app.log().is_empty() {
+            std::thread::yield_now();
+        }
+        assert!(app.stop().success());
+        app.start_again();
+        app.wait_for_log("it was told to stop kind=\"restarted\"");
+    }
+}
+
+#[test]
 fn a_power_cut_keeps_the_totals_and_is_reported_as_a_gap() {
     let mut cell = Cell::start(&format!("{MODEL}{}{GATE}", belt("belt")));
     let before = cell.counted("belt", 3);

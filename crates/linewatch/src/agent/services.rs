@@ -34,7 +34,9 @@ impl Services {
     pub async fn start(config: &Config, handle: &Handle) -> Result<Self, Failure> {
         let power = Power::start(config, handle.clone())?;
         let mut services = Self { uplink: None, site: None, power, _updates: Relay::start(handle) };
-        services.follow(config, handle).await.map(|()| services)
+        services.follow(config, handle).await?;
+        services.power.begin_run();
+        Ok(services)
     }
 
     /// Restarts the parts whose table has changed. The others follow the configuration through the handle.

@@ -36,11 +36,10 @@ struct Lasting {
     commanded_budget: Option<(f64, Option<f64>)>,
     /// The usable range of the board under a root.
     envelope: Option<(PathBuf, Envelope)>,
-    has_started: bool,
 }
 
 fn lasting() -> MutexGuard<'static, Lasting> {
-    static LASTING: Mutex<Lasting> = Mutex::new(Lasting { commanded_budget: None, envelope: None, has_started: false });
+    static LASTING: Mutex<Lasting> = Mutex::new(Lasting { commanded_budget: None, envelope: None });
     LASTING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -62,6 +61,15 @@ impl Power {
         Ok(Self { task: tokio::spawn(report_progress(handle.clone(), heartbeats)), handle })
     }
 
+    /// Marks the run as begun and explains the last, once the state folder is known to be ours. It waits for the
+    /// disk, so that a stop which follows at once is written after it.
+    pub fn begin_run(&self) {
+        let state_dir = self.handle.config().borrow().node.state_dir.clone();
+        if let Some(event) = last_run::begin(&state_dir) {
+            steward::publish(&self.handle, event);
+        }
+    }
+
     pub fn stop(self) {
         if let Some(reason) = self.handle.stop_reason() {
             sd_notify::notify(&[NotifyState::Stopping]).ok();
@@ -80,12 +88,6 @@ impl Drop for Power {
 async fn report_progress(handle: Handle, heartbeats: mpsc::SyncSender<Heartbeat>) {
     let (mut progress, config) = (handle.progress(), handle.config());
     let (mut witness, mut last_heartbeat) = (evidence::Witness::default(), Instant::now());
-    if !std::mem::replace(&mut lasting().has_started, true) {
-        let handle = handle.clone();
-        let state_dir = config.borrow().node.state_dir.clone();
-        let explain = move || last_run::begin(&state_dir).map(|event| steward::publish(&handle, event));
-        tokio::task::spawn_blocking(explain).await.ok();
-    }
     sd_notify::notify(&[NotifyState::Ready]).ok();
     while progress.changed().await.is_ok() {
         let now = Instant::now();
