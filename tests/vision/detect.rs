@@ -110,7 +110,7 @@ fn a_missing_plugin_is_named_with_its_package() {
         (&["isomp4"], "video/x-h264: install gstreamer1.0-libav"),
         (&["libav"], "h264parse: install gstreamer1.0-plugins-bad"),
     ];
-    for (added, message) in steps {
+    let refuse_with = |added: &[&str], message: &str| {
         for file in added.iter().map(|plugin| format!("libgst{plugin}.so")).filter(|file| installed.join(file).exists())
         {
             std::os::unix::fs::symlink(installed.join(&file), folder.path().join(&file)).unwrap();
@@ -121,5 +121,8 @@ fn a_missing_plugin_is_named_with_its_package() {
             .env("GST_REGISTRY_1_0", folder.path().join("registry"));
         let refusal = refusal(&mut command);
         assert!(refusal.ends_with(message), "{refusal}");
-    }
+    };
+    steps.into_iter().for_each(|(added, message)| refuse_with(added, message));
+    std::fs::remove_file(folder.path().join("libgstlibav.so")).unwrap();
+    refuse_with(&["videoparsersbad"], "video/x-h264: install gstreamer1.0-libav");
 }

@@ -5,6 +5,8 @@ use gstreamer::prelude::*;
 use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::Source;
 
+use crate::pipeline::elements::no_decoder;
+
 /// A source's failure.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{detail}")]
@@ -67,6 +69,12 @@ impl CaptureError {
         if class.is_some_and(|factory| ["Decoder", "Converter"].iter().any(|kind| factory.klass().contains(kind))) {
             // However a decoder fails, another one may do better.
             return Self::bad_stream(format!("the video cannot be read: {text}"));
+        }
+        // Where a stream has a parser but no decoder, `parsebin` gives up, and names the format only here.
+        let undecoded =
+            debug.split(['(', ')', ',']).find(|word| word.starts_with("video/") || word.starts_with("image/"));
+        if let Some(media_type) = undecoded.filter(|_| debug.contains("no suitable plugins found")) {
+            return no_decoder(media_type);
         }
         match (error.kind::<Resource>(), error.kind::<Stream>()) {
             (Some(Resource::NotAuthorized), _) if is_network => Self::login_refused(),
