@@ -6,6 +6,7 @@ mod bad_models;
 mod expected;
 mod inspect;
 mod pull;
+mod speed;
 
 use std::path::Path;
 use std::process::{Command, Output};

@@ -9,12 +9,14 @@ mod doctor;
 mod engine;
 mod failure;
 mod logging;
+mod output;
 mod power;
 mod site;
 mod update;
 mod uplink;
 mod worker;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -93,7 +95,8 @@ fn main() -> ExitCode {
     };
     outcome.map_or_else(
         |failure| {
-            eprintln!("error: {failure}");
+            // The exit status must hold even if nobody reads standard error.
+            let _ = writeln!(std::io::stderr(), "error: {failure}");
             failure.exit_code()
         },
         |()| ExitCode::SUCCESS,

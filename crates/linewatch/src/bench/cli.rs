@@ -1,7 +1,6 @@
 //! What the command lines of `bench` and `size` share.
 
 use std::fmt::Display;
-use std::io::Write;
 use std::ops::RangeInclusive;
 
 use serde::Serialize;
@@ -18,5 +17,5 @@ pub fn number_in(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, Str
 
 pub fn print(result: &(impl Serialize + Display), json: bool) -> Result<(), Failure> {
     let text = if json { serde_json::to_string(result).map_err(Failure::failed)? + "\n" } else { result.to_string() };
-    std::io::stdout().write_all(text.as_bytes()).map_err(Failure::failed)
+    crate::output::print(text)
 }

@@ -42,13 +42,13 @@ pub fn measure(config: &ModelConfig, setup: Setup<'_>) -> Result<Report, Failure
     let frame = Frame::packed(PixelFormat::Nv12, FRAME_SIZE.0, FRAME_SIZE.1, &pixels);
     let mut report = Report::new(config, &model);
 
-    let gpu = matches!(config.device, Device::Auto | Device::Cuda).then(|| Gpu::open(setup.sms));
+    let Setup { cache_dir, tune, .. } = setup;
+    let options = Options { thresholds: config.thresholds(), max_batch: config.batch, cache_dir, tune };
+    let open = || Gpu::open(setup.sms).and_then(|gpu| Ok((CudaEngine::open(&gpu, &model, options)?, gpu)));
+    let opened = matches!(config.device, Device::Auto | Device::Cuda).then(open);
     let needs_cuda = config.device == Device::Cuda || setup.sms.is_some() || setup.tune || setup.layers;
-    match gpu {
-        Some(Ok(gpu)) => {
-            let Setup { cache_dir, tune, .. } = setup;
-            let options = Options { thresholds: config.thresholds(), max_batch: config.batch, cache_dir, tune };
-            let mut cuda = CudaEngine::open(&gpu, &model, options).map_err(Failure::failed)?;
+    match opened {
+        Some(Ok((mut cuda, gpu))) => {
             (report.engine, report.gpu_bytes) = (engine::cuda::describe(&cuda), Some(cuda.gpu_bytes()));
             let ceilings = setup.layers.then(|| Ceilings::measure(&gpu)).transpose().map_err(Failure::failed)?;
             report.ceilings = ceilings.map(Into::into);
@@ -64,6 +64,7 @@ pub fn measure(config: &ModelConfig, setup: Setup<'_>) -> Result<Report, Failure
         }
         Some(Err(cause)) if needs_cuda => return Err(Failure::bad_input(cause)),
         None if needs_cuda => return Err(Failure::bad_input("--sms, --tune and --layers need --device cuda")),
+        // Also a model that the CUDA engine refuses: what counts is the engine that `run` would take.
         _ => {
             let mut other = engine::open_loaded(&model, config, setup.cache_dir)?;
             report.engine = other.description;

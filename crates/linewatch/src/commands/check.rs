@@ -1,12 +1,11 @@
 //! `linewatch check`.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use linewatch_core::config::{self, Config, Problems};
 
 use crate::failure::Failure;
-use crate::{agent, engine};
+use crate::{agent, engine, output};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -29,7 +28,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         Some(file) => summary(&check(file, (!args.file_only).then_some(&args.root))?),
         None => format!("{:#}", schemars::schema_for!(Config).to_value()),
     };
-    writeln!(io::stdout(), "{result}").map_err(Failure::failed)
+    output::print(result + "\n")
 }
 
 /// With a `root`, also checks what the file needs of the machine.

@@ -1,7 +1,6 @@
 //! `linewatch model inspect`.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -77,7 +76,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     };
     let report = Report::new(&model, devices.iter().map(verdict).collect());
     let text = if args.json { serde_json::to_string(&report).map_err(Failure::failed)? } else { report.table() };
-    writeln!(std::io::stdout(), "{text}").map_err(Failure::failed)?;
+    crate::output::print(format_args!("{text}\n"))?;
     if report.engines.iter().any(|verdict| verdict.works) {
         Ok(())
     } else {
