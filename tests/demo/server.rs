@@ -66,6 +66,8 @@ fn rules_are_saved_with_the_comments_and_bad_changes_leave_no_trace() {
     assert_eq!(read(), before.replace("fps = 2\n", &format!("fps = 2\n{added}")));
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(appliance.worker_pid(), worker);
+    let announced = || Some(http::get(port, "/api/events").text().matches("config_applied").count()).filter(|n| *n > 0);
+    assert_eq!(wait::until("the change's event", announced), 1);
 
     let from_windows = |text: String| (text + "# written by hand meanwhile\n").replace('\n', "\r\n");
     fs::write(&file, from_windows(read())).unwrap();

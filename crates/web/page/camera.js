@@ -50,8 +50,9 @@ export class Camera {
     this.#config = config;
     const { state, reason, detail, picture } = health;
     this.#isStreaming = state === "streaming";
-    setText(this.#state, sentence(picture ?? state));
-    this.#state.className = `pill ${reason ? "bad" : this.#isStreaming && !picture ? "good" : "warn"}`;
+    const trouble = picture ?? (health.below_floor ? "too slow" : null);
+    setText(this.#state, sentence(trouble ?? state));
+    this.#state.className = `pill ${reason ? "bad" : this.#isStreaming && !trouble ? "good" : "warn"}`;
     const size = health.width ? ` · ${health.width}×${health.height} · ${health.fps.toFixed(1)} fps` : "";
     setText(this.#facts, config.source + size);
 

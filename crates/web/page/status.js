@@ -7,7 +7,7 @@ const listed = (...parts) => parts.filter(Boolean).join(" · ");
 // Each gives a headline, a line of detail, and a tone.
 const TILES = {
   Cameras({ health: { cameras } }) {
-    const working = cameras.filter(({ state, picture }) => state === "streaming" && !picture).length;
+    const working = cameras.filter((it) => it.state === "streaming" && !it.picture && !it.below_floor).length;
     const fps = cameras.reduce((sum, camera) => sum + camera.fps, 0);
     return [`${working} of ${cameras.length}`, `${fps.toFixed(1)} frames/s`, working < cameras.length && "warn"];
   },

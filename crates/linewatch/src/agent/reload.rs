@@ -114,6 +114,10 @@ impl Agent {
 
     pub(super) async fn finish_reload(&mut self, prepared: Result<Prepared, Failure>) {
         let Some(Reload { cause, .. }) = self.reload.take() else { return };
+        // The page tries a change, saves it and reads it back, which is one change.
+        let is_read_back = matches!(cause, Cause::Request { text: None, .. })
+            && self.setup.origin == Origin::Trial
+            && prepared.as_ref().is_ok_and(|prepared| prepared.setup.text == self.setup.text);
         let outcome = match prepared {
             Ok(prepared) => self.take_over(prepared).await,
             Err(failure) => Err(failure),
@@ -122,7 +126,7 @@ impl Agent {
             Ok(()) => {
                 tracing::info!("the new configuration is in force");
                 self.handle.set_alarm(ALARM, None);
-                self.record([NewEvent::now(EventKind::ConfigApplied)]);
+                self.record((!is_read_back).then(|| NewEvent::now(EventKind::ConfigApplied)));
             }
             Err(_) if matches!(cause, Cause::Retry) => {}
             Err(failure) => {
