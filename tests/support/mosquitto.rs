@@ -35,10 +35,11 @@ impl Mosquitto {
         // Another test may take the port between its choice and its use.
         for _ in 0..5 {
             broker.port = free_port();
-            // Started by root, Mosquitto would change to a user that may not exist.
+            // Started by root, Mosquitto would change to a user that may not exist. By default it also holds small
+            // messages back for up to 40 ms, which tests of latency would charge to the appliance.
             let config = format!(
                 "per_listener_settings true\nuser root\npersistence true\npersistence_location {}/\n\
-                 max_queued_messages 2000000\nlistener {} 127.0.0.1\nallow_anonymous true\n{extra}\n",
+                 max_queued_messages 2000000\nset_tcp_nodelay true\nlistener {} 127.0.0.1\nallow_anonymous true\n{extra}\n",
                 broker.folder.path().display(),
                 broker.port,
             );

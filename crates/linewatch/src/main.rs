@@ -64,13 +64,23 @@ enum Command {
     Worker(commands::worker::Args),
 }
 
+/// Sets the switches that libraries read when they load.
+#[expect(unsafe_code, reason = "the environment is the only switch that they have so early")]
+fn prepare_environment() {
+    let settings = [
+        // Microsoft's build of ONNX Runtime otherwise reports to its maker.
+        ("ORT_DISABLE_TELEMETRY", "1"),
+        // NVDEC's element otherwise looks for a desktop, and prints an error for each camera when there is none.
+        ("GST_GL_WINDOW", "none"),
+    ];
+    for (name, value) in settings {
+        // SAFETY: `main` calls this first, so no other thread exists yet.
+        unsafe { std::env::set_var(name, value) };
+    }
+}
+
 fn main() -> ExitCode {
-    // Microsoft's build of ONNX Runtime reports to its maker unless this is set before it loads.
-    #[expect(unsafe_code, reason = "the environment is the only switch that it has so early")]
-    // SAFETY: no other thread exists yet.
-    unsafe {
-        std::env::set_var("ORT_DISABLE_TELEMETRY", "1")
-    };
+    prepare_environment();
     let command = Command::parse();
     logging::start();
     let outcome = match command {

@@ -131,6 +131,9 @@ impl Agent {
             setup,
         };
         agent.arrange_cameras();
+        // The worker takes longest to start, so it goes first. Yielding lets its first requests be written.
+        agent.start_worker();
+        tokio::task::yield_now().await;
         agent.publish_health();
         agent.services = Some(Services::start(&agent.setup.config, &agent.handle).await?);
         // Now with the board's first reading.
