@@ -8,6 +8,7 @@ mod inference;
 mod load;
 mod meter;
 mod outlet;
+mod pictures;
 mod process;
 pub mod protocol;
 mod scheduler;
@@ -24,7 +25,7 @@ use linewatch_core::detector::GpuContext;
 
 use self::outlet::Outlet;
 pub use self::process::claim_stdout;
-use self::protocol::{Message, Request, Snapshot};
+use self::protocol::{Message, Request};
 use self::scheduler::Scheduler;
 use crate::engine::{self, Engine};
 use crate::failure::Failure;
@@ -70,17 +71,8 @@ pub fn serve() -> Result<(), Failure> {
     process::report_crashes_to(&output).map_err(Failure::failed)?;
     let outlet = Arc::new(Outlet::new(output));
     let scheduler = Arc::new(Scheduler::new(Arc::clone(&outlet)));
-    let (pictures, wanted_pictures) = mpsc::sync_channel::<(u64, String, u32)>(MAX_WAITING_PICTURES);
-    spawn("pictures", &scheduler, move |scheduler| {
-        for (id, camera, max_side) in wanted_pictures {
-            let picture = scheduler.with_last_frame(&camera, |picture, frame| {
-                let jpeg =
-                    picture.jpeg(max_side).inspect_err(|error| tracing::warn!("camera {camera}: {error}")).ok()?;
-                Some(Snapshot { jpeg, frame: frame.clone() })
-            });
-            scheduler.outlet().send(&Message::Picture { id, picture: picture.flatten() });
-        }
-    })?;
+    let (pictures, wanted_pictures) = mpsc::sync_channel(MAX_WAITING_PICTURES);
+    spawn("pictures", &scheduler, move |scheduler| pictures::serve(&wanted_pictures, scheduler))?;
 
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         // The parser's message could quote a password.
