@@ -132,6 +132,7 @@ mod tests {
     fn each_limit_is_named() {
         for (from, to, expected) in [
             ("videotestsrc", "videotestsrc ! videoflip", "raw pipeline"),
+            ("gst:videotestsrc", " GsT:filesrc", "raw pipeline"),
             ("gst:videotestsrc", "clip.mp4", "outside the state folder"),
             ("gst:videotestsrc", "v4l2://clip.mp4", "outside the state folder"),
             ("parts.onnx", "state/../other.onnx", "outside the state folder"),
