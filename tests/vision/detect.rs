@@ -73,6 +73,8 @@ fn a_source_that_cannot_be_read_is_one_error_that_names_it_and_no_password() {
     let clip = seven_frames(&folder);
     std::fs::write(&clip, &std::fs::read(&clip).unwrap()[..1000]).unwrap();
     assert!(refusal(&mut command(&clip)).contains("clip.mp4: the video cannot be read"));
+    std::fs::write(&clip, b"GIF89a").unwrap();
+    assert!(refusal(&mut command(&clip)).contains("clip.mp4: GIF is not read"));
     assert_eq!(refusal(&mut command("absent.mp4")), "error: absent.mp4: there is no such file");
     assert!(refusal(&mut command("rtps://camera")).contains("no known kind"));
     let port = linewatch_tests::wait::free_port();

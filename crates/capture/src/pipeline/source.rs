@@ -101,10 +101,16 @@ fn check_file(path: &Path) -> Result<(), CaptureError> {
         return Err(CaptureError::bad_stream("this is a folder, not a video or picture"));
     }
     // A pipe is left alone: opening it could block, and reading it would take its first byte.
-    if metadata.is_file() && File::open(path).and_then(|mut file| file.read(&mut [0])).map_err(unreadable)? == 0 {
-        return Err(CaptureError::bad_stream("the file is empty"));
+    if !metadata.is_file() {
+        return Ok(());
     }
-    Ok(())
+    let mut magic = [0; 4];
+    match (File::open(path).and_then(|mut file| file.read(&mut magic)).map_err(unreadable)?, &magic) {
+        (0, _) => Err(CaptureError::bad_stream("the file is empty")),
+        // GStreamer's demultiplexer never says that one has ended.
+        (_, b"GIF8") => Err(CaptureError::bad_stream("GIF is not read: convert it to PNG or MP4")),
+        _ => Ok(()),
+    }
 }
 
 /// BMP and TIFF, which inspection cameras save, have no parser, and their decoders take a file in one piece only.
