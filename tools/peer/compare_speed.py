@@ -72,7 +72,7 @@ def main() -> None:
     for load in loads:
         for name in arguments.peers:
             children[load, name], theirs = context.Pipe()
-            context.Process(target=serve, args=(Setting(*load, compiled=PEERS[name]), theirs), daemon=True).start()
+            context.Process(target=serve, args=(Setting(*load, PEERS[name]), theirs), daemon=True).start()
             theirs.close()
     for model in {model for model, _, _ in loads}:
         check_detections(arguments.linewatch, model, arguments.clip)
