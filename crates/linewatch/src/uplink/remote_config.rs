@@ -2,7 +2,6 @@
 //!
 //! Nothing is saved until the trial has passed, so a crash or a power cut undoes it too.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use linewatch_core::event::{EventKind, NewEvent};
@@ -24,7 +23,7 @@ pub async fn apply(handle: &Handle, sent: &str, timeout_s: Option<f64>) -> Resul
     }
     let (old, old_text, progress) = (handle.config().borrow().clone(), handle.config_text(), handle.progress());
     let file = std::path::absolute(handle.config_file()).map_err(|error| error.to_string())?;
-    let (text, new) = vet_config(sent, &old_text, &old, file.parent().unwrap_or(Path::new("/")))?;
+    let (text, new) = vet_config(sent, &old_text, &old, &file)?;
     let cameras_before = progress.borrow().cameras.clone();
     handle.try_config(&text).await?;
 

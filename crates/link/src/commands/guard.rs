@@ -16,14 +16,25 @@ const RECORD_EXTENSIONS: [&str; 3] = ["json", "toml", "redb"];
 
 /// Completes `sent` with the closed tables that it leaves out, and gives its text and meaning if it is within limits.
 ///
-/// `folder` is that of the configuration file. Nothing that `sent` names is opened.
-pub fn vet_config(sent: &str, running_text: &str, running: &Config, folder: &Path) -> Result<(String, Config), String> {
+/// `file` is the configuration file, as an absolute path. Nothing that `sent` names is opened.
+pub fn vet_config(sent: &str, running_text: &str, running: &Config, file: &Path) -> Result<(String, Config), String> {
+    let folder = file.parent().unwrap_or(file);
     let sent = sent.trim_start_matches('\u{feff}');
     let parse = |text: &str| Config::parse(text, folder).map_err(|error| error.to_string());
-    let Ok(tables) = sent.parse::<toml::Table>() else {
+    let Ok(mut tables) = sent.parse::<toml::Table>() else {
         return Err(parse(sent).err().unwrap_or_else(|| "the configuration is not TOML".into()));
     };
     let mut kept: toml::Table = running_text.parse().map_err(|_| "the running configuration cannot be read")?;
+    let mut sent = sent.to_owned();
+    // `detections` may come alone, so that the broker's password need not travel with it.
+    if let (Some(toml::Value::Table(mqtt)), Some(toml::Value::Table(whole))) =
+        (tables.get("mqtt"), kept.get_mut("mqtt"))
+        && mqtt.keys().eq(["detections"])
+    {
+        whole.extend(mqtt.clone());
+        tables.remove("mqtt");
+        sent = tables.to_string();
+    }
     let is_closed = |key: &&String| !OPEN_TABLES.contains(&key.as_str());
     let changed =
         tables.keys().filter(is_closed).find(|key| *key != "mqtt" && kept.get(*key) != tables.get(*key)).cloned();
@@ -40,17 +51,20 @@ pub fn vet_config(sent: &str, running_text: &str, running: &Config, folder: &Pat
     if new.model.onnxruntime_library.is_some() && new.model.onnxruntime_library != running.model.onnxruntime_library {
         return Err("model.onnxruntime_library cannot be set by a command".into());
     }
+    // The file still names the password of a camera that an earlier command has removed.
+    let on_disk = Config::load(file).ok();
+    let secrets: Vec<_> = on_disk.iter().chain([running]).flat_map(secret_files).chain([file]).collect();
     let known = paths_in(&serde_json::json!(running.model));
     for path in paths_in(&serde_json::json!(new.model)).iter().filter(|path| !known.contains(path)) {
-        check_path(path, running)?;
+        check_path(path, running, &secrets)?;
     }
     for camera in &new.cameras {
-        check_camera(camera, running).map_err(|error| format!("camera {:?}: {error}", camera.name))?;
+        check_camera(camera, running, &secrets).map_err(|error| format!("camera {:?}: {error}", camera.name))?;
     }
     Ok((text, new))
 }
 
-fn check_camera(camera: &CameraConfig, running: &Config) -> Result<(), String> {
+fn check_camera(camera: &CameraConfig, running: &Config, secrets: &[&Path]) -> Result<(), String> {
     let source = camera.source.parse()?;
     let mut old = running.cameras.iter().filter_map(|old| Some((old.source.parse().ok()?, &old.password)));
     // A network source is written as its scheme, host and port.
@@ -63,7 +77,7 @@ fn check_camera(camera: &CameraConfig, running: &Config) -> Result<(), String> {
     match &source {
         _ if old.any(|(old, _)| old == source) => Ok(()),
         Source::Pipeline(_) => Err("a command cannot name a raw pipeline".into()),
-        Source::File(path) | Source::V4l2(path) => check_path(path, running),
+        Source::File(path) | Source::V4l2(path) => check_path(path, running, secrets),
         Source::Rtsp(_) | Source::Http(_) | Source::Csi(_) | Source::Gige(_) | Source::Conveyor => Ok(()),
     }
 }
@@ -77,7 +91,18 @@ fn paths_in(value: &Value) -> Vec<PathBuf> {
     }
 }
 
-fn check_path(path: &Path, running: &Config) -> Result<(), String> {
+/// Every password file and private key that `config` names.
+fn secret_files(config: &Config) -> impl Iterator<Item = &Path> {
+    let cameras = config.cameras.iter().map(|camera| &camera.password);
+    let (mqtt, http) = (config.mqtt.as_ref(), config.http.as_ref());
+    let passwords = cameras.chain(mqtt.map(|mqtt| &mqtt.password)).chain(http.map(|http| &http.password));
+    let password_files =
+        passwords.filter_map(|password| if let Some(Password::File(file)) = password { Some(file) } else { None });
+    let keys = [mqtt.and_then(|mqtt| mqtt.tls.key.as_ref()), http.and_then(|http| Some(&http.tls.as_ref()?.key))];
+    password_files.chain(keys.into_iter().flatten()).map(PathBuf::as_path)
+}
+
+fn check_path(path: &Path, running: &Config, secrets: &[&Path]) -> Result<(), String> {
     // Links are followed as far as the path exists. What is outside gets one answer whether it exists or not.
     let resolve = |path: &Path| {
         let (real, rest) =
@@ -89,12 +114,7 @@ fn check_path(path: &Path, running: &Config) -> Result<(), String> {
     let real =
         resolve(path).filter(|real| resolve(&running.node.state_dir).is_some_and(|state| real.starts_with(state)));
     let real = real.ok_or_else(|| format!("{} is outside the state folder", path.display()))?;
-    let passwords =
-        running.cameras.iter().map(|camera| &camera.password).chain(running.mqtt.iter().map(|mqtt| &mqtt.password));
-    let password_files =
-        passwords.filter_map(|password| if let Some(Password::File(file)) = password { Some(file) } else { None });
-    let mut secret_files = password_files.chain(running.mqtt.iter().flat_map(|mqtt| &mqtt.tls.key));
-    if secret_files.any(|file| resolve(file).as_ref() == Some(&real))
+    if secrets.iter().any(|file| resolve(file).as_ref() == Some(&real))
         || real.extension().is_some_and(|extension| RECORD_EXTENSIONS.iter().any(|record| extension == *record))
     {
         return Err(format!("{} may hold a secret, so a command cannot name it", path.display()));
@@ -107,6 +127,7 @@ mod tests {
     use super::*;
 
     const CLOSED: &str = "[node]\nid = 'n'\nstate_dir = 'state'\n\
+        [http]\npassword = { file = 'state/page' }\ntls = { certificate = 'page.pem', key = 'state/page.key' }\n\
         [mqtt]\nurl = 'mqtts://broker'\nusername = 'n'\npassword = { file = 'state/login' }\ncommands = ['apply_config']\n";
     const OPEN: &str = "[model]\npath = 'parts.onnx'\n\
         [[camera]]\nname = 'a'\nsource = 'rtsp://one/main'\nusername = 'u'\npassword = { credential = 'cameras' }\n\
@@ -117,7 +138,22 @@ mod tests {
         std::fs::create_dir(folder.path().join("state")).unwrap();
         std::os::unix::fs::symlink(folder.path(), folder.path().join("state/link")).unwrap();
         let text = format!("{CLOSED}{OPEN}");
-        vet_config(sent, &text, &Config::parse(&text, folder.path()).unwrap(), folder.path()).map(|(_, config)| config)
+        let (running, file) = (Config::parse(&text, folder.path()).unwrap(), folder.path().join("linewatch.toml"));
+        vet_config(sent, &text, &running, &file).map(|(_, config)| config)
+    }
+
+    #[test]
+    fn the_file_itself_and_the_password_of_a_camera_removed_earlier_stay_secret() {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, text) = (folder.path().join("site.conf"), "[node]\nstate_dir = '.'\n[model]\npath = 'a.onnx'\n");
+        let camera = "[[camera]]\nname = 'a'\nsource = 'rtsp://u@one'\npassword = { file = 'camera' }\n";
+        std::fs::write(&file, format!("{text}{camera}")).unwrap();
+        let running = Config::parse(text, folder.path()).unwrap();
+        let vet = |labels: &str| vet_config(&format!("{text}labels = '{labels}'"), text, &running, &file);
+        vet("names.txt").unwrap();
+        for secret in ["site.conf", "camera"] {
+            assert!(vet(secret).unwrap_err().contains("may hold a secret"), "{secret}");
+        }
     }
 
     #[test]
@@ -129,10 +165,23 @@ mod tests {
     }
 
     #[test]
+    fn detections_can_be_changed_without_repeating_the_login() {
+        for table in ["[mqtt.detections]\nmax_per_s = 2", "[mqtt]\ndetections = { max_per_s = 2 }"] {
+            let config = vet(&format!("{OPEN}{table}")).unwrap();
+            let mqtt = config.mqtt.unwrap();
+            assert_eq!(
+                (mqtt.detections.max_per_s, mqtt.username.as_deref(), config.cameras.len()),
+                (Some(2.0), Some("n"), 2)
+            );
+        }
+    }
+
+    #[test]
     fn each_limit_is_named() {
         for (from, to, expected) in [
             ("videotestsrc", "videotestsrc ! videoflip", "raw pipeline"),
             ("gst:videotestsrc", " GsT:filesrc", "raw pipeline"),
+            ("gst:videotestsrc", "FILE:///clip%2emp4", "outside the state folder"),
             ("gst:videotestsrc", "clip.mp4", "outside the state folder"),
             ("gst:videotestsrc", "v4l2://clip.mp4", "outside the state folder"),
             ("parts.onnx", "state/../other.onnx", "outside the state folder"),
@@ -141,6 +190,8 @@ mod tests {
             ("parts.onnx", "state-2/other.onnx", "outside the state folder"),
             ("[model]", "[model]\nlabels = 'names.txt'", "outside the state folder"),
             ("[model]", "[model]\nlabels = 'state/login'", "may hold a secret"),
+            ("[model]", "[model]\nlabels = 'state/page'", "may hold a secret"),
+            ("[model]", "[model]\nlabels = 'state/page.key'", "may hold a secret"),
             ("[model]", "[model]\nlabels = 'state/last-good.json'", "may hold a secret"),
             ("[model]", "[model]\nonnxruntime_library = 'state/a.so'", "onnxruntime_library"),
             ("rtsp://one", "rtsp://two", "another host"),
