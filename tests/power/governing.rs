@@ -39,6 +39,23 @@ fn with_no_agent_heat_lowers_the_clocks_and_cooling_restores_them() {
 }
 
 #[test]
+fn a_start_while_the_kernel_throttles_returns_to_the_modes_cap_not_the_throttled_one() {
+    for (mode, cap_hz) in [("pmode:0002", TOP_HZ), ("pmode:0000", 612_000_000)] {
+        let dir = TempDir::new().unwrap();
+        let board = Jetson::orin_nx(&dir);
+        board.put("sys/class/thermal/cooling_device0/type", "devfreq-17000000.gpu");
+        board.put("sys/class/thermal/cooling_device0/cur_state", 2);
+        board.put(MODE_STATUS, mode);
+        board.put(GPU_MAX, 408_000_000);
+        board.zone("tj", 100_000);
+        let watchdog = Watchdog::start(&board, "");
+        wait_for_lowest_clock(&board);
+        watchdog.stop();
+        assert_eq!(board.number(GPU_MAX), cap_hz);
+    }
+}
+
+#[test]
 fn caps_are_undone_on_exit_and_after_a_crash_even_under_jetson_clocks() {
     let dir = TempDir::new().unwrap();
     let board = Jetson::orin_nx(&dir);

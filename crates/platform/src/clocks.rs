@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::nvpmodel::Modes;
 use crate::profile::Profile;
+use crate::sensors::is_throttled;
 use crate::tree::Tree;
 
 /// What one clock's limits were before the governor touched them. The watchdog keeps these on disk.
@@ -71,24 +72,42 @@ impl ClockCaps {
         let listed = |file: PathBuf| -> Vec<u64> {
             tree.read(file).unwrap_or_default().split_whitespace().filter_map(|step| step.parse().ok()).collect()
         };
+        // A throttling kernel shows its own passing limit in these files. Returning to that would slow the board for good.
+        let modes = is_throttled(tree).then(|| Modes::load(tree).ok().flatten()).flatten();
         let mut gpu_steps = listed(gpu.join("available_frequencies"));
         if gpu_steps.is_empty() {
             gpu_steps = profile.map(|profile| profile.envelope().gpu_steps_hz).unwrap_or_default();
         }
-        caps.add(Part::Gpu, gpu.join("max_freq"), Some(gpu.join("min_freq")), gpu_steps);
+        caps.add(Part::Gpu, gpu.join("max_freq"), Some(gpu.join("min_freq")), gpu_steps, modes.as_ref());
         for cpu in cpu_nodes(tree) {
             let steps = listed(cpu.join("scaling_available_frequencies"));
-            caps.add(Part::Cpu, cpu.join("scaling_max_freq"), Some(cpu.join("scaling_min_freq")), steps);
+            caps.add(
+                Part::Cpu,
+                cpu.join("scaling_max_freq"),
+                Some(cpu.join("scaling_min_freq")),
+                steps,
+                modes.as_ref(),
+            );
         }
         if let Some(profile) = profile {
             let steps = profile.memory_mhz.iter().map(|mhz| (mhz * 1e6) as u64).collect();
-            caps.add(Part::Memory, profile.memory_cap_node.clone(), None, steps);
+            caps.add(Part::Memory, profile.memory_cap_node.clone(), None, steps, None);
         }
         caps
     }
 
-    fn add(&mut self, part: Part, max_node: PathBuf, min_node: Option<PathBuf>, mut steps: Vec<u64>) {
+    /// With `modes`, the present mode's cap is believed over a lower one in the file.
+    fn add(
+        &mut self,
+        part: Part,
+        max_node: PathBuf,
+        min_node: Option<PathBuf>,
+        mut steps: Vec<u64>,
+        modes: Option<&Modes>,
+    ) {
         let Some(max) = self.tree.value::<u64>(&max_node).filter(|max| *max > 0) else { return };
+        let mode_cap = modes.and_then(|modes| modes.cap_of(&max_node)).unwrap_or(max);
+        let max = steps.iter().copied().filter(|step| *step <= mode_cap).fold(max, u64::max);
         if steps.is_empty() {
             // The kernel rounds to its own table.
             steps = (3..10).map(|tenths| max / 10 * tenths).collect();

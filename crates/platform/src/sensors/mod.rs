@@ -12,6 +12,7 @@ use linewatch_core::board::Board;
 use linewatch_core::power::Envelope;
 use nvml_wrapper::Nvml;
 pub use system::{csi_sensors, reset_reason};
+pub(crate) use thermal::is_throttled;
 
 use crate::gpu;
 use crate::probe::Probe;

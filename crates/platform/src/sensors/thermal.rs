@@ -67,6 +67,11 @@ impl Thermal {
     }
 }
 
+/// Whether the kernel is throttling now.
+pub(crate) fn is_throttled(tree: &Tree) -> bool {
+    Thermal::discover(tree, None).read().throttled == Some(true)
+}
+
 /// Where an unknown board starts to throttle: its lowest real passive trip, or else a little under a critical one.
 pub(super) fn throttle_point_c(tree: &Tree) -> Option<f64> {
     let trips =
