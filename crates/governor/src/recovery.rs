@@ -79,6 +79,8 @@ struct Climb {
     since: Duration,
     last_seen: Duration,
     degraded: bool,
+    /// The faults that the whole ladder did not mend: a bit for each sensor, and one above them for inference.
+    given_up: u64,
 }
 
 /// The ladder. It remembers what has worked since it was made, so a fault that outlives a reboot causes no second one.
@@ -113,19 +115,32 @@ impl Recovery {
         } else {
             return self.clear(now, evidence);
         };
-        let climb = self.climb.get_or_insert(Climb { fault, rung: 0, since: now, last_seen: now, degraded: false });
-        if now.saturating_sub(climb.last_seen) > self.wait {
-            // It was away, or the agent was: it must last a whole wait again before the next step.
+        let climb = self.climb.get_or_insert(Climb {
+            fault,
+            rung: 0,
+            since: now,
+            last_seen: now,
+            degraded: false,
+            given_up: 0,
+        });
+        let faults = u64::from(stalled_sensors) | u64::from(fault == Fault::Inference) << u32::BITS;
+        if now.saturating_sub(climb.last_seen) > self.wait || (climb.degraded && faults & !climb.given_up == 0) {
+            // It was away, or the agent was, or nothing is new: a fault must last a whole wait before the next step.
             climb.since = now;
         }
         (climb.fault, climb.last_seen) = (fault, now);
-        if climb.degraded || now.saturating_sub(climb.since) < self.wait {
+        if now.saturating_sub(climb.since) < self.wait {
             return None;
+        }
+        if climb.degraded {
+            // One camera that is dead for good must not leave a later fault without help.
+            climb.rung = 0;
         }
         let applies = |step| may(step) && (step != RecoveryStep::RestartArgus || fault != Fault::Inference);
         let rung = (climb.rung..LADDER.len()).find(|rung| applies(LADDER[*rung]));
         (climb.rung, climb.since) = (rung.map_or(LADDER.len(), |rung| rung + 1), now);
         climb.degraded = rung.is_none();
+        climb.given_up |= if climb.degraded { faults } else { 0 };
         Some(Action { step: rung.map_or(RecoveryStep::Degraded, |rung| LADDER[rung]), fault })
     }
 
@@ -184,6 +199,17 @@ mod tests {
     fn with_its_reboots_spent_it_degrades_and_still_notices_recovery() {
         let taken = steps(&[(5, HEALTHY), (3600, STALLED), (100, HEALTHY)], false);
         assert_eq!(taken, [RestartWorker, RestartService, Degraded, Recovered]);
+    }
+
+    #[test]
+    fn a_new_fault_on_a_degraded_node_gets_the_ladder_once() {
+        let stalled_too = Evidence { inference: Inference::Stalled, ..CSI_DEAD };
+        let both_dead = Evidence { csi_streaming: 0, csi_stalled: 0b11, ..HEALTHY };
+        let after_degrading =
+            |later| steps(&[(5, HEALTHY), (600, CSI_DEAD), later, (600, CSI_DEAD)], false).split_off(4);
+        assert_eq!(after_degrading((3600, stalled_too)), [RestartWorker, RestartService, Degraded]);
+        assert_eq!(after_degrading((3600, both_dead)), [RestartArgus, RestartWorker, RestartService, Degraded]);
+        assert_eq!(after_degrading((20, stalled_too)), []);
     }
 
     #[test]
