@@ -10,10 +10,11 @@ use linewatch_tests::wait;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::jetson::{GPU_MAX, Jetson, TOP_HZ, linewatch};
+use crate::jetson::{GPU_MAX, Jetson, MODE_STATUS, TOP_HZ, linewatch};
 use crate::watchdog::Watchdog;
 
 const MODEL: &str = "[model]\npath = 'builtin:conveyor'\ndevice = 'cpu'\n";
+const COMMANDS: &str = "['set_budget', 'set_power_mode', 'pause', 'reboot']";
 const CAMERAS: &str = "[[camera]]\nname = 'gate'\nsource = 'builtin:conveyor'\nfps = 1\npriority = 2\nmin_fps = 0\n\
     [[camera]]\nname = 'yard'\nsource = 'builtin:conveyor'\nfps = 4\nmin_fps = 0\n";
 
@@ -27,7 +28,7 @@ impl Rig {
     pub fn start(dir: TempDir, config: &str, environment: &[(&str, &str)], topics: &str) -> Self {
         let broker = Mosquitto::start();
         let seen = broker.subscribe(topics);
-        let mqtt = format!("[mqtt]\nurl = '{}'\ncommands = ['set_budget', 'pause', 'reboot']\n", broker.url());
+        let mqtt = format!("[mqtt]\nurl = '{}'\ncommands = {COMMANDS}\n", broker.url());
         let app = Appliance::start_in(dir, &format!("{config}{mqtt}[health]\ninterval_s = 1\n"), environment);
         Self { app, seen, broker }
     }
@@ -110,6 +111,30 @@ fn without_a_watchdog_overcurrent_sheds_the_lowest_priority_says_why_and_touches
         assert_eq!(rig.reply_to(json!({"command": "set_budget", "budget_w": budget_w}))["ok"], true);
         rig.health(|health| health["power"]["budget_w"] == budget_w);
     }
+}
+
+#[test]
+fn power_commands_over_mqtt_act_on_the_board_within_the_watchdogs_ceilings() {
+    let dir = TempDir::new().unwrap();
+    let board = Jetson::orin_nx(&dir);
+    board.program("nvpmodel", &format!("echo 612000000 > {GPU_MAX}; echo pmode:000$2 > {MODE_STATUS}"));
+    let _watchdog = Watchdog::start(&board, "[power]\nbudget_w = 20\n[allow]\nreboot_command = true");
+    let rig = Rig::start(dir, MODEL, &[], "linewatch/#");
+    rig.health(|health| health["power"]["watchdog"] == true);
+    let carry_out = |command| {
+        let reply = rig.reply_to(command);
+        assert_eq!(reply["ok"], true, "{reply}");
+    };
+
+    for (asked_w, held_w) in [(15.0, 15.0), (25.0, 20.0)] {
+        carry_out(json!({"command": "set_budget", "budget_w": asked_w}));
+        rig.health(|health| health["power"]["budget_w"] == held_w);
+    }
+    carry_out(json!({"command": "set_power_mode", "mode": "15w"}));
+    assert_eq!(rig.event("power_mode", "15W is in force")["applied"], true);
+    rig.health(|health| health["board"]["power_mode"] == "15W");
+    carry_out(json!({"command": "reboot"}));
+    wait::until("the reboot", || (board.calls() == ["nvpmodel -m 0", "systemctl reboot"]).then_some(()));
 }
 
 #[test]
