@@ -25,7 +25,7 @@ virtio write ${kernel_addr_r} 0x4800 0x20
 
 # U-Boot passes this on in the device tree, where a Jetson has its module's serial number.
 setenv "serial#" VIRTUAL0001
-setenv bootargs root=/dev/vda${partition} rauc.slot=${slot} ro panic=10 oops=panic net.ifnames=0 mitigations=off
+setenv bootargs root=/dev/vda${partition} rauc.slot=${slot} ro panic=10 oops=panic net.ifnames=0 mitigations=off norandmaps
 setenv bootargs ${bootargs} quiet systemd.journald.forward_to_console=yes systemd.condition_needs_update=no
 load virtio 0:${partition} ${kernel_addr_r} /boot/Image
 load virtio 0:${partition} ${ramdisk_addr_r} /boot/initrd

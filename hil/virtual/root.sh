@@ -61,7 +61,8 @@ configure_debian() {
     # Should provisioning fail, the device must still not look for Debian's public time servers.
     printf '[Time]\nFallbackNTP=\n' >"$root/etc/systemd/timesyncd.conf"
     # Emulation is slow, and slower on a busy host.
-    mkdir "$root/etc/systemd/system.conf.d"
+    mkdir "$root/etc/systemd/system.conf.d" "$units"/linewatch{,-watchdog}.service.d
+    printf '[Service]\nWatchdogSec=60\n' | tee "$units"/linewatch{,-watchdog}.service.d/slow.conf >/dev/null
     printf '[Manager]\nDefaultTimeoutStartSec=300\nDefaultDeviceTimeoutSec=300\n' >"$root/etc/systemd/system.conf.d/slow.conf"
 }
 
@@ -78,8 +79,8 @@ make_root() {
     install -t "$root/usr/bin" "$2"/linewatch{,-watchdog}
     "$repository/systemd/image/install" "$root"
     install -D -m 644 "$3/bundle-ca.cert.pem" "$root/usr/lib/rauc/ca.cert.pem"
-    sed -e "s/@COMPATIBLE@/$compatible/" -e 's/@BOOTLOADER@/uboot/' "$repository/systemd/image/rauc-system.conf" \
-        >"$root/usr/lib/rauc/system.conf"
+    sed -e "s/@COMPATIBLE@/$compatible/" -e 's/^bootloader=.*/bootloader=uboot/' -e '/^bootloader-custom/d' \
+        "$repository/systemd/image/rauc-system.conf" >"$root/usr/lib/rauc/system.conf"
     echo '/dev/vda2 0x0 0x4000' >"$root/etc/fw_env.config"
     configure_debian "$root"
 }

@@ -67,9 +67,7 @@ impl Device {
         let mut device = Self { firmware: Firmware::flash(root), socket, rauc: None, _bus: bus, folder };
         device.write("etc/os-release", "VERSION_ID=1.0.0\n");
         device.write("etc/linewatch/update.toml", "deadline_s = 1\nsettle_s = 0\n");
-        device.self_test_says("exit 0");
-        device.model_gives("cuda", 0.8);
-        device.service_has(r#""cameras":["infeed","outfeed"],"broker":true"#);
+        device.all_works();
         device.reboot();
         Some(device)
     }
@@ -80,6 +78,12 @@ impl Device {
 
     pub fn write(&self, from_root: &str, text: &str) {
         fs::write(self.path(from_root), text).unwrap();
+    }
+
+    pub fn all_works(&self) {
+        self.self_test_says("exit 0");
+        self.model_gives("cuda", 0.8);
+        self.service_has(r#""cameras":["infeed","outfeed"],"broker":true"#);
     }
 
     pub fn self_test_says(&self, script: &str) {
@@ -187,7 +191,7 @@ fn install(root: &Path) {
 
     let at = root.display();
     let shipped = include_str!("../../systemd/image/rauc-system.conf").replace("=/", &format!("={at}/"));
-    let settings = shipped.replace("@COMPATIBLE@", BOARD).replace("@BOOTLOADER@", "custom").replace("verity", "plain");
+    let settings = shipped.replace("@COMPATIBLE@", BOARD).replace("verity", "plain");
     fs::write(root.join("usr/lib/rauc/system.conf"), settings).unwrap();
 
     let script = |path: &str, body: String| write_program(&root.join(path), &format!("#!/bin/sh\n{body}\n"));

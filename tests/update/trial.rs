@@ -36,13 +36,15 @@ fn a_release_that_does_worse_is_left_with_the_reason() {
         (|new| new.service_has(r#""cameras":["infeed","outfeed"]"#), "the broker was connected before"),
         (|new| new.write("run/linewatch/service.json", ""), "the service is not running"),
     ];
-    for (index, (fault, reason)) in faults.into_iter().enumerate() {
-        let firmware = Some(FLASHED + index as u32 % 2);
-        let Some(mut device) = about_to_try(Bundle { firmware, ..Bundle::GOOD }) else { return };
+    let Some(mut device) = Device::flashed() else { return };
+    let bundle = device.bundle(Bundle { firmware: Some(FLASHED + 1), ..Bundle::GOOD });
+    for (fault, reason) in faults {
+        device.all_works();
+        assert!(device.install(&bundle).status.success());
         fault(&device);
         device.settle();
         device.assert_ended(0, RolledBack, reason);
-        assert_eq!(device.stages(), [Installing, Installed, Trial, RollingBack, RolledBack]);
+        assert!(device.stages().ends_with(&[Installing, Installed, Trial, RollingBack, RolledBack]));
         assert!(!device.firmware.is_bootable(1));
     }
 }

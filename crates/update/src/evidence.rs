@@ -65,6 +65,8 @@ fn run_unprivileged(system: &System, limit_s: u64, arguments: &[&str]) -> Result
         "--collect",
         "--pipe",
         "--uid=linewatch",
+        // The first CUDA context locks the power mode's gating mask.
+        "--property=After=nvpmodel.service",
         "--property=NoNewPrivileges=yes",
         "--property=CacheDirectory=linewatch",
         "--property=TimeoutStopSec=5",

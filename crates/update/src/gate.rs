@@ -2,7 +2,8 @@
 //!
 //! Each decision is stored before it is acted on, so a power cut anywhere leads to the same end.
 
-use std::thread::sleep;
+use std::sync::mpsc;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use linewatch_core::update::UpdateStage;
@@ -19,6 +20,8 @@ use crate::{Error, Result};
 const SWITCH_ATTEMPTS: u32 = 3;
 /// How often a model may fail to run: the GPU's driver can still be loading.
 const MODEL_ATTEMPTS: u32 = 3;
+/// For starting and stopping the checks, beyond their own limits.
+const SLACK: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(500);
 
 pub fn run(system: &System) -> Result<()> {
@@ -26,7 +29,7 @@ pub fn run(system: &System) -> Result<()> {
     let Some(record) = open_trial(system, &settings)? else {
         return Ok(());
     };
-    let verdict = examine(system, &record.baseline, &settings);
+    let verdict = examine_in_time(system, &record.baseline, settings);
 
     let _held = state::lock_slots(system)?;
     if Record::load(system)?.is_none_or(|(_, now)| now != record) {
@@ -88,6 +91,15 @@ fn close_from_old_slot(system: &System, part: Part, record: &Record) -> Result<(
     };
     report(system, stage, record.version.as_deref(), Some(reason));
     Record::clear(system).and(marked)
+}
+
+/// A process that is stuck in the GPU's driver outlives every signal, so the checks get a thread that can be left.
+fn examine_in_time(system: &System, baseline: &Baseline, settings: Settings) -> Result<()> {
+    let (verdict, wait) = mpsc::channel();
+    let (system, baseline) = (system.clone(), baseline.clone());
+    thread::spawn(move || verdict.send(examine(&system, &baseline, &settings)));
+    let limit = Duration::from_secs(3 * settings.deadline_s) + SLACK;
+    wait.recv_timeout(limit).unwrap_or_else(|_| Err(Error("a check of the new release hung".into())))
 }
 
 /// Tries the new release. The error is the first thing that it does worse than the old one.

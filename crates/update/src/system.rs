@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 
 use crate::{Error, Result};
 
+#[derive(Clone)]
 pub struct System {
     root: PathBuf,
 }

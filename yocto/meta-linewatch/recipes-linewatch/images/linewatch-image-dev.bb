@@ -9,6 +9,7 @@ inherit linewatch_image
 # nooelint: oelint.var.badimagefeature.empty-root-password,oelint.var.badimagefeature.serial-autologin-root
 IMAGE_FEATURES += "empty-root-password serial-autologin-root"
 IMAGE_INSTALL += "\
+    coreutils \
     gstreamer1.0 \
     mosquitto-clients \
     strace \

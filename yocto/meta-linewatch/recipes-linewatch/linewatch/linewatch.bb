@@ -48,6 +48,8 @@ RDEPENDS:${PN} += "\
     ca-certificates \
     cuda-cudart \
     cuda-nvrtc \
+    glib-networking \
+    gstreamer1.0-plugins-bad-jpegformat \
     gstreamer1.0-plugins-bad-videoparsersbad \
     gstreamer1.0-plugins-base-meta \
     gstreamer1.0-plugins-good-meta \
@@ -67,6 +69,8 @@ RDEPENDS:${PN}-appliance += "\
     os-release \
     rauc \
     rauc-conf \
+    systemd-extra-utils \
+    systemd-networkd \
     tegra-redundant-boot-base \
     tegra-uefi-capsules \
 "
