@@ -8,7 +8,7 @@ def test_a_frozen_agent_is_restarted_by_systemd(appliance: Appliance) -> None:
     frozen, boot, since = device.unit("linewatch", "MainPID"), device.boot_id(), broker.mark()
     device.run(f"kill -STOP {frozen}")
 
-    broker.event(since, kind="started")
+    assert "froze" in broker.event(since, kind="restarted", what="agent")["reason"]
     appliance.detects()
     assert device.unit("linewatch", "MainPID") != frozen
     assert "Watchdog timeout" in device.run("journalctl --unit=linewatch")
