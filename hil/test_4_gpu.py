@@ -11,6 +11,8 @@ from rig.device import Device, Json
 
 pytestmark = pytest.mark.lg_feature("jetson")
 
+# Root's home, where compiled kernels would go, is read-only.
+LINEWATCH = "XDG_CACHE_HOME=/tmp linewatch"
 Record = Callable[[str, object], None]
 
 
@@ -32,7 +34,7 @@ def overlap(first: list[float], second: list[float]) -> float:
 
 def test_the_gpu_finds_what_the_cpu_finds(idle: Device) -> None:
     def detect(engine: str) -> list[list[Json]]:
-        command = f"linewatch detect --model {MODEL} --device {engine} --frames 0,10,20,30,40,50 {CLIP}"
+        command = f"{LINEWATCH} detect --model {MODEL} --device {engine} --frames 0,10,20,30,40,50 {CLIP}"
         return [json.loads(line)["detections"] for line in idle.run(command).splitlines()]
 
     def has_partner(one: Json, others: list[Json]) -> bool:
@@ -47,7 +49,7 @@ def test_the_gpu_finds_what_the_cpu_finds(idle: Device) -> None:
 
 @pytest.mark.lg_feature("tensorrt")
 def test_speed_beside_trtexec(idle: Device, record_property: Record) -> None:
-    report = idle.json(f"linewatch bench --model {MODEL} --device cuda --batch 1 --json")
+    report = idle.json(f"{LINEWATCH} bench --model {MODEL} --device cuda --batch 1 --json")
     said = idle.run(f"/usr/src/tensorrt/bin/trtexec --onnx={MODEL} --fp16 --useCudaGraph --noDataTransfers")
     median = re.search(r"GPU Compute Time:.*median = ([\d.]+) ms", said)
     assert median, said

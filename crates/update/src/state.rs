@@ -104,7 +104,8 @@ pub fn report_progress(system: &System, version: Option<&str>, percent: u8) {
 }
 
 fn append(system: &System, stage: UpdateStage, percent: Option<u8>, version: Option<&str>, reason: Option<&str>) {
-    tracing::info!(?stage, percent, version, reason, "update");
+    let said = [version, reason].into_iter().flatten().collect::<Vec<_>>().join(": ");
+    tracing::info!(percent, "update: {stage:?} {said}");
     let stored = lock(system, "journal").and_then(|_held| {
         let mut journal = Journal::read(system.root());
         let report = UpdateReport {
