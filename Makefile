@@ -2,7 +2,7 @@
 
 export PATH := $(HOME)/.cargo/bin:$(PATH):/usr/sbin
 
-.PHONY: demo release test lint test-gpu hil
+.PHONY: demo release deb test lint test-gpu hil
 
 # Options go in ARGS, as in: make demo ARGS="--seconds 30"
 demo:
@@ -12,6 +12,10 @@ demo:
 release:
 	@tools/setup build
 	cargo build --locked --release --package linewatch --package linewatch-watchdog
+
+deb:
+	@tools/setup build
+	tools/make-deb
 
 test:
 	@tools/setup test

@@ -228,7 +228,7 @@ def export(model: Detector, labels: list[str]) -> onnx.ModelProto:
 
     def constant(values: Tensor) -> str:
         weights.append(numpy_helper.from_array(values.detach().numpy(), f"weight{len(weights)}"))
-        return weights[-1].name
+        return str(weights[-1].name)
 
     def node(operator: str, *inputs: str, **attributes: int | list[int]) -> str:
         name = f"{operator.lower()}{len(nodes)}"
