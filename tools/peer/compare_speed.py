@@ -72,7 +72,8 @@ def main() -> None:
     for load in loads:
         for name in arguments.peers:
             children[load, name], theirs = context.Pipe()
-            context.Process(target=serve, args=(Setting(*load, PEERS[name]), theirs), daemon=True).start()
+            setting = Setting(load[0], load[1], load[2], PEERS[name])
+            context.Process(target=serve, args=(setting, theirs), daemon=True).start()
             theirs.close()
     for model in {model for model, _, _ in loads}:
         check_detections(arguments.linewatch, model, arguments.clip)
