@@ -4,7 +4,7 @@
 //
 // Words: 0 the keys, 1 the score threshold.
 
-enum Activation { None, Sigmoid, SoftmaxWithBackground };
+enum Activation { None, Sigmoid, Softmax, SoftmaxWithBackground };
 
 DEVICE u64 candidate(const Args& args, float score, unsigned row, unsigned label) {
     if (!is_finite(score)) return NOT_FINITE;
@@ -24,9 +24,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) score(const Args args) {
     }
 
     float largest = -INFINITE, total = 0.0f;
-    if (ACTIVATION == SoftmaxWithBackground) {
-        for (int c = 0; c <= CLASSES; c++) largest = fmaxf(largest, read_score(args, image, row, c));
-        for (int c = 0; c <= CLASSES; c++) total += expf(read_score(args, image, row, c) - largest);
+    if (ACTIVATION >= Softmax) {
+        constexpr int items = CLASSES + (ACTIVATION == SoftmaxWithBackground);
+        for (int c = 0; c < items; c++) largest = fmaxf(largest, read_score(args, image, row, c));
+        for (int c = 0; c < items; c++) total += expf(read_score(args, image, row, c) - largest);
     }
     const float objectness = read_objectness(args, image, row, 0);
     const auto probability = [&](float raw) {

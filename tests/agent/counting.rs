@@ -21,7 +21,7 @@ fn position(frame: u64) -> Duration {
     Duration::from_secs(frame) / 30
 }
 
-fn replay(arguments: &[&str], config: &str) -> Vec<Value> {
+pub fn replay(arguments: &[&str], config: &str) -> Vec<Value> {
     let output = linewatch(&[&["replay"], arguments].concat(), config);
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -74,7 +74,7 @@ fn a_thousand_parts_are_counted_from_noisy_and_missing_boxes_at_a_changing_rate(
                 let bounds = <[f32; 4]>::from(part.bounds).map(|edge| edge + (random.f32() - 0.5) * 6.0).into();
                 // None is missed as a second ends, where a count that is merely late would look wrong.
                 let is_found = part.visible > 0.8 && (frame % 30 == 0 || random.f32() > 0.1);
-                is_found.then(|| Detection { label: part.label.into(), score: 0.15 + random.f32() * 0.85, bounds })
+                is_found.then(|| Detection::new(part.label, 0.15 + random.f32() * 0.85, bounds))
             };
             let detections = conveyor.parts(position(frame)).into_iter().filter_map(detect).collect();
             FrameDetections { time: Timestamp::default(), frame, width: WIDTH, height: HEIGHT, detections }

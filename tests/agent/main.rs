@@ -6,6 +6,7 @@ mod cell;
 mod check;
 mod commissioning;
 mod counting;
+mod lineup;
 mod package;
 mod reload;
 mod running;

@@ -72,11 +72,11 @@ fn an_invalid_file_changes_nothing_and_raises_an_alarm_until_it_is_mended() {
 fn a_new_model_takes_over_once_it_has_loaded() {
     let (dir, model) = model_file();
     let cell = Cell::start_in(dir, &format!("{MODEL}{}{GATE}", belt("belt")), &[]);
-    let before = cell.counted("belt", 1);
+    let (before, worker) = (cell.counted("belt", 1), cell.app.worker_pid());
     cell.reload(&format!("{model}{}{GATE}", belt("belt")));
     cell.health(|health| health["vision"]["model"] == "parts.onnx" && health["vision"]["restarts"] == 0);
-    cell.gap("worker down");
     cell.counted("belt", before + 3);
+    assert_eq!((cell.app.worker_pid(), cell.events("camera_changed")), (worker, Vec::new()));
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub fn apply(seen: &Subscriber, id: &str, config: &str, timeout_s: u32) -> Value
     ask(seen, id, &format!(r#""command": "apply_config", "config": {}, "timeout_s": {timeout_s}"#, json!(config)))
 }
 
-fn refusal(reply: Value) -> String {
+pub fn refusal(reply: Value) -> String {
     assert_eq!(reply["ok"], false, "{reply}");
     reply["error"].as_str().unwrap().to_owned()
 }

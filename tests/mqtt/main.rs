@@ -7,6 +7,7 @@ mod connections;
 mod dashboards;
 mod delivery;
 mod fleet;
+mod models;
 mod proxy;
 mod rig;
 mod sparkplug;

@@ -44,7 +44,7 @@ pub fn quiet_config(url: &str, mqtt: &str) -> String {
 }
 
 pub fn crossing(track: u64) -> NewEvent {
-    let object = Object { label: "gear".into(), track, snapshot: None };
+    let object = Object { label: "gear".into(), track, verdict: None, snapshot: None };
     let kind = EventKind::LineCrossed { object, direction: Direction::Forward };
     NewEvent { rule: Some("exit".into()), ..NewEvent::now(kind).on_camera("belt") }
 }

@@ -1,6 +1,7 @@
-//! The fast path on a discrete NVIDIA GPU. Each test prints what it measures, so run them one at a time.
+//! The fast path on a discrete NVIDIA GPU. Each test prints what it measures as JSON, so run them one at a time.
 //!
 //! `LINEWATCH_TEST_CLIP_1080P` names an H.264 MP4 file of 1080p at 30 fps, with at least 1,100 frames.
+//! `LINEWATCH_TEST_MODEL` names a COCO detector to use in place of YOLOv8n.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,17 +12,17 @@ use linewatch_core::config::model::{Device, ModelConfig};
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::health::Health;
 use linewatch_core::time::Timestamp;
-use linewatch_tests::appliance::Appliance;
-use linewatch_tests::files::{skip, test_data};
-use linewatch_tests::mosquitto::{Mosquitto, Subscriber};
-use serde_json::json;
+use linewatch_tests::appliance::{Appliance, Signal};
+use linewatch_tests::files::{program, skip, test_data};
+use linewatch_tests::mosquitto::{Message, Mosquitto, Subscriber};
+use serde_json::{Value, json};
 
 use crate::worker::Worker;
 
 const MODEL: &str = "models/yolov8n.onnx";
 const BOTTLES: &str = "video/bottles.mp4";
 const SETTLING: Duration = Duration::from_secs(2);
-const MEASURING: Duration = Duration::from_secs(8);
+const MEASURING: Duration = Duration::from_secs(5);
 
 fn clip_1080p() -> Option<PathBuf> {
     let clip = std::env::var_os("LINEWATCH_TEST_CLIP_1080P").map(|path| std::fs::canonicalize(path).unwrap());
@@ -31,10 +32,21 @@ fn clip_1080p() -> Option<PathBuf> {
     clip
 }
 
+fn model() -> Option<PathBuf> {
+    let named = std::env::var_os("LINEWATCH_TEST_MODEL").map(|path| std::fs::canonicalize(path).unwrap());
+    named.or_else(|| test_data(MODEL))
+}
+
+/// `tools/peer/compare_speed.py` collects these lines.
+fn report(name: &str, figures: Value) {
+    println!("\nFIGURES {}", json!({name: figures}));
+}
+
 struct Rig {
     appliance: Appliance,
     seen: Subscriber,
     started: Instant,
+    config: String,
     _broker: Mosquitto,
 }
 
@@ -52,7 +64,7 @@ struct Stretch {
 
 impl Rig {
     fn start(clip: &Path, cameras: usize, setting: &str) -> Option<Self> {
-        let (model, broker) = (test_data(MODEL)?, Mosquitto::start());
+        let (model, broker) = (model()?, Mosquitto::start());
         let seen = broker.subscribe("linewatch/#");
         let camera = |index| format!("[[camera]]\nname = 'c{index}'\nsource = {clip:?}\nfps = 30\n{setting}\n");
         let config = format!(
@@ -60,7 +72,7 @@ impl Rig {
             broker.url(),
             (0..cameras).map(camera).collect::<String>(),
         );
-        Some(Self { started: Instant::now(), appliance: Appliance::start(&config), seen, _broker: broker })
+        Some(Self { started: Instant::now(), appliance: Appliance::start(&config), config, seen, _broker: broker })
     }
 
     /// Waits until every camera streams, and checks that each is on the fast path.
@@ -88,17 +100,22 @@ impl Rig {
         std::thread::sleep(MEASURING);
         let (cpu_after, elapsed_s) = (processes.map(cpu_s), began.elapsed().as_secs_f64());
         let messages = self.seen.messages("/detections");
-        let (mut lost, mut latencies_ms, mut last_frames) = (0, Vec::new(), std::collections::HashMap::new());
+        let (lost, mut latencies_ms) = (frames_missing(&messages), Vec::new());
         for message in &messages {
             let result: FrameDetections = serde_json::from_slice(&message.payload).unwrap();
             let received_ms = began_ms + message.received.saturating_duration_since(began).as_millis() as i64;
             latencies_ms.push(received_ms - result.time.unix_ms());
-            lost += last_frames.insert(&message.topic, result.frame).map_or(0, |last| result.frame - last - 1);
         }
         latencies_ms.sort_unstable();
         let cores = [0, 1].map(|index| (cpu_after[index] - cpu_before[index]) / elapsed_s);
         Stretch { published_per_s: messages.len() as f64 / elapsed_s, lost, latencies_ms, cores, health: self.health() }
     }
+}
+
+fn frames_missing(detections: &[Message]) -> u64 {
+    let mut last_frames = std::collections::HashMap::new();
+    let numbers = detections.iter().map(|message| (&message.topic, message.json()["frame"].as_u64().unwrap()));
+    numbers.map(|(topic, frame)| last_frames.insert(topic, frame).map_or(0, |last| frame - last - 1)).sum()
 }
 
 fn cpu_s(pid: u32) -> f64 {
@@ -119,21 +136,21 @@ fn gpu_run_takes_a_video_through_hardware_decode_to_mqtt_soon_after_a_cold_or_wa
     let Some(mut rig) = test_data(BOTTLES).and_then(|clip| Rig::start(&clip, 1, "")) else { return };
     let cold = rig.seen.wait_for("/detections", |_| true).received - rig.started;
     rig.seen.wait_for_json("/detections", |result| result["detections"][0]["label"] == "bottle");
-    println!("first detection after a cold start: {cold:.2?}; {:?}", rig.health().cameras[0]);
+    rig.health();
     assert!(rig.appliance.stop().success());
     rig.seen.wait_for("/status", |status| status.text() == "offline");
     rig.seen.clear();
     let restarted = Instant::now();
     rig.appliance.start_again();
     let warm = rig.seen.wait_for("/detections", |_| true).received - restarted;
-    println!("first detection after a warm start: {warm:.2?}\n{}", rig.appliance.log());
+    report("first_detection_s", json!({"cold": cold.as_secs_f64(), "warm": warm.as_secs_f64()}));
     assert!(cold < Duration::from_secs(20) && warm < Duration::from_secs(2));
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_a_file_loops_in_the_hardware_decoder_and_its_snapshot_matches_the_cpus() {
-    let Some((model, clip)) = test_data(MODEL).zip(test_data(BOTTLES)) else { return };
+    let Some((model, clip)) = model().zip(test_data(BOTTLES)) else { return };
     let [cpu_bytes, gpu_bytes] = [Device::Cpu, Device::Cuda].map(|device| {
         let first_frame = json!({"name": "first", "source": clip, "fps": 0.01});
         let mut worker = Worker::start_with(ModelConfig { device, ..ModelConfig::new(&model) }, &[first_frame]);
@@ -153,49 +170,71 @@ fn gpu_a_file_loops_in_the_hardware_decoder_and_its_snapshot_matches_the_cpus() 
 
 #[test]
 #[ignore = "needs a GPU"]
-fn gpu_sixteen_cameras_of_1080p30_lose_no_frame_and_publish_within_20_ms() {
+fn gpu_sixteen_cameras_of_1080p30_lose_no_frame_publish_within_20_ms_and_go_on_through_a_model_swap() {
     let Some(rig) = clip_1080p().and_then(|clip| Rig::start(&clip, 16, "")) else { return };
     let Stretch { published_per_s, lost, latencies_ms, cores, health } = rig.measure();
     let [p50, p99, max] = [50, 99, 100].map(|percent| latencies_ms[(latencies_ms.len() - 1) * percent / 100]);
-    let dropped: u64 = health.cameras.iter().map(|camera| camera.dropped).sum();
-    println!(
-        "16 cameras: {published_per_s:.0} results/s, {lost} lost ({dropped} dropped since the start), cores {cores:.2?}"
+    let latency_ms = json!({"p50": p50, "p99": p99, "max": max});
+    report(
+        "sixteen_cameras",
+        json!({"per_s": published_per_s, "lost": lost, "latency_ms": latency_ms, "cores": cores}),
     );
-    println!(
-        "decoded frame to subscriber: p50 {p50} ms, p99 {p99} ms, max {max} ms; in health {:?}",
-        health.vision.latency_p99_ms
-    );
-    assert!(lost == 0 && published_per_s > 475.0 && p99 < 20);
+    assert!(lost == 0 && published_per_s > 475.0 && p99 < 20, "{health:?}");
+
+    // The same network under another setting is loaded afresh, and takes over at this load.
+    let worker = rig.appliance.worker_pid();
+    rig.seen.clear();
+    rig.appliance.rewrite(&rig.config.replace("device =", "iou = 0.5\ndevice ="));
+    rig.appliance.signal(Signal::HUP);
+    rig.seen.wait_for_json("/events", |event| event["kind"] == "config_applied");
+    std::thread::sleep(SETTLING / 2);
+    let messages = rig.seen.messages("/detections");
+    let lost = frames_missing(&messages);
+    report("model_swap", json!({"frames": messages.len(), "lost": lost}));
+    assert!(lost <= 8 && rig.appliance.worker_pid() == worker, "{}", rig.appliance.log());
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn gpu_eight_cameras_of_1080p30_take_under_half_a_core() {
-    let idle_mib = gpu_memory_mib();
-    let Some(rig) = clip_1080p().and_then(|clip| Rig::start(&clip, 8, "")) else { return };
-    let Stretch { published_per_s, cores: [agent, worker], .. } = rig.measure();
-    let used_mib = gpu_memory_mib().zip(idle_mib).map(|(now, idle)| now - idle);
-    println!(
-        "8 cameras: {published_per_s:.0} results/s, cores: agent {agent:.3}, worker {worker:.3}; GPU memory {used_mib:?} MiB"
-    );
-    assert!(published_per_s > 237.0 && agent + worker < 0.5);
+fn gpu_eight_cameras_take_under_half_a_core_and_300_mb_and_ten_times_as_many_no_more_than_ten_times_as_much() {
+    let (Some(clip), Some(idle_mib)) = (clip_1080p(), gpu_memory_mib()) else { return };
+    let cost = |cameras: usize| {
+        let rig = Rig::start(&clip, cameras, "")?;
+        let Stretch { published_per_s, cores: [agent, worker], .. } = rig.measure();
+        assert!(published_per_s > 29.5 * cameras as f64, "{published_per_s}");
+        let used_mib = gpu_memory_mib()?;
+        drop(rig);
+        let mut alone = decoders(&clip, cameras, "fakesink sync=true").spawn().unwrap();
+        std::thread::sleep(2 * SETTLING);
+        let (alone_mib, has_ended) = (gpu_memory_mib(), alone.try_wait().unwrap().is_some());
+        alone.kill().unwrap();
+        alone.wait().unwrap();
+        assert!(!has_ended);
+        let own_mb = (used_mib - alone_mib?) as f64 * 1.048576;
+        let figures =
+            json!({"agent_cores": agent, "worker_cores": worker, "gpu_mib": used_mib - idle_mib, "own_gpu_mb": own_mb});
+        report(&format!("cost_of_{cameras}_cameras"), figures);
+        Some((agent + worker, own_mb))
+    };
+    let [Some(eight), Some(two), Some(twenty)] = [8, 2, 20].map(cost) else { return };
+    assert!(eight.0 < 0.5 && eight.1 < 300.0);
+    assert!(twenty.0 <= 10.0 * two.0 && twenty.1 <= 10.0 * two.1);
+}
+
+/// GStreamer's hardware decoders in one CUDA context, with only `sink` behind each.
+fn decoders(clip: &Path, count: usize, sink: &str) -> Command {
+    let decode = "qtdemux ! h264parse ! nvh264dec ! video/x-raw(memory:CUDAMemory)";
+    let branch = format!("filesrc location={} ! {decode} ! {sink} ", clip.display());
+    let mut command = Command::new("gst-launch-1.0");
+    command.arg("-q").args(branch.repeat(count).split_whitespace());
+    command
 }
 
 /// The frames per second of 16 decoders with nothing behind them. Two lengths cancel the time to start.
 fn decoder_alone_fps(clip: &Path) -> f64 {
     let [short, long] = [100, 1100].map(|frames| {
-        let decode = "qtdemux ! h264parse ! nvh264dec ! video/x-raw(memory:CUDAMemory)";
-        let branch =
-            format!("filesrc location={} ! {decode} ! identity eos-after={frames} ! fakesink ", clip.display());
         let began = Instant::now();
-        assert!(
-            Command::new("gst-launch-1.0")
-                .arg("-q")
-                .args(branch.repeat(16).split_whitespace())
-                .status()
-                .unwrap()
-                .success()
-        );
+        assert!(decoders(clip, 16, &format!("identity eos-after={frames} ! fakesink")).status().unwrap().success());
         began.elapsed().as_secs_f64()
     });
     16.0 * 1000.0 / (long - short)
@@ -203,16 +242,21 @@ fn decoder_alone_fps(clip: &Path) -> f64 {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn gpu_sixteen_unpaced_streams_reach_mqtt_at_the_decoders_own_limit() {
-    let Some(clip) = clip_1080p() else { return };
+fn gpu_sixteen_unpaced_streams_reach_mqtt_at_the_limit_of_decoder_or_engine() {
+    let Some((clip, model)) = clip_1080p().zip(model()) else { return };
     let Some(rig) = Rig::start(&clip, 16, "unpaced = true") else { return };
-    let Stretch { published_per_s, lost, cores, health, .. } = rig.measure();
-    let analysed: f64 = health.cameras.iter().map(|camera| camera.fps).sum();
-    println!(
-        "16 unpaced streams: {analysed:.0} analysed/s, {published_per_s:.0} published/s, {lost} lost, cores {cores:.2?}"
-    );
-    drop(rig);
+    let Stretch { published_per_s, lost, cores, .. } = rig.measure();
+    let Rig { mut appliance, .. } = rig;
+    appliance.kill();
     let decoder_alone = decoder_alone_fps(&clip);
-    println!("the decoder alone: {decoder_alone:.0} frames/s");
-    assert!(published_per_s > 0.85 * decoder_alone);
+    let mut bench = Command::new(program("linewatch"));
+    bench.args(["bench", "--device", "cuda", "--seconds", "0.1", "--json", "--model"]).arg(model);
+    let bench = bench.arg("--cache").arg(appliance.dir().join("state/cache")).output().unwrap();
+    let batch = serde_json::from_slice::<Value>(&bench.stdout).unwrap()["batches"][1].take();
+    let pass_ms: f64 =
+        ["preprocess", "network", "decode"].map(|stage| batch[stage]["median_ms"].as_f64().unwrap()).iter().sum();
+    let engine_alone = 8000.0 / pass_ms;
+    let alone = json!({"decoder": decoder_alone, "engine": engine_alone});
+    report("unpaced", json!({"per_s": published_per_s, "lost": lost, "cores": cores, "alone_per_s": alone}));
+    assert!(published_per_s >= 0.9 * decoder_alone.min(engine_alone));
 }

@@ -33,7 +33,7 @@ impl Worker {
             parsed.into_iter().try_for_each(|message| sender.send(message))
         });
         let cache = TempDir::new().unwrap();
-        let start = json!({"start": {"model": model, "cache_dir": cache.path()}});
+        let start = json!({"start": {"models": {"default": model}, "cache_dir": cache.path()}});
         let mut worker = Self { process, messages, _cache: cache };
         worker.send(&start);
         worker.set_cameras(cameras);

@@ -2,7 +2,7 @@
 """Times `linewatch bench` and PyTorch on the same networks, in one run on one GPU, and writes JSON.
 
 Each LOAD is MODEL.onnx:BATCH[,BATCH...], with @SMS appended to hold both sides to that many multiprocessors.
-Needs torch, onnx, onnxruntime and cuda-bindings.
+Needs torch, onnx, onnxruntime and cuda-bindings, and for --ultralytics that package.
 """
 
 import argparse
@@ -10,10 +10,12 @@ import json
 import multiprocessing
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from pipeline_timing import linewatch_figures, ultralytics_fps
 from torch_timing import Peer, Setting
 
 PEERS = {"cudnn": False, "compile": True}
@@ -62,8 +64,16 @@ def main() -> None:
     parser.add_argument("loads", metavar="LOAD", nargs="+", type=parse_load)
     parser.add_argument("--clip", type=Path, required=True, help="a video on which to check the detections first")
     parser.add_argument("--linewatch", default="linewatch")
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--tune", action="store_true", help="pass --tune to linewatch bench")
+    parser.add_argument(
+        "--pipeline",
+        type=Path,
+        metavar="DIR",
+        help="also time the first model from file to MQTT, with the tests that `tools/gpu-test collect DIR` gathered; "
+        "--clip must then be H.264 of 1080p at 30 fps",
+    )
+    parser.add_argument("--ultralytics", metavar="NAME", help="the first model's architecture, such as yolov8n")
     arguments = parser.parse_args()
     loads = [load for group in arguments.loads for load in group]
 
@@ -96,7 +106,13 @@ def main() -> None:
                 row |= {f"{name}_ms": round(theirs_ms, 4), f"times_{name}": round(theirs_ms / ours, 2)}
         print(json.dumps(row), file=sys.stderr)
         rows.append(row)
-    print(json.dumps(rows, indent=1))
+    result: dict[str, Any] = {"network": rows}
+    if arguments.pipeline:
+        result["pipeline"] = linewatch_figures(arguments.pipeline, loads[0][0], arguments.clip)
+    if arguments.ultralytics:
+        with redirect_stdout(sys.stderr):
+            result["ultralytics_predict_per_s"] = ultralytics_fps(arguments.ultralytics, loads[0][0], arguments.clip)
+    print(json.dumps(result, indent=1))
 
 
 if __name__ == "__main__":

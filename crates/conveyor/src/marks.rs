@@ -51,7 +51,7 @@ mod tests {
     fn doubles_and_wrong_labels_count_against_the_detector() {
         let bounds = |x: f32| [x, 0.0, x + 10.0, 10.0].into();
         let part = |x, visible| Part { id: 0, label: "nut", bounds: bounds(x), visible };
-        let detection = |x, label: &str| Detection { label: label.into(), score: 1.0, bounds: bounds(x) };
+        let detection = |x, label: &str| Detection::new(label, 1.0, bounds(x));
         let mut marks = Marks::default();
         marks.add(
             &[part(0.0, 1.0), part(20.0, 1.0), part(40.0, 0.5), part(60.0, 0.9)],

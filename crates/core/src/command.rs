@@ -70,6 +70,22 @@ pub enum Command {
         /// How long the node has to become healthy, from 5 to 3600 seconds. The default is 60.
         timeout_s: Option<f64>,
     },
+    /// Fetches a model, checks it beside the one that serves, and changes to it between two batches.
+    UpdateModel {
+        /// Where the ONNX file is, over HTTP or HTTPS.
+        url: String,
+        /// The file's SHA-256, in hexadecimal.
+        sha256: String,
+        /// The file's signature in Base64, which `mqtt.model_key` requires.
+        signature: Option<String>,
+        /// The name of a table under `models`. The default is `[model]`.
+        model: Option<String>,
+    },
+    /// Goes back to the model that served before the last `update_model` or `rollback_model`.
+    RollbackModel {
+        /// The name of a table under `models`. The default is `[model]`.
+        model: Option<String>,
+    },
     /// Restarts the service.
     Restart,
     /// Reboots the board.
@@ -97,6 +113,8 @@ pub enum Permission {
     SupportBundle,
     ResetCounter,
     ApplyConfig,
+    /// Also allows `rollback_model`.
+    UpdateModel,
     Restart,
     Reboot,
     Update,
@@ -115,6 +133,7 @@ impl Command {
             Self::SupportBundle => Permission::SupportBundle,
             Self::ResetCounter { .. } => Permission::ResetCounter,
             Self::ApplyConfig { .. } => Permission::ApplyConfig,
+            Self::UpdateModel { .. } | Self::RollbackModel { .. } => Permission::UpdateModel,
             Self::Restart => Permission::Restart,
             Self::Reboot => Permission::Reboot,
             Self::Update { .. } => Permission::Update,

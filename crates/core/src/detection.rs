@@ -63,6 +63,25 @@ pub struct Detection {
     /// Where it is.
     #[serde(rename = "box")]
     pub bounds: BoundingBox,
+    /// What the camera's classifier made of its crop.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+}
+
+impl Detection {
+    /// An object without a verdict.
+    pub fn new(label: impl Into<Arc<str>>, score: f32, bounds: BoundingBox) -> Self {
+        Self { label: label.into(), score, bounds, verdict: None }
+    }
+}
+
+/// A classifier's answer.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Verdict {
+    /// The class name.
+    pub label: Arc<str>,
+    /// The classifier's confidence, from 0 to 1.
+    pub score: f32,
 }
 
 /// Everything found in one frame: a line of `linewatch detect`, and the payload of a `detections` topic.

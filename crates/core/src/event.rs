@@ -70,6 +70,9 @@ pub struct Object {
     pub label: String,
     /// Its track's number, which is unique on its camera until the service restarts.
     pub track: u64,
+    /// The class that the camera's classifier has most often given it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<String>,
     /// The name of its picture in the `snapshots` folder, if the rule asks for one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
@@ -158,9 +161,16 @@ pub enum EventKind {
         /// Why.
         reason: String,
     },
+    /// Another model has taken over.
+    ModelChanged {
+        /// Its table: a name under `models`, or `default` for `[model]`.
+        model: String,
+        /// Its SHA-256.
+        digest: String,
+    },
     /// A new configuration is in force.
     ConfigApplied,
-    /// A new configuration was refused or undone.
+    /// A new configuration or model was refused or undone.
     ConfigRejected {
         /// Why.
         reason: String,

@@ -1,5 +1,7 @@
 //! A borrowed picture, in host or GPU memory, as capture hands it to an engine.
 
+use crate::detection::BoundingBox;
+
 /// The longest side of a frame, in pixels.
 pub const MAX_FRAME_SIDE: u32 = 8192;
 
@@ -150,6 +152,33 @@ impl<'a> Frame<'a> {
     /// Width and height once upright. Boxes are given in this picture.
     pub fn upright_size(&self) -> (u32, u32) {
         if self.orientation.transpose { (self.height, self.width) } else { (self.width, self.height) }
+    }
+
+    /// A view of the part under a box of the upright picture, or `None` if no part is. No pixel is copied or read.
+    ///
+    /// It may begin a pixel early, since two pixels share their colour.
+    pub fn crop(&self, bounds: BoundingBox) -> Option<Self> {
+        let span = |from: f32, to: f32, length: u32, is_mirrored: bool| {
+            let (from, to) = (from.floor() as u32, (to.ceil() as u32).min(length));
+            let size = to.checked_sub(from).filter(|size| *size > 0)?;
+            let start = if is_mirrored { length - to } else { from };
+            Some((start & !1, size + (start & 1)))
+        };
+        let (upright, turn) = (self.upright_size(), self.orientation);
+        let across = span(bounds.x1, bounds.x2, upright.0, turn.mirror_x)?;
+        let down = span(bounds.y1, bounds.y2, upright.1, turn.mirror_y)?;
+        let ((left, width), (top, height)) = if turn.transpose { (down, across) } else { (across, down) };
+        let mut pixels = self.pixels;
+        for (plane, (bytes, rows)) in self.format.plane_sizes(left, top).enumerate() {
+            match &mut pixels {
+                Pixels::Host(planes) => {
+                    let Plane { data, stride } = &mut planes[plane];
+                    *data = data.get(rows * *stride + bytes..)?;
+                }
+                Pixels::Device(planes) => planes[plane].data += (rows * planes[plane].stride + bytes) as u64,
+            }
+        }
+        Some(Self { width, height, pixels, ..*self })
     }
 
     /// Checks that every pixel can be read. Engines call this before they touch a plane.

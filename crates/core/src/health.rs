@@ -59,6 +59,8 @@ pub struct VisionHealth {
     pub engine: Option<String>,
     /// Why a better engine was not taken.
     pub fallback: Option<String>,
+    /// The further detectors and classifiers, by the names of their tables.
+    pub models: BTreeMap<String, ModelHealth>,
     /// Frames analysed since the service started, over all cameras.
     pub frames: u64,
     /// The frames per second that the engine can sustain, while that is what limits the cameras.
@@ -67,8 +69,22 @@ pub struct VisionHealth {
     pub latency_p99_ms: Option<f32>,
     /// The model's candidates that were not finite numbers, since the worker started.
     pub non_finite: u64,
+    /// Objects that got no verdict because their frame had too many, since the worker started.
+    pub unclassified: u64,
     /// How often the worker has been replaced after a fault.
     pub restarts: u64,
+}
+
+/// A model that is serving.
+#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ModelHealth {
+    /// Its SHA-256.
+    pub digest: String,
+    /// The engine that runs it, such as `cuda` or `cpu`.
+    pub engine: String,
+    /// Why a better engine or precision was not taken.
+    pub fallback: Option<String>,
 }
 
 /// What the agent has dropped.

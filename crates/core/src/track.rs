@@ -20,6 +20,9 @@ pub struct Track {
     /// Where it is.
     #[serde(rename = "box")]
     pub bounds: BoundingBox,
+    /// The class that the camera's classifier has most often given it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Arc<str>>,
 }
 
 /// One frame of one camera, after masks and tracking.

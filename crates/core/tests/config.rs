@@ -156,7 +156,10 @@ fn a_broken_table_does_not_shift_the_lines_of_those_after_it() {
 #[test]
 fn a_label_that_the_model_lacks_is_refused_by_name() {
     let check = |classes: [&str; 2]| {
-        parse_and_check(CLEAN, Path::new("/"), |config: &Config, problems| config.check_labels(&classes, problems))
+        let classes = classes.map(Into::into);
+        parse_and_check(CLEAN, Path::new("/"), |config: &Config, problems| {
+            config.check_labels(|_| Some(&classes), problems)
+        })
     };
     assert!(check(["Person", "car"]).is_ok());
     assert!(

@@ -15,7 +15,7 @@ use crate::compile::Cache;
 use crate::driver::{Device, Gpu, PinnedMemory, Replay};
 use crate::frames::{Frames, preprocess_step};
 use crate::head::{FOUND_BYTES, add_decode_steps, read_found};
-use crate::lower::lower;
+use crate::lower::{Precision, lower};
 use crate::network::{Network, Variant};
 use crate::program::Program;
 use crate::{CudaError, tune};
@@ -43,6 +43,7 @@ pub struct CudaEngine {
     found: PinnedMemory,
     contract: Contract,
     non_finite: u64,
+    half_refused: Option<String>,
 }
 
 /// The whole pass, given the addresses of the table of frames and of the results.
@@ -50,9 +51,10 @@ pub(crate) fn detector_program(
     graph: &Graph,
     contract: &Contract,
     thresholds: Thresholds,
+    precision: Precision,
     [table, found]: [u64; 2],
 ) -> Result<Program, CudaError> {
-    let mut program = lower(graph)?;
+    let mut program = lower(graph, precision)?;
     program.steps.insert(0, preprocess_step(&contract.input, program.input.stored.buffer, table));
     add_decode_steps(&mut program, contract, thresholds, found);
     Ok(program)
@@ -60,8 +62,19 @@ pub(crate) fn detector_program(
 
 impl CudaEngine {
     /// Compiles the model, and returns only once the result has agreed with the CPU engine on the probe picture.
+    /// If FP16 does not, FP32 is tried.
     pub fn open(gpu: &Arc<Gpu>, model: &Model, options: Options<'_>) -> Result<Self, CudaError> {
-        let mut engine = Self::build(gpu, &model.graph, &model.contract, options)?;
+        match Self::open_in(Precision::Half, gpu, model, options) {
+            Err(CudaError::Probe(cause)) => {
+                let engine = Self::open_in(Precision::Single, gpu, model, options)?;
+                Ok(Self { half_refused: Some(format!("FP16 failed the probe: {cause}")), ..engine })
+            }
+            opened => opened,
+        }
+    }
+
+    fn open_in(precision: Precision, gpu: &Arc<Gpu>, model: &Model, options: Options<'_>) -> Result<Self, CudaError> {
+        let mut engine = Self::build(gpu, &model.graph, &model.contract, precision, options)?;
         let kernels: Vec<_> = engine.variants.iter().map(|variant| &variant.fingerprint).collect();
         let verdict = format!("probe {} {:?} {:?} {kernels:?}", model.digest, model.contract, gpu.device());
         let cache = Cache::new(options.cache_dir);
@@ -79,16 +92,30 @@ impl CudaEngine {
         gpu: &Arc<Gpu>,
         graph: &Graph,
         contract: &Contract,
+        precision: Precision,
         options: Options<'_>,
     ) -> Result<Self, CudaError> {
         let max_batch = options.max_batch.max(1);
         let (frames, found) = (Frames::new(gpu, max_batch)?, PinnedMemory::new(gpu, max_batch * FOUND_BYTES)?);
-        let program =
-            detector_program(graph, contract, options.thresholds, [frames.table_address(), found.device_address()])?;
+        let program = detector_program(
+            graph,
+            contract,
+            options.thresholds,
+            precision,
+            [frames.table_address(), found.device_address()],
+        )?;
         let network = Network::new(gpu, program, max_batch)?;
         let contract = contract.clone();
-        let mut engine =
-            Self { replays: Vec::new(), variants: Vec::new(), network, frames, found, contract, non_finite: 0 };
+        let mut engine = Self {
+            replays: Vec::new(),
+            variants: Vec::new(),
+            network,
+            frames,
+            found,
+            contract,
+            non_finite: 0,
+            half_refused: None,
+        };
         let cache = Cache::new(options.cache_dir);
         engine.load_kernels(max_batch, &cache)?;
         if options.tune {
@@ -138,6 +165,11 @@ impl CudaEngine {
     /// The GPU that it runs on.
     pub fn device(&self) -> &Device {
         self.network.gpu.device()
+    }
+
+    /// Why it computes in FP32, if it does.
+    pub fn half_refused(&self) -> Option<&str> {
+        self.half_refused.as_deref()
     }
 
     /// The GPU memory taken by weights and activations.

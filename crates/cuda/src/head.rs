@@ -53,7 +53,7 @@ pub fn add_decode_steps(program: &mut Program, contract: &Contract, thresholds: 
     program.steps.push(Step { stage: Stage::Decode, ..Step::new("score", Work::Fixed(kernel), words) });
 
     let (form, levels) = match &head.box_form {
-        BoxForm::Corners => ("Corners", &[][..]),
+        BoxForm::Corners | BoxForm::Whole => ("Corners", &[][..]),
         BoxForm::CentreSize => ("CentreSize", &[][..]),
         BoxForm::Grid(levels) => ("Grid", levels.as_slice()),
     };
@@ -63,6 +63,10 @@ pub fn add_decode_steps(program: &mut Program, contract: &Contract, thresholds: 
     let candidates = key_count.min(MAX_CANDIDATES);
     let shared_bytes = ranking_bytes(candidates) + 16 * candidates + 2 * MAX_DETECTIONS + 64;
     let mut words = vec![Word::Literal(found), keys, Word::number(thresholds.iou)];
+    let read_box = match head.box_form {
+        BoxForm::Whole => function("read_box", "item < 2 ? 0.0f : 1.0f"),
+        _ => reader("read_box", Some(head.boxes), program, &mut words),
+    };
     let prelude = shared()
         .ints(&[("KEYS", key_count), ("MAX_CANDIDATES", candidates), ("MAX_DETECTIONS", MAX_DETECTIONS)])
         .ints(&[("NEEDS_NMS", head.needs_nms.into()), ("SHARED_BYTES", shared_bytes)])
@@ -71,7 +75,7 @@ pub fn add_decode_steps(program: &mut Program, contract: &Contract, thresholds: 
         .text("GRID_LEVELS", braces([braces([0, 1, 1])].into_iter().chain(levels)))
         .text("SCALE_X", literal(head.box_scale[0]))
         .text("SCALE_Y", literal(head.box_scale[1]))
-        .code(&reader("read_box", Some(head.boxes), program, &mut words));
+        .code(&read_box);
     let kernel = prelude.kernel(template!("suppress"), words.len(), 512, Grid::new(1, 1), shared_bytes);
     program.steps.push(Step { stage: Stage::Decode, ..Step::new("suppress", Work::Fixed(kernel), words) });
 }
@@ -84,5 +88,9 @@ fn reader(name: &str, field: Option<Field>, program: &Program, words: &mut Vec<W
         let (word, pitch) = (words.len() - 1, stored.image_pitch);
         format!("__ldg(args.at<const float>({word}) + (u64)image * {pitch} + ({offset} + row * {row_stride} + item * {item_stride}))")
     });
+    function(name, &value)
+}
+
+fn function(name: &str, value: &str) -> String {
     format!("DEVICE float {name}(const Args& args, unsigned image, int row, int item) {{ return {value}; }}\n")
 }

@@ -34,8 +34,9 @@ impl Throttle {
 }
 
 fn differ(old: &[Detection], new: &[Detection]) -> bool {
+    let names = |one: &Detection| (one.label.clone(), one.verdict.as_ref().map(|verdict| verdict.label.clone()));
     let is_in = |one: &Detection, others: &[Detection]| {
-        others.iter().any(|other| other.label == one.label && other.bounds.iou(&one.bounds) >= SAME_PLACE_IOU)
+        others.iter().any(|other| names(other) == names(one) && other.bounds.iou(&one.bounds) >= SAME_PLACE_IOU)
     };
     old.len() != new.len() || !new.iter().all(|one| is_in(one, old))
 }
@@ -59,8 +60,7 @@ mod tests {
         let config = DetectionsConfig { mode: DetectionsMode::OnChange, max_per_s: None };
         let mut throttle = Throttle::default();
         let admitted = [None, None, Some(0.0), Some(10.0), Some(20.0), Some(21.0), None].map(|x| {
-            let found =
-                x.map(|x| Detection { label: "nut".into(), score: 0.9, bounds: [x, 0.0, x + 100.0, 9.0].into() });
+            let found = x.map(|x| Detection::new("nut", 0.9, [x, 0.0, x + 100.0, 9.0].into()));
             throttle.admits(config, found.as_slice(), Instant::now())
         });
         assert_eq!(admitted, [true, false, true, false, true, false, true]);

@@ -27,7 +27,7 @@ impl Candidate {
         let bounds =
             BoundingBox::from(<[f32; 4]>::from(placement.to_frame(self.bounds)).map(|at| (at * 10.0).round() / 10.0));
         let label = labels.get(self.class)?.clone();
-        (bounds.area() > 0.0).then(|| Detection { label, score: (self.score * 1000.0).round() / 1000.0, bounds })
+        (bounds.area() > 0.0).then(|| Detection::new(label, (self.score * 1000.0).round() / 1000.0, bounds))
     }
 }
 
@@ -95,12 +95,15 @@ impl<'a> Rows<'a> {
     /// A row's x1, y1, x2 and y2 in input pixels.
     pub fn corners(&self, row: usize) -> [f32; 4] {
         let head = &self.contract.head;
-        let [a, b, c, d] = [0, 1, 2, 3].map(|item| self.item(head.boxes, row, item));
+        let [a, b, c, d] = match head.box_form {
+            BoxForm::Whole => [0.0, 0.0, 1.0, 1.0],
+            _ => [0, 1, 2, 3].map(|item| self.item(head.boxes, row, item)),
+        };
         let around = |x: f32, y: f32, width: f32, height: f32| {
             [x - width / 2.0, y - height / 2.0, x + width / 2.0, y + height / 2.0]
         };
         let [x1, y1, x2, y2] = match &head.box_form {
-            BoxForm::Corners => [a, b, c, d],
+            BoxForm::Corners | BoxForm::Whole => [a, b, c, d],
             BoxForm::CentreSize => around(a, b, c, d),
             BoxForm::Grid(levels) => {
                 let mut cells = levels.iter().scan(row, |rest, level| {
@@ -139,9 +142,10 @@ impl<'a> Rows<'a> {
                     ScoreActivation::Sigmoid => {
                         scores.extend((0..count).map(|class| (class, factor / (1.0 + (-raw(class)).exp()))));
                     }
-                    ScoreActivation::SoftmaxWithBackground => {
-                        let largest = (0..=count).map(raw).fold(f32::NEG_INFINITY, f32::max);
-                        let sum: f32 = (0..=count).map(|class| (raw(class) - largest).exp()).sum();
+                    ScoreActivation::Softmax | ScoreActivation::SoftmaxWithBackground => {
+                        let items = count + usize::from(activation == ScoreActivation::SoftmaxWithBackground);
+                        let largest = (0..items).map(raw).fold(f32::NEG_INFINITY, f32::max);
+                        let sum: f32 = (0..items).map(|class| (raw(class) - largest).exp()).sum();
                         scores.extend((0..count).map(|class| (class, factor * (raw(class) - largest).exp() / sum)));
                     }
                 }

@@ -14,6 +14,7 @@ use crate::{LoadError, lower};
 
 /// The side of an input that the export leaves free and nothing else settles.
 const USUAL_SIDE: usize = 640;
+const USUAL_CLASSIFIER_SIDE: usize = 224;
 /// The oldest opset whose operators the lowering knows.
 const OLDEST_OPSET: i64 = 9;
 /// Twenty times the work of the largest real-time detectors at 1280 pixels.
@@ -145,7 +146,8 @@ fn inputs(source: &GraphProto) -> Result<(Port, Vec<Port>), LoadError> {
 }
 
 fn input_size(picture: &Port, hints: &Hints, config: &ModelConfig) -> Result<[usize; 2], LoadError> {
-    let [width, height] = config.input_size.or(hints.size).unwrap_or([USUAL_SIDE; 2]);
+    let usual = if hints.is_classifier { USUAL_CLASSIFIER_SIDE } else { USUAL_SIDE };
+    let [width, height] = config.input_size.or(hints.size).unwrap_or([usual; 2]);
     let size @ [width, height] = [picture.shape[3].unwrap_or(width), picture.shape[2].unwrap_or(height)];
     if config.input_size.is_some_and(|wanted| wanted != size) {
         return Err(LoadError::Setting(format!(

@@ -8,13 +8,14 @@ mod geometry;
 mod line;
 mod motion;
 mod tracker;
+mod votes;
 mod zone;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use linewatch_core::config::rules::{LineConfig, MaskConfig, ZoneConfig};
+use linewatch_core::config::rules::{LineConfig, MaskConfig, ZoneConfig, admits};
 use linewatch_core::detection::{BoundingBox, Detection, FrameDetections};
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::time::Timestamp;
@@ -100,7 +101,7 @@ impl Scene {
         let tracks = (step.seen.into_iter().filter(|seen| seen.confirmed))
             .map(|seen| {
                 let Detection { score, bounds, .. } = frame.detections[seen.detection];
-                Track { id: seen.track, label: seen.label, score, bounds }
+                Track { id: seen.track, label: seen.label, score, bounds, verdict: seen.verdict }
             })
             .collect();
         frame.detections.retain(|found| found.score >= self.score);
@@ -153,8 +154,4 @@ fn fractions_of(frame: &FrameDetections) -> impl Fn(BoundingBox) -> BoundingBox 
 
 fn hides(mask: &MaskConfig, found: &Detection, bounds: BoundingBox) -> bool {
     admits(&mask.labels, &found.label) && geometry::contains(&mask.points, geometry::anchor(bounds, Default::default()))
-}
-
-fn admits(labels: &[String], label: &str) -> bool {
-    labels.is_empty() || labels.iter().any(|wanted| linewatch_core::config::rules::is_same_label(wanted, label))
 }

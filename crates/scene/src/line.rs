@@ -8,7 +8,7 @@ use linewatch_core::event::{Direction, EventKind, Object};
 
 use crate::geometry::{self, Slack};
 use crate::tracker::{Sighting, Step};
-use crate::{Moment, Report, admits};
+use crate::{Moment, Report};
 
 #[derive(Debug)]
 pub struct Line {
@@ -49,8 +49,9 @@ impl Line {
                 Directions::Forward => direction == Direction::Forward,
                 Directions::Backward => direction == Direction::Backward,
             };
-            if is_counted && admits(&self.config.labels, &seen.label) {
-                let object = Object { label: seen.label.to_string(), track: seen.track, snapshot: None };
+            if is_counted && seen.is_among(&self.config.labels, &self.config.verdicts) {
+                let (label, verdict) = (seen.label.to_string(), seen.verdict.as_deref().map(Into::into));
+                let object = Object { label, track: seen.track, verdict, snapshot: None };
                 let kind = EventKind::LineCrossed { object, direction };
                 reports.push(Report { rule: self.config.name.clone(), when: now, kind });
             }

@@ -11,10 +11,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use linewatch_core::config::rules::admits;
 use linewatch_core::detection::{BoundingBox, Detection};
 
 use crate::assignment::best_pairs;
 use crate::motion::Motion;
+use crate::votes::Votes;
 
 /// The most objects that one camera follows at a time.
 pub const MAX_TRACKS: usize = 512;
@@ -32,6 +34,9 @@ const LOST_FOR: Duration = Duration::from_millis(1500);
 const LOST_FRAMES: u32 = 3;
 /// The same for a track that has been seen only once, which may be a false detection.
 const UNCONFIRMED_FOR: Duration = Duration::from_millis(250);
+/// A box this near the picture's edge may show only part of its object, so its verdict has next to no weight.
+const EDGE: f32 = 0.005;
+const EDGE_WEIGHT: f32 = 0.01;
 
 /// What one frame did to the tracks.
 #[derive(Debug, Default)]
@@ -44,6 +49,7 @@ pub struct Step {
 pub struct Sighting {
     pub track: u64,
     pub label: Arc<str>,
+    pub verdict: Option<Arc<str>>,
     /// The index of its detection, and that detection's box.
     pub detection: usize,
     pub bounds: BoundingBox,
@@ -51,20 +57,40 @@ pub struct Sighting {
     pub confirmed: bool,
 }
 
+impl Sighting {
+    /// Whether it passes a rule's lists.
+    pub fn is_among(&self, labels: &[String], verdicts: &[String]) -> bool {
+        admits(labels, &self.label) && self.verdict.as_ref().map_or(verdicts.is_empty(), |own| admits(verdicts, own))
+    }
+}
+
 #[derive(Debug)]
 struct Followed {
     id: u64,
     motion: Motion,
-    /// The summed scores of each class that it has been given, the greatest first.
-    votes: Vec<(Arc<str>, f64)>,
+    label: Arc<str>,
+    labels: Votes,
+    verdicts: Votes,
     last_seen: Duration,
     misses: u32,
     confirmed: bool,
 }
 
 impl Followed {
-    fn label(&self) -> &Arc<str> {
-        &self.votes[0].0
+    fn new(id: u64, now: Duration, found: &Detection) -> Self {
+        let (motion, label, (labels, verdicts)) = (Motion::new(found.bounds), found.label.clone(), Default::default());
+        let mut track = Self { id, motion, label, labels, verdicts, last_seen: now, misses: 0, confirmed: false };
+        track.vote(found);
+        track
+    }
+
+    fn vote(&mut self, found: &Detection) {
+        self.labels.add(&found.label, found.score);
+        self.label = self.labels.leader().unwrap_or(&found.label).clone();
+        if let Some(verdict) = &found.verdict {
+            let is_whole = <[f32; 4]>::from(found.bounds).iter().all(|side| (EDGE..1.0 - EDGE).contains(side));
+            self.verdicts.add(&verdict.label, verdict.score * if is_whole { 1.0 } else { EDGE_WEIGHT });
+        }
     }
 
     fn unseen_s(&self, now: Duration) -> f32 {
@@ -74,11 +100,7 @@ impl Followed {
     fn see(&mut self, now: Duration, found: &Detection) {
         self.motion.correct(self.unseen_s(now), found.bounds);
         (self.last_seen, self.misses, self.confirmed) = (now, 0, true);
-        match self.votes.iter_mut().find(|(label, _)| *label == found.label) {
-            Some((_, sum)) => *sum += f64::from(found.score),
-            None => self.votes.push((found.label.clone(), found.score.into())),
-        }
-        self.votes.sort_by(|a, b| b.1.total_cmp(&a.1));
+        self.vote(found);
     }
 
     fn is_over(&self, now: Duration) -> bool {
@@ -87,7 +109,8 @@ impl Followed {
     }
 
     fn sighting(&self, detection: usize, bounds: BoundingBox) -> Sighting {
-        Sighting { track: self.id, label: self.label().clone(), detection, bounds, confirmed: self.confirmed }
+        let (label, verdict) = (self.label.clone(), self.verdicts.leader().cloned());
+        Sighting { track: self.id, label, verdict, detection, bounds, confirmed: self.confirmed }
     }
 }
 
@@ -120,16 +143,13 @@ impl Tracker {
         }
         step.ended = self.tracks.extract_if(.., |track| track.is_over(now)).map(|track| track.id).collect();
         for index in unpaired {
-            let Detection { label, score, bounds } = detections[index].clone();
-
             if self.tracks.len() == MAX_TRACKS {
                 self.refused += 1;
                 continue;
             }
             self.last_id += 1;
-            let (motion, votes) = (Motion::new(bounds), vec![(label, score.into())]);
-            let track = Followed { id: self.last_id, motion, votes, last_seen: now, misses: 0, confirmed: false };
-            step.seen.push(track.sighting(index, bounds));
+            let track = Followed::new(self.last_id, now, &detections[index]);
+            step.seen.push(track.sighting(index, detections[index].bounds));
             self.tracks.push(track);
         }
         step
@@ -148,14 +168,14 @@ impl Tracker {
             let predicted = &predicted;
             move |track: usize, found: &Detection| {
                 let iou = predicted[track].iou(&found.bounds);
-                let is_other_class = || *self.tracks[track].label() != found.label;
+                let is_other_class = || self.tracks[track].label != found.label;
                 if iou > 0.0 && is_other_class() { iou - least.max(OTHER_CLASS_OVERLAP) } else { iou - least }
             }
         };
         let nearness = |track: usize, found: &Detection| {
             let growth = (self.tracks[track].unseen_s(now) * GROWTH_PER_S).min(1.0);
             let iou = grown(predicted[track], growth).iou(&grown(found.bounds, growth));
-            if *self.tracks[track].label() == found.label { iou - STRONG_OVERLAP } else { 0.0 }
+            if self.tracks[track].label == found.label { iou - STRONG_OVERLAP } else { 0.0 }
         };
 
         let mut paired = vec![None; self.tracks.len()];

@@ -8,7 +8,7 @@ use linewatch_core::event::{EventKind, Object};
 
 use crate::geometry::{self, Slack};
 use crate::tracker::{Sighting, Step};
-use crate::{Moment, Report, admits};
+use crate::{Moment, Report};
 
 #[derive(Debug)]
 pub struct Zone {
@@ -21,6 +21,7 @@ struct Visit {
     track: u64,
     /// Fixed on entry, so that the exit is counted under the same label.
     label: Arc<str>,
+    verdict: Option<Arc<str>>,
     since: Moment,
     last_seen: Moment,
     entered: bool,
@@ -29,7 +30,8 @@ struct Visit {
 
 impl Visit {
     fn object(&self) -> Object {
-        Object { label: self.label.to_string(), track: self.track, snapshot: None }
+        let (label, verdict) = (self.label.to_string(), self.verdict.as_deref().map(Into::into));
+        Object { label, track: self.track, verdict, snapshot: None }
     }
 
     fn dwell_s(&self) -> f64 {
@@ -63,18 +65,19 @@ impl Zone {
         let zone = &self.config;
         let point = geometry::anchor(seen.bounds, zone.anchor);
         let is_inside = geometry::contains(&zone.points, point);
-        if is_inside && admits(&zone.labels, &seen.label) {
+        let is_wanted = seen.is_among(&zone.labels, &zone.verdicts);
+        if is_inside && is_wanted {
             let (track, label) = (seen.track, seen.label.clone());
-            let visit = Visit { track, label, since: now, last_seen: now, entered: false, alarmed: false };
+            let visit =
+                Visit { track, label, verdict: None, since: now, last_seen: now, entered: false, alarmed: false };
             self.visits.entry(track).or_insert(visit);
         }
         let Some(visit) = self.visits.get_mut(&seen.track) else { return };
-        visit.last_seen = now;
+        (visit.last_seen, visit.verdict) = (now, seen.verdict.clone());
         let stays = is_inside || Slack::of(seen.bounds).reaches(point, &zone.points);
 
         let mut report = |when, kind| reports.push(Report { rule: zone.name.clone(), when, kind });
-        if !visit.entered && seen.confirmed && visit.dwell_s() >= zone.min_dwell_s && admits(&zone.labels, &seen.label)
-        {
+        if !visit.entered && seen.confirmed && visit.dwell_s() >= zone.min_dwell_s && is_wanted {
             (visit.entered, visit.label) = (true, seen.label.clone());
             report(visit.since, EventKind::ZoneEntered { object: visit.object() });
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use linewatch_core::config::rules::{Anchor, Directions, LineConfig, MaskConfig, Point, ZoneConfig};
 use linewatch_core::counts::Tally;
-use linewatch_core::detection::{Detection, FrameDetections};
+use linewatch_core::detection::{Detection, FrameDetections, Verdict};
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::time::Timestamp;
 use linewatch_core::track::SceneFrame;
@@ -21,6 +21,7 @@ struct Camera {
     size: [u32; 2],
     side: f32,
     clock_ms: i64,
+    verdict: Option<&'static str>,
     events: Vec<NewEvent>,
 }
 
@@ -28,7 +29,16 @@ impl Camera {
     fn new(zones: &[ZoneConfig], lines: &[LineConfig], masks: &[MaskConfig]) -> Self {
         let mut scene = Scene::new("camera");
         scene.configure(0.5, zones, lines, masks);
-        Self { scene, at: Duration::ZERO, fps: 10.0, size: [640, 360], side: 0.1, clock_ms: 0, events: Vec::new() }
+        Self {
+            scene,
+            at: Duration::ZERO,
+            fps: 10.0,
+            size: [640, 360],
+            side: 0.1,
+            clock_ms: 0,
+            verdict: None,
+            events: Vec::new(),
+        }
     }
 
     fn frame(&mut self, things: &[Thing]) -> SceneFrame {
@@ -37,7 +47,8 @@ impl Camera {
         let (w, h) = (width as f32, height as f32);
         let detection = |&(label, score, [x, y]): &Thing| {
             let bounds = [(x - half) * w, (y - half) * h, (x + half) * w, (y + half).min(1.0) * h].into();
-            Detection { label: label.into(), score, bounds }
+            let verdict = self.verdict.map(|label| Verdict { label: label.into(), score: 0.9 });
+            Detection { verdict, ..Detection::new(label, score, bounds) }
         };
         let time = Timestamp::from_unix_ms(self.clock_ms + self.at.as_millis() as i64);
         let detections = things.iter().map(detection).collect();
@@ -249,4 +260,22 @@ fn entries_less_exits_equal_occupancy_whatever_is_detected() {
     let exits = camera.scene.clear();
     camera.events.extend(exits);
     assert!(camera.tallies().len() > 50 && inside(&camera) == 0);
+}
+
+#[test]
+fn a_tracks_verdict_is_that_of_most_frames_in_which_it_was_whole() {
+    let rejects = LineConfig { name: "rejects".into(), verdicts: vec!["bad".into()], ..gate() };
+    for (whole, cut, expected) in [(Some("bad"), "good", 2), (Some("good"), "bad", 1), (None, "", 1)] {
+        let mut camera = Camera::new(&[], &[gate(), rejects.clone()], &[]);
+        camera.verdict = whole.and(Some(cut));
+        camera.hold(5.0, &[part([0.04, 0.5])]);
+        camera.verdict = whole;
+        camera.travel([0.04, 0.5], [0.4, 0.5]);
+        camera.verdict = whole.and(Some(cut));
+        camera.travel([0.4, 0.5], [0.6, 0.5]);
+        assert_eq!(camera.events.len(), expected);
+        assert!(
+            matches!(&camera.events[0].kind, EventKind::LineCrossed { object, .. } if object.verdict.as_deref() == whole)
+        );
+    }
 }

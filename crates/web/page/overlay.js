@@ -39,7 +39,8 @@ export class Overlay {
     const followed = new Set(tracks.map(({ box }) => String(box)));
     for (const detection of detections) if (!followed.has(String(detection.box))) outline(detection, 1);
     for (const track of tracks) {
-      this.#tag(`${track.label} #${track.id}`, outline(track, 2), colourOf(track.label));
+      const label = track.verdict ? `${track.label}: ${track.verdict}` : track.label;
+      this.#tag(`${label} #${track.id}`, outline({ ...track, label }, 2), colourOf(label));
     }
   }
 

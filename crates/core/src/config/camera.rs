@@ -11,9 +11,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::source::{Address, Login, Source};
-pub use self::spec::{CameraSpec, CaptureSpec, ColorRange, DeviceFormat, MatrixName, Transport};
+pub use self::spec::{CameraSpec, CaptureSpec, ColorRange, DeviceFormat, MatrixName, Stages, Transport};
 use super::rules::{self, LineConfig, MaskConfig, ZoneConfig};
-use super::{Problems, Table};
+use super::{DEFAULT_MODEL, Problems, Table};
 use crate::frame::MAX_FRAME_SIDE;
 use crate::secret::Password;
 
@@ -66,6 +66,13 @@ pub struct CameraConfig {
     #[serde(default = "default_priority")]
     #[schemars(range(min = -1000, max = 1000))]
     pub priority: i32,
+    /// The name of its detector's table under `models`. By default it uses `[model]`.
+    pub model: Option<String>,
+    /// The name of a table under `models` whose classifier gives a verdict on each object's crop.
+    pub classifier: Option<String>,
+    /// The labels whose objects are classified. All are if it is empty.
+    #[serde(default)]
+    pub classify: Vec<String>,
     /// The login's user name, in place of one in the URL.
     pub username: Option<String>,
     /// The login's password, never encoded.
@@ -156,7 +163,24 @@ impl CameraConfig {
             unpaced: self.unpaced,
         };
         let (name, floor_fps) = (self.name.clone(), self.floor_fps());
-        Ok(CameraSpec { name, fps: self.fps, floor_fps, priority: self.priority, capture })
+        Ok(CameraSpec { name, fps: self.fps, floor_fps, priority: self.priority, capture, stages: self.stages() })
+    }
+
+    /// The models that its frames go through.
+    pub fn stages(&self) -> Stages {
+        let detector = self.model.clone().unwrap_or_else(|| DEFAULT_MODEL.into());
+        Stages { detector, classifier: self.classifier.clone(), classify: self.classify.clone() }
+    }
+
+    /// Each rule's key, with whichever of its labels and its verdicts `choose` takes.
+    pub(super) fn rule_lists<'a>(
+        &'a self,
+        choose: fn(&'a [String], &'a [String]) -> &'a [String],
+    ) -> impl Iterator<Item = (String, &'a [String])> {
+        let zones = self.zones.iter().map(move |zone| ("zone", choose(&zone.labels, &zone.verdicts))).enumerate();
+        let lines = self.lines.iter().map(move |line| ("line", choose(&line.labels, &line.verdicts))).enumerate();
+        let masks = self.masks.iter().map(move |mask| ("mask", choose(&mask.labels, &[]))).enumerate();
+        zones.chain(lines).chain(masks).map(|(index, (list, names))| (format!("{list}.{index}"), names))
     }
 
     /// A setting that its source would ignore is a mistake that the user should hear of.

@@ -2,6 +2,7 @@
 
 pub mod camera;
 pub mod http;
+mod lineup;
 pub mod model;
 pub mod mqtt;
 pub mod node;
@@ -18,6 +19,7 @@ use serde::Deserialize;
 
 use camera::CameraConfig;
 use http::HttpConfig;
+pub use lineup::{DEFAULT_MODEL, Models};
 use model::ModelConfig;
 use mqtt::MqttConfig;
 use node::{HealthConfig, NodeConfig, SnapshotConfig};
@@ -37,8 +39,11 @@ pub struct Config {
     /// Who this appliance is.
     #[serde(default)]
     pub node: NodeConfig,
-    /// The detector.
+    /// The detector of every camera that names no other.
     pub model: ModelConfig,
+    /// Further detectors and classifiers, by the names that cameras know them by.
+    #[serde(default)]
+    pub models: Models,
     /// The broker. Without it, nothing is published.
     pub mqtt: Option<MqttConfig>,
     /// The web page. Without it, none is served.
@@ -67,19 +72,6 @@ impl Config {
     pub fn parse(text: &str, base: &Path) -> Result<Self, ConfigError> {
         parse(text, base)
     }
-
-    /// Reports each label in a rule that is not one of the model's `classes`.
-    pub fn check_labels(&self, classes: &[impl AsRef<str>], problems: &mut Problems) {
-        let classes: Vec<_> = classes.iter().map(AsRef::as_ref).collect();
-        for (index, camera) in self.cameras.iter().enumerate() {
-            let zones = camera.zones.iter().map(|zone| ("zone", &zone.labels)).enumerate();
-            let lines = camera.lines.iter().map(|line| ("line", &line.labels)).enumerate();
-            let masks = camera.masks.iter().map(|mask| ("mask", &mask.labels)).enumerate();
-            for (rule, (list, labels)) in zones.chain(lines).chain(masks) {
-                rules::check_labels(&format!("camera.{index}.{list}.{rule}.labels"), labels, &classes, problems);
-            }
-        }
-    }
 }
 
 impl Table for Config {
@@ -95,6 +87,7 @@ impl Table for Config {
             return problems.add(&format!("camera.{MAX_CAMERAS}"), message);
         }
         problems.each("camera", &self.cameras);
+        self.validate_lineup(problems);
         let mut names = BTreeSet::new();
         for (index, camera) in self.cameras.iter().enumerate().filter(|(_, camera)| !names.insert(&camera.name)) {
             problems.add(&format!("camera.{index}.name"), format!("two cameras are named {:?}", camera.name));
@@ -104,6 +97,7 @@ impl Table for Config {
     fn resolve_paths(&mut self, base: &Path) {
         self.node.resolve_paths(base);
         self.model.resolve_paths(base);
+        self.models.values_mut().for_each(|model| model.resolve_paths(base));
         self.mqtt.iter_mut().for_each(|mqtt| mqtt.resolve_paths(base));
         self.http.iter_mut().for_each(|http| http.resolve_paths(base));
         self.cameras.iter_mut().for_each(|camera| camera.resolve_paths(base));

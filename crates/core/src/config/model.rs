@@ -101,6 +101,8 @@ choice! {
         Detr = "detr",
         /// RF-DETR.
         RfDetr = "rf-detr" | "rfdetr",
+        /// One number for each class, about the whole picture: `[1, classes]`.
+        Classifier = "classifier",
     }
 }
 
@@ -147,7 +149,7 @@ choice! {
         None = "none",
         /// The logistic function.
         Sigmoid = "sigmoid",
-        /// A softmax whose last item means "nothing".
+        /// A softmax. A detector's last item means "nothing".
         Softmax = "softmax",
     }
 }

@@ -54,6 +54,8 @@ pub struct MqttConfig {
     /// The commands that are obeyed. The default is none.
     #[serde(default)]
     pub commands: BTreeSet<Permission>,
+    /// A public key in PEM. With it, `update_model` takes only a model that its private key has signed.
+    pub model_key: Option<PathBuf>,
     /// Also appear as a Sparkplug B edge node.
     pub sparkplug: Option<SparkplugConfig>,
     /// Also announce sensors to Home Assistant.
@@ -76,6 +78,7 @@ impl MqttConfig {
             detections: DetectionsConfig::default(),
             outbox: OutboxConfig::default(),
             commands: BTreeSet::new(),
+            model_key: None,
             sparkplug: None,
             home_assistant: None,
         }
@@ -84,7 +87,9 @@ impl MqttConfig {
 
 impl Table for MqttConfig {
     fn resolve_paths(&mut self, folder: &Path) {
-        for path in [&mut self.tls.ca, &mut self.tls.certificate, &mut self.tls.key].into_iter().flatten() {
+        for path in
+            [&mut self.tls.ca, &mut self.tls.certificate, &mut self.tls.key, &mut self.model_key].into_iter().flatten()
+        {
             *path = folder.join(&*path);
         }
         if let Some(password) = &mut self.password {

@@ -1,6 +1,7 @@
 //! A camera's `zone`, `line` and `mask` tables.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -51,6 +52,9 @@ pub struct ZoneConfig {
     /// The classes that count. All do if it is empty.
     #[serde(default)]
     pub labels: Vec<String>,
+    /// The classifier's verdicts that count. Any does, and none, if it is empty.
+    #[serde(default)]
+    pub verdicts: Vec<String>,
     /// The point of a box that must be inside.
     #[serde(default)]
     pub anchor: Anchor,
@@ -78,6 +82,9 @@ pub struct LineConfig {
     /// The classes that count. All do if it is empty.
     #[serde(default)]
     pub labels: Vec<String>,
+    /// The classifier's verdicts that count. Any does, and none, if it is empty.
+    #[serde(default)]
+    pub verdicts: Vec<String>,
     /// The point of a box that must cross.
     #[serde(default)]
     pub anchor: Anchor,
@@ -186,10 +193,16 @@ pub fn is_same_label(written: &str, class: &str) -> bool {
     written.trim().chars().flat_map(char::to_lowercase).eq(class.trim().chars().flat_map(char::to_lowercase))
 }
 
-pub(super) fn check_labels(key: &str, labels: &[String], classes: &[&str], problems: &mut Problems) {
+/// Whether a list of labels, which stands for all if it is empty, has this class.
+pub fn admits(labels: &[String], class: &str) -> bool {
+    labels.is_empty() || labels.iter().any(|wanted| is_same_label(wanted, class))
+}
+
+pub(super) fn check_labels(key: &str, labels: &[String], classes: Option<&[Arc<str>]>, problems: &mut Problems) {
     const LISTED: usize = 12;
+    let Some(classes) = classes else { return };
     for label in labels.iter().filter(|label| !classes.iter().any(|class| is_same_label(label, class))) {
-        let advice = match super::nearest(label, classes.iter().copied()) {
+        let advice = match super::nearest(label, classes.iter().map(AsRef::as_ref)) {
             Some(class) => format!("did you mean {class:?}?"),
             None if classes.len() > LISTED => {
                 format!("it has {}, … ({} in all)", classes[..LISTED].join(", "), classes.len())

@@ -9,6 +9,7 @@ mod emitter;
 mod functions;
 mod index;
 pub mod scalar;
+mod sums;
 
 use std::collections::HashMap;
 

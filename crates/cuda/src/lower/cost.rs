@@ -2,7 +2,7 @@
 
 use linewatch_model::graph::{Node, Op, ValueId};
 
-use super::Lowering;
+use super::{Lowering, Precision};
 
 /// The longest reduction that is written out in place.
 const MAX_INLINE_TERMS: usize = 40;
@@ -97,7 +97,7 @@ impl<'g> Lowering<'g> {
     fn store(&mut self, value: ValueId) {
         let reads_a_map =
             |reader: &Node| matches!(reader.op, Op::Conv { .. } | Op::Pool { .. }) && !self.is_inline(reader);
-        if self.readers(value).any(reads_a_map) {
+        if self.precision == Precision::Half && self.readers(value).any(reads_a_map) {
             self.pack(value, 1);
         } else {
             self.row_major(value);

@@ -8,6 +8,7 @@ mod convolution;
 mod cost;
 mod epilogue;
 mod maps;
+mod plain;
 mod pooling;
 mod rows;
 
@@ -28,9 +29,21 @@ const MAX_ELEMENTS: usize = 1 << 27;
 /// Threads in a block of the kernels that have no reason for another number.
 const THREADS: usize = 128;
 
-pub fn lower(graph: &Graph) -> Result<Program, CudaError> {
-    let mut lowering = Lowering::new(graph);
-    let absorbed = lowering.find_epilogues();
+/// The width of a network's arithmetic.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Precision {
+    /// Feature maps and weights are FP16, multiplied on tensor cores and summed in FP32.
+    Half,
+    /// All but the input picture is FP32, in plain kernels that are many times slower.
+    Single,
+}
+
+pub fn lower(graph: &Graph, precision: Precision) -> Result<Program, CudaError> {
+    let mut lowering = Lowering::new(graph, precision);
+    let absorbed = match precision {
+        Precision::Half => lowering.find_epilogues(),
+        Precision::Single => vec![false; graph.nodes.len()],
+    };
     for (position, node) in graph.nodes.iter().enumerate() {
         if let Some(&output) = node.outputs.iter().find(|&&id| !(1..=MAX_ELEMENTS).contains(&lowering.volume(id))) {
             return Err(unsupported(node, &format!("tensors of {} elements", lowering.volume(output))));
@@ -54,6 +67,7 @@ fn unsupported(node: &Node, what: &str) -> CudaError {
 
 struct Lowering<'g> {
     scope: Scope<'g>,
+    precision: Precision,
     program: Program,
     /// The positions of the nodes that read each value, in order.
     readers: HashMap<ValueId, Vec<usize>>,
@@ -66,7 +80,7 @@ struct Lowering<'g> {
 }
 
 impl<'g> Lowering<'g> {
-    fn new(graph: &'g Graph) -> Self {
+    fn new(graph: &'g Graph, precision: Precision) -> Self {
         let mut readers: HashMap<ValueId, Vec<usize>> = HashMap::new();
         for (position, node) in graph.nodes.iter().enumerate() {
             node.inputs.iter().for_each(|&input| readers.entry(input).or_default().push(position));
@@ -83,13 +97,18 @@ impl<'g> Lowering<'g> {
         let buffers = vec![Buffer::Computed(2 * image_pitch)];
         let program = Program { buffers, steps: Vec::new(), input: Port { shape, stored }, outputs: Vec::new() };
         let (epilogues, packed, costs, constants) = Default::default();
-        Self { scope, program, readers, epilogues, packed, costs, constants }
+        Self { scope, precision, program, readers, epilogues, packed, costs, constants }
     }
 
     fn node(&mut self, node: &'g Node) -> Result<(), CudaError> {
         match &node.op {
             Op::Foreign { op_type } => return Err(unsupported(node, &format!("the operator {op_type}"))),
             Op::TopK { axis } => self.top_k(node, *axis)?,
+            Op::Conv { .. } | Op::Pool { .. } | Op::MatMul
+                if self.precision == Precision::Single && !self.is_inline(node) =>
+            {
+                self.plain_sum(node);
+            }
             Op::Pool { kind, window } => self.pool(node, *kind, window),
             Op::Softmax { axis } if !self.is_inline(node) => self.softmax(node, *axis),
             Op::Reduce { kind, axes } if !self.is_inline(node) => self.reduce(node, *kind, axes),

@@ -10,6 +10,7 @@ use super::{cases, detection};
 use crate::compile::{Nvrtc, compile_all};
 use crate::conv::ranked_tiles;
 use crate::engine::detector_program;
+use crate::lower::Precision::{Half, Single};
 use crate::lower::lower;
 use crate::program::Work;
 
@@ -22,10 +23,10 @@ fn every_kernel_compiles_for_orin_hopper_and_thor() {
         let _ = writeln!(std::io::stderr(), "SKIPPED kernel compilation: LINEWATCH_NVRTC names no NVRTC");
         return;
     };
-    let networks = cases::all().into_iter().map(|(_, graph)| lower(&graph));
+    let networks = cases::all().into_iter().flat_map(|(_, graph)| [lower(&graph, Half), lower(&graph, Single)]);
     let detectors = detection::heads().into_iter();
     let detectors =
-        detectors.map(|(graph, contract)| detector_program(&graph, &contract, Thresholds::default(), [0, 0]));
+        detectors.map(|(graph, contract)| detector_program(&graph, &contract, Thresholds::default(), Half, [0, 0]));
     let mut kernels = BTreeMap::from([("ceiling.cu".to_owned(), crate::ceilings::kernels(8).to_vec())]);
     for step in networks.chain(detectors).flat_map(|program| program.unwrap().steps) {
         let kernel = match step.work {

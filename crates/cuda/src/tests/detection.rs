@@ -1,14 +1,17 @@
 //! Preprocessing, decoding and the probe against the CPU engine's.
 
+use linewatch_core::config::model::{Family, ModelConfig};
+use linewatch_core::detection::Detection;
 use linewatch_core::detector::{Detector, Thresholds};
 use linewatch_core::frame::{ColorMatrix, Colorimetry, Frame, Orientation, PixelFormat, Pixels, Plane};
 use linewatch_model::contract::{BoxForm, Contract, Field, Fit, GridLevel, Head, Input, ScoreActivation, Scores};
 use linewatch_model::graph::{BinaryOp, Graph, Op, Tensor};
-use linewatch_model::{cpu, decode, probe};
+use linewatch_model::{Attribute, Model, OnnxWriter, cpu, decode, probe};
 
 use super::net::graph;
 use super::options;
 use crate::driver::DeviceMemory;
+use crate::lower::Precision::Half;
 use crate::{CudaEngine, CudaError, Gpu};
 
 const SIDES: [usize; 2] = [24, 40];
@@ -97,7 +100,7 @@ fn gpu_preprocessing_matches_the_cpu_for_every_format_and_orientation() {
     let (_memory, on_gpu) = DeviceMemory::holding(&gpu, [noise.as_slice()].into_iter()).unwrap();
     for fit in [Fit::Centre, Fit::TopLeft, Fit::Stretch] {
         let (graph, contract) = mirror(fit);
-        let mut engine = CudaEngine::build(&gpu, &graph, &contract, options(folder.path(), 2)).unwrap();
+        let mut engine = CudaEngine::build(&gpu, &graph, &contract, Half, options(folder.path(), 2)).unwrap();
         for format in [Nv12, P010, I420, Rgb, Rgba, Gray].repeat(4) {
             let (width, height) = (rng.u32(1..90), rng.u32(1..70));
             let matrix = [ColorMatrix::Bt601, ColorMatrix::Bt709, ColorMatrix::Bt2020][rng.usize(..3)];
@@ -127,7 +130,7 @@ fn gpu_preprocessing_matches_the_cpu_for_every_format_and_orientation() {
 fn gpu_decoding_matches_the_cpu_for_every_head() {
     let (gpu, folder) = (Gpu::open(None).unwrap(), tempfile::tempdir().unwrap());
     for (graph, contract) in heads() {
-        let mut engine = CudaEngine::build(&gpu, &graph, &contract, options(folder.path(), 2)).unwrap();
+        let mut engine = CudaEngine::build(&gpu, &graph, &contract, Half, options(folder.path(), 2)).unwrap();
         let picture = probe::Picture::new(&contract.input);
         let frame = picture.frame();
         let outputs = graph.evaluate(&cpu::preprocess(&frame, &contract.input).unwrap()).unwrap();
@@ -176,10 +179,54 @@ fn gpu_probe_passes_a_right_kernel_and_catches_a_wrong_one() {
     let picture = probe::Picture::new(&contract.input);
     let expected = detector(1).evaluate(&cpu::preprocess(&picture.frame(), &contract.input).unwrap()).unwrap();
     let verdict = |pad| {
-        CudaEngine::build(&gpu, &detector(pad), &contract, options(folder.path(), 2))
+        CudaEngine::build(&gpu, &detector(pad), &contract, Half, options(folder.path(), 2))
             .unwrap()
             .probe(picture.frame(), &expected)
     };
     verdict(1).unwrap();
     assert!(matches!(verdict(0), Err(CudaError::Probe(_))));
+}
+
+/// A classifier that names the strongest colour. Its feature map holds each sample times `gain`.
+fn colour_classifier(gain: f32) -> Model {
+    const WIDE: usize = 16;
+    let mut writer = OnnxWriter::new("images", &[1, 3, 16, 16], 17);
+    let diagonal = |rows: usize, columns: usize, value: f32| {
+        let weights = (0..rows * columns).map(|at| if at / columns == at % columns { value } else { 0.0 });
+        Tensor::from_floats(&[rows, columns, 1, 1], weights.collect::<Vec<_>>())
+    };
+    let (up, down) = (writer.constant(&diagonal(WIDE, 3, gain)), writer.constant(&diagonal(3, WIDE, 1.0 / gain)));
+    let large = writer.node("Conv", &["images", &up], &[]);
+    let large = writer.node("Relu", &[&large], &[]);
+    let small = writer.node("Conv", &[&large, &down], &[]);
+    let means =
+        writer.node("ReduceMean", &[&small], &[("axes", Attribute::Ints(&[2, 3])), ("keepdims", Attribute::Int(0))]);
+    writer.output(&means, "logits");
+    let config = ModelConfig { family: Some(Family::Classifier), pixel_max: Some(4.0), ..ModelConfig::new("") };
+    Model::from_bytes(&writer.finish(), &config).unwrap()
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_crops_are_classified_as_on_the_cpu_and_an_overflow_moves_the_engine_to_fp32() {
+    let (gpu, folder) = (Gpu::open(None).unwrap(), tempfile::tempdir().unwrap());
+    let stripes: Vec<u8> = (0..3 * 90 * 20).map(|at| if at % 3 == at / 3 % 90 / 30 { 90 } else { 50 }).collect();
+    let (_memory, address) = DeviceMemory::holding(&gpu, [stripes.as_slice()].into_iter()).unwrap();
+    let host = Frame::packed(PixelFormat::Rgb, 90, 20, &stripes);
+    let on_gpu = Frame { pixels: Pixels::Device([Plane { data: address[0], stride: 3 * 90 }; 3]), ..host };
+    fn crops(frame: Frame<'_>) -> [Frame<'_>; 3] {
+        [62.0, 3.0, 34.0].map(|x| frame.crop([x, 3.0, x + 21.0, 18.0].into()).unwrap())
+    }
+    for (gain, overflows) in [(8.0, false), (30_000.0, true)] {
+        let model = colour_classifier(gain);
+        let wanted = cpu::CpuEngine::new(&model, Thresholds::default()).unwrap().detect(&crops(host)).unwrap().concat();
+        assert!(wanted.iter().map(|one| &*one.label).eq(["class_2", "class_0", "class_1"]), "{wanted:?}");
+        let mut engine = CudaEngine::open(&gpu, &model, options(folder.path(), 2)).unwrap();
+        assert_eq!(engine.half_refused().is_some(), overflows, "{:?}", engine.half_refused());
+        let got = engine.detect(&[crops(on_gpu), crops(host)].concat()).unwrap().concat();
+        let agree = |(got, wanted): (&Detection, &Detection)| {
+            (&got.label, got.bounds) == (&wanted.label, wanted.bounds) && (got.score - wanted.score).abs() < 0.005
+        };
+        assert!(got.len() == 6 && got.iter().zip(wanted.iter().cycle()).all(agree), "{got:?} {wanted:?}");
+    }
 }

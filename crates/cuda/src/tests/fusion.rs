@@ -8,6 +8,7 @@ use crate::conv::ranked_tiles;
 use crate::driver::Device;
 use crate::engine::detector_program;
 use crate::kernel::{MAX_SHARED_BYTES, PORTABLE_SHARED_BYTES};
+use crate::lower::Precision::Half;
 use crate::lower::lower;
 use crate::program::Work;
 
@@ -17,7 +18,7 @@ pub fn orin() -> Device {
 
 fn kernels(graph: &Graph) -> Vec<&'static str> {
     let entry = |work: &Work| if let Work::Fixed(kernel) = work { kernel.entry } else { "conv" };
-    lower(graph).unwrap().steps.iter().map(|step| entry(&step.work)).collect()
+    lower(graph, Half).unwrap().steps.iter().map(|step| entry(&step.work)).collect()
 }
 
 #[test]
@@ -46,18 +47,22 @@ fn a_box_head_needs_no_softmax_kernel() {
 #[test]
 fn a_lacking_operator_is_named_with_its_node() {
     let graph = graph([3, 4, 4], |net, x| vec![net.op(Op::Foreign { op_type: "Mystery".into() }, &[&x], &x.1)]);
-    let message = lower(&graph).unwrap_err().to_string();
+    let message = lower(&graph, Half).unwrap_err().to_string();
     assert_eq!(message, "the CUDA engine lacks the operator Mystery, which node \"node0\" needs");
 }
 
 #[test]
 fn the_largest_candidate_lists_fit_the_shared_memory_of_a_desktop_gpu() {
-    let top_k = lower(&graph([1, 80, 80], |net, x| {
-        let flat = net.reshape(&x, &[1, 6400]);
-        net.top_k(&flat, 1, 4096).to_vec()
-    }));
+    let top_k = lower(
+        &graph([1, 80, 80], |net, x| {
+            let flat = net.reshape(&x, &[1, 6400]);
+            net.top_k(&flat, 1, 4096).to_vec()
+        }),
+        Half,
+    );
     let heads = detection::heads().into_iter();
-    let detectors = heads.map(|(graph, contract)| detector_program(&graph, &contract, Default::default(), [0, 0]));
+    let detectors =
+        heads.map(|(graph, contract)| detector_program(&graph, &contract, Default::default(), Half, [0, 0]));
     for step in detectors.chain([top_k]).flat_map(|program| program.unwrap().steps) {
         if let Work::Fixed(kernel) = step.work {
             assert!(kernel.shared_bytes <= PORTABLE_SHARED_BYTES, "{} takes {}", kernel.entry, kernel.shared_bytes);
@@ -75,7 +80,7 @@ fn every_plausible_convolution_has_a_tile_that_fits_an_orin() {
         // Only a patch embedding has a window as large as 16, and it reads the picture.
         let depth = if size == 16 { 3 } else { rng.usize(1..90) };
         let (input, channels) = ([depth, rng.usize(1..200), rng.usize(1..200)], rng.usize(41..300));
-        let program = lower(&graph(input, |net, x| vec![net.grouped(&x, channels, window, 1)])).unwrap();
+        let program = lower(&graph(input, |net, x| vec![net.grouped(&x, channels, window, 1)]), Half).unwrap();
         let conv =
             program.steps.iter().find_map(|step| if let Work::Conv(conv) = &step.work { Some(conv) } else { None });
         let shape = &conv.unwrap().shape;

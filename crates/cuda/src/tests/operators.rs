@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use linewatch_model::graph::{DataType, Graph};
+use linewatch_model::graph::{DataType, Graph, Op};
 
 use super::cases;
 use super::net::random;
 use crate::Gpu;
 use crate::conv::{ConvShape, Tile, ranked_tiles};
+use crate::lower::Precision::{self, Half, Single};
 use crate::lower::lower;
 use crate::network::Network;
 
@@ -18,13 +19,14 @@ fn check(
     gpu: &Arc<Gpu>,
     name: &str,
     graph: &Graph,
+    precision: Precision,
     rounds: usize,
     choose: impl FnMut(&ConvShape, usize) -> Option<Tile>,
 ) {
     let mut rng = fastrand::Rng::with_seed(3);
     let inputs: Vec<_> = (0..BATCH).map(|_| random(&mut rng, &graph[graph.input].shape, 1.0)).collect();
     let expected: Vec<_> = inputs.iter().map(|input| graph.evaluate(input).unwrap()).collect();
-    let network = Network::new(gpu, lower(graph).unwrap(), BATCH).unwrap();
+    let network = Network::new(gpu, lower(graph, precision).unwrap(), BATCH).unwrap();
     for variant in network.variants(&(1..=rounds).collect::<Vec<_>>(), None, choose).unwrap() {
         network.poison().unwrap();
         inputs.iter().enumerate().for_each(|(image, input)| network.write_input(image, input).unwrap());
@@ -52,7 +54,7 @@ fn check(
 fn gpu_every_operator_agrees_with_the_reference() {
     let gpu = Gpu::open(None).unwrap();
     for (name, graph) in cases::all() {
-        check(&gpu, name, &graph, 1, |shape, _| ranked_tiles(shape, BATCH, gpu.device()).first().copied());
+        check(&gpu, name, &graph, Half, 1, |shape, _| ranked_tiles(shape, BATCH, gpu.device()).first().copied());
     }
 }
 
@@ -62,7 +64,7 @@ fn gpu_random_graphs_agree_with_the_reference() {
     let gpu = Gpu::open(None).unwrap();
     for seed in 0..6 {
         let best = |shape: &ConvShape, _| ranked_tiles(shape, BATCH, gpu.device()).first().copied();
-        check(&gpu, &format!("seed {seed}"), &super::random::network(seed), 1, best);
+        check(&gpu, &format!("seed {seed}"), &super::random::network(seed), Half, 1, best);
     }
 }
 
@@ -72,6 +74,18 @@ fn gpu_convolutions_are_right_with_any_tile() {
     let gpu = Gpu::open(None).unwrap();
     let mut rng = fastrand::Rng::with_seed(4);
     for (name, graph) in cases::convolutions() {
-        check(&gpu, name, &graph, 6, |shape, _| rng.choice(ranked_tiles(shape, BATCH, gpu.device())));
+        check(&gpu, name, &graph, Half, 6, |shape, _| rng.choice(ranked_tiles(shape, BATCH, gpu.device())));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_every_operator_agrees_with_the_reference_in_fp32() {
+    let gpu = Gpu::open(None).unwrap();
+    let has_sums = |graph: &Graph| {
+        graph.nodes.iter().any(|node| matches!(node.op, Op::Conv { .. } | Op::Pool { .. } | Op::MatMul))
+    };
+    for (name, graph) in cases::all().into_iter().filter(|(_, graph)| has_sums(graph)) {
+        check(&gpu, name, &graph, Single, 1, |_, _| None);
     }
 }

@@ -3,6 +3,7 @@
 use linewatch_model::graph::{BinaryOp, Graph, Op, PoolKind, ReduceKind, UnaryOp};
 
 use super::net::{Net, V, graph, square};
+use crate::lower::Precision::Half;
 use crate::lower::lower;
 use crate::plan::Plan;
 use crate::program::{Buffer, BufferId};
@@ -74,7 +75,7 @@ fn step(net: &mut Net, rng: &mut fastrand::Rng, x: &V, other: &V) -> V {
 #[test]
 fn any_graph_is_lowered_and_reads_only_what_is_written() {
     for seed in 0..300 {
-        let program = lower(&network(seed)).unwrap();
+        let program = lower(&network(seed), Half).unwrap();
         let mut written = vec![program.input.stored.buffer];
         for step in &program.steps {
             let is_ready = |buffer: BufferId| {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use linewatch_core::config::model::ModelConfig;
+use linewatch_core::config::Models;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc;
@@ -40,7 +40,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn spawn(model: &ModelConfig, cache_dir: &Path) -> io::Result<Self> {
+    pub fn spawn(models: &Models, cache_dir: &Path) -> io::Result<Self> {
         let mut child = Command::new(this_program())
             .arg("worker")
             .env_remove("NOTIFY_SOCKET")
@@ -61,7 +61,7 @@ impl Worker {
             }
         });
         let mut worker = Self { pid, requests, news, vigil: Vigil::default(), ready_at: None, missed_a_request: false };
-        worker.send(&Request::Start { model: Box::new(model.clone()), cache_dir: cache_dir.to_owned() });
+        worker.send(&Request::Start { models: models.clone(), cache_dir: cache_dir.to_owned() });
         Ok(worker)
     }
 

@@ -13,7 +13,7 @@ use linewatch_core::health::Health;
 use linewatch_core::track::SceneFrame;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
-use super::Options;
+use super::{ModelChange, Options};
 
 /// How many requests may wait for the agent, and how far a listener may fall behind before it misses something.
 const QUEUE: usize = 1024;
@@ -47,34 +47,22 @@ pub(super) enum Request {
     Raise(NewEvent),
     RestartWorker(String),
     Restart(String),
-    SetRate {
-        camera: String,
-        fps: f64,
-        reply: Reply<()>,
-    },
-    Pause {
-        camera: Option<String>,
-        paused: bool,
-        reply: Reply<()>,
-    },
-    ResetCounter {
-        camera: Option<String>,
-        rule: Option<String>,
-        reply: Reply<()>,
-    },
-    Picture {
-        camera: String,
-        max_side: Option<u32>,
-        reply: Reply<Picture>,
-    },
-    /// `None` reads the file again.
-    Configure {
-        text: Option<String>,
-        reply: Reply<()>,
-    },
-    KeepConfig {
-        reply: Reply<()>,
-    },
+    SetRate { camera: String, fps: f64, reply: Reply<()> },
+    Pause { camera: Option<String>, paused: bool, reply: Reply<()> },
+    ResetCounter { camera: Option<String>, rule: Option<String>, reply: Reply<()> },
+    Picture { camera: String, max_side: Option<u32>, reply: Reply<Picture> },
+    Configure { change: Change, reply: Reply<()> },
+    KeepConfig { reply: Reply<()> },
+}
+
+/// What is to be put in force.
+#[derive(Debug, Clone)]
+pub(super) enum Change {
+    /// The file, read again.
+    File,
+    /// A text in place of the file's.
+    Text(String),
+    Model(ModelChange),
 }
 
 /// The channels between the agent's loop and everyone else.
@@ -255,15 +243,20 @@ impl Handle {
 
     /// Reads the configuration file again, as SIGHUP does.
     pub async fn reload(&self) -> Result<(), String> {
-        self.ask(|reply| Request::Configure { text: None, reply }).await
+        self.ask(|reply| Request::Configure { change: Change::File, reply }).await
     }
 
     /// Runs with this text in place of the file's. Nothing is saved, so a restart undoes it.
     pub async fn try_config(&self, text: &str) -> Result<(), String> {
-        self.ask(|reply| Request::Configure { text: Some(text.into()), reply }).await
+        self.ask(|reply| Request::Configure { change: Change::Text(text.into()), reply }).await
     }
 
-    /// Saves the configuration in force in the state folder. It stands in for the file until the file is edited.
+    /// Runs with another model. Nothing is saved, so a restart undoes it.
+    pub async fn try_model(&self, change: ModelChange) -> Result<(), String> {
+        self.ask(|reply| Request::Configure { change: Change::Model(change), reply }).await
+    }
+
+    /// Saves what is on trial in the state folder. It stands in for the file, or for a model, until that is changed.
     pub async fn keep_config(&self) -> Result<(), String> {
         self.ask(|reply| Request::KeepConfig { reply }).await
     }

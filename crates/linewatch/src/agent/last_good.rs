@@ -1,68 +1,34 @@
-//! The last configuration that worked, with a copy of its model, for a service that starts with a broken one.
+//! The last configuration that worked, with a copy of each model, for a service that starts with a broken one.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use linewatch_core::config::model::{Labels, ModelConfig};
+use linewatch_core::config::{Config, Models};
 use serde::{Deserialize, Serialize};
 
+use super::model_files::ModelFiles;
 use super::records;
 
 const FOLDER: &str = "last-good";
 const RECORD: &str = "record.json";
-/// What the model loader reads beside a model: by name, and by what follows the model's own stem.
-const COMPANIONS: [&str; 4] = ["config.json", "preprocessor_config.json", "labels.txt", "classes.txt"];
-const SUFFIXES: [&str; 4] = [".txt", ".names", ".data", ".weights"];
-
-/// A model's files with their sizes and times, which tells whether it has been replaced.
-#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
-pub struct ModelFiles(Vec<(PathBuf, u64, SystemTime)>);
-
-impl ModelFiles {
-    pub fn of(model: &ModelConfig) -> Self {
-        if model.is_builtin() {
-            return Self::default();
-        }
-        let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let is_folder = model.path.is_dir();
-        let folder = if is_folder { &model.path } else { model.path.parent().unwrap_or(&model.path) };
-        let own_name = model.path.file_name().unwrap_or_default().to_string_lossy();
-        let belongs = |path: &PathBuf| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let has_its_stem = is_folder || path.file_stem() == model.path.file_stem();
-            // External weights are usually `model.onnx.data` or `model.onnx_data`.
-            let is_onnx = if is_folder { name.contains(".onnx") } else { name.starts_with(&*own_name) };
-            is_onnx || COMPANIONS.contains(&&*name) || has_its_stem && SUFFIXES.iter().any(|it| name.ends_with(it))
-        };
-        let nested = entries(&model.path.join("onnx")).collect::<Vec<_>>();
-        let above = COMPANIONS.iter().filter(|_| folder.ends_with("onnx")).map(|name| folder.with_file_name(name));
-        let labels = model.labels.iter().filter_map(|labels| match labels {
-            Labels::File(file) => Some(file.clone()),
-            Labels::Names(_) => None,
-        });
-        let stamp = |path: PathBuf| {
-            let metadata = fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
-            Some((path, metadata.len(), metadata.modified().ok()?))
-        };
-        let paths = entries(folder).chain(nested).chain(above).filter(belongs).chain(labels);
-        let mut files: Vec<_> = paths.filter_map(stamp).collect();
-        files.sort();
-        files.dedup();
-        Self(files)
-    }
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LastGood {
     /// The file that it stands in for. Another configuration may share the state folder.
     pub config_file: PathBuf,
     pub text: String,
-    /// The classes that the model had, since a label file is not read again.
+    pub models: BTreeMap<String, GoodModel>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GoodModel {
+    /// The classes that it had, since a label file is not read again.
     pub labels: Vec<String>,
     pub files: ModelFiles,
-    /// The copy of the model, inside the folder of the record.
+    /// Its copy, inside the folder of the record.
     pub copy: Option<PathBuf>,
 }
 
@@ -71,54 +37,57 @@ impl LastGood {
         records::read(&state_dir.join(FOLDER).join(RECORD)).filter(|record: &Self| record.config_file == config_file)
     }
 
-    /// Makes `model` name the copy.
-    pub fn redirect(&self, state_dir: &Path, model: &mut ModelConfig) {
-        if let Some(copy) = &self.copy {
-            model.path = state_dir.join(FOLDER).join(copy);
-        }
-        if let Some(Labels::File(_)) = model.labels {
-            model.labels = Some(Labels::Names(self.labels.clone()));
+    /// Makes `config` name the copies.
+    pub fn redirect(&self, state_dir: &Path, config: &mut Config) {
+        for (name, good) in &self.models {
+            let Some(model) = config.model_mut(name) else { continue };
+            if let Some(copy) = &good.copy {
+                model.path = state_dir.join(FOLDER).join(copy);
+            }
+            if let Some(Labels::File(_)) = model.labels {
+                model.labels = Some(Labels::Names(good.labels.clone()));
+            }
         }
     }
 
-    /// Saves the record. The model is copied only when it is new, and the old copy goes only after that.
-    pub fn save(mut self, state_dir: &Path, model: &ModelConfig) -> io::Result<()> {
+    /// Saves the record. A model is copied only when it is new, and the old copy goes only after that.
+    pub fn save(mut self, state_dir: &Path, models: &Models) -> io::Result<()> {
         let folder = state_dir.join(FOLDER);
         fs::create_dir_all(&folder)?;
         let before = Self::read(state_dir, &self.config_file);
-        let same_model = before.as_ref().filter(|before| before.files == self.files);
-        self.copy = same_model.and_then(|before| before.copy.clone()).filter(|copy| folder.join(copy).exists());
-        if self.copy.is_none() && !model.is_builtin() {
-            let Some(copy) = self.copy_model(&folder, model)? else { return Ok(()) };
-            self.copy = Some(copy);
+        for (name, model) in models.iter().filter(|(_, model)| !model.is_builtin()) {
+            let Some(good) = self.models.get_mut(name) else { continue };
+            let same = before.iter().filter_map(|before| before.models.get(name)).find(|old| old.files == good.files);
+            good.copy = same.and_then(|old| old.copy.clone()).filter(|copy| folder.join(copy).exists());
+            if good.copy.is_none() {
+                let Some(copy) = copy_model(&good.files, &folder, model)? else { return Ok(()) };
+                good.copy = Some(copy);
+            }
         }
         if before.as_ref() != Some(&self) {
             records::write(&folder.join(RECORD), &self)?;
         }
-        let is_in_use = |name| self.copy.as_ref().is_some_and(|copy| copy.starts_with(name));
-        for entry in fs::read_dir(&folder)?.flatten().filter(|it| it.path().is_dir() && !is_in_use(it.file_name())) {
-            fs::remove_dir_all(entry.path())?;
-        }
-        Ok(())
+        let copies = self.models.values().filter_map(|good| good.copy.as_deref());
+        records::remove_other_folders(&folder, &copies.collect::<Vec<_>>())
     }
+}
 
-    /// Gives `None` if the files are no longer those that were seen to work.
-    fn copy_model(&self, folder: &Path, model: &ModelConfig) -> io::Result<Option<PathBuf>> {
-        let target = tempfile::Builder::new().prefix("model-").tempdir_in(folder)?;
-        for (file, ..) in &self.files.0 {
-            let inside = file.strip_prefix(&model.path).ok().filter(|inside| !inside.as_os_str().is_empty());
-            let copy = target.path().join(inside.unwrap_or(file.file_name().unwrap_or_default().as_ref()));
-            fs::create_dir_all(copy.parent().unwrap_or(folder))?;
-            fs::copy(file, &copy)?;
-            File::open(copy)?.sync_all()?;
-        }
-        if ModelFiles::of(model) != self.files {
-            return Ok(None);
-        }
-        File::open(&target)?.sync_all()?;
-        let name = PathBuf::from(target.keep().file_name().unwrap_or_default());
-        Ok(Some(if model.path.is_dir() { name } else { name.join(model.path.file_name().unwrap_or_default()) }))
+/// Gives `None` if the files are no longer those that were seen to work.
+fn copy_model(files: &ModelFiles, folder: &Path, model: &ModelConfig) -> io::Result<Option<PathBuf>> {
+    let target = tempfile::Builder::new().prefix("model-").tempdir_in(folder)?;
+    for file in files.paths() {
+        let inside = file.strip_prefix(&model.path).ok().filter(|inside| !inside.as_os_str().is_empty());
+        let copy = target.path().join(inside.unwrap_or(file.file_name().unwrap_or_default().as_ref()));
+        fs::create_dir_all(copy.parent().unwrap_or(folder))?;
+        fs::copy(file, &copy)?;
+        File::open(copy)?.sync_all()?;
     }
+    if ModelFiles::of(model) != *files {
+        return Ok(None);
+    }
+    File::open(&target)?.sync_all()?;
+    let name = PathBuf::from(target.keep().file_name().unwrap_or_default());
+    Ok(Some(if model.path.is_dir() { name } else { name.join(model.path.file_name().unwrap_or_default()) }))
 }
 
 #[cfg(test)]
@@ -127,14 +96,15 @@ mod tests {
 
     /// Saves a record of the model at `path`, and gives the model as it is then loaded.
     fn save(dir: &Path, path: &str) -> ModelConfig {
-        let (state, mut model) = (dir.join("state"), ModelConfig::new(dir.join(path)));
-        let (config_file, files) = (dir.join("a.toml"), ModelFiles::of(&model));
-        LastGood { config_file, text: String::new(), labels: Vec::new(), files, copy: None }
-            .save(&state, &model)
+        let (state, mut config) =
+            (dir.join("state"), Config::parse(&format!("[model]\npath = '{path}'"), dir).unwrap());
+        let good = GoodModel { labels: Vec::new(), files: ModelFiles::of(&config.model), copy: None };
+        LastGood { config_file: dir.join("a.toml"), text: String::new(), models: [("default".into(), good)].into() }
+            .save(&state, &config.models_in_use())
             .unwrap();
         assert_eq!(LastGood::read(&state, &dir.join("another.toml")), None);
-        LastGood::read(&state, &dir.join("a.toml")).unwrap().redirect(&state, &mut model);
-        model
+        LastGood::read(&state, &dir.join("a.toml")).unwrap().redirect(&state, &mut config);
+        config.model
     }
 
     #[test]

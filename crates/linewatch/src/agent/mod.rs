@@ -11,7 +11,9 @@ pub mod clock;
 mod counts;
 mod coverage;
 mod handle;
+mod installed;
 mod last_good;
+mod model_files;
 mod news;
 pub mod records;
 mod reload;
@@ -20,6 +22,7 @@ mod requests;
 mod services;
 mod setup;
 mod snapshots;
+mod succession;
 mod supervisor;
 mod turn;
 mod vision;
@@ -34,10 +37,11 @@ use crate::failure::Failure;
 use camera::Camera;
 pub use child::this_program;
 pub use handle::*;
+pub use installed::{Installed, ModelChange, model_named};
 use records::Disk;
 use services::Services;
 use setup::Setup;
-pub use setup::{check_surroundings, tracking_model};
+pub use setup::check_surroundings;
 
 #[derive(Debug, Clone)]
 pub struct Options {

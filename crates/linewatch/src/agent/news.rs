@@ -1,19 +1,23 @@
 //! What the agent does when it hears from the vision worker, and how it starts and replaces one.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use linewatch_core::camera::{CameraFault, CameraHealth, CameraState};
+use linewatch_core::config::DEFAULT_MODEL;
 use linewatch_core::config::camera::Source;
 use linewatch_core::config::model::Device;
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::{EventKind, NewEvent};
+use linewatch_core::health::ModelHealth;
 
 use super::Agent;
 use super::camera::Camera;
 use super::child::{News, Worker};
 use super::requests::Recipient;
+use crate::engine::Roster;
 use crate::failure::Failure;
-use crate::worker::protocol::{Heartbeat, Message, Ready, Request, monotonic_now};
+use crate::worker::protocol::{Heartbeat, Message, Request, monotonic_now};
 
 /// No pass takes this long, not even a large model's on a busy CPU.
 const LONGEST_BATCH: Duration = Duration::from_secs(60);
@@ -28,7 +32,8 @@ impl Agent {
             News::Ended { how, crashed: false } => return self.replace_worker(&how),
         };
         match message {
-            Message::Ready(ready) => self.worker_ready(ready).await,
+            Message::Ready(roster) => self.worker_ready(roster).await,
+            Message::Staged { id, outcome } => self.vision.staged(id, outcome),
             Message::StartFailed { bad_input: true, message } => {
                 self.fall_back(Failure::BadInput(message), !self.vision.has_served()).await;
             }
@@ -49,19 +54,35 @@ impl Agent {
         }
     }
 
-    async fn worker_ready(&mut self, Ready { engine, fallback, digest, labels, .. }: Ready) {
-        if let Err(failure) = self.setup.check_labels(&self.handle.0.options, &labels) {
+    async fn worker_ready(&mut self, roster: Roster) {
+        if let Err(failure) = self.setup.check_labels(&self.handle.0.options, &roster) {
             return self.fall_back(failure, !self.vision.has_served()).await;
         }
-        self.vision.labels = Some(labels);
+        self.note_models(roster);
         if !self.has_only_recordings() {
             self.remember_as_good();
         }
-        let is_on_the_cpu = self.setup.config.model.device == Device::Auto && engine.ends_with("cpu");
-        let alarm = fallback.as_ref().filter(|_| is_on_the_cpu).map(|why| format!("inference runs on the CPU: {why}"));
-        self.handle.set_alarm("cpu_fallback", alarm);
+    }
+
+    /// Reports the models that now serve.
+    pub(super) fn note_models(&mut self, roster: Roster) {
+        let is_automatic = |name| self.setup.models.get(name).is_some_and(|model| model.device == Device::Auto);
+        let slowed = roster.iter().filter(|(name, model)| is_automatic(*name) && model.is_on_the_cpu());
+        let alarm = slowed.filter_map(|(_, model)| model.health.fallback.as_ref()).next();
+        self.handle.set_alarm("cpu_fallback", alarm.map(|why| format!("inference runs on the CPU: {why}")));
+
+        let mut models: BTreeMap<_, _> =
+            roster.iter().map(|(name, model)| (name.clone(), model.health.clone())).collect();
+        if let Some(before) = self.vision.roster.replace(roster) {
+            let changed =
+                models.iter().filter(|(name, now)| before.get(*name).is_none_or(|old| old.health.digest != now.digest));
+            let kinds =
+                changed.map(|(name, now)| EventKind::ModelChanged { model: name.clone(), digest: now.digest.clone() });
+            self.record(kinds.map(NewEvent::now));
+        }
+        let ModelHealth { digest, engine, fallback } = models.remove(DEFAULT_MODEL).unwrap_or_default();
         let vision = &mut self.handle.draft().vision;
-        (vision.engine, vision.fallback, vision.digest) = (Some(engine), fallback, Some(digest));
+        (vision.engine, vision.fallback, vision.digest, vision.models) = (Some(engine), fallback, Some(digest), models);
         self.reporter.hasten();
     }
 
@@ -91,6 +112,7 @@ impl Agent {
         }
         let vision = &mut self.handle.draft().vision;
         (vision.overload_fps, vision.non_finite) = (heartbeat.overload_fps, heartbeat.non_finite);
+        vision.unclassified = heartbeat.unclassified;
     }
 
     fn update_camera(&mut self, at: Duration, health: CameraHealth) {
@@ -126,7 +148,7 @@ impl Agent {
     }
 
     pub(super) fn start_worker(&mut self) {
-        match Worker::spawn(&self.setup.worker_model(), &self.setup.cache_dir()) {
+        match Worker::spawn(&self.setup.models, &self.setup.cache_dir()) {
             Ok(worker) => self.install_worker(worker),
             Err(error) => self.replace_worker(&format!("could not be started: {error}")),
         }

@@ -36,6 +36,13 @@ pub fn write<T: Serialize>(file: &Path, content: &T) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
+/// Removes each folder in `parent` that none of the relative paths in `used` leads into.
+pub fn remove_other_folders(parent: &Path, used: &[&Path]) -> io::Result<()> {
+    let is_unused = |entry: &fs::DirEntry| !used.iter().any(|path| path.starts_with(entry.file_name()));
+    let folders = fs::read_dir(parent)?.flatten().filter(|entry| entry.path().is_dir());
+    folders.filter(is_unused).try_for_each(|entry| fs::remove_dir_all(entry.path()))
+}
+
 type Job = Box<dyn FnOnce() + Send>;
 
 /// Does disk work in order on a thread of its own, so that a slow card never holds up the agent.

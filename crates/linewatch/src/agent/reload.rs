@@ -1,7 +1,6 @@
 //! Changing the configuration while running, and falling back when one does not work.
 //!
-//! A change is prepared beside the running service, which goes on untouched until every check has passed. A new
-//! model is loaded by a second worker, which takes over only once it is ready.
+//! A change is prepared beside the running service, which goes on untouched until every check has passed.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -11,11 +10,12 @@ use linewatch_core::event::{EventKind, NewEvent};
 use tokio::time::Instant;
 
 use super::camera::Camera;
-use super::child::{News, Worker};
 use super::setup::{Origin, Setup};
-use super::{Agent, Options, Reply};
+use super::succession::{self, Prepared, Succession};
+use super::{Agent, Change, Options, Reply};
+use crate::engine::Roster;
 use crate::failure::Failure;
-use crate::worker::protocol::{Message, Ready};
+use crate::worker::protocol::Staging;
 
 const ALARM: &str = "configuration";
 const RETRY_INTERVAL: Duration = Duration::from_secs(300);
@@ -29,19 +29,18 @@ pub struct Reload {
 
 pub enum Cause {
     Hangup,
-    /// With a text in place of the file's, if it has one.
     Request {
-        text: Option<String>,
+        change: Change,
         reply: Reply<()>,
     },
     /// What made the service fall back may have passed by itself, as when a driver or a disk came late.
     Retry,
 }
 
-pub struct Prepared {
-    setup: Setup,
-    /// If the model is new: a worker that has loaded it, and its `Ready`.
-    successor: Option<(Worker, Message)>,
+impl Cause {
+    fn change(&self) -> &Change {
+        if let Self::Request { change, .. } = self { change } else { &Change::File }
+    }
 }
 
 /// Waits for the change in progress, or for ever.
@@ -54,40 +53,21 @@ pub async fn prepared(reload: &mut Option<Reload>) -> Result<Prepared, Failure> 
 
 async fn prepare(
     options: Options,
-    text: Option<String>,
+    change: Change,
     running: Setup,
-    labels: Option<Vec<Arc<str>>>,
+    serving: Option<Roster>,
 ) -> Result<Prepared, Failure> {
-    let for_reading = options.clone();
-    let read =
-        move || text.map_or_else(|| Setup::read(&for_reading), |it| Setup::check(&for_reading, &it, Origin::Trial));
+    let (for_reading, base) = (options.clone(), running.clone());
+    let read = move || match change {
+        Change::File => Setup::read(&for_reading),
+        Change::Text(text) => Setup::on_trial(&for_reading, &text),
+        Change::Model(change) => base.with_model(&for_reading, &change),
+    };
     let setup = tokio::task::spawn_blocking(read).await.map_err(Failure::failed)??;
-    if setup.origin == Origin::Trial && setup.config.node != running.config.node {
+    if setup.origin != Origin::Saved && setup.config.node != running.config.node {
         return Err(Failure::bad_input("the [node] table can be changed only in the file"));
     }
-    if let Some(labels) = labels.filter(|_| setup.has_model_of(&running)) {
-        return setup.check_labels(&options, &labels).map(|()| Prepared { setup, successor: None });
-    }
-
-    const TICK: Duration = Duration::from_secs(1);
-    let mut worker = Worker::spawn(&setup.worker_model(), &running.cache_dir()).map_err(Failure::failed)?;
-    let fault = loop {
-        let Ok(news) = tokio::time::timeout(TICK, worker.next()).await else {
-            let Err(hang) = worker.tick(TICK) else { continue };
-            break hang;
-        };
-        match news {
-            News::Message(Message::StartFailed { message, .. }) => return Err(Failure::bad_input(message)),
-            News::Message(message) => {
-                if let Message::Ready(Ready { labels, .. }) = &message {
-                    setup.check_labels(&options, labels)?;
-                    return Ok(Prepared { setup, successor: Some((worker, message)) });
-                }
-            }
-            News::Ended { how, .. } => break how,
-        }
-    };
-    Err(Failure::failed(format!("the worker that was loading the model {fault}")))
+    succession::prepare(&options, setup, &running, serving).await
 }
 
 fn brief(failure: &Failure) -> String {
@@ -96,10 +76,10 @@ fn brief(failure: &Failure) -> String {
 
 impl Agent {
     pub(super) fn begin_reload(&mut self, cause: Cause) {
-        let text = if let Cause::Request { text, .. } = &cause { text.clone() } else { None };
         self.retry_due = Instant::now() + RETRY_INTERVAL;
-        let labels = self.vision.labels.clone().filter(|_| self.vision.is_serving());
-        let work = Box::pin(prepare(self.handle.0.options.clone(), text, self.setup.clone(), labels));
+        let serving = self.vision.roster.clone().filter(|_| self.vision.is_serving());
+        let work =
+            Box::pin(prepare(self.handle.0.options.clone(), cause.change().clone(), self.setup.clone(), serving));
         if let Some(Reload { cause: Cause::Request { reply, .. }, .. }) = self.reload.replace(Reload { work, cause }) {
             let _ = reply.send(Err("a later configuration took its place".into()));
         }
@@ -114,25 +94,32 @@ impl Agent {
 
     pub(super) async fn finish_reload(&mut self, prepared: Result<Prepared, Failure>) {
         let Some(Reload { cause, .. }) = self.reload.take() else { return };
+        if let Ok(Prepared { setup, models: Succession::Scouted(staging, roster, allowed) }) = prepared {
+            let work = Box::pin(succession::staged(setup, roster, allowed, self.vision.stage(staging)));
+            return self.reload = Some(Reload { work, cause });
+        }
         // The page tries a change, saves it and reads it back, which is one change.
-        let is_read_back = matches!(cause, Cause::Request { text: None, .. })
+        let is_read_back = matches!(cause, Cause::Request { change: Change::File, .. })
             && self.setup.origin == Origin::Trial
             && prepared.as_ref().is_ok_and(|prepared| prepared.setup.text == self.setup.text);
         let outcome = match prepared {
             Ok(prepared) => self.take_over(prepared).await,
             Err(failure) => Err(failure),
         };
+        // Lets go of any models that were staged in vain.
+        drop(self.vision.stage(Staging::default()));
         match &outcome {
             Ok(()) => {
                 tracing::info!("the new configuration is in force");
                 self.handle.set_alarm(ALARM, None);
-                self.record((!is_read_back).then(|| NewEvent::now(EventKind::ConfigApplied)));
+                let is_news = !is_read_back && !matches!(cause.change(), Change::Model(_));
+                self.record(is_news.then(|| NewEvent::now(EventKind::ConfigApplied)));
             }
             Err(_) if matches!(cause, Cause::Retry) => {}
             Err(failure) => {
                 tracing::error!("the new configuration is refused, and nothing has changed: {failure}");
                 self.record([NewEvent::now(EventKind::ConfigRejected { reason: brief(failure) })]);
-                if !matches!(cause, Cause::Request { text: Some(_), .. }) {
+                if matches!(cause.change(), Change::File) {
                     self.handle.set_alarm(ALARM, Some(format!("the file is not in force: {}", brief(failure))));
                 }
             }
@@ -142,21 +129,30 @@ impl Agent {
         }
     }
 
-    async fn take_over(&mut self, Prepared { setup, successor }: Prepared) -> Result<(), Failure> {
+    async fn take_over(&mut self, Prepared { setup, models }: Prepared) -> Result<(), Failure> {
         if setup.config.node != self.setup.config.node {
             self.restart("the [node] table changed".into());
             return Ok(());
         }
-        self.adopt(setup).await?;
-        if let Some((worker, ready)) = successor {
-            self.lose_sight("the model was being changed");
-            self.vision.close().await;
-            self.install_worker(worker);
-            self.hear(News::Message(ready)).await;
-        } else {
-            self.send_cameras();
-            self.remember_as_good();
+        if matches!(models, Succession::Staged(_)) && !self.vision.has_staged() {
+            return Err(Failure::failed("the vision worker ended while the model was being changed"));
         }
+        self.adopt(setup).await?;
+        match models {
+            Succession::NewWorker(worker, roster) => {
+                self.lose_sight("the model was being changed");
+                self.vision.close().await;
+                self.install_worker(worker);
+                self.note_models(roster);
+            }
+            Succession::Staged(roster) => {
+                self.vision.swap_next();
+                self.note_models(roster);
+            }
+            Succession::Unchanged | Succession::Scouted(..) => {}
+        }
+        self.send_cameras();
+        self.remember_as_good();
         Ok(())
     }
 
@@ -190,15 +186,15 @@ impl Agent {
 
     /// Makes the configuration in force the one to fall back on, if a restart would use it too.
     pub(super) fn remember_as_good(&self) {
-        let Some(labels) = self.vision.labels.clone().filter(|_| self.setup.origin == Origin::Saved) else { return };
+        let Some(roster) = self.vision.roster.clone().filter(|_| self.setup.origin == Origin::Saved) else { return };
         let (setup, handle) = (self.setup.clone(), self.handle.clone());
         self.disk.run(move || {
-            let error = setup.save_as_last_good(&handle.0.options, &labels).err();
+            let error = setup.save_as_last_good(&handle.0.options, &roster).err();
             handle.set_alarm("last_good", error.map(|error| format!("no copy to fall back on can be saved: {error}")));
         });
     }
 
-    /// Puts a configuration in force, apart from its model. If a part will not start with it, the old one stays.
+    /// Puts a configuration in force, apart from its models. If a part will not start with it, the old one stays.
     async fn adopt(&mut self, setup: Setup) -> Result<(), Failure> {
         if let Some(services) = &mut self.services
             && let Err(failure) = services.follow(&setup.config, &self.handle).await
@@ -227,7 +223,7 @@ impl Agent {
             if camera.config.source != config.source {
                 self.vision.blame.pardon(&config.name);
             }
-            events.extend(camera.configure(config, spec, self.setup.config.model.score));
+            events.extend(camera.configure(config, spec, self.setup.config.detector_of(config).score));
             self.cameras.push(camera);
         }
         for mut removed in old {

@@ -76,7 +76,7 @@ impl Agent {
             Request::Picture { camera, max_side, reply } => {
                 self.ask_for_picture(camera, max_side, Recipient::Caller(reply))
             }
-            Request::Configure { text, reply } => self.begin_reload(Cause::Request { text, reply }),
+            Request::Configure { change, reply } => self.begin_reload(Cause::Request { change, reply }),
             Request::KeepConfig { reply } => self.keep_config(reply),
         }
     }
@@ -110,11 +110,11 @@ impl Agent {
     }
 
     fn keep_config(&mut self, reply: Reply<()>) {
-        if self.setup.origin != Origin::Trial {
+        if !matches!(self.setup.origin, Origin::Trial | Origin::ModelTrial) {
             return drop(reply.send(Err("no configuration is on trial".into())));
         }
-        self.setup.origin = Origin::Saved;
         let (setup, options) = (self.setup.clone(), self.handle.0.options.clone());
+        self.setup.origin = Origin::Saved;
         self.disk
             .run(move || drop(reply.send(setup.keep(&options).map_err(|error| format!("cannot save it: {error}")))));
         self.remember_as_good();

@@ -1,19 +1,22 @@
-//! A configuration that has passed every check short of loading its model, and where one comes from.
+//! A configuration that has passed every check short of loading its models, and where one comes from.
 //! Everything here waits for the disk.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use linewatch_core::config::camera::{CameraConfig, CameraSpec};
-use linewatch_core::config::model::ModelConfig;
 use linewatch_core::config::node::NodeConfig;
-use linewatch_core::config::{self, Config, Problems};
+use linewatch_core::config::{self, Config, Models, Problems};
 use linewatch_core::secret::Password;
 use serde::{Deserialize, Serialize};
 
-use super::last_good::{LastGood, ModelFiles};
+use super::installed::{Installed, ModelChange};
+use super::last_good::{GoodModel, LastGood};
+use super::model_files::ModelFiles;
 use super::{Options, records, services};
+use crate::engine::{Roster, classes_in};
 use crate::failure::Failure;
 
 const KEPT_FILE: &str = "kept-config.json";
@@ -24,6 +27,8 @@ pub enum Origin {
     Saved,
     /// A text that a restart would undo.
     Trial,
+    /// The saved text, with a change of model that a restart would undo.
+    ModelTrial,
     LastGood,
 }
 
@@ -63,7 +68,9 @@ pub struct Setup {
     pub config: Arc<Config>,
     pub text: Arc<str>,
     pub origin: Origin,
-    pub model_files: ModelFiles,
+    pub models: Models,
+    model_files: BTreeMap<String, ModelFiles>,
+    installed: Installed,
     /// What the worker is told of each camera, in the order of the configuration.
     pub specs: Vec<CameraSpec>,
 }
@@ -71,18 +78,39 @@ pub struct Setup {
 impl Setup {
     /// The saved configuration.
     pub fn read(options: &Options) -> Result<Self, Failure> {
+        Self::check(options, &Self::saved_text(options)?, Origin::Saved, None)
+    }
+
+    pub fn on_trial(options: &Options, text: &str) -> Result<Self, Failure> {
+        Self::check(options, text, Origin::Trial, None)
+    }
+
+    /// The same with another model. That may be what mends a file which the last good configuration stands in for.
+    pub fn with_model(&self, options: &Options, change: &ModelChange) -> Result<Self, Failure> {
+        let text = match self.origin {
+            Origin::Saved => self.text.to_string(),
+            Origin::LastGood => Self::saved_text(options)?,
+            Origin::Trial | Origin::ModelTrial => return Err(Failure::bad_input("another change is on trial")),
+        };
+        Self::check(options, &text, Origin::ModelTrial, Some(change))
+    }
+
+    fn saved_text(options: &Options) -> Result<String, Failure> {
         let text = config::read_text(&options.config_file).map_err(Failure::bad_input)?;
         let kept = records::read::<Kept>(&state_dir_of(options, &text).join(KEPT_FILE));
         let kept = kept.filter(|kept| kept.in_place_of == text).inspect(|_| {
             tracing::info!("using the configuration sent over MQTT, until {} is edited", options.config_file.display());
         });
-        Self::check(options, &kept.map_or(text, |kept| kept.text), Origin::Saved)
+        Ok(kept.map_or(text, |kept| kept.text))
     }
 
-    pub fn check(options: &Options, text: &str, origin: Origin) -> Result<Self, Failure> {
-        let config =
+    fn check(options: &Options, text: &str, origin: Origin, change: Option<&ModelChange>) -> Result<Self, Failure> {
+        let mut config =
             parse(options, text, origin, |config, problems| check_surroundings(config, &options.root, problems))?;
-        Self::new(config, text, origin)
+        let mut installed = Installed::read(&config.node.state_dir);
+        change.map_or(Ok(()), |change| installed.change(change, &config)).map_err(Failure::BadInput)?;
+        installed.redirect(&mut config);
+        Ok(Self { installed, ..Self::new(config, text, origin)? })
     }
 
     /// What last worked. A camera that cannot be opened now does not stop the others.
@@ -95,15 +123,18 @@ impl Setup {
                 .or_else(|| look_in(Signpost::read(options)?.state_dir)),
         }?;
         let mut config = parse(options, &record.text, Origin::LastGood, |_, _| ()).ok()?;
-        record.redirect(&state_dir, &mut config.model);
+        record.redirect(&state_dir, &mut config);
         Self::new(config, &record.text, Origin::LastGood).ok()
     }
 
     fn new(config: Config, text: &str, origin: Origin) -> Result<Self, Failure> {
         let specs =
             config.cameras.iter().map(CameraConfig::spec).collect::<Result<_, _>>().map_err(Failure::BadInput)?;
+        let models = config.models_in_use();
         Ok(Self {
-            model_files: ModelFiles::of(&config.model),
+            model_files: models.iter().map(|(name, model)| (name.clone(), ModelFiles::of(model))).collect(),
+            models,
+            installed: Installed::default(),
             config: Arc::new(config),
             text: text.into(),
             origin,
@@ -115,46 +146,44 @@ impl Setup {
         self.origin == Origin::LastGood
     }
 
-    pub fn worker_model(&self) -> ModelConfig {
-        tracking_model(&self.config.model)
-    }
-
     pub fn cache_dir(&self) -> PathBuf {
         self.config.node.state_dir.join("cache")
     }
 
-    pub fn has_model_of(&self, other: &Self) -> bool {
-        self.config.model == other.config.model && self.model_files == other.model_files
+    /// Whether the two have the same settings and files for this model.
+    pub fn shares_model(&self, other: &Self, name: &str) -> bool {
+        self.models.get(name) == other.models.get(name) && self.model_files.get(name) == other.model_files.get(name)
     }
 
-    /// Refuses rules that name a class the model lacks.
-    pub fn check_labels(&self, options: &Options, labels: &[Arc<str>]) -> Result<(), Failure> {
-        parse(options, &self.text, self.origin, |config, problems| config.check_labels(labels, problems)).map(drop)
+    /// Refuses rules that name a class which their model lacks.
+    pub fn check_labels(&self, options: &Options, roster: &Roster) -> Result<(), Failure> {
+        parse(options, &self.text, self.origin, |config, problems| config.check_labels(classes_in(roster), problems))
+            .map(drop)
     }
 
     /// Makes this the configuration to fall back on.
-    pub fn save_as_last_good(&self, options: &Options, labels: &[Arc<str>]) -> io::Result<()> {
+    pub fn save_as_last_good(&self, options: &Options, roster: &Roster) -> io::Result<()> {
+        let good = |(name, files): (&String, &ModelFiles)| {
+            let labels = classes_in(roster)(name).unwrap_or_default().iter().map(ToString::to_string).collect();
+            (name.clone(), GoodModel { labels, files: files.clone(), copy: None })
+        };
         let record = LastGood {
             config_file: std::path::absolute(&options.config_file)?,
             text: self.text.to_string(),
-            labels: labels.iter().map(ToString::to_string).collect(),
-            files: self.model_files.clone(),
-            copy: None,
+            models: self.model_files.iter().map(good).collect(),
         };
         Signpost { state_dir: self.config.node.state_dir.clone() }.put_up(options);
-        record.save(&self.config.node.state_dir, &self.config.model)
+        record.save(&self.config.node.state_dir, &self.models)
     }
 
-    /// Makes this stand in for the file as it is now.
+    /// Makes what is on trial stand in for the file, or for its model, as that is now.
     pub fn keep(&self, options: &Options) -> io::Result<()> {
+        if self.origin == Origin::ModelTrial {
+            return self.installed.save(&self.config.node.state_dir);
+        }
         let in_place_of = config::read_text(&options.config_file).map_err(io::Error::other)?;
         records::write(&self.config.node.state_dir.join(KEPT_FILE), &Kept { in_place_of, text: self.text.to_string() })
     }
-}
-
-/// The model as it runs before a tracker, which wants the weak candidates too.
-pub fn tracking_model(model: &ModelConfig) -> ModelConfig {
-    ModelConfig { score: linewatch_scene::candidate_score(model.score), ..model.clone() }
 }
 
 /// Checks what a configuration needs of this machine, without opening a camera or a connection.

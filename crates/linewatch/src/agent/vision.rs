@@ -1,15 +1,16 @@
 //! The succession of vision workers: the present one, what it has been told, and when the next is due.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use linewatch_core::config::camera::CameraSpec;
+use tokio::sync::oneshot;
 
 use super::blame::Blame;
 use super::child::{News, Worker};
 use super::supervisor::{Backoff, STEADY_AFTER};
-use crate::worker::protocol::{Request, monotonic_now};
+use crate::engine::Roster;
+use crate::worker::protocol::{Request, Staging, monotonic_now};
 
 #[derive(Debug, Default)]
 pub struct Vision {
@@ -17,8 +18,13 @@ pub struct Vision {
     next_start: Duration,
     backoff: Backoff,
     pub blame: Blame,
-    /// The classes of the model that served last.
-    pub labels: Option<Vec<Arc<str>>>,
+    /// The models that served last.
+    pub roster: Option<Roster>,
+    stagings: u64,
+    /// Who waits for the worker to load the next models.
+    on_staged: Option<oneshot::Sender<Result<Roster, String>>>,
+    has_staged: bool,
+    is_swap_due: bool,
     cameras: Vec<CameraSpec>,
     paused: BTreeSet<String>,
 }
@@ -38,7 +44,8 @@ impl Vision {
     }
 
     fn stop(&mut self) {
-        (self.worker, self.cameras, self.paused) = Default::default();
+        (self.worker, self.cameras, self.paused, self.on_staged, self.has_staged, self.is_swap_due) =
+            Default::default();
     }
 
     /// Ends the worker, and sets the time for the next.
@@ -65,7 +72,7 @@ impl Vision {
 
     /// Whether any worker has served since the service started.
     pub fn has_served(&self) -> bool {
-        self.labels.is_some()
+        self.roster.is_some()
     }
 
     pub fn is_struggling(&self) -> bool {
@@ -99,11 +106,39 @@ impl Vision {
         self.worker.iter_mut().for_each(|worker| worker.send(request));
     }
 
+    /// Has the worker load models beside its own. The answer is dropped if the worker ends first.
+    pub fn stage(&mut self, staging: Staging) -> oneshot::Receiver<Result<Roster, String>> {
+        let (sender, answer) = oneshot::channel();
+        (self.stagings, self.has_staged) = (self.stagings + 1, false);
+        self.on_staged = self.worker.is_some().then_some(sender);
+        self.send(&Request::Stage(Staging { id: self.stagings, ..staging }));
+        answer
+    }
+
+    pub fn staged(&mut self, id: u64, outcome: Result<Roster, String>) {
+        if let Some(sender) = self.on_staged.take_if(|_| id == self.stagings) {
+            self.has_staged = outcome.is_ok();
+            let _ = sender.send(outcome);
+        }
+    }
+
+    /// Whether the present worker holds what was staged last.
+    pub fn has_staged(&self) -> bool {
+        self.has_staged
+    }
+
+    /// Makes the staged models take over with the next [`Self::set_cameras`].
+    pub fn swap_next(&mut self) {
+        self.is_swap_due = true;
+    }
+
     /// Tells the worker whatever has changed about its cameras.
     pub fn set_cameras(&mut self, cameras: Vec<CameraSpec>, paused: BTreeSet<String>) {
         let Some(worker) = &mut self.worker else { return };
         let has_changed = cameras != self.cameras;
-        if has_changed {
+        if std::mem::take(&mut self.is_swap_due) {
+            worker.send(&Request::Swap(cameras.clone()));
+        } else if has_changed {
             worker.send(&Request::Cameras(cameras.clone()));
         }
         for CameraSpec { name, .. } in &cameras {

@@ -100,7 +100,7 @@ mod tests {
 
     fn marked((width, height): (usize, usize), label: &str, bounds: [f32; 4]) -> Canvas {
         let mut canvas = Canvas::new(vec![0; width * height * 3], (width, height));
-        let detections = vec![Detection { label: label.into(), score: 0.9, bounds: bounds.into() }];
+        let detections = vec![Detection::new(label, 0.9, bounds.into())];
         canvas.mark(&FrameDetections { time: Timestamp::now(), frame: 0, width: 1000, height: 1000, detections });
         canvas
     }

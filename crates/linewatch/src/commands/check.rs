@@ -1,5 +1,6 @@
 //! `linewatch check`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use linewatch_core::config::{self, Config, Problems};
@@ -36,10 +37,15 @@ fn check(file: &Path, root: Option<&PathBuf>) -> Result<Config, Failure> {
     let check_machine = |config: &Config, problems: &mut Problems| {
         let Some(root) = root else { return };
         agent::check_surroundings(config, root, problems);
-        match engine::load_model(&config.model) {
-            Ok(model) => config.check_labels(&model.contract.labels, problems),
-            Err(failure) => problems.add("model.path", failure),
+        let mut classes = BTreeMap::new();
+        for (name, model) in config.models_in_use() {
+            match engine::load_model(&model) {
+                Ok(model) => drop(classes.insert(name, model.contract.labels)),
+                Err(failure) if name == config::DEFAULT_MODEL => problems.add("model.path", failure),
+                Err(failure) => problems.add(&format!("models.{name}.path"), failure),
+            }
         }
+        config.check_labels(|name| classes.get(name).map(Vec::as_slice), problems);
     };
     config::load_and_check(file, check_machine).map_err(Failure::bad_input)
 }

@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use linewatch_capture::{Capture, Picture, RateGate, Reader};
-use linewatch_core::config::camera::{CameraConfig, Source};
+use linewatch_core::config::camera::{CameraConfig, Source, Stages};
 use linewatch_core::config::{self, Config, Problems};
 use linewatch_core::detection::FrameDetections;
-use linewatch_core::detector::Detector;
 use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::time::Timestamp;
 use linewatch_scene::Scene;
 
+use crate::engine::{self, Lineup};
 use crate::failure::Failure;
-use crate::{agent, engine, worker};
+use crate::worker;
 
 /// How much of the endless built-in scene is played, unless `--seconds` says.
 const CONVEYOR_LENGTH: Duration = Duration::from_secs(60);
@@ -38,13 +38,14 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
     live.iter().for_each(|camera| tracing::warn!("camera {:?} is left out: its source is not a file", camera.name));
 
-    let (mut engine, capture) =
-        worker::open_engine(&agent::tracking_model(&config.model), &engine::default_cache_dir())?;
-    let check_labels = |config: &Config, problems: &mut Problems| config.check_labels(&engine.labels, problems);
+    let (mut lineup, capture) = worker::open_lineup(&config.models_in_use(), &engine::default_cache_dir())?;
+    let roster = lineup.roster();
+    let check_labels =
+        |config: &Config, problems: &mut Problems| config.check_labels(engine::classes_in(&roster), problems);
     config::load_and_check(&args.config, check_labels).map_err(Failure::bad_input)?;
 
     let length = args.seconds.map(|seconds| Duration::from_secs(seconds.into()));
-    let open = |camera| Recording::open(&capture, camera, config.model.score, length);
+    let open = |camera| Recording::open(&capture, camera, config.detector_of(camera).score, length);
     let mut recordings: Vec<_> = recorded.into_iter().map(open).collect::<Result<_, _>>()?;
 
     let mut seq = 0;
@@ -52,7 +53,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     while let Some(recording) =
         recordings.iter_mut().filter(|it| it.position().is_some()).min_by_key(|it| it.position())
     {
-        for what in recording.step(engine.detector.as_mut())? {
+        for what in recording.step(&mut lineup)? {
             seq += 1;
             let event = Event { epoch: "replay".into(), seq, boot_id: String::new(), clock_synchronised: false, what };
             match writeln!(io::stdout(), "{}", serde_json::to_string(&event).map_err(Failure::failed)?) {
@@ -68,6 +69,7 @@ struct Recording {
     reader: Reader,
     gate: RateGate,
     length: Duration,
+    stages: Stages,
     scene: Scene,
     next: Option<Picture>,
 }
@@ -79,6 +81,7 @@ impl Recording {
             reader: capture.read(&spec).map_err(Failure::bad_input)?,
             gate: RateGate::new(camera.fps),
             length: length.unwrap_or(if spec.source == Source::Conveyor { CONVEYOR_LENGTH } else { Duration::MAX }),
+            stages: camera.stages(),
             scene: Scene::new(&camera.name),
             next: None,
         };
@@ -92,10 +95,11 @@ impl Recording {
     }
 
     /// Analyses the next frame. After the last, whoever is still in a zone leaves it.
-    fn step(&mut self, detector: &mut dyn Detector) -> Result<Vec<NewEvent>, Failure> {
+    fn step(&mut self, lineup: &mut Lineup) -> Result<Vec<NewEvent>, Failure> {
         let Some(picture) = self.next.take() else { return Ok(Vec::new()) };
         let position = picture.position();
-        let detections = detector.detect(&[picture.frame()]).map_err(Failure::failed)?.pop().unwrap_or_default();
+        let detections =
+            lineup.analyse(&[(picture.frame(), &self.stages)]).map_err(Failure::failed)?.pop().unwrap_or_default();
         let time = Timestamp::from_unix_ms(position.as_millis() as i64);
         let found = FrameDetections { time, ..picture.with_detections(detections) };
         let (_, mut events) = self.scene.observe(position, found);

@@ -1,4 +1,6 @@
-//! What a configuration names: the model, the cameras and the brokers.
+//! What a configuration names: the models, the cameras and the brokers.
+
+use std::collections::BTreeMap;
 
 use linewatch_capture::{Capture, CaptureError};
 use linewatch_core::camera::CameraFault;
@@ -7,20 +9,32 @@ use linewatch_core::config::{Config, Problems};
 use linewatch_core::delivery::LinkProblemKind;
 
 use super::Finding;
+use crate::engine::Engine;
+use crate::failure::Failure;
 use crate::{agent, engine, worker};
 
 pub fn model(config: &Config) -> Finding {
-    let engine = match engine::open(&config.model, &engine::default_cache_dir()) {
-        Ok(engine) => engine,
+    let open = |(name, model)| Ok((name, engine::open(&model, &engine::default_cache_dir())?));
+    let engines: BTreeMap<String, _> = match config
+        .models_in_use()
+        .into_iter()
+        .map(open)
+        .collect::<Result<_, Failure>>()
+    {
+        Ok(engines) => engines,
         Err(failure) => {
-            return Finding::fail("model", failure, "check [model]; `linewatch model inspect FILE` explains a file");
+            return Finding::fail("model", failure, "check its table; `linewatch model inspect FILE` explains a file");
         }
     };
     let mut problems = Problems::default();
-    config.check_labels(&engine.labels, &mut problems);
+    config.check_labels(|name| Some(&engines.get(name)?.labels[..]), &mut problems);
     let unknown: Vec<_> = problems.into_list().into_iter().map(|(_, message)| message).collect();
     if unknown.is_empty() {
-        Finding::ok("model", format!("{} classes, on {}", engine.labels.len(), engine.description))
+        let describe = |(name, engine): (&String, &Engine)| {
+            let title = if engines.len() > 1 { format!("{name}: ") } else { String::new() };
+            format!("{title}{} classes, on {}", engine.labels.len(), engine.description)
+        };
+        Finding::ok("model", engines.iter().map(describe).collect::<Vec<_>>().join("; "))
     } else {
         Finding::fail("model", unknown.join("\n"), "correct the rules' labels")
     }

@@ -6,21 +6,23 @@ use linewatch_core::detector::{Detector, Thresholds};
 use linewatch_cuda::{CudaEngine, Device, Gpu, Options};
 use linewatch_model::Model;
 
-/// Gives the engine and a description of it.
+/// Gives the engine and a description of it. If FP16 fails, its reason is added to `refusals`.
 pub fn open(
     model: &Model,
     thresholds: Thresholds,
     max_batch: usize,
     cache_dir: &Path,
+    refusals: &mut Vec<String>,
 ) -> Result<(Box<dyn Detector>, String), String> {
     let options = Options { thresholds, max_batch, cache_dir, tune: false };
     let engine = Gpu::open(None).and_then(|gpu| CudaEngine::open(&gpu, model, options));
     let engine = engine.map_err(|cause| cause.to_string())?;
     let description = describe(&engine);
+    refusals.extend(engine.half_refused().map(Into::into));
     Ok((Box::new(engine), description))
 }
 
 pub fn describe(engine: &CudaEngine) -> String {
     let Device { name, sms, .. } = engine.device();
-    format!("{name}, {sms} SMs, FP16")
+    format!("{name}, {sms} SMs, {}", if engine.half_refused().is_some() { "FP32" } else { "FP16" })
 }

@@ -2,12 +2,14 @@
 
 mod args;
 pub mod cuda;
+mod lineup;
 mod onnxruntime;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use args::{ModelArgs, ModelSettings};
+pub use lineup::{Lineup, Roster, Started, classes_in};
 use linewatch_core::config::model::{BUILTIN_CONVEYOR, Device, ModelConfig};
 use linewatch_core::detection::Detection;
 use linewatch_core::detector::Detector;
@@ -79,7 +81,7 @@ pub fn open_loaded(model: &Model, config: &ModelConfig, cache_dir: &Path) -> Res
 pub fn start(device: Device, model: &Model, config: &ModelConfig, cache_dir: &Path) -> Result<Engine, String> {
     let mut refused_precisions = Vec::new();
     let (mut detector, description): (Box<dyn Detector>, _) = match device {
-        Device::Cuda => cuda::open(model, config.thresholds(), config.batch, cache_dir)?,
+        Device::Cuda => cuda::open(model, config.thresholds(), config.batch, cache_dir, &mut refused_precisions)?,
         Device::Cpu => (Box::new(CpuEngine::new(model, config.thresholds())?), "rten, FP32".into()),
         _ => onnxruntime::open(device, model, config, cache_dir, &mut refused_precisions)?,
     };
@@ -97,12 +99,12 @@ pub fn start(device: Device, model: &Model, config: &ModelConfig, cache_dir: &Pa
 
 /// The engine that `config` gives here, and its best scores on the probe picture: a summary that another start of
 /// the same model on the same kind of engine repeats to within rounding.
-pub fn fingerprint(config: &ModelConfig, cache_dir: &Path) -> Result<(String, Vec<f32>), Failure> {
+pub fn fingerprint(config: &ModelConfig, cache_dir: &Path) -> Result<(Engine, Vec<f32>), Failure> {
     let config = ModelConfig { score: 0.0, iou: 1.0, ..config.clone() };
     let model = load_model(&config)?;
     let mut engine = open_loaded(&model, &config, cache_dir)?;
     let found = detect_probe(engine.detector.as_mut(), &model).map_err(Failure::failed)?;
-    Ok((engine.name.into(), found.iter().take(FINGERPRINT_SCORES).map(|detection| detection.score).collect()))
+    Ok((engine, found.iter().take(FINGERPRINT_SCORES).map(|detection| detection.score).collect()))
 }
 
 /// Where commands without a state folder keep compiled kernels.

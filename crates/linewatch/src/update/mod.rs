@@ -7,14 +7,14 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use linewatch_core::config::model::ModelConfig;
+use linewatch_core::config::Models;
 use linewatch_core::update::{Fingerprint, MAX_SOURCE_BYTES, SOCKET, UpdateReply, UpdateRequest, is_bundle_url};
 pub use relay::Relay;
 
 use crate::engine;
 use crate::failure::Failure;
 
-/// Where the agent says which model it is running, which need not be the one in the configuration file.
+/// Where the agent says which models it is running, which need not be those in the configuration file.
 const MODEL_IN_FORCE: &str = "run/linewatch/model.json";
 /// The updater and RAUC are both started on demand.
 const REPLY_TIME: Duration = Duration::from_secs(60);
@@ -56,12 +56,19 @@ pub async fn request(request: UpdateRequest) -> Result<(), String> {
     asked.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?.map(drop)
 }
 
-/// What the model in force makes of the probe picture, for the health gate to compare across releases.
+/// What the models in force make of the probe picture, for the health gate to compare across releases.
 pub fn fingerprint(root: &Path) -> Result<Fingerprint, Failure> {
     let text = std::fs::read(root.join(MODEL_IN_FORCE));
     let text = text.map_err(|error| Failure::Failed(format!("the service is not running: {error}")))?;
-    let config: ModelConfig = serde_json::from_slice(&text).map_err(Failure::failed)?;
-    let digest = engine::load_model(&config)?.digest;
-    let (engine, scores) = engine::fingerprint(&config, &engine::default_cache_dir())?;
-    Ok(Fingerprint { digest, built_in: config.is_builtin(), engine, scores })
+    let models: Models = serde_json::from_slice(&text).map_err(Failure::failed)?;
+    // The built-in model may change with the release, so it speaks only where the site has none of its own.
+    let built_in = models.values().all(|config| config.is_builtin());
+    let (mut digests, mut engines, mut scores) = (Vec::new(), Vec::new(), Vec::new());
+    for config in models.values().filter(|config| config.is_builtin() == built_in) {
+        let (engine, own_scores) = engine::fingerprint(config, &engine::default_cache_dir())?;
+        digests.push(engine.digest);
+        engines.push(engine.name);
+        scores.extend(own_scores);
+    }
+    Ok(Fingerprint { digest: digests.join(" "), built_in, engine: engines.join(" and "), scores })
 }

@@ -52,7 +52,7 @@ async fn testify(handle: Handle) {
         };
         handle.report(|health| service.broker = health.mqtt.as_ref().is_some_and(|link| link.connected));
         // Both are in memory, so neither write can stall the runtime.
-        let written = replace(&handle.root().join(MODEL_IN_FORCE), &handle.config().borrow().model)
+        let written = replace(&handle.root().join(MODEL_IN_FORCE), &handle.config().borrow().models_in_use())
             .and_then(|()| replace(&handle.root().join(SERVICE), &service));
         if let Err(error) = written
             && !std::mem::replace(&mut complained, true)

@@ -12,7 +12,8 @@ use linewatch_link::{Commands, Link};
 use tokio::sync::{Mutex, watch};
 use tokio::task::spawn_blocking;
 
-use super::remote_config;
+use super::remote_model::Offer;
+use super::{remote_config, remote_model};
 use crate::agent::Handle;
 use crate::power::{self, PowerCommand};
 use crate::update;
@@ -20,7 +21,7 @@ use crate::update;
 /// A new configuration can replace the uplink that received it, so its trial finds the present one here.
 static DESK: LazyLock<watch::Sender<Weak<Desk>>> = LazyLock::new(Default::default);
 
-/// The id of the `apply_config` that is on trial.
+/// The id of the command whose configuration or model is being fetched or tried.
 static ON_TRIAL: LazyLock<watch::Sender<Option<String>>> = LazyLock::new(Default::default);
 
 struct Desk {
@@ -37,11 +38,8 @@ pub async fn serve(handle: Handle, link: Arc<Link>, allowed: BTreeSet<Permission
     let desk = Arc::new(Desk { link, journal: Mutex::new(journal), file });
     DESK.send_replace(Arc::downgrade(&desk));
     for id in interrupted {
-        desk.finish(
-            id,
-            Err("the service restarted before the command had ended; a configuration on trial is undone".into()),
-        )
-        .await;
+        desk.finish(id, Err("the service restarted before the command had ended; a change on trial is undone".into()))
+            .await;
     }
     while let Some(payload) = payloads.recv().await {
         let verdict = judge(&payload, &allowed, &*desk.journal.lock().await, Timestamp::now());
@@ -96,13 +94,18 @@ impl Desk {
                 self.finish(id, Ok("restarting".into())).await;
                 return handle.restart("a command asked for it");
             }
-            Command::ApplyConfig { .. } if ON_TRIAL.borrow().is_some() => {
-                Err("another configuration is on trial".into())
+            Command::ApplyConfig { .. } | Command::UpdateModel { .. } | Command::RollbackModel { .. }
+                if ON_TRIAL.borrow().is_some() =>
+            {
+                Err("another configuration or model is on trial".into())
             }
             Command::ApplyConfig { config, timeout_s } => {
-                ON_TRIAL.send_replace(Some(id.clone()));
-                return drop(tokio::spawn(apply_config(handle.clone(), id, config, timeout_s)));
+                return begin_trial(id, remote_config::apply(handle.clone(), config, timeout_s));
             }
+            Command::UpdateModel { url, sha256, signature, model } => {
+                return begin_trial(id, remote_model::update(handle.clone(), Offer { url, sha256, signature, model }));
+            }
+            Command::RollbackModel { model } => return begin_trial(id, remote_model::roll_back(handle.clone(), model)),
         };
         self.finish(id, outcome).await;
     }
@@ -127,8 +130,13 @@ impl Desk {
     }
 }
 
-async fn apply_config(handle: Handle, id: String, text: String, timeout_s: Option<f64>) {
-    let outcome = remote_config::apply(&handle, &text, timeout_s).await;
+/// Other commands go on while it runs.
+fn begin_trial(id: String, trial: impl Future<Output = Result<String, String>> + Send + 'static) {
+    ON_TRIAL.send_replace(Some(id.clone()));
+    tokio::spawn(async move { end_trial(id, trial.await).await });
+}
+
+async fn end_trial(id: String, outcome: Result<String, String>) {
     let desk = DESK.subscribe().wait_for(|desk| desk.strong_count() > 0).await.ok().and_then(|desk| desk.upgrade());
     ON_TRIAL.send_replace(None);
     if let Some(desk) = desk {

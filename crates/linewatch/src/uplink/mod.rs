@@ -2,6 +2,8 @@
 
 mod commands;
 mod remote_config;
+mod remote_model;
+mod trial;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,6 +14,7 @@ use linewatch_core::delivery::LinkProblemKind;
 use linewatch_core::event::NewEvent;
 use linewatch_core::health::Health;
 use linewatch_link::Link;
+use linewatch_link::commands::ModelKey;
 use linewatch_store::Store;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::task::{JoinSet, spawn_blocking};
@@ -26,6 +29,9 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(250);
 pub fn check(config: &Config, problems: &mut Problems) {
     if let Some(Err(fault)) = config.mqtt.as_ref().map(linewatch_link::check_credentials) {
         problems.add("mqtt", fault);
+    }
+    if let Some(Err(fault)) = config.mqtt.as_ref().and_then(|mqtt| mqtt.model_key.as_deref()).map(ModelKey::read) {
+        problems.add("mqtt.model_key", fault);
     }
 }
 

@@ -1,24 +1,25 @@
-//! The thread that owns the engine.
+//! The thread that owns the engines.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use linewatch_core::config::model::ModelConfig;
+use linewatch_core::config::Models;
 use linewatch_core::detector::DetectError;
 
 use super::process::{exit_now, trim_heap};
-use super::protocol::{Message, Ready};
+use super::protocol::Message;
 use super::scheduler::Scheduler;
-use crate::engine::Engine;
+use super::staging::Staged;
+use crate::engine::Lineup;
 use crate::failure::Failure;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Starts the engine and serves batches. If either fails, it tells the agent and ends the process.
-pub(super) fn run(model: &ModelConfig, cache_dir: &Path, scheduler: &Arc<Scheduler>) {
-    let last_message = match start(model, cache_dir, scheduler) {
-        Ok(engine) => serve(engine, scheduler),
+/// Starts the engines and serves batches. If either fails, it tells the agent and ends the process.
+pub(super) fn run(models: &Models, cache_dir: &Path, scheduler: &Arc<Scheduler>) {
+    let last_message = match start(models, cache_dir, scheduler) {
+        Ok(lineup) => serve(lineup, scheduler),
         Err(failure) => {
             Message::StartFailed { bad_input: matches!(failure, Failure::BadInput(_)), message: failure.to_string() }
         }
@@ -27,16 +28,10 @@ pub(super) fn run(model: &ModelConfig, cache_dir: &Path, scheduler: &Arc<Schedul
     exit_now(1)
 }
 
-fn start(model: &ModelConfig, cache_dir: &Path, scheduler: &Arc<Scheduler>) -> Result<Engine, Failure> {
-    let (engine, capture) = super::open_engine(model, cache_dir)?;
-    scheduler.outlet().send(&Message::Ready(Ready {
-        engine: engine.name.into(),
-        description: engine.description.clone(),
-        fallback: engine.fallback.clone(),
-        digest: engine.digest.clone(),
-        labels: engine.labels.clone(),
-    }));
-    scheduler.start(capture, engine.detector.max_batch());
+fn start(models: &Models, cache_dir: &Path, scheduler: &Arc<Scheduler>) -> Result<Lineup, Failure> {
+    let (lineup, capture) = super::open_lineup(models, cache_dir)?;
+    scheduler.outlet().send(&Message::Ready(lineup.roster()));
+    scheduler.start(capture, lineup.max_batch());
     super::spawn("heartbeat", scheduler, |scheduler| {
         let mut pipelines = 0;
         loop {
@@ -48,16 +43,24 @@ fn start(model: &ModelConfig, cache_dir: &Path, scheduler: &Arc<Scheduler>) -> R
             std::thread::sleep(HEARTBEAT_INTERVAL);
         }
     })?;
-    Ok(engine)
+    Ok(lineup)
 }
 
-/// Returns only when the engine has failed.
-fn serve(mut engine: Engine, scheduler: &Scheduler) -> Message {
+/// Returns only when an engine has failed.
+fn serve(mut lineup: Lineup, scheduler: &Scheduler) -> Message {
     let mut batch = Vec::new();
     loop {
-        scheduler.take_batch(&mut batch);
-        let frames: Vec<_> = batch.iter().map(|job| job.picture.frame()).collect();
-        let results = match engine.detector.detect(&frames) {
+        for Staged { fresh, kept } in scheduler.take_batch(&mut batch) {
+            let retired = lineup.renew(fresh, &kept);
+            // Freeing a model takes longer than a batch.
+            let _ = std::thread::Builder::new().name("retiring".into()).spawn(move || {
+                drop(retired);
+                trim_heap();
+            });
+            scheduler.set_max_batch(lineup.max_batch());
+        }
+        let frames: Vec<_> = batch.iter().map(|job| (job.picture.frame(), &*job.stages)).collect();
+        let results = match lineup.analyse(&frames) {
             Ok(results) => results,
             Err(DetectError::Frame(error)) => {
                 tracing::warn!("a batch was dropped: {error}");
@@ -67,6 +70,6 @@ fn serve(mut engine: Engine, scheduler: &Scheduler) -> Message {
                 return Message::EngineFailed { message, cameras: batch.drain(..).map(|job| job.camera).collect() };
             }
         };
-        scheduler.finish_batch(&mut batch, results, engine.detector.non_finite_candidates());
+        scheduler.finish_batch(&mut batch, results, &lineup);
     }
 }

@@ -1,8 +1,8 @@
 //! The vision worker: cameras to detections.
 //!
 //! The main thread only reads the agent's requests, so the worker always notices that the agent has gone. Each camera
-//! has a thread that offers frames to the [`scheduler`], and one thread owns the engine and takes batches from it.
-//! Two more send heartbeats and encode JPEGs.
+//! has a thread that offers frames to the [`scheduler`], and one thread owns the engines and takes batches from it.
+//! Three more send heartbeats, encode JPEGs and load the next models.
 
 mod inference;
 mod load;
@@ -13,13 +13,16 @@ mod process;
 pub mod protocol;
 mod scheduler;
 mod slot;
+mod staging;
 
 use std::io::BufRead;
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use linewatch_capture::{Capture, CaptureError, Generator};
 use linewatch_conveyor::Conveyor;
+use linewatch_core::config::Models;
 use linewatch_core::config::model::{Device, ModelConfig};
 use linewatch_core::detector::GpuContext;
 
@@ -27,12 +30,14 @@ use self::outlet::Outlet;
 pub use self::process::claim_stdout;
 use self::protocol::{Message, Request};
 use self::scheduler::Scheduler;
-use crate::engine::{self, Engine};
+use crate::engine::{self, Engine, Lineup};
 use crate::failure::Failure;
 
 const CONVEYOR_FPS: u16 = 30;
 /// Requests for pictures that may wait for the encoder. Further ones are answered with nothing.
 const MAX_WAITING_PICTURES: usize = 64;
+/// Sets of models that may wait to be loaded. The agent wants only the last.
+const MAX_WAITING_STAGINGS: usize = 16;
 /// How long cameras get to close at the end. Argus refuses the next client after one that did not.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -55,14 +60,25 @@ pub fn capture(gpu: Option<GpuContext>) -> Result<Capture, Failure> {
     Ok(Capture::new(gpu, conveyor)?)
 }
 
-/// Starts the engine and GStreamer side by side, since each takes a good part of the time to the first detection.
-pub fn open_engine(model: &ModelConfig, cache_dir: &std::path::Path) -> Result<(Engine, Capture), Failure> {
-    let engine = std::thread::scope(|scope| {
-        scope.spawn(|| linewatch_capture::warm_up(matches!(model.device, Device::Auto | Device::Cuda)));
-        engine::open(model, cache_dir)
-    })?;
+pub fn open_engine(model: &ModelConfig, cache_dir: &Path) -> Result<(Engine, Capture), Failure> {
+    let engine = beside_gstreamer([model], || engine::open(model, cache_dir))?;
     let capture = capture(engine.detector.gpu_context())?;
     Ok((engine, capture))
+}
+
+pub fn open_lineup(models: &Models, cache_dir: &Path) -> Result<(Lineup, Capture), Failure> {
+    let lineup = beside_gstreamer(models.values(), || Lineup::open(models, cache_dir))?;
+    let capture = capture(lineup.gpu_context())?;
+    Ok((lineup, capture))
+}
+
+/// Starts engines and GStreamer side by side, since each takes a good part of the time to the first detection.
+fn beside_gstreamer<'a, T>(models: impl IntoIterator<Item = &'a ModelConfig>, open: impl FnOnce() -> T) -> T {
+    let gpu_decoders = models.into_iter().all(|model| matches!(model.device, Device::Auto | Device::Cuda));
+    std::thread::scope(|scope| {
+        scope.spawn(|| linewatch_capture::warm_up(gpu_decoders));
+        open()
+    })
 }
 
 /// Serves the agent until it closes standard input, and then ends the process.
@@ -73,14 +89,24 @@ pub fn serve() -> Result<(), Failure> {
     let scheduler = Arc::new(Scheduler::new(Arc::clone(&outlet)));
     let (pictures, wanted_pictures) = mpsc::sync_channel(MAX_WAITING_PICTURES);
     spawn("pictures", &scheduler, move |scheduler| pictures::serve(&wanted_pictures, scheduler))?;
+    let (stagings, wanted_stagings) = mpsc::sync_channel(MAX_WAITING_STAGINGS);
+    spawn("staging", &scheduler, move |scheduler| staging::serve(&wanted_stagings, scheduler))?;
 
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         // The parser's message could quote a password.
         let request = serde_json::from_str(&line).map_err(|_| Failure::bad_input("the worker is started by `run`"))?;
         match request {
-            Request::Start { model, cache_dir } => {
-                spawn("engine", &scheduler, move |scheduler| inference::run(&model, &cache_dir, scheduler))?;
+            Request::Start { models, cache_dir } => {
+                spawn("engine", &scheduler, move |scheduler| inference::run(&models, &cache_dir, scheduler))?;
             }
+            Request::Stage(staging) => {
+                let id = staging.id;
+                if stagings.try_send(staging).is_err() {
+                    outlet
+                        .send(&Message::Staged { id, outcome: Err("too many models are waiting to be loaded".into()) });
+                }
+            }
+            Request::Swap(cameras) => scheduler.swap(cameras),
             Request::Cameras(cameras) => scheduler.set_cameras(cameras),
             Request::Pause { camera, paused } => scheduler.set_paused(&camera, paused),
             Request::Budget(fps) => scheduler.set_budget(fps),

@@ -7,18 +7,24 @@ use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use linewatch_core::camera::CameraHealth;
+use linewatch_core::config::Models;
 use linewatch_core::config::camera::CameraSpec;
-use linewatch_core::config::model::ModelConfig;
 use linewatch_core::detection::FrameDetections;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::engine::Roster;
 
 /// From the agent. The worker exits when its standard input closes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    /// The first request, sent once. Another model takes another worker.
-    Start { model: Box<ModelConfig>, cache_dir: PathBuf },
+    /// The first request, sent once.
+    Start { models: Models, cache_dir: PathBuf },
+    /// Loads models beside those that serve, and lets go of any that an earlier one loaded. It is always answered.
+    Stage(Staging),
+    /// [`Self::Cameras`], and between the same two batches the staged models take over.
+    Swap(Vec<CameraSpec>),
     /// The whole set of cameras. Only those whose `capture` changed restart.
     Cameras(Vec<CameraSpec>),
     /// Stops or resumes a camera's analysis, leaving its pipeline running.
@@ -29,12 +35,24 @@ pub enum Request {
     Picture { id: u64, camera: String, max_side: u32 },
 }
 
+/// The next set of models.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Staging {
+    pub id: u64,
+    pub fresh: Models,
+    /// Those that go on as they are.
+    pub kept: Vec<String>,
+    pub cache_dir: PathBuf,
+}
+
 /// From the worker. Every `at` is a reading of [`monotonic_now`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
-    /// The engine is serving.
-    Ready(Ready),
+    /// The models are serving.
+    Ready(Roster),
+    /// Answers [`Request::Stage`] with its fresh models, or why one could not start.
+    Staged { id: u64, outcome: Result<Roster, String> },
     /// The worker cannot start, and exits.
     StartFailed { bad_input: bool, message: String },
     /// One frame's result; `at` is when it was decoded.
@@ -49,21 +67,6 @@ pub enum Message {
     EngineFailed { message: String, cameras: Vec<Arc<str>> },
     /// The worker crashed. A camera is to blame if this is its [`linewatch_capture::thread_name`].
     Crashed { thread: String },
-}
-
-/// The engine that the worker took.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Ready {
-    /// Its name, such as `cuda`.
-    pub engine: String,
-    /// The same for people.
-    pub description: String,
-    /// Why a better engine was not taken.
-    pub fallback: Option<String>,
-    /// The model's SHA-256.
-    pub digest: String,
-    /// The model's classes.
-    pub labels: Vec<Arc<str>>,
 }
 
 /// Evidence of progress. Totals count from the worker's start.
@@ -82,6 +85,8 @@ pub struct Heartbeat {
     pub overload_fps: Option<f64>,
     /// Candidates whose score or box was not a number.
     pub non_finite: u64,
+    /// Objects past the number that is classified in one frame.
+    pub unclassified: u64,
     /// Pipelines that hang in their teardown. Only a new worker frees what they hold.
     pub stuck_pipelines: usize,
     pub cameras: Vec<CameraHealth>,

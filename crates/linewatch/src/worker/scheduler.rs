@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use linewatch_capture::{Capture, CaptureError, Picture, Report};
 use linewatch_core::camera::CameraFault;
-use linewatch_core::config::camera::CameraSpec;
+use linewatch_core::config::camera::{CameraSpec, Stages};
 use linewatch_core::detection::{Detection, FrameDetections};
 
 use super::load::Load;
 use super::outlet::Outlet;
 use super::protocol::{Heartbeat, Message, monotonic, monotonic_now};
 use super::slot::Slot;
+use super::staging::Staged;
+use crate::engine::Lineup;
 
 /// How long a frame waits for others to share its pass.
 const BATCH_DEADLINE: Duration = Duration::from_millis(2);
@@ -25,6 +27,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(30);
 pub(super) struct Job {
     slot: u64,
     pub camera: Arc<str>,
+    pub stages: Arc<Stages>,
     pub picture: Picture,
 }
 
@@ -44,6 +47,9 @@ struct State {
     /// Cameras open once the engine is ready, because they decode into its context.
     capture: Option<Capture>,
     max_batch: usize,
+    staged: Option<Staged>,
+    /// What takes over with the next batch, in order.
+    incoming: Vec<Staged>,
     budget_fps: Option<f64>,
     load: Load,
     batch_began: Option<Duration>,
@@ -114,16 +120,37 @@ impl Scheduler {
         self.open_cameras(&mut state);
     }
 
-    /// Restarts only the cameras whose pipeline would differ.
-    pub fn set_cameras(self: &Arc<Self>, cameras: Vec<CameraSpec>) {
+    pub fn set_max_batch(&self, max_batch: usize) {
+        self.lock().max_batch = max_batch.max(1);
+    }
+
+    /// Holds models for [`Self::swap`], and gives back those that it held.
+    pub fn stage(&self, staged: Option<Staged>) -> Option<Staged> {
+        std::mem::replace(&mut self.lock().staged, staged)
+    }
+
+    /// Changes models and cameras in one step, so that no frame asks for a model that is not there.
+    pub fn swap(self: &Arc<Self>, cameras: Vec<CameraSpec>) {
         let mut state = self.lock();
+        let staged = state.staged.take();
+        state.incoming.extend(staged);
+        self.replace_cameras(state, cameras);
+        self.frame_ready.notify_one();
+    }
+
+    pub fn set_cameras(self: &Arc<Self>, cameras: Vec<CameraSpec>) {
+        self.replace_cameras(self.lock(), cameras);
+    }
+
+    /// Restarts only the cameras whose pipeline would differ.
+    fn replace_cameras(self: &Arc<Self>, mut state: MutexGuard<'_, State>, cameras: Vec<CameraSpec>) {
         let mut earlier = std::mem::take(&mut state.slots);
         for spec in cameras {
             let namesake = earlier.iter().position(|slot| *slot.name == spec.name);
             let slot = match namesake.filter(|index| earlier[*index].spec.capture == spec.capture) {
                 Some(index) => {
                     let mut slot = earlier.swap_remove(index);
-                    slot.spec = spec;
+                    (slot.stages, slot.spec) = (spec.stages.clone().into(), spec);
                     slot
                 }
                 None => {
@@ -210,10 +237,10 @@ impl Scheduler {
         state
     }
 
-    /// Waits for frames, and takes those that have waited longest.
-    pub fn take_batch(&self, batch: &mut Vec<Job>) {
+    /// Waits for frames, and takes those that have waited longest. Gives the models that must take over first.
+    pub fn take_batch(&self, batch: &mut Vec<Job>) -> Vec<Staged> {
         let mut state = self.lock();
-        loop {
+        while state.incoming.is_empty() {
             let wait = match state.waiting().min() {
                 None => Duration::MAX,
                 Some(_) if state.batch_is_full() => break,
@@ -228,24 +255,31 @@ impl Scheduler {
             let since = |slot: &&mut Slot| slot.pending.as_ref().map_or(Duration::MAX, |(_, since)| *since);
             let Some(slot) = state.slots.iter_mut().min_by_key(since) else { break };
             let Some((picture, _)) = slot.pending.take() else { break };
-            batch.push(Job { slot: slot.id, camera: Arc::clone(&slot.name), picture });
+            batch.push(Job {
+                slot: slot.id,
+                camera: Arc::clone(&slot.name),
+                stages: Arc::clone(&slot.stages),
+                picture,
+            });
         }
         state.batch_began = Some(monotonic_now());
+        let incoming = std::mem::take(&mut state.incoming);
         drop(state);
         self.turn_changed.notify_all();
+        incoming
     }
 
     /// Sends the results and empties the batch. A frame without a result counts as dropped.
-    pub fn finish_batch(&self, batch: &mut Vec<Job>, results: Vec<Vec<Detection>>, non_finite: u64) {
+    pub fn finish_batch(&self, batch: &mut Vec<Job>, results: Vec<Vec<Detection>>, lineup: &Lineup) {
         let ended = monotonic_now();
         let mut state = self.lock();
         let began = state.batch_began.take().unwrap_or(ended);
         state.totals.busy += ended - began;
         state.totals.batches += 1;
         state.totals.frames += results.len() as u64;
-        state.totals.non_finite = non_finite;
+        (state.totals.non_finite, state.totals.unclassified) = (lineup.non_finite(), lineup.unclassified());
         let mut results = results.into_iter();
-        for Job { slot, camera, picture } in batch.drain(..) {
+        for Job { slot, camera, picture, .. } in batch.drain(..) {
             match (state.slot(slot), results.next()) {
                 (Some(slot), Some(detections)) => {
                     let (at, frame) = (monotonic(picture.decoded_at()), picture.with_detections(detections));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use linewatch_capture::{Camera, CaptureError, Picture, RateGate, StreamInfo};
 use linewatch_core::camera::{CameraHealth, CameraState, PictureFault};
-use linewatch_core::config::camera::CameraSpec;
+use linewatch_core::config::camera::{CameraSpec, Stages};
 use linewatch_core::detection::FrameDetections;
 use linewatch_governor::Demand;
 
@@ -23,6 +23,8 @@ pub(super) struct Slot {
     pub id: u64,
     pub name: Arc<str>,
     pub spec: CameraSpec,
+    /// Those of `spec`, in a form that each frame can take along.
+    pub stages: Arc<Stages>,
     pub camera: Option<Camera>,
     pub paused: bool,
     /// The frame to analyse next, and since when the camera has been waiting for the engine.
@@ -47,6 +49,7 @@ impl Slot {
         Self {
             id,
             name: spec.name.as_str().into(),
+            stages: spec.stages.clone().into(),
             camera: None,
             paused,
             pending: None,

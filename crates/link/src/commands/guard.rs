@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use linewatch_core::command::Permission;
 use linewatch_core::config::Config;
 use linewatch_core::config::camera::{CameraConfig, Source};
 use linewatch_core::config::mqtt::MqttConfig;
@@ -9,10 +10,11 @@ use linewatch_core::secret::Password;
 use serde_json::Value;
 
 /// The tables that a command may change. Any other, also one that is added later, belongs to the file alone.
-const OPEN_TABLES: [&str; 5] = ["model", "camera", "health", "power", "snapshots"];
+const OPEN_TABLES: [&str; 6] = ["model", "models", "camera", "health", "power", "snapshots"];
 
-/// The kinds of file in which the agent keeps its own records, which hold the configuration with its passwords.
-const RECORD_EXTENSIONS: [&str; 3] = ["json", "toml", "redb"];
+/// The kinds of file in which the agent keeps its own records, which hold the configuration with its passwords,
+/// and its downloads that are not yet checked.
+const RECORD_EXTENSIONS: [&str; 4] = ["json", "toml", "redb", "part"];
 
 /// Completes `sent` with the closed tables that it leaves out, and gives its text and meaning if it is within limits.
 ///
@@ -36,6 +38,12 @@ pub fn vet_config(sent: &str, running_text: &str, running: &Config, file: &Path)
         sent = tables.to_string();
     }
     let is_closed = |key: &&String| !OPEN_TABLES.contains(&key.as_str());
+    // Whether such a table is accepted would tell whether its password was guessed right.
+    if let Some(table) =
+        tables.keys().filter(is_closed).find(|key| tables[*key].get("password").is_some_and(|it| !it.is_table()))
+    {
+        return Err(format!("a command cannot carry the password of [{table}]; leave the table out to keep it"));
+    }
     let changed =
         tables.keys().filter(is_closed).find(|key| *key != "mqtt" && kept.get(*key) != tables.get(*key)).cloned();
     kept.retain(|key, _| !OPEN_TABLES.contains(&key) && !tables.contains_key(key));
@@ -48,14 +56,24 @@ pub fn vet_config(sent: &str, running_text: &str, running: &Config, file: &Path)
     if new.mqtt.as_ref().map(without_detections) != running.mqtt.as_ref().map(without_detections) {
         return Err("in [mqtt], a command can change only `detections`; leave the table out to keep it".into());
     }
-    if new.model.onnxruntime_library.is_some() && new.model.onnxruntime_library != running.model.onnxruntime_library {
-        return Err("model.onnxruntime_library cannot be set by a command".into());
+    let libraries = |config: &Config| -> Vec<_> {
+        config.models.values().chain([&config.model]).filter_map(|model| model.onnxruntime_library.clone()).collect()
+    };
+    if libraries(&new).iter().any(|library| !libraries(running).contains(library)) {
+        return Err("a model's onnxruntime_library cannot be set by a command".into());
+    }
+    let may_set_mode = running.mqtt.as_ref().is_some_and(|mqtt| mqtt.commands.contains(&Permission::SetPowerMode));
+    if new.power.mode != running.power.mode && !may_set_mode {
+        return Err("power.mode cannot be changed, since \"set_power_mode\" is not in mqtt.commands".into());
     }
     // The file still names the password of a camera that an earlier command has removed.
     let on_disk = Config::load(file).ok();
     let secrets: Vec<_> = on_disk.iter().chain([running]).flat_map(secret_files).chain([file]).collect();
-    let known = paths_in(&serde_json::json!(running.model));
-    for path in paths_in(&serde_json::json!(new.model)).iter().filter(|path| !known.contains(path)) {
+    let model_paths =
+        |config: &Config| paths_in(&serde_json::json!({ "model": config.model, "models": config.models }));
+    // `running` may name a model that came by command, in place of the one that its text names.
+    let known: Vec<_> = parse(running_text).iter().chain([running]).flat_map(model_paths).collect();
+    for path in model_paths(&new).iter().filter(|path| !known.contains(path)) {
         check_path(path, running, &secrets)?;
     }
     for camera in &new.cameras {
@@ -194,6 +212,16 @@ mod tests {
             ("[model]", "[model]\nlabels = 'state/page.key'", "may hold a secret"),
             ("[model]", "[model]\nlabels = 'state/last-good.json'", "may hold a secret"),
             ("[model]", "[model]\nonnxruntime_library = 'state/a.so'", "onnxruntime_library"),
+            ("[model]", "[models.b]\npath = 'b.onnx'\n[model]", "outside the state folder"),
+            ("[model]", "[models.b]\npath = 'state/b.part'\n[model]", "cannot name it"),
+            (
+                "[model]",
+                "[models.b]\npath = 'state/b'\nonnxruntime_library = 'state/a.so'\n[model]",
+                "onnxruntime_library",
+            ),
+            ("[model]", "[power]\nmode = 'MAXN'\n[model]", "set_power_mode"),
+            ("{ file = 'state/login' }", "'a guess'", "cannot carry the password of [mqtt]"),
+            ("{ file = 'state/page' }", "'a guess'", "cannot carry the password of [http]"),
             ("rtsp://one", "rtsp://two", "another host"),
             ("rtsp://one", "rtsp://one:8554", "another host"),
             ("{ credential = 'cameras' }", "{ file = 'state/login' }", "another host"),

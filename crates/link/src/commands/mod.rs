@@ -2,6 +2,7 @@
 
 mod guard;
 mod journal;
+mod model_key;
 mod trial;
 
 use std::collections::BTreeSet;
@@ -12,6 +13,7 @@ use serde_json::Value;
 
 pub use self::guard::vet_config;
 pub use self::journal::Journal;
+pub use self::model_key::ModelKey;
 pub use self::trial::{Evidence, Trial};
 
 /// The largest command, in bytes. A configuration of 64 cameras with their rules takes about a tenth of it.

@@ -2,7 +2,7 @@
 
 use linewatch_core::config::model::Family;
 
-use super::hints::{Hints, not_detector};
+use super::hints::{Hints, misplaced_classifier, not_detector};
 use super::survey;
 use crate::LoadError;
 use crate::graph::Graph;
@@ -44,7 +44,7 @@ pub(super) fn layout(graph: &Graph, hints: &Hints) -> Result<Layout, LoadError> 
     if let [output] = outputs[..]
         && matches!(output.shape[..], [_, _] | [_, _, 1, 1])
     {
-        return Err(not_detector("a classifier"));
+        return Err(misplaced_classifier());
     }
     let apart = || {
         let boxes = table(named(&["box", "dets"])?).filter(|boxes| boxes.items == 4)?;

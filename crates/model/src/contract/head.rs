@@ -36,6 +36,8 @@ pub enum BoxForm {
     CentreSize,
     /// The centre is `(value + cell) * stride` and the size is `exp(value) * stride`.
     Grid(Vec<GridLevel>),
+    /// They are not read: a classifier's one row is about the whole input.
+    Whole,
 }
 
 /// What turns a class's number into a probability.
@@ -45,6 +47,8 @@ pub enum ScoreActivation {
     None,
     /// The logistic function.
     Sigmoid,
+    /// A softmax over the classes.
+    Softmax,
     /// A softmax over the classes and one more item, which means "nothing".
     SoftmaxWithBackground,
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use linewatch_core::config::model::{Labels, ModelConfig};
+use linewatch_core::config::model::{Family, Labels, ModelConfig};
 use rten_onnx::onnx::StringStringEntryProto;
 use serde_json::Value;
 
@@ -26,6 +26,9 @@ pub(crate) struct Hints {
     pub(super) nearby_label_files: Vec<PathBuf>,
     /// Hugging Face's name for the architecture.
     pub(super) model_type: Option<String>,
+    pub(super) is_ultralytics: bool,
+    /// It is to be read as one.
+    pub(crate) is_classifier: bool,
     pub(super) pixel_max: Option<f32>,
     pub(super) mean_and_std: Option<[[f32; 3]; 2]>,
 }
@@ -39,8 +42,12 @@ impl Hints {
         config: &ModelConfig,
     ) -> Result<Self, LoadError> {
         let entry = |key| metadata.iter().find(|entry| entry.key.as_deref() == Some(key))?.value.as_deref();
-        check_task(entry("task").unwrap_or("detect"))?;
-        let mut hints = Self { size: entry("imgsz").and_then(height_and_width), ..Self::default() };
+        let is_classifier = config.family == Some(Family::Classifier);
+        if !is_classifier {
+            check_task(entry("task").unwrap_or("detect"))?;
+        }
+        let (size, is_ultralytics) = (entry("imgsz").and_then(height_and_width), entry("task").is_some());
+        let mut hints = Self { size, is_ultralytics, is_classifier, ..Self::default() };
         if let Some(path) = path {
             hints.nearby_label_files = ["txt", "names"].map(|suffix| path.with_extension(suffix)).into();
             hints.nearby_label_files.extend(["labels.txt", "classes.txt"].map(|name| path.with_file_name(name)));
@@ -116,10 +123,17 @@ fn check_task(task: &str) -> Result<(), LoadError> {
         "segment" | "semantic" => "a segmentation model",
         "pose" => "a pose model",
         "obb" => "an oriented-box model",
-        "classify" => "a classifier",
+        "classify" => return Err(misplaced_classifier()),
         _ => return Ok(()),
     };
     Err(not_detector(kind))
+}
+
+pub(super) fn misplaced_classifier() -> LoadError {
+    LoadError::NotDetector(
+        "this is a classifier, not a detector. Name it as a camera's `classifier`, or try it with --family classifier"
+            .into(),
+    )
 }
 
 pub(super) fn not_detector(kind: &str) -> LoadError {

@@ -4,13 +4,19 @@ use linewatch_core::config::model::{Activation, BoxFormat, ChannelOrder, Family,
 
 use super::family::{self, Layout, Table};
 use super::labels::{self, MAX_CLASSES, MAX_NAME_BYTES};
-use super::{BoxForm, Contract, Field, Fit, Head, Hints, Input, ScoreActivation, Scores, survey};
+use super::{BoxForm, Contract, Field, Fit, Head, Hints, Input, ScoreActivation, Scores, classifier, survey};
 use crate::LoadError;
 use crate::graph::Graph;
 
 const IMAGENET: [[f32; 3]; 2] = [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]];
 
 pub(crate) fn infer(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Result<(Family, Contract), LoadError> {
+    if config.family == Some(Family::Classifier) {
+        let input = input(graph, Family::Classifier, hints, config)?;
+        let (head, classes) = classifier::head(graph, &input, config)?;
+        let labels = names(Some(classes), hints)?.into_iter().map(Into::into).collect();
+        return Ok((Family::Classifier, Contract { input, head, labels }));
+    }
     let layout = family::layout(graph, hints)?;
     let family = config.family.map_or_else(|| family::identify(graph, layout, hints), Ok)?;
     let input = input(graph, family, hints, config)?;
@@ -102,6 +108,7 @@ fn misfit(graph: &Graph, family: Family) -> LoadError {
 /// The family's boxes, and whether they run from 0 to 1.
 fn box_form(graph: &Graph, family: Family, layout: Layout, boxes: Table) -> Result<(BoxForm, bool), LoadError> {
     Ok(match family {
+        Family::Classifier => (BoxForm::Whole, true),
         Family::Yolox => (BoxForm::Grid(survey::grid(graph, boxes.rows).ok_or_else(|| misfit(graph, family))?), false),
         Family::Yolov8 if survey::gives_corners(graph, graph.outputs[boxes.output]) => (BoxForm::Corners, false),
         Family::Yolov8 | Family::Yolov5 | Family::YoloxDecoded => (BoxForm::CentreSize, false),
@@ -125,7 +132,7 @@ fn names(slots: Option<usize>, hints: &Hints) -> Result<Vec<String>, LoadError> 
     };
     let (named, origin) = (names.list.len(), &names.origin);
     if named != count {
-        let doubt = if named < count {
+        let doubt = if named < count && !hints.is_classifier {
             ". A pose, oriented-box or segmentation export has such extra numbers, and cannot be used"
         } else {
             ""
@@ -145,10 +152,14 @@ fn input(graph: &Graph, family: Family, hints: &Hints, config: &ModelConfig) -> 
         (Some(Resize::Letterbox), _) => Fit::Centre,
         (Some(Resize::TopLeft), _) | (None, Family::Yolox | Family::YoloxDecoded) => Fit::TopLeft,
         (Some(Resize::Stretch), _)
-        | (None, Family::UltralyticsRtDetr | Family::RtDetr | Family::Detr | Family::RfDetr) => Fit::Stretch,
+        | (None, Family::UltralyticsRtDetr | Family::RtDetr | Family::Detr | Family::RfDetr | Family::Classifier) => {
+            Fit::Stretch
+        }
         (None, _) => Fit::Centre,
     };
-    let usual = if matches!(family, Family::Detr | Family::RfDetr) { IMAGENET } else { [[0.0; 3], [1.0; 3]] };
+    let is_normalised =
+        matches!(family, Family::Detr | Family::RfDetr) || family == Family::Classifier && !hints.is_ultralytics;
+    let usual = if is_normalised { IMAGENET } else { [[0.0; 3], [1.0; 3]] };
     let [mean, std] = hints.mean_and_std.unwrap_or(usual);
     let (mean, std) = (config.mean.unwrap_or(mean), config.std.unwrap_or(std));
     let pixel_max = config.pixel_max.or(hints.pixel_max).unwrap_or(if is_yolox { 255.0 } else { 1.0 });

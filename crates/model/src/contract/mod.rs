@@ -1,5 +1,6 @@
 //! What a detector expects of a picture and what its outputs mean.
 
+mod classifier;
 mod family;
 mod head;
 mod hints;

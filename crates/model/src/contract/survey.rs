@@ -53,6 +53,11 @@ pub(super) fn is_undecoded(graph: &Graph, output: ValueId) -> bool {
     origins(graph, output).iter().all(|node| matches!(node.op, Op::Conv { .. } | Op::Unary(UnaryOp::Sigmoid)))
 }
 
+/// Whether an output is straight from a softmax or a sigmoid.
+pub(super) fn gives_probabilities(graph: &Graph, output: ValueId) -> bool {
+    origins(graph, output).iter().all(|node| matches!(node.op, Op::Softmax { .. } | Op::Unary(UnaryOp::Sigmoid)))
+}
+
 /// Whether the graph samples its maps at learned points, as the real-time transformers do.
 pub(super) fn is_transformer(graph: &Graph) -> bool {
     graph.nodes.iter().any(|node| matches!(node.op, Op::GridSample { .. }))

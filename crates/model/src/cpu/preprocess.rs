@@ -105,6 +105,27 @@ mod tests {
     }
 
     #[test]
+    fn a_crop_shows_its_part_of_the_upright_frame_in_every_format_and_orientation() {
+        use PixelFormat::*;
+        let mut random = fastrand::Rng::with_seed(9);
+        let noise: Vec<u8> = (0..4 * 20 * 20).map(|_| random.u8(..)).collect();
+        for format in [Nv12, P010, I420, Rgb, Rgba, Gray].repeat(20) {
+            let orientation =
+                Orientation { transpose: random.bool(), mirror_x: random.bool(), mirror_y: random.bool() };
+            let frame = Frame { orientation, ..Frame::packed(format, 20, 20, &noise) };
+            let [left, top, width, height] = [0; 4].map(|_| 2 * random.usize(1..5));
+            let bounds = [left, top, left + width, top + height].map(|at| at as f32);
+            let whole = samples(&frame, &input(20, 20, Fit::Stretch));
+            let rows = whole.chunks(20).enumerate().filter(|(row, _)| (top..top + height).contains(&(row % 20)));
+            let wanted: Vec<_> = rows.flat_map(|(_, row)| &row[left..left + width]).copied().collect();
+            assert_eq!(samples(&frame.crop(bounds.into()).unwrap(), &input(width, height, Fit::Stretch)), wanted);
+
+            let anywhere = [0; 4].map(|_| random.f32() * 40.0 - 10.0);
+            assert!(frame.crop(anywhere.into()).is_none_or(|crop| crop.validate().is_ok()), "{anywhere:?}");
+        }
+    }
+
+    #[test]
     fn every_format_gives_the_same_colour_in_the_order_and_scale_asked() {
         let wanted = Input { bgr: true, scale: [1.0, 1.0, 0.1], offset: [-1.0, 0.0, 0.0], ..input(1, 1, Fit::Stretch) };
         let formats: [(_, &[u8]); 5] = [

@@ -1,6 +1,7 @@
 //! Each family's layout, holding one known object, must give that object.
 
 use linewatch_core::config::model::{ChannelOrder, Family, Labels, Resize};
+use linewatch_core::detection::Detection;
 use linewatch_core::detector::Detector;
 use linewatch_core::frame::{Frame, PixelFormat};
 use linewatch_model::Attribute::{Int, Ints};
@@ -194,4 +195,25 @@ fn an_operator_that_only_the_general_runtime_has_runs_on_the_cpu() {
     .unwrap();
     assert_eq!(model.graph.nodes.last().unwrap().op, Op::Foreign { op_type: "Elu".into() });
     assert_eq!(objects(&model).0.len(), 1);
+}
+
+#[test]
+fn a_classifier_gives_one_probability_whether_or_not_its_graph_has_the_softmax() {
+    let config = ModelConfig { family: Some(Family::Classifier), ..ModelConfig::new("") };
+    for is_ultralytics in [false, true] {
+        let mut writer = writer("images");
+        let mut scores = fixed(&mut writer, "images", &[1, 2], &[0.0, 3.0_f32.ln()], 0.0);
+        if is_ultralytics {
+            scores = writer.node("Softmax", &[&scores], &[]);
+            writer.describe("task", "classify");
+        }
+        writer.output(&scores, "output0");
+        let model = Model::from_bytes(&writer.finish(), &config).unwrap();
+        assert_eq!(model.contract.input.offset[0] == 0.0, is_ultralytics);
+        let frame = Frame::packed(PixelFormat::Gray, 3, 2, &[0; 6]);
+        let found = CpuEngine::new(&model, config.thresholds()).unwrap().detect(&[frame]).unwrap().concat();
+        assert_eq!(found, [Detection::new("class_1", 0.75, [0.0, 0.0, 3.0, 2.0].into())]);
+    }
+    let one_logit = Model::from_bytes(&shaped(&[("logit", &[1, 1])], &[]), &config);
+    assert!(one_logit.unwrap_err().to_string().contains("two classes or more"));
 }

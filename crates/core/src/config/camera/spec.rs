@@ -105,7 +105,7 @@ impl CaptureSpec {
     }
 }
 
-/// One camera for the vision worker. The rates and priority can change without touching its pipeline.
+/// One camera for the vision worker. The rates, priority and models can change without touching its pipeline.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CameraSpec {
     /// Its name.
@@ -118,4 +118,17 @@ pub struct CameraSpec {
     pub priority: i32,
     /// Its pipeline.
     pub capture: CaptureSpec,
+    /// Its models.
+    pub stages: Stages,
+}
+
+/// The models that a camera's frames go through, by the names of their tables.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stages {
+    /// Finds the objects.
+    pub detector: String,
+    /// Judges their crops.
+    pub classifier: Option<String>,
+    /// The labels whose objects are judged. All are if it is empty.
+    pub classify: Vec<String>,
 }

@@ -112,6 +112,7 @@ impl Report {
                 (BoxForm::CentreSize, true) => "cxcywh",
                 (BoxForm::CentreSize, false) => "cxcywh-normalized",
                 (BoxForm::Grid(_), _) => "grid",
+                (BoxForm::Whole, _) => "the whole picture",
             },
             nms: head.needs_nms,
             nms_replaced: model.tail_removed,

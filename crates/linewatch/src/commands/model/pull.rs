@@ -1,12 +1,12 @@
 //! `linewatch model pull`.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use linewatch_core::config::model::ModelConfig;
 
-use super::hub::{Hub, Remote, parse_sha256};
+use super::hub::Hub;
+use crate::download::{Remote, parse_sha256};
 use crate::engine;
 use crate::failure::Failure;
 
@@ -83,7 +83,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         model.contract.labels.len(),
         path.display()
     );
-    writeln!(std::io::stdout(), "{}", path.display()).map_err(Failure::failed)
+    crate::output::print(format_args!("{}\n", path.display()))
 }
 
 struct Pull<'a> {
@@ -152,7 +152,7 @@ impl Pull<'_> {
         fs::create_dir_all(&self.folder)
             .map_err(|error| Failure::bad_input(format!("{}: {error}", self.folder.display())))?;
         let path = self.folder.join(file.rsplit('/').next().unwrap_or(file));
-        self.hub.download(remote, &path)?;
+        self.hub.client.download(remote, &path)?;
         Ok(path)
     }
 }

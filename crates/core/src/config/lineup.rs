@@ -1,0 +1,157 @@
+//! Which models a node runs, and which of them each camera uses.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::model::{Family, ModelConfig};
+use super::{Config, Problems, rules};
+
+/// The name that `[model]` goes by among the `[models.NAME]` tables.
+pub const DEFAULT_MODEL: &str = "default";
+/// The most `[models.NAME]` tables.
+pub const MAX_MODELS: usize = 16;
+const MAX_NAME_BYTES: usize = 64;
+
+/// Models by the names of their tables.
+pub type Models = BTreeMap<String, ModelConfig>;
+
+impl Config {
+    /// `[model]`, and each further model that a camera names.
+    pub fn models_in_use(&self) -> Models {
+        let mut used = Models::from([(DEFAULT_MODEL.to_owned(), self.model.clone())]);
+        for (name, model) in &self.models {
+            if self.is_classifier(name) {
+                used.insert(name.clone(), ModelConfig { family: Some(Family::Classifier), ..model.clone() });
+            } else if self.cameras.iter().any(|camera| camera.model.as_ref() == Some(name)) {
+                used.insert(name.clone(), model.clone());
+            }
+        }
+        used
+    }
+
+    /// The table with this name, to be changed.
+    pub fn model_mut(&mut self, name: &str) -> Option<&mut ModelConfig> {
+        if name == DEFAULT_MODEL { Some(&mut self.model) } else { self.models.get_mut(name) }
+    }
+
+    /// The table of a camera's detector.
+    pub fn detector_of(&self, camera: &super::CameraConfig) -> &ModelConfig {
+        camera.model.as_ref().and_then(|name| self.models.get(name)).unwrap_or(&self.model)
+    }
+
+    /// Reports each label or verdict that is not a class of its model. `classes_of` gives those by the model's name.
+    pub fn check_labels<'a>(&self, classes_of: impl Fn(&str) -> Option<&'a [Arc<str>]>, problems: &mut Problems) {
+        for (index, camera) in self.cameras.iter().enumerate() {
+            let stages = camera.stages();
+            let (labels, verdicts) = (classes_of(&stages.detector), stages.classifier.as_deref().and_then(&classes_of));
+            let mut check = |key: String, names: &[String], classes| {
+                rules::check_labels(&format!("camera.{index}.{key}"), names, classes, problems);
+            };
+            check("classify".into(), &camera.classify, labels);
+            for (rule, names) in camera.rule_lists(|labels, _| labels) {
+                check(format!("{rule}.labels"), names, labels);
+            }
+            for (rule, names) in camera.rule_lists(|_, verdicts| verdicts) {
+                check(format!("{rule}.verdicts"), names, verdicts);
+            }
+        }
+    }
+
+    fn is_classifier(&self, name: &str) -> bool {
+        self.cameras.iter().any(|camera| camera.classifier.as_deref() == Some(name))
+    }
+
+    pub(super) fn validate_lineup(&self, problems: &mut Problems) {
+        if self.models.len() > MAX_MODELS {
+            problems
+                .add("models", format!("a node has at most {MAX_MODELS} further models, not {}", self.models.len()));
+        }
+        // A name becomes part of a folder's.
+        let is_plain = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "-_ ".contains(c));
+        for name in self.models.keys() {
+            if name == DEFAULT_MODEL {
+                problems.add("models", format!("the name {DEFAULT_MODEL:?} stands for [model]"));
+            } else if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !is_plain(name) {
+                let rule = format!("has 1 to {MAX_NAME_BYTES} letters, digits, spaces, hyphens and underscores");
+                problems.add("models", format!("a model's name {rule}, unlike {name:?}"));
+            }
+        }
+        if self.model.family == Some(Family::Classifier) {
+            problems.add("model.family", "[model] must be a detector: give a classifier a [models.NAME] table");
+        }
+        for (index, camera) in self.cameras.iter().enumerate() {
+            let mut add = |key: &str, message: String| problems.add(&format!("camera.{index}.{key}"), message);
+            let named = [
+                ("model", camera.model.as_ref().filter(|name| *name != DEFAULT_MODEL)),
+                ("classifier", camera.classifier.as_ref()),
+            ];
+            for (key, name) in named.into_iter().filter_map(|(key, name)| Some((key, name?))) {
+                let advice = match super::nearest(name, self.models.keys().map(String::as_str)) {
+                    Some(near) => format!("did you mean {near:?}?"),
+                    None => "give the file as `path` in such a table, and its name here".into(),
+                };
+                match self.models.get(name) {
+                    None => add(key, format!("no [models.NAME] table is named {name:?}: {advice}")),
+                    Some(model)
+                        if key == "model" && (self.is_classifier(name) || model.family == Some(Family::Classifier)) =>
+                    {
+                        add(key, format!("the model {name:?} is a classifier, so it cannot be a camera's detector"));
+                    }
+                    Some(_) => {}
+                }
+            }
+            let lists =
+                camera.rule_lists(|_, verdicts| verdicts).map(|(rule, names)| (format!("{rule}.verdicts"), names));
+            for (key, names) in lists.chain([("classify".into(), &camera.classify[..])]) {
+                if camera.classifier.is_none() && !names.is_empty() {
+                    add(&key, "this needs the camera to have a `classifier`".into());
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    const TEXT: &str = "[model]\npath = 'a.onnx'\n[models.caps]\npath = 'b.onnx'\n[models.seal]\npath = 'c.onnx'\n\
+        [models.spare]\npath = 'd.onnx'\n[[camera]]\nname = 'a'\nsource = 'a.mp4'\nmodel = 'caps'\nclassifier = 'seal'\n\
+        classify = 'cap'\n[[camera.line]]\nname = 'out'\npoints = [[0, 0], [1, 1]]\nverdicts = ['Broken']\n";
+
+    fn check(text: &str) -> Result<Config, String> {
+        let classes = BTreeMap::from([("caps", [Arc::from("cap")]), ("seal", [Arc::from("broken")])]);
+        let labels = |config: &Config, problems: &mut Problems| {
+            config.check_labels(|name| classes.get(name).map(|list| &list[..]), problems);
+        };
+        crate::config::parse_and_check(text, Path::new("/site"), labels).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn only_the_models_that_cameras_name_are_in_use_each_in_its_role() {
+        let models = check(TEXT).unwrap().models_in_use();
+        assert!(models.keys().eq(["caps", "default", "seal"]));
+        assert_eq!((models["caps"].family, models["seal"].family), (None, Some(Family::Classifier)));
+        assert_eq!(models["seal"].path, Path::new("/site/c.onnx"));
+    }
+
+    #[test]
+    fn each_mistake_is_named() {
+        for (from, to, expected) in [
+            ("model = 'caps'", "model = 'cap'", "did you mean \"caps\""),
+            ("model = 'caps'", "model = 'mine.onnx'", "give the file as `path`"),
+            ("model = 'caps'", "model = 'seal'", "cannot be a camera's detector"),
+            ("classifier = 'seal'", "", "needs the camera to have a `classifier`"),
+            ("'Broken'", "'bent'", "no label \"bent\""),
+            ("classify = 'cap'", "classify = 'broken'", "no label \"broken\""),
+            ("models.spare", "models.default", "stands for [model]"),
+            ("models.spare", "models.'../up'", "letters, digits"),
+            ("path = 'd.onnx'", "pth = 'd.onnx'", "did you mean `path`"),
+        ] {
+            let error = check(&TEXT.replace(from, to)).unwrap_err();
+            assert!(error.contains(expected), "{to}: {error}");
+        }
+    }
+}

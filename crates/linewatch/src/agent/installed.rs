@@ -1,0 +1,161 @@
+//! Models that came by command. Each stands in for a model of the configuration, until that one is changed.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use linewatch_core::config::model::ModelConfig;
+use linewatch_core::config::{Config, DEFAULT_MODEL};
+use serde::{Deserialize, Serialize};
+
+use super::model_files::ModelFiles;
+use super::records;
+
+const FOLDER: &str = "models";
+const RECORD: &str = "record.json";
+
+#[derive(Debug, Clone)]
+pub enum ModelChange {
+    /// To the file that [`Installed::make_room`] named.
+    Install {
+        model: String,
+        file: PathBuf,
+    },
+    RollBack {
+        model: String,
+    },
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Installed {
+    models: BTreeMap<String, Entry>,
+}
+
+/// Files are relative to the folder of the record, and `None` is the configuration's own.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Entry {
+    in_place_of: (PathBuf, ModelFiles),
+    current: Option<PathBuf>,
+    previous: Option<PathBuf>,
+}
+
+fn identity(model: &ModelConfig) -> (PathBuf, ModelFiles) {
+    (model.path.clone(), ModelFiles::of(&ModelConfig { labels: None, ..model.clone() }).split().0)
+}
+
+/// The table with this name, if a camera uses it.
+pub fn model_named(config: &Config, name: &str) -> Result<ModelConfig, String> {
+    let mut models = config.models_in_use();
+    let names = Vec::from_iter(models.keys().map(String::as_str)).join(", ");
+    models.remove(name).ok_or_else(|| format!("no model named {name:?} is in use, only {names}"))
+}
+
+impl Installed {
+    pub fn read(state_dir: &Path) -> Self {
+        records::read(&state_dir.join(FOLDER).join(RECORD)).unwrap_or_default()
+    }
+
+    pub fn save(&self, state_dir: &Path) -> io::Result<()> {
+        records::write(&state_dir.join(FOLDER).join(RECORD), self)
+    }
+
+    /// Prepares the folder for a successor to the model `name`, and gives the path that its file is to have.
+    /// It gets copies of the label and configuration files beside `running`, since it comes alone.
+    pub fn make_room(state_dir: &Path, name: &str, running: &ModelConfig, sha256: &str) -> io::Result<PathBuf> {
+        let own = PathBuf::from(format!("{name}-{sha256:.16}"));
+        let folder = state_dir.join(FOLDER).join(&own);
+        fs::create_dir_all(&folder)?;
+        Self::prune(state_dir, Some(&own))?;
+        for file in ModelFiles::of(running).split().1.paths().filter(|file| !file.starts_with(&folder)) {
+            let copy = folder.join(file.file_name().unwrap_or_default());
+            fs::copy(file, &copy)?;
+            fs::File::open(copy)?.sync_all()?;
+        }
+        let is_file = running.path.extension().is_some_and(|extension| extension == "onnx");
+        Ok(folder.join(running.path.file_name().filter(|_| is_file).unwrap_or("model.onnx".as_ref())))
+    }
+
+    /// Removes the models that neither serve nor can be rolled back to.
+    pub fn prune(state_dir: &Path, spared: Option<&Path>) -> io::Result<()> {
+        let record = Self::read(state_dir);
+        let files = record.models.values().flat_map(|entry| [entry.current.as_deref(), entry.previous.as_deref()]);
+        records::remove_other_folders(&state_dir.join(FOLDER), &files.chain([spared]).flatten().collect::<Vec<_>>())
+    }
+
+    /// `config` is as it was written.
+    pub fn change(&mut self, change: &ModelChange, config: &Config) -> Result<(), String> {
+        let (ModelChange::Install { model, .. } | ModelChange::RollBack { model }) = change;
+        let in_place_of = identity(&model_named(config, model)?);
+        let old = self.models.remove(model).filter(|entry| entry.in_place_of == in_place_of);
+        let (current, previous) = old.map(|entry| (entry.current, entry.previous)).unwrap_or_default();
+        let (current, previous) = match change {
+            ModelChange::Install { file, .. } => {
+                let file = Some(file.strip_prefix(config.node.state_dir.join(FOLDER)).unwrap_or(file).to_owned());
+                if file == current { (current, previous) } else { (file, current) }
+            }
+            ModelChange::RollBack { .. } if current == previous => {
+                return Err("there is no earlier model to go back to".into());
+            }
+            ModelChange::RollBack { .. } => (previous, current),
+        };
+        self.models.insert(model.clone(), Entry { in_place_of, current, previous });
+        Ok(())
+    }
+
+    /// Makes `config` name the models that stand in.
+    pub fn redirect(&self, config: &mut Config) {
+        let folder = config.node.state_dir.join(FOLDER);
+        for (name, entry) in &self.models {
+            if let Some((model, file)) = config.model_mut(name).zip(entry.current.as_ref())
+                && entry.in_place_of == identity(model)
+            {
+                let table = if name == DEFAULT_MODEL { "model".into() } else { format!("models.{name}") };
+                tracing::info!("a model sent by command stands in for {table}.path, until that file changes");
+                model.path = folder.join(file);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_model_stands_in_with_the_old_labels_until_it_is_rolled_back_or_the_sites_own_changes() {
+        let dir = tempfile::tempdir().unwrap();
+        let write = |name: &str, text: &str| fs::write(dir.path().join(name), text).unwrap();
+        write("own.onnx", "own");
+        write("own.txt", "labels");
+        let config = Config::parse("[node]\nstate_dir = 'state'\n[model]\npath = 'own.onnx'", dir.path()).unwrap();
+        let state = &config.node.state_dir;
+        let serving = || {
+            let mut running = config.clone();
+            Installed::read(state).redirect(&mut running);
+            running.model
+        };
+        let apply = |change: ModelChange| {
+            let mut record = Installed::read(state);
+            record.change(&change, &config)?;
+            record.save(state).and_then(|()| Installed::prune(state, None)).unwrap();
+            Ok::<_, String>(fs::read_to_string(serving().path).unwrap())
+        };
+        let install = |contents: &str| {
+            let file = Installed::make_room(state, DEFAULT_MODEL, &serving(), contents).unwrap();
+            fs::write(&file, contents).unwrap();
+            apply(ModelChange::Install { model: DEFAULT_MODEL.into(), file }).unwrap()
+        };
+        let roll_back = || apply(ModelChange::RollBack { model: DEFAULT_MODEL.into() });
+
+        assert!(roll_back().unwrap_err().contains("no earlier model"));
+        assert_eq!([install("a"), roll_back().unwrap(), roll_back().unwrap()], ["a", "own", "a"]);
+        assert_eq!([install("b"), install("c"), install("c"), roll_back().unwrap()], ["b", "c", "c", "b"]);
+        assert_eq!(fs::read_to_string(serving().path.with_extension("txt")).unwrap(), "labels");
+        assert!(!state.join("models/default-a").exists());
+        write("own.txt", "other labels");
+        assert_ne!(serving().path, config.model.path);
+        write("own.onnx", "retrained");
+        assert_eq!(serving().path, config.model.path);
+        assert!(roll_back().is_err());
+    }
+}

@@ -1,0 +1,135 @@
+//! A node's models together: each camera's detector, and then its classifier on the crops.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use linewatch_core::config::Models;
+use linewatch_core::config::camera::Stages;
+use linewatch_core::config::model::{Family, ModelConfig};
+use linewatch_core::config::rules::admits;
+use linewatch_core::detection::{Detection, Verdict};
+use linewatch_core::detector::{DetectError, GpuContext};
+use linewatch_core::frame::Frame;
+use linewatch_core::health::ModelHealth;
+use serde::{Deserialize, Serialize};
+
+use super::Engine;
+use crate::failure::Failure;
+
+/// The most objects of one frame that are classified, best score first.
+const MAX_CROPS: usize = 64;
+
+/// What is known of each model that has started, by the name of its table.
+pub type Roster = BTreeMap<String, Started>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Started {
+    pub health: ModelHealth,
+    pub labels: Vec<Arc<str>>,
+    pub reads_gpu_frames: bool,
+}
+
+impl Started {
+    pub fn is_on_the_cpu(&self) -> bool {
+        self.health.engine.ends_with("cpu")
+    }
+}
+
+/// Looks a model's classes up, as `Config::check_labels` wants.
+pub fn classes_in<'a>(roster: &'a Roster) -> impl Fn(&str) -> Option<&'a [Arc<str>]> {
+    |name| Some(&roster.get(name)?.labels[..])
+}
+
+struct Member {
+    engine: Engine,
+    /// The lowest score that the user wants to see. A detector also reports weaker boxes, for the tracker.
+    score: f32,
+}
+
+#[derive(Default)]
+pub struct Lineup {
+    members: BTreeMap<String, Member>,
+    unclassified: u64,
+}
+
+impl Lineup {
+    pub fn open(models: &Models, cache_dir: &Path) -> Result<Self, Failure> {
+        let open = |(name, config): (&String, &ModelConfig)| {
+            let is_classifier = config.family == Some(Family::Classifier);
+            let score = if is_classifier { config.score } else { linewatch_scene::candidate_score(config.score) };
+            let engine = super::open(&ModelConfig { score, ..config.clone() }, cache_dir)?;
+            Ok((name.clone(), Member { engine, score: config.score }))
+        };
+        Ok(Self { members: models.iter().map(open).collect::<Result<_, Failure>>()?, unclassified: 0 })
+    }
+
+    pub fn roster(&self) -> Roster {
+        let started = |Engine { detector, labels, name, fallback, digest, .. }: &Engine| Started {
+            health: ModelHealth { digest: digest.clone(), engine: (*name).into(), fallback: fallback.clone() },
+            labels: labels.clone(),
+            reads_gpu_frames: detector.gpu_context().is_some(),
+        };
+        self.members.iter().map(|(name, member)| (name.clone(), started(&member.engine))).collect()
+    }
+
+    /// Frames may stay on the GPU only if every engine reads them there.
+    pub fn gpu_context(&self) -> Option<GpuContext> {
+        self.engines().map(|engine| engine.detector.gpu_context()).reduce(|all, own| all.and(own))?
+    }
+
+    pub fn max_batch(&self) -> usize {
+        self.engines().map(|engine| engine.detector.max_batch()).max().unwrap_or(1)
+    }
+
+    pub fn non_finite(&self) -> u64 {
+        self.engines().map(|engine| engine.detector.non_finite_candidates()).sum()
+    }
+
+    /// The objects that were past the limit of their frame.
+    pub fn unclassified(&self) -> u64 {
+        self.unclassified
+    }
+
+    /// Takes the models of `fresh` in the place of all but those in `kept`, and gives back the old ones.
+    pub fn renew(&mut self, mut fresh: Self, kept: &[String]) -> Self {
+        fresh.members.extend(kept.iter().filter_map(|name| self.members.remove_entry(name)));
+        std::mem::swap(&mut self.members, &mut fresh.members);
+        fresh
+    }
+
+    /// Finds and judges the objects in each frame. Frames that share a model share its passes, and so do crops.
+    pub fn analyse(&mut self, frames: &[(Frame<'_>, &Stages)]) -> Result<Vec<Vec<Detection>>, DetectError> {
+        let mut results = vec![Vec::new(); frames.len()];
+        // For each crop: its classifier, its frame and its object.
+        let mut wanted = Vec::new();
+        for (name, Member { engine, score }) in &mut self.members {
+            let own = || frames.iter().enumerate().filter(|(_, (_, stages))| stages.detector == *name);
+            let found = engine.detector.detect(&own().map(|(_, (frame, _))| *frame).collect::<Vec<_>>())?;
+            for ((index, (frame, stages)), found) in own().zip(found) {
+                if let Some(classifier) = &stages.classifier {
+                    let is_judged = |one: &Detection| one.score >= *score && admits(&stages.classify, &one.label);
+                    let mut judged = found.iter().enumerate().filter(|(_, one)| is_judged(one));
+                    let crop =
+                        |(object, one): (usize, &Detection)| Some((classifier, index, object, frame.crop(one.bounds)?));
+                    wanted.extend(judged.by_ref().take(MAX_CROPS).filter_map(crop));
+                    self.unclassified += judged.count() as u64;
+                }
+                results[index] = found;
+            }
+        }
+        for (name, Member { engine, .. }) in &mut self.members {
+            let own = || wanted.iter().filter(|(classifier, ..)| *classifier == name);
+            let answers = engine.detector.detect(&own().map(|(.., crop)| *crop).collect::<Vec<_>>())?;
+            for (&(_, frame, object, _), answer) in own().zip(answers) {
+                let verdict = |Detection { label, score, .. }| Verdict { label, score };
+                results[frame][object].verdict = answer.into_iter().next().map(verdict);
+            }
+        }
+        Ok(results)
+    }
+
+    fn engines(&self) -> impl Iterator<Item = &Engine> {
+        self.members.values().map(|member| &member.engine)
+    }
+}

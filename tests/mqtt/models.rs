@@ -1,0 +1,176 @@
+//! Models sent by command.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::Command;
+use std::time::Duration;
+
+use linewatch_conveyor::{Conveyor, MODEL, WIDTH};
+use linewatch_tests::appliance::Appliance;
+use linewatch_tests::mosquitto::{Mosquitto, Subscriber};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::commands::{apply, ask, refusal};
+
+const BELT: &str = "[model]\npath = 'builtin:conveyor'\ndevice = 'cpu'\n\
+    [[camera]]\nname = 'belt'\nsource = 'builtin:conveyor'\nfps = 5\nmin_fps = 0\n\
+    [[camera.line]]\nname = 'exit'\npoints = [[0.5, 0.0], [0.5, 1.0]]\n";
+
+/// The built-in model with another checksum: a `doc_string` is appended.
+fn release(number: u8) -> Vec<u8> {
+    [MODEL, &[0x32, 1, b'0' + number]].concat()
+}
+
+fn sha256(file: &[u8]) -> String {
+    openssl::sha::sha256(file).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Serves one file on loopback, and gives its address.
+fn serve(file: &[u8]) -> String {
+    let (listener, file) = (TcpListener::bind("127.0.0.1:0").unwrap(), file.to_vec());
+    let url = format!("http://{}/model?token=hunter2", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            let head = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\nconnection: close\r\n\r\n", file.len());
+            let _ = stream.write_all(&[head.as_bytes(), &file].concat());
+        }
+    });
+    url
+}
+
+/// `changes` replaces fields of a command that is right.
+fn update(seen: &Subscriber, id: &str, file: &[u8], changes: Value) -> Value {
+    let mut fields = json!({"command": "update_model", "url": serve(file), "sha256": sha256(file)});
+    fields.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    let text = fields.to_string();
+    ask(seen, id, &text[1..text.len() - 1])
+}
+
+fn start(dir: TempDir, vision: &str, mqtt: &str) -> (Mosquitto, Subscriber, Appliance) {
+    let broker = Mosquitto::start();
+    let seen = broker.subscribe("linewatch/#");
+    let commands = "commands = ['update_model', 'apply_config', 'pause']";
+    let config = format!("{vision}[health]\ninterval_s = 0.25\n[mqtt]\nurl = '{}'\n{commands}\n{mqtt}", broker.url());
+    let app = Appliance::start_in(dir, &config, &[]);
+    seen.wait_for("/detections", |_| true);
+    (broker, seen, app)
+}
+
+#[track_caller]
+fn expect_serving(seen: &Subscriber, file: &[u8]) {
+    seen.clear();
+    seen.wait_for_json("/health", |health| health["vision"]["digest"] == sha256(file));
+    seen.wait_for("/detections", |_| true);
+}
+
+#[track_caller]
+fn expect_ok(reply: Value) {
+    assert_eq!(reply["ok"], true, "{reply}");
+}
+
+/// An unpaced camera keeps the engine busy all the time, and shows any frame that is lost, however slow the machine.
+#[test]
+fn a_swap_under_full_load_loses_no_frame_and_no_event() {
+    let (_broker, seen, app) = start(TempDir::new().unwrap(), &BELT.replace("fps = 5", "unpaced = true"), "");
+    let worker = app.worker_pid();
+    expect_ok(update(&seen, "1", &release(1), json!({})));
+    expect_ok(ask(&seen, "2", r#""command": "rollback_model""#));
+    expect_ok(ask(&seen, "3", r#""command": "pause""#));
+    seen.wait_for_json("/events", |event| event["state"] == "paused");
+    seen.wait_for_json("/health", |health| health["cameras"][0]["fps"] == 0.0);
+
+    let camera = seen.messages("/health").last().unwrap().json()["cameras"][0].take();
+    let last_frame = seen.messages("/detections").last().unwrap().json()["frame"].as_u64().unwrap();
+    assert_eq!(
+        [&camera["frames"], &camera["dropped"], &camera["reconnects"]],
+        [&json!(last_frame + 1), &json!(0), &json!(0)]
+    );
+    assert_eq!(app.worker_pid(), worker);
+
+    let events: Vec<_> = seen.messages("/events").iter().map(|message| message.json()).collect();
+    let of = |kind: &'static str| events.iter().filter(move |event| event["kind"] == kind);
+    assert!(
+        of("model_changed").map(|event| event["digest"].as_str().unwrap()).eq([sha256(&release(1)), sha256(MODEL)])
+    );
+    let (scene, end) = (Conveyor::new(0), Duration::from_secs(last_frame) / 30);
+    let [fewest, most] = [4.0, -4.0].map(|margin| scene.crossed(WIDTH as f32 / 2.0 + margin, end) as usize);
+    let tracks: BTreeSet<_> = of("line_crossed").map(|event| event["track"].as_u64()).collect();
+    println!("{} frames, {} crossings, truth {fewest} to {most}", last_frame + 1, tracks.len());
+    assert!(tracks.len() == of("line_crossed").count() && (fewest.min(most) - 1..=most + 1).contains(&tracks.len()));
+}
+
+#[test]
+fn a_model_outlasts_a_restart_and_a_new_configuration_and_can_be_rolled_back() {
+    let dir = TempDir::new().unwrap();
+    fs::write(dir.path().join("own.onnx"), MODEL).unwrap();
+    let vision = BELT.replacen("builtin:conveyor", "own.onnx", 1);
+    let (_broker, seen, mut app) = start(dir, &vision, "");
+    assert!(refusal(ask(&seen, "0", r#""command": "rollback_model""#)).contains("no earlier model"));
+    expect_ok(update(&seen, "1", &release(1), json!({})));
+    app.start_again();
+    expect_serving(&seen, &release(1));
+    expect_ok(apply(&seen, "2", &vision.replace("fps = 5", "fps = 4"), 60));
+    expect_serving(&seen, &release(1));
+    expect_ok(ask(&seen, "3", r#""command": "rollback_model""#));
+    app.start_again();
+    expect_serving(&seen, MODEL);
+}
+
+#[test]
+fn a_bad_update_leaves_the_old_model_serving() {
+    let (_broker, seen, app) = start(TempDir::new().unwrap(), &format!("{BELT}labels = ['gear']\n"), "");
+    let (worker, good) = (app.worker_pid(), release(1));
+    let gear = MODEL.windows(4).rposition(|word| word == b"gear").unwrap();
+    let renamed = [&MODEL[..gear], b"cogs", &MODEL[gear + 4..]].concat();
+    for (index, (file, changes, words)) in [
+        (&good[..], json!({"sha256": sha256(b"other")}), "was discarded"),
+        (&good, json!({"sha256": "abc"}), "64 hexadecimal digits"),
+        (&good, json!({"url": "file:///model.onnx"}), "HTTP or HTTPS"),
+        (&good, json!({"model": "seal"}), "no model named \"seal\""),
+        (&good[..good.len() / 2], json!({}), "truncated"),
+        (&renamed, json!({}), "no label \"gear\""),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let error = refusal(update(&seen, &index.to_string(), file, changes));
+        assert!(error.contains(words) && !error.contains("hunter2"), "{error}");
+    }
+    assert!(seen.messages("/events").iter().all(|event| event.json()["kind"] != "model_changed"));
+    expect_serving(&seen, MODEL);
+    assert_eq!((app.worker_pid(), fs::read_dir(app.dir().join("state/models")).unwrap().count()), (worker, 0));
+    assert!(!app.log().contains("hunter2"));
+}
+
+#[test]
+fn a_site_with_a_key_takes_only_what_that_key_signed() {
+    let dir = TempDir::new().unwrap();
+    fs::write(dir.path().join("1.onnx"), release(1)).unwrap();
+    let shell = |line: &str| {
+        let output = Command::new("sh").args(["-ec", line]).current_dir(dir.path()).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let [own, other] = ["own", "other"].map(|key| {
+        shell(&format!(
+            "openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out {key}.key
+             openssl pkey -in {key}.key -pubout -out {key}.pem
+             openssl dgst -sha256 -sign {key}.key 1.onnx | base64"
+        ))
+    });
+    let (_broker, seen, _app) = start(dir, BELT, "model_key = 'own.pem'");
+    for (id, number, signature, words) in [
+        ("1", 1, Value::Null, "only signed models"),
+        ("2", 1, other.into(), "not that of this model"),
+        ("3", 2, own.clone().into(), "not that of this model"),
+        ("4", 1, "?".into(), "not Base64"),
+    ] {
+        assert!(refusal(update(&seen, id, &release(number), json!({"signature": signature}))).contains(words), "{id}");
+    }
+    expect_ok(update(&seen, "5", &release(1), json!({"signature": own})));
+    expect_serving(&seen, &release(1));
+}
