@@ -80,10 +80,9 @@ fn a_swap_under_full_load_loses_no_frame_and_no_event() {
     expect_ok(update(&seen, "1", &release(1), json!({})));
     expect_ok(ask(&seen, "2", r#""command": "rollback_model""#));
     expect_ok(ask(&seen, "3", r#""command": "pause""#));
-    seen.wait_for_json("/events", |event| event["state"] == "paused");
-    seen.wait_for_json("/health", |health| health["cameras"][0]["fps"] == 0.0);
+    let has_rested = |camera: &Value| camera["state"] == "paused" && camera["frame_age_s"].as_f64() > Some(2.0);
+    let camera = seen.wait_for_json("/health", |health| has_rested(&health["cameras"][0]))["cameras"][0].take();
 
-    let camera = seen.messages("/health").last().unwrap().json()["cameras"][0].take();
     let last_frame = seen.messages("/detections").last().unwrap().json()["frame"].as_u64().unwrap();
     assert_eq!(
         [&camera["frames"], &camera["dropped"], &camera["reconnects"]],
@@ -99,8 +98,9 @@ fn a_swap_under_full_load_loses_no_frame_and_no_event() {
     let (scene, end) = (Conveyor::new(0), Duration::from_secs(last_frame) / 30);
     let [fewest, most] = [4.0, -4.0].map(|margin| scene.crossed(WIDTH as f32 / 2.0 + margin, end) as usize);
     let tracks: BTreeSet<_> = of("line_crossed").map(|event| event["track"].as_u64()).collect();
+    // The tracker goes by the clock, so a busy machine that stalls this camera may cost it a part at the line.
     println!("{} frames, {} crossings, truth {fewest} to {most}", last_frame + 1, tracks.len());
-    assert!(tracks.len() == of("line_crossed").count() && (fewest.min(most) - 1..=most + 1).contains(&tracks.len()));
+    assert!(tracks.len() == of("line_crossed").count() && (fewest - 1..=most).contains(&tracks.len()));
 }
 
 #[test]
