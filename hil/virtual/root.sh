@@ -66,10 +66,14 @@ configure_debian() {
     printf '[Manager]\nDefaultTimeoutStartSec=300\nDefaultDeviceTimeoutSec=300\n' >"$root/etc/systemd/system.conf.d/slow.conf"
 }
 
-# make_root ROOT BINARIES KEYS
+# Not in a namespace of one user, where the packages' files could not be given their groups.
+unpack_guest() {
+    unpack_debian trixie "$cache/debian" "${guest_packages[@]}"
+}
+
+# make_root ROOT BINARIES KEYS, after unpack_guest.
 make_root() {
     local root=$1 debian=$cache/debian
-    unpack_debian trixie "$debian" "${guest_packages[@]}"
     mkdir "$root"
     tar --create --directory "$debian" --anchored --exclude=./{boot,var,usr/lib/modules,usr/lib/linux-image*} \
         --exclude=./usr/{share/{doc,info,locale,man,perl*,xml,zoneinfo},lib/{udev/hwdb.d,*/gconv,*/perl*}} . |
