@@ -28,6 +28,7 @@ pub(crate) fn runnable(
     let order = needed_nodes(&source, &outputs)?;
     let mut nodes = vec![cast(INPUT_NAME, &picture.name, picture.element)];
     nodes.extend(order.into_iter().map(|index| std::mem::take(&mut source.node[index])));
+    nodes.iter_mut().for_each(|node| state_kernel_shape(node, &source));
     let mut declared = Vec::new();
     for (index, (name, &output)) in outputs.iter().zip(&graph.outputs).enumerate() {
         let alias = format!("linewatch_output_{index}");
@@ -47,6 +48,17 @@ pub(crate) fn runnable(
     let ir_version = header.ir_version.max(Some(4));
     let model = ModelProto { graph: Some(edited), ir_version, opset_import: header.opset_import, ..Default::default() };
     model.write_buf().map_err(LoadError::damaged)
+}
+
+/// The attribute is optional, but without it rten gives the others no defaults.
+fn state_kernel_shape(conv: &mut NodeProto, source: &GraphProto) {
+    if matches!(conv.op_type.as_deref(), Some("Conv" | "ConvTranspose"))
+        && conv.attribute.iter().all(|attribute| attribute.name.as_deref() != Some("kernel_shape"))
+        && let Some(weights) = source.initializer.iter().find(|tensor| tensor.name.as_ref() == conv.input.get(1))
+        && let Some(size) = weights.dims.get(2..)
+    {
+        conv.attribute.extend(node(String::new(), "", &[], &[], &[("kernel_shape", Attribute::Ints(size))]).attribute);
+    }
 }
 
 fn cast(from: &str, to: &str, element: DataType) -> NodeProto {

@@ -217,3 +217,13 @@ fn a_classifier_gives_one_probability_whether_or_not_its_graph_has_the_softmax()
     let one_logit = Model::from_bytes(&shaped(&[("logit", &[1, 1])], &[]), &config);
     assert!(one_logit.unwrap_err().to_string().contains("two classes or more"));
 }
+
+#[test]
+fn a_convolution_runs_with_every_attribute_left_to_its_default() {
+    let mut writer = writer("images");
+    let weights = writer.constant(&Tensor::from_floats(&[2, 3, 64, 64], vec![0.0; 2 * 3 * 64 * 64]));
+    let logits = writer.node("Conv", &["images", &weights], &[]);
+    writer.output(&logits, "logits");
+    let config = ModelConfig { family: Some(Family::Classifier), ..ModelConfig::new("") };
+    assert_eq!(objects(&Model::from_bytes(&writer.finish(), &config).unwrap()).0[0].1, 0.5);
+}
