@@ -108,6 +108,16 @@ fn sensors_that_vanish_count_as_hot_and_a_read_only_node_stops_nothing_else() {
 }
 
 #[test]
+fn a_budget_on_a_board_with_no_power_rail_is_reported_and_caps_nothing() {
+    let dir = TempDir::new().unwrap();
+    let board = Jetson::orin_nx(&dir);
+    fs::remove_dir_all(board.root.join("sys/bus/i2c")).unwrap();
+    let watchdog = Watchdog::start(&board, "[power]\nbudget_w = 15");
+    watchdog.event("no power reading to hold it by");
+    assert_eq!(board.number(GPU_MAX), TOP_HZ);
+}
+
+#[test]
 fn limits_outside_the_usable_range_are_refused_with_it() {
     let dir = TempDir::new().unwrap();
     let board = Jetson::orin_nx(&dir);

@@ -142,7 +142,9 @@ impl Draw {
             return None;
         };
         let span_w = envelope.full_w - envelope.idle_w;
-        if self.read_at_s.is_none_or(|read_at_s| now_s - read_at_s > STALE_AFTER_S) {
+        // A board that has no meter will never show that a cap can be lifted, so it gets none.
+        let read_at_s = self.read_at_s?;
+        if now_s - read_at_s > STALE_AFTER_S {
             // Blind, so trust only the board's file, and not all of it.
             let fps = work.capacity * 0.7 * (budget_w - envelope.idle_w) / span_w;
             return (span_w > 0.0).then_some(Ceiling { fps, cause: PowerCause::StaleSensor });
@@ -159,6 +161,11 @@ impl Draw {
             / (work.done + Self::PRIOR_SHARE * work.capacity);
         let target_w = budget_w * Self::AIM - self.debt_j / Self::PAYBACK_S;
         Some(Ceiling { fps: work.done + (target_w - power_w) / joules_per_frame, cause: PowerCause::PowerBudget })
+    }
+
+    /// Counts a meter that is there but has never answered as stale.
+    pub fn expect_meter(&mut self) {
+        self.read_at_s.get_or_insert(f64::NEG_INFINITY);
     }
 }
 

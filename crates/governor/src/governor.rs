@@ -61,6 +61,8 @@ pub struct Readings {
     pub overcurrent_events: Option<u64>,
     /// Whether this board is known to have a temperature sensor, so that silence is a fault.
     pub has_zones: bool,
+    /// Whether a power rail is there and gives no reading, which tells a broken meter from none.
+    pub has_silent_rail: bool,
 }
 
 impl From<&Board> for Readings {
@@ -73,6 +75,7 @@ impl From<&Board> for Readings {
             cpu_load: board.cpu_load_percent.map(|percent| percent / 100.0),
             overcurrent_events: board.overcurrent_events,
             has_zones: board.part.is_some() && !board.zones.is_empty(),
+            has_silent_rail: board.rails.iter().any(|rail| rail.power_w.is_none()),
         }
     }
 }
@@ -202,6 +205,12 @@ impl Governor {
         }
     }
 
+    /// The problem to report while a budget is set and `board` has no power reading.
+    pub fn budget_problem(&self, board: &Board) -> Option<&'static str> {
+        (self.limits.budget_w.is_some() && board.power_w.is_none())
+            .then_some("budget_w is set, but there is no power reading to hold it by")
+    }
+
     /// Decides, about every [`TICK`] of monotonic time. With no agent to report `load`, only clocks are used.
     pub fn step(&mut self, now: Duration, readings: Readings, load: Option<Load>) -> Decision {
         let since = self.stepped_at.replace(now).map_or(TICK, |before| now.saturating_sub(before));
@@ -212,6 +221,9 @@ impl Governor {
         let limit_c = self.limits.max_temp_c.unwrap_or(f64::INFINITY).min(self.envelope.throttle_c - THROTTLE_MARGIN_C);
         if readings.has_zones && readings.temperature_c.is_none() {
             self.heat.expect_sensor(now_s, limit_c - 25.0);
+        }
+        if readings.has_silent_rail && readings.power_w.is_none() {
+            self.draw.expect_meter();
         }
         let ceilings = [
             self.heat.update(now_s, dt_s, readings.temperature_c, limit_c, work),

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use linewatch_core::board::{Board, Rail};
 use linewatch_core::power::{Envelope, Load, PowerCause, PowerState};
 use linewatch_governor::{Decision, Governor, Limits, Readings, TICK};
 
@@ -93,6 +94,32 @@ fn a_missed_sample_costs_nothing_and_a_stale_sensor_counts_as_hot() {
     bench.run(60, |_| Readings::default());
     let status = bench.governor.status();
     assert_eq!((status.state, status.cause), (PowerState::Stopped, Some(PowerCause::StaleSensor)));
+}
+
+#[test]
+fn a_budget_on_a_board_with_no_power_rail_is_reported_and_caps_nothing() {
+    let (mut bench, board) = (Bench::new(90.0), Board { temperature_c: Some(50.0), ..Board::default() });
+    assert_eq!(bench.governor.budget_problem(&board), None);
+    bench.governor.set_limits(Limits { budget_w: Some(20.0), max_temp_c: None });
+    bench.run(120, |_| (&board).into());
+    assert!(bench.governor.budget_problem(&board).is_some());
+    assert_eq!((bench.gpu_hz(), bench.achieved_fps(), bench.states), (TOP_HZ, 90.0, vec![]));
+}
+
+#[test]
+fn a_power_rail_that_is_silent_or_has_vanished_is_made_up_for_with_caution_until_it_answers() {
+    let with_rail = |power_w| {
+        let rails = vec![Rail { name: "VDD_IN".into(), power_w }];
+        Readings::from(&Board { temperature_c: Some(50.0), power_w, rails, ..Board::default() })
+    };
+    let mut bench = Bench::new(90.0);
+    bench.governor.set_limits(Limits { budget_w: Some(20.0), max_temp_c: None });
+    for blind in [with_rail(None), at(50.0)] {
+        bench.run(30, |_| blind);
+        assert_eq!((bench.gpu_hz(), bench.governor.status().cause), (500, Some(PowerCause::StaleSensor)));
+        bench.run(60, |_| with_rail(Some(10.0)));
+        assert_eq!((bench.achieved_fps(), bench.governor.status().state), (90.0, PowerState::Normal));
+    }
 }
 
 #[test]

@@ -136,6 +136,7 @@ impl Daemon {
         let decision = self.governor.step(now, self.sensors.read().into(), load);
         if !self.switching {
             self.control_faults = self.controls.cap_clocks(decision.caps, &mut self.ledger);
+            self.control_faults.extend(self.governor.budget_problem(self.sensors.latest()).map(String::from));
         }
         let is_card = self.sensors.latest().power_limit_w.is_some();
         let gpu_limit_w = self.governor.status().budget_w.filter(|_| is_card && self.settings.allow.gpu_power_limit);

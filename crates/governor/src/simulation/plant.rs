@@ -239,6 +239,7 @@ impl Plant {
             cpu_load: Some(self.load * CPU_AT_FULL_LOAD / self.clocks.cpu),
             overcurrent_events: Some(0),
             has_zones: true,
+            has_silent_rail: false,
         };
         let delay_ticks = (SENSOR_DELAY_S * self.constants.sensor_delay / TICK.as_secs_f64()).round() as usize;
         if self.in_flight.len() > delay_ticks.min(self.in_flight.capacity() - 1) {

@@ -141,9 +141,8 @@ impl OwnGovernor {
         self.governor.set_limits(Limits { budget_w: heartbeat.budget_w, max_temp_c: heartbeat.max_temp_c });
         let decision = self.governor.step(now, (&board).into(), Some(heartbeat.load));
         board.problems.extend(self.clocks.iter_mut().flat_map(|clocks| clocks.apply(decision.caps)));
-        if heartbeat.budget_w.is_some() && board.power_w.is_none() {
-            board.problems.push("budget_w is set, but there is no power reading to hold it by".into());
-        }
+        let budget_problem = self.governor.budget_problem(&board);
+        board.problems.extend(budget_problem.map(String::from));
 
         let evidence = Evidence { inference: heartbeat.inference, ..Evidence::default() };
         let action = self.recovery.step(now, evidence, |step| step == RecoveryStep::RestartWorker);
