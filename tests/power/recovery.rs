@@ -1,11 +1,11 @@
 //! The recovery ladder in the real watchdog, with a stand-in for systemctl.
 
-use linewatch_core::power::{Heartbeat, Inference, PowerEvent};
+use linewatch_core::power::{Heartbeat, Inference, PowerEvent, Request};
 use linewatch_tests::wait;
 use tempfile::TempDir;
 
 use crate::jetson::{BOOT_ID, Jetson};
-use crate::watchdog::Watchdog;
+use crate::watchdog::{Watchdog, assert_refused};
 
 const SETTINGS: &str = "[recovery]\nstep_s = 0.5\nmax_reboots = 1";
 
@@ -61,5 +61,18 @@ fn a_damaged_ledger_is_set_aside_and_grants_no_reboot() {
     board.put("var/lib/linewatch-watchdog/ledger.json", "{\"version\": 1, \"reb");
     let watchdog = Watchdog::start(&board, "[allow]\nreboot_command = true");
     watchdog.event("set aside as ledger.damaged");
-    crate::watchdog::assert_refused(watchdog.ask(&linewatch_core::power::Request::Reboot), "is spent");
+    assert_refused(watchdog.ask(&Request::Reboot), "is spent");
+}
+
+#[test]
+fn a_reboot_that_systemd_refuses_is_answered_with_why_and_does_not_explain_the_next_boot() {
+    let dir = TempDir::new().unwrap();
+    let board = Jetson::orin_nx(&dir);
+    board.program("systemctl", "echo Access denied; exit 1");
+    let watchdog = Watchdog::start(&board, "[allow]\nreboot_command = true");
+    assert_refused(watchdog.ask(&Request::Reboot), "Access denied");
+    watchdog.event("systemctl reboot failed");
+    drop(watchdog);
+    board.put(BOOT_ID, "second");
+    Watchdog::start(&board, "").event("the board went down without warning");
 }

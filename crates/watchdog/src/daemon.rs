@@ -25,6 +25,7 @@ pub enum Input {
     Request(Request, Caller),
     Switched(Switched),
     Fault(String),
+    RebootFailed(String, Option<Caller>),
     Stop,
 }
 
@@ -117,6 +118,7 @@ impl Daemon {
                     Input::Request(request, caller) => self.answer(request, caller),
                     Input::Switched(switched) => self.finish_switch(switched),
                     Input::Fault(reason) => self.ledger.note(PowerEvent::BoardFault { reason }),
+                    Input::RebootFailed(reason, caller) => self.reboot_failed(reason, caller),
                     Input::Stop => return,
                 }
             }
@@ -183,10 +185,7 @@ impl Daemon {
             Request::Reboot if !self.settings.allow.reboot_command => {
                 Reply::Refused("allow.reboot_command is off in watchdog.toml".into())
             }
-            Request::Reboot => {
-                let outcome = self.reboot("an operator's command rebooted it".into());
-                outcome.map_or_else(Reply::Refused, |()| Reply::Done("rebooting".into()))
-            }
+            Request::Reboot => return self.reboot("an operator's command rebooted it".into(), Some(caller)),
         };
         caller.answer(&reply);
     }

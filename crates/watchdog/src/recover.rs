@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use linewatch_core::power::{Heartbeat, PowerEvent, RecoveryStep};
+use linewatch_core::power::{Heartbeat, PowerEvent, RecoveryStep, Reply};
 use linewatch_governor::Evidence;
-use linewatch_platform::csi_sensors;
+use linewatch_platform::{Tree, csi_sensors};
 
 use crate::daemon::{Daemon, Input};
+use crate::socket::Caller;
 
 /// One reboot is forgiven for each such stretch of running. It is counted in uptime, since a board may boot in 1970.
 const FORGIVE_AFTER: Duration = Duration::from_secs(6 * 3600);
@@ -45,32 +46,53 @@ impl Daemon {
         let Some(action) = self.recovery.step(self.started.elapsed(), evidence, may) else { return };
         self.ledger.note(action.into());
         match action.step {
-            RecoveryStep::RestartArgus => self.systemctl(&["restart", "nvargus-daemon.service"]),
+            RecoveryStep::RestartArgus => self.run_aside(&["restart", "nvargus-daemon.service"]),
             RecoveryStep::RestartWorker => self.restart_worker = Some(action.fault.to_string()),
-            RecoveryStep::RestartService => self.systemctl(&["restart", "--no-block", "linewatch.service"]),
-            RecoveryStep::Reboot => {
-                if let Err(reason) = self.reboot(format!("recovery rebooted it because {}", action.fault)) {
-                    self.ledger.note(PowerEvent::BoardFault { reason });
-                }
-            }
+            RecoveryStep::RestartService => self.run_aside(&["restart", "--no-block", "linewatch.service"]),
+            RecoveryStep::Reboot => self.reboot(format!("recovery rebooted it because {}", action.fault), None),
             RecoveryStep::Degraded | RecoveryStep::Recovered => {}
         }
     }
 
-    pub fn reboot(&mut self, reason: String) -> Result<(), String> {
-        self.book_reboot(reason, None)?;
-        self.systemctl(&["reboot"]);
-        Ok(())
+    /// Reboots for `caller`, or for recovery if there is none. The caller is answered once systemd has.
+    pub fn reboot(&mut self, reason: String, caller: Option<Caller>) {
+        match (self.book_reboot(reason, None), caller) {
+            (Err(reason), Some(caller)) => caller.answer(&Reply::Refused(reason)),
+            (Err(reason), None) => self.ledger.note(PowerEvent::BoardFault { reason }),
+            (Ok(()), caller) => {
+                let (tree, inputs) = (self.tree.clone(), self.inputs.clone());
+                std::thread::spawn(move || match (systemctl(&tree, &["reboot"]), caller) {
+                    // Not through the loop, which the shutdown is about to end.
+                    (Ok(()), Some(caller)) => caller.answer(&Reply::Done("rebooting".into())),
+                    (Ok(()), None) => {}
+                    (Err(reason), caller) => _ = inputs.send(Input::RebootFailed(reason, caller)),
+                });
+            }
+        }
+    }
+
+    /// The next boot must not be put down to this reboot. It stays counted, since systemd may yet act on it.
+    pub fn reboot_failed(&mut self, reason: String, caller: Option<Caller>) {
+        self.ledger.entries.reboot_reason = None;
+        self.ledger.note(PowerEvent::BoardFault { reason: reason.clone() });
+        if let Some(caller) = caller {
+            caller.answer(&Reply::Refused(reason));
+        }
     }
 
     /// Counts a reboot before it happens. One that cannot be counted could repeat for ever, so it is refused.
     pub fn book_reboot(&mut self, reason: String, for_mode: Option<String>) -> Result<(), String> {
         self.reboots_left()?;
         let entries = &mut self.ledger.entries;
+        let before = (entries.reboots, entries.reboot_reason.take(), entries.rebooted_for_mode.clone());
         entries.reboots += 1;
         entries.reboot_reason = Some(reason);
         entries.rebooted_for_mode = for_mode.or(entries.rebooted_for_mode.take());
-        self.ledger.save().map_err(|cause| format!("no reboot, since it could not be counted: {cause}"))
+        self.ledger.save().map_err(|cause| {
+            let entries = &mut self.ledger.entries;
+            (entries.reboots, entries.reboot_reason, entries.rebooted_for_mode) = before;
+            format!("no reboot, since it could not be counted: {cause}")
+        })
     }
 
     pub fn forgive_reboots(&mut self) {
@@ -89,15 +111,22 @@ impl Daemon {
         if self.ledger.entries.reboots < most { Ok(()) } else { Err(spent) }
     }
 
-    fn systemctl(&self, arguments: &'static [&'static str]) {
+    /// Runs systemctl on a thread, and hears of it only if it fails.
+    fn run_aside(&self, arguments: &'static [&'static str]) {
         let (tree, inputs) = (self.tree.clone(), self.inputs.clone());
         std::thread::spawn(move || {
-            let cause = match tree.run("systemctl", arguments, "", SYSTEMCTL_LIMIT) {
-                Ok((status, _)) if status.success() => return,
-                Ok((status, printed)) => format!("{status}: {}", printed.lines().next().unwrap_or_default()),
-                Err(cause) => cause,
-            };
-            inputs.send(Input::Fault(format!("systemctl {} failed: {cause}", arguments.join(" ")))).ok();
+            if let Err(reason) = systemctl(&tree, arguments) {
+                inputs.send(Input::Fault(reason)).ok();
+            }
         });
     }
+}
+
+fn systemctl(tree: &Tree, arguments: &[&str]) -> Result<(), String> {
+    let cause = match tree.run("systemctl", arguments, "", SYSTEMCTL_LIMIT) {
+        Ok((status, _)) if status.success() => return Ok(()),
+        Ok((status, printed)) => format!("{status}: {}", printed.lines().next().unwrap_or_default()),
+        Err(cause) => cause,
+    };
+    Err(format!("systemctl {} failed: {cause}", arguments.join(" ")))
 }

@@ -11,18 +11,20 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 const PATIENCE: Duration = Duration::from_secs(2);
 /// The watchdog gives nvpmodel ten seconds.
 const MODE_PATIENCE: Duration = Duration::from_secs(15);
+/// It gives systemctl thirty.
+const REBOOT_PATIENCE: Duration = Duration::from_secs(35);
 const MOST_REPLY_BYTES: u64 = 1 << 20;
 
-/// Asks the watchdog of `tree`, and waits a few seconds at most.
+/// Asks the watchdog of `tree`, and waits only as long as the request can take.
 pub fn ask(tree: &Tree, request: &Request) -> io::Result<Reply> {
     let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
     let mut stream = UnixStream::from(socket);
     // Set before connecting, since a frozen watchdog's queue of callers fills up.
     stream.set_write_timeout(Some(PATIENCE))?;
-    stream.set_read_timeout(Some(if matches!(request, Request::SetPowerMode { .. }) {
-        MODE_PATIENCE
-    } else {
-        PATIENCE
+    stream.set_read_timeout(Some(match request {
+        Request::SetPowerMode { .. } => MODE_PATIENCE,
+        Request::Reboot => REBOOT_PATIENCE,
+        Request::Heartbeat(_) | Request::Status => PATIENCE,
     }))?;
     tree.with_socket(SOCKET_PATH, |path| Ok(rustix::net::connect(&stream, &SocketAddrUnix::new(path)?)?))?;
     let mut line = serde_json::to_vec(request)?;
