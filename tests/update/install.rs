@@ -53,6 +53,17 @@ fn a_second_install_before_the_reboot_withdraws_the_firsts_capsule() {
 }
 
 #[test]
+fn a_reboot_that_fails_is_reported_and_the_next_boot_still_tries_the_release() {
+    let Some(mut device) = Device::flashed() else { return };
+    device.write("usr/bin/systemctl", "#!/bin/sh\necho Access denied; exit 1\n");
+    let output = device.install(&device.bundle(Bundle::GOOD));
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("next boot: Access denied"), "{output:?}");
+    device.reboot();
+    device.assert_ended(1, Committed, "");
+}
+
+#[test]
 fn a_bad_bundle_is_refused_with_its_reason_and_touches_neither_slot() {
     let Some(mut device) = Device::flashed() else { return };
     let damaged = |damage: fn(&mut Vec<u8>)| {

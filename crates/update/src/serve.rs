@@ -87,7 +87,7 @@ fn install(system: &System, source: &str) -> Result<()> {
         }
     });
     let Err(error) = outcome else {
-        return system.reboot();
+        return system.reboot().inspect_err(|error| report(system, UpdateStage::Failed, None, Some(&error.0)));
     };
     match being_written() {
         Some((_, record)) => {

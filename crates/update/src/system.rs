@@ -47,8 +47,10 @@ impl System {
         }))
     }
 
+    /// Reboots into the slot that has been chosen.
     pub fn reboot(&self) -> Result<()> {
-        self.run("usr/bin/systemctl", &["reboot"]).map(drop)
+        let failed = |error| Error(format!("the reboot failed, so the switch waits for the next boot: {error}"));
+        self.run("usr/bin/systemctl", &["reboot"]).map(drop).map_err(failed)
     }
 
     pub fn boot_id(&self) -> Result<String> {
