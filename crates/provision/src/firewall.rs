@@ -14,7 +14,7 @@ const ALWAYS: [&str; 6] = [
 pub fn rules(site: &Site) -> String {
     let mut input: Vec<String> = ALWAYS.map(String::from).into();
     for camera in site.interfaces.iter().filter(|interface| interface.role == Role::Camera) {
-        // RTP and GigE Vision arrive on ports that are agreed at run time. No service is open to a camera.
+        // RTP and GigE Vision arrive on ports that are agreed at run time. Nothing else is open to a camera.
         input.push(format!("iifname \"{}\" udp dport 1024-65535 accept", camera.name));
         input.push(format!("iifname \"{}\" drop", camera.name));
     }

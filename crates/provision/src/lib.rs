@@ -1,4 +1,4 @@
-//! Applies `site.toml` early in each boot. All that it writes is under `/run`, so no release leaves files for another.
+//! Applies `site.toml` early in each boot. Other programs' files go under `/run`, so no release leaves any for another.
 
 mod firewall;
 mod network;

@@ -110,6 +110,7 @@ impl Ledger {
         self.entries.version = VERSION;
         let write = || -> io::Result<()> {
             let draft = self.folder.join("ledger.new");
+            // Made anew, so that a link in its place cannot lead out of the tree.
             fs::remove_file(&draft).ok();
             let mut file = File::create_new(&draft)?;
             file.write_all(&serde_json::to_vec(&self.entries)?)?;

@@ -4,7 +4,7 @@ import base64
 import re
 from pathlib import Path
 
-# In the subjects that make-keys --development, meta-rauc's example script and EDK II's published test keys use.
+# In the subjects of a development organisation's keys, meta-rauc's example script and EDK II's published test keys.
 DEVELOPMENT_MARKS = (b"development", b"test org", b"tianocore")
 
 
