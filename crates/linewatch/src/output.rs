@@ -5,10 +5,16 @@ use std::io::{self, Write};
 
 use crate::failure::Failure;
 
-/// A reader that has gone, as with `| head`, has had what it wanted.
+/// Prints a result. A reader that has gone, as with `| head`, has had what it wanted, so that is no failure.
 pub fn print(text: impl Display) -> Result<(), Failure> {
-    match write!(io::stdout(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.map_err(|error| Failure::failed(format!("cannot write the result: {error}"))),
+    write(&mut io::stdout(), text).map(drop)
+}
+
+/// The same for a command that holds its own standard output, or prints until nobody reads: says whether anyone does.
+pub fn write(stdout: &mut impl Write, text: impl Display) -> Result<bool, Failure> {
+    match write!(stdout, "{text}") {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Failure::failed(format!("cannot write the result: {error}"))),
     }
 }

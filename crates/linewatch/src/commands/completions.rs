@@ -1,8 +1,7 @@
 //! `linewatch completions`.
 
-use std::io::{self, Write};
-
 use crate::failure::Failure;
+use crate::output;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -15,8 +14,5 @@ pub fn run(args: Args, mut command_line: clap::Command) -> Result<(), Failure> {
     // The generator panics when its writer fails, as a pipe may.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command_line, env!("CARGO_BIN_NAME"), &mut script);
-    match io::stdout().write_all(&script) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::failed(error)),
-        _ => Ok(()),
-    }
+    output::print(String::from_utf8_lossy(&script))
 }

@@ -1,8 +1,6 @@
 //! `linewatch detect`.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use linewatch_capture::{Picture, Reader};
@@ -13,7 +11,7 @@ use linewatch_core::detector::Detector;
 use crate::annotate::Annotator;
 use crate::engine::{self, ModelArgs};
 use crate::failure::Failure;
-use crate::worker;
+use crate::{output, worker};
 
 /// Frames of a file that share a pass. A Jetson's converter has only a few more buffers than this.
 const MAX_BATCH: usize = 4;
@@ -35,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<(), Failure> {
     let source: Source = args.source.parse().map_err(|mistake| Failure::bad_input(format!("the source {mistake}")))?;
     let (model, spec) = (args.model.config()?, CaptureSpec::new(source));
-    let mut output = worker::claim_stdout().map_err(Failure::failed)?;
+    let mut stdout = worker::claim_stdout().map_err(Failure::failed)?;
     linewatch_capture::preflight(&spec)?;
     let mut annotator = args.annotate.map(|path| Annotator::new(path, &spec.source)).transpose()?;
     let (mut engine, capture) = worker::open_engine(&model, &engine::default_cache_dir())?;
@@ -53,10 +51,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
             if let Some(annotator) = &mut annotator {
                 batch.iter().zip(&results).try_for_each(|(picture, found)| annotator.add(picture, found))?;
             }
-            match print(&results, &mut output) {
-                // The reader has what it wanted, as with `| head`.
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break Ok(()),
-                printed => printed.map_err(|error| Failure::failed(format!("cannot write the result: {error}")))?,
+            if !output::write(&mut stdout, json_lines(&results)?)? {
+                break Ok(());
             }
             batch.clear();
         }
@@ -101,11 +97,6 @@ fn detect(detector: &mut dyn Detector, batch: &[Picture]) -> Result<Vec<FrameDet
     Ok(batch.iter().zip(results).map(|(picture, detections)| picture.with_detections(detections)).collect())
 }
 
-fn print(results: &[FrameDetections], output: &mut File) -> io::Result<()> {
-    let mut lines = Vec::new();
-    for result in results {
-        serde_json::to_writer(&mut lines, result)?;
-        lines.push(b'\n');
-    }
-    output.write_all(&lines)
+fn json_lines(results: &[FrameDetections]) -> Result<String, Failure> {
+    results.iter().map(|found| serde_json::to_string(found).map(|line| line + "\n").map_err(Failure::failed)).collect()
 }

@@ -1,6 +1,5 @@
 //! `linewatch doctor`.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use linewatch_core::config::Config;
@@ -8,6 +7,7 @@ use linewatch_platform::{Sensors, Tree};
 
 use crate::doctor::{self, Verdict, bundle};
 use crate::failure::Failure;
+use crate::output;
 
 /// Where the configuration is looked for, in order.
 const USUAL_FILES: [&str; 2] = ["linewatch.toml", "/etc/linewatch/linewatch.toml"];
@@ -31,7 +31,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let findings = doctor::examine(loaded.as_ref());
     let report: String = findings.iter().map(|finding| format!("{finding}\n")).collect();
     let json = || format!("{}\n", serde_json::json!(findings));
-    io::stdout().write_all(if args.json { json() } else { report.clone() }.as_bytes()).map_err(Failure::failed)?;
+    output::print(if args.json { json() } else { report.clone() })?;
 
     if let Some(archive) = args.bundle {
         let config = loaded.and_then(Result::ok);

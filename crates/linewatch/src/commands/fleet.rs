@@ -1,7 +1,6 @@
 //! `linewatch fleet`.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,6 +13,7 @@ use linewatch_link::fleet::{Fleet, NodeState};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
+use crate::output;
 
 /// The fields of commands that are numbers. All others are text, even a camera named `1`.
 const NUMBER_FIELDS: [&str; 3] = ["fps", "budget_w", "timeout_s"];
@@ -184,10 +184,7 @@ fn print(columns: &[&str], rows: &[Value], as_json: bool) -> Result<(), Failure>
         };
         table.iter().map(|row| line(row).trim_end().to_owned()).collect()
     };
-    match lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{line}")) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(Failure::failed(error)),
-        _ => Ok(()),
-    }
+    lines.into_iter().try_for_each(|line| output::print(line + "\n"))
 }
 
 /// What nodes say is shown as text: no control character reaches the terminal.

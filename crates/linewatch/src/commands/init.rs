@@ -10,6 +10,7 @@ use linewatch_core::config::model::{BUILTIN_CONVEYOR, ModelConfig};
 use linewatch_core::config::{self, Config};
 
 use crate::failure::Failure;
+use crate::output;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -59,7 +60,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let listed: String = local.iter().map(|(source, name)| format!("\n  {source}  ({name})")).collect();
     let listed = if local.is_empty() { " none" } else { &listed };
     let next = format!("Next:\n  linewatch doctor --config {file}\n  linewatch run --config {file}");
-    writeln!(io::stdout(), "Local cameras:{listed}\nWrote {file}. {next}").map_err(Failure::failed)
+    output::print(format!("Local cameras:{listed}\nWrote {file}. {next}\n"))
 }
 
 /// The source and the name of each USB and CSI camera.

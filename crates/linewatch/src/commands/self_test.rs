@@ -1,13 +1,11 @@
 //! `linewatch self-test`.
 
-use std::io::Write;
-
 use linewatch_conveyor::{Conveyor, Marks};
 use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::config::model::{Device, ModelConfig};
 
 use crate::failure::Failure;
-use crate::{engine, worker};
+use crate::{engine, output, worker};
 
 /// Few, because the test also runs under emulation.
 const FRAMES: usize = 3;
@@ -23,14 +21,14 @@ pub struct Args {
 
 /// Whatever goes wrong is the appliance's fault here, so every failure has exit status 1.
 pub fn run(Args { device }: Args) -> Result<(), Failure> {
-    let mut output = worker::claim_stdout().map_err(Failure::failed)?;
+    let mut stdout = worker::claim_stdout().map_err(Failure::failed)?;
     let (engine, marks) = examine(device).map_err(|cause| Failure::failed(format!("the self-test failed: {cause}")))?;
     let Marks { found, missed, wrong } = marks;
     let result = format!("the {engine} engine found {found} parts, missed {missed} and reported {wrong} wrongly");
     if marks.precision() < PASS_MARK || marks.recall() < PASS_MARK {
         return Err(Failure::failed(format!("the self-test failed: {result}")));
     }
-    writeln!(output, "passed: {result}").map_err(Failure::failed)
+    output::write(&mut stdout, format!("passed: {result}\n")).map(drop)
 }
 
 fn examine(device: Device) -> Result<(&'static str, Marks), Failure> {

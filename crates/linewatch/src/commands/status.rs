@@ -1,6 +1,6 @@
 //! `linewatch status`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use linewatch_core::power::{PowerStatus, Reply, Request};
 use linewatch_platform::{Sensors, Tree};
 
 use crate::failure::Failure;
-use crate::power;
+use crate::{output, power};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -42,11 +42,10 @@ pub fn run(args: Args) -> Result<(), Failure> {
             };
             format!("{clear}{}", describe(sensors.latest(), governor))
         };
-        match writeln!(io::stdout(), "{text}") {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(Failure::failed(error)),
-            Ok(()) if args.watch => std::thread::sleep(WATCH_INTERVAL),
-            _ => return Ok(()),
+        if !output::write(&mut io::stdout(), text + "\n")? || !args.watch {
+            return Ok(());
         }
+        std::thread::sleep(WATCH_INTERVAL);
         sensors.read();
     }
 }

@@ -1,6 +1,6 @@
 //! `linewatch update`.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use linewatch_core::update::{Journal, MAX_SOURCE_BYTES, UpdateRequest, UpdateSta
 use serde::Serialize;
 
 use crate::failure::Failure;
-use crate::update;
+use crate::{output, update};
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -87,5 +87,5 @@ fn follow(root: &Path, request: &UpdateRequest) -> Result<(), Failure> {
 }
 
 fn print(value: &impl Serialize) -> Result<(), Failure> {
-    writeln!(std::io::stdout(), "{}", serde_json::json!(value)).map_err(Failure::failed)
+    output::print(format!("{}\n", serde_json::json!(value)))
 }

@@ -2,7 +2,6 @@
 
 mod chart;
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -11,6 +10,7 @@ use linewatch_platform::Profile;
 use serde::Serialize;
 
 use crate::failure::Failure;
+use crate::output;
 
 /// How far `--corners` moves each of the model's constants.
 const SPREAD: f64 = 0.3;
@@ -131,8 +131,5 @@ pub fn run(args: Args) -> Result<(), Failure> {
         );
         std::iter::once(heading).chain(rows.map(|row| row.to_line())).collect()
     };
-    match writeln!(std::io::stdout(), "{}", lines.join("\n")) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(Failure::failed(error)),
-        _ => Ok(()),
-    }
+    output::print(lines.join("\n") + "\n")
 }
