@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use bytes::BytesMut;
 use rumqttc::{
@@ -50,7 +51,12 @@ impl Topics {
 pub async fn serve(listener: TcpListener) {
     let topics = Arc::new(Topics { live: broadcast::Sender::new(BACKLOG), retained: Mutex::default() });
     let mut clients = JoinSet::new();
-    while let Ok((stream, _)) = listener.accept().await {
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // The process is out of descriptors, or the client has gone already.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
         while clients.try_join_next().is_some() {}
         if clients.len() == MAX_CLIENTS {
             tracing::warn!("the demo's broker has {MAX_CLIENTS} clients, and refused another");
