@@ -11,7 +11,7 @@ use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::time::Timestamp;
 
 /// The most events that wait for a commit.
-const MAX_INTAKE: usize = 20_000;
+pub const MAX_INTAKE: usize = 20_000;
 
 /// A batch this large is committed without waiting for its time.
 const FULL_BATCH: usize = 2000;

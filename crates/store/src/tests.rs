@@ -124,6 +124,29 @@ fn a_long_outage_keeps_the_newest_events_and_one_report_names_the_rest() {
 }
 
 #[test]
+fn events_lost_to_a_stall_are_reported_even_if_the_store_closes_next() {
+    let (folder, stall) = (tempdir().unwrap(), Arc::new(std::sync::Barrier::new(2)));
+    let for_writer = stall.clone();
+    let stall_on_the_first = move |events: Vec<Event>, _| {
+        if events.first().is_some_and(|event| event.seq == 1) {
+            for_writer.wait();
+            for_writer.wait();
+        }
+    };
+    let store = Store::open(folder.path(), OutboxConfig::default(), "boot", Box::new(stall_on_the_first)).unwrap();
+    let record = || store.record(NewEvent::now(EventKind::ConfigApplied), true);
+    record();
+    stall.wait();
+    (0..queue::MAX_INTAKE + 3).for_each(|_| record());
+    store.queue.close();
+    stall.wait();
+    drop(store);
+
+    let last = Rig::open(&folder, 10).deliver(usize::MAX).pop().unwrap();
+    assert!(matches!(last.what.kind, EventKind::EventsLost { count: 3, .. }), "{last:?}");
+}
+
+#[test]
 fn a_damaged_file_is_set_aside_untouched_and_a_new_epoch_begins() {
     let damages: [fn(&mut Vec<u8>); 5] = [
         |file| file.clear(),

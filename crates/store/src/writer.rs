@@ -133,6 +133,10 @@ impl Writer {
     }
 
     fn save_for_the_last_time(&mut self) {
+        // No later batch will carry the report of what the last one lost.
+        if !self.notices.is_empty() {
+            self.commit(Batch::default(), false);
+        }
         if let Some(outage) = &mut self.outage {
             outage.retry_at = Instant::now();
             self.save();
