@@ -57,7 +57,6 @@ impl Dialer {
         let may_be_older = greeted && matches!(&outcome, Err(Fault { kind: Kind::Refused | Kind::Unreachable, .. }));
         if self.config.protocol == Protocol::Auto && may_be_older {
             outcome = self.attempt(false, &password, tls.as_ref(), will).await;
-            greeted = true;
         }
         self.connected_at = outcome.is_ok().then(Instant::now);
         // A broker often hangs up on an expired certificate before its reason can be read.
