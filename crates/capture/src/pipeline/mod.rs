@@ -5,6 +5,7 @@
 
 mod decode;
 pub(crate) mod elements;
+mod file;
 pub(crate) mod lifecycle;
 mod parser;
 pub(crate) mod source;

@@ -1,8 +1,5 @@
 //! The front of a pipeline: each kind of source, up to the parser that finds its video.
 
-use std::fs::{File, Metadata};
-use std::io::{ErrorKind, Read};
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use gstreamer as gst;
@@ -10,8 +7,8 @@ use gstreamer::prelude::*;
 use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::{Address, CaptureSpec, DeviceFormat, Login, Source, Transport};
 
-use super::Plan;
 use super::elements::{filter, init, make, missing, require, set_if_present};
+use super::{Plan, file};
 use crate::error::CaptureError;
 use crate::gpu::NVMM_FEATURE;
 
@@ -19,8 +16,6 @@ use crate::gpu::NVMM_FEATURE;
 const REORDER_WINDOW_MS: &str = "200";
 /// Holds the key frame of a 4K camera, where the system's limit allows.
 const UDP_BUFFER_BYTES: &str = "4194304";
-/// Holds the largest frame, uncompressed.
-const MAX_BITMAP_BYTES: u64 = 1 << 29;
 
 /// Checks what can be checked without opening a camera: that plugins are installed, and files and secrets readable.
 pub fn preflight(spec: &CaptureSpec) -> Result<(), CaptureError> {
@@ -30,7 +25,7 @@ pub fn preflight(spec: &CaptureSpec) -> Result<(), CaptureError> {
 fn check(spec: &CaptureSpec) -> Result<(), CaptureError> {
     init()?;
     let needed: &[&str] = match &spec.source {
-        Source::File(path) => check_file(path).map(|()| &["filesrc"])?,
+        Source::File(path) => file::check(path).map(|()| &["filesrc"])?,
         Source::Rtsp(address) => login(spec, address, 0).map(|_| &["rtspsrc", "rtpbin", "udpsrc"])?,
         Source::Http(address) => login(spec, address, 0).map(|_| &["souphttpsrc"])?,
         Source::V4l2(_) => &["v4l2src"],
@@ -62,7 +57,7 @@ pub(super) fn build(plan: &Plan) -> Result<(gst::Pipeline, gst::Element), Captur
     };
     let (pipeline, parser) = (gst::Pipeline::new(), make("parsebin")?);
     let between = match (&spec.source, caps) {
-        (Source::File(path), _) => push_bitmap_whole(path, &source)?,
+        (Source::File(path), _) => file::push_bitmap_whole(path, &source)?,
         (_, caps) => caps.as_ref().map(filter).transpose()?,
     };
     let chain: Vec<_> = [&source].into_iter().chain(&between).chain([&parser]).collect();
@@ -89,43 +84,6 @@ fn set_text(element: &gst::Element, property: &str, value: &str) {
         }
         _ => set_if_present(element, property, value),
     }
-}
-
-fn check_file(path: &Path) -> Result<(), CaptureError> {
-    let unreadable = |error: std::io::Error| match error.kind() {
-        ErrorKind::NotFound => CaptureError::new(CameraFault::NotFound, "there is no such file"),
-        _ => CaptureError::new(CameraFault::Unavailable, format!("the file cannot be read: {error}")),
-    };
-    let metadata = path.metadata().map_err(unreadable)?;
-    if metadata.is_dir() {
-        return Err(CaptureError::bad_stream("this is a folder, not a video or picture"));
-    }
-    // A pipe is left alone: opening it could block, and reading it would take its first byte.
-    if !metadata.is_file() {
-        return Ok(());
-    }
-    let mut magic = [0; 4];
-    match (File::open(path).and_then(|mut file| file.read(&mut magic)).map_err(unreadable)?, &magic) {
-        (0, _) => Err(CaptureError::bad_stream("the file is empty")),
-        // GStreamer's demultiplexer never says that one has ended.
-        (_, b"GIF8") => Err(CaptureError::bad_stream("GIF is not read: convert it to PNG or MP4")),
-        _ => Ok(()),
-    }
-}
-
-/// BMP and TIFF, which inspection cameras save, have no parser, and their decoders take a file in one piece only.
-/// Gives the queue that makes the source push it so.
-fn push_bitmap_whole(path: &Path, source: &gst::Element) -> Result<Option<gst::Element>, CaptureError> {
-    let Some(length) = path.metadata().ok().filter(Metadata::is_file).map(|metadata| metadata.len()) else {
-        return Ok(None);
-    };
-    let mut magic = [0; 4];
-    let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok();
-    if !is_read || !matches!(&magic, [b'B', b'M', ..] | b"II*\0" | b"MM\0*") {
-        return Ok(None);
-    }
-    set_if_present(source, "blocksize", &length.min(MAX_BITMAP_BYTES).to_string());
-    make("queue").map(Some)
 }
 
 /// The login for this attempt: the settings, over one reading of the URL's login.

@@ -10,6 +10,10 @@ use crate::{capture, read_all, record, spec};
 pub const TWENTY_FRAMES: &str =
     "videotestsrc num-buffers=20 pattern=ball ! video/x-raw,format=I420,width=96,height=64,framerate=25/1";
 const SOUND: &str = "audiotestsrc num-buffers=40 ! audioconvert ! avenc_aac ! aacparse";
+/// Adobe's segment, a comment that looks like the header of an RGB frame, and the header of a frame of four components.
+const CMYK_HEADERS: &[u8] = b"\xff\xd8\xff\xee\0\x0eAdobe\0\x64\0\0\0\0\0\
+    \xff\xfe\0\x0c\xff\xc0\0\x11\x08\0\x08\0\x08\x03\
+    \xff\xc0\0\x14\x08\0\x08\0\x08\x04C\x11\0M\x11\0Y\x11\0K\x11\0";
 
 #[test]
 fn every_frame_is_read_in_order_on_its_own_timestamp_from_any_container() {
@@ -63,6 +67,7 @@ fn a_file_that_is_no_video_is_refused_by_name_with_the_cause() {
         (write("noise.mp4", &std::iter::repeat_with(|| random.u8(..)).take(50_000).collect::<Vec<_>>()), "not a video"),
         (write("truncated.mp4", &whole[..whole.len() / 2]), "cannot be read"),
         (write("broken.jpg", b"\xff\xd8\xff\xe0\0\x10JFIF\0\x01\x01\0\0\x01\0\x01\0\0\xff\xd9"), "no frame"),
+        (write("print.jpg", CMYK_HEADERS), "CMYK"),
         (record(folder.path(), "sound.mp4", &format!("{SOUND} ! mp4mux")), "no video"),
         (record(folder.path(), "huge.png", &format!("{huge} ! pngenc")), "8200x16 is outside the limit"),
         (record(folder.path(), "huge.jpg", &format!("{huge} ! jpegenc")), "8200x16 is outside the limit"),

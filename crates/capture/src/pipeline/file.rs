@@ -1,0 +1,75 @@
+//! What a file's first bytes tell: the kinds that GStreamer cannot read, and those that it needs help with.
+
+use std::fs::{File, Metadata};
+use std::io::{self, BufReader, ErrorKind, Read};
+use std::path::Path;
+
+use gstreamer as gst;
+use linewatch_core::camera::CameraFault;
+
+use super::elements::{make, set_if_present};
+use crate::error::CaptureError;
+
+/// Holds the largest frame, uncompressed.
+const MAX_BITMAP_BYTES: u64 = 1 << 29;
+
+/// Refuses a file that would fail with no word of the cause.
+pub(super) fn check(path: &Path) -> Result<(), CaptureError> {
+    let unreadable = |error: std::io::Error| match error.kind() {
+        ErrorKind::NotFound => CaptureError::new(CameraFault::NotFound, "there is no such file"),
+        _ => CaptureError::new(CameraFault::Unavailable, format!("the file cannot be read: {error}")),
+    };
+    let metadata = path.metadata().map_err(unreadable)?;
+    if metadata.is_dir() {
+        return Err(CaptureError::bad_stream("this is a folder, not a video or picture"));
+    }
+    // A pipe is left alone: opening it could block, and reading it would take its first byte.
+    if !metadata.is_file() {
+        return Ok(());
+    }
+    let mut magic = [0; 4];
+    match (File::open(path).and_then(|mut file| file.read(&mut magic)).map_err(unreadable)?, &magic) {
+        (0, _) => Err(CaptureError::bad_stream("the file is empty")),
+        // GStreamer's demultiplexer never says that one has ended.
+        (_, b"GIF8") => Err(CaptureError::bad_stream("GIF is not read: convert it to PNG or MP4")),
+        (_, [0xff, 0xd8, ..]) if matches!(jpeg_components(path), Ok(4)) => {
+            Err(CaptureError::bad_stream("a CMYK JPEG is not read: save it as RGB"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// How many colour components a JPEG's frame header states. A thumbnail's header, inside a segment, is passed over.
+fn jpeg_components(path: &Path) -> io::Result<u8> {
+    let mut file = BufReader::new(File::open(path)?);
+    file.seek_relative(2)?;
+    loop {
+        // The marker and the length, and in a frame header the precision, height, width and components.
+        let mut segment = [0; 10];
+        file.read_exact(&mut segment)?;
+        match segment {
+            // The markers of frame headers, which those of two tables interrupt.
+            [0xff, 0xc0..=0xc3 | 0xc5..=0xcb | 0xcd..=0xcf, .., components] => return Ok(components),
+            // Tables, application data and comments.
+            [0xff, 0xc4 | 0xcc | 0xdb..=0xfe, high, low, ..] => {
+                file.seek_relative(2 + i64::from(u16::from_be_bytes([high, low])) - segment.len() as i64)?;
+            }
+            _ => return Err(ErrorKind::InvalidData.into()),
+        }
+    }
+}
+
+/// BMP and TIFF, which inspection cameras save, have no parser, and their decoders take a file in one piece only.
+/// Gives the queue that makes the source push it so.
+pub(super) fn push_bitmap_whole(path: &Path, source: &gst::Element) -> Result<Option<gst::Element>, CaptureError> {
+    let Some(length) = path.metadata().ok().filter(Metadata::is_file).map(|metadata| metadata.len()) else {
+        return Ok(None);
+    };
+    let mut magic = [0; 4];
+    let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok();
+    if !is_read || !matches!(&magic, [b'B', b'M', ..] | b"II*\0" | b"MM\0*") {
+        return Ok(None);
+    }
+    set_if_present(source, "blocksize", &length.min(MAX_BITMAP_BYTES).to_string());
+    make("queue").map(Some)
+}
