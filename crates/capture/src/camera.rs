@@ -5,6 +5,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
 use linewatch_core::camera::{CameraFault, PictureFault};
+use linewatch_core::secret::Secret;
 use linewatch_core::time::Timestamp;
 
 use crate::blind::BlindCheck;
@@ -17,6 +18,9 @@ use crate::reader::{Next, Reader, StreamInfo, timed_out};
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Short, so that a camera is streaming again within seconds of its return, however long it was away.
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
+/// The waits after each refused login in a row, of which the last repeats. Cameras lock an account that is tried too
+/// often, but one that has just started may refuse a good password for a moment.
+const LOGIN_BACKOFF_S: [u64; 5] = [2, 3, 15, 60, 300];
 /// How soon a camera that is waiting for a frame notices that it was dropped.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -79,19 +83,33 @@ struct Supervisor<F> {
 
 impl<F: FnMut(Report)> Supervisor<F> {
     fn run(mut self) {
-        let mut backoff = FIRST_BACKOFF;
+        let mut backoff = Backoff::default();
         loop {
-            let (frames_before, began) = (self.frames, Instant::now());
+            let (frames_before, began, password) = (self.frames, Instant::now(), self.stored_password());
             let Err(Ending::Failed(error)) = self.stream() else { return };
-            (self.report)(Report::Failed(error));
-            // A camera that gives one frame and fails must back off like one that gives none.
-            if self.frames > frames_before && began.elapsed() > MAX_BACKOFF {
-                backoff = FIRST_BACKOFF;
+            if self.frames > frames_before {
+                backoff.handle_streamed(began.elapsed());
             }
-            if let Err(Ending::Dropped) = self.sleep(backoff) {
+            let wait = backoff.after(error.fault);
+            (self.report)(Report::Failed(error));
+            if let Err(Ending::Dropped) = self.wait_to_retry(wait, password) {
                 return;
             }
-            backoff = (backoff * 2).min(MAX_BACKOFF);
+        }
+    }
+
+    fn stored_password(&self) -> Option<Secret> {
+        self.plan.spec.password.as_ref()?.read().ok()
+    }
+
+    /// Waits, but no longer once the password's file holds another password than the one `tried`.
+    fn wait_to_retry(&self, mut wait: Duration, tried: Option<Secret>) -> Result<(), Ending> {
+        loop {
+            self.sleep(wait.min(MAX_BACKOFF))?;
+            wait = wait.saturating_sub(MAX_BACKOFF);
+            if wait.is_zero() || self.stored_password() != tried {
+                return Ok(());
+            }
         }
     }
 
@@ -141,6 +159,34 @@ impl<F: FnMut(Report)> Supervisor<F> {
     }
 }
 
+/// How long to wait after each failure.
+#[derive(Default)]
+struct Backoff {
+    /// The last wait after any fault but a refused login.
+    last: Duration,
+    /// The logins refused since the last frame.
+    refusals: usize,
+}
+
+impl Backoff {
+    fn handle_streamed(&mut self, lasted: Duration) {
+        self.refusals = 0;
+        // A camera that gives one frame and fails must back off like one that gives none.
+        if lasted > MAX_BACKOFF {
+            self.last = Duration::ZERO;
+        }
+    }
+
+    fn after(&mut self, fault: CameraFault) -> Duration {
+        if fault == CameraFault::LoginRefused {
+            self.refusals = (self.refusals + 1).min(LOGIN_BACKOFF_S.len());
+            return Duration::from_secs(LOGIN_BACKOFF_S[self.refusals - 1]);
+        }
+        self.last = (self.last * 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
+        self.last
+    }
+}
+
 /// Plays a recording in real time.
 #[derive(Default)]
 struct Pacer {
@@ -166,6 +212,18 @@ impl Pacer {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn refused_logins_wait_ever_longer_until_a_frame_comes_and_slow_no_other_retry() {
+        use CameraFault::{LoginRefused, Refused};
+        let mut backoff = Backoff::default();
+        let waits = [(); 6].map(|()| (backoff.after(LoginRefused).as_secs(), backoff.after(Refused).as_millis()));
+        assert_eq!(waits, [(2, 100), (3, 200), (15, 400), (60, 800), (300, 1600), (300, 2000)]);
+        backoff.handle_streamed(Duration::ZERO);
+        assert_eq!([LoginRefused, Refused].map(|fault| backoff.after(fault).as_millis()), [2000, 2000]);
+        backoff.handle_streamed(Duration::from_secs(3));
+        assert_eq!(backoff.after(Refused), FIRST_BACKOFF);
+    }
 
     #[test]
     fn a_recording_keeps_its_own_time_without_drift_and_does_not_rush_after_a_stall() {

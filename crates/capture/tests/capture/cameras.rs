@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use linewatch_capture::{Camera, Report, stuck_pipelines};
 use linewatch_core::camera::{CameraFault, PictureFault};
 use linewatch_core::config::camera::CaptureSpec;
+use linewatch_core::secret::Password;
 use tempfile::TempDir;
 
 use crate::files::TWENTY_FRAMES;
@@ -175,6 +176,17 @@ fn an_mjpeg_camera_over_http_takes_a_login_and_says_when_it_is_refused() {
     assert_eq!(camera("wrong").fault(), CameraFault::LoginRefused);
     let camera = camera("p@ss/w#rd");
     while camera.frame() < 5 {}
+    drop(camera);
+
+    // The third refusal begins a wait of 15 s, which a corrected password ends.
+    let file = folder.path().join("password");
+    std::fs::write(&file, "wrong").unwrap();
+    let source = spec(format!("http://admin@127.0.0.1:{port}/video"));
+    let camera = Watched::start(&CaptureSpec { password: Some(Password::File(file.clone())), ..source });
+    assert_eq!([(); 3].map(|()| camera.fault()), [CameraFault::LoginRefused; 3]);
+    let corrected = Instant::now();
+    std::fs::write(&file, "p@ss/w#rd").unwrap();
+    assert!(camera.frame() == 0 && corrected.elapsed() < Duration::from_secs(15));
 }
 
 #[test]
