@@ -16,6 +16,7 @@ use linewatch_tests::appliance::{Appliance, Signal};
 use linewatch_tests::files::{program, skip, test_data};
 use linewatch_tests::mosquitto::{Message, Mosquitto, Subscriber};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use crate::worker::Worker;
 
@@ -63,7 +64,15 @@ struct Stretch {
 }
 
 impl Rig {
+    /// With the kernels that earlier rigs have compiled.
     fn start(clip: &Path, cameras: usize, setting: &str) -> Option<Self> {
+        let (dir, kernels) = (TempDir::new().unwrap(), program("linewatch").with_file_name("kernel-cache"));
+        [&kernels, &dir.path().join("state")].map(std::fs::create_dir_all).into_iter().for_each(Result::unwrap);
+        std::os::unix::fs::symlink(kernels, dir.path().join("state/cache")).unwrap();
+        Self::start_in(dir, clip, cameras, setting)
+    }
+
+    fn start_in(dir: TempDir, clip: &Path, cameras: usize, setting: &str) -> Option<Self> {
         let (model, broker) = (model()?, Mosquitto::start());
         let seen = broker.subscribe("linewatch/#");
         let camera = |index| format!("[[camera]]\nname = 'c{index}'\nsource = {clip:?}\nfps = 30\n{setting}\n");
@@ -72,7 +81,13 @@ impl Rig {
             broker.url(),
             (0..cameras).map(camera).collect::<String>(),
         );
-        Some(Self { started: Instant::now(), appliance: Appliance::start(&config), config, seen, _broker: broker })
+        Some(Self {
+            started: Instant::now(),
+            appliance: Appliance::start_in(dir, &config, &[]),
+            config,
+            seen,
+            _broker: broker,
+        })
     }
 
     /// Waits until every camera streams, and checks that each is on the fast path.
@@ -133,7 +148,9 @@ fn gpu_memory_mib() -> Option<i64> {
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_run_takes_a_video_through_hardware_decode_to_mqtt_soon_after_a_cold_or_warm_start() {
-    let Some(mut rig) = test_data(BOTTLES).and_then(|clip| Rig::start(&clip, 1, "")) else { return };
+    let Some(mut rig) = test_data(BOTTLES).and_then(|clip| Rig::start_in(TempDir::new().unwrap(), &clip, 1, "")) else {
+        return;
+    };
     let cold = rig.seen.wait_for("/detections", |_| true).received - rig.started;
     rig.seen.wait_for_json("/detections", |result| result["detections"][0]["label"] == "bottle");
     rig.health();

@@ -22,6 +22,13 @@ pub enum CameraState {
     SetAside,
 }
 
+impl CameraState {
+    /// Whether frames are arriving.
+    pub fn is_up(self) -> bool {
+        matches!(self, Self::Streaming | Self::Paused)
+    }
+}
+
 /// Why a camera gives no frames.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

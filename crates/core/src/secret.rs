@@ -86,6 +86,15 @@ impl Password {
     }
 }
 
+/// Reads a certificate or a key, which must be a plain file of at most 4 MiB: above any bundle of authorities.
+pub fn read_pem(path: &Path) -> Result<Vec<u8>, String> {
+    let bytes = path.metadata().and_then(|file| match file.is_file() && file.len() <= 4 << 20 {
+        true => std::fs::read(path),
+        false => Err(io::Error::other("it is not a PEM file of at most 4 MiB")),
+    });
+    bytes.map_err(|error| format!("cannot read {}: {error}", path.display()))
+}
+
 /// Reads a password without the byte-order mark and the line ending that editors add.
 fn read_file(path: &Path) -> Result<Secret, PasswordError> {
     let read = || {

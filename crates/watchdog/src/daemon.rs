@@ -140,9 +140,10 @@ impl Daemon {
             self.control_faults = self.controls.cap_clocks(decision.caps, &mut self.ledger);
             self.control_faults.extend(self.governor.budget_problem(self.sensors.latest()).map(String::from));
         }
+        // While the card gives no reading, its limit stays as it is, and a driver that hangs is not called.
         let is_card = self.sensors.latest().power_limit_w.is_some();
-        let gpu_limit_w = self.governor.status().budget_w.filter(|_| is_card && self.settings.allow.gpu_power_limit);
-        if let Err(reason) = self.controls.limit_gpu(gpu_limit_w, &mut self.ledger) {
+        let gpu_limit_w = self.governor.status().budget_w.filter(|_| self.settings.allow.gpu_power_limit);
+        if is_card && let Err(reason) = self.controls.limit_gpu(gpu_limit_w, &mut self.ledger) {
             self.ledger.note(PowerEvent::BoardFault { reason });
         }
 

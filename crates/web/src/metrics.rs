@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 
-use linewatch_core::camera::CameraState;
 use linewatch_core::counts::Counts;
 use linewatch_core::health::Health;
 use linewatch_core::power::PowerState;
@@ -118,7 +117,7 @@ impl Page<'_> {
     fn add_cameras(&mut self, health: &Health) {
         for camera in &health.cameras {
             let name = &[("camera", camera.name.as_str())];
-            let is_up = matches!(camera.state, CameraState::Streaming | CameraState::Paused);
+            let is_up = camera.state.is_up();
             self.gauge("camera_up", "Whether the camera is streaming or paused", name, f64::from(is_up));
             self.gauge(
                 "camera_picture_fault",

@@ -3,14 +3,13 @@
 use std::path::Path;
 
 use linewatch_core::config::http::ServerTls;
+use linewatch_core::secret::read_pem;
 use openssl::error::ErrorStack;
 use openssl::pkey::PKey;
 use openssl::ssl::{SslAcceptor, SslMethod};
 use openssl::x509::X509;
 
 use crate::SetupError;
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Offers TLS 1.2 and 1.3.
 pub fn acceptor(ServerTls { certificate, key }: &ServerTls) -> Result<SslAcceptor, SetupError> {
@@ -36,9 +35,5 @@ pub fn acceptor(ServerTls { certificate, key }: &ServerTls) -> Result<SslAccepto
 }
 
 fn read(key: &'static str, path: &Path) -> Result<Vec<u8>, SetupError> {
-    let bytes = path.metadata().and_then(|file| match file.is_file() && file.len() <= MAX_FILE_BYTES {
-        true => std::fs::read(path),
-        false => Err(std::io::Error::other("it is not a plain file of at most 1 MiB")),
-    });
-    bytes.map_err(|error| SetupError::new(key, format!("cannot read {}: {error}", path.display())))
+    read_pem(path).map_err(|error| SetupError::new(key, error))
 }

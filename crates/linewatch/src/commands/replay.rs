@@ -1,6 +1,6 @@
 //! `linewatch replay`.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use linewatch_scene::Scene;
 
 use crate::engine::{self, Lineup};
 use crate::failure::Failure;
-use crate::worker;
+use crate::{output, worker};
 
 /// How much of the endless built-in scene is played, unless `--seconds` says.
 const CONVEYOR_LENGTH: Duration = Duration::from_secs(60);
@@ -56,9 +56,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
         for what in recording.step(&mut lineup)? {
             seq += 1;
             let event = Event { epoch: "replay".into(), seq, boot_id: String::new(), clock_synchronised: false, what };
-            match writeln!(io::stdout(), "{}", serde_json::to_string(&event).map_err(Failure::failed)?) {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
-                written => written.map_err(Failure::failed)?,
+            if !output::write(&mut io::stdout(), serde_json::to_string(&event).map_err(Failure::failed)? + "\n")? {
+                return Ok(());
             }
         }
     }

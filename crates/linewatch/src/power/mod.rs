@@ -21,7 +21,7 @@ use sd_notify::NotifyState;
 pub use client::ask;
 use orders::with_limits;
 pub use orders::{PowerCommand, check, command};
-pub use simulated::SimulatedBoard;
+pub use simulated::{SimulatedBoard, hardware};
 
 use crate::agent::Handle;
 use crate::failure::Failure;

@@ -5,6 +5,7 @@ use std::pin::Pin;
 
 use linewatch_core::config::mqtt::TlsConfig;
 use linewatch_core::delivery::LinkProblemKind as Kind;
+use linewatch_core::secret::read_pem;
 use linewatch_core::time::Timestamp;
 use openssl::asn1::Asn1Time;
 use openssl::error::ErrorStack;
@@ -16,9 +17,6 @@ use tokio::net::TcpStream;
 use tokio_openssl::SslStream;
 
 use super::Fault;
-
-/// Above any bundle of authorities.
-const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// OpenSSL's `X509_V_ERR_CERT_NOT_YET_VALID` and `X509_V_ERR_CERT_HAS_EXPIRED`.
 const NOT_YET_VALID: i32 = 9;
@@ -47,13 +45,7 @@ pub struct Tls {
 
 impl Pems {
     pub fn read(config: &TlsConfig) -> Result<Self, Fault> {
-        let read = |path: &Path| {
-            let is_plain = |file: std::fs::Metadata| file.is_file() && file.len() <= MAX_FILE_BYTES;
-            let bytes = path.metadata().and_then(|file| {
-                if is_plain(file) { std::fs::read(path) } else { Err(std::io::Error::other("it is not a PEM file")) }
-            });
-            bytes.map_err(|error| Fault::new(Kind::BadCredentials, format!("cannot read {}: {error}", path.display())))
-        };
+        let read = |path: &Path| read_pem(path).map_err(|error| Fault::new(Kind::BadCredentials, error));
         let [ca, certificate, key] =
             [&config.ca, &config.certificate, &config.key].map(|path| path.as_deref().map(read));
         Ok(Self { ca: ca.transpose()?, certificate: certificate.transpose()?, key: key.transpose()? })

@@ -13,7 +13,7 @@ pub struct ModelKey(PKey<Public>);
 impl ModelKey {
     /// Reads an ECDSA or RSA key in PEM.
     pub fn read(file: &Path) -> Result<Self, String> {
-        let pem = std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+        let pem = linewatch_core::secret::read_pem(file)?;
         let key = PKey::public_key_from_pem(&pem).ok().filter(|key| [Id::EC, Id::RSA].contains(&key.id()));
         key.map(Self).ok_or_else(|| {
             format!("{} is no ECDSA or RSA public key in PEM, as `openssl pkey -pubout` writes", file.display())

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use linewatch_core::camera::{CameraHealth, CameraState};
+use linewatch_core::camera::CameraHealth;
 use linewatch_core::config::Config;
 
 /// How long the node must be healthy without a break.
@@ -30,7 +30,7 @@ pub struct Trial {
 impl Trial {
     /// Begins the trial of `new`. `cameras` is how they were doing under `old`.
     pub fn new(old: &Config, cameras: &[CameraHealth], new: &Config, deadline: Instant) -> Self {
-        let was_down = |name: &str| cameras.iter().any(|camera| camera.name == name && !works(camera));
+        let was_down = |name: &str| cameras.iter().any(|camera| camera.name == name && !camera.state.is_up());
         let required = new.cameras.iter().filter(|camera| {
             !(was_down(&camera.name)
                 && old.cameras.iter().any(|old| (&old.name, &old.source) == (&camera.name, &camera.source)))
@@ -57,15 +57,11 @@ impl Trial {
             return Some("the broker is not connected".into());
         }
         self.required.iter().find_map(|name| match evidence.cameras.iter().find(|camera| camera.name == *name) {
-            Some(camera) if works(camera) => None,
+            Some(camera) if camera.state.is_up() => None,
             Some(CameraHealth { reason: Some(reason), .. }) => {
                 Some(format!("camera {name:?} is not streaming ({reason})"))
             }
             _ => Some(format!("camera {name:?} is not streaming")),
         })
     }
-}
-
-fn works(camera: &CameraHealth) -> bool {
-    matches!(camera.state, CameraState::Streaming | CameraState::Paused)
 }

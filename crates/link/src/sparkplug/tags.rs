@@ -57,7 +57,7 @@ impl Tag {
 
 impl Snapshot {
     pub fn new(health: &Health, counts: &BTreeMap<String, Counts>) -> Self {
-        let is_alive = |camera: &&CameraHealth| matches!(camera.state, CameraState::Streaming | CameraState::Paused);
+        let is_alive = |camera: &&CameraHealth| camera.state.is_up();
         let devices: BTreeMap<_, _> = health
             .cameras
             .iter()

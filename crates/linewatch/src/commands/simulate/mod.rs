@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::failure::Failure;
 use crate::output;
+use crate::power::hardware;
 
 /// How far `--corners` moves each of the model's constants.
 const SPREAD: f64 = 0.3;
@@ -40,12 +41,6 @@ fn scenario_parser() -> impl TypedValueParser<Value = Scenario> {
     let find =
         |name: String| Scenario::ALL.into_iter().find(|scenario| scenario.name() == name).ok_or("no such scenario");
     PossibleValuesParser::new(Scenario::ALL.map(Scenario::name)).try_map(find)
-}
-
-/// The model's view of a board's file.
-pub fn hardware(profile: &Profile) -> Hardware {
-    let lowest_mode_gpu_hz = (profile.gpu_mhz.lowest_mode * 1e6) as u64;
-    Hardware { envelope: profile.envelope(), power_step_w: profile.power_step_w, lowest_mode_gpu_hz }
 }
 
 /// One policy in one scenario: the worst of each figure over the models tried.
