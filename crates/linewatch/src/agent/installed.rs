@@ -13,6 +13,8 @@ use super::records;
 
 const FOLDER: &str = "models";
 const RECORD: &str = "record.json";
+/// How much of its checksum ends the name of a model's folder.
+const DIGITS: usize = 16;
 
 #[derive(Debug, Clone)]
 pub enum ModelChange {
@@ -43,6 +45,11 @@ fn identity(model: &ModelConfig) -> (PathBuf, ModelFiles) {
     (model.path.clone(), ModelFiles::of(&ModelConfig { labels: None, ..model.clone() }).split().0)
 }
 
+/// Whether [`Installed::make_room`] gives a folder such a name.
+fn is_installed(folder: &str) -> bool {
+    folder.rsplit_once('-').is_some_and(|(_, end)| end.len() == DIGITS && end.bytes().all(|it| it.is_ascii_hexdigit()))
+}
+
 /// The table with this name, if a camera uses it.
 pub fn model_named(config: &Config, name: &str) -> Result<ModelConfig, String> {
     let mut models = config.models_in_use();
@@ -62,7 +69,7 @@ impl Installed {
     /// Prepares the folder for a successor to the model `name`, and gives the path that its file is to have.
     /// It gets copies of the label and configuration files beside `running`, since it comes alone.
     pub fn make_room(state_dir: &Path, name: &str, running: &ModelConfig, sha256: &str) -> io::Result<PathBuf> {
-        let own = PathBuf::from(format!("{name}-{sha256:.16}"));
+        let own = PathBuf::from(format!("{name}-{sha256:.DIGITS$}"));
         let folder = state_dir.join(FOLDER).join(&own);
         fs::create_dir_all(&folder)?;
         Self::prune(state_dir, Some(&own))?;
@@ -75,11 +82,12 @@ impl Installed {
         Ok(folder.join(running.path.file_name().filter(|_| is_file).unwrap_or("model.onnx".as_ref())))
     }
 
-    /// Removes the models that neither serve nor can be rolled back to.
+    /// Removes the models that neither serve nor can be rolled back to. A site may keep its own beside them.
     pub fn prune(state_dir: &Path, spared: Option<&Path>) -> io::Result<()> {
         let record = Self::read(state_dir);
         let files = record.models.values().flat_map(|entry| [entry.current.as_deref(), entry.previous.as_deref()]);
-        records::remove_other_folders(&state_dir.join(FOLDER), &files.chain([spared]).flatten().collect::<Vec<_>>())
+        let used: Vec<_> = files.chain([spared]).flatten().collect();
+        records::remove_other_folders(&state_dir.join(FOLDER), is_installed, &used)
     }
 
     /// `config` is as it was written.
@@ -141,17 +149,19 @@ mod tests {
             Ok::<_, String>(fs::read_to_string(serving().path).unwrap())
         };
         let install = |contents: &str| {
-            let file = Installed::make_room(state, DEFAULT_MODEL, &serving(), contents).unwrap();
+            let file = Installed::make_room(state, DEFAULT_MODEL, &serving(), &contents.repeat(64)).unwrap();
             fs::write(&file, contents).unwrap();
             apply(ModelChange::Install { model: DEFAULT_MODEL.into(), file }).unwrap()
         };
         let roll_back = || apply(ModelChange::RollBack { model: DEFAULT_MODEL.into() });
 
+        fs::create_dir_all(state.join("models/sites-own")).unwrap();
         assert!(roll_back().unwrap_err().contains("no earlier model"));
         assert_eq!([install("a"), roll_back().unwrap(), roll_back().unwrap()], ["a", "own", "a"]);
         assert_eq!([install("b"), install("c"), install("c"), roll_back().unwrap()], ["b", "c", "c", "b"]);
         assert_eq!(fs::read_to_string(serving().path.with_extension("txt")).unwrap(), "labels");
-        assert!(!state.join("models/default-a").exists());
+        let left = ["default-aaaaaaaaaaaaaaaa", "default-bbbbbbbbbbbbbbbb", "sites-own"];
+        assert_eq!(left.map(|name| state.join(FOLDER).join(name).exists()), [false, true, true]);
         write("own.txt", "other labels");
         assert_ne!(serving().path, config.model.path);
         write("own.onnx", "retrained");

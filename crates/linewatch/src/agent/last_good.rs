@@ -14,6 +14,7 @@ use super::records;
 
 const FOLDER: &str = "last-good";
 const RECORD: &str = "record.json";
+const COPY_PREFIX: &str = "model-";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LastGood {
@@ -68,13 +69,13 @@ impl LastGood {
             records::write(&folder.join(RECORD), &self)?;
         }
         let copies = self.models.values().filter_map(|good| good.copy.as_deref());
-        records::remove_other_folders(&folder, &copies.collect::<Vec<_>>())
+        records::remove_other_folders(&folder, |name| name.starts_with(COPY_PREFIX), &copies.collect::<Vec<_>>())
     }
 }
 
 /// Gives `None` if the files are no longer those that were seen to work.
 fn copy_model(files: &ModelFiles, folder: &Path, model: &ModelConfig) -> io::Result<Option<PathBuf>> {
-    let target = tempfile::Builder::new().prefix("model-").tempdir_in(folder)?;
+    let target = tempfile::Builder::new().prefix(COPY_PREFIX).tempdir_in(folder)?;
     for file in files.paths() {
         let inside = file.strip_prefix(&model.path).ok().filter(|inside| !inside.as_os_str().is_empty());
         let copy = target.path().join(inside.unwrap_or(file.file_name().unwrap_or_default().as_ref()));

@@ -36,11 +36,12 @@ pub fn write<T: Serialize>(file: &Path, content: &T) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
-/// Removes each folder in `parent` that none of the relative paths in `used` leads into.
-pub fn remove_other_folders(parent: &Path, used: &[&Path]) -> io::Result<()> {
+/// Removes each folder in `parent` whose name `is_ours`, unless one of the relative paths in `used` leads into it.
+pub fn remove_other_folders(parent: &Path, is_ours: fn(&str) -> bool, used: &[&Path]) -> io::Result<()> {
     let is_unused = |entry: &fs::DirEntry| !used.iter().any(|path| path.starts_with(entry.file_name()));
     let folders = fs::read_dir(parent)?.flatten().filter(|entry| entry.path().is_dir());
-    folders.filter(is_unused).try_for_each(|entry| fs::remove_dir_all(entry.path()))
+    let ours = folders.filter(|entry| entry.file_name().to_str().is_some_and(is_ours));
+    ours.filter(is_unused).try_for_each(|entry| fs::remove_dir_all(entry.path()))
 }
 
 type Job = Box<dyn FnOnce() + Send>;
