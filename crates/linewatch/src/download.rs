@@ -95,7 +95,10 @@ impl Client {
                 remote.name
             )));
         }
-        file.sync_all().and_then(|()| fs::rename(&partial, path)).map_err(unwritable)
+        file.sync_all().and_then(|()| fs::rename(&partial, path)).map_err(unwritable)?;
+        // A record may soon name the file, so its name must outlast a power cut too.
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
+        File::open(folder).and_then(|folder| folder.sync_all()).map_err(unwritable)
     }
 
     /// Adds what one connection brings to the end of `file`.

@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use linewatch_core::config::model::ModelConfig;
 use linewatch_core::config::{Config, DEFAULT_MODEL};
+use linewatch_core::update::write_durably;
 use serde::{Deserialize, Serialize};
 
 use super::model_files::ModelFiles;
@@ -74,9 +75,7 @@ impl Installed {
         fs::create_dir_all(&folder)?;
         Self::prune(state_dir, Some(&own))?;
         for file in ModelFiles::of(running).split().1.paths().filter(|file| !file.starts_with(&folder)) {
-            let copy = folder.join(file.file_name().unwrap_or_default());
-            fs::copy(file, &copy)?;
-            fs::File::open(copy)?.sync_all()?;
+            write_durably(&folder.join(file.file_name().unwrap_or_default()), &fs::read(file)?)?;
         }
         let is_file = running.path.extension().is_some_and(|extension| extension == "onnx");
         Ok(folder.join(running.path.file_name().filter(|_| is_file).unwrap_or("model.onnx".as_ref())))
@@ -127,6 +126,9 @@ impl Installed {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::Permissions;
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
 
     #[test]
@@ -162,6 +164,11 @@ mod tests {
         assert_eq!(fs::read_to_string(serving().path.with_extension("txt")).unwrap(), "labels");
         let left = ["default-aaaaaaaaaaaaaaaa", "default-bbbbbbbbbbbbbbbb", "sites-own"];
         assert_eq!(left.map(|name| state.join(FOLDER).join(name).exists()), [false, true, true]);
+        let labels = dir.path().join("own.txt");
+        fs::set_permissions(&labels, Permissions::from_mode(0o444)).unwrap();
+        let again = || Installed::make_room(state, DEFAULT_MODEL, &config.model, &"d".repeat(64)).unwrap();
+        assert_eq!(again(), again());
+        fs::remove_file(labels).unwrap();
         write("own.txt", "other labels");
         assert_ne!(serving().path, config.model.path);
         write("own.onnx", "retrained");
