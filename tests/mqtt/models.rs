@@ -8,8 +8,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use linewatch_conveyor::{Conveyor, MODEL, WIDTH};
-use linewatch_tests::appliance::Appliance;
+use linewatch_tests::appliance::{Appliance, Signal};
 use linewatch_tests::mosquitto::{Mosquitto, Subscriber};
+use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -144,6 +145,47 @@ fn a_bad_update_leaves_the_old_model_serving() {
     expect_serving(&seen, MODEL);
     assert_eq!((app.worker_pid(), fs::read_dir(app.dir().join("state/models")).unwrap().count()), (worker, 0));
     assert!(!app.log().contains("hunter2"));
+}
+
+/// Has the file read again, and holds up any change of model that follows until `meanwhile` has returned.
+fn during_a_reload(app: &Appliance, meanwhile: impl FnOnce()) {
+    let worker = Pid::from_raw(app.worker_pid().cast_signed()).unwrap();
+    kill_process(worker, Signal::STOP).unwrap();
+    app.signal(Signal::HUP);
+    meanwhile();
+    kill_process(worker, Signal::CONT).unwrap();
+}
+
+#[test]
+fn the_reply_tells_which_model_serves_when_a_reload_outlasts_the_trial() {
+    let (_broker, seen, app) = start(TempDir::new().unwrap(), BELT, "");
+    let reply = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            app.wait_for_log("the new configuration is in force");
+            during_a_reload(&app, || std::thread::sleep(Duration::from_millis(4500)));
+        });
+        update(&seen, "1", &release(1), json!({}))
+    });
+    seen.wait_for_json("/events", |event| event["kind"] == "config_applied");
+    expect_serving(&seen, &if reply["ok"] == true { release(1) } else { MODEL.to_vec() });
+}
+
+#[test]
+fn a_model_neither_displaces_an_edit_of_the_file_nor_hides_that_one_was_refused() {
+    let (_broker, seen, app) = start(TempDir::new().unwrap(), BELT, "");
+    let text = fs::read_to_string(app.dir().join("linewatch.toml")).unwrap();
+    app.rewrite(&text.replace("[model]", "[model]\nscore = 0.3"));
+    during_a_reload(&app, || {
+        assert!(refusal(ask(&seen, "1", r#""command": "rollback_model""#)).contains("being loaded"));
+    });
+    seen.wait_for_json("/events", |event| event["kind"] == "config_applied");
+
+    app.rewrite(&text.replace("[model]", "[model]\nscore = 7"));
+    app.signal(Signal::HUP);
+    seen.wait_for_json("/health", |health| health["alarms"]["configuration"].is_string());
+    expect_ok(update(&seen, "2", &release(1), json!({})));
+    expect_serving(&seen, &release(1));
+    assert!(seen.wait_for_json("/health", |_| true)["alarms"]["configuration"].is_string());
 }
 
 #[test]

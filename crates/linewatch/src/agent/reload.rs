@@ -75,6 +75,11 @@ fn brief(failure: &Failure) -> String {
 }
 
 impl Agent {
+    /// Whether a change that somebody asked for is being prepared.
+    pub(super) fn is_changing(&self) -> bool {
+        self.reload.as_ref().is_some_and(|reload| !matches!(reload.cause, Cause::Retry))
+    }
+
     pub(super) fn begin_reload(&mut self, cause: Cause) {
         self.retry_due = Instant::now() + RETRY_INTERVAL;
         let serving = self.vision.roster.clone().filter(|_| self.vision.is_serving());
@@ -102,6 +107,8 @@ impl Agent {
         let is_read_back = matches!(cause, Cause::Request { change: Change::File, .. })
             && self.setup.origin == Origin::Trial
             && prepared.as_ref().is_ok_and(|prepared| prepared.setup.text == self.setup.text);
+        // A change of model builds on the running text, so it says nothing of a file that was refused.
+        let leaves_the_file = matches!(cause.change(), Change::Model(_)) && !self.setup.is_last_resort();
         let outcome = match prepared {
             Ok(prepared) => self.take_over(prepared).await,
             Err(failure) => Err(failure),
@@ -111,7 +118,9 @@ impl Agent {
         match &outcome {
             Ok(()) => {
                 tracing::info!("the new configuration is in force");
-                self.handle.set_alarm(ALARM, None);
+                if !leaves_the_file {
+                    self.handle.set_alarm(ALARM, None);
+                }
                 let is_news = !is_read_back && !matches!(cause.change(), Change::Model(_));
                 self.record(is_news.then(|| NewEvent::now(EventKind::ConfigApplied)));
             }

@@ -9,12 +9,13 @@ use linewatch_core::event::{EventKind, NewEvent};
 use super::reload::Cause;
 use super::setup::Origin;
 use super::snapshots::Snapshots;
-use super::{Agent, Handle, Picture, Reply, Request};
+use super::{Agent, Change, Handle, Picture, Reply, Request};
 use crate::worker::protocol;
 
 /// The most pictures that may be awaited at once, and for how long.
 const MAX_PICTURES: usize = 256;
 const PICTURE_TIME: Duration = Duration::from_secs(10);
+const CHANGING: &str = "another configuration is being loaded";
 
 #[derive(Debug)]
 pub enum Recipient {
@@ -76,6 +77,10 @@ impl Agent {
             Request::Picture { camera, max_side, reply } => {
                 self.ask_for_picture(camera, max_side, Recipient::Caller(reply))
             }
+            // It builds on the running text, so the change that it displaced would be lost.
+            Request::Configure { change: Change::Model(_), reply } if self.is_changing() => {
+                drop(reply.send(Err(CHANGING.into())));
+            }
             Request::Configure { change, reply } => self.begin_reload(Cause::Request { change, reply }),
             Request::KeepConfig { reply } => self.keep_config(reply),
         }
@@ -112,6 +117,10 @@ impl Agent {
     fn keep_config(&mut self, reply: Reply<()>) {
         if !matches!(self.setup.origin, Origin::Trial | Origin::ModelTrial) {
             return drop(reply.send(Err("no configuration is on trial".into())));
+        }
+        // That one has read the records as they were, and would put them in force over what is saved here.
+        if self.is_changing() {
+            return drop(reply.send(Err(CHANGING.into())));
         }
         let (setup, options) = (self.setup.clone(), self.handle.0.options.clone());
         self.setup.origin = Origin::Saved;
