@@ -106,11 +106,12 @@ impl Vision {
         self.worker.iter_mut().for_each(|worker| worker.send(request));
     }
 
-    /// Has the worker load models beside its own. The answer is dropped if the worker ends first.
+    /// Has the worker load models beside its own. The answer is dropped if the worker ends first, or is
+    /// still starting: its `Ready` would then come after the swap, and name the old models.
     pub fn stage(&mut self, staging: Staging) -> oneshot::Receiver<Result<Roster, String>> {
         let (sender, answer) = oneshot::channel();
         (self.stagings, self.has_staged) = (self.stagings + 1, false);
-        self.on_staged = self.worker.is_some().then_some(sender);
+        self.on_staged = self.is_serving().then_some(sender);
         self.send(&Request::Stage(Staging { id: self.stagings, ..staging }));
         answer
     }
