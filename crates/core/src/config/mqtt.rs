@@ -8,6 +8,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::problems::unfit_for_a_topic;
 use super::{Problems, Table};
 use crate::command::Permission;
 use crate::secret::Password;
@@ -289,11 +290,9 @@ impl Default for HomeAssistantConfig {
 
 /// Checks that a name can stand as one level of a topic.
 fn check_topic_level(name: &str) -> Result<(), String> {
-    // Brokers drop a client whose topic holds a control character or a Unicode non-character.
-    let illegal = |c: char| c.is_control() || u32::from(c) & 0xfffe == 0xfffe || ('\u{fdd0}'..='\u{fdef}').contains(&c);
     if name.is_empty() || name.len() > 128 {
         Err("a name in a topic has 1 to 128 bytes".into())
-    } else if let Some(found) = name.chars().find(|&c| "/+#".contains(c) || illegal(c)) {
+    } else if let Some(found) = unfit_for_a_topic(name) {
         Err(format!("{name:?} goes into MQTT topics, so it cannot hold {found:?}"))
     } else {
         Ok(())

@@ -57,15 +57,21 @@ impl Problems {
 
     /// Checks a name that becomes one level of an MQTT topic.
     pub fn name(&mut self, key: &str, name: &str) {
-        let is_noncharacter = |c: char| matches!(c as u32, 0xfdd0..=0xfdef) || c as u32 & 0xfffe == 0xfffe;
         if name.trim().is_empty() {
             self.add(key, "the name is empty");
         } else if name.chars().count() > MAX_NAME_CHARS {
             self.add(key, format!("a name has at most {MAX_NAME_CHARS} characters"));
-        } else if let Some(bad) = name.chars().find(|&c| "/+#".contains(c) || c.is_control() || is_noncharacter(c)) {
+        } else if let Some(bad) = unfit_for_a_topic(name) {
             self.add(key, format!("the name {name:?} contains {bad:?}, which an MQTT topic cannot hold"));
         }
     }
+}
+
+/// The first character that one level of a topic cannot hold. Brokers drop a client whose topic has a control
+/// character or a Unicode non-character.
+pub(super) fn unfit_for_a_topic(name: &str) -> Option<char> {
+    let is_noncharacter = |c: char| matches!(c as u32, 0xfdd0..=0xfdef) || c as u32 & 0xfffe == 0xfffe;
+    name.chars().find(|&c| "/+#".contains(c) || c.is_control() || is_noncharacter(c))
 }
 
 /// The dotted key of `key` inside `table`.

@@ -3,6 +3,8 @@
 use std::io::Read;
 use std::path::Path;
 
+use linewatch_core::config::decode_text;
+
 use super::literal::Literal;
 use crate::LoadError;
 use crate::onnx::open_limited;
@@ -35,22 +37,12 @@ fn numbered(class: usize) -> String {
     format!("class_{class}")
 }
 
-/// A small text file in UTF-8, in UTF-16 with a byte order mark, or else in Latin-1.
+/// A small text file, in any encoding that the configuration may have.
 pub(super) fn read_text(path: &Path) -> Result<String, LoadError> {
     let mut bytes = Vec::new();
-    open_limited(path, MAX_TEXT_BYTES)
-        .and_then(|mut file| file.read_to_end(&mut bytes))
-        .map_err(|error| LoadError::Companion { path: path.into(), problem: error.to_string() })?;
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
-    };
-    Ok(match &bytes[..] {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
-            str::from_utf8(rest).map_or_else(|_| rest.iter().map(|&byte| char::from(byte)).collect(), str::to_owned)
-        }
-    })
+    let read = open_limited(path, MAX_TEXT_BYTES).and_then(|mut file| file.read_to_end(&mut bytes));
+    let text = read.map_err(|error| error.to_string()).and_then(|_| decode_text(&bytes));
+    text.map_err(|problem| LoadError::Companion { path: path.into(), problem })
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Vec<String>, LoadError> {
@@ -160,6 +152,8 @@ mod tests {
             std::fs::write(&path, bytes).unwrap();
             assert_eq!(read_file(&path).unwrap(), ["nut", "M6 écrou"], "{}", String::from_utf8_lossy(bytes));
         }
+        std::fs::write(&path, b"\xe3\xe0\xe9\xea\xe0\n\xe1\xee\xeb\xf2").unwrap();
+        assert!(read_file(&path).unwrap_err().to_string().contains("save it as UTF-8"), "Windows-1251 is not guessed");
     }
 
     #[test]
