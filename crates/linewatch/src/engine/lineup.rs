@@ -51,6 +51,8 @@ struct Member {
 pub struct Lineup {
     members: BTreeMap<String, Member>,
     unclassified: u64,
+    /// What the models that have retired had counted.
+    earlier_non_finite: u64,
 }
 
 impl Lineup {
@@ -61,7 +63,7 @@ impl Lineup {
             let engine = super::open(&ModelConfig { score, ..config.clone() }, cache_dir)?;
             Ok((name.clone(), Member { engine, score: config.score }))
         };
-        Ok(Self { members: models.iter().map(open).collect::<Result<_, Failure>>()?, unclassified: 0 })
+        Ok(Self { members: models.iter().map(open).collect::<Result<_, Failure>>()?, ..Self::default() })
     }
 
     pub fn roster(&self) -> Roster {
@@ -83,7 +85,7 @@ impl Lineup {
     }
 
     pub fn non_finite(&self) -> u64 {
-        self.engines().map(|engine| engine.detector.non_finite_candidates()).sum()
+        self.earlier_non_finite + self.engines().map(|engine| engine.detector.non_finite_candidates()).sum::<u64>()
     }
 
     /// The objects that were past the limit of their frame.
@@ -95,6 +97,7 @@ impl Lineup {
     pub fn renew(&mut self, mut fresh: Self, kept: &[String]) -> Self {
         fresh.members.extend(kept.iter().filter_map(|name| self.members.remove_entry(name)));
         std::mem::swap(&mut self.members, &mut fresh.members);
+        self.earlier_non_finite += fresh.non_finite();
         fresh
     }
 
@@ -131,5 +134,46 @@ impl Lineup {
 
     fn engines(&self) -> impl Iterator<Item = &Engine> {
         self.members.values().map(|member| &member.engine)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use linewatch_core::detector::Detector;
+
+    use super::*;
+
+    /// It has met this many candidates that were not finite.
+    struct Overflowing(u64);
+
+    impl Detector for Overflowing {
+        fn detect(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Vec<Detection>>, DetectError> {
+            Ok(vec![Vec::new(); frames.len()])
+        }
+
+        fn max_batch(&self) -> usize {
+            1
+        }
+
+        fn non_finite_candidates(&self) -> u64 {
+            self.0
+        }
+    }
+
+    fn lineup(counts: &[(&str, u64)]) -> Lineup {
+        let member = |&(name, count): &(&str, u64)| {
+            let (labels, description, fallback, digest) = Default::default();
+            let engine =
+                Engine { detector: Box::new(Overflowing(count)), labels, name: "cpu", description, fallback, digest };
+            (name.to_owned(), Member { engine, score: 0.0 })
+        };
+        Lineup { members: counts.iter().map(member).collect(), ..Lineup::default() }
+    }
+
+    #[test]
+    fn the_count_of_non_finite_candidates_outlasts_a_change_of_model() {
+        let mut serving = lineup(&[("kept", 1), ("changed", 10)]);
+        serving.renew(lineup(&[("changed", 100)]), &["kept".into()]);
+        assert_eq!(serving.non_finite(), 111);
     }
 }
