@@ -72,7 +72,8 @@ unsafe impl Send for Replay {}
 
 impl Replay {
     /// Records the launches by stream capture, which alone carries a green context's limits into the graph.
-    /// A context-wide wait on another thread would break it, so engines record before any decoder starts.
+    /// A context-wide wait on another thread would break it. Only a model that is staged beside a serving one
+    /// records while decoders run, and that change of model is then refused.
     pub fn record(gpu: &Arc<Gpu>, launches: &[Launch]) -> Result<Self, DriverError> {
         gpu.bind()?;
         let mut graph = null_mut();
