@@ -8,6 +8,7 @@ pub mod counts;
 pub mod delivery;
 pub mod detection;
 pub mod detector;
+pub mod durable;
 pub mod event;
 pub mod frame;
 pub mod health;

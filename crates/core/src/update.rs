@@ -3,7 +3,7 @@
 //! The files here pass from one release to the next and back, so their fields may be added to but never changed.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::Read;
 use std::path::Path;
 
 use schemars::JsonSchema;
@@ -154,16 +154,6 @@ pub struct Fingerprint {
     pub engine: String,
     /// Its highest scores, in falling order.
     pub scores: Vec<f32>,
-}
-
-/// Replaces a file so that a power cut leaves the old content or the new.
-pub fn write_durably(path: &Path, content: &[u8]) -> io::Result<()> {
-    let temporary = path.with_extension("new");
-    let mut file = File::create(&temporary)?;
-    file.write_all(content)?;
-    file.sync_all()?;
-    std::fs::rename(temporary, path)?;
-    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }
 
 #[cfg(test)]

@@ -76,10 +76,10 @@ impl Client {
             fruitless = if length > furthest { 0 } else { fruitless + 1 };
             furthest = furthest.max(length);
             if fruitless == FRUITLESS_ATTEMPTS || began.elapsed() > TOTAL_LIMIT {
-                return Err(Failure::failed(format!(
-                    "{} stopped after {length} bytes: {error}. Try again to resume",
-                    remote.name
-                )));
+                return Err(Failure::failed(match length {
+                    0 => format!("{} cannot be fetched: {error}", remote.name),
+                    _ => format!("{} stopped after {length} bytes: {error}. Try again to resume", remote.name),
+                }));
             }
             std::thread::sleep(Duration::from_millis(500) * fruitless);
         }

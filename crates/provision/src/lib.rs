@@ -9,7 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use linewatch_core::config::{self, ConfigError};
-use linewatch_core::update::write_durably;
+use linewatch_core::durable::write_durably;
 use site::Site;
 
 const SETTINGS: &str = "etc/linewatch/site.toml";

@@ -5,8 +5,9 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use linewatch_core::durable::write_durably;
 use linewatch_core::time::Timestamp;
-use linewatch_core::update::{self, Journal, JournalEntry, UpdateReport, UpdateStage, write_durably};
+use linewatch_core::update::{self, Journal, JournalEntry, UpdateReport, UpdateStage};
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::Baseline;

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use linewatch_core::config::model::ModelConfig;
 use linewatch_core::config::{Config, DEFAULT_MODEL};
-use linewatch_core::update::write_durably;
+use linewatch_core::durable::write_durably;
 use serde::{Deserialize, Serialize};
 
 use super::model_files::ModelFiles;
@@ -43,7 +43,7 @@ struct Entry {
 }
 
 fn identity(model: &ModelConfig) -> (PathBuf, ModelFiles) {
-    (model.path.clone(), ModelFiles::of(&ModelConfig { labels: None, ..model.clone() }).split().0)
+    (model.path.clone(), ModelFiles::of(model).networks(&model.path))
 }
 
 /// Whether [`Installed::make_room`] gives a folder such a name.
@@ -74,7 +74,7 @@ impl Installed {
         let folder = state_dir.join(FOLDER).join(&own);
         fs::create_dir_all(&folder)?;
         Self::prune(state_dir, Some(&own))?;
-        for file in ModelFiles::of(running).split().1.paths().filter(|file| !file.starts_with(&folder)) {
+        for file in ModelFiles::of(running).companions().filter(|file| !file.starts_with(&folder)) {
             write_durably(&folder.join(file.file_name().unwrap_or_default()), &fs::read(file)?)?;
         }
         let is_file = running.path.extension().is_some_and(|extension| extension == "onnx");
@@ -170,6 +170,7 @@ mod tests {
         assert_eq!(again(), again());
         fs::remove_file(labels).unwrap();
         write("own.txt", "other labels");
+        write("own.onnx.bak", "a copy");
         assert_ne!(serving().path, config.model.path);
         write("own.onnx", "retrained");
         assert_eq!(serving().path, config.model.path);

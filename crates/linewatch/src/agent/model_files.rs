@@ -52,10 +52,14 @@ impl ModelFiles {
         self.0.iter().map(|(path, ..)| path.as_path())
     }
 
-    /// The network and its weights, and apart from them the files that name its classes and describe its input.
-    pub fn split(self) -> (Self, Self) {
-        let describes = |path: &Path| path.extension().is_some_and(|it| it == "json" || it == "txt" || it == "names");
-        let (companions, network) = self.0.into_iter().partition(|(path, ..)| describes(path));
-        (Self(network), Self(companions))
+    /// The ONNX files alone. `named` counts as one, however it ends.
+    pub fn networks(mut self, named: &Path) -> Self {
+        self.0.retain(|(path, ..)| path == named || path.extension().is_some_and(|it| it.eq_ignore_ascii_case("onnx")));
+        self
+    }
+
+    /// The files that name its classes and describe its input.
+    pub fn companions(&self) -> impl Iterator<Item = &Path> {
+        self.paths().filter(|path| path.extension().is_some_and(|it| it == "json" || it == "txt" || it == "names"))
     }
 }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use linewatch_core::camera::CameraState;
+use linewatch_core::durable::write_durably;
 use linewatch_core::event::{EventKind, NewEvent};
-use linewatch_core::update::{Journal, SERVICE, SOCKET, Service, write_durably};
+use linewatch_core::update::{Journal, SERVICE, SOCKET, Service};
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 use tokio::sync::broadcast::error::RecvError;

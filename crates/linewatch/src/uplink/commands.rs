@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Weak};
 
 use linewatch_core::command::{Command, Permission, Request};
+use linewatch_core::durable::write_durably;
 use linewatch_core::time::Timestamp;
-use linewatch_core::update::{UpdateRequest, write_durably};
+use linewatch_core::update::UpdateRequest;
 use linewatch_link::commands::{Journal, Verdict, judge, reply};
 use linewatch_link::{Commands, Link};
 use tokio::sync::{Mutex, watch};

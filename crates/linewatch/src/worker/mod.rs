@@ -7,6 +7,7 @@
 mod inference;
 mod load;
 mod meter;
+mod opening;
 mod outlet;
 mod pictures;
 mod process;
@@ -16,70 +17,22 @@ mod slot;
 mod staging;
 
 use std::io::BufRead;
-use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use linewatch_capture::{Capture, CaptureError, Generator};
-use linewatch_conveyor::Conveyor;
-use linewatch_core::config::Models;
-use linewatch_core::config::model::{Device, ModelConfig};
-use linewatch_core::detector::GpuContext;
-
+pub use self::opening::{capture, open_engine, open_lineup};
 use self::outlet::Outlet;
 pub use self::process::claim_stdout;
 use self::protocol::{Message, Request};
 use self::scheduler::Scheduler;
-use crate::engine::{self, Engine, Lineup};
 use crate::failure::Failure;
 
-const CONVEYOR_FPS: u16 = 30;
 /// Requests for pictures that may wait for the encoder. Further ones are answered with nothing.
 const MAX_WAITING_PICTURES: usize = 64;
 /// Sets of models that may wait to be loaded. The agent wants only the last.
 const MAX_WAITING_STAGINGS: usize = 16;
 /// How long cameras get to close at the end. Argus refuses the next client after one that did not.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
-
-impl From<CaptureError> for Failure {
-    fn from(error: CaptureError) -> Self {
-        Self::bad_input(error)
-    }
-}
-
-/// Opens sources for an engine, with `builtin:conveyor` among them.
-pub fn capture(gpu: Option<GpuContext>) -> Result<Capture, Failure> {
-    let conveyor = Generator::new(linewatch_conveyor::WIDTH, linewatch_conveyor::HEIGHT, CONVEYOR_FPS, || {
-        let mut scene = Conveyor::new(0);
-        move |time, pixels: &mut [u8]| {
-            if let Ok(pixels) = pixels.try_into() {
-                scene.render(time, pixels);
-            }
-        }
-    });
-    Ok(Capture::new(gpu, conveyor)?)
-}
-
-pub fn open_engine(model: &ModelConfig, cache_dir: &Path) -> Result<(Engine, Capture), Failure> {
-    let engine = beside_gstreamer([model], || engine::open(model, cache_dir))?;
-    let capture = capture(engine.detector.gpu_context())?;
-    Ok((engine, capture))
-}
-
-pub fn open_lineup(models: &Models, cache_dir: &Path) -> Result<(Lineup, Capture), Failure> {
-    let lineup = beside_gstreamer(models.values(), || Lineup::open(models, cache_dir))?;
-    let capture = capture(lineup.gpu_context())?;
-    Ok((lineup, capture))
-}
-
-/// Starts engines and GStreamer side by side, since each takes a good part of the time to the first detection.
-fn beside_gstreamer<'a, T>(models: impl IntoIterator<Item = &'a ModelConfig>, open: impl FnOnce() -> T) -> T {
-    let gpu_decoders = models.into_iter().all(|model| matches!(model.device, Device::Auto | Device::Cuda));
-    std::thread::scope(|scope| {
-        scope.spawn(|| linewatch_capture::warm_up(gpu_decoders));
-        open()
-    })
-}
 
 /// Serves the agent until it closes standard input, and then ends the process.
 pub fn serve() -> Result<(), Failure> {

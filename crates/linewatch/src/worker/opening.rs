@@ -1,0 +1,54 @@
+//! Opens engines together with the capture that feeds them, for the worker and for the commands that do its job.
+
+use std::path::Path;
+
+use linewatch_capture::{Capture, CaptureError, Generator};
+use linewatch_conveyor::Conveyor;
+use linewatch_core::config::Models;
+use linewatch_core::config::model::{Device, ModelConfig};
+use linewatch_core::detector::GpuContext;
+
+use crate::engine::{self, Engine, Lineup};
+use crate::failure::Failure;
+
+const CONVEYOR_FPS: u16 = 30;
+
+impl From<CaptureError> for Failure {
+    fn from(error: CaptureError) -> Self {
+        Self::bad_input(error)
+    }
+}
+
+/// Opens sources for an engine, with `builtin:conveyor` among them.
+pub fn capture(gpu: Option<GpuContext>) -> Result<Capture, Failure> {
+    let conveyor = Generator::new(linewatch_conveyor::WIDTH, linewatch_conveyor::HEIGHT, CONVEYOR_FPS, || {
+        let mut scene = Conveyor::new(0);
+        move |time, pixels: &mut [u8]| {
+            if let Ok(pixels) = pixels.try_into() {
+                scene.render(time, pixels);
+            }
+        }
+    });
+    Ok(Capture::new(gpu, conveyor)?)
+}
+
+pub fn open_engine(model: &ModelConfig, cache_dir: &Path) -> Result<(Engine, Capture), Failure> {
+    let engine = beside_gstreamer([model], || engine::open(model, cache_dir))?;
+    let capture = capture(engine.detector.gpu_context())?;
+    Ok((engine, capture))
+}
+
+pub fn open_lineup(models: &Models, cache_dir: &Path) -> Result<(Lineup, Capture), Failure> {
+    let lineup = beside_gstreamer(models.values(), || Lineup::open(models, cache_dir))?;
+    let capture = capture(lineup.gpu_context())?;
+    Ok((lineup, capture))
+}
+
+/// Starts engines and GStreamer side by side, since each takes a good part of the time to the first detection.
+fn beside_gstreamer<'a, T>(models: impl IntoIterator<Item = &'a ModelConfig>, open: impl FnOnce() -> T) -> T {
+    let gpu_decoders = models.into_iter().all(|model| matches!(model.device, Device::Auto | Device::Cuda));
+    std::thread::scope(|scope| {
+        scope.spawn(|| linewatch_capture::warm_up(gpu_decoders));
+        open()
+    })
+}
