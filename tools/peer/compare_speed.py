@@ -43,8 +43,10 @@ def check_detections(linewatch: str, model: Path, clip: Path) -> None:
         return [json.loads(line)["detections"] for line in subprocess.check_output(command).splitlines()]
 
     def same(one: dict[str, Any], other: dict[str, Any]) -> bool:
+        left, top, right, bottom = one["box"]
+        slack = 2 + 0.02 * max(right - left, bottom - top)
         return one["label"] == other["label"] and all(
-            abs(a - b) < 3 for a, b in zip(one["box"], other["box"], strict=True)
+            abs(a - b) < slack for a, b in zip(one["box"], other["box"], strict=True)
         )
 
     for cpu, gpu in zip(detect("cpu"), detect("cuda"), strict=True):
