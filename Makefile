@@ -30,5 +30,4 @@ test-gpu:
 	tools/gpu-test
 
 hil:
-	@tools/setup build
 	hil/virtual/run

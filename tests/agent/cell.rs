@@ -7,6 +7,7 @@ use linewatch_core::time::Timestamp;
 use linewatch_tests::appliance::{self, Appliance, Signal};
 use linewatch_tests::files;
 use linewatch_tests::mosquitto::{Mosquitto, Subscriber};
+use linewatch_tests::process::sole_error;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -103,7 +104,5 @@ pub fn linewatch(arguments: &[&str], config: &str) -> Output {
 /// The one message with which bad input was refused.
 #[track_caller]
 pub fn refusal(output: &Output) -> String {
-    let log = String::from_utf8_lossy(&output.stderr);
-    assert_eq!((output.status.code(), log.matches("error: ").count()), (Some(2), 1), "{log}");
-    log.split_once("error: ").unwrap().1.to_owned()
+    sole_error(output, 2)
 }

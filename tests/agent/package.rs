@@ -5,14 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 use linewatch_tests::files;
+use linewatch_tests::process::succeed;
 use tempfile::TempDir;
-
-#[track_caller]
-fn printed(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
 
 #[test]
 fn the_package_holds_a_program_that_works_alone_with_its_units_and_manual() {
@@ -22,12 +16,12 @@ fn the_package_holds_a_program_that_works_alone_with_its_units_and_manual() {
     let (folder, repository) = (TempDir::new().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap());
     let mut make = Command::new(repository.join("tools/make-deb"));
     make.arg("--binaries").arg(files::program("linewatch").parent().unwrap()).arg("--out").arg(folder.path());
-    let package = printed(make.env("DPKG_DEB_COMPRESSOR_TYPE", "none"));
-    let depends = printed(Command::new("dpkg-deb").args(["--field", package.trim(), "Depends"]));
+    let package = succeed(make.env("DPKG_DEB_COMPRESSOR_TYPE", "none"));
+    let depends = succeed(Command::new("dpkg-deb").args(["--field", package.trim(), "Depends"]));
     assert!(["libc6 (>= 2.", "libssl3", "plugins-good"].iter().all(|name| depends.contains(name)), "{depends}");
 
     let root = folder.path().join("root");
-    printed(Command::new("dpkg-deb").args(["--extract", package.trim()]).arg(&root));
+    succeed(Command::new("dpkg-deb").args(["--extract", package.trim()]).arg(&root));
     let read = |path: &str| fs::read_to_string(root.join(path)).unwrap();
     for unit in ["linewatch.service", "linewatch-watchdog.service"] {
         let text = read(&format!("usr/lib/systemd/system/{unit}"));
@@ -37,10 +31,10 @@ fn the_package_holds_a_program_that_works_alone_with_its_units_and_manual() {
     }
     assert!(read("usr/share/bash-completion/completions/linewatch").contains("--annotate"));
     assert!(
-        printed(Command::new("zcat").arg(root.join("usr/share/man/man1/linewatch-detect.1.gz"))).contains("annotate")
+        succeed(Command::new("zcat").arg(root.join("usr/share/man/man1/linewatch-detect.1.gz"))).contains("annotate")
     );
 
     let mut self_test = Command::new(root.join("usr/bin/linewatch"));
     self_test.args(["self-test", "--device", "cpu"]).current_dir(&root).env("XDG_CACHE_HOME", folder.path());
-    assert!(printed(&mut self_test).starts_with("passed"));
+    assert!(succeed(&mut self_test).starts_with("passed"));
 }

@@ -9,9 +9,10 @@ mod pull;
 mod speed;
 
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Command;
 
 use linewatch_tests::files::program;
+use linewatch_tests::process::{sole_error, succeed};
 
 /// The program, working and caching in `folder`.
 fn linewatch(folder: &Path) -> Command {
@@ -20,20 +21,11 @@ fn linewatch(folder: &Path) -> Command {
     command
 }
 
-/// Standard output, after a run that must succeed.
-#[track_caller]
-fn succeed(command: &mut Command) -> String {
-    let Output { status, stdout, stderr } = command.output().unwrap();
-    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
-    String::from_utf8(stdout).unwrap()
-}
-
 /// Checks for one error that holds all of `words`, and nothing on standard output.
 #[track_caller]
 fn assert_fails(command: &mut Command, status: i32, words: &[&str]) {
     let output = command.output().unwrap();
-    let log = String::from_utf8_lossy(&output.stderr);
-    let errors: Vec<_> = log.lines().filter(|line| line.starts_with("error")).collect();
-    assert_eq!((output.status.code(), errors.len(), output.stdout.len()), (Some(status), 1, 0), "{log}");
-    assert!(words.iter().all(|word| errors[0].contains(word)), "{log}");
+    let error = sole_error(&output, status);
+    let line = error.lines().next().unwrap();
+    assert!(output.stdout.is_empty() && words.iter().all(|word| line.contains(word)), "{output:?}");
 }

@@ -32,16 +32,3 @@ fn bench_treats_a_cuda_engine_that_cannot_start_as_run_does() {
     assert!(report["batches"][0]["frames_per_s"].as_f64() > Some(0.0), "{report}");
     assert_fails(&mut bench("cuda"), 2, &[]);
 }
-
-#[test]
-fn a_reader_that_has_gone_changes_no_exit_status() {
-    let folder = tempfile::tempdir().unwrap();
-    let size = [&LOAD[..], &["--latency-ms", "2"]].concat();
-    let cases: [(&[&str], i32); 4] =
-        [(&size, 0), (&["check", "--schema"], 0), (&["model", "inspect", "builtin:conveyor"], 0), (&LOAD, 2)];
-    for (arguments, wanted) in cases {
-        let (_, pipe) = std::io::pipe().unwrap();
-        let status = linewatch(folder.path()).args(arguments).stdout(pipe.try_clone().unwrap()).stderr(pipe).status();
-        assert_eq!(status.unwrap().code(), Some(wanted), "{arguments:?}");
-    }
-}

@@ -13,6 +13,7 @@ use linewatch_store::Store;
 use linewatch_tests::appliance::{Appliance, write_config};
 use linewatch_tests::files;
 use linewatch_tests::mosquitto::{Mosquitto, Subscriber};
+use linewatch_tests::process::status_field;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 use tempfile::TempDir;
@@ -126,8 +127,7 @@ fn soak_a_backlog_of_a_million_events() {
     let began = Instant::now();
     (1..=10).for_each(|tenth| wait_for_seq(&seen, EVENTS / 10 * tenth));
     let rate = EVENTS as f64 / began.elapsed().as_secs_f64();
-    let status = fs::read_to_string(format!("/proc/{}/status", app.pid())).unwrap();
-    let peak_kb: f64 = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+    let peak_kb = status_field(app.pid(), "VmHWM") as f64;
     println!(
         "a file of {file_mb} MB drained at {rate:.0} events a second; the agent's peak was {:.1} MB",
         peak_kb * 1.024 / 1000.0

@@ -10,6 +10,7 @@ use std::time::Duration;
 use linewatch_conveyor::{Conveyor, MODEL, WIDTH};
 use linewatch_tests::appliance::{Appliance, Signal};
 use linewatch_tests::mosquitto::{Mosquitto, Subscriber};
+use linewatch_tests::process::succeed;
 use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -192,11 +193,7 @@ fn a_model_neither_displaces_an_edit_of_the_file_nor_hides_that_one_was_refused(
 fn a_site_with_a_key_takes_only_what_that_key_signed() {
     let dir = TempDir::new().unwrap();
     fs::write(dir.path().join("1.onnx"), release(1)).unwrap();
-    let shell = |line: &str| {
-        let output = Command::new("sh").args(["-ec", line]).current_dir(dir.path()).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        String::from_utf8(output.stdout).unwrap()
-    };
+    let shell = |line: &str| succeed(Command::new("sh").args(["-ec", line]).current_dir(dir.path()));
     let [own, other] = ["own", "other"].map(|key| {
         shell(&format!(
             "openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out {key}.key

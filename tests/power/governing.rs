@@ -7,6 +7,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use linewatch_core::power::{Heartbeat, PowerCause, PowerState, Request};
+use linewatch_tests::process::{cpu_s, status_field};
 use linewatch_tests::{files, wait};
 use tempfile::TempDir;
 
@@ -193,17 +194,13 @@ fn the_watchdog_uses_under_ten_megabytes_and_a_hundredth_of_a_core() {
     let dir = TempDir::new().unwrap();
     let board = Jetson::orin_nx(&dir);
     let watchdog = Watchdog::start(&board, "[power]\nbudget_w = 12");
-    let read = |file| fs::read_to_string(format!("/proc/{}/{file}", watchdog.pid())).unwrap();
-    let cpu_s =
-        || read("stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum::<f64>();
-    let (began, cpu_before) = (Instant::now(), cpu_s());
+    let (began, cpu_before) = (Instant::now(), cpu_s(watchdog.pid()));
     for _ in 0..120 {
         watchdog.ask(&Request::Heartbeat(Heartbeat { received: u64::MAX, ..Heartbeat::default() }));
         std::thread::sleep(Duration::from_millis(500));
     }
-    let percent = 100.0 * (cpu_s() - cpu_before) / began.elapsed().as_secs_f64();
-    let kilobytes =
-        read("status").split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap();
+    let percent = 100.0 * (cpu_s(watchdog.pid()) - cpu_before) / began.elapsed().as_secs_f64();
+    let kilobytes = status_field(watchdog.pid(), "VmRSS") as f64;
     println!("{:.1} MB resident, {percent:.2}% of a core", kilobytes * 1.024e-3);
     assert!(kilobytes * 1024.0 < 1e7 && percent < 1.0);
 }

@@ -5,6 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
+use linewatch_core::power::SOCKET_PATH;
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process, kill_process_group};
 use tempfile::TempDir;
@@ -130,12 +131,15 @@ pub fn write_config(dir: &Path, config: &str) -> PathBuf {
 }
 
 fn spawn(dir: &Path, environment: &[(String, String)]) -> Child {
+    let reaches_a_watchdog = !dir.join("board").is_dir() && Path::new("/").join(SOCKET_PATH).exists();
+    assert!(!reaches_a_watchdog, "stop linewatch-watchdog first: a test's agent would give it orders");
     Command::new(files::program("linewatch"))
         .args(["run", "--config"])
         .arg(dir.join("linewatch.toml"))
         .args(dir.join("board").is_dir().then_some(["--root".into(), dir.join("board")]).into_iter().flatten())
         .env_remove("NOTIFY_SOCKET")
         .env_remove("JOURNAL_STREAM")
+        .env("NO_PROXY", "*")
         .envs(environment.iter().cloned())
         .stdin(Stdio::null())
         .stdout(Stdio::null())

@@ -5,4 +5,5 @@
 pub mod appliance;
 pub mod files;
 pub mod mosquitto;
+pub mod process;
 pub mod wait;

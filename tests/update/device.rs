@@ -5,7 +5,6 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
 
 use linewatch_core::update::{self, Journal, UpdateStage};
 use linewatch_tests::files::{program, skip};
@@ -33,11 +32,7 @@ impl Drop for Owned {
 }
 
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(90);
-    while !condition() {
-        assert!(Instant::now() < deadline, "timed out waiting for {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
+    linewatch_tests::wait::until(what, || condition().then_some(()));
 }
 
 pub struct Device {

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use linewatch_core::detection::FrameDetections;
 use linewatch_tests::files;
+use linewatch_tests::process::sole_error;
 use tempfile::TempDir;
 
 pub fn command(source: impl AsRef<OsStr>) -> Command {
@@ -42,11 +43,7 @@ fn seven_frames(folder: &TempDir) -> std::path::PathBuf {
 /// The one error that a refused command prints.
 #[track_caller]
 pub fn refusal(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    let log = String::from_utf8_lossy(&output.stderr);
-    let errors: Vec<_> = log.lines().filter(|line| line.starts_with("error: ")).collect();
-    assert_eq!((output.status.code(), errors.len()), (Some(2), 1), "{log}");
-    errors[0].into()
+    sole_error(&command.output().unwrap(), 2).lines().next().unwrap().into()
 }
 
 #[test]

@@ -15,6 +15,7 @@ use linewatch_core::time::Timestamp;
 use linewatch_tests::appliance::{Appliance, Signal};
 use linewatch_tests::files::{program, skip, test_data};
 use linewatch_tests::mosquitto::{Message, Mosquitto, Subscriber};
+use linewatch_tests::process::cpu_s;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -131,13 +132,6 @@ fn frames_missing(detections: &[Message]) -> u64 {
     let mut last_frames = std::collections::HashMap::new();
     let numbers = detections.iter().map(|message| (&message.topic, message.json()["frame"].as_u64().unwrap()));
     numbers.map(|(topic, frame)| last_frames.insert(topic, frame).map_or(0, |last| frame - last - 1)).sum()
-}
-
-fn cpu_s(pid: u32) -> f64 {
-    const TICKS_PER_S: f64 = 100.0;
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let user_and_system = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
-    user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_S
 }
 
 fn gpu_memory_mib() -> Option<i64> {

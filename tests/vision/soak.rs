@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use linewatch_core::camera::CameraHealth;
+use linewatch_tests::process::status_field;
 use linewatch_tests::wait;
 use serde_json::{Value, json};
 
@@ -31,10 +32,9 @@ fn footprint_at_rest(worker: &mut Worker) -> Footprint {
     // The heap is trimmed before the next heartbeat.
     worker.next("heartbeat", |_| true);
     worker.next("heartbeat", |_| true);
-    let status = std::fs::read_to_string(process.join("status")).unwrap();
-    let field = |name: &str| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    let field = |name| status_field(worker.process.id(), name);
     let descriptors = process.join("fd").read_dir().unwrap().count() as u64;
-    Footprint { resident_kb: field("VmRSS:"), threads: field("Threads:"), descriptors }
+    Footprint { resident_kb: field("VmRSS"), threads: field("Threads"), descriptors }
 }
 
 /// Forwards to an RTSP server, and cuts each connection once a few frames have passed.

@@ -19,7 +19,9 @@ const SAMPLES: usize = 4;
 
 #[test]
 fn every_kernel_compiles_for_orin_hopper_and_thor() {
-    let Ok(nvrtc) = Nvrtc::open(13000) else {
+    let opened = Nvrtc::open(13000);
+    let is_named = std::env::var_os("LINEWATCH_NVRTC").is_some_and(|path| !path.is_empty());
+    let Ok(nvrtc) = opened.inspect_err(|error| assert!(!is_named, "{error}")) else {
         let _ = writeln!(std::io::stderr(), "SKIPPED kernel compilation: LINEWATCH_NVRTC names no NVRTC");
         return;
     };
