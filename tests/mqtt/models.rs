@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use linewatch_conveyor::{Conveyor, MODEL, WIDTH};
 use linewatch_tests::appliance::{Appliance, Signal};
-use linewatch_tests::mosquitto::{Mosquitto, Subscriber};
+use linewatch_tests::cell::{Cell, Wiring};
+use linewatch_tests::mosquitto::Subscriber;
 use linewatch_tests::process::succeed;
 use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
@@ -52,14 +53,11 @@ fn update(seen: &Subscriber, id: &str, file: &[u8], changes: Value) -> Value {
     ask(seen, id, &text[1..text.len() - 1])
 }
 
-fn start(dir: TempDir, vision: &str, mqtt: &str) -> (Mosquitto, Subscriber, Appliance) {
-    let broker = Mosquitto::start();
-    let seen = broker.subscribe("linewatch/#");
-    let commands = "commands = ['update_model', 'apply_config', 'pause']";
-    let config = format!("{vision}[health]\ninterval_s = 0.25\n[mqtt]\nurl = '{}'\n{commands}\n{mqtt}", broker.url());
-    let app = Appliance::start_in(dir, &config, &[]);
-    seen.wait_for("/detections", |_| true);
-    (broker, seen, app)
+fn start(dir: TempDir, vision: &str, mqtt: &str) -> Cell {
+    let mqtt = &format!("commands = ['update_model', 'apply_config', 'pause']\n{mqtt}");
+    let cell = Cell::start_in(dir, vision, &Wiring { mqtt, ..Wiring::default() });
+    cell.seen.wait_for("/detections", |_| true);
+    cell
 }
 
 #[track_caller]
@@ -77,7 +75,8 @@ fn expect_ok(reply: Value) {
 /// An unpaced camera keeps the engine busy all the time, and shows any frame that is lost, however slow the machine.
 #[test]
 fn a_swap_under_full_load_loses_no_frame_and_no_event() {
-    let (_broker, seen, app) = start(TempDir::new().unwrap(), &BELT.replace("fps = 5", "unpaced = true"), "");
+    let Cell { broker: _broker, seen, app, .. } =
+        start(TempDir::new().unwrap(), &BELT.replace("fps = 5", "unpaced = true"), "");
     let worker = app.worker_pid();
     expect_ok(update(&seen, "1", &release(1), json!({})));
     expect_ok(ask(&seen, "2", r#""command": "rollback_model""#));
@@ -110,7 +109,7 @@ fn a_model_outlasts_a_restart_and_a_new_configuration_and_can_be_rolled_back() {
     let dir = TempDir::new().unwrap();
     fs::write(dir.path().join("own.onnx"), MODEL).unwrap();
     let vision = BELT.replacen("builtin:conveyor", "own.onnx", 1);
-    let (_broker, seen, mut app) = start(dir, &vision, "");
+    let Cell { broker: _broker, seen, mut app, .. } = start(dir, &vision, "");
     assert!(refusal(ask(&seen, "0", r#""command": "rollback_model""#)).contains("no earlier model"));
     expect_ok(update(&seen, "1", &release(1), json!({})));
     app.start_again();
@@ -124,7 +123,8 @@ fn a_model_outlasts_a_restart_and_a_new_configuration_and_can_be_rolled_back() {
 
 #[test]
 fn a_bad_update_leaves_the_old_model_serving() {
-    let (_broker, seen, app) = start(TempDir::new().unwrap(), &format!("{BELT}labels = ['gear']\n"), "");
+    let Cell { broker: _broker, seen, app, .. } =
+        start(TempDir::new().unwrap(), &format!("{BELT}labels = ['gear']\n"), "");
     let (worker, good) = (app.worker_pid(), release(1));
     let gear = MODEL.windows(4).rposition(|word| word == b"gear").unwrap();
     let renamed = [&MODEL[..gear], b"cogs", &MODEL[gear + 4..]].concat();
@@ -159,7 +159,7 @@ fn during_a_reload(app: &Appliance, meanwhile: impl FnOnce()) {
 
 #[test]
 fn the_reply_tells_which_model_serves_when_a_reload_outlasts_the_trial() {
-    let (_broker, seen, app) = start(TempDir::new().unwrap(), BELT, "");
+    let Cell { broker: _broker, seen, app, .. } = start(TempDir::new().unwrap(), BELT, "");
     let reply = std::thread::scope(|scope| {
         scope.spawn(|| {
             app.wait_for_log("the new configuration is in force");
@@ -173,7 +173,7 @@ fn the_reply_tells_which_model_serves_when_a_reload_outlasts_the_trial() {
 
 #[test]
 fn a_model_neither_displaces_an_edit_of_the_file_nor_hides_that_one_was_refused() {
-    let (_broker, seen, app) = start(TempDir::new().unwrap(), BELT, "");
+    let Cell { broker: _broker, seen, app, .. } = start(TempDir::new().unwrap(), BELT, "");
     let text = fs::read_to_string(app.dir().join("linewatch.toml")).unwrap();
     app.rewrite(&text.replace("[model]", "[model]\nscore = 0.3"));
     during_a_reload(&app, || {
@@ -201,7 +201,7 @@ fn a_site_with_a_key_takes_only_what_that_key_signed() {
              openssl dgst -sha256 -sign {key}.key 1.onnx | base64"
         ))
     });
-    let (_broker, seen, _app) = start(dir, BELT, "model_key = 'own.pem'");
+    let Cell { broker: _broker, seen, app: _app, .. } = start(dir, BELT, "model_key = 'own.pem'");
     for (id, number, signature, words) in [
         ("1", 1, Value::Null, "only signed models"),
         ("2", 1, other.into(), "not that of this model"),

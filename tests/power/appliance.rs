@@ -4,8 +4,8 @@ use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
 use linewatch_core::time::Timestamp;
-use linewatch_tests::appliance::{Appliance, NODE, Signal, write_config};
-use linewatch_tests::mosquitto::{Mosquitto, Subscriber};
+use linewatch_tests::appliance::{NODE, Signal, write_config};
+use linewatch_tests::cell::{Cell, Wiring};
 use linewatch_tests::wait;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -14,27 +14,18 @@ use crate::jetson::{GPU_MAX, Jetson, MODE_STATUS, TOP_HZ, linewatch};
 use crate::watchdog::Watchdog;
 
 const MODEL: &str = "[model]\npath = 'builtin:conveyor'\ndevice = 'cpu'\n";
-const COMMANDS: &str = "['set_budget', 'set_power_mode', 'pause', 'reboot']";
+const COMMANDS: &str = "commands = ['set_budget', 'set_power_mode', 'pause', 'reboot']";
 const CAMERAS: &str = "[[camera]]\nname = 'gate'\nsource = 'builtin:conveyor'\nfps = 1\npriority = 2\nmin_fps = 0\n\
     [[camera]]\nname = 'yard'\nsource = 'builtin:conveyor'\nfps = 4\nmin_fps = 0\n";
 
 pub struct Rig {
-    pub app: Appliance,
-    seen: Subscriber,
-    broker: Mosquitto,
+    pub cell: Cell,
 }
 
 impl Rig {
     pub fn start(dir: TempDir, config: &str, environment: &[(&str, &str)], topics: &str) -> Self {
-        let broker = Mosquitto::start();
-        let seen = broker.subscribe(topics);
-        let mqtt = format!("[mqtt]\nurl = '{}'\ncommands = {COMMANDS}\n", broker.url());
-        let app = Appliance::start_in(dir, &format!("{config}{mqtt}[health]\ninterval_s = 1\n"), environment);
-        Self { app, seen, broker }
-    }
-
-    pub fn subscribe(&self, topics: &str) -> Subscriber {
-        self.broker.subscribe(topics)
+        let wiring = Wiring { topics, mqtt: COMMANDS, health_interval_s: 1.0, environment };
+        Self { cell: Cell::start_in(dir, config, &wiring) }
     }
 
     fn with_two_cameras(dir: TempDir) -> Self {
@@ -49,25 +40,27 @@ impl Rig {
     #[track_caller]
     pub fn health(&self, test: impl Fn(&Value) -> bool) -> Value {
         let now = Timestamp::now().to_string();
-        self.seen.wait_for_json("/health", |health| health["time"].as_str() > Some(&now) && test(health))
+        self.cell.health(|health| health["time"].as_str() > Some(&now) && test(health))
     }
 
     #[track_caller]
     fn event(&self, kind: &str, words: &str) -> Value {
-        self.seen.wait_for_json("/events", |event| event["kind"] == kind && event["reason"].to_string().contains(words))
+        self.cell
+            .seen
+            .wait_for_json("/events", |event| event["kind"] == kind && event["reason"].to_string().contains(words))
     }
 
     /// Sends a command, and gives its id.
     pub fn send(&self, mut command: Value) -> Value {
         command["id"] = json!(fastrand::u64(..).to_string());
         command["expires"] = json!(Timestamp::from_unix_ms(Timestamp::now().unix_ms() + 120_000));
-        self.seen.publish(&format!("linewatch/{NODE}/command"), command.to_string());
+        self.cell.seen.publish(&format!("linewatch/{NODE}/command"), command.to_string());
         command["id"].take()
     }
 
     fn reply_to(&self, command: Value) -> Value {
         let id = self.send(command);
-        self.seen.wait_for_json("/reply", |reply| reply["id"] == id)
+        self.cell.seen.wait_for_json("/reply", |reply| reply["id"] == id)
     }
 }
 
@@ -150,12 +143,12 @@ fn a_frozen_agent_stops_feeding_systemd_and_its_next_start_says_why() {
     let config = format!("{MODEL}{CAMERAS}");
     let mut rig = Rig::start(dir, &config, &[("NOTIFY_SOCKET", path.to_str().unwrap())], "linewatch/#");
     assert_eq!([(); 2].map(|()| receive(wait::PATIENCE).unwrap()), ["READY=1", "WATCHDOG=1"]);
-    rig.app.signal(Signal::STOP);
+    rig.cell.app.signal(Signal::STOP);
     wait::until("the feeding to stop", || receive(Duration::from_secs(2)).is_none().then_some(()));
 
-    rig.app.kill();
-    std::fs::write(rig.app.dir().join("state/service-result"), "watchdog\n").unwrap();
-    rig.app.start_again();
+    rig.cell.app.kill();
+    std::fs::write(rig.cell.app.dir().join("state/service-result"), "watchdog\n").unwrap();
+    rig.cell.app.start_again();
     assert_eq!(rig.event("restarted", "the agent froze")["what"], "agent");
 }
 

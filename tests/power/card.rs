@@ -128,7 +128,7 @@ fn the_same_loop_settles_on_a_stand_in_card_whose_draw_follows_the_frames() {
     let environment =
         [("LD_LIBRARY_PATH", dir.path().to_str().unwrap()), ("LINEWATCH_TEST_DRAW", draw.to_str().unwrap())];
     let rig = start_unpaced("path = 'builtin:conveyor'\ndevice = 'cpu'", &clip, 2, &environment);
-    let frames = rig.subscribe("linewatch/+/camera/+/detections");
+    let frames = rig.cell.broker.subscribe("linewatch/+/camera/+/detections");
     let folder = dir.path().to_owned();
     // It ends when the folder is gone.
     std::thread::spawn(move || {

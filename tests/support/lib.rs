@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 pub mod appliance;
+pub mod cell;
 pub mod files;
 pub mod mosquitto;
 pub mod process;

@@ -1,12 +1,9 @@
 //! "Nothing seen" must never look like "cannot see".
 
-use linewatch_tests::appliance::Appliance;
-use linewatch_tests::mosquitto::Mosquitto;
+use linewatch_tests::cell::Cell;
 
 #[test]
 fn a_frozen_black_or_covered_camera_raises_an_event_and_a_working_one_does_not() {
-    let broker = Mosquitto::start();
-    let seen = broker.subscribe("linewatch/#");
     let cameras = [("working", "ball"), ("frozen", "smpte75"), ("black", "black"), ("covered", "green")];
     let tables = cameras.map(|(name, pattern)| {
         let source =
@@ -15,16 +12,12 @@ fn a_frozen_black_or_covered_camera_raises_an_event_and_a_working_one_does_not()
             "[[camera]]\nname = '{name}'\nsource = '{source}'\nfps = 2\nblank_alarm_s = 0.5\nfrozen_alarm_s = 0.5\n"
         )
     });
-    let _appliance = Appliance::start(&format!(
-        "[model]\npath = 'builtin:conveyor'\n[mqtt]\nurl = '{}'\n[health]\ninterval_s = 1\n{}",
-        broker.url(),
-        tables.concat()
-    ));
+    let cell = Cell::start(&format!("[model]\npath = 'builtin:conveyor'\n{}", tables.concat()));
     for (name, _) in &cameras[1..] {
-        seen.wait_for_json("/events", |event| {
+        cell.seen.wait_for_json("/events", |event| {
             event["kind"] == "picture_fault" && event["camera"] == *name && event["fault"] == *name
         });
     }
-    let health = seen.wait_for_json("/health", |health| health["cameras"][1]["picture"] == "frozen");
+    let health = cell.health(|health| health["cameras"][1]["picture"] == "frozen");
     assert!(health["cameras"][0]["picture"].is_null(), "{health}");
 }

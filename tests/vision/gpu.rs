@@ -12,9 +12,9 @@ use linewatch_core::config::model::{Device, ModelConfig};
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::health::Health;
 use linewatch_core::time::Timestamp;
-use linewatch_tests::appliance::{Appliance, Signal};
+use linewatch_tests::cell::{Cell, Wiring};
 use linewatch_tests::files::{program, skip, test_data};
-use linewatch_tests::mosquitto::{Message, Mosquitto, Subscriber};
+use linewatch_tests::mosquitto::Message;
 use linewatch_tests::process::cpu_s;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -45,11 +45,8 @@ fn report(name: &str, figures: Value) {
 }
 
 struct Rig {
-    appliance: Appliance,
-    seen: Subscriber,
-    started: Instant,
+    cell: Cell,
     config: String,
-    _broker: Mosquitto,
 }
 
 /// What one stretch of steady running gave.
@@ -74,30 +71,20 @@ impl Rig {
     }
 
     fn start_in(dir: TempDir, clip: &Path, cameras: usize, setting: &str) -> Option<Self> {
-        let (model, broker) = (model()?, Mosquitto::start());
-        let seen = broker.subscribe("linewatch/#");
+        let model = model()?;
         let camera = |index| format!("[[camera]]\nname = 'c{index}'\nsource = {clip:?}\nfps = 30\n{setting}\n");
-        let config = format!(
-            "[model]\npath = {model:?}\ndevice = 'cuda'\n[mqtt]\nurl = '{}'\n[health]\ninterval_s = 1\n{}",
-            broker.url(),
-            (0..cameras).map(camera).collect::<String>(),
-        );
-        Some(Self {
-            started: Instant::now(),
-            appliance: Appliance::start_in(dir, &config, &[]),
-            config,
-            seen,
-            _broker: broker,
-        })
+        let config =
+            format!("[model]\npath = {model:?}\ndevice = 'cuda'\n{}", (0..cameras).map(camera).collect::<String>());
+        let cell = Cell::start_in(dir, &config, &Wiring { health_interval_s: 1.0, ..Wiring::default() });
+        Some(Self { cell, config })
     }
 
     /// Waits until every camera streams, and checks that each is on the fast path.
     fn health(&self) -> Health {
-        self.seen.clear();
+        self.cell.seen.clear();
         let streams =
             |camera: &serde_json::Value| camera["state"] == "streaming" && camera["frames"].as_u64() > Some(0);
-        let health =
-            self.seen.wait_for_json("/health", |health| health["cameras"].as_array().unwrap().iter().all(streams));
+        let health = self.cell.health(|health| health["cameras"].as_array().unwrap().iter().all(streams));
         let health: Health = serde_json::from_value(health).unwrap();
         assert_eq!(health.vision.engine.as_deref(), Some("cuda"));
         for camera in &health.cameras {
@@ -110,12 +97,12 @@ impl Rig {
     fn measure(&self) -> Stretch {
         self.health();
         std::thread::sleep(SETTLING);
-        let processes = [self.appliance.pid(), self.appliance.worker_pid()];
-        self.seen.clear();
+        let processes = [self.cell.app.pid(), self.cell.app.worker_pid()];
+        self.cell.seen.clear();
         let (began, began_ms, cpu_before) = (Instant::now(), Timestamp::now().unix_ms(), processes.map(cpu_s));
         std::thread::sleep(MEASURING);
         let (cpu_after, elapsed_s) = (processes.map(cpu_s), began.elapsed().as_secs_f64());
-        let messages = self.seen.messages("/detections");
+        let messages = self.cell.seen.messages("/detections");
         let (lost, mut latencies_ms) = (frames_missing(&messages), Vec::new());
         for message in &messages {
             let result: FrameDetections = serde_json::from_slice(&message.payload).unwrap();
@@ -145,15 +132,15 @@ fn gpu_run_takes_a_video_through_hardware_decode_to_mqtt_soon_after_a_cold_or_wa
     let Some(mut rig) = test_data(BOTTLES).and_then(|clip| Rig::start_in(TempDir::new().unwrap(), &clip, 1, "")) else {
         return;
     };
-    let cold = rig.seen.wait_for("/detections", |_| true).received - rig.started;
-    rig.seen.wait_for_json("/detections", |result| result["detections"][0]["label"] == "bottle");
+    let cold = rig.cell.seen.wait_for("/detections", |_| true).received - rig.cell.started;
+    rig.cell.seen.wait_for_json("/detections", |result| result["detections"][0]["label"] == "bottle");
     rig.health();
-    assert!(rig.appliance.stop().success());
-    rig.seen.wait_for("/status", |status| status.text() == "offline");
-    rig.seen.clear();
+    assert!(rig.cell.app.stop().success());
+    rig.cell.seen.wait_for("/status", |status| status.text() == "offline");
+    rig.cell.seen.clear();
     let restarted = Instant::now();
-    rig.appliance.start_again();
-    let warm = rig.seen.wait_for("/detections", |_| true).received - restarted;
+    rig.cell.app.start_again();
+    let warm = rig.cell.seen.wait_for("/detections", |_| true).received - restarted;
     report("first_detection_s", json!({"cold": cold.as_secs_f64(), "warm": warm.as_secs_f64()}));
     assert!(cold < Duration::from_secs(20) && warm < Duration::from_secs(2));
 }
@@ -193,16 +180,14 @@ fn gpu_sixteen_cameras_of_1080p30_lose_no_frame_publish_within_20_ms_and_go_on_t
     assert!(lost == 0 && published_per_s > 475.0 && p99 < 20, "{health:?}");
 
     // The same network under another setting is loaded afresh, and takes over at this load.
-    let worker = rig.appliance.worker_pid();
-    rig.seen.clear();
-    rig.appliance.rewrite(&rig.config.replace("device =", "iou = 0.5\ndevice ="));
-    rig.appliance.signal(Signal::HUP);
-    rig.seen.wait_for_json("/events", |event| event["kind"] == "config_applied");
+    let worker = rig.cell.app.worker_pid();
+    rig.cell.reload(&rig.config.replace("device =", "iou = 0.5\ndevice ="));
+    rig.cell.event("config_applied");
     std::thread::sleep(SETTLING / 2);
-    let messages = rig.seen.messages("/detections");
+    let messages = rig.cell.seen.messages("/detections");
     let lost = frames_missing(&messages);
     report("model_swap", json!({"frames": messages.len(), "lost": lost}));
-    assert!(lost <= 8 && rig.appliance.worker_pid() == worker, "{}", rig.appliance.log());
+    assert!(lost <= 8 && rig.cell.app.worker_pid() == worker, "{}", rig.cell.app.log());
 }
 
 #[test]
@@ -257,7 +242,7 @@ fn gpu_sixteen_unpaced_streams_reach_mqtt_at_the_limit_of_decoder_or_engine() {
     let Some((clip, model)) = clip_1080p().zip(model()) else { return };
     let Some(rig) = Rig::start(&clip, 16, "unpaced = true") else { return };
     let Stretch { published_per_s, lost, cores, .. } = rig.measure();
-    let Rig { mut appliance, .. } = rig;
+    let mut appliance = rig.cell.app;
     appliance.kill();
     let decoder_alone = decoder_alone_fps(&clip);
     let mut bench = Command::new(program("linewatch"));
