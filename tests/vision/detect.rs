@@ -40,7 +40,7 @@ fn seven_frames(folder: &TempDir) -> std::path::PathBuf {
     file
 }
 
-/// The one error that a refused command prints.
+/// The first line of the one error that a refused command prints, without its prefix.
 #[track_caller]
 pub fn refusal(command: &mut Command) -> String {
     sole_error(&command.output().unwrap(), 2).lines().next().unwrap().into()
@@ -54,7 +54,7 @@ fn every_frame_gives_a_line_or_only_those_asked_for() {
     assert_eq!(numbers(&mut command(&clip)), [0, 1, 2, 3, 4, 5, 6]);
     assert_eq!(numbers(command(&clip).args(["--frames", "6, 2,2"])), [2, 6]);
     assert_eq!(numbers(command("builtin:conveyor").args(["--frames", "3"])), [3]);
-    assert_eq!(refusal(command(&clip).args(["--frames", "1,7"])), "error: there is no frame 7: the last is 6");
+    assert_eq!(refusal(command(&clip).args(["--frames", "1,7"])), "there is no frame 7: the last is 6");
 }
 
 #[test]
@@ -72,11 +72,11 @@ fn a_source_that_cannot_be_read_is_one_error_that_names_it_and_no_password() {
     assert!(refusal(&mut command(&clip)).contains("clip.mp4: the video cannot be read"));
     std::fs::write(&clip, b"GIF89a").unwrap();
     assert!(refusal(&mut command(&clip)).contains("clip.mp4: GIF is not read"));
-    assert_eq!(refusal(&mut command("absent.mp4")), "error: absent.mp4: there is no such file");
+    assert_eq!(refusal(&mut command("absent.mp4")), "absent.mp4: there is no such file");
     assert!(refusal(&mut command("rtps://camera")).contains("no known kind"));
     let port = linewatch_tests::wait::free_port();
     let message = refusal(&mut command(format!("rtsp://admin:hunter2@127.0.0.1:{port}/hunter2")));
-    assert_eq!(message, format!("error: rtsp://127.0.0.1:{port}: no connection could be made"));
+    assert_eq!(message, format!("rtsp://127.0.0.1:{port}: no connection could be made"));
 }
 
 #[test]
