@@ -65,7 +65,7 @@ fn a_power_cut_keeps_the_totals_and_is_reported_as_a_gap() {
     cell.app.start_again();
 
     assert!(cell.counted("belt", 0) >= before);
-    let gap = cell.gap("the service was not running");
+    let gap = cell.event_because("coverage_gap", "the service was not running");
     assert!(time(&gap["from"]) < cut && cut < time(&gap["to"]), "{gap}");
 }
 
@@ -75,7 +75,7 @@ fn a_dead_camera_is_a_gap_of_its_own_and_an_absent_broker_is_no_error() {
     let mut cell = Cell::start(&format!("{MODEL}{dead}{}", belt("belt")));
     cell.health(|health| health["cameras"][0]["reason"] == "refused" && health["cameras"][1]["state"] == "streaming");
     assert!(cell.app.stop().success());
-    let gap = cell.gap("refused");
+    let gap = cell.event_because("coverage_gap", "refused");
     assert_eq!((&gap["camera"], &gap["ongoing"]), (&"dead".into(), &true.into()));
 
     let mut alone =

@@ -17,7 +17,7 @@ fn killing_the_worker_loses_no_count_and_health_keeps_coming() {
     let killed = Timestamp::now();
     assert!(mentions(&cell.event("worker_restarted")["reason"], "was killed"));
     cell.health(|health| health["vision"]["restarts"] == 1);
-    let gap = cell.gap("worker down");
+    let gap = cell.event_because("coverage_gap", "worker down");
     assert!(time(&gap["from"]) <= killed && killed < time(&gap["to"]), "{gap}");
     println!("detections resumed {:?} after the kill", between(killed, time(&gap["to"])));
 

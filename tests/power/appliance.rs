@@ -43,13 +43,6 @@ impl Rig {
         self.cell.health(|health| health["time"].as_str() > Some(&now) && test(health))
     }
 
-    #[track_caller]
-    fn event(&self, kind: &str, words: &str) -> Value {
-        self.cell
-            .seen
-            .wait_for_json("/events", |event| event["kind"] == kind && event["reason"].to_string().contains(words))
-    }
-
     /// Sends a command, and gives its id.
     pub fn send(&self, mut command: Value) -> Value {
         command["id"] = json!(fastrand::u64(..).to_string());
@@ -72,9 +65,9 @@ fn with_an_agent_heat_lowers_the_clock_and_stops_inference_and_cooling_restores_
     board.put("sys/class/devfreq/17000000.gpu/device/load", 0);
     let _watchdog = Watchdog::start(&board, "");
     let rig = Rig::with_two_cameras(dir);
-    rig.event("restarted", "first boot");
+    rig.cell.event_because("restarted", "first boot");
     board.zone("tj", 98_000);
-    assert_eq!(rig.event("power_state", "inference stopped")["cause"], "temperature");
+    assert_eq!(rig.cell.event_because("power_state", "inference stopped")["cause"], "temperature");
     let health = rig.health(|health| health["cameras"][0]["target_fps"] == 0.0);
     assert_eq!(json!([health["power"]["watchdog"], health["cameras"][0]["state"]]), json!([true, "streaming"]));
     assert!(board.number(GPU_MAX) < TOP_HZ);
@@ -94,7 +87,7 @@ fn without_a_watchdog_overcurrent_sheds_the_lowest_priority_says_why_and_touches
     let health = rig.health(|health| {
         health["cameras"][1]["target_fps"].as_f64() < Some(3.9) && health["power"]["state"] == "shedding"
     });
-    assert_eq!(rig.event("power_state", "over-current")["state"], "shedding");
+    assert_eq!(rig.cell.event_because("power_state", "over-current")["state"], "shedding");
     assert_eq!(json!([health["cameras"][0]["target_fps"], health["power"]["watchdog"]]), json!([1.0, false]));
     assert_eq!(board.number(GPU_MAX), TOP_HZ);
 
@@ -124,7 +117,7 @@ fn power_commands_over_mqtt_act_on_the_board_within_the_watchdogs_ceilings() {
         rig.health(|health| health["power"]["budget_w"] == held_w);
     }
     carry_out(json!({"command": "set_power_mode", "mode": "15w"}));
-    assert_eq!(rig.event("power_mode", "15W is in force")["applied"], true);
+    assert_eq!(rig.cell.event_because("power_mode", "15W is in force")["applied"], true);
     rig.health(|health| health["board"]["power_mode"] == "15W");
     carry_out(json!({"command": "reboot"}));
     wait::until("the reboot", || (board.calls() == ["nvpmodel -m 0", "systemctl reboot"]).then_some(()));
@@ -149,7 +142,7 @@ fn a_frozen_agent_stops_feeding_systemd_and_its_next_start_says_why() {
     rig.cell.app.kill();
     std::fs::write(rig.cell.app.dir().join("state/service-result"), "watchdog\n").unwrap();
     rig.cell.app.start_again();
-    assert_eq!(rig.event("restarted", "the agent froze")["what"], "agent");
+    assert_eq!(rig.cell.event_because("restarted", "the agent froze")["what"], "agent");
 }
 
 #[test]

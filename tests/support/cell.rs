@@ -80,11 +80,10 @@ impl Cell {
         self.seen.messages("/events").iter().map(|it| it.json()).filter(|event| event["kind"] == kind).collect()
     }
 
-    /// Waits for a gap in coverage whose reason has these words.
+    /// Waits for an event of this kind whose reason has these words.
     #[track_caller]
-    pub fn gap(&self, reason: &str) -> Value {
-        self.seen
-            .wait_for_json("/events", |event| event["kind"] == "coverage_gap" && mentions(&event["reason"], reason))
+    pub fn event_because(&self, kind: &str, words: &str) -> Value {
+        self.seen.wait_for_json("/events", |event| event["kind"] == kind && mentions(&event["reason"], words))
     }
 
     /// Waits for a health message that passes `test`.
