@@ -30,6 +30,8 @@ use crate::picture::orientation;
 
 /// How long a failed pipeline gets to release its device before the next route opens it.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
+/// The longest that an error can wait to be seen, if it came just as the owner began to wait for a frame.
+const ERROR_POLL: Duration = Duration::from_millis(200);
 
 /// The ways from a stream to the engine, fastest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -113,14 +115,14 @@ struct Shared {
 }
 
 impl Shared {
-    /// Waits for room, which holds the decoder back. False once the owner has gone.
+    /// Waits until the owner takes it, which holds the decoder back. False once the owner has gone.
     fn send(&self, event: Event) -> bool {
         self.events.send(Some(event)).is_ok()
     }
 
     fn fail(&self, error: CaptureError) {
         if self.error.set(error).is_ok() {
-            // If the queue is full, the owner is about to wake anyway.
+            // An owner that is not waiting yet sees the error by itself, within `ERROR_POLL`.
             let _ = self.events.try_send(None);
         }
     }
@@ -136,7 +138,8 @@ pub(crate) struct Pipeline {
 
 impl Pipeline {
     pub fn start(plan: &Plan) -> Result<Self, CaptureError> {
-        let (sender, events) = mpsc::sync_channel(1);
+        // No queue: a file would keep it full, and a decoder's pool never gives back a buffer, 4 MB each at 1080p.
+        let (sender, events) = mpsc::sync_channel(0);
         let shared = Arc::new(Shared {
             plan: plan.clone(),
             events: sender,
@@ -163,11 +166,14 @@ impl Pipeline {
     /// The next event, or `None` at the deadline. Frames decoded before a failure are still given.
     pub fn next(&self, deadline: Instant) -> Result<Option<Event>, CaptureError> {
         let Some((events, _)) = &self.running else { return Ok(Some(Event::End)) };
-        let failed_already = self.shared.error.get().is_some();
-        let wait = if failed_already { Duration::ZERO } else { deadline.saturating_duration_since(Instant::now()) };
-        match (events.recv_timeout(wait).ok().flatten(), self.shared.error.get()) {
-            (Some(Event::End) | None, Some(error)) => Err(error.clone()),
-            (event, _) => Ok(event),
+        loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            let wait = if self.shared.error.get().is_some() { Duration::ZERO } else { left.min(ERROR_POLL) };
+            match (events.recv_timeout(wait).ok().flatten(), self.shared.error.get()) {
+                (Some(Event::End) | None, Some(error)) => return Err(error.clone()),
+                (None, None) if left > ERROR_POLL => {}
+                (event, _) => return Ok(event),
+            }
         }
     }
 
