@@ -37,6 +37,14 @@ fn footprint_at_rest(worker: &mut Worker) -> Footprint {
     Footprint { resident_kb: field("VmRSS"), threads: field("Threads"), descriptors }
 }
 
+/// GLib keeps an idle pool thread for 15 s, under any name, so only a thread that outlasts the wait has leaked.
+fn assert_no_more_threads_or_descriptors(worker: &Worker, before: Footprint, after: Footprint) {
+    assert!(after.descriptors <= before.descriptors, "{before:?} to {after:?}");
+    wait::until("the threads to be as few as before", || {
+        (status_field(worker.process.id(), "Threads") <= before.threads).then_some(())
+    });
+}
+
 /// Forwards to an RTSP server, and cuts each connection once a few frames have passed.
 fn flaky_link(server_port: u16, cuts: Arc<AtomicU64>) -> u16 {
     const BYTES_BEFORE_CUT: u64 = 8000;
@@ -76,7 +84,7 @@ fn source_changes_and_failed_connections_leave_no_thread_or_descriptor() {
         worker.health(|cameras| cameras[0].reconnects >= attempts);
         footprint_at_rest(&mut worker)
     });
-    assert!(after.threads <= before.threads && after.descriptors <= before.descriptors, "{before:?} to {after:?}");
+    assert_no_more_threads_or_descriptors(&worker, before, after);
 }
 
 #[test]
@@ -109,6 +117,6 @@ fn soak_a_thousand_reconnects_leave_memory_threads_and_descriptors_flat() {
         footprint
     });
     let [first, _, last] = rounds;
-    assert!(last.threads <= first.threads && last.descriptors <= first.descriptors);
+    assert_no_more_threads_or_descriptors(&worker, first, last);
     assert!(last.resident_kb < first.resident_kb + 4096);
 }
