@@ -5,12 +5,11 @@ use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 
 use linewatch_conveyor::{Conveyor, HEIGHT, MODEL, WIDTH};
+use linewatch_tests::http;
 use linewatch_tests::mosquitto::{Mosquitto, Subscriber};
 use linewatch_tests::{files, wait};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
-
-use crate::http;
 
 /// A demo whose working and temporary folder is its own.
 pub struct Demo {

@@ -5,7 +5,6 @@
 mod browser;
 mod builtin;
 mod command;
-mod http;
 mod output;
 mod page;
 mod server;

@@ -1,11 +1,11 @@
 //! The page, in a real browser.
 
 use linewatch_tests::appliance::Appliance;
+use linewatch_tests::http;
 use linewatch_tests::wait;
 
 use crate::browser::Browser;
 use crate::command::Demo;
-use crate::http;
 
 /// One row of the live picture, or `false` while it is blank.
 const PICTURE: &str = "{ const it = document.querySelector('.camera canvas');

@@ -8,11 +8,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use linewatch_tests::appliance::Appliance;
+use linewatch_tests::http::{self, Reply};
 use linewatch_tests::wait;
 use openssl::ssl::{SslConnector, SslMethod};
 use serde_json::{Value, json};
-
-use crate::http::{self, Reply};
 
 const JSON: &str = "Content-Type: application/json";
 

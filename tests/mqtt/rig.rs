@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use linewatch_core::config::mqtt::OutboxConfig;
 use linewatch_core::event::{Direction, EventKind, NewEvent, Object};
 use linewatch_store::Store;
 use linewatch_tests::files;
+pub use linewatch_tests::files::repository;
 use linewatch_tests::mosquitto::{Message, Mosquitto, Subscriber, free_port};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -105,10 +105,6 @@ impl LockedBroker {
         fs::write(self.folder.path().join("access"), access).unwrap();
         self.broker.reload();
     }
-}
-
-pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
 /// The interpreter in `LINEWATCH_TEST_PYTHON`, if it has `module`. Otherwise says that the test is skipped.

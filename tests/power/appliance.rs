@@ -6,11 +6,11 @@ use std::time::Duration;
 use linewatch_core::time::Timestamp;
 use linewatch_tests::appliance::{NODE, Signal, write_config};
 use linewatch_tests::cell::{Cell, Wiring};
+use linewatch_tests::jetson::{GPU_MAX, Jetson, MODE_STATUS, TOP_HZ, linewatch};
 use linewatch_tests::wait;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::jetson::{GPU_MAX, Jetson, MODE_STATUS, TOP_HZ, linewatch};
 use crate::watchdog::Watchdog;
 
 const MODEL: &str = "[model]\npath = 'builtin:conveyor'\ndevice = 'cpu'\n";

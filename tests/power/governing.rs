@@ -7,11 +7,11 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use linewatch_core::power::{Heartbeat, PowerCause, PowerState, Request};
+use linewatch_tests::jetson::{CPU_MAX, GPU_MAX, GPU_MIN, Jetson, MEMORY_MAX, MODE_STATUS, TOP_HZ};
 use linewatch_tests::process::{cpu_s, status_field};
 use linewatch_tests::{files, wait};
 use tempfile::TempDir;
 
-use crate::jetson::{CPU_MAX, GPU_MAX, GPU_MIN, Jetson, MEMORY_MAX, MODE_STATUS, TOP_HZ};
 use crate::watchdog::{self, Watchdog, assert_refused};
 
 fn clocks(board: &Jetson) -> [u64; 4] {

@@ -5,7 +5,6 @@
 mod appliance;
 mod card;
 mod governing;
-mod jetson;
 mod modes;
 mod recovery;
 mod simulate;

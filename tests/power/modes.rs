@@ -1,9 +1,9 @@
 //! Power modes, against stand-ins for nvpmodel that behave as the real one is documented to.
 
 use linewatch_core::power::{PowerEvent, Reply, Request};
+use linewatch_tests::jetson::{BOOT_ID, GPU_MAX, Jetson, MASK, MODE_STATUS};
 use tempfile::TempDir;
 
-use crate::jetson::{BOOT_ID, GPU_MAX, Jetson, MASK, MODE_STATUS};
 use crate::watchdog::{Watchdog, assert_refused};
 
 const PROMPTS: &str = r#"echo "NVPM WARN: Reboot required for changing to this power mode: $2"

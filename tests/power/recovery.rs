@@ -1,10 +1,10 @@
 //! The recovery ladder in the real watchdog, with a stand-in for systemctl.
 
 use linewatch_core::power::{Heartbeat, Inference, PowerEvent, Request};
+use linewatch_tests::jetson::{BOOT_ID, Jetson};
 use linewatch_tests::wait;
 use tempfile::TempDir;
 
-use crate::jetson::{BOOT_ID, Jetson};
 use crate::watchdog::{Watchdog, assert_refused};
 
 const SETTINGS: &str = "[recovery]\nstep_s = 0.5\nmax_reboots = 1";

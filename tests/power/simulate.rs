@@ -1,9 +1,8 @@
 //! `linewatch simulate`: the governor's promises, on the model.
 
+use linewatch_tests::jetson::linewatch;
 use serde_json::Value;
 use tempfile::TempDir;
-
-use crate::jetson::linewatch;
 
 fn assert_promises_hold(corners: &str) {
     for board in ["orin-nano", "orin-nx", "agx-orin", "thor"] {

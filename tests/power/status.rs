@@ -3,11 +3,10 @@
 use std::fs;
 
 use linewatch_tests::files::test_data;
+use linewatch_tests::jetson::{GPU_MAX, Jetson, MODE_STATUS, linewatch};
 use rustix::fs::{CWD, Mode, mkfifoat};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-
-use crate::jetson::{GPU_MAX, Jetson, MODE_STATUS, linewatch};
 
 const NANO: [(&str, u32); 3] = [("VDD_IN", 12_479), ("VDD_CPU_GPU_CV", 4667), ("VDD_SOC", 2817)];
 const AGX: [(&str, u32); 3] = [("VDD_GPU_SOC", 2798), ("VDD_CPU_CV", 799), ("VIN_SYS_5V0", 3315)];

@@ -6,10 +6,9 @@ use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, ExitStatus};
 
 use linewatch_core::power::{Heartbeat, PowerEvent, Reply, Report, Request, SOCKET_PATH};
+use linewatch_tests::jetson::Jetson;
 use linewatch_tests::{files, wait};
 use rustix::process::{Pid, Signal, kill_process};
-
-use crate::jetson::Jetson;
 
 pub struct Watchdog {
     board: Jetson,

@@ -1,7 +1,7 @@
 //! Where the built programs and the outside test data are.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A built program: in `LINEWATCH_BIN_DIR` if that is set, or else in the profile folder that holds this test.
 pub fn program(name: &str) -> PathBuf {
@@ -10,6 +10,11 @@ pub fn program(name: &str) -> PathBuf {
     let path = folder.join(name);
     assert!(path.is_file(), "{} is missing: run `cargo build --workspace` first", path.display());
     path
+}
+
+/// The root of the repository.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
 /// A file under `LINEWATCH_TEST_DATA`. Without it, says that the test is skipped and gives `None`.

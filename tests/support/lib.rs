@@ -5,6 +5,8 @@
 pub mod appliance;
 pub mod cell;
 pub mod files;
+pub mod http;
+pub mod jetson;
 pub mod mosquitto;
 pub mod process;
 pub mod wait;

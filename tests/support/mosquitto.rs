@@ -212,6 +212,14 @@ impl Subscriber {
         self.client.publish(topic, QoS::AtLeastOnce, true, payload).unwrap();
     }
 
+    /// Sends a node a command that has no `id` or `expires` yet, and gives its reply.
+    pub fn command(&self, node: &str, id: &str, mut command: Value) -> Value {
+        command["id"] = id.into();
+        command["expires"] = "2999-01-01T00:00:00Z".into();
+        self.publish(&format!("linewatch/{node}/command"), command.to_string());
+        self.wait_for_json("/command/reply", |reply| reply["id"] == id)
+    }
+
     /// The messages so far whose topic ends in `suffix`, oldest first.
     pub fn messages(&self, suffix: &str) -> Vec<Message> {
         self.inbox.messages.lock().unwrap().iter().filter(|message| message.topic.ends_with(suffix)).cloned().collect()

@@ -3,19 +3,25 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use linewatch_tests::wait;
 use serde_json::Value;
 
+use crate::wait;
+
+/// A response.
 pub struct Reply {
+    /// Its status code.
     pub status: u16,
+    /// All that follows its headers.
     pub body: Vec<u8>,
 }
 
 impl Reply {
+    /// The body as text.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.body).into_owned()
     }
 
+    /// The body, which must be JSON.
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_else(|_| panic!("{} {}", self.status, self.text()))
     }
@@ -43,10 +49,12 @@ pub fn exchange(mut stream: impl Read + Write, line: &str, headers: &[&str], bod
     Reply { status: str::from_utf8(&reply[9..12]).unwrap().parse().unwrap(), body: reply.split_off(end + 4) }
 }
 
+/// Requests a path.
 pub fn get(port: u16, path: &str) -> Reply {
     exchange(connect(port), &format!("GET {path}"), &[], "")
 }
 
+/// Waits until `/healthz` passes.
 pub fn wait_until_serving(port: u16) {
     wait::until("/healthz to pass", || (get(port, "/healthz").status == 200).then_some(()));
 }

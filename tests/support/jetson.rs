@@ -5,17 +5,26 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use linewatch_tests::files;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::files;
+
+/// The GPU's highest allowed clock.
 pub const GPU_MAX: &str = "sys/class/devfreq/17000000.gpu/max_freq";
+/// The GPU's lowest allowed clock.
 pub const GPU_MIN: &str = "sys/class/devfreq/17000000.gpu/min_freq";
+/// The first core's highest allowed clock.
 pub const CPU_MAX: &str = "sys/devices/system/cpu/cpu0/cpufreq/scaling_max_freq";
+/// The memory's highest allowed clock.
 pub const MEMORY_MAX: &str = "sys/kernel/nvpmodel_clk_cap/emc";
+/// Which parts of the GPU are switched off.
 pub const MASK: &str = "sys/devices/platform/gpu.0/tpc_pg_mask";
+/// The selected power mode.
 pub const MODE_STATUS: &str = "var/lib/nvpmodel/status";
+/// The id of this boot.
 pub const BOOT_ID: &str = "proc/sys/kernel/random/boot_id";
+/// The GPU's fastest clock.
 pub const TOP_HZ: u64 = 918_000_000;
 const ORIN_ZONES: [&str; 6] = ["cpu", "gpu", "soc0", "soc1", "soc2", "tj"];
 
@@ -49,6 +58,7 @@ CPU_ONLINE CORE_7 1
 /// A tree in the `board` folder of a temporary one.
 #[derive(Clone)]
 pub struct Jetson {
+    /// The folder that stands for `/`.
     pub root: PathBuf,
 }
 
@@ -105,21 +115,25 @@ impl Jetson {
         fs::rename(self.root.join("draft"), path).unwrap();
     }
 
+    /// Makes a symbolic link.
     pub fn link(&self, path: &str, target: &str) {
         fs::create_dir_all(self.root.join(path).parent().unwrap()).unwrap();
         symlink(target, self.root.join(path)).unwrap();
     }
 
+    /// The number in a file, once it has one.
     pub fn number(&self, path: &str) -> u64 {
-        linewatch_tests::wait::until(path, || fs::read_to_string(self.root.join(path)).ok()?.trim().parse().ok())
+        crate::wait::until(path, || fs::read_to_string(self.root.join(path)).ok()?.trim().parse().ok())
     }
 
+    /// The folder of this thermal zone, or the next unused one.
     pub fn zone_folder(&self, name: &str) -> PathBuf {
         let folders = (0..).map(|index| self.root.join(format!("sys/class/thermal/thermal_zone{index}")));
         let is_ours = |kind: String| kind.trim() == format!("{name}-thermal");
         folders.into_iter().find(|folder| fs::read_to_string(folder.join("type")).map_or(true, is_ours)).unwrap()
     }
 
+    /// Sets a thermal zone's temperature.
     pub fn zone(&self, name: &str, millidegrees: impl ToString) {
         let folder = self.zone_folder(name);
         self.put(folder.join("temp"), millidegrees);
@@ -138,6 +152,7 @@ impl Jetson {
         }
     }
 
+    /// Sets the count of over-current events.
     pub fn overcurrent(&self, events: u32) {
         self.put("sys/class/hwmon/hwmon9/oc3_event_cnt", events);
     }
@@ -149,10 +164,12 @@ impl Jetson {
         fs::set_permissions(self.root.join(path), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
+    /// What the stand-in programs have been called with.
     pub fn calls(&self) -> Vec<String> {
         fs::read_to_string(self.root.join("calls")).unwrap_or_default().lines().map(str::to_owned).collect()
     }
 
+    /// What `linewatch status` reads in the tree.
     pub fn status(&self) -> Value {
         let output = linewatch(&["status", "--json", "--root", self.root.to_str().unwrap()]);
         assert!(output.status.success(), "{output:?}");
@@ -160,6 +177,7 @@ impl Jetson {
     }
 }
 
+/// Runs the program to its end.
 pub fn linewatch(arguments: &[&str]) -> Output {
     Command::new(files::program("linewatch")).args(arguments).output().unwrap()
 }
