@@ -3,6 +3,10 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
+use linewatch_capture::CaptureError;
+use linewatch_engine::EngineError;
+use linewatch_worker::WorkerError;
+
 /// One message for the user, and whose fault it was.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -28,5 +32,23 @@ impl Failure {
             Self::BadInput(_) => 2,
             Self::Failed(_) => 1,
         })
+    }
+}
+
+impl From<CaptureError> for Failure {
+    fn from(error: CaptureError) -> Self {
+        Self::bad_input(error)
+    }
+}
+
+impl From<EngineError> for Failure {
+    fn from(error: EngineError) -> Self {
+        if error.is_bad_input() { Self::bad_input(error) } else { Self::failed(error) }
+    }
+}
+
+impl From<WorkerError> for Failure {
+    fn from(error: WorkerError) -> Self {
+        if error.is_bad_input() { Self::bad_input(error) } else { Self::failed(error) }
     }
 }

@@ -1,21 +1,13 @@
 //! The `linewatch` command line.
 
 mod agent;
-mod annotate;
-mod bench;
 mod commands;
-mod demo;
-mod doctor;
 mod download;
-mod engine;
 mod failure;
 mod logging;
 mod output;
-mod power;
-mod site;
-mod update;
-mod uplink;
-mod worker;
+mod services;
+mod support_archive;
 
 use std::io::Write;
 use std::process::ExitCode;

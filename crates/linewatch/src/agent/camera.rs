@@ -11,11 +11,11 @@ use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::time::Timestamp;
 use linewatch_core::track::SceneFrame;
 use linewatch_scene::Scene;
+use linewatch_worker::protocol::monotonic_now;
 use serde::Serialize;
 
 use super::coverage::{Coverage, Now};
 use super::snapshots;
-use crate::worker::protocol::monotonic_now;
 
 /// An unexplained wait for a frame is a gap once it is this many times the wait at the camera's floor, or at 1 fps.
 const PATIENCE_FRAMES: f64 = 3.0;

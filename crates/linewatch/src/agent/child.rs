@@ -7,12 +7,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use linewatch_core::config::Models;
+use linewatch_worker::protocol::{self, Message, Request};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc;
 
 use super::supervisor::{Activity, Vigil};
-use crate::worker::protocol::{self, Message, Request};
 
 /// Lines that may wait in either direction. Past it, the worker waits for the agent, but never the other way round.
 const QUEUE: usize = 512;

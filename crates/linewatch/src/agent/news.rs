@@ -10,14 +10,14 @@ use linewatch_core::config::model::Device;
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::health::ModelHealth;
+use linewatch_engine::Roster;
+use linewatch_worker::protocol::{Heartbeat, Message, Request, monotonic_now};
 
 use super::Agent;
 use super::camera::Camera;
 use super::child::{News, Worker};
 use super::requests::Recipient;
-use crate::engine::Roster;
 use crate::failure::Failure;
-use crate::worker::protocol::{Heartbeat, Message, Request, monotonic_now};
 
 /// No pass takes this long, not even a large model's on a busy CPU.
 const LONGEST_BATCH: Duration = Duration::from_secs(60);

@@ -7,15 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use linewatch_core::event::{EventKind, NewEvent};
+use linewatch_engine::Roster;
+use linewatch_worker::protocol::Staging;
 use tokio::time::Instant;
 
 use super::camera::Camera;
 use super::setup::{Origin, Setup};
 use super::succession::{self, Prepared, Succession};
 use super::{Agent, Change, Options, Reply};
-use crate::engine::Roster;
 use crate::failure::Failure;
-use crate::worker::protocol::Staging;
 
 const ALARM: &str = "configuration";
 const RETRY_INTERVAL: Duration = Duration::from_secs(300);

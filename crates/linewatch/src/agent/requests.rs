@@ -5,12 +5,12 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use linewatch_core::event::{EventKind, NewEvent};
+use linewatch_worker::protocol;
 
 use super::reload::Cause;
 use super::setup::Origin;
 use super::snapshots::Snapshots;
 use super::{Agent, Change, Handle, Picture, Reply, Request};
-use crate::worker::protocol;
 
 /// The most pictures that may be awaited at once, and for how long.
 const MAX_PICTURES: usize = 256;

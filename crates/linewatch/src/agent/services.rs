@@ -9,16 +9,16 @@ use linewatch_core::event::NewEvent;
 
 use super::Handle;
 use crate::failure::Failure;
-use crate::power::{self, Power};
-use crate::site::{self, Site};
-use crate::update::Relay;
-use crate::uplink::{self, Uplink};
+use crate::services::mqtt::{self, Uplink};
+use crate::services::page::{self, Site};
+use crate::services::power::{self, Power};
+use crate::services::update::Relay;
 
 /// What each part can find wrong with a configuration before it starts.
 pub fn check(config: &Config, root: &Path, problems: &mut Problems) {
-    uplink::check(config, problems);
+    mqtt::check(config, problems);
     power::check(&config.power, root, problems);
-    site::check(config, problems);
+    page::check(config, problems);
 }
 
 pub struct Services {

@@ -10,13 +10,13 @@ use linewatch_core::config::camera::{CameraConfig, CameraSpec};
 use linewatch_core::config::node::NodeConfig;
 use linewatch_core::config::{self, Config, Models, Problems};
 use linewatch_core::secret::Password;
+use linewatch_engine::{Roster, classes_in};
 use serde::{Deserialize, Serialize};
 
 use super::installed::{Installed, ModelChange};
 use super::last_good::{GoodModel, LastGood};
 use super::model_files::ModelFiles;
 use super::{Options, records, services};
-use crate::engine::{Roster, classes_in};
 use crate::failure::Failure;
 
 const KEPT_FILE: &str = "kept-config.json";

@@ -6,15 +6,15 @@
 
 use std::time::Duration;
 
+use linewatch_engine::{Roster, Started};
+use linewatch_worker::protocol::{Message, Staging};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
 use super::Options;
 use super::child::{News, Worker};
 use super::setup::{Origin, Setup};
-use crate::engine::{Roster, Started};
 use crate::failure::Failure;
-use crate::worker::protocol::{Message, Staging};
 
 /// What the serving worker may take to load models, beyond thrice the scout's time.
 const STAGING_ALLOWANCE: Duration = Duration::from_secs(60);

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use linewatch_worker::protocol::Request;
 use tokio::signal::unix::Signal;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 
 use super::camera::Camera;
 use super::{Agent, Requests, reload};
 use crate::failure::Failure;
-use crate::worker::protocol::Request;
 
 const TICK: Duration = Duration::from_millis(250);
 

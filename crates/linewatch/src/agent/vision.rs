@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use linewatch_core::config::camera::CameraSpec;
+use linewatch_engine::Roster;
+use linewatch_worker::protocol::{Request, Staging, monotonic_now};
 use tokio::sync::oneshot;
 
 use super::blame::Blame;
 use super::child::{News, Worker};
 use super::supervisor::{Backoff, STEADY_AFTER};
-use crate::engine::Roster;
-use crate::worker::protocol::{Request, Staging, monotonic_now};
 
 #[derive(Debug, Default)]
 pub struct Vision {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use linewatch_core::config::{self, Config, Problems};
 
 use crate::failure::Failure;
-use crate::{agent, engine, output};
+use crate::{agent, output};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -39,7 +39,7 @@ fn check(file: &Path, root: Option<&PathBuf>) -> Result<Config, Failure> {
         agent::check_surroundings(config, root, problems);
         let mut classes = BTreeMap::new();
         for (name, model) in config.models_in_use() {
-            match engine::load_model(&model) {
+            match linewatch_engine::load_model(&model) {
                 Ok(model) => drop(classes.insert(name, model.contract.labels)),
                 Err(failure) if name == config::DEFAULT_MODEL => problems.add("model.path", failure),
                 Err(failure) => problems.add(&format!("models.{name}.path"), failure),

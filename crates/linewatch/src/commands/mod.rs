@@ -10,6 +10,7 @@ pub mod fleet;
 pub mod init;
 pub mod manual;
 pub mod model;
+mod model_args;
 pub mod replay;
 pub mod run;
 pub mod self_test;

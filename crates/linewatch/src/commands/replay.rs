@@ -10,11 +10,11 @@ use linewatch_core::config::{self, Config, Problems};
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::time::Timestamp;
+use linewatch_engine::Lineup;
 use linewatch_scene::Scene;
 
-use crate::engine::{self, Lineup};
 use crate::failure::Failure;
-use crate::{output, worker};
+use crate::output;
 
 /// How much of the endless built-in scene is played, unless `--seconds` says.
 const CONVEYOR_LENGTH: Duration = Duration::from_secs(60);
@@ -38,10 +38,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
     live.iter().for_each(|camera| tracing::warn!("camera {:?} is left out: its source is not a file", camera.name));
 
-    let (mut lineup, capture) = worker::open_lineup(&config.models_in_use(), &engine::default_cache_dir())?;
+    let (mut lineup, capture) =
+        linewatch_worker::open_lineup(&config.models_in_use(), &linewatch_engine::default_cache_dir())?;
     let roster = lineup.roster();
     let check_labels =
-        |config: &Config, problems: &mut Problems| config.check_labels(engine::classes_in(&roster), problems);
+        |config: &Config, problems: &mut Problems| config.check_labels(linewatch_engine::classes_in(&roster), problems);
     config::load_and_check(&args.config, check_labels).map_err(Failure::bad_input)?;
 
     let length = args.seconds.map(|seconds| Duration::from_secs(seconds.into()));

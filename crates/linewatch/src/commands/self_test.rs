@@ -5,7 +5,7 @@ use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::config::model::{Device, ModelConfig};
 
 use crate::failure::Failure;
-use crate::{engine, output, worker};
+use crate::output;
 
 /// Few, because the test also runs under emulation.
 const FRAMES: usize = 3;
@@ -21,7 +21,7 @@ pub struct Args {
 
 /// Whatever goes wrong is the appliance's fault here, so every failure has exit status 1.
 pub fn run(Args { device }: Args) -> Result<(), Failure> {
-    let mut stdout = worker::claim_stdout().map_err(Failure::failed)?;
+    let mut stdout = linewatch_worker::claim_stdout().map_err(Failure::failed)?;
     let (engine, marks) = examine(device).map_err(|cause| Failure::failed(format!("the self-test failed: {cause}")))?;
     let Marks { found, missed, wrong } = marks;
     let result = format!("the {engine} engine found {found} parts, missed {missed} and reported {wrong} wrongly");
@@ -35,7 +35,7 @@ fn examine(device: Device) -> Result<(&'static str, Marks), Failure> {
     let spec = CaptureSpec::new(Source::Conveyor);
     linewatch_capture::preflight(&spec)?;
     let model = ModelConfig { device, ..ModelConfig::new(linewatch_conveyor::NAME) };
-    let (mut engine, capture) = worker::open_engine(&model, &engine::default_cache_dir())?;
+    let (mut engine, capture) = linewatch_worker::open_engine(&model, &linewatch_engine::default_cache_dir())?;
     let (mut reader, scene) = (capture.read(&spec)?, Conveyor::new(0));
     let mut marks = Marks::default();
     for _ in 0..FRAMES {

@@ -9,7 +9,8 @@ use linewatch_core::power::{PowerStatus, Reply, Request};
 use linewatch_platform::{Sensors, Tree};
 
 use crate::failure::Failure;
-use crate::{output, power};
+use crate::output;
+use crate::services::power;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";

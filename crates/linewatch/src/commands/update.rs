@@ -8,7 +8,8 @@ use linewatch_core::update::{Journal, MAX_SOURCE_BYTES, UpdateRequest, UpdateSta
 use serde::Serialize;
 
 use crate::failure::Failure;
-use crate::{output, update};
+use crate::output;
+use crate::services::update;
 
 const POLL: Duration = Duration::from_millis(250);
 

@@ -7,5 +7,5 @@ use crate::failure::Failure;
 pub struct Args {}
 
 pub fn run(_: Args) -> Result<(), Failure> {
-    crate::worker::serve()
+    Ok(linewatch_worker::serve()?)
 }

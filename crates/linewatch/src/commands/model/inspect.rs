@@ -10,7 +10,7 @@ use linewatch_model::contract::{BoxForm, Fit};
 use linewatch_model::graph::{Op, Value};
 use serde::Serialize;
 
-use crate::engine::{self, ModelSettings};
+use crate::commands::model_args::ModelSettings;
 use crate::failure::Failure;
 
 /// TensorRT is tried only when asked for, as it builds an engine first.
@@ -65,9 +65,14 @@ struct Verdict {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     let config = args.settings.config(args.file.clone());
-    let model = engine::load_model(&config)?;
+    let model = linewatch_engine::load_model(&config)?;
     let devices = if config.device == Device::Auto { &TRIED[..] } else { &[config.device] };
-    let verdict = |&device: &Device| match engine::start(device, &model, &config, &engine::default_cache_dir()) {
+    let verdict = |&device: &Device| match linewatch_engine::start(
+        device,
+        &model,
+        &config,
+        &linewatch_engine::default_cache_dir(),
+    ) {
         Ok(engine) => {
             let detail: Vec<_> = std::iter::once(engine.description).chain(engine.fallback).collect();
             Verdict { device, works: true, detail: detail.join("; ") }

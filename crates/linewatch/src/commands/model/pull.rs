@@ -7,7 +7,6 @@ use linewatch_core::config::model::ModelConfig;
 
 use super::hub::Hub;
 use crate::download::{Remote, parse_sha256};
-use crate::engine;
 use crate::failure::Failure;
 
 /// Where an export lies when the user names only the repository.
@@ -76,7 +75,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
             return Err(Failure::bad_input(format!("{:?} names no model: expected {forms}", args.name)));
         }
     };
-    let model = engine::load_model(&ModelConfig::new(&path))?;
+    let model = linewatch_engine::load_model(&ModelConfig::new(&path))?;
     eprintln!(
         "{}, {} classes. Try: linewatch detect --model {} VIDEO",
         model.family,

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::failure::Failure;
 use crate::output;
-use crate::power::hardware;
+use crate::services::power::hardware;
 
 /// How far `--corners` moves each of the model's constants.
 const SPREAD: f64 = 0.3;

@@ -1,0 +1,29 @@
+//! The CUDA engine, checked against the CPU engine before it serves.
+
+use std::path::Path;
+
+use linewatch_core::detector::{Detector, Thresholds};
+use linewatch_cuda::{CudaEngine, Device, Gpu, Options};
+use linewatch_model::Model;
+
+/// Gives the engine and a description of it. If FP16 fails, its reason is added to `refusals`.
+pub(crate) fn open(
+    model: &Model,
+    thresholds: Thresholds,
+    max_batch: usize,
+    cache_dir: &Path,
+    refusals: &mut Vec<String>,
+) -> Result<(Box<dyn Detector>, String), String> {
+    let options = Options { thresholds, max_batch, cache_dir, tune: false };
+    let engine = Gpu::open(None).and_then(|gpu| CudaEngine::open(&gpu, model, options));
+    let engine = engine.map_err(|cause| cause.to_string())?;
+    let description = describe(&engine);
+    refusals.extend(engine.half_refused().map(Into::into));
+    Ok((Box::new(engine), description))
+}
+
+/// The GPU and the precision, for people.
+pub fn describe(engine: &CudaEngine) -> String {
+    let Device { name, sms, .. } = engine.device();
+    format!("{name}, {sms} SMs, {}", if engine.half_refused().is_some() { "FP32" } else { "FP16" })
+}

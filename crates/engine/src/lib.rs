@@ -1,0 +1,128 @@
+//! Chooses, checks and starts the inference engine for a model.
+
+pub mod cuda;
+mod error;
+mod lineup;
+mod onnxruntime;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use linewatch_core::config::model::{BUILTIN_CONVEYOR, Device, ModelConfig};
+use linewatch_core::detection::Detection;
+use linewatch_core::detector::{DetectError, Detector};
+use linewatch_model::Model;
+use linewatch_model::cpu::CpuEngine;
+use linewatch_model::probe::Picture;
+
+pub use self::error::EngineError;
+pub use self::lineup::{Lineup, Roster, Started, classes_in};
+
+/// What `auto` tries, fastest first. TensorRT is left out, as its first start can take an hour.
+const AUTOMATIC: [Device; 3] = [Device::Cuda, Device::OnnxruntimeCuda, Device::Cpu];
+/// The number of scores in a fingerprint.
+const FINGERPRINT_SCORES: usize = 32;
+
+/// A model that has passed its checks on one engine.
+pub struct Engine {
+    /// Runs the model.
+    pub detector: Box<dyn Detector>,
+    /// The names of its classes.
+    pub labels: Vec<Arc<str>>,
+    /// The device that was taken, as the configuration spells it.
+    pub name: &'static str,
+    /// The same for people.
+    pub description: String,
+    /// Why a faster engine or a narrower precision was not taken.
+    pub fallback: Option<String>,
+    /// The model's SHA-256.
+    pub digest: String,
+}
+
+/// Loads the model and starts its engine, which may take many seconds.
+pub fn open(config: &ModelConfig, cache_dir: &Path) -> Result<Engine, EngineError> {
+    open_loaded(&load_model(config)?, config, cache_dir)
+}
+
+/// Reads the model that `config` names, without starting an engine.
+pub fn load_model(config: &ModelConfig) -> Result<Model, EngineError> {
+    let loaded = if config.path == Path::new(BUILTIN_CONVEYOR) {
+        Model::from_bytes(linewatch_conveyor::MODEL, config)
+    } else if config.is_builtin() {
+        return Err(EngineError::UnknownBuiltin(config.path.clone()));
+    } else {
+        Model::load(config)
+    };
+    loaded.map_err(|cause| EngineError::Load { path: config.path.clone(), cause })
+}
+
+/// Starts the device that `config` names, or for `auto`, the first that works.
+pub fn open_loaded(model: &Model, config: &ModelConfig, cache_dir: &Path) -> Result<Engine, EngineError> {
+    let devices = if config.device == Device::Auto { &AUTOMATIC[..] } else { &[config.device] };
+    let mut refusals = Vec::new();
+    for &device in devices {
+        let is_optional = config.device == Device::Auto && device == Device::OnnxruntimeCuda;
+        if is_optional && config.onnxruntime_library.is_none() && onnxruntime::environment(config).is_err() {
+            continue;
+        }
+        match start(device, model, config, cache_dir) {
+            Ok(engine) => {
+                refusals.extend(engine.fallback);
+                let fallback = (!refusals.is_empty()).then(|| refusals.join("; "));
+                let reason = fallback.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+                tracing::info!("using the {device} engine: {}{reason}", engine.description);
+                return Ok(Engine { fallback, ..engine });
+            }
+            Err(reason) => refusals.push(format!("the device {device} cannot be used: {reason}")),
+        }
+    }
+    Err(EngineError::NoEngine { path: config.path.clone(), refusals })
+}
+
+/// Starts one engine and runs it once, so that a model that cannot work fails now rather than on the first frame.
+pub fn start(device: Device, model: &Model, config: &ModelConfig, cache_dir: &Path) -> Result<Engine, String> {
+    let mut refused_precisions = Vec::new();
+    let (mut detector, description): (Box<dyn Detector>, _) = match device {
+        Device::Cuda => cuda::open(model, config.thresholds(), config.batch, cache_dir, &mut refused_precisions)?,
+        Device::Cpu => (Box::new(CpuEngine::new(model, config.thresholds())?), "rten, FP32".into()),
+        _ => onnxruntime::open(device, model, config, cache_dir, &mut refused_precisions)?,
+    };
+    if let Some(best) = detect_probe(detector.as_mut(), model)
+        .map_err(|error| error.to_string())?
+        .first()
+        .filter(|best| best.score > 1.01)
+    {
+        return Err(format!(
+            "read as the family {}, the model gives a score of {}, which is no probability. The settings `family` and \
+             `activation` decide how it is read",
+            model.family, best.score
+        ));
+    }
+    let fallback = (!refused_precisions.is_empty()).then(|| refused_precisions.join("; "));
+    let (labels, digest) = (model.contract.labels.clone(), model.digest.clone());
+    Ok(Engine { detector, labels, name: device.name(), description, fallback, digest })
+}
+
+/// The engine that `config` gives here, and its best scores on the probe picture: a summary that another start of
+/// the same model on the same kind of engine repeats to within rounding.
+pub fn fingerprint(config: &ModelConfig, cache_dir: &Path) -> Result<(Engine, Vec<f32>), EngineError> {
+    let config = ModelConfig { score: 0.0, iou: 1.0, ..config.clone() };
+    let model = load_model(&config)?;
+    let mut engine = open_loaded(&model, &config, cache_dir)?;
+    let found = detect_probe(engine.detector.as_mut(), &model)?;
+    Ok((engine, found.iter().take(FINGERPRINT_SCORES).map(|detection| detection.score).collect()))
+}
+
+/// Where commands without a state folder keep compiled kernels.
+pub fn default_cache_dir() -> PathBuf {
+    let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    match folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache"))) {
+        Some(cache) => cache.join("linewatch"),
+        None => "/var/cache/linewatch".into(),
+    }
+}
+
+fn detect_probe(detector: &mut dyn Detector, model: &Model) -> Result<Vec<Detection>, DetectError> {
+    let picture = Picture::new(&model.contract.input);
+    Ok(detector.detect(&[picture.frame()])?.concat())
+}

@@ -1,0 +1,125 @@
+//! Measures a model on this machine, for `linewatch bench` and `linewatch size`.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use linewatch_core::config::model::{Device, ModelConfig};
+use linewatch_core::detector::Detector;
+use linewatch_core::frame::{Frame, PixelFormat, Pixels};
+use linewatch_cuda::{Ceilings, CudaEngine, CudaError, Gpu, Options, Stage};
+use linewatch_model::{Model, probe};
+use linewatch_platform::{Sensors, Tree};
+
+use super::report::{BatchReport, LayerReport, Report, Spread};
+use crate::failure::Failure;
+
+/// The frame that is timed: what a typical camera's decoder puts out.
+const FRAME_SIZE: (u32, u32) = (1920, 1080);
+/// Power sensors average over about a second, so a reading counts only after this long under load.
+const POWER_SETTLES: Duration = Duration::from_millis(1200);
+const MAX_ROUNDS: usize = 2000;
+
+/// What to measure.
+#[derive(Debug, Clone, Copy)]
+pub struct Setup<'a> {
+    pub cache_dir: &'a Path,
+    /// How long each figure is measured for.
+    pub duration: Duration,
+    pub sms: Option<u32>,
+    pub tune: bool,
+    pub layers: bool,
+}
+
+pub fn measure(config: &ModelConfig, setup: Setup<'_>) -> Result<Report, Failure> {
+    let model = linewatch_engine::load_model(config)?;
+    let pixels = test_picture(&model);
+    let frame = Frame::packed(PixelFormat::Nv12, FRAME_SIZE.0, FRAME_SIZE.1, &pixels);
+    let mut report = Report::new(config, &model);
+
+    let Setup { cache_dir, tune, .. } = setup;
+    let options = Options { thresholds: config.thresholds(), max_batch: config.batch, cache_dir, tune };
+    let open = || Gpu::open(setup.sms).and_then(|gpu| Ok((CudaEngine::open(&gpu, &model, options)?, gpu)));
+    let opened = matches!(config.device, Device::Auto | Device::Cuda).then(open);
+    let needs_cuda = config.device == Device::Cuda || setup.sms.is_some() || setup.tune || setup.layers;
+    match opened {
+        Some(Ok((mut cuda, gpu))) => {
+            (report.engine, report.gpu_bytes) = (linewatch_engine::cuda::describe(&cuda), Some(cuda.gpu_bytes()));
+            let ceilings = setup.layers.then(|| Ceilings::measure(&gpu)).transpose().map_err(Failure::failed)?;
+            report.ceilings = ceilings.map(Into::into);
+            for frames in batches(frame, config.batch) {
+                let mut batch = whole_calls(&mut cuda, &frames, setup.duration)?;
+                add_gpu_detail(&mut batch, &mut cuda, &frames, setup.duration, ceilings).map_err(Failure::failed)?;
+                report.batches.push(batch);
+            }
+            let mut on_cpu = config.clone();
+            on_cpu.device = Device::Cpu;
+            let mut cpu = linewatch_engine::open_loaded(&model, &on_cpu, setup.cache_dir)?;
+            report.cpu_detect = Some(whole_calls(cpu.detector.as_mut(), &[frame], setup.duration)?.detect);
+        }
+        Some(Err(cause)) if needs_cuda => return Err(Failure::bad_input(cause)),
+        None if needs_cuda => return Err(Failure::bad_input("--sms, --tune and --layers need --device cuda")),
+        // Also a model that the CUDA engine refuses: what counts is the engine that `run` would take.
+        _ => {
+            let mut other = linewatch_engine::open_loaded(&model, config, setup.cache_dir)?;
+            report.engine = other.description;
+            for frames in batches(frame, other.detector.max_batch()) {
+                report.batches.push(whole_calls(other.detector.as_mut(), &frames, setup.duration)?);
+            }
+        }
+    }
+    report.peak_resident_bytes = peak_resident_bytes();
+    Ok(report)
+}
+
+/// The probe picture as NV12: textured, so that the GPU is not timed on zeros.
+fn test_picture(model: &Model) -> Vec<u8> {
+    let mut input = model.contract.input.clone();
+    (input.width, input.height) = (FRAME_SIZE.0 as usize, FRAME_SIZE.1 as usize);
+    let picture = probe::Picture::new(&input);
+    let Pixels::Host([rgb, ..]) = picture.frame().pixels else { return Vec::new() };
+    let luma = rgb.data.iter().skip(1).step_by(3).copied();
+    luma.chain(std::iter::repeat_n(128, input.width * input.height / 2)).collect()
+}
+
+fn batches(frame: Frame<'_>, largest: usize) -> impl Iterator<Item = Vec<Frame<'_>>> {
+    std::iter::once(1).chain((largest > 1).then_some(largest)).map(move |size| vec![frame; size])
+}
+
+/// Times `detect` on the wall clock, from host frames to boxes.
+fn whole_calls(detector: &mut dyn Detector, frames: &[Frame<'_>], duration: Duration) -> Result<BatchReport, Failure> {
+    detector.detect(frames).map_err(Failure::failed)?;
+    let root = Path::new("/");
+    let sensors = Tree::open(root).ok().filter(|_| duration >= POWER_SETTLES).map(|tree| Sensors::open(&tree, root));
+    let (start, mut times) = (Instant::now(), Vec::new());
+    while times.len() < 3 || start.elapsed() < duration {
+        let call = Instant::now();
+        detector.detect(frames).map_err(Failure::failed)?;
+        times.push(call.elapsed());
+    }
+    let frames_per_s = (times.len() * frames.len()) as f64 / start.elapsed().as_secs_f64();
+    let watts = sensors.and_then(|mut sensors| sensors.read().power_w);
+    Ok(BatchReport::new(frames.len(), Spread::of(times), frames_per_s, watts))
+}
+
+fn add_gpu_detail(
+    report: &mut BatchReport,
+    cuda: &mut CudaEngine,
+    frames: &[Frame<'_>],
+    duration: Duration,
+    ceilings: Option<Ceilings>,
+) -> Result<(), CudaError> {
+    let rounds = ((duration.as_secs_f64() * 1000.0 / report.detect.median_ms) as usize).clamp(100, MAX_ROUNDS);
+    let mut stage = |stage| cuda.time_stage(frames, stage, rounds).map(|times| Some(Spread::of(times)));
+    (report.preprocess, report.network, report.decode) =
+        (stage(Stage::Preprocess)?, stage(Stage::Network)?, stage(Stage::Decode)?);
+    if let Some(ceilings) = ceilings {
+        report.layers = cuda.time_layers(frames)?.into_iter().map(|layer| LayerReport::new(layer, &ceilings)).collect();
+    }
+    Ok(())
+}
+
+fn peak_resident_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?;
+    Some(kilobytes.parse::<u64>().ok()? * 1024)
+}

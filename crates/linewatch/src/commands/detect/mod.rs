@@ -1,0 +1,104 @@
+//! `linewatch detect`.
+
+mod annotate;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use linewatch_capture::{Picture, Reader};
+use linewatch_core::config::camera::{CaptureSpec, Source};
+use linewatch_core::detection::FrameDetections;
+use linewatch_core::detector::Detector;
+
+use self::annotate::Annotator;
+use crate::commands::model_args::ModelArgs;
+use crate::failure::Failure;
+use crate::output;
+
+/// Frames of a file that share a pass. A Jetson's converter has only a few more buffers than this.
+const MAX_BATCH: usize = 4;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    model: ModelArgs,
+    /// Only these frames, counted from 0
+    #[arg(long, value_delimiter = ',', value_name = "N,N", value_parser = |text: &str| text.trim().parse::<u64>())]
+    frames: Vec<u64>,
+    /// Also write the frames with their boxes, as a .jpg or .png picture or an .mp4 or .mkv video
+    #[arg(long, value_name = "OUT")]
+    annotate: Option<PathBuf>,
+    /// A video or picture, rtsp://, http://, /dev/videoN, csi://N, gige://NAME, gst:PIPELINE or builtin:conveyor
+    source: String,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let source: Source = args.source.parse().map_err(|mistake| Failure::bad_input(format!("the source {mistake}")))?;
+    let (model, spec) = (args.model.config()?, CaptureSpec::new(source));
+    let mut stdout = linewatch_worker::claim_stdout().map_err(Failure::failed)?;
+    linewatch_capture::preflight(&spec)?;
+    let mut annotator = args.annotate.map(|path| Annotator::new(path, &spec.source)).transpose()?;
+    let (mut engine, capture) = linewatch_worker::open_engine(&model, &linewatch_engine::default_cache_dir())?;
+    let wanted = (!args.frames.is_empty()).then(|| args.frames.into_iter().collect());
+    let mut frames = Selection { reader: capture.read(&spec)?, wanted, seen: 0 };
+    // A live frame is not kept waiting for the next.
+    let is_file = matches!(spec.source, Source::File(_));
+    let batch_size = if is_file { engine.detector.max_batch().clamp(1, MAX_BATCH) } else { 1 };
+
+    let mut batch = Vec::new();
+    let outcome = loop {
+        let has_more = frames.next().map(|picture| picture.map(|picture| batch.push(picture)).is_some());
+        if batch.len() == batch_size || !matches!(has_more, Ok(true)) {
+            let results = detect(&mut *engine.detector, &batch)?;
+            if let Some(annotator) = &mut annotator {
+                batch.iter().zip(&results).try_for_each(|(picture, found)| annotator.add(picture, found))?;
+            }
+            if !output::write(&mut stdout, json_lines(&results)?)? {
+                break Ok(());
+            }
+            batch.clear();
+        }
+        if !matches!(has_more, Ok(true)) {
+            break has_more.map(drop);
+        }
+    };
+    // What was read before a source failed is worth keeping.
+    outcome.and(annotator.map_or(Ok(()), Annotator::finish))
+}
+
+/// The frames that were asked for.
+struct Selection {
+    reader: Reader,
+    /// The numbers still to come, or `None` for all.
+    wanted: Option<BTreeSet<u64>>,
+    seen: u64,
+}
+
+impl Selection {
+    fn next(&mut self) -> Result<Option<Picture>, Failure> {
+        while self.wanted.as_ref().is_none_or(|wanted| !wanted.is_empty()) {
+            let Some(picture) = self.reader.next_picture()? else { break };
+            if self.seen == 0 {
+                tracing::info!("{}", self.reader.info());
+            }
+            self.seen += 1;
+            if self.wanted.as_mut().is_none_or(|wanted| wanted.remove(&picture.number())) {
+                return Ok(Some(picture));
+            }
+        }
+        match self.wanted.iter().flatten().next() {
+            Some(frame) => Err(Failure::bad_input(format!("there is no frame {frame}: the last is {}", self.seen - 1))),
+            None => Ok(None),
+        }
+    }
+}
+
+fn detect(detector: &mut dyn Detector, batch: &[Picture]) -> Result<Vec<FrameDetections>, Failure> {
+    let frames: Vec<_> = batch.iter().map(Picture::frame).collect();
+    let results = detector.detect(&frames).map_err(Failure::failed)?;
+    Ok(batch.iter().zip(results).map(|(picture, detections)| picture.with_detections(detections)).collect())
+}
+
+fn json_lines(results: &[FrameDetections]) -> Result<String, Failure> {
+    results.iter().map(|found| serde_json::to_string(found).map(|line| line + "\n").map_err(Failure::failed)).collect()
+}

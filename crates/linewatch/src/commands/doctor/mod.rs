@@ -1,0 +1,70 @@
+//! `linewatch doctor`: tries everything that the appliance needs, and says how to mend what fails.
+
+mod finding;
+mod machine;
+mod site;
+
+use std::path::{Path, PathBuf};
+
+use linewatch_core::config::{Config, ConfigError};
+use linewatch_platform::{Sensors, Tree};
+
+use self::finding::{Finding, Verdict};
+use crate::failure::Failure;
+use crate::{output, support_archive};
+
+/// Where the configuration is looked for, in order.
+const USUAL_FILES: [&str; 2] = ["linewatch.toml", "/etc/linewatch/linewatch.toml"];
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The configuration [default: ./linewatch.toml or /etc/linewatch/linewatch.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also write a tar archive for support, which holds no password or key
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "linewatch-support.tar")]
+    bundle: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let file = args.config.or_else(|| USUAL_FILES.iter().map(Path::new).find(|it| it.exists()).map(Path::to_owned));
+    let loaded = file.as_deref().map(Config::load);
+    let findings = examine(loaded.as_ref());
+    let report: String = findings.iter().map(|finding| format!("{finding}\n")).collect();
+    let json = || format!("{}\n", serde_json::json!(findings));
+    output::print(if args.json { json() } else { report.clone() })?;
+
+    if let Some(archive) = args.bundle {
+        let config = loaded.and_then(Result::ok);
+        let board =
+            Sensors::open(&Tree::open(Path::new("/")).map_err(Failure::Failed)?, Path::new("/")).latest().clone();
+        let files = vec![("doctor.txt", report), ("board.json", format!("{:#}\n", serde_json::json!(board)))];
+        let written = support_archive::pack(config.as_ref(), files).and_then(|it| std::fs::write(&archive, it));
+        written.map_err(|error| Failure::bad_input(format!("cannot write {}: {error}", archive.display())))?;
+        tracing::info!("wrote {}", archive.display());
+    }
+    match findings.iter().filter(|finding| finding.verdict == Verdict::Fail).count() {
+        0 => Ok(()),
+        failed => Err(Failure::failed(format!("{failed} of {} checks failed", findings.len()))),
+    }
+}
+
+/// Examines the machine, and all that the configuration names if there is a valid one.
+fn examine(config: Option<&Result<Config, ConfigError>>) -> Vec<Finding> {
+    let mut findings = vec![machine::gpu(), machine::plugins(), machine::clock()];
+    match config {
+        None => findings.push(Finding::warn("configuration", "none was found", "write one with `linewatch init`")),
+        Some(Err(error)) => findings.push(Finding::fail("configuration", error, "correct the file")),
+        Some(Ok(config)) => {
+            findings.push(Finding::ok("configuration", format!("node {:?}", config.node.id)));
+            findings.push(machine::state_dir(&config.node.state_dir));
+            findings.push(site::model(config));
+            findings.extend(site::cameras(config));
+            findings.extend(site::brokers(config));
+        }
+    }
+    findings
+}

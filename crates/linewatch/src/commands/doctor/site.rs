@@ -1,0 +1,114 @@
+//! What a configuration names: the models, the cameras and the brokers.
+
+use std::collections::BTreeMap;
+
+use linewatch_capture::{Capture, CaptureError};
+use linewatch_core::camera::CameraFault;
+use linewatch_core::config::camera::CameraConfig;
+use linewatch_core::config::{Config, Problems};
+use linewatch_core::delivery::LinkProblemKind;
+use linewatch_engine::{Engine, EngineError};
+
+use super::Finding;
+use crate::agent;
+
+pub fn model(config: &Config) -> Finding {
+    let open = |(name, model)| Ok((name, linewatch_engine::open(&model, &linewatch_engine::default_cache_dir())?));
+    let engines: BTreeMap<String, _> = match config
+        .models_in_use()
+        .into_iter()
+        .map(open)
+        .collect::<Result<_, EngineError>>()
+    {
+        Ok(engines) => engines,
+        Err(failure) => {
+            return Finding::fail("model", failure, "check its table; `linewatch model inspect FILE` explains a file");
+        }
+    };
+    let mut problems = Problems::default();
+    config.check_labels(|name| Some(&engines.get(name)?.labels[..]), &mut problems);
+    let unknown: Vec<_> = problems.into_list().into_iter().map(|(_, message)| message).collect();
+    if unknown.is_empty() {
+        let describe = |(name, engine): (&String, &Engine)| {
+            let title = if engines.len() > 1 { format!("{name}: ") } else { String::new() };
+            format!("{title}{} classes, on {}", engine.labels.len(), engine.description)
+        };
+        Finding::ok("model", engines.iter().map(describe).collect::<Vec<_>>().join("; "))
+    } else {
+        Finding::fail("model", unknown.join("\n"), "correct the rules' labels")
+    }
+}
+
+/// Takes a frame from every camera at once, so that dead ones are waited for together.
+pub fn cameras(config: &Config) -> Vec<Finding> {
+    let capture = match linewatch_worker::capture(None) {
+        Ok(capture) => capture,
+        Err(failure) => return vec![Finding::fail("cameras", failure, "reinstall GStreamer")],
+    };
+    std::thread::scope(|scope| {
+        let tries: Vec<_> = config.cameras.iter().map(|it| scope.spawn(|| camera(&capture, it))).collect();
+        tries.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
+}
+
+fn camera(capture: &Capture, camera: &CameraConfig) -> Finding {
+    let check = format!("camera {}", camera.name);
+    let first_frame = |spec| {
+        let mut reader = capture.read(spec)?;
+        let (width, height) = reader.next_picture()?.map(|picture| picture.frame().upright_size()).unwrap_or_default();
+        Ok(format!("{} gives {width}x{height}", camera.source))
+    };
+    match camera.spec().as_ref().map(|spec| first_frame(&spec.capture)) {
+        Ok(Ok(detail)) => Finding::ok(&check, detail),
+        Ok(Err(CaptureError { fault, detail })) => Finding::fail(&check, detail, camera_fix(fault)),
+        Err(mistake) => Finding::fail(&check, mistake, "correct its table"),
+    }
+}
+
+fn camera_fix(fault: CameraFault) -> &'static str {
+    match fault {
+        CameraFault::Refused => "check its power, its cable, and the host and port in `source`",
+        CameraFault::LoginRefused => "check `username` and `password`",
+        CameraFault::TimedOut => "check the route to it and any firewall; over RTSP, try transport = \"tcp\"",
+        CameraFault::NotFound => "check the path in `source`; `linewatch init` lists the local cameras",
+        CameraFault::Unavailable => {
+            "stop whatever else has it open, such as the service, and add this user to the group video"
+        }
+        CameraFault::NoDecoder => "install gstreamer1.0-libav, or set the camera to H.264 or MJPEG",
+        CameraFault::MissingPlugin => "install the package that is named",
+        CameraFault::Disconnected => "check how many clients the camera admits at once",
+        CameraFault::BadStream | CameraFault::WorkerDown | CameraFault::CrashedWorker => {
+            "check that `source` names the video itself and not a web page, and that a player can show it"
+        }
+    }
+}
+
+pub fn brokers(config: &Config) -> Vec<Finding> {
+    let Some(mqtt) = &config.mqtt else {
+        return vec![Finding::warn("broker", "none is configured, so nothing is published", "add an [mqtt] table")];
+    };
+    let runtime = match agent::runtime() {
+        Ok(runtime) => runtime,
+        Err(failure) => return vec![Finding::fail("broker", failure, "raise the limit on open files")],
+    };
+    let finding = |broker| match runtime.block_on(linewatch_link::probe(mqtt, broker)) {
+        Ok(()) => Finding::ok("broker", format!("{broker} accepts a connection")),
+        Err(fault) => Finding::fail("broker", &fault, broker_fix(fault.kind)),
+    };
+    mqtt.brokers.iter().map(finding).collect()
+}
+
+fn broker_fix(kind: LinkProblemKind) -> &'static str {
+    match kind {
+        LinkProblemKind::Unreachable => "start the broker, or correct mqtt.url; events wait on disk meanwhile",
+        LinkProblemKind::LoginRefused => "check mqtt.username and mqtt.password",
+        LinkProblemKind::CertificateExpired => "renew the certificate, and check this machine's clock",
+        LinkProblemKind::CertificateRefused => {
+            "name the broker's CA in [mqtt.tls], and use the host name on its certificate"
+        }
+        LinkProblemKind::BadCredentials => "make the file that is named readable by this user",
+        LinkProblemKind::TopicDenied | LinkProblemKind::Refused => {
+            "see the broker's log, and check mqtt.protocol and its access list"
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! `linewatch size`: whether a load of cameras fits.
+
+mod sizing;
+
+use std::time::Duration;
+
+use linewatch_engine::default_cache_dir;
+
+use self::sizing::{Load, Sizing};
+use super::bench::cli::{number_in, print};
+use super::bench::measure::{Setup, measure};
+use super::model_args::ModelArgs;
+use crate::failure::Failure;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The number of cameras
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    cameras: u32,
+    /// Frames a second from each
+    #[arg(long, value_name = "N", value_parser = number_in(0.001..=10_000.0))]
+    fps: f64,
+    /// Models run on each frame
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
+    models: u32,
+    /// The time of one inference, in place of measuring --model here
+    #[arg(long, value_name = "X", value_parser = number_in(0.001..=1_000_000.0))]
+    latency_ms: Option<f64>,
+    /// The share of capacity to keep free for decoding and tracking
+    #[arg(long, value_name = "PERCENT", default_value = "30", value_parser = number_in(0.0..=99.0))]
+    headroom: f64,
+    #[command(flatten)]
+    model: ModelArgs,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let latency_ms = match (args.latency_ms, args.model.has_model()) {
+        (Some(given), false) => given,
+        (None, true) => measured_latency_ms(&args)?,
+        _ => return Err(Failure::bad_input("give either --latency-ms or --model")),
+    };
+    let Args { cameras, fps, models, headroom: headroom_percent, .. } = args;
+    print(&Sizing::new(Load { cameras, fps, models, headroom_percent }, latency_ms), args.json)
+}
+
+fn measured_latency_ms(args: &Args) -> Result<f64, Failure> {
+    let mut config = args.model.config()?;
+    // A batch holds at most one frame of each camera.
+    config.batch = config.batch.min(args.cameras as usize);
+    let (cache_dir, duration) = (&default_cache_dir(), Duration::from_secs(1));
+    let report = measure(&config, Setup { cache_dir, duration, sms: None, tune: false, layers: false })?;
+    Ok(1000.0 / report.batches.iter().map(|batch| batch.frames_per_s).fold(0.0, f64::max))
+}

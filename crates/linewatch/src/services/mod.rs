@@ -1,0 +1,6 @@
+//! The adapters between the agent and the world outside it.
+
+pub mod mqtt;
+pub mod page;
+pub mod power;
+pub mod update;

@@ -1,0 +1,122 @@
+//! What the agent and the vision worker say to each other: one JSON object a line, on the worker's standard input
+//! and output, so that no secret appears in a command line. Both ends are the same build.
+
+#![allow(missing_docs, reason = "each message is described as a whole, with its fields")]
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use linewatch_core::camera::CameraHealth;
+use linewatch_core::config::Models;
+use linewatch_core::config::camera::CameraSpec;
+use linewatch_core::detection::FrameDetections;
+use linewatch_engine::Roster;
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// From the agent. The worker exits when its standard input closes.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// The first request, sent once.
+    Start { models: Models, cache_dir: PathBuf },
+    /// Loads models beside those that serve, and lets go of any that an earlier one loaded. It is always answered.
+    Stage(Staging),
+    /// [`Self::Cameras`], and between the same two batches the staged models take over.
+    Swap(Vec<CameraSpec>),
+    /// The whole set of cameras. Only those whose `capture` changed restart.
+    Cameras(Vec<CameraSpec>),
+    /// Stops or resumes a camera's analysis, leaving its pipeline running.
+    Pause { camera: String, paused: bool },
+    /// The most frames to analyse per second, over all cameras.
+    Budget(Option<f64>),
+    /// Asks for the camera's last analysed frame, no wider or higher than `max_side`. It is always answered.
+    Picture { id: u64, camera: String, max_side: u32 },
+}
+
+/// The next set of models.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Staging {
+    pub id: u64,
+    pub fresh: Models,
+    /// Those that go on as they are.
+    pub kept: Vec<String>,
+    pub cache_dir: PathBuf,
+}
+
+/// From the worker. Every `at` is a reading of [`monotonic_now`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// The models are serving.
+    Ready(Roster),
+    /// Answers [`Request::Stage`] with its fresh models, or why one could not start.
+    Staged { id: u64, outcome: Result<Roster, String> },
+    /// The worker cannot start, and exits.
+    StartFailed { bad_input: bool, message: String },
+    /// One frame's result; `at` is when it was decoded.
+    Detections { camera: Arc<str>, at: Duration, frame: FrameDetections },
+    /// A camera's state, reason, picture alarm, size or `below_floor` changed. For a fault, `at` is when it began.
+    Camera { at: Duration, health: CameraHealth },
+    /// Sent twice a second once ready.
+    Heartbeat(Heartbeat),
+    /// Answers [`Request::Picture`], with nothing if the camera has no frame.
+    Picture { id: u64, picture: Option<Snapshot> },
+    /// The engine failed on a batch from these cameras, and the worker exits.
+    EngineFailed { message: String, cameras: Vec<Arc<str>> },
+    /// The worker crashed. A camera is to blame if this is its [`linewatch_capture::thread_name`].
+    Crashed { thread: String },
+}
+
+/// Evidence of progress. Totals count from the worker's start.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Heartbeat {
+    pub at: Duration,
+    /// Frames analysed.
+    pub frames: u64,
+    /// Passes of the engine.
+    pub batches: u64,
+    /// Time spent in them.
+    pub busy: Duration,
+    /// How long the present pass has run. It grows without end when the engine hangs.
+    pub batch_age: Option<Duration>,
+    /// The frames per second that the engine can sustain, while that is what limits the cameras.
+    pub overload_fps: Option<f64>,
+    /// Candidates whose score or box was not a number.
+    pub non_finite: u64,
+    /// Objects past the number that is classified in one frame.
+    pub unclassified: u64,
+    /// Pipelines that hang in their teardown. Only a new worker frees what they hold.
+    pub stuck_pipelines: usize,
+    pub cameras: Vec<CameraHealth>,
+}
+
+/// An upright JPEG and what was found in that very frame, in the source's pixels.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Snapshot {
+    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
+    pub jpeg: Vec<u8>,
+    pub frame: FrameDetections,
+}
+
+/// The machine's monotonic clock, which reads the same in every process.
+pub fn monotonic_now() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
+}
+
+/// An `Instant` as a reading of [`monotonic_now`].
+pub(crate) fn monotonic(instant: Instant) -> Duration {
+    static ORIGIN: LazyLock<(Instant, Duration)> = LazyLock::new(|| (Instant::now(), monotonic_now()));
+    let (origin, reading) = *ORIGIN;
+    (reading + instant.saturating_duration_since(origin)).saturating_sub(origin.saturating_duration_since(instant))
+}
+
+fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)
+}

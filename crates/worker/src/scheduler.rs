@@ -1,0 +1,326 @@
+//! Decides which frames the engine sees.
+//!
+//! Each camera holds at most one frame, its newest. Its rate is its share of the governor's budget or of the engine's
+//! capacity, whichever is less. What is ready is batched by a deadline, so a camera that gives nothing delays nobody.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use linewatch_capture::{Capture, CaptureError, Picture, Report};
+use linewatch_core::camera::CameraFault;
+use linewatch_core::config::camera::{CameraSpec, Stages};
+use linewatch_core::detection::{Detection, FrameDetections};
+use linewatch_engine::Lineup;
+
+use crate::load::Load;
+use crate::outlet::Outlet;
+use crate::protocol::{Heartbeat, Message, monotonic, monotonic_now};
+use crate::slot::Slot;
+use crate::staging::Staged;
+
+/// How long a frame waits for others to share its pass.
+const BATCH_DEADLINE: Duration = Duration::from_millis(2);
+/// A teardown that takes longer than this will not end by itself.
+const STUCK_AFTER: Duration = Duration::from_secs(30);
+
+/// A frame on its way through the engine.
+pub(crate) struct Job {
+    slot: u64,
+    pub camera: Arc<str>,
+    pub stages: Arc<Stages>,
+    pub picture: Picture,
+}
+
+pub(crate) struct Scheduler {
+    state: Mutex<State>,
+    /// Wakes the engine.
+    frame_ready: Condvar,
+    /// Wakes unpaced cameras.
+    turn_changed: Condvar,
+    outlet: Arc<Outlet>,
+}
+
+#[derive(Default)]
+struct State {
+    slots: Vec<Slot>,
+    slots_made: u64,
+    /// Cameras open once the engine is ready, because they decode into its context.
+    capture: Option<Capture>,
+    max_batch: usize,
+    staged: Option<Staged>,
+    /// What takes over with the next batch, in order.
+    incoming: Vec<Staged>,
+    budget_fps: Option<f64>,
+    load: Load,
+    batch_began: Option<Duration>,
+    totals: Heartbeat,
+}
+
+impl State {
+    fn slot(&mut self, id: u64) -> Option<&mut Slot> {
+        self.slots.iter_mut().find(|slot| slot.id == id)
+    }
+
+    fn named(&mut self, name: &str) -> Option<&mut Slot> {
+        self.slots.iter_mut().find(|slot| *slot.name == *name)
+    }
+
+    fn waiting(&self) -> impl Iterator<Item = Duration> {
+        self.slots.iter().filter_map(|slot| slot.pending.as_ref().map(|(_, since)| *since))
+    }
+
+    /// Whether waiting longer could not make the batch larger.
+    fn batch_is_full(&self) -> bool {
+        self.waiting().count() >= self.slots.iter().filter(|slot| slot.is_active()).count().min(self.max_batch)
+    }
+
+    /// An unpaced camera keeps the engine busy by design, so that is then no sign of overload.
+    fn overload_fps(&self) -> Option<f64> {
+        self.load.limit_fps().filter(|_| !self.slots.iter().any(|slot| slot.spec.capture.unpaced))
+    }
+
+    fn share_rates(&mut self, now: Duration) {
+        let limits = [self.budget_fps, self.overload_fps()];
+        let limit = limits.into_iter().flatten().fold(f64::INFINITY, f64::min);
+        let demands: Vec<_> = self.slots.iter().map(|slot| slot.demand(now)).collect();
+        let mut rates = vec![0.0; demands.len()];
+        linewatch_governor::share(limit, &demands, &mut rates);
+        for ((slot, demand), fps) in self.slots.iter_mut().zip(&demands).zip(rates) {
+            slot.grant(demand, fps);
+        }
+    }
+}
+
+impl Scheduler {
+    pub fn new(outlet: Arc<Outlet>) -> Self {
+        Self { state: Mutex::default(), frame_ready: Condvar::new(), turn_changed: Condvar::new(), outlet }
+    }
+
+    pub fn outlet(&self) -> &Outlet {
+        &self.outlet
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Applies a change to anything that rates depend on.
+    fn rebalance(&self, state: &mut State) {
+        let now = monotonic_now();
+        state.share_rates(now);
+        if state.capture.is_some() {
+            state.slots.iter_mut().for_each(|slot| slot.refresh(now, now, &self.outlet));
+        }
+        self.turn_changed.notify_all();
+    }
+
+    pub fn start(self: &Arc<Self>, capture: Capture, max_batch: usize) {
+        let mut state = self.lock();
+        (state.capture, state.max_batch) = (Some(capture), max_batch.max(1));
+        self.open_cameras(&mut state);
+    }
+
+    pub fn set_max_batch(&self, max_batch: usize) {
+        self.lock().max_batch = max_batch.max(1);
+    }
+
+    /// Holds models for [`Self::swap`], and gives back those that it held.
+    pub fn stage(&self, staged: Option<Staged>) -> Option<Staged> {
+        std::mem::replace(&mut self.lock().staged, staged)
+    }
+
+    /// Changes models and cameras in one step, so that no frame asks for a model that is not there.
+    pub fn swap(self: &Arc<Self>, cameras: Vec<CameraSpec>) {
+        let mut state = self.lock();
+        let staged = state.staged.take();
+        state.incoming.extend(staged);
+        self.replace_cameras(state, cameras);
+        self.frame_ready.notify_one();
+    }
+
+    pub fn set_cameras(self: &Arc<Self>, cameras: Vec<CameraSpec>) {
+        self.replace_cameras(self.lock(), cameras);
+    }
+
+    /// Restarts only the cameras whose pipeline would differ.
+    fn replace_cameras(self: &Arc<Self>, mut state: MutexGuard<'_, State>, cameras: Vec<CameraSpec>) {
+        let mut earlier = std::mem::take(&mut state.slots);
+        for spec in cameras {
+            let namesake = earlier.iter().position(|slot| *slot.name == spec.name);
+            let slot = match namesake.filter(|index| earlier[*index].spec.capture == spec.capture) {
+                Some(index) => {
+                    let mut slot = earlier.swap_remove(index);
+                    (slot.stages, slot.spec) = (spec.stages.clone().into(), spec);
+                    slot
+                }
+                None => {
+                    state.slots_made += 1;
+                    Slot::new(state.slots_made, spec, namesake.is_some_and(|index| earlier[index].paused))
+                }
+            };
+            state.slots.push(slot);
+        }
+        self.open_cameras(&mut state);
+        drop(state);
+    }
+
+    fn open_cameras(self: &Arc<Self>, state: &mut State) {
+        if let Some(capture) = &state.capture {
+            for slot in state.slots.iter_mut().filter(|slot| slot.camera.is_none()) {
+                let (scheduler, id) = (Arc::clone(self), slot.id);
+                match capture.watch(&slot.name, &slot.spec.capture, move |report| scheduler.handle(id, report)) {
+                    Ok(camera) => slot.camera = Some(camera),
+                    Err(error) => {
+                        let detail = format!("its thread cannot be started: {error}");
+                        slot.stream_failed(CaptureError { fault: CameraFault::Unavailable, detail }, monotonic_now());
+                    }
+                }
+            }
+        }
+        self.rebalance(state);
+    }
+
+    pub fn set_paused(&self, camera: &str, paused: bool) {
+        let mut state = self.lock();
+        if let Some(slot) = state.named(camera) {
+            slot.paused = paused;
+        }
+        self.rebalance(&mut state);
+    }
+
+    pub fn set_budget(&self, fps: Option<f64>) {
+        let mut state = self.lock();
+        state.budget_fps = fps;
+        self.rebalance(&mut state);
+    }
+
+    /// Runs on the camera's thread. A frame goes back to its driver only after the lock is released.
+    fn handle(&self, id: u64, report: Report) {
+        let mut state = self.lock();
+        if matches!(report, Report::Frame(_)) {
+            state = self.wait_for_turn(state, id);
+        }
+        let now = monotonic_now();
+        let Some(slot) = state.slot(id) else { return };
+        let (spare, changed_at) = match report {
+            Report::Streaming(info) => {
+                slot.stream_began(info);
+                return state.share_rates(now);
+            }
+            Report::Overrun(frames) => return slot.health.dropped += frames,
+            Report::Picture(alarm, since) => {
+                slot.picture_changed(alarm);
+                (None, monotonic(since))
+            }
+            Report::Failed(error) => slot.stream_failed(error, now),
+            Report::Frame(picture) => {
+                let decoded_at = monotonic(picture.decoded_at());
+                (slot.offer(picture), decoded_at)
+            }
+        };
+        slot.refresh(now, changed_at, &self.outlet);
+        let is_waiting = slot.pending.is_some();
+        let wake = is_waiting && (state.waiting().count() == 1 || state.batch_is_full());
+        drop(state);
+        if wake {
+            self.frame_ready.notify_one();
+        }
+        drop(spare);
+    }
+
+    /// Holds an unpaced camera back instead of letting it lose a frame.
+    fn wait_for_turn<'a>(&self, mut state: MutexGuard<'a, State>, id: u64) -> MutexGuard<'a, State> {
+        let unpaced = |slot: &&mut Slot| slot.spec.capture.unpaced;
+        while let Some(wait) = state.slot(id).filter(unpaced).and_then(|slot| slot.wait_for_turn(monotonic_now())) {
+            state = self.turn_changed.wait_timeout(state, wait).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        state
+    }
+
+    /// Waits for frames, and takes those that have waited longest. Gives the models that must take over first.
+    pub fn take_batch(&self, batch: &mut Vec<Job>) -> Vec<Staged> {
+        let mut state = self.lock();
+        while state.incoming.is_empty() {
+            let wait = match state.waiting().min() {
+                None => Duration::MAX,
+                Some(_) if state.batch_is_full() => break,
+                Some(oldest) => match (oldest + BATCH_DEADLINE).checked_sub(monotonic_now()) {
+                    Some(wait) => wait,
+                    None => break,
+                },
+            };
+            state = self.frame_ready.wait_timeout(state, wait).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        for _ in 0..state.max_batch {
+            let since = |slot: &&mut Slot| slot.pending.as_ref().map_or(Duration::MAX, |(_, since)| *since);
+            let Some(slot) = state.slots.iter_mut().min_by_key(since) else { break };
+            let Some((picture, _)) = slot.pending.take() else { break };
+            batch.push(Job {
+                slot: slot.id,
+                camera: Arc::clone(&slot.name),
+                stages: Arc::clone(&slot.stages),
+                picture,
+            });
+        }
+        state.batch_began = Some(monotonic_now());
+        let incoming = std::mem::take(&mut state.incoming);
+        drop(state);
+        self.turn_changed.notify_all();
+        incoming
+    }
+
+    /// Sends the results and empties the batch. A frame without a result counts as dropped.
+    pub fn finish_batch(&self, batch: &mut Vec<Job>, results: Vec<Vec<Detection>>, lineup: &Lineup) {
+        let ended = monotonic_now();
+        let mut state = self.lock();
+        let began = state.batch_began.take().unwrap_or(ended);
+        state.totals.busy += ended - began;
+        state.totals.batches += 1;
+        state.totals.frames += results.len() as u64;
+        (state.totals.non_finite, state.totals.unclassified) = (lineup.non_finite(), lineup.unclassified());
+        let mut results = results.into_iter();
+        for Job { slot, camera, picture, .. } in batch.drain(..) {
+            match (state.slot(slot), results.next()) {
+                (Some(slot), Some(detections)) => {
+                    let (at, frame) = (monotonic(picture.decoded_at()), picture.with_detections(detections));
+                    let message = Message::Detections { camera, at, frame };
+                    self.outlet.queue(&message);
+                    if let Message::Detections { frame, .. } = message {
+                        slot.analysed(frame, picture);
+                    }
+                }
+                (Some(slot), None) => slot.health.dropped += 1,
+                (None, _) => {}
+            }
+        }
+        drop(state);
+        self.outlet.flush();
+    }
+
+    /// Lends out a camera's last analysed frame, without holding anything else up.
+    pub fn with_last_frame<T>(&self, camera: &str, look: impl FnOnce(&Picture, &FrameDetections) -> T) -> Option<T> {
+        let (id, last) = self.lock().named(camera).and_then(|slot| Some((slot.id, slot.last.take()?)))?;
+        let seen = look(&last.0, &last.1);
+        if let Some(slot) = self.lock().slot(id).filter(|slot| slot.is_streaming()) {
+            slot.last.get_or_insert(last);
+        }
+        Some(seen)
+    }
+
+    /// Follows the load, and tells the agent how things stand.
+    pub fn beat(&self) {
+        let mut state = self.lock();
+        let (at, frames, busy) = (monotonic_now(), state.totals.frames, state.totals.busy);
+        let is_in_batch = state.batch_began.is_some();
+        state.load.observe(at, frames, busy, is_in_batch);
+        self.rebalance(&mut state);
+        self.outlet.send(&Message::Heartbeat(Heartbeat {
+            at,
+            batch_age: state.batch_began.map(|began| at.saturating_sub(began)),
+            overload_fps: state.overload_fps(),
+            stuck_pipelines: linewatch_capture::stuck_pipelines(STUCK_AFTER),
+            cameras: state.slots.iter().map(|slot| slot.health.clone()).collect(),
+            ..state.totals
+        }));
+    }
+}

@@ -1,0 +1,26 @@
+//! The thread that loads the next models while the present ones serve.
+
+use std::sync::mpsc::Receiver;
+
+use linewatch_engine::Lineup;
+
+use crate::protocol::{Message, Staging};
+use crate::scheduler::Scheduler;
+
+/// Models that are ready to take over.
+pub(crate) struct Staged {
+    pub fresh: Lineup,
+    pub kept: Vec<String>,
+}
+
+pub(crate) fn serve(requests: &Receiver<Staging>, scheduler: &Scheduler) {
+    for Staging { id, fresh, kept, cache_dir } in requests {
+        drop(scheduler.stage(None));
+        let outcome = Lineup::open(&fresh, &cache_dir).map_err(|failure| failure.to_string()).map(|fresh| {
+            let roster = fresh.roster();
+            scheduler.stage(Some(Staged { fresh, kept }));
+            roster
+        });
+        scheduler.outlet().send(&Message::Staged { id, outcome });
+    }
+}
