@@ -2,13 +2,15 @@
 
 pub mod cuda;
 mod error;
-mod lineup;
+mod kind;
+mod loaded;
+mod model_set;
 mod onnxruntime;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use linewatch_core::config::model::{BUILTIN_CONVEYOR, Device, ModelConfig};
+use linewatch_core::config::model::{BUILTIN_CONVEYOR, ModelConfig};
 use linewatch_core::detection::Detection;
 use linewatch_core::detector::{DetectError, Detector};
 use linewatch_model::Model;
@@ -16,10 +18,12 @@ use linewatch_model::cpu::CpuEngine;
 use linewatch_model::probe::Picture;
 
 pub use self::error::EngineError;
-pub use self::lineup::{Lineup, Roster, Started, classes_in};
+pub use self::kind::EngineKind;
+pub use self::loaded::{LoadedModel, LoadedModels, classes_in};
+pub use self::model_set::ModelSet;
 
 /// What `auto` tries, fastest first. TensorRT is left out, as its first start can take an hour.
-const AUTOMATIC: [Device; 3] = [Device::Cuda, Device::OnnxruntimeCuda, Device::Cpu];
+const AUTOMATIC: [EngineKind; 3] = [EngineKind::Cuda, EngineKind::OnnxruntimeCuda, EngineKind::Cpu];
 /// The number of scores in a fingerprint.
 const FINGERPRINT_SCORES: usize = 32;
 
@@ -29,8 +33,8 @@ pub struct Engine {
     pub detector: Box<dyn Detector>,
     /// The names of its classes.
     pub labels: Vec<Arc<str>>,
-    /// The device that was taken, as the configuration spells it.
-    pub name: &'static str,
+    /// The engine that was taken.
+    pub kind: EngineKind,
     /// The same for people.
     pub description: String,
     /// Why a faster engine or a narrower precision was not taken.
@@ -58,34 +62,35 @@ pub fn load_model(config: &ModelConfig) -> Result<Model, EngineError> {
 
 /// Starts the device that `config` names, or for `auto`, the first that works.
 pub fn open_loaded(model: &Model, config: &ModelConfig, cache_dir: &Path) -> Result<Engine, EngineError> {
-    let devices = if config.device == Device::Auto { &AUTOMATIC[..] } else { &[config.device] };
+    let named = EngineKind::named_by(config.device);
+    let kinds = if named.is_some() { named.as_slice() } else { &AUTOMATIC };
     let mut refusals = Vec::new();
-    for &device in devices {
-        let is_optional = config.device == Device::Auto && device == Device::OnnxruntimeCuda;
+    for &kind in kinds {
+        let is_optional = named.is_none() && kind == EngineKind::OnnxruntimeCuda;
         if is_optional && config.onnxruntime_library.is_none() && onnxruntime::environment(config).is_err() {
             continue;
         }
-        match start(device, model, config, cache_dir) {
+        match start(kind, model, config, cache_dir) {
             Ok(engine) => {
                 refusals.extend(engine.fallback);
                 let fallback = (!refusals.is_empty()).then(|| refusals.join("; "));
                 let reason = fallback.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-                tracing::info!("using the {device} engine: {}{reason}", engine.description);
+                tracing::info!("using the {kind} engine: {}{reason}", engine.description);
                 return Ok(Engine { fallback, ..engine });
             }
-            Err(reason) => refusals.push(format!("the device {device} cannot be used: {reason}")),
+            Err(reason) => refusals.push(format!("the device {kind} cannot be used: {reason}")),
         }
     }
     Err(EngineError::NoEngine { path: config.path.clone(), refusals })
 }
 
 /// Starts one engine and runs it once, so that a model that cannot work fails now rather than on the first frame.
-pub fn start(device: Device, model: &Model, config: &ModelConfig, cache_dir: &Path) -> Result<Engine, String> {
+pub fn start(kind: EngineKind, model: &Model, config: &ModelConfig, cache_dir: &Path) -> Result<Engine, String> {
     let mut refused_precisions = Vec::new();
-    let (mut detector, description): (Box<dyn Detector>, _) = match device {
-        Device::Cuda => cuda::open(model, config.thresholds(), config.batch, cache_dir, &mut refused_precisions)?,
-        Device::Cpu => (Box::new(CpuEngine::new(model, config.thresholds())?), "rten, FP32".into()),
-        _ => onnxruntime::open(device, model, config, cache_dir, &mut refused_precisions)?,
+    let (mut detector, description): (Box<dyn Detector>, _) = match kind {
+        EngineKind::Cuda => cuda::open(model, config.thresholds(), config.batch, cache_dir, &mut refused_precisions)?,
+        EngineKind::Cpu => (Box::new(CpuEngine::new(model, config.thresholds())?), "rten, FP32".into()),
+        _ => onnxruntime::open(kind, model, config, cache_dir, &mut refused_precisions)?,
     };
     if let Some(best) = detect_probe(detector.as_mut(), model)
         .map_err(|error| error.to_string())?
@@ -100,7 +105,7 @@ pub fn start(device: Device, model: &Model, config: &ModelConfig, cache_dir: &Pa
     }
     let fallback = (!refused_precisions.is_empty()).then(|| refused_precisions.join("; "));
     let (labels, digest) = (model.contract.labels.clone(), model.digest.clone());
-    Ok(Engine { detector, labels, name: device.name(), description, fallback, digest })
+    Ok(Engine { detector, labels, kind, description, fallback, digest })
 }
 
 /// The engine that `config` gives here, and its best scores on the probe picture: a summary that another start of

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use linewatch_core::config::model::{Device, ModelConfig, Precision};
+use linewatch_core::config::model::{ModelConfig, Precision};
 use linewatch_core::detector::Detector;
 use linewatch_model::Model;
 use linewatch_model::cpu::CpuEngine;
@@ -15,12 +15,14 @@ use ort::session::Session;
 use ort::value::TensorRef;
 use sha2::{Digest, Sha256};
 
+use crate::EngineKind;
+
 const LIBRARY_NAMES: [&str; 2] = ["libonnxruntime.so.1", "libonnxruntime.so"];
 
 /// Starts a provider once it agrees with the CPU engine. TensorRT tries each wider precision before it gives up,
 /// and each that fails adds its reason to `refusals`.
 pub fn open(
-    device: Device,
+    kind: EngineKind,
     model: &Model,
     config: &ModelConfig,
     cache_dir: &Path,
@@ -35,18 +37,18 @@ pub fn open(
         .nodes
         .iter()
         .any(|node| matches!(&node.op, Op::Foreign { op_type } if op_type.contains("Quantize")));
-    for &precision in precisions(device, config) {
-        let (provider, name) = match device {
-            Device::Tensorrt => {
+    for &precision in precisions(kind, config) {
+        let (provider, name) = match kind {
+            EngineKind::Tensorrt => {
                 (tensorrt(model, config, precision, cache_dir)?, format!("TensorRT provider in {precision}"))
             }
-            Device::OnnxruntimeCuda => (ep::CUDA::default().build(), "CUDA provider".into()),
+            EngineKind::OnnxruntimeCuda => (ep::CUDA::default().build(), "CUDA provider".into()),
             _ => (ep::CPU::default().with_arena_allocator(true).build(), "CPU provider".into()),
         };
         // CUDA takes the nodes that TensorRT declines.
         let providers = [provider.error_on_failure()]
             .into_iter()
-            .chain((device == Device::Tensorrt).then(|| ep::CUDA::default().build()));
+            .chain((kind == EngineKind::Tensorrt).then(|| ep::CUDA::default().build()));
         let mut session = session(environment, &providers.collect::<Vec<_>>(), model).map_err(one_line)?;
         let network = move |input: &Tensor| run(&mut session, input).map_err(one_line);
         let mut engine = CpuEngine::around(model, config.thresholds(), Box::new(network));
@@ -73,10 +75,10 @@ pub fn environment(config: &ModelConfig) -> Result<&'static Environment, String>
     ENVIRONMENT.get_or_init(|| builder.with_telemetry(false).build().map_err(one_line)).as_ref().map_err(String::clone)
 }
 
-fn precisions(device: Device, config: &ModelConfig) -> &'static [Precision] {
-    match (device, config.tensorrt.precision) {
-        (Device::Tensorrt, Some(Precision::Int8)) => &[Precision::Int8, Precision::Fp16, Precision::Fp32],
-        (Device::Tensorrt, Some(Precision::Fp16) | None) => &[Precision::Fp16, Precision::Fp32],
+fn precisions(kind: EngineKind, config: &ModelConfig) -> &'static [Precision] {
+    match (kind, config.tensorrt.precision) {
+        (EngineKind::Tensorrt, Some(Precision::Int8)) => &[Precision::Int8, Precision::Fp16, Precision::Fp32],
+        (EngineKind::Tensorrt, Some(Precision::Fp16) | None) => &[Precision::Fp16, Precision::Fp32],
         _ => &[Precision::Fp32],
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use linewatch_core::config::Models;
 use linewatch_core::detector::DetectError;
-use linewatch_engine::Lineup;
+use linewatch_engine::ModelSet;
 
 use crate::WorkerError;
 use crate::process::{exit_now, trim_heap};
@@ -19,17 +19,17 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 /// Starts the engines and serves batches. If either fails, it tells the agent and ends the process.
 pub(crate) fn run(models: &Models, cache_dir: &Path, scheduler: &Arc<Scheduler>) {
     let last_message = match start(models, cache_dir, scheduler) {
-        Ok(lineup) => serve(lineup, scheduler),
+        Ok(model_set) => serve(model_set, scheduler),
         Err(failure) => Message::StartFailed { bad_input: failure.is_bad_input(), message: failure.to_string() },
     };
     scheduler.outlet().send(&last_message);
     exit_now(1)
 }
 
-fn start(models: &Models, cache_dir: &Path, scheduler: &Arc<Scheduler>) -> Result<Lineup, WorkerError> {
-    let (lineup, capture) = crate::open_lineup(models, cache_dir)?;
-    scheduler.outlet().send(&Message::Ready(lineup.roster()));
-    scheduler.start(capture, lineup.max_batch());
+fn start(models: &Models, cache_dir: &Path, scheduler: &Arc<Scheduler>) -> Result<ModelSet, WorkerError> {
+    let (model_set, capture) = crate::open_models(models, cache_dir)?;
+    scheduler.outlet().send(&Message::Ready(model_set.loaded()));
+    scheduler.start(capture, model_set.max_batch());
     crate::spawn("heartbeat", scheduler, |scheduler| {
         let mut pipelines = 0;
         loop {
@@ -41,33 +41,31 @@ fn start(models: &Models, cache_dir: &Path, scheduler: &Arc<Scheduler>) -> Resul
             std::thread::sleep(HEARTBEAT_INTERVAL);
         }
     })?;
-    Ok(lineup)
+    Ok(model_set)
 }
 
 /// Returns only when an engine has failed.
-fn serve(mut lineup: Lineup, scheduler: &Scheduler) -> Message {
+fn serve(mut model_set: ModelSet, scheduler: &Scheduler) -> Message {
     let mut batch = Vec::new();
     loop {
         for Staged { fresh, kept } in scheduler.take_batch(&mut batch) {
-            let retired = lineup.renew(fresh, &kept);
+            let retired = model_set.renew(fresh, &kept);
             // Freeing a model takes longer than a batch.
             let _ = std::thread::Builder::new().name("retiring".into()).spawn(move || {
                 drop(retired);
                 trim_heap();
             });
-            scheduler.set_max_batch(lineup.max_batch());
+            scheduler.set_max_batch(model_set.max_batch());
         }
         let frames: Vec<_> = batch.iter().map(|job| (job.picture.frame(), &*job.stages)).collect();
-        let results = match lineup.analyse(&frames) {
+        let results = match model_set.analyse(&frames) {
             Ok(results) => results,
             Err(DetectError::Frame(error)) => {
                 tracing::warn!("a batch was dropped: {error}");
                 Vec::new()
             }
-            Err(DetectError::Engine(message)) => {
-                return Message::EngineFailed { message, cameras: batch.drain(..).map(|job| job.camera).collect() };
-            }
+            Err(DetectError::Engine(message)) => return Message::EngineFailed { message },
         };
-        scheduler.finish_batch(&mut batch, results, &lineup);
+        scheduler.finish_batch(&mut batch, results, &model_set);
     }
 }

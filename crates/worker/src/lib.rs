@@ -4,6 +4,7 @@
 //! has a thread that offers frames to the scheduler, and one thread owns the engines and takes batches from it.
 //! Three more send heartbeats, encode JPEGs and load the next models.
 
+mod demand;
 mod error;
 mod inference;
 mod load;
@@ -21,8 +22,9 @@ use std::io::BufRead;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+pub use self::demand::{UNPACED_FPS, demand};
 pub use self::error::WorkerError;
-pub use self::opening::{capture, open_engine, open_lineup};
+pub use self::opening::{capture, open_engine, open_models};
 use self::outlet::Outlet;
 pub use self::process::claim_stdout;
 use self::protocol::{Message, Request};
@@ -63,8 +65,8 @@ pub fn serve() -> Result<(), WorkerError> {
             Request::Cameras(cameras) => scheduler.set_cameras(cameras),
             Request::Pause { camera, paused } => scheduler.set_paused(&camera, paused),
             Request::Budget(fps) => scheduler.set_budget(fps),
-            Request::Picture { id, camera, max_side } => {
-                if pictures.try_send((id, camera, max_side)).is_err() {
+            Request::Picture { id, camera, max_side, frame } => {
+                if pictures.try_send((id, camera, max_side, frame)).is_err() {
                     outlet.send(&Message::Picture { id, picture: None });
                 }
             }

@@ -7,7 +7,7 @@ use linewatch_conveyor::Conveyor;
 use linewatch_core::config::Models;
 use linewatch_core::config::model::{Device, ModelConfig};
 use linewatch_core::detector::GpuContext;
-use linewatch_engine::{Engine, Lineup};
+use linewatch_engine::{Engine, ModelSet};
 
 use crate::WorkerError;
 
@@ -34,10 +34,10 @@ pub fn open_engine(model: &ModelConfig, cache_dir: &Path) -> Result<(Engine, Cap
 }
 
 /// Starts a set of models, and a capture whose frames all of them can read.
-pub fn open_lineup(models: &Models, cache_dir: &Path) -> Result<(Lineup, Capture), WorkerError> {
-    let lineup = beside_gstreamer(models.values(), || Lineup::open(models, cache_dir))?;
-    let capture = capture(lineup.gpu_context())?;
-    Ok((lineup, capture))
+pub fn open_models(models: &Models, cache_dir: &Path) -> Result<(ModelSet, Capture), WorkerError> {
+    let model_set = beside_gstreamer(models.values(), || ModelSet::open(models, cache_dir))?;
+    let capture = capture(model_set.gpu_context())?;
+    Ok((model_set, capture))
 }
 
 /// Starts engines and GStreamer side by side, since each takes a good part of the time to the first detection.

@@ -12,7 +12,7 @@ use linewatch_core::camera::CameraHealth;
 use linewatch_core::config::Models;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_core::detection::FrameDetections;
-use linewatch_engine::Roster;
+pub use linewatch_engine::{EngineKind, LoadedModel, LoadedModels, classes_in};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -32,9 +32,20 @@ pub enum Request {
     Pause { camera: String, paused: bool },
     /// The most frames to analyse per second, over all cameras.
     Budget(Option<f64>),
-    /// Asks for the camera's last analysed frame, no wider or higher than `max_side`. It is always answered.
-    Picture { id: u64, camera: String, max_side: u32 },
+    /// Asks for one of the camera's frames, no wider or higher than `max_side`. It is always answered.
+    Picture {
+        id: u64,
+        camera: String,
+        max_side: u32,
+        /// Exactly this frame or nothing. `None` asks for the newest that was analysed.
+        #[serde(default)]
+        frame: Option<FrameId>,
+    },
 }
+
+/// Tells a frame from every other in the same worker process. A camera's later frames have greater ids.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FrameId(pub u64);
 
 /// The next set of models.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -51,21 +62,21 @@ pub struct Staging {
 #[serde(rename_all = "snake_case")]
 pub enum Message {
     /// The models are serving.
-    Ready(Roster),
+    Ready(LoadedModels),
     /// Answers [`Request::Stage`] with its fresh models, or why one could not start.
-    Staged { id: u64, outcome: Result<Roster, String> },
+    Staged { id: u64, outcome: Result<LoadedModels, String> },
     /// The worker cannot start, and exits.
     StartFailed { bad_input: bool, message: String },
-    /// One frame's result; `at` is when it was decoded.
-    Detections { camera: Arc<str>, at: Duration, frame: FrameDetections },
+    /// One frame's result; `at` is when it was decoded, and `captured_at`, which is never later, when it was taken.
+    Detections { camera: Arc<str>, id: FrameId, at: Duration, captured_at: Duration, frame: FrameDetections },
     /// A camera's state, reason, picture alarm, size or `below_floor` changed. For a fault, `at` is when it began.
     Camera { at: Duration, health: CameraHealth },
     /// Sent twice a second once ready.
     Heartbeat(Heartbeat),
-    /// Answers [`Request::Picture`], with nothing if the camera has no frame.
+    /// Answers [`Request::Picture`], with nothing if the worker does not hold that frame.
     Picture { id: u64, picture: Option<Snapshot> },
-    /// The engine failed on a batch from these cameras, and the worker exits.
-    EngineFailed { message: String, cameras: Vec<Arc<str>> },
+    /// The engine failed, and the worker exits.
+    EngineFailed { message: String },
     /// The worker crashed. A camera is to blame if this is its [`linewatch_capture::thread_name`].
     Crashed { thread: String },
 }
@@ -76,11 +87,9 @@ pub struct Heartbeat {
     pub at: Duration,
     /// Frames analysed.
     pub frames: u64,
-    /// Passes of the engine.
-    pub batches: u64,
-    /// Time spent in them.
+    /// Time spent on them.
     pub busy: Duration,
-    /// How long the present pass has run. It grows without end when the engine hangs.
+    /// How long the present batch has run. It grows without end when the engine hangs.
     pub batch_age: Option<Duration>,
     /// The frames per second that the engine can sustain, while that is what limits the cameras.
     pub overload_fps: Option<f64>,
@@ -98,6 +107,7 @@ pub struct Heartbeat {
 pub struct Snapshot {
     #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
     pub jpeg: Vec<u8>,
+    pub id: FrameId,
     pub frame: FrameDetections,
 }
 

@@ -10,11 +10,11 @@ use linewatch_capture::{Capture, CaptureError, Picture, Report};
 use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::{CameraSpec, Stages};
 use linewatch_core::detection::{Detection, FrameDetections};
-use linewatch_engine::Lineup;
+use linewatch_engine::ModelSet;
 
 use crate::load::Load;
 use crate::outlet::Outlet;
-use crate::protocol::{Heartbeat, Message, monotonic, monotonic_now};
+use crate::protocol::{FrameId, Heartbeat, Message, monotonic, monotonic_now};
 use crate::slot::Slot;
 use crate::staging::Staged;
 
@@ -44,6 +44,7 @@ pub(crate) struct Scheduler {
 struct State {
     slots: Vec<Slot>,
     slots_made: u64,
+    frame_ids_made: u64,
     /// Cameras open once the engine is ready, because they decode into its context.
     capture: Option<Capture>,
     max_batch: usize,
@@ -57,6 +58,11 @@ struct State {
 }
 
 impl State {
+    fn next_frame_id(&mut self) -> FrameId {
+        self.frame_ids_made += 1;
+        FrameId(self.frame_ids_made)
+    }
+
     fn slot(&mut self, id: u64) -> Option<&mut Slot> {
         self.slots.iter_mut().find(|slot| slot.id == id)
     }
@@ -201,6 +207,7 @@ impl Scheduler {
             state = self.wait_for_turn(state, id);
         }
         let now = monotonic_now();
+        let frame_id = state.next_frame_id();
         let Some(slot) = state.slot(id) else { return };
         let (spare, changed_at) = match report {
             Report::Streaming(info) => {
@@ -215,7 +222,7 @@ impl Scheduler {
             Report::Failed(error) => slot.stream_failed(error, now),
             Report::Frame(picture) => {
                 let decoded_at = monotonic(picture.decoded_at());
-                (slot.offer(picture), decoded_at)
+                (slot.offer(frame_id, picture), decoded_at)
             }
         };
         slot.refresh(now, changed_at, &self.outlet);
@@ -270,23 +277,23 @@ impl Scheduler {
     }
 
     /// Sends the results and empties the batch. A frame without a result counts as dropped.
-    pub fn finish_batch(&self, batch: &mut Vec<Job>, results: Vec<Vec<Detection>>, lineup: &Lineup) {
+    pub fn finish_batch(&self, batch: &mut Vec<Job>, results: Vec<Vec<Detection>>, model_set: &ModelSet) {
         let ended = monotonic_now();
         let mut state = self.lock();
         let began = state.batch_began.take().unwrap_or(ended);
         state.totals.busy += ended - began;
-        state.totals.batches += 1;
         state.totals.frames += results.len() as u64;
-        (state.totals.non_finite, state.totals.unclassified) = (lineup.non_finite(), lineup.unclassified());
+        (state.totals.non_finite, state.totals.unclassified) = (model_set.non_finite(), model_set.unclassified());
         let mut results = results.into_iter();
         for Job { slot, camera, picture, .. } in batch.drain(..) {
+            let id = state.next_frame_id();
             match (state.slot(slot), results.next()) {
                 (Some(slot), Some(detections)) => {
                     let (at, frame) = (monotonic(picture.decoded_at()), picture.with_detections(detections));
-                    let message = Message::Detections { camera, at, frame };
+                    let message = Message::Detections { camera, id, at, captured_at: at, frame };
                     self.outlet.queue(&message);
                     if let Message::Detections { frame, .. } = message {
-                        slot.analysed(frame, picture);
+                        slot.analysed(id, frame, picture);
                     }
                 }
                 (Some(slot), None) => slot.health.dropped += 1,
@@ -298,9 +305,13 @@ impl Scheduler {
     }
 
     /// Lends out a camera's last analysed frame, without holding anything else up.
-    pub fn with_last_frame<T>(&self, camera: &str, look: impl FnOnce(&Picture, &FrameDetections) -> T) -> Option<T> {
+    pub fn with_last_frame<T>(
+        &self,
+        camera: &str,
+        look: impl FnOnce(&Picture, &FrameDetections, FrameId) -> T,
+    ) -> Option<T> {
         let (id, last) = self.lock().named(camera).and_then(|slot| Some((slot.id, slot.last.take()?)))?;
-        let seen = look(&last.0, &last.1);
+        let seen = look(&last.0, &last.1, last.2);
         if let Some(slot) = self.lock().slot(id).filter(|slot| slot.is_streaming()) {
             slot.last.get_or_insert(last);
         }

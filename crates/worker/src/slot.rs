@@ -9,12 +9,11 @@ use linewatch_core::config::camera::{CameraSpec, Stages};
 use linewatch_core::detection::FrameDetections;
 use linewatch_governor::Demand;
 
+use crate::demand::{demand, full_fps};
 use crate::meter::{self, Meter};
 use crate::outlet::Outlet;
-use crate::protocol::{Message, monotonic};
+use crate::protocol::{FrameId, Message, monotonic};
 
-/// What an unpaced camera asks for: more than any decoder gives.
-const UNPACED_FPS: f64 = 100_000.0;
 /// A measured rate is under the floor below this share of it, which allows for jitter.
 const FLOOR_TOLERANCE: f64 = 0.8;
 
@@ -30,7 +29,7 @@ pub(crate) struct Slot {
     /// The frame to analyse next, and since when the camera has been waiting for the engine.
     pub pending: Option<(Picture, Duration)>,
     /// The last frame analysed, kept for snapshots.
-    pub last: Option<(Picture, FrameDetections)>,
+    pub last: Option<(Picture, FrameDetections, FrameId)>,
     pub health: CameraHealth,
     announced: Option<CameraHealth>,
     gate: RateGate,
@@ -75,26 +74,19 @@ impl Slot {
         self.is_streaming && !self.paused
     }
 
-    fn full_fps(&self) -> f64 {
-        if self.spec.capture.unpaced { UNPACED_FPS } else { self.spec.fps }
-    }
-
-    /// It asks for no more than its source gives, which leaves the rest to others.
     pub fn demand(&self, now: Duration) -> Demand {
-        let source_fps = Some(self.decoded.fps(now)).filter(|fps| *fps > 0.0 && !self.spec.capture.unpaced);
-        let wanted_fps = if self.is_active() { self.full_fps().min(source_fps.unwrap_or(f64::MAX)) } else { 0.0 };
-        Demand { wanted_fps, floor_fps: self.spec.floor_fps, priority: self.spec.priority }
+        demand(&self.spec, self.is_active(), self.decoded.fps(now))
     }
 
     pub fn grant(&mut self, demand: &Demand, fps: f64) {
         self.health.target_fps = match (self.paused, fps >= demand.wanted_fps) {
             (true, _) => 0.0,
-            (false, true) => self.full_fps(),
+            (false, true) => full_fps(&self.spec),
             (false, false) => fps,
         };
         self.gate.set_fps(self.health.target_fps);
         if let Some(camera) = &self.camera {
-            camera.set_wanted_fps(self.full_fps());
+            camera.set_wanted_fps(full_fps(&self.spec));
         }
     }
 
@@ -115,7 +107,7 @@ impl Slot {
         (self.is_streaming, self.decoded, self.analysed) = Default::default();
         (self.health.reason, self.health.detail) = (Some(error.fault), Some(error.detail));
         self.health.reconnects += 1;
-        (self.last.take().map(|(picture, _)| picture), since)
+        (self.last.take().map(|(picture, ..)| picture), since)
     }
 
     pub fn picture_changed(&mut self, alarm: Option<PictureFault>) {
@@ -139,7 +131,7 @@ impl Slot {
     }
 
     /// Takes a frame, and gives back the one that is no longer needed. The newest frame always wins.
-    pub fn offer(&mut self, picture: Picture) -> Option<Picture> {
+    pub fn offer(&mut self, id: FrameId, picture: Picture) -> Option<Picture> {
         let now = monotonic(picture.decoded_at());
         let (width, height) = picture.frame().upright_size();
         (self.health.width, self.health.height, self.last_frame_at) = (Some(width), Some(height), Some(now));
@@ -153,23 +145,23 @@ impl Slot {
             }
             None if is_due => self.pending.replace((picture, now)).map(|(older, _)| older),
             // Nothing is being analysed, but someone may want to look.
-            None if self.health.target_fps == 0.0 => self.keep(picture.with_detections(Vec::new()), picture),
+            None if self.health.target_fps == 0.0 => self.keep(id, picture.with_detections(Vec::new()), picture),
             None => Some(picture),
         }
     }
 
     /// Notes a result, and gives back the frame that is no longer needed.
-    pub fn analysed(&mut self, result: FrameDetections, picture: Picture) -> Option<Picture> {
+    pub fn analysed(&mut self, id: FrameId, result: FrameDetections, picture: Picture) -> Option<Picture> {
         self.health.frames += 1;
         if !self.is_streaming {
             return Some(picture);
         }
         self.analysed.count(monotonic(picture.decoded_at()));
-        self.keep(result, picture)
+        self.keep(id, result, picture)
     }
 
-    fn keep(&mut self, result: FrameDetections, picture: Picture) -> Option<Picture> {
-        self.last.replace((picture, result)).map(|(older, _)| older)
+    fn keep(&mut self, id: FrameId, result: FrameDetections, picture: Picture) -> Option<Picture> {
+        self.last.replace((picture, result, id)).map(|(older, ..)| older)
     }
 
     /// Brings `health` up to date, and tells the agent of any change that it acts on, as of `changed_at`.

@@ -2,24 +2,24 @@
 
 use std::sync::mpsc::Receiver;
 
-use linewatch_engine::Lineup;
+use linewatch_engine::ModelSet;
 
 use crate::protocol::{Message, Staging};
 use crate::scheduler::Scheduler;
 
 /// Models that are ready to take over.
 pub(crate) struct Staged {
-    pub fresh: Lineup,
+    pub fresh: ModelSet,
     pub kept: Vec<String>,
 }
 
 pub(crate) fn serve(requests: &Receiver<Staging>, scheduler: &Scheduler) {
     for Staging { id, fresh, kept, cache_dir } in requests {
         drop(scheduler.stage(None));
-        let outcome = Lineup::open(&fresh, &cache_dir).map_err(|failure| failure.to_string()).map(|fresh| {
-            let roster = fresh.roster();
+        let outcome = ModelSet::open(&fresh, &cache_dir).map_err(|failure| failure.to_string()).map(|fresh| {
+            let loaded = fresh.loaded();
             scheduler.stage(Some(Staged { fresh, kept }));
-            roster
+            loaded
         });
         scheduler.outlet().send(&Message::Staged { id, outcome });
     }

@@ -10,7 +10,7 @@ use linewatch_core::config::model::Device;
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::health::ModelHealth;
-use linewatch_engine::Roster;
+use linewatch_engine::LoadedModels;
 use linewatch_worker::protocol::{Heartbeat, Message, Request, monotonic_now};
 
 use super::Agent;
@@ -38,7 +38,7 @@ impl Agent {
                 self.fall_back(Failure::BadInput(message), !self.vision.has_served()).await;
             }
             Message::StartFailed { message, .. } => self.replace_worker(&format!("could not start: {message}")),
-            Message::Detections { camera, at, frame } => self.frame(&camera, at, frame),
+            Message::Detections { camera, at, frame, .. } => self.frame(&camera, at, frame),
             Message::Camera { at, health } => {
                 self.update_camera(at, health);
                 self.reporter.hasten();
@@ -49,12 +49,12 @@ impl Agent {
             Message::Heartbeat(heartbeat) => self.heartbeat(heartbeat),
             Message::Picture { id, picture } => self.take_picture(id, picture),
             // Whichever camera was in the batch, it may be the GPU that is broken, so none is named.
-            Message::EngineFailed { message, .. } => self.worker_crashed(None, &format!("lost its engine: {message}")),
+            Message::EngineFailed { message } => self.worker_crashed(None, &format!("lost its engine: {message}")),
             Message::Crashed { thread } => self.worker_crashed(Some(&thread), &format!("crashed in thread {thread}")),
         }
     }
 
-    async fn worker_ready(&mut self, roster: Roster) {
+    async fn worker_ready(&mut self, roster: LoadedModels) {
         if let Err(failure) = self.setup.check_labels(&self.handle.0.options, &roster) {
             return self.fall_back(failure, !self.vision.has_served()).await;
         }
@@ -65,17 +65,16 @@ impl Agent {
     }
 
     /// Reports the models that now serve.
-    pub(super) fn note_models(&mut self, roster: Roster) {
+    pub(super) fn note_models(&mut self, roster: LoadedModels) {
         let is_automatic = |name| self.setup.models.get(name).is_some_and(|model| model.device == Device::Auto);
         let slowed = roster.iter().filter(|(name, model)| is_automatic(*name) && model.is_on_the_cpu());
-        let alarm = slowed.filter_map(|(_, model)| model.health.fallback.as_ref()).next();
+        let alarm = slowed.filter_map(|(_, model)| model.fallback.as_ref()).next();
         self.handle.set_alarm("cpu_fallback", alarm.map(|why| format!("inference runs on the CPU: {why}")));
 
-        let mut models: BTreeMap<_, _> =
-            roster.iter().map(|(name, model)| (name.clone(), model.health.clone())).collect();
+        let mut models: BTreeMap<_, _> = roster.iter().map(|(name, model)| (name.clone(), model.health())).collect();
         if let Some(before) = self.vision.roster.replace(roster) {
             let changed =
-                models.iter().filter(|(name, now)| before.get(*name).is_none_or(|old| old.health.digest != now.digest));
+                models.iter().filter(|(name, now)| before.get(*name).is_none_or(|old| old.digest != now.digest));
             let kinds =
                 changed.map(|(name, now)| EventKind::ModelChanged { model: name.clone(), digest: now.digest.clone() });
             self.record(kinds.map(NewEvent::now));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use linewatch_core::event::{EventKind, NewEvent};
-use linewatch_engine::Roster;
+use linewatch_engine::LoadedModels;
 use linewatch_worker::protocol::Staging;
 use tokio::time::Instant;
 
@@ -55,7 +55,7 @@ async fn prepare(
     options: Options,
     change: Change,
     running: Setup,
-    serving: Option<Roster>,
+    serving: Option<LoadedModels>,
 ) -> Result<Prepared, Failure> {
     let (for_reading, base) = (options.clone(), running.clone());
     let read = move || match change {

@@ -140,14 +140,14 @@ impl Agent {
         }
         self.pictures.last_id += 1;
         let (id, max_side) = (self.pictures.last_id, max_side.unwrap_or(self.setup.config.snapshots.max_side));
-        self.vision.send(&protocol::Request::Picture { id, camera: camera.clone(), max_side });
+        self.vision.send(&protocol::Request::Picture { id, camera: camera.clone(), max_side, frame: None });
         self.pictures.wanted.insert(id, Wanted { camera, recipient, since: Instant::now() });
     }
 
     pub(super) fn take_picture(&mut self, id: u64, picture: Option<protocol::Snapshot>) {
         let Some(Wanted { camera: name, recipient, .. }) = self.pictures.wanted.remove(&id) else { return };
         let picture = self.camera(&name).and_then(|camera| {
-            let protocol::Snapshot { jpeg, frame } =
+            let protocol::Snapshot { jpeg, frame, .. } =
                 picture.ok_or_else(|| format!("camera {name:?} has no picture"))?;
             Ok(Picture { jpeg, frame: camera.recall(frame) })
         });

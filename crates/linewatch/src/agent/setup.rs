@@ -10,7 +10,7 @@ use linewatch_core::config::camera::{CameraConfig, CameraSpec};
 use linewatch_core::config::node::NodeConfig;
 use linewatch_core::config::{self, Config, Models, Problems};
 use linewatch_core::secret::Password;
-use linewatch_engine::{Roster, classes_in};
+use linewatch_engine::{LoadedModels, classes_in};
 use serde::{Deserialize, Serialize};
 
 use super::installed::{Installed, ModelChange};
@@ -156,13 +156,13 @@ impl Setup {
     }
 
     /// Refuses rules that name a class which their model lacks.
-    pub fn check_labels(&self, options: &Options, roster: &Roster) -> Result<(), Failure> {
+    pub fn check_labels(&self, options: &Options, roster: &LoadedModels) -> Result<(), Failure> {
         parse(options, &self.text, self.origin, |config, problems| config.check_labels(classes_in(roster), problems))
             .map(drop)
     }
 
     /// Makes this the configuration to fall back on.
-    pub fn save_as_last_good(&self, options: &Options, roster: &Roster) -> io::Result<()> {
+    pub fn save_as_last_good(&self, options: &Options, roster: &LoadedModels) -> io::Result<()> {
         let good = |(name, files): (&String, &ModelFiles)| {
             let labels = classes_in(roster)(name).unwrap_or_default().iter().map(ToString::to_string).collect();
             (name.clone(), GoodModel { labels, files: files.clone(), copy: None })

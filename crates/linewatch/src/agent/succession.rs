@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use linewatch_engine::{Roster, Started};
+use linewatch_engine::{LoadedModel, LoadedModels};
 use linewatch_worker::protocol::{Message, Staging};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
@@ -28,11 +28,11 @@ pub struct Prepared {
 pub enum Succession {
     Unchanged,
     /// The serving worker is to load them, within this time.
-    Scouted(Staging, Roster, Duration),
+    Scouted(Staging, LoadedModels, Duration),
     /// The serving worker has them ready.
-    Staged(Roster),
+    Staged(LoadedModels),
     /// Another worker has them, and is to take over.
-    NewWorker(Worker, Roster),
+    NewWorker(Worker, LoadedModels),
 }
 
 /// `serving` is what runs under `running`, if a worker serves.
@@ -40,7 +40,7 @@ pub async fn prepare(
     options: &Options,
     setup: Setup,
     running: &Setup,
-    serving: Option<Roster>,
+    serving: Option<LoadedModels>,
 ) -> Result<Prepared, Failure> {
     let (kept, fresh): (Vec<_>, Vec<_>) =
         setup.models.keys().cloned().partition(|name| setup.shares_model(running, name));
@@ -55,15 +55,15 @@ pub async fn prepare(
     let Some(mut serving) = serving else {
         return Ok(Prepared { setup, models: Succession::NewWorker(scout, roster) });
     };
-    let is_slowed = |(name, now): &(&String, &Started)| {
+    let is_slowed = |(name, now): &(&String, &LoadedModel)| {
         now.is_on_the_cpu() && serving.get(*name).is_some_and(|old| !old.is_on_the_cpu())
     };
     if let Some((_, now)) = roster.iter().find(is_slowed).filter(|_| setup.origin == Origin::ModelTrial) {
-        let why = now.health.fallback.as_deref().unwrap_or_default();
+        let why = now.fallback.as_deref().unwrap_or_default();
         return Err(Failure::bad_input(format!("it would run on the CPU, unlike the model that serves: {why}")));
     }
     // A camera's frames are in one kind of memory for as long as it is open, and a process loads one ONNX Runtime.
-    let on_gpu = |roster: &Roster| roster.values().all(|model| model.reads_gpu_frames);
+    let on_gpu = |roster: &LoadedModels| roster.values().all(|model| model.reads_gpu_frames);
     let library = |setup: &Setup| setup.models.values().find_map(|model| model.onnxruntime_library.clone());
     if on_gpu(&roster) != on_gpu(&serving) || library(&setup) != library(running) {
         return Ok(Prepared { setup, models: Succession::NewWorker(scout, roster) });
@@ -79,14 +79,14 @@ pub async fn prepare(
 /// Waits until the serving worker has loaded the very models that the scout did.
 pub async fn staged(
     setup: Setup,
-    scouted: Roster,
+    scouted: LoadedModels,
     allowed: Duration,
-    answer: oneshot::Receiver<Result<Roster, String>>,
+    answer: oneshot::Receiver<Result<LoadedModels, String>>,
 ) -> Result<Prepared, Failure> {
     let fault = match timeout(allowed, answer).await {
         Ok(Ok(Ok(loaded))) => match loaded.iter().find(|(name, model)| scouted.get(*name) != Some(model)) {
             None => return Ok(Prepared { setup, models: Succession::Staged(scouted) }),
-            Some((_, model)) => model.health.fallback.clone().unwrap_or_else(|| "its file changed meanwhile".into()),
+            Some((_, model)) => model.fallback.clone().unwrap_or_else(|| "its file changed meanwhile".into()),
         },
         Ok(Ok(Err(message))) => message,
         Ok(Err(_)) => "the vision worker ended".into(),
@@ -95,7 +95,7 @@ pub async fn staged(
     Err(Failure::failed(format!("the model could not be loaded beside the one that serves: {fault}")))
 }
 
-async fn scout(setup: &Setup, running: &Setup) -> Result<(Worker, Roster), Failure> {
+async fn scout(setup: &Setup, running: &Setup) -> Result<(Worker, LoadedModels), Failure> {
     const TICK: Duration = Duration::from_secs(1);
     let mut worker = Worker::spawn(&setup.models, &running.cache_dir()).map_err(Failure::failed)?;
     let fault = loop {

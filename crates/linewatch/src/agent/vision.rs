@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use linewatch_core::config::camera::CameraSpec;
-use linewatch_engine::Roster;
+use linewatch_engine::LoadedModels;
 use linewatch_worker::protocol::{Request, Staging, monotonic_now};
 use tokio::sync::oneshot;
 
@@ -19,10 +19,10 @@ pub struct Vision {
     backoff: Backoff,
     pub blame: Blame,
     /// The models that served last.
-    pub roster: Option<Roster>,
+    pub roster: Option<LoadedModels>,
     stagings: u64,
     /// Who waits for the worker to load the next models.
-    on_staged: Option<oneshot::Sender<Result<Roster, String>>>,
+    on_staged: Option<oneshot::Sender<Result<LoadedModels, String>>>,
     has_staged: bool,
     is_swap_due: bool,
     cameras: Vec<CameraSpec>,
@@ -108,7 +108,7 @@ impl Vision {
 
     /// Has the worker load models beside its own. The answer is dropped if the worker ends first, or is
     /// still starting: its `Ready` would then come after the swap, and name the old models.
-    pub fn stage(&mut self, staging: Staging) -> oneshot::Receiver<Result<Roster, String>> {
+    pub fn stage(&mut self, staging: Staging) -> oneshot::Receiver<Result<LoadedModels, String>> {
         let (sender, answer) = oneshot::channel();
         (self.stagings, self.has_staged) = (self.stagings + 1, false);
         self.on_staged = self.is_serving().then_some(sender);
@@ -116,7 +116,7 @@ impl Vision {
         answer
     }
 
-    pub fn staged(&mut self, id: u64, outcome: Result<Roster, String>) {
+    pub fn staged(&mut self, id: u64, outcome: Result<LoadedModels, String>) {
         if let Some(sender) = self.on_staged.take_if(|_| id == self.stagings) {
             self.has_staged = outcome.is_ok();
             let _ = sender.send(outcome);

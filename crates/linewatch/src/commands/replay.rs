@@ -10,7 +10,7 @@ use linewatch_core::config::{self, Config, Problems};
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::time::Timestamp;
-use linewatch_engine::Lineup;
+use linewatch_engine::ModelSet;
 use linewatch_scene::Scene;
 
 use crate::failure::Failure;
@@ -38,11 +38,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
     live.iter().for_each(|camera| tracing::warn!("camera {:?} is left out: its source is not a file", camera.name));
 
-    let (mut lineup, capture) =
-        linewatch_worker::open_lineup(&config.models_in_use(), &linewatch_engine::default_cache_dir())?;
-    let roster = lineup.roster();
+    let (mut model_set, capture) =
+        linewatch_worker::open_models(&config.models_in_use(), &linewatch_engine::default_cache_dir())?;
+    let loaded = model_set.loaded();
     let check_labels =
-        |config: &Config, problems: &mut Problems| config.check_labels(linewatch_engine::classes_in(&roster), problems);
+        |config: &Config, problems: &mut Problems| config.check_labels(linewatch_engine::classes_in(&loaded), problems);
     config::load_and_check(&args.config, check_labels).map_err(Failure::bad_input)?;
 
     let length = args.seconds.map(|seconds| Duration::from_secs(seconds.into()));
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     while let Some(recording) =
         recordings.iter_mut().filter(|it| it.position().is_some()).min_by_key(|it| it.position())
     {
-        for what in recording.step(&mut lineup)? {
+        for what in recording.step(&mut model_set)? {
             seq += 1;
             let event = Event { epoch: "replay".into(), seq, boot_id: String::new(), clock_synchronised: false, what };
             if !output::write(&mut io::stdout(), serde_json::to_string(&event).map_err(Failure::failed)? + "\n")? {
@@ -95,11 +95,11 @@ impl Recording {
     }
 
     /// Analyses the next frame. After the last, whoever is still in a zone leaves it.
-    fn step(&mut self, lineup: &mut Lineup) -> Result<Vec<NewEvent>, Failure> {
+    fn step(&mut self, model_set: &mut ModelSet) -> Result<Vec<NewEvent>, Failure> {
         let Some(picture) = self.next.take() else { return Ok(Vec::new()) };
         let position = picture.position();
         let detections =
-            lineup.analyse(&[(picture.frame(), &self.stages)]).map_err(Failure::failed)?.pop().unwrap_or_default();
+            model_set.analyse(&[(picture.frame(), &self.stages)]).map_err(Failure::failed)?.pop().unwrap_or_default();
         let time = Timestamp::from_unix_ms(position.as_millis() as i64);
         let found = FrameDetections { time, ..picture.with_detections(detections) };
         let (_, mut events) = self.scene.observe(position, found);

@@ -3,6 +3,7 @@
 use linewatch_conveyor::{Conveyor, Marks};
 use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::config::model::{Device, ModelConfig};
+use linewatch_engine::EngineKind;
 
 use crate::failure::Failure;
 use crate::output;
@@ -31,7 +32,7 @@ pub fn run(Args { device }: Args) -> Result<(), Failure> {
     output::write(&mut stdout, format!("passed: {result}\n")).map(drop)
 }
 
-fn examine(device: Device) -> Result<(&'static str, Marks), Failure> {
+fn examine(device: Device) -> Result<(EngineKind, Marks), Failure> {
     let spec = CaptureSpec::new(Source::Conveyor);
     linewatch_capture::preflight(&spec)?;
     let model = ModelConfig { device, ..ModelConfig::new(linewatch_conveyor::NAME) };
@@ -43,5 +44,5 @@ fn examine(device: Device) -> Result<(&'static str, Marks), Failure> {
         let detections = engine.detector.detect(&[picture.frame()]).map_err(Failure::failed)?.concat();
         marks.add(&scene.parts(picture.position()), &detections);
     }
-    Ok((engine.name, marks))
+    Ok((engine.kind, marks))
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use linewatch_core::config::model::{Device, Family, Resize};
+use linewatch_core::config::model::{Family, Resize};
+use linewatch_engine::EngineKind;
 use linewatch_model::Model;
 use linewatch_model::contract::{BoxForm, Fit};
 use linewatch_model::graph::{Op, Value};
@@ -14,7 +15,8 @@ use crate::commands::model_args::ModelSettings;
 use crate::failure::Failure;
 
 /// TensorRT is tried only when asked for, as it builds an engine first.
-const TRIED: [Device; 4] = [Device::Cuda, Device::OnnxruntimeCuda, Device::OnnxruntimeCpu, Device::Cpu];
+const TRIED: [EngineKind; 4] =
+    [EngineKind::Cuda, EngineKind::OnnxruntimeCuda, EngineKind::OnnxruntimeCpu, EngineKind::Cpu];
 const LABELS_SHOWN: usize = 8;
 
 #[derive(Debug, clap::Args)]
@@ -58,7 +60,7 @@ struct Output {
 
 #[derive(Serialize)]
 struct Verdict {
-    device: Device,
+    device: EngineKind,
     works: bool,
     detail: String,
 }
@@ -66,8 +68,9 @@ struct Verdict {
 pub fn run(args: &Args) -> Result<(), Failure> {
     let config = args.settings.config(args.file.clone());
     let model = linewatch_engine::load_model(&config)?;
-    let devices = if config.device == Device::Auto { &TRIED[..] } else { &[config.device] };
-    let verdict = |&device: &Device| match linewatch_engine::start(
+    let named = EngineKind::named_by(config.device);
+    let devices = if named.is_some() { named.as_slice() } else { &TRIED };
+    let verdict = |&device: &EngineKind| match linewatch_engine::start(
         device,
         &model,
         &config,

@@ -66,7 +66,7 @@ pub fn fingerprint(root: &Path) -> Result<Fingerprint, Failure> {
     for config in models.values().filter(|config| config.is_builtin() == built_in) {
         let (engine, own_scores) = linewatch_engine::fingerprint(config, &linewatch_engine::default_cache_dir())?;
         digests.push(engine.digest);
-        engines.push(engine.name);
+        engines.push(engine.kind.name());
         scores.extend(own_scores);
     }
     Ok(Fingerprint { digest: digests.join(" "), built_in, engine: engines.join(" and "), scores })

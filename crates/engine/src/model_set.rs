@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use linewatch_core::config::Models;
 use linewatch_core::config::camera::Stages;
@@ -11,39 +10,11 @@ use linewatch_core::config::rules::admits;
 use linewatch_core::detection::{Detection, Verdict};
 use linewatch_core::detector::{DetectError, GpuContext};
 use linewatch_core::frame::Frame;
-use linewatch_core::health::ModelHealth;
-use serde::{Deserialize, Serialize};
 
-use crate::{Engine, EngineError};
+use crate::{Engine, EngineError, LoadedModel, LoadedModels};
 
 /// The most objects of one frame that are classified, best score first.
 const MAX_CROPS: usize = 64;
-
-/// What is known of each model that has started, by the name of its table.
-pub type Roster = BTreeMap<String, Started>;
-
-/// What is known of a model that has started.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Started {
-    /// What is published about it.
-    pub health: ModelHealth,
-    /// The names of its classes.
-    pub labels: Vec<Arc<str>>,
-    /// Whether frames can stay on the GPU for it.
-    pub reads_gpu_frames: bool,
-}
-
-impl Started {
-    /// Whether it runs without a GPU.
-    pub fn is_on_the_cpu(&self) -> bool {
-        self.health.engine.ends_with("cpu")
-    }
-}
-
-/// Looks a model's classes up, as `Config::check_labels` wants.
-pub fn classes_in<'a>(roster: &'a Roster) -> impl Fn(&str) -> Option<&'a [Arc<str>]> {
-    |name| Some(&roster.get(name)?.labels[..])
-}
 
 struct Member {
     engine: Engine,
@@ -53,14 +24,14 @@ struct Member {
 
 /// Models that are ready to run, by the names of their tables.
 #[derive(Default)]
-pub struct Lineup {
+pub struct ModelSet {
     members: BTreeMap<String, Member>,
     unclassified: u64,
     /// What the models that have retired had counted.
     earlier_non_finite: u64,
 }
 
-impl Lineup {
+impl ModelSet {
     /// Starts every model.
     pub fn open(models: &Models, cache_dir: &Path) -> Result<Self, EngineError> {
         let open = |(name, config): (&String, &ModelConfig)| {
@@ -73,13 +44,8 @@ impl Lineup {
     }
 
     /// Describes the models.
-    pub fn roster(&self) -> Roster {
-        let started = |Engine { detector, labels, name, fallback, digest, .. }: &Engine| Started {
-            health: ModelHealth { digest: digest.clone(), engine: (*name).into(), fallback: fallback.clone() },
-            labels: labels.clone(),
-            reads_gpu_frames: detector.gpu_context().is_some(),
-        };
-        self.members.iter().map(|(name, member)| (name.clone(), started(&member.engine))).collect()
+    pub fn loaded(&self) -> LoadedModels {
+        self.members.iter().map(|(name, member)| (name.clone(), LoadedModel::of(&member.engine))).collect()
     }
 
     /// Frames may stay on the GPU only if every engine reads them there.
@@ -169,20 +135,26 @@ mod tests {
         }
     }
 
-    fn lineup(counts: &[(&str, u64)]) -> Lineup {
+    fn model_set(counts: &[(&str, u64)]) -> ModelSet {
         let member = |&(name, count): &(&str, u64)| {
             let (labels, description, fallback, digest) = Default::default();
-            let engine =
-                Engine { detector: Box::new(Overflowing(count)), labels, name: "cpu", description, fallback, digest };
+            let engine = Engine {
+                detector: Box::new(Overflowing(count)),
+                labels,
+                kind: crate::EngineKind::Cpu,
+                description,
+                fallback,
+                digest,
+            };
             (name.to_owned(), Member { engine, score: 0.0 })
         };
-        Lineup { members: counts.iter().map(member).collect(), ..Lineup::default() }
+        ModelSet { members: counts.iter().map(member).collect(), ..ModelSet::default() }
     }
 
     #[test]
     fn the_count_of_non_finite_candidates_outlasts_a_change_of_model() {
-        let mut serving = lineup(&[("kept", 1), ("changed", 10)]);
-        serving.renew(lineup(&[("changed", 100)]), &["kept".into()]);
+        let mut serving = model_set(&[("kept", 1), ("changed", 10)]);
+        serving.renew(model_set(&[("changed", 100)]), &["kept".into()]);
         assert_eq!(serving.non_finite(), 111);
     }
 }

@@ -1,0 +1,25 @@
+//! What a camera asks of the engine. The scheduler and the governor must agree on it.
+
+use linewatch_core::config::camera::CameraSpec;
+use linewatch_governor::Demand;
+
+/// What an unpaced camera asks for: more than any decoder gives.
+pub const UNPACED_FPS: f64 = 100_000.0;
+
+/// A camera asks for no more than its source gives, which leaves the rest to others. A `source_fps` of 0 is unknown.
+pub fn demand(spec: &CameraSpec, is_active: bool, source_fps: f64) -> Demand {
+    let wanted_fps = if !is_active {
+        0.0
+    } else if spec.capture.unpaced || source_fps <= 0.0 {
+        // An unpaced file waits for the engine, so its measured rate says nothing about it.
+        full_fps(spec)
+    } else {
+        spec.fps.min(source_fps)
+    };
+    Demand { wanted_fps, floor_fps: spec.floor_fps, priority: spec.priority }
+}
+
+/// The camera's rate when nothing limits it.
+pub(crate) fn full_fps(spec: &CameraSpec) -> f64 {
+    if spec.capture.unpaced { UNPACED_FPS } else { spec.fps }
+}
