@@ -8,6 +8,8 @@ use std::{fmt, io};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::text;
+
 /// The longest password, in bytes. Cloud brokers take signed tokens of a few kilobytes.
 const MAX_BYTES: u64 = 16 * 1024;
 
@@ -92,7 +94,9 @@ pub fn read_pem(path: &Path) -> Result<Vec<u8>, String> {
         true => std::fs::read(path),
         false => Err(io::Error::other("it is not a PEM file of at most 4 MiB")),
     });
-    bytes.map_err(|error| format!("cannot read {}: {error}", path.display()))
+    let bytes = bytes.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    // OpenSSL passes over the notes between PEM blocks, which tools write in any code page.
+    Ok(text::decode_lossy(&bytes).into_bytes())
 }
 
 /// Reads a password without the byte-order mark and the line ending that editors add.
@@ -102,11 +106,12 @@ fn read_file(path: &Path) -> Result<Secret, PasswordError> {
         if !path.metadata()?.is_file() {
             return Err(io::Error::other("it is not a plain file"));
         }
-        let mut text = String::new();
-        if File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)? as u64 > MAX_BYTES {
+        let mut bytes = Vec::new();
+        if File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
             return Err(io::Error::other(format!("it is longer than {MAX_BYTES} bytes")));
         }
-        Ok(Secret::new(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n'])))
+        let text = text::decode(&bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        Ok(Secret::new(text.trim_end_matches('\n')))
     };
     read().map_err(|cause| PasswordError::Unreadable { path: path.to_owned(), cause })
 }
@@ -170,5 +175,18 @@ mod tests {
             std::fs::write(folder.path().join("password"), content).unwrap();
             assert_eq!(password.read().unwrap().expose(), expected);
         }
+    }
+
+    #[test]
+    fn utf16_is_read_and_a_code_page_is_refused_in_a_password_but_not_beside_a_certificate() {
+        let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        std::fs::write(&file, b"\xff\xfeo\0k\0\r\0\n\0").unwrap();
+        assert_eq!(read_file(&file).unwrap().expose(), "ok");
+        assert_eq!(read_pem(&file).unwrap(), b"ok\n");
+
+        std::fs::write(&file, b"hunter\xe9\n-----BEGIN").unwrap();
+        let error = read_file(&file).unwrap_err().to_string();
+        assert!(error.ends_with("line 1 is not valid text: save it as UTF-8") && !error.contains("hunter"), "{error}");
+        assert!(read_pem(&file).unwrap().ends_with(b"\n-----BEGIN"));
     }
 }

@@ -53,18 +53,25 @@ fn paths_are_relative_to_the_file() {
 fn every_encoding_and_line_ending_reads_the_same() {
     let windows = CLEAN.replace('\n', "\r\n");
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
-    let files: [Vec<u8>; 6] = [
+    let files: [Vec<u8>; 4] = [
         format!("\u{feff}{windows}").into(),
         CLEAN.replace('\n', "\r").into(),
         utf16(&format!("\u{feff}{windows}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{windows}"), u16::to_be_bytes),
-        utf16(&windows, u16::to_le_bytes),
-        windows.chars().map(|c| c as u8).collect(),
     ];
     for bytes in files {
         assert_eq!(parse(&decode_text(&bytes).unwrap()), parse(CLEAN));
     }
     assert!(decode_text(b"id = '\xea\xe0\xec\xe5\xf0\xe0'").unwrap_err().contains("save it as UTF-8"));
+    assert_eq!(parse(&format!("\u{feff}{CLEAN}")), parse(CLEAN));
+}
+
+#[test]
+fn a_file_in_a_code_page_is_refused_by_name_and_line() {
+    let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    std::fs::write(&file, CLEAN.chars().map(|c| c as u8).collect::<Vec<_>>()).unwrap();
+    let expected = format!("{}: line 2 is not valid text: save it as UTF-8", file.display());
+    assert_eq!(Config::load(&file).unwrap_err().to_string(), expected);
 }
 
 #[test]

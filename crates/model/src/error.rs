@@ -1,6 +1,6 @@
 //! Why a model is refused.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// What is wrong with a model. The messages read well after the file's name and a colon.
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +41,10 @@ pub enum LoadError {
 }
 
 impl LoadError {
+    pub(crate) fn companion(path: &Path, problem: impl ToString) -> Self {
+        Self::Companion { path: path.into(), problem: problem.to_string() }
+    }
+
     pub(crate) fn damaged(detail: impl std::fmt::Display) -> Self {
         Self::NotOnnx(format!("the ONNX file is damaged: {detail}"))
     }

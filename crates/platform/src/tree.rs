@@ -173,7 +173,7 @@ pub(crate) fn read_located(path: &Path) -> io::Result<String> {
     let file = OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path)?;
     let mut bytes = Vec::with_capacity(64);
     file.take(MOST_BYTES).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
+    Ok(linewatch_core::text::decode_lossy(&bytes).trim().to_owned())
 }
 
 #[cfg(test)]

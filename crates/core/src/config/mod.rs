@@ -27,6 +27,7 @@ use power::PowerConfig;
 pub use problems::{Problems, Table};
 pub use reader::{
     ConfigError, Mistake, decode_text, folder_of, load, load_and_check, nearest, parse, parse_and_check, read_text,
+    read_text_lossy,
 };
 
 /// The most cameras on one node.

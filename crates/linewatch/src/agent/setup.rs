@@ -119,7 +119,7 @@ impl Setup {
         let look_in = |folder: PathBuf| Some((LastGood::read(&folder, &file)?, folder));
         let (record, state_dir) = match state_dir {
             Some(folder) => look_in(folder.to_owned()),
-            None => look_in(state_dir_of(options, &config::read_text(&file).unwrap_or_default()))
+            None => look_in(state_dir_of(options, &config::read_text_lossy(&file).unwrap_or_default()))
                 .or_else(|| look_in(Signpost::read(options)?.state_dir)),
         }?;
         let mut config = parse(options, &record.text, Origin::LastGood, |_, _| ()).ok()?;

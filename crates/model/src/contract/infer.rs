@@ -127,8 +127,8 @@ fn names(slots: Option<usize>, hints: &Hints) -> Result<Vec<String>, LoadError> 
         return Err(LoadError::NotDetector(format!("it has {count} classes, and the limit is 1 to {MAX_CLASSES}")));
     }
     let Some(names) = &hints.names else {
-        let mut nearby = hints.nearby_label_files.iter().filter_map(|path| labels::read_file(path).ok());
-        return Ok(nearby.find(|list| list.len() == count).unwrap_or_else(|| labels::default_names(count)));
+        let nearby = labels::read_nearby(&hints.nearby_label_files, count)?;
+        return Ok(nearby.unwrap_or_else(|| labels::default_names(count)));
     };
     let (named, origin) = (names.list.len(), &names.origin);
     if named != count {

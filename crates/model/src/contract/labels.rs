@@ -1,9 +1,9 @@
 //! Class names, from wherever people keep them.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use linewatch_core::config::decode_text;
+use linewatch_core::text;
 
 use super::literal::Literal;
 use crate::LoadError;
@@ -37,12 +37,24 @@ fn numbered(class: usize) -> String {
     format!("class_{class}")
 }
 
-/// A small text file, in any encoding that the configuration may have.
-pub(super) fn read_text(path: &Path) -> Result<String, LoadError> {
+fn read_bytes(path: &Path) -> Result<Vec<u8>, LoadError> {
     let mut bytes = Vec::new();
     let read = open_limited(path, MAX_TEXT_BYTES).and_then(|mut file| file.read_to_end(&mut bytes));
-    let text = read.map_err(|error| error.to_string()).and_then(|_| decode_text(&bytes));
-    text.map_err(|problem| LoadError::Companion { path: path.into(), problem })
+    read.map_err(|error| LoadError::companion(path, error))?;
+    Ok(bytes)
+}
+
+/// A small text file that goes with a model.
+pub(super) fn read_text(path: &Path) -> Result<String, LoadError> {
+    text::decode(&read_bytes(path)?).map_err(|error| LoadError::companion(path, error))
+}
+
+/// The names in the first of these files that has `count` of them. The others may be anything, or absent.
+pub(super) fn read_nearby(paths: &[PathBuf], count: usize) -> Result<Option<Vec<String>>, LoadError> {
+    // Passing over a file only for its encoding would rename the classes without a word.
+    let names = |path: &Path| parse(&text::decode_lossy(&read_bytes(path).ok()?).replace('\0', ""));
+    let fitting = paths.iter().find(|path| names(path).is_some_and(|names| names.len() == count));
+    fitting.map(|path| read_file(path)).transpose()
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Vec<String>, LoadError> {
@@ -148,12 +160,22 @@ mod tests {
             "names: [nut,\n  'M6 écrou']\nroboflow:\n  version: 1\n",
         ];
         let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
-        for bytes in texts.iter().map(|text| text.as_bytes()).chain([&utf16[..], b"nut\nM6 \xe9crou"]) {
+        for bytes in texts.iter().map(|text| text.as_bytes()).chain([&utf16[..]]) {
             std::fs::write(&path, bytes).unwrap();
             assert_eq!(read_file(&path).unwrap(), ["nut", "M6 écrou"], "{}", String::from_utf8_lossy(bytes));
         }
         std::fs::write(&path, b"\xe3\xe0\xe9\xea\xe0\n\xe1\xee\xeb\xf2").unwrap();
         assert!(read_file(&path).unwrap_err().to_string().contains("save it as UTF-8"), "Windows-1251 is not guessed");
+    }
+
+    #[test]
+    fn a_nearby_file_in_a_code_page_is_refused_if_it_fits_and_otherwise_passed_over() {
+        let folder = tempfile::tempdir().unwrap();
+        let paths = ["absent.txt", "labels.txt"].map(|name| folder.path().join(name));
+        std::fs::write(&paths[1], b"nut\nM6 \xe9crou").unwrap();
+        let error = read_nearby(&paths, 2).unwrap_err().to_string();
+        assert!(error.ends_with("labels.txt: line 2 is not valid text: save it as UTF-8"), "{error}");
+        assert_eq!(read_nearby(&paths, 3).unwrap(), None);
     }
 
     #[test]

@@ -34,7 +34,7 @@ impl Conf {
     /// An error names the line.
     pub fn parse(text: &str) -> Result<Self, String> {
         let (mut conf, mut section) = (Self::default(), Section::Other);
-        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        for (index, line) in text.lines().enumerate() {
             let line = line.split('#').next().unwrap_or_default().trim();
             let fault = |what: &str| format!("line {}: {what}", index + 1);
             if let Some(header) = line.strip_prefix('<') {

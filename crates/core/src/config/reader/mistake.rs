@@ -29,8 +29,11 @@ pub struct Mistake {
 }
 
 impl ConfigError {
-    pub(super) fn whole(message: String) -> Self {
-        Self { file: None, mistakes: vec![Mistake { line: None, message, excerpt: String::new() }] }
+    pub(super) fn whole(message: impl ToString) -> Self {
+        Self {
+            file: None,
+            mistakes: vec![Mistake { line: None, message: message.to_string(), excerpt: String::new() }],
+        }
     }
 
     /// The same mistakes, naming their file.

@@ -1,14 +1,14 @@
 //! Reads a TOML file as people save it, and reports all its mistakes at once.
 //!
-//! 1. `text` decodes the bytes.
+//! 1. `file` reads the text.
 //! 2. The TOML parser goes on past errors of syntax.
 //! 3. `conform` holds each value against the target type's JSON Schema, and keeps its place in the file.
 //! 4. serde builds the type. Whatever it refuses is reported and taken out, and it tries again.
 //! 5. [`Table::validate`] checks the rest.
 
 mod conform;
+mod file;
 mod mistake;
-mod text;
 mod tree;
 
 use std::path::{Path, PathBuf};
@@ -19,9 +19,9 @@ use toml::de::{DeTable, DeValue};
 
 use super::{Problems, Table};
 pub use conform::nearest;
+pub use file::{decode_text, read_text, read_text_lossy};
 use mistake::Findings;
 pub use mistake::{ConfigError, Mistake};
-pub use text::{decode_text, read_text};
 use tree::Node;
 
 /// Reads and validates a file.
@@ -54,8 +54,7 @@ pub fn parse_and_check<T: Table + JsonSchema + DeserializeOwned>(
     base: &Path,
     check: impl FnOnce(&T, &mut Problems),
 ) -> Result<T, ConfigError> {
-    text::check_size(text.len()).map_err(ConfigError::whole)?;
-    let text = text.trim_start_matches('\u{feff}');
+    file::check_size(text.len())?;
     let mut findings = Findings::new(text);
     let (document, syntax_errors) = DeTable::parse_recoverable(text);
     for error in syntax_errors {
