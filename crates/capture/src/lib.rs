@@ -62,7 +62,6 @@ impl Capture {
 /// Does the slow part of the first use of GStreamer and of the GPU's decoders, so that it can overlap other work.
 pub fn warm_up(gpu_decoders: bool) {
     if pipeline::elements::init().is_ok() && gpu_decoders {
-        gpu::encoder::hide();
         // Loading this plugin probes every codec of every GPU. Where it is absent, decoding falls to the CPU.
         let _ = gstreamer::Plugin::load_by_name("nvcodec");
     }

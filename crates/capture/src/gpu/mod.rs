@@ -3,7 +3,6 @@
 #![allow(unsafe_code, reason = "CUDA, GStreamer's CUDA library and NvBufSurface are C interfaces opened at run time")]
 
 mod cuda_memory;
-pub(crate) mod encoder;
 mod nvmm;
 
 use std::ptr::{null, null_mut};
