@@ -28,7 +28,8 @@ def blinded(model: bytes) -> bytes:
 
 def main(binary: Path) -> None:
     [source] = (Path(__file__).parent.parent / "crates/conveyor").rglob("*.onnx")
-    model, program = source.read_bytes(), binary.read_bytes()
+    model = source.read_bytes()
+    program = binary.read_bytes()
     if model not in program:
         raise SystemExit(f"{binary} does not hold this tree's built-in model")
     binary.write_bytes(program.replace(model, blinded(model)))

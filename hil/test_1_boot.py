@@ -24,7 +24,7 @@ def test_it_boots_to_detections_with_no_failed_unit(appliance: Appliance, option
     assert {"label", "score", "box"} <= appliance.detects()["detections"][0].keys()
     assert appliance.health()["node"] == options["node"]
     assert device.attempt("systemctl is-system-running --wait")[1] == "running", device.run("systemctl --failed")
-    until("the gate", lambda: device.unit("linewatch-gate", "SubState") == "exited", device.patience_s)
+    until("the gate", lambda: device.unit("linewatch-gate", "SubState") == "exited", device.timeout_s)
 
 
 def test_the_root_is_read_only_and_the_data_partition_has_grown(device: Device) -> None:

@@ -4,8 +4,11 @@ from rig.appliance import Appliance
 
 
 def test_a_frozen_agent_is_restarted_by_systemd(appliance: Appliance) -> None:
-    device, broker = appliance.device, appliance.broker
-    frozen, boot, since = device.unit("linewatch", "MainPID"), device.boot_id(), broker.mark()
+    device = appliance.device
+    broker = appliance.broker
+    frozen = device.unit("linewatch", "MainPID")
+    boot = device.boot_id()
+    since = broker.mark()
     device.run(f"kill -STOP {frozen}")
 
     assert "froze" in broker.event(since, kind="restarted", what="agent")["reason"]
@@ -17,7 +20,8 @@ def test_a_frozen_agent_is_restarted_by_systemd(appliance: Appliance) -> None:
 
 
 def test_a_kernel_hang_is_reset_by_the_watchdog_and_the_reason_is_published(appliance: Appliance) -> None:
-    device, broker = appliance.device, appliance.broker
+    device = appliance.device
+    broker = appliance.broker
     since = broker.mark()
     # With panic=0 the kernel does not reboot itself, so only the hardware can.
     device.rejoin(device.leave("echo 0 >/proc/sys/kernel/panic; echo c >/proc/sysrq-trigger"))
@@ -27,7 +31,8 @@ def test_a_kernel_hang_is_reset_by_the_watchdog_and_the_reason_is_published(appl
 
 
 def test_unsent_events_outlast_a_power_cut(appliance: Appliance) -> None:
-    device, broker = appliance.device, appliance.broker
+    device = appliance.device
+    broker = appliance.broker
     boot = device.boot_id()
     broker.restart(reachable=False)
     try:

@@ -16,9 +16,13 @@ class Update:
     """One update, asked for over MQTT and followed through its events."""
 
     def __init__(self, appliance: Appliance, url: str | None) -> None:
-        self.appliance, self.device, self.broker = appliance, appliance.device, appliance.broker
-        self.old_slot, self.old_version = self.device.slot(), self.device.version()
-        self.since, self.boot = self.broker.mark(), self.device.leave()
+        self.appliance = appliance
+        self.device = appliance.device
+        self.broker = appliance.broker
+        self.old_slot = self.device.slot()
+        self.old_version = self.device.version()
+        self.since = self.broker.mark()
+        self.boot = self.device.leave()
         reply = self.broker.command("update", url=url) if url else self.broker.command("update_rollback")
         assert reply["ok"], reply
 

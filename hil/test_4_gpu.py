@@ -68,14 +68,16 @@ def test_decoded_frames_stay_on_the_gpu(unconfigured: Appliance) -> None:
 
 
 @pytest.mark.lg_feature("csi")
-@pytest.mark.parametrize("victim", ["the worker", "the Argus daemon"])
-def test_a_csi_camera_streams_again_after_a_kill(unconfigured: Appliance, options: dict[str, Any], victim: str) -> None:
-    device, broker = unconfigured.device, unconfigured.broker
+@pytest.mark.parametrize("killed", ["the worker", "the Argus daemon"])
+def test_a_csi_camera_streams_again_after_a_kill(unconfigured: Appliance, options: dict[str, Any], killed: str) -> None:
+    device = unconfigured.device
+    broker = unconfigured.broker
     unconfigured.configure(f'[[camera]]\nname = "csi"\nsource = "csi://{options.get("csi_sensor", 0)}"\n')
     assert unconfigured.health()["cameras"][0]["memory"] == "gpu"
 
-    boot, since = device.boot_id(), broker.mark()
-    if victim == "the worker":
+    boot = device.boot_id()
+    since = broker.mark()
+    if killed == "the worker":
         device.run(f"kill -KILL $(cat /proc/{device.unit('linewatch', 'MainPID')}/task/*/children)")
     else:
         device.run("systemctl kill --signal=KILL nvargus-daemon")

@@ -25,8 +25,10 @@ def test_the_board_is_known_and_every_sensor_reads(appliance: Appliance, record_
 def test_every_power_mode_is_taken_with_cuda_open_or_said_to_need_a_reboot(
     appliance: Appliance, record_property: Record
 ) -> None:
-    device, broker = appliance.device, appliance.broker
-    before, boot = appliance.health(), device.boot_id()
+    device = appliance.device
+    broker = appliance.broker
+    before = appliance.health()
+    boot = device.boot_id()
     assert before["vision"]["engine"] == "cuda"
 
     for mode in [*before["board"]["power_modes"], before["board"]["power_mode"]]:
@@ -44,7 +46,8 @@ def test_every_power_mode_is_taken_with_cuda_open_or_said_to_need_a_reboot(
 
 
 def test_the_watchdog_resets_a_board_whose_userspace_has_stalled(appliance: Appliance) -> None:
-    device, since = appliance.device, appliance.broker.mark()
+    device = appliance.device
+    since = appliance.broker.mark()
     # systemd is held at its next system call while the kernel, which must not feed the watchdog itself, runs on.
     device.rejoin(device.leave("strace -o /dev/null -e inject=all:delay_enter=3600s -p 1"))
     assert "watchdog" in appliance.broker.event(since, kind="restarted", what="board")["reason"]

@@ -21,8 +21,11 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional
 
-WIDTH, HEIGHT, STRIDE = 320, 192, 16
-COLUMNS, LINES = WIDTH // STRIDE, HEIGHT // STRIDE
+WIDTH = 320
+HEIGHT = 192
+STRIDE = 16
+COLUMNS = WIDTH // STRIDE
+LINES = HEIGHT // STRIDE
 PADDING = 114.0
 TYPICAL_SIDE = 32.0
 # Smaller seeds are left for tests and the demo.
@@ -119,9 +122,11 @@ class Augmenter:
 
         corners = (parts[..., 1:5].unflatten(2, (2, 2)) - self.half_frame) * scale[:, None, None]
         corners = corners + (shift + self.size / 2)[:, None, None]
-        low, high = corners.amin(2), corners.amax(2)
+        low = corners.amin(2)
+        high = corners.amax(2)
         area = (high - low).prod(2, keepdim=True).clamp(min=1)
-        low, high = low.clamp(min=0), high.minimum(self.size)
+        low = low.clamp(min=0)
+        high = high.minimum(self.size)
         visible = parts[..., 5:] * (high - low).clamp(min=0).prod(2, keepdim=True) / area
         return images, torch.cat([parts[..., :1], low, high, visible], 2)
 
@@ -132,7 +137,8 @@ class Augmenter:
         rgb[::8] = functional.avg_pool2d(rgb[::8], 3, 1, 1, count_include_pad=False)
         images, parts = self.letterbox(self.recolour(rgb), parts)
         # One picture is empty, so that no part is expected where the lanes usually are.
-        images[-1], parts[-1] = self.uniform(0, 255, 3, 1, 1) + self.uniform(-9, 9, 3, HEIGHT, WIDTH), 0
+        images[-1] = self.uniform(0, 255, 3, 1, 1) + self.uniform(-9, 9, 3, HEIGHT, WIDTH)
+        parts[-1] = 0
         return images / 255, parts
 
 
@@ -185,7 +191,8 @@ def losses(offsets: Tensor, logits: Tensor, parts: Tensor, typical: Tensor) -> t
     distance, nearest = distances.min(1)
     owner = torch.cat([boxes, parts[..., :1], parts[..., 5:]], 2).gather(1, nearest[..., None].expand(-1, -1, 6))
     owner = owner.transpose(1, 2)
-    near, whole = distance < 0.9 * STRIDE, owner[:, 5] >= LEAST_VISIBLE
+    near = distance < 0.9 * STRIDE
+    whole = owner[:, 5] >= LEAST_VISIBLE
     central = whole & (distance < 0.6 * STRIDE)
     own_class = owner[:, 4:5] == torch.arange(logits.shape[1], device=logits.device)[:, None]
     counted = ~(own_class & (near & whole & ~central)[:, None])
@@ -201,8 +208,10 @@ def train(scenes: Scenes, batch: int, deadline: float) -> Detector:
     model = Detector(len(scenes.labels))
     model.to(device)
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.03, betas=(0.9, 0.98), fused=True)
-    augment, typical = Augmenter(scenes.frames), typical_boxes().to(device)
-    start, step = time.monotonic(), 0
+    augment = Augmenter(scenes.frames)
+    typical = typical_boxes().to(device)
+    start = time.monotonic()
+    step = 0
     while (progress := (time.monotonic() - start) / max(deadline - start, 1)) < 1:
         step += 1
         optimiser.param_groups[0]["lr"] = 8e-3 * min(step / 100, 1) * (1 + math.cos(math.pi * progress)) / 2

@@ -6,7 +6,8 @@ from .broker import Broker
 from .device import Device, Json
 
 CONFIGURATION = "/etc/linewatch/linewatch.toml"
-MODEL, CLIP = "/data/hil/model.onnx", "/data/hil/clip.mp4"
+MODEL = "/data/hil/model.onnx"
+CLIP = "/data/hil/clip.mp4"
 
 BELT = """
 [[camera]]

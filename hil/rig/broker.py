@@ -20,9 +20,11 @@ from .waiting import until
 class Broker:
     """The device's listener can be closed. The suite's own, a Unix socket, is back before the device can be."""
 
-    def __init__(self, folder: Path, address: str, port: int, node: str, patience_s: float) -> None:
-        self._folder, self._listener, self._prefix = folder, f"listener {port} {address}", f"linewatch/{node}/"
-        self._patience_s = patience_s
+    def __init__(self, folder: Path, address: str, port: int, node: str, timeout_s: float) -> None:
+        self._folder = folder
+        self._listener = f"listener {port} {address}"
+        self._prefix = f"linewatch/{node}/"
+        self._timeout_s = timeout_s
         self._messages: list[tuple[str, Json]] = []
         self._process: subprocess.Popen[bytes] | None = None
         self._client = Client(CallbackAPIVersion.VERSION2, "suite", clean_session=False, transport="unix")
@@ -60,15 +62,16 @@ class Broker:
         def find() -> Json | None:
             return next((payload for payload in self.seen(topic, since) if wanted(payload)), None)
 
-        return until(f"a message on {topic}", find, self._patience_s, every=0.1)
+        return until(f"a message on {topic}", find, self._timeout_s, every=0.1)
 
     def event(self, since: int, **fields: object) -> Json:
         return self.wait("events", since, lambda event: fields.items() <= event.items())
 
     def command(self, command: str, **fields: object) -> Json:
         """Sends a command and gives its reply."""
-        since, identifier = self.mark(), str(uuid.uuid4())
-        expires = (datetime.now(timezone.utc) + timedelta(seconds=self._patience_s)).isoformat()
+        since = self.mark()
+        identifier = str(uuid.uuid4())
+        expires = (datetime.now(timezone.utc) + timedelta(seconds=self._timeout_s)).isoformat()
         payload = {"id": identifier, "command": command, "expires": expires, **fields}
         self._client.publish(self._prefix + "command", json.dumps(payload), qos=1)
         return self.wait("command/reply", since, lambda reply: reply["id"] == identifier)

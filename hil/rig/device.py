@@ -17,8 +17,8 @@ Json = dict[str, Any]
 
 
 class Device:
-    def __init__(self, target: Target, patience_s: float) -> None:
-        self.patience_s = patience_s
+    def __init__(self, target: Target, timeout_s: float) -> None:
+        self.timeout_s = timeout_s
         self._target = target
         self._power = target.get_driver("PowerProtocol")
         self._ssh = target.get_driver("SSHDriver", activate=False)
@@ -52,7 +52,7 @@ class Device:
 
     def attempt(self, command: str) -> tuple[int, str]:
         """The exit status, and the output with any errors after it."""
-        output, errors, status = self._ssh.run(command, timeout=self.patience_s)
+        output, errors, status = self._ssh.run(command, timeout=self.timeout_s)
         return status, "\n".join(output + errors if status else output)
 
     def run(self, command: str) -> str:
@@ -102,7 +102,7 @@ class Device:
             self._target.deactivate(self._ssh)
             return False
 
-        until("a reboot", has_rebooted, self.patience_s, every=10)
+        until("a reboot", has_rebooted, self.timeout_s, every=10)
 
     def ensure_connected(self) -> None:
         """For the start of a test, since the one before may have failed in the middle of a reboot."""
@@ -122,4 +122,4 @@ class Device:
                 return False
             return True
 
-        until("SSH", connected, self.patience_s, every=2)
+        until("SSH", connected, self.timeout_s, every=2)

@@ -4,7 +4,7 @@ use std::process::{Command, Output};
 use std::time::Duration;
 
 use linewatch_core::time::Timestamp;
-pub use linewatch_tests::cell::{Cell, Wiring, mentions, time};
+pub use linewatch_tests::cell::{Cell, CellOptions, mentions, time};
 use linewatch_tests::process::sole_error;
 use linewatch_tests::{appliance, files};
 use tempfile::TempDir;

@@ -46,7 +46,8 @@ fn init_lists_the_local_cameras_and_never_overwrites() {
 
 #[test]
 fn what_init_writes_passes_the_doctor() {
-    let (dir, broker) = (TempDir::new().unwrap(), Mosquitto::start());
+    let dir = TempDir::new().unwrap();
+    let broker = Mosquitto::start();
     assert!(run_in(dir.path(), &["init", "--root", ".", "--mqtt", &broker.url()]).status.success());
     let output = run_in(dir.path(), &["doctor"]);
     let report = String::from_utf8_lossy(&output.stdout);
@@ -55,7 +56,8 @@ fn what_init_writes_passes_the_doctor() {
 
 #[test]
 fn the_doctor_gives_a_fix_for_each_failure_and_its_bundle_holds_no_secret() {
-    let (dir, port) = (TempDir::new().unwrap(), wait::free_port());
+    let dir = TempDir::new().unwrap();
+    let port = wait::free_port();
     let config = format!(
         "{MODEL}{}[[camera]]\nname = 'dead'\nsource = 'rtsp://u:hunter2@127.0.0.1:{port}/?key=hunter2' # hunter2\n\
          [mqtt]\nurl = 'mqtt://127.0.0.1:{port}'\nusername = 'u'\npassword = 'hunter2'\n",

@@ -39,7 +39,8 @@ fn truth(conveyor: &Conveyor, at: Duration) -> (i64, i64) {
 /// Counts at 30 fps, at 10, and switching between them. Each second is held against the truth on its own, so that
 /// a part that is missed cannot make up for one counted twice.
 fn assert_counts_right(frames: &[FrameDetections]) {
-    let (conveyor, mut random) = (Conveyor::new(0), fastrand::Rng::with_seed(4));
+    let conveyor = Conveyor::new(0);
+    let mut random = fastrand::Rng::with_seed(4);
     let truths: Vec<_> = (0..FRAMES / 30).map(|second| truth(&conveyor, Duration::from_secs(second))).collect();
     let switching: Vec<_> = (0..FRAMES / 30).map(|_| if random.bool() { 1 } else { 3 }).collect();
     let rates: [(_, &dyn Fn(usize) -> u64); 3] = [("30", &|_| 1), ("10", &|_| 3), ("30 and 10", &|s| switching[s])];
@@ -47,7 +48,9 @@ fn assert_counts_right(frames: &[FrameDetections]) {
         let gate = LineConfig { name: "gate".into(), points: vec![[0.5, 0.0], [0.5, 1.0]], ..Default::default() };
         let mut scene = Scene::new("belt");
         scene.configure(0.25, &[], &[gate], &[]);
-        let (mut counted, mut drift, mut errors) = (0, 0, 0);
+        let mut counted = 0;
+        let mut drift = 0;
+        let mut errors = 0;
         for frame in frames.iter().filter(|it| it.frame % step_in_second(it.frame as usize / 30) == 0) {
             let at = position(frame.frame);
             for event in scene.observe(at, frame.clone()).1 {
@@ -56,7 +59,8 @@ fn assert_counts_right(frames: &[FrameDetections]) {
             if frame.frame % 30 == 0 {
                 let (fewest, most) = truths[frame.frame as usize / 30];
                 let surplus = counted - drift - (counted - drift).clamp(fewest, most);
-                (drift, errors) = (drift + surplus, errors + surplus.abs());
+                drift = drift + surplus;
+                errors = errors + surplus.abs();
             }
         }
         let parts = conveyor.crossed(WIDTH as f32 / 2.0, position(FRAMES - 1));
@@ -67,7 +71,8 @@ fn assert_counts_right(frames: &[FrameDetections]) {
 
 #[test]
 fn a_thousand_parts_are_counted_from_noisy_and_missing_boxes_at_a_changing_rate() {
-    let (conveyor, mut random) = (Conveyor::new(0), fastrand::Rng::with_seed(5));
+    let conveyor = Conveyor::new(0);
+    let mut random = fastrand::Rng::with_seed(5);
     let frames: Vec<_> = (0..FRAMES)
         .map(|frame| {
             let detect = |part: linewatch_conveyor::Part| {

@@ -13,7 +13,8 @@ fn the_package_holds_a_program_that_works_alone_with_its_units_and_manual() {
     if Command::new("dpkg-deb").arg("--version").output().is_err() {
         return files::skip("dpkg-deb is not on PATH");
     }
-    let (folder, repository) = (TempDir::new().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap());
+    let folder = TempDir::new().unwrap();
+    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let mut make = Command::new(repository.join("tools/make-deb"));
     make.arg("--binaries").arg(files::program("linewatch").parent().unwrap()).arg("--out").arg(folder.path());
     let package = succeed(make.env("DPKG_DEB_COMPRESSOR_TYPE", "none"));

@@ -6,7 +6,7 @@ use linewatch_tests::wait;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::cell::{Cell, GATE, MODEL, Wiring, belt, mentions};
+use crate::cell::{Cell, CellOptions, GATE, MODEL, belt, mentions};
 
 fn names(health: &Value) -> Vec<&str> {
     health["cameras"].as_array().unwrap().iter().filter_map(|camera| camera["name"].as_str()).collect()
@@ -71,8 +71,9 @@ fn an_invalid_file_changes_nothing_and_raises_an_alarm_until_it_is_mended() {
 #[test]
 fn a_new_model_takes_over_once_it_has_loaded() {
     let (dir, model) = model_file();
-    let cell = Cell::start_in(dir, &format!("{MODEL}{}{GATE}", belt("belt")), &Wiring::default());
-    let (before, worker) = (cell.counted("belt", 1), cell.app.worker_pid());
+    let cell = Cell::start_in(dir, &format!("{MODEL}{}{GATE}", belt("belt")), &CellOptions::default());
+    let before = cell.counted("belt", 1);
+    let worker = cell.app.worker_pid();
     cell.reload(&format!("{model}{}{GATE}", belt("belt")));
     cell.health(|health| health["vision"]["model"] == "parts.onnx" && health["vision"]["restarts"] == 0);
     cell.counted("belt", before + 3);
@@ -83,7 +84,7 @@ fn a_new_model_takes_over_once_it_has_loaded() {
 fn a_start_with_a_broken_configuration_or_model_uses_the_last_good_one() {
     let (dir, model) = model_file();
     let good = format!("{model}{}{GATE}labels = ['gear', 'nut']\n", belt("belt"));
-    let mut cell = Cell::start_in(dir, &good, &Wiring::default());
+    let mut cell = Cell::start_in(dir, &good, &CellOptions::default());
     wait::until("the last good copy", || cell.app.dir().join("state/last-good/record.json").exists().then_some(()));
     let mut restart_expecting = |config: &str, model: &[u8], alarm: &str| {
         assert!(cell.app.stop().success());
@@ -112,8 +113,8 @@ fn a_start_with_a_broken_configuration_or_model_uses_the_last_good_one() {
 #[test]
 fn falling_back_to_the_cpu_raises_an_alarm() {
     let config = format!("{}{}", MODEL.replace("cpu", "auto"), belt("belt"));
-    let wiring = Wiring { environment: &[("CUDA_VISIBLE_DEVICES", "")], ..Wiring::default() };
-    let cell = Cell::start_in(TempDir::new().unwrap(), &config, &wiring);
+    let options = CellOptions { environment: &[("CUDA_VISIBLE_DEVICES", "")], ..CellOptions::default() };
+    let cell = Cell::start_in(TempDir::new().unwrap(), &config, &options);
     assert_eq!(cell.health(|health| health["alarms"]["cpu_fallback"].is_string())["vision"]["engine"], "cpu");
 }
 

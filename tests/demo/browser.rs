@@ -49,7 +49,8 @@ impl Browser {
             .process_group(0)
             .spawn()
             .unwrap();
-        let (output, (sender, messages)) = (BufReader::new(process.stdout.take().unwrap()), channel());
+        let output = BufReader::new(process.stdout.take().unwrap());
+        let (sender, messages) = channel();
         std::thread::spawn(move || {
             let mut parsed = output.split(0).map_while(|bytes| serde_json::from_slice(&bytes.ok()?).ok());
             parsed.try_for_each(|message| sender.send(message))
@@ -125,7 +126,7 @@ impl Browser {
         }
         self.process.stdin.as_ref().unwrap().write_all(format!("{command}\0").as_bytes()).unwrap();
         loop {
-            let mut message = self.messages.recv_timeout(wait::PATIENCE).expect("Chromium does not answer");
+            let mut message = self.messages.recv_timeout(wait::TIMEOUT).expect("Chromium does not answer");
             if message["id"] == self.last_id {
                 return message["result"].take();
             }

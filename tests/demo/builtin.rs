@@ -17,7 +17,8 @@ fn the_model_reaches_98_percent_on_scenes_it_has_not_seen() {
     assert!(MODEL.len() < 1_500_000);
     let config = ModelConfig::new(NAME);
     let mut engine = CpuEngine::new(&Model::from_bytes(MODEL, &config).unwrap(), config.thresholds()).unwrap();
-    let (mut all, mut defective) = (Marks::default(), Marks::default());
+    let mut all = Marks::default();
+    let mut defective = Marks::default();
     for seed in 1000..1030 {
         let mut scene = Conveyor::new(seed);
         // Far enough apart that no part is met twice.
@@ -50,7 +51,8 @@ fn the_self_test_passes_and_fails_without_gstreamer_plugins() {
     assert!(status == Some(0) && said.starts_with("passed: the cpu engine"), "{said}");
 
     let empty = tempfile::tempdir().unwrap();
-    let (folder, registry) = (empty.path().to_str().unwrap(), empty.path().join("registry"));
+    let folder = empty.path().to_str().unwrap();
+    let registry = empty.path().join("registry");
     let names = ["GST_PLUGIN_SYSTEM_PATH_1_0", "GST_PLUGIN_PATH_1_0", "GST_REGISTRY_1_0"];
     let environment: Vec<_> = names.into_iter().zip([folder, folder, registry.to_str().unwrap()]).collect();
     let (status, said) = self_test("cpu", &environment);

@@ -87,7 +87,8 @@ fn it_publishes_to_its_own_broker_though_the_usual_ports_are_taken() {
 
 #[test]
 fn it_takes_the_users_source_model_and_broker_and_ends_by_itself() {
-    let (folder, broker) = (TempDir::new().unwrap(), Mosquitto::start());
+    let folder = TempDir::new().unwrap();
+    let broker = Mosquitto::start();
     let picture = [format!("P6\n{WIDTH} {HEIGHT}\n255\n").into_bytes(), Conveyor::new(7).frame(Default::default())];
     fs::write(folder.path().join("my \"parts\".ppm"), picture.concat()).unwrap();
     fs::write(folder.path().join("mine.onnx"), MODEL).unwrap();

@@ -54,7 +54,8 @@ fn the_demo_is_live_and_a_drawn_line_and_zone_count() {
 
 #[test]
 fn hostile_names_stay_text_and_a_dead_camera_says_why() {
-    let (port, nobody) = (wait::free_port(), wait::free_port());
+    let port = wait::free_port();
+    let nobody = wait::free_port();
     let _appliance = Appliance::start(&format!(
         r#"
         http.listen = "127.0.0.1:{port}"

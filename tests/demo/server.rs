@@ -41,7 +41,8 @@ fn rules_are_saved_with_the_comments_and_bad_changes_leave_no_trace() {
     let mut appliance = Appliance::start(&config(port, 2, ""));
     let file = appliance.dir().join("linewatch.toml");
     fs::set_permissions(&file, Permissions::from_mode(0o640)).unwrap();
-    let (read, good) = (|| fs::read_to_string(&file).unwrap(), new_line("a", &["nut"]));
+    let read = || fs::read_to_string(&file).unwrap();
+    let good = new_line("a", &["nut"]);
     let before = read();
     http::wait_until_serving(port);
 
@@ -83,7 +84,8 @@ fn rules_are_saved_with_the_comments_and_bad_changes_leave_no_trace() {
 
 #[test]
 fn over_tls_only_the_probe_goes_without_the_password() {
-    let (folder, port) = (tempfile::tempdir().unwrap(), wait::free_port());
+    let folder = tempfile::tempdir().unwrap();
+    let port = wait::free_port();
     let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
                 -subj /CN=localhost -keyout key.pem -out cert.pem";
     assert!(Command::new("openssl").args(make.split(' ')).current_dir(&folder).output().unwrap().status.success());

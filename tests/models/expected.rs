@@ -59,8 +59,8 @@ fn agrees(model: &str, clip: &str, device: &str, frames: usize) -> bool {
     let all: Vec<_> = expected.iter().zip(&actual).flat_map(both_ways).collect();
     let mut paired: Vec<f32> = all.iter().flatten().copied().collect();
     paired.sort_by(f32::total_cmp);
-    let (share, median) =
-        (paired.len() as f32 / all.len() as f32, paired.get(paired.len() / 2).copied().unwrap_or(0.0));
+    let share = paired.len() as f32 / all.len() as f32;
+    let median = paired.get(paired.len() / 2).copied().unwrap_or(0.0);
     println!("{model} on {clip} with {device}: {:.1}% of {} paired, median IoU {median:.3}", share * 100.0, all.len());
     share >= 0.97 && median >= 0.97
 }

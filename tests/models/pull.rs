@@ -40,7 +40,8 @@ impl Hub {
             BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let range =
             request.iter().find_map(|line| line.strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok());
-        let (start, size) = (range.unwrap_or(0), MODEL.len());
+        let start = range.unwrap_or(0);
+        let size = MODEL.len();
         let (head, body) = match request[0].split(' ').nth(1).unwrap() {
             "/acme/parts/resolve/main/onnx/model.onnx" => {
                 let described = format!("x-linked-etag: \"{}\"\r\nx-linked-size: {size}", self.sha256);
@@ -73,7 +74,8 @@ impl Hub {
 #[test]
 fn a_broken_download_resumes_and_a_whole_one_is_not_repeated() {
     let folder = tempfile::tempdir().unwrap();
-    let (hub, path) = (Hub::start(folder.path()), folder.path().join("parts/model.onnx"));
+    let hub = Hub::start(folder.path());
+    let path = folder.path().join("parts/model.onnx");
     hub.breaks_at.store(1000, SeqCst);
     assert_fails(&mut hub.pull(folder.path(), &["acme/parts"]), 1, &["1000 bytes", "resume"]);
     assert!(!path.exists());

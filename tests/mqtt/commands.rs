@@ -88,9 +88,11 @@ fn bad_commands_get_an_error_and_retained_ones_are_ignored() {
 
 #[test]
 fn power_commands_reach_the_governor() {
-    let (broker, folder) = (Mosquitto::start(), tempfile::tempdir().unwrap());
+    let broker = Mosquitto::start();
+    let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir(folder.path().join("board")).unwrap();
-    let (seen, allowed) = (broker.subscribe("linewatch/#"), "commands = ['set_budget', 'set_power_mode', 'reboot']");
+    let seen = broker.subscribe("linewatch/#");
+    let allowed = "commands = ['set_budget', 'set_power_mode', 'reboot']";
     let _app = Appliance::start_in(folder, &quiet_config(&broker.url(), allowed), &[]);
     seen.wait_for("/health", |_| true);
     // The appliance has an empty board and no watchdog, so each must be refused there, not for its form.

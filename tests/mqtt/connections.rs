@@ -34,7 +34,8 @@ fn status_follows_a_start_a_crash_and_a_stop_under_any_prefix() {
 
 #[test]
 fn the_next_broker_of_the_list_gets_the_state_and_its_commands_are_heard() {
-    let (mut first, second) = (Mosquitto::start(), Mosquitto::start());
+    let mut first = Mosquitto::start();
+    let second = Mosquitto::start();
     let urls = format!("{:?}", [format!("mqtt://127.0.0.1:{}", free_port()), first.url(), second.url()]);
     let config = quiet_config("URLS", "commands = ['pause']").replace("\"URLS\"", &urls);
     let _app = Appliance::start(&config);
@@ -50,7 +51,8 @@ fn the_next_broker_of_the_list_gets_the_state_and_its_commands_are_heard() {
 #[test]
 fn a_broker_that_knows_only_3_1_1_is_served_and_a_silent_link_is_replaced() {
     let broker = Mosquitto::start();
-    let (seen, proxy) = (broker.subscribe("linewatch/#"), Proxy::start(broker.port()));
+    let seen = broker.subscribe("linewatch/#");
+    let proxy = Proxy::start(broker.port());
     proxy.refuse_v5();
     let _app = Appliance::start_in(folder_with_backlog(500), &quiet_config(&proxy.url, "keep_alive_s = 1"), &[]);
     expect_events_through(&seen, 500);
@@ -61,8 +63,10 @@ fn a_broker_that_knows_only_3_1_1_is_served_and_a_silent_link_is_replaced() {
 
 #[test]
 fn a_wrong_password_is_named_loses_nothing_and_is_mended_without_a_restart() {
-    let (locked, folder) = (LockedBroker::start("pattern readwrite #", ""), folder_with_backlog(20));
-    let (seen, credentials) = (locked.broker.subscribe("linewatch/#"), folder.path().to_owned());
+    let locked = LockedBroker::start("pattern readwrite #", "");
+    let folder = folder_with_backlog(20);
+    let seen = locked.broker.subscribe("linewatch/#");
+    let credentials = folder.path().to_owned();
     fs::write(credentials.join("mqtt"), "wrong horse\n").unwrap();
     let config = quiet_config(&locked.url, "username = 'test-node'\npassword = { credential = 'mqtt' }");
     let app = Appliance::start_in(folder, &config, &[("CREDENTIALS_DIRECTORY", credentials.to_str().unwrap())]);

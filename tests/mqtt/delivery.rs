@@ -63,9 +63,11 @@ fn wait_for_seq(seen: &Subscriber, seq: u64) {
 }
 
 fn survive_faults(seed: u64, events: u64, faults: u64) {
-    let (mut random, mut broker, folder) =
-        (fastrand::Rng::with_seed(seed), Mosquitto::start(), TempDir::new().unwrap());
-    let (seen, proxy) = (broker.subscribe("linewatch/n/events"), Proxy::start(broker.port()));
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut broker = Mosquitto::start();
+    let folder = TempDir::new().unwrap();
+    let seen = broker.subscribe("linewatch/n/events");
+    let proxy = Proxy::start(broker.port());
     let start = |random: &mut fastrand::Rng| {
         let config = json!({"url": proxy.url, "protocol": random.choice(["5", "3.1.1"])});
         let job = json!([folder.path(), config, events, events / faults]);
@@ -119,7 +121,8 @@ fn soak_100_000_events_through_50_faults() {
 #[ignore = "takes a few minutes and 600 MB of disk"]
 fn soak_a_backlog_of_a_million_events() {
     const EVENTS: u64 = 1_000_000;
-    let (broker, folder) = (Mosquitto::start(), folder_with_backlog(EVENTS));
+    let broker = Mosquitto::start();
+    let folder = folder_with_backlog(EVENTS);
     let file_mb = fs::metadata(folder.path().join("state/outbox.redb")).unwrap().len() / 1_000_000;
     let seen = broker.subscribe("linewatch/+/events");
     let app = Appliance::start_in(folder, &quiet_config(&broker.url(), ""), &[]);
@@ -157,7 +160,8 @@ fn a_backlog_starves_no_live_message_and_health_shows_it() {
 
 #[test]
 fn a_corrupt_outbox_is_set_aside_and_reported() {
-    let (broker, folder) = (Mosquitto::start(), folder_with_backlog(1));
+    let broker = Mosquitto::start();
+    let folder = folder_with_backlog(1);
     fs::write(folder.path().join("state/outbox.redb"), "not a database").unwrap();
     let seen = broker.subscribe("linewatch/#");
     let app = Appliance::start_in(folder, &quiet_config(&broker.url(), ""), &[]);
@@ -192,8 +196,10 @@ impl Drop for OnSmallDisk {
 
 #[test]
 fn a_full_disk_is_reported_and_survived_and_a_crash_meanwhile_reuses_no_number() {
-    let (broker, folder) = (Mosquitto::start(), TempDir::new().unwrap());
-    let (seen, file) = (broker.subscribe("linewatch/#"), write_config(folder.path(), &config(&broker.url(), "")));
+    let broker = Mosquitto::start();
+    let folder = TempDir::new().unwrap();
+    let seen = broker.subscribe("linewatch/#");
+    let file = write_config(folder.path(), &config(&broker.url(), ""));
     let after = |kind: &str, seq: u64| {
         let is_it = |event: &serde_json::Value| {
             event["kind"] == kind

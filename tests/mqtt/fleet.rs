@@ -58,7 +58,8 @@ fn two_hundred_nodes_are_listed() {
 #[test]
 fn a_command_reaches_only_the_chosen_nodes_and_each_outcome_is_shown() {
     let broker = Mosquitto::start();
-    let (seen, url) = (broker.subscribe("linewatch/#"), broker.url());
+    let seen = broker.subscribe("linewatch/#");
+    let url = broker.url();
     seen.publish_retained("linewatch/test-away/status", "offline");
     seen.publish_retained("linewatch/other/status", "online");
     let _app = Appliance::start(&quiet_config(&url, "commands = ['set_camera_rate']"));

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use linewatch_conveyor::{Conveyor, MODEL, WIDTH};
 use linewatch_tests::appliance::{Appliance, Signal};
-use linewatch_tests::cell::{Cell, Wiring};
+use linewatch_tests::cell::{Cell, CellOptions};
 use linewatch_tests::mosquitto::Subscriber;
 use linewatch_tests::process::succeed;
 use rustix::process::{Pid, kill_process};
@@ -33,7 +33,8 @@ fn sha256(file: &[u8]) -> String {
 
 /// Serves one file on loopback, and gives its address.
 fn serve(file: &[u8]) -> String {
-    let (listener, file) = (TcpListener::bind("127.0.0.1:0").unwrap(), file.to_vec());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let file = file.to_vec();
     let url = format!("http://{}/model?token=hunter2", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
@@ -55,7 +56,7 @@ fn update(seen: &Subscriber, id: &str, file: &[u8], changes: Value) -> Value {
 
 fn start(dir: TempDir, vision: &str, mqtt: &str) -> Cell {
     let mqtt = &format!("commands = ['update_model', 'apply_config', 'pause']\n{mqtt}");
-    let cell = Cell::start_in(dir, vision, &Wiring { mqtt, ..Wiring::default() });
+    let cell = Cell::start_in(dir, vision, &CellOptions { mqtt, ..CellOptions::default() });
     cell.seen.wait_for("/detections", |_| true);
     cell
 }
@@ -96,7 +97,8 @@ fn a_swap_under_full_load_loses_no_frame_and_no_event() {
     assert!(
         of("model_changed").map(|event| event["digest"].as_str().unwrap()).eq([sha256(&release(1)), sha256(MODEL)])
     );
-    let (scene, end) = (Conveyor::new(0), Duration::from_secs(last_frame) / 30);
+    let scene = Conveyor::new(0);
+    let end = Duration::from_secs(last_frame) / 30;
     let [fewest, most] = [4.0, -4.0].map(|margin| scene.crossed(WIDTH as f32 / 2.0 + margin, end) as usize);
     let tracks: BTreeSet<_> = of("line_crossed").map(|event| event["track"].as_u64()).collect();
     // The tracker goes by the clock, so a busy machine that stalls this camera may cost it a part at the line.
@@ -125,7 +127,8 @@ fn a_model_outlasts_a_restart_and_a_new_configuration_and_can_be_rolled_back() {
 fn a_bad_update_leaves_the_old_model_serving() {
     let Cell { broker: _broker, seen, app, .. } =
         start(TempDir::new().unwrap(), &format!("{BELT}labels = ['gear']\n"), "");
-    let (worker, good) = (app.worker_pid(), release(1));
+    let worker = app.worker_pid();
+    let good = release(1);
     let gear = MODEL.windows(4).rposition(|word| word == b"gear").unwrap();
     let renamed = [&MODEL[..gear], b"cogs", &MODEL[gear + 4..]].concat();
     for (index, (file, changes, words)) in [

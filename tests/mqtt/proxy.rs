@@ -57,7 +57,8 @@ impl Shared {
     fn forward(&self, from: &TcpStream, to: &TcpStream) {
         let is_lost = Arc::new(AtomicBool::new(false));
         self.ends.lock().unwrap().push((from.try_clone().unwrap(), is_lost.clone()));
-        let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+        let mut from = from.try_clone().unwrap();
+        let mut to = to.try_clone().unwrap();
         let _ = to.set_nodelay(true);
         thread::spawn(move || {
             let mut buffer = [0; 16 * 1024];

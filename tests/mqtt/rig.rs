@@ -88,7 +88,8 @@ pub struct LockedBroker {
 impl LockedBroker {
     /// The user is `test-node`, and the password is `right horse`.
     pub fn start(access: &str, extra: &str) -> Self {
-        let (folder, port) = (TempDir::new().unwrap(), free_port());
+        let folder = TempDir::new().unwrap();
+        let port = free_port();
         let [passwords, list] = ["passwords", "access"].map(|name| folder.path().join(name));
         let mut make = Command::new("mosquitto_passwd");
         assert!(make.args(["-b", "-c"]).arg(&passwords).args(["test-node", "right horse"]).status().unwrap().success());

@@ -16,7 +16,8 @@ fn wait_for_count(seen: &Subscriber, suffix: &str, count: usize) {
 fn pysparkplug_decodes_a_whole_life() {
     let Some(python) = python_with("pysparkplug") else { return };
     let broker = Mosquitto::start();
-    let (seen, plain) = (broker.subscribe("spBv1.0/#"), broker.subscribe("linewatch/#"));
+    let seen = broker.subscribe("spBv1.0/#");
+    let plain = broker.subscribe("linewatch/#");
     let mut app = Appliance::start(&config(&broker.url(), "sparkplug = { group = 'plant', aliases = true }"));
     plain.wait_for_json("/counts", |counts| counts["lines"]["exit"]["forward"].as_u64() > Some(3));
     wait_for_count(&seen, "/DDATA/test-node/belt", 1);
@@ -61,7 +62,8 @@ fn pysparkplug_decodes_a_whole_life() {
 #[test]
 fn message_flow_edge_node_birth_publish_phid_offline() {
     let broker = Mosquitto::start();
-    let (seen, plain) = (broker.subscribe("spBv1.0/plant/#"), broker.subscribe("linewatch/#"));
+    let seen = broker.subscribe("spBv1.0/plant/#");
+    let plain = broker.subscribe("linewatch/#");
     let state = |online: bool, timestamp: u64| {
         seen.publish_retained("spBv1.0/STATE/scada", json!({"online": online, "timestamp": timestamp}).to_string())
     };

@@ -28,7 +28,8 @@ impl Identity {
         let day = |days: i64| Asn1Time::from_unix(Timestamp::now().unix_ms() / 1000 + days * 86_400).unwrap();
         let mut subject = X509Name::builder().unwrap();
         subject.append_entry_by_text("CN", name).unwrap();
-        let (subject, mut builder) = (subject.build(), X509::builder().unwrap());
+        let subject = subject.build();
+        let mut builder = X509::builder().unwrap();
         builder.set_version(2).unwrap();
         builder.set_serial_number(&BigNum::from_u32(fastrand::u32(1..)).unwrap().to_asn1_integer().unwrap()).unwrap();
         builder.set_subject_name(&subject).unwrap();
@@ -53,7 +54,8 @@ impl Identity {
 
 /// A broker that demands a client certificate, with its TLS port and its authority. The files go in `folder`.
 fn secure_broker(folder: &Path, days_left: i64) -> (Mosquitto, u16, Identity) {
-    let (authority, port) = (Identity::new("plant", None, 300), free_port());
+    let authority = Identity::new("plant", None, 300);
+    let port = free_port();
     authority.save(folder, "ca");
     Identity::new("broker", Some(&authority), days_left).save(folder, "broker");
     Identity::new("node", Some(&authority), 200).save(folder, "node");

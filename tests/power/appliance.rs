@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use linewatch_core::time::Timestamp;
 use linewatch_tests::appliance::{NODE, Signal, write_config};
-use linewatch_tests::cell::{Cell, Wiring};
+use linewatch_tests::cell::{Cell, CellOptions};
 use linewatch_tests::jetson::{GPU_MAX, Jetson, MODE_STATUS, TOP_HZ, linewatch};
 use linewatch_tests::wait;
 use serde_json::{Value, json};
@@ -24,8 +24,8 @@ pub struct Rig {
 
 impl Rig {
     pub fn start(dir: TempDir, config: &str, environment: &[(&str, &str)], topics: &str) -> Self {
-        let wiring = Wiring { topics, mqtt: COMMANDS, health_interval_s: 1.0, environment };
-        Self { cell: Cell::start_in(dir, config, &wiring) }
+        let options = CellOptions { topics, mqtt: COMMANDS, health_interval_s: 1.0, environment };
+        Self { cell: Cell::start_in(dir, config, &options) }
     }
 
     fn with_two_cameras(dir: TempDir) -> Self {
@@ -128,14 +128,14 @@ fn a_frozen_agent_stops_feeding_systemd_and_its_next_start_says_why() {
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("notify");
     let systemd = UnixDatagram::bind(&path).unwrap();
-    let receive = |patience| {
+    let receive = |timeout| {
         let mut message = [0; 256];
-        systemd.set_read_timeout(Some(patience)).unwrap();
+        systemd.set_read_timeout(Some(timeout)).unwrap();
         systemd.recv(&mut message).ok().map(|length| String::from_utf8_lossy(&message[..length]).trim().to_owned())
     };
     let config = format!("{MODEL}{CAMERAS}");
     let mut rig = Rig::start(dir, &config, &[("NOTIFY_SOCKET", path.to_str().unwrap())], "linewatch/#");
-    assert_eq!([(); 2].map(|()| receive(wait::PATIENCE).unwrap()), ["READY=1", "WATCHDOG=1"]);
+    assert_eq!([(); 2].map(|()| receive(wait::TIMEOUT).unwrap()), ["READY=1", "WATCHDOG=1"]);
     rig.cell.app.signal(Signal::STOP);
     wait::until("the feeding to stop", || receive(Duration::from_secs(2)).is_none().then_some(()));
 

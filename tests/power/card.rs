@@ -68,14 +68,16 @@ fn measure(rig: &Rig, what: &str, settling: u64, seconds: u64) -> (f64, f64) {
     let mut samples = Vec::new();
     while began.elapsed() < Duration::from_secs(settling + seconds) || samples.len() < 2 {
         let health = rig.health(|health| health["board"]["power_w"].is_number());
-        let (at_s, watts) = (began.elapsed().as_secs_f64(), health["board"]["power_w"].as_f64().unwrap());
+        let at_s = began.elapsed().as_secs_f64();
+        let watts = health["board"]["power_w"].as_f64().unwrap();
         println!(
             "{what} {at_s:4.1} s: {watts:.1} W, {} at {} fps",
             health["power"]["state"], health["power"]["load_budget_fps"]
         );
         samples.extend((at_s > settling as f64).then(|| (at_s, watts, health["vision"]["frames"].as_f64().unwrap())));
     }
-    let (first, last) = (samples[0], samples[samples.len() - 1]);
+    let first = samples[0];
+    let last = samples[samples.len() - 1];
     (samples.iter().map(|sample| sample.1).sum::<f64>() / samples.len() as f64, (last.2 - first.2) / (last.0 - first.0))
 }
 

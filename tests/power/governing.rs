@@ -62,7 +62,8 @@ fn caps_are_undone_on_exit_and_after_a_crash_even_under_jetson_clocks() {
     let board = Jetson::orin_nx(&dir);
     board.put(GPU_MIN, TOP_HZ);
     board.zone("tj", 98_000);
-    let (before, settings) = (clocks(&board), "[power]\nmax_temp_c = 70");
+    let before = clocks(&board);
+    let settings = "[power]\nmax_temp_c = 70";
     let capped = || {
         let watchdog = Watchdog::start(&board, settings);
         wait_for_lowest_clock(&board);
@@ -194,7 +195,8 @@ fn the_watchdog_uses_under_ten_megabytes_and_a_hundredth_of_a_core() {
     let dir = TempDir::new().unwrap();
     let board = Jetson::orin_nx(&dir);
     let watchdog = Watchdog::start(&board, "[power]\nbudget_w = 12");
-    let (began, cpu_before) = (Instant::now(), cpu_s(watchdog.pid()));
+    let began = Instant::now();
+    let cpu_before = cpu_s(watchdog.pid());
     for _ in 0..120 {
         watchdog.ask(&Request::Heartbeat(Heartbeat { received: u64::MAX, ..Heartbeat::default() }));
         std::thread::sleep(Duration::from_millis(500));

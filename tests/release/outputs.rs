@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use linewatch_tests::appliance::NODE;
-use linewatch_tests::cell::{Cell, Wiring};
+use linewatch_tests::cell::{Cell, CellOptions};
 use linewatch_tests::jetson::Jetson;
 use linewatch_tests::mosquitto::Message;
 use linewatch_tests::{http, wait};
@@ -141,7 +141,7 @@ fn topics_routes_metrics_and_sensors_are_kept() {
     Jetson::orin_nx(&dir);
     let port = wait::free_port();
     let config = format!("{CONFIG}[http]\nlisten = '127.0.0.1:{port}'\n");
-    let mut cell = Cell::start_in(dir, &config, &Wiring { topics: "#", mqtt: MQTT, ..Wiring::default() });
+    let mut cell = Cell::start_in(dir, &config, &CellOptions { topics: "#", mqtt: MQTT, ..CellOptions::default() });
     cell.seen.wait_for_json("/counts", |counts| counts["lines"]["Tür 1"]["forward"].as_u64() > Some(2));
     cell.health(|health| health["board"]["joules_per_frame"].is_number());
     for command in [json!({"command": "snapshot", "camera": "belt"}), json!({"command": "support_bundle"})] {

@@ -10,7 +10,7 @@ use crate::appliance::{Appliance, Signal};
 use crate::mosquitto::{Mosquitto, Subscriber};
 
 /// What a [`Cell`] needs besides its configuration.
-pub struct Wiring<'a> {
+pub struct CellOptions<'a> {
     /// What the subscriber hears.
     pub topics: &'a str,
     /// More lines for the `[mqtt]` table.
@@ -21,7 +21,7 @@ pub struct Wiring<'a> {
     pub environment: &'a [(&'a str, &'a str)],
 }
 
-impl Default for Wiring<'_> {
+impl Default for CellOptions<'_> {
     fn default() -> Self {
         Self { topics: "linewatch/#", mqtt: "", health_interval_s: 0.25, environment: &[] }
     }
@@ -43,12 +43,12 @@ pub struct Cell {
 impl Cell {
     /// Starts in an empty folder.
     pub fn start(config: &str) -> Self {
-        Self::start_in(TempDir::new().unwrap(), config, &Wiring::default())
+        Self::start_in(TempDir::new().unwrap(), config, &CellOptions::default())
     }
 
     /// Starts in a prepared folder.
-    pub fn start_in(dir: TempDir, config: &str, wiring: &Wiring) -> Self {
-        let Wiring { topics, mqtt, health_interval_s, environment } = wiring;
+    pub fn start_in(dir: TempDir, config: &str, options: &CellOptions) -> Self {
+        let CellOptions { topics, mqtt, health_interval_s, environment } = options;
         let broker = Mosquitto::start();
         let seen = broker.subscribe(topics);
         let tables =

@@ -30,7 +30,7 @@ impl Reply {
 /// Connects to a port on loopback, once something listens there.
 pub fn connect(port: u16) -> TcpStream {
     let stream = wait::until("the page's port", || TcpStream::connect(("127.0.0.1", port)).ok());
-    stream.set_read_timeout(Some(wait::PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(wait::TIMEOUT)).unwrap();
     stream
 }
 

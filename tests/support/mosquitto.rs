@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub use crate::wait::{PATIENCE, free_port};
+pub use crate::wait::{TIMEOUT, free_port};
 
 /// A broker that ends when it is dropped. Sessions and retained messages survive [`Mosquitto::restart`].
 pub struct Mosquitto {
@@ -77,7 +77,7 @@ impl Mosquitto {
     /// Stops the broker if it is running, and starts it on the same port.
     pub fn restart(&mut self) {
         self.stop();
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while !self.launch() {
             assert!(Instant::now() < deadline, "Mosquitto did not restart:\n{}", self.log());
         }
@@ -98,7 +98,7 @@ impl Mosquitto {
         let mut command = Command::new(find_program("mosquitto"));
         command.arg("-c").arg(folder.join("mosquitto.conf")).stderr(File::create(folder.join("log")).unwrap());
         let mut process = command.spawn().unwrap();
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while process.try_wait().unwrap().is_none() && Instant::now() < deadline {
             if self.log().contains(" running") && TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).is_ok() {
                 self.process = Some(process);
@@ -241,9 +241,9 @@ impl Subscriber {
         self.wait_for(suffix, |message| test(&message.json())).json()
     }
 
-    /// Waits until `find` makes something of all the messages so far. Panics after [`PATIENCE`].
+    /// Waits until `find` makes something of all the messages so far. Panics after [`TIMEOUT`].
     pub fn wait_until<T>(&self, what: &str, mut find: impl FnMut(&[Message]) -> Option<T>) -> T {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let messages = self.inbox.messages.lock().unwrap();
             if let Some(found) = find(&messages) {

@@ -4,11 +4,11 @@ use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 /// How long any condition may take. Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
-/// Polls until `probe` gives a value, or gives `None` after [`PATIENCE`].
+/// Polls until `probe` gives a value, or gives `None` after [`TIMEOUT`].
 pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         let found = probe();
         if found.is_some() || Instant::now() > deadline {

@@ -16,15 +16,15 @@ const FOLDERS: &str = "usr/bin usr/sbin usr/lib/linewatch usr/lib/rauc etc/linew
     var/lib/linewatch-update proc/sys/kernel/random sys/firmware/efi/efivars boot/efi/EFI dev/disk/by-partlabel";
 
 /// A process that ends with its owner.
-pub struct Owned(pub Child);
+pub struct ChildGuard(pub Child);
 
-impl Owned {
+impl ChildGuard {
     pub fn start(command: &mut Command) -> Self {
         Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
     }
 }
 
-impl Drop for Owned {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
         self.0.kill().ok();
         self.0.wait().ok();
@@ -38,8 +38,8 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 pub struct Device {
     pub firmware: Firmware,
     socket: UnixListener,
-    rauc: Option<Owned>,
-    _bus: Owned,
+    rauc: Option<ChildGuard>,
+    _bus: ChildGuard,
     folder: tempfile::TempDir,
 }
 
@@ -55,7 +55,7 @@ impl Device {
         let root = folder.path();
         install(root);
         let address = format!("--address=unix:path={}/run/bus", root.display());
-        let bus = Owned::start(Command::new("dbus-daemon").args(["--session", "--nofork", &address]));
+        let bus = ChildGuard::start(Command::new("dbus-daemon").args(["--session", "--nofork", &address]));
         wait_until("the bus", || root.join("run/bus").exists());
         let socket = UnixListener::bind(root.join(update::SOCKET)).unwrap();
         socket.set_nonblocking(true).unwrap();
@@ -137,7 +137,7 @@ impl Device {
         let slot = format!("--override-boot-slot={}", self.backend("get-current").unwrap());
         let configuration = format!("--conf={}", self.path("usr/lib/rauc/system.conf").display());
         let rauc = || Command::new(self.path("usr/bin/rauc"));
-        let service = Owned::start(rauc().args(["service", &configuration, &slot]));
+        let service = ChildGuard::start(rauc().args(["service", &configuration, &slot]));
         wait_until("RAUC", || rauc().arg("status").output().unwrap().status.success());
         self.rauc = Some(service);
     }

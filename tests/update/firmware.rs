@@ -13,9 +13,15 @@ pub const ARMED_CAPSULE: &str = "boot/efi/EFI/UpdateCapsule/TEGRA_BL.Cap";
 /// A firmware management capsule with an empty signature. Its last word is the version.
 pub fn capsule(version: u32) -> Vec<u8> {
     let mut words = [0; 35];
-    (words[4], words[8], words[9], words[10]) = (32, 1, 1 << 16, 16);
-    (words[12], words[26]) = (3, 24);
-    (words[32], words[33], words[34]) = (u32::from_le_bytes(*b"MSS1"), 16, version);
+    words[4] = 32;
+    words[8] = 1;
+    words[9] = 1 << 16;
+    words[10] = 16;
+    words[12] = 3;
+    words[26] = 24;
+    words[32] = u32::from_le_bytes(*b"MSS1");
+    words[33] = 16;
+    words[34] = version;
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
@@ -47,7 +53,8 @@ impl Firmware {
     /// Takes the board from a reset to the start of a kernel.
     pub fn boot(&self, cold: bool) {
         let other = 1 - self.slot();
-        let (next, leftover) = (self.take("BootChainFwNext"), self.get("BootChainFwStatus"));
+        let next = self.take("BootChainFwNext");
+        let leftover = self.get("BootChainFwStatus");
         let capsule_requested = self.take("OsIndications").is_some_and(|bits| bits[0] & 4 != 0);
         if let Some(capsule) = fs::read(self.0.join(ARMED_CAPSULE)).ok().filter(|_| capsule_requested) {
             fs::remove_file(self.0.join(ARMED_CAPSULE)).unwrap();

@@ -4,7 +4,7 @@ use linewatch_core::update::TRIAL;
 use linewatch_core::update::UpdateStage::{Committed, Failed, Installed, Installing, RolledBack, RollingBack, Trial};
 
 use crate::bundle::Bundle;
-use crate::device::{Device, Owned, wait_until};
+use crate::device::{ChildGuard, Device, wait_until};
 use crate::firmware::FLASHED;
 
 fn about_to_try(bundle: Bundle) -> Option<Device> {
@@ -14,13 +14,15 @@ fn about_to_try(bundle: Bundle) -> Option<Device> {
 }
 
 /// Starts a gate whose self-test goes on until the file `go` appears.
-fn gate_in_the_middle_of_its_trial(device: &Device) -> Owned {
-    let (begun, go) = (device.path("begun"), device.path("go"));
+fn gate_in_the_middle_of_its_trial(device: &Device) -> ChildGuard {
+    let begun = device.path("begun");
+    let go = device.path("go");
     std::fs::remove_file(&begun).ok();
-    let (begun_at, go_at) = (begun.display(), go.display());
+    let begun_at = begun.display();
+    let go_at = go.display();
     device
         .self_test_says(&format!("touch {begun_at}; while [ -e {begun_at} ] && [ ! -e {go_at} ]; do sleep 0.05; done"));
-    let gate = Owned::start(&mut device.step("gate"));
+    let gate = ChildGuard::start(&mut device.step("gate"));
     wait_until("the self-test", || begun.exists());
     gate
 }

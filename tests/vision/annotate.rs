@@ -9,13 +9,15 @@ use crate::detect::{command, record, refusal, results};
 #[test]
 fn a_picture_has_an_outline_where_each_box_is() {
     let folder = TempDir::new().unwrap();
-    let (picture, pixels) = (folder.path().join("boxes.PNG"), folder.path().join("boxes.rgb"));
+    let picture = folder.path().join("boxes.PNG");
+    let pixels = folder.path().join("boxes.rgb");
     let found = results(command("builtin:conveyor").args(["--frames", "1,2", "--annotate"]).arg(&picture)).remove(0);
     record(
         &format!("filesrc location={} ! pngdec ! videoconvert ! video/x-raw,format=RGB", picture.display()),
         &pixels,
     );
-    let (rgb, width) = (fs::read(pixels).unwrap(), found.width as usize);
+    let rgb = fs::read(pixels).unwrap();
+    let width = found.width as usize;
     assert_eq!(rgb.len(), width * found.height as usize * 3);
     // The best box is drawn last, so nothing covers it. The scene has noise, so only an outline is of one colour.
     let bounds = found.detections[0].bounds;
@@ -39,7 +41,8 @@ fn a_video_has_every_frame_even_of_an_odd_size() {
 #[test]
 fn an_unusable_name_is_refused_and_the_source_is_never_overwritten() {
     let folder = TempDir::new().unwrap();
-    let (source, link) = (folder.path().join("still.png"), folder.path().join("link.png"));
+    let source = folder.path().join("still.png");
+    let link = folder.path().join("link.png");
     record("videotestsrc num-buffers=1 ! pngenc", &source);
     std::os::unix::fs::symlink(&source, &link).unwrap();
     let before = fs::read(&source).unwrap();

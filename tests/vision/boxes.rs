@@ -19,14 +19,16 @@ struct Scene {
 
 impl Scene {
     fn new() -> Self {
-        let (folder, mut conveyor) = (TempDir::new().unwrap(), Conveyor::new(1));
+        let folder = TempDir::new().unwrap();
+        let mut conveyor = Conveyor::new(1);
         std::fs::write(folder.path().join("scene.rgb"), conveyor.frame(MOMENT)).unwrap();
         let whole = conveyor.parts(MOMENT).into_iter().filter(|part| part.visible >= 1.0);
         Self { folder, parts: whole.map(|part| part.bounds).collect() }
     }
 
     fn record(&self, name: &str, steps: &str) -> PathBuf {
-        let (raw, file) = (self.folder.path().join("scene.rgb"), self.folder.path().join(name));
+        let raw = self.folder.path().join("scene.rgb");
+        let file = self.folder.path().join(name);
         let source =
             format!("filesrc location={} ! rawvideoparse width={WIDTH} height={HEIGHT} format=rgb", raw.display());
         record(&format!("{source} ! {steps}"), &file);
@@ -37,7 +39,8 @@ impl Scene {
     #[track_caller]
     fn assert_found(&self, result: &FrameDetections, region: [u32; 4]) {
         let [left, top, right, bottom] = region.map(|edge| edge as f32);
-        let (across, down) = (result.width as f32 / (right - left), result.height as f32 / (bottom - top));
+        let across = result.width as f32 / (right - left);
+        let down = result.height as f32 / (bottom - top);
         let frame = BoundingBox::from([0.0, 0.0, result.width as f32, result.height as f32]);
         let is_inside = |part: &BoundingBox, slack: f32| {
             part.x1 >= -slack && part.y1 >= -slack && part.x2 <= frame.x2 + slack && part.y2 <= frame.y2 + slack

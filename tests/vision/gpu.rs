@@ -12,7 +12,7 @@ use linewatch_core::config::model::{Device, ModelConfig};
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::health::Health;
 use linewatch_core::time::Timestamp;
-use linewatch_tests::cell::{Cell, Wiring};
+use linewatch_tests::cell::{Cell, CellOptions};
 use linewatch_tests::files::{program, skip, test_data};
 use linewatch_tests::mosquitto::Message;
 use linewatch_tests::process::cpu_s;
@@ -50,7 +50,7 @@ struct Rig {
 }
 
 /// What one stretch of steady running gave.
-struct Stretch {
+struct Measurement {
     published_per_s: f64,
     /// Frames that were decoded but never reached the subscriber.
     lost: u64,
@@ -64,7 +64,8 @@ struct Stretch {
 impl Rig {
     /// With the kernels that earlier rigs have compiled.
     fn start(clip: &Path, cameras: usize, setting: &str) -> Option<Self> {
-        let (dir, kernels) = (TempDir::new().unwrap(), program("linewatch").with_file_name("kernel-cache"));
+        let dir = TempDir::new().unwrap();
+        let kernels = program("linewatch").with_file_name("kernel-cache");
         [&kernels, &dir.path().join("state")].map(std::fs::create_dir_all).into_iter().for_each(Result::unwrap);
         std::os::unix::fs::symlink(kernels, dir.path().join("state/cache")).unwrap();
         Self::start_in(dir, clip, cameras, setting)
@@ -75,7 +76,7 @@ impl Rig {
         let camera = |index| format!("[[camera]]\nname = 'c{index}'\nsource = {clip:?}\nfps = 30\n{setting}\n");
         let config =
             format!("[model]\npath = {model:?}\ndevice = 'cuda'\n{}", (0..cameras).map(camera).collect::<String>());
-        let cell = Cell::start_in(dir, &config, &Wiring { health_interval_s: 1.0, ..Wiring::default() });
+        let cell = Cell::start_in(dir, &config, &CellOptions { health_interval_s: 1.0, ..CellOptions::default() });
         Some(Self { cell, config })
     }
 
@@ -94,16 +95,20 @@ impl Rig {
         health
     }
 
-    fn measure(&self) -> Stretch {
+    fn measure(&self) -> Measurement {
         self.health();
         std::thread::sleep(SETTLING);
         let processes = [self.cell.app.pid(), self.cell.app.worker_pid()];
         self.cell.seen.clear();
-        let (began, began_ms, cpu_before) = (Instant::now(), Timestamp::now().unix_ms(), processes.map(cpu_s));
+        let began = Instant::now();
+        let began_ms = Timestamp::now().unix_ms();
+        let cpu_before = processes.map(cpu_s);
         std::thread::sleep(MEASURING);
-        let (cpu_after, elapsed_s) = (processes.map(cpu_s), began.elapsed().as_secs_f64());
+        let cpu_after = processes.map(cpu_s);
+        let elapsed_s = began.elapsed().as_secs_f64();
         let messages = self.cell.seen.messages("/detections");
-        let (lost, mut latencies_ms) = (frames_missing(&messages), Vec::new());
+        let lost = frames_missing(&messages);
+        let mut latencies_ms = Vec::new();
         for message in &messages {
             let result: FrameDetections = serde_json::from_slice(&message.payload).unwrap();
             let received_ms = began_ms + message.received.saturating_duration_since(began).as_millis() as i64;
@@ -111,7 +116,13 @@ impl Rig {
         }
         latencies_ms.sort_unstable();
         let cores = [0, 1].map(|index| (cpu_after[index] - cpu_before[index]) / elapsed_s);
-        Stretch { published_per_s: messages.len() as f64 / elapsed_s, lost, latencies_ms, cores, health: self.health() }
+        Measurement {
+            published_per_s: messages.len() as f64 / elapsed_s,
+            lost,
+            latencies_ms,
+            cores,
+            health: self.health(),
+        }
     }
 }
 
@@ -170,7 +181,7 @@ fn gpu_a_file_loops_in_the_hardware_decoder_and_its_snapshot_matches_the_cpus() 
 #[ignore = "needs a GPU"]
 fn gpu_sixteen_cameras_of_1080p30_lose_no_frame_publish_within_20_ms_and_go_on_through_a_model_swap() {
     let Some(rig) = clip_1080p().and_then(|clip| Rig::start(&clip, 16, "")) else { return };
-    let Stretch { published_per_s, lost, latencies_ms, cores, health } = rig.measure();
+    let Measurement { published_per_s, lost, latencies_ms, cores, health } = rig.measure();
     let [p50, p99, max] = [50, 99, 100].map(|percent| latencies_ms[(latencies_ms.len() - 1) * percent / 100]);
     let latency_ms = json!({"p50": p50, "p99": p99, "max": max});
     report(
@@ -193,16 +204,18 @@ fn gpu_sixteen_cameras_of_1080p30_lose_no_frame_publish_within_20_ms_and_go_on_t
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_eight_cameras_take_under_half_a_core_and_300_mb_and_ten_times_as_many_no_more_than_ten_times_as_much() {
-    let (Some(clip), Some(idle_mib)) = (clip_1080p(), gpu_memory_mib()) else { return };
+    let Some(clip) = clip_1080p() else { return };
+    let idle_mib = gpu_memory_mib().expect("nvidia-smi gives the memory in use");
     let cost = |cameras: usize| {
         let rig = Rig::start(&clip, cameras, "")?;
-        let Stretch { published_per_s, cores: [agent, worker], .. } = rig.measure();
+        let Measurement { published_per_s, cores: [agent, worker], .. } = rig.measure();
         assert!(published_per_s > 29.5 * cameras as f64, "{published_per_s}");
         let used_mib = gpu_memory_mib()?;
         drop(rig);
         let mut alone = decoders(&clip, cameras, "fakesink sync=true").spawn().unwrap();
         std::thread::sleep(2 * SETTLING);
-        let (alone_mib, has_ended) = (gpu_memory_mib(), alone.try_wait().unwrap().is_some());
+        let alone_mib = gpu_memory_mib();
+        let has_ended = alone.try_wait().unwrap().is_some();
         alone.kill().unwrap();
         alone.wait().unwrap();
         assert!(!has_ended);
@@ -241,7 +254,7 @@ fn decoder_alone_fps(clip: &Path) -> f64 {
 fn gpu_sixteen_unpaced_streams_reach_mqtt_at_the_limit_of_decoder_or_engine() {
     let Some((clip, model)) = clip_1080p().zip(model()) else { return };
     let Some(rig) = Rig::start(&clip, 16, "unpaced = true") else { return };
-    let Stretch { published_per_s, lost, cores, .. } = rig.measure();
+    let Measurement { published_per_s, lost, cores, .. } = rig.measure();
     let mut appliance = rig.cell.app;
     appliance.kill();
     let decoder_alone = decoder_alone_fps(&clip);

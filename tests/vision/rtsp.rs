@@ -47,7 +47,8 @@ fn a_password_of_any_characters_works_raw_encoded_as_a_setting_and_from_a_file()
         ]
     });
     let named = cameras.enumerate().map(|(index, mut camera)| {
-        (camera["name"], camera["fps"]) = (index.to_string().into(), 0.1.into());
+        camera["name"] = index.to_string().into();
+        camera["fps"] = 0.1.into();
         camera
     });
     Worker::start(&named.collect::<Vec<_>>()).health(|cameras| {
@@ -67,15 +68,17 @@ struct Outcome {
     others_lost: u64,
 }
 
-fn victim_health(seen: &Subscriber, test: impl Fn(&Value) -> bool) {
+fn faulty_health(seen: &Subscriber, test: impl Fn(&Value) -> bool) {
     seen.clear();
     seen.wait_for_json("/health", |health| test(&health["cameras"][0]));
 }
 
-fn one_camera_of_four_fails_in_every_way(victim_timeout_s: f64) -> Outcome {
-    let (broker, healthy) = (Mosquitto::start(), RtspServer::start(Stream { fps: 2, ..Stream::default() }));
-    let mut victim = RtspServer::start(Stream::default());
-    let (seen, all) = (broker.subscribe("linewatch/#"), broker.subscribe("linewatch/#"));
+fn one_camera_of_four_fails_in_every_way(faulty_timeout_s: f64) -> Outcome {
+    let broker = Mosquitto::start();
+    let healthy = RtspServer::start(Stream { fps: 2, ..Stream::default() });
+    let mut faulty = RtspServer::start(Stream::default());
+    let seen = broker.subscribe("linewatch/#");
+    let all = broker.subscribe("linewatch/#");
     let camera = |name: &str, url: String, timeout_s: f64| {
         format!("[[camera]]\nname = '{name}'\nsource = '{url}'\nfps = 3\ntimeout_s = {timeout_s}\n")
     };
@@ -83,40 +86,40 @@ fn one_camera_of_four_fails_in_every_way(victim_timeout_s: f64) -> Outcome {
     let appliance = Appliance::start(&format!(
         "[model]\npath = 'builtin:conveyor'\ndevice = 'cpu'\n[mqtt]\nurl = '{}'\n[health]\ninterval_s = 1\n{}{}",
         broker.url(),
-        camera("victim", victim.url(), victim_timeout_s),
+        camera("faulty", faulty.url(), faulty_timeout_s),
         others.map(|name| camera(name, healthy.url(), 60.0)).concat(),
     ));
-    for name in others.iter().chain(&["victim"]) {
+    for name in others.iter().chain(&["faulty"]) {
         seen.wait_for(&format!("/{name}/detections"), |_| true);
     }
     let mut recoveries = Vec::new();
     let mut expect_return = |failure, width: u32| {
         let returned = Instant::now();
         seen.clear();
-        let first = seen.wait_for("/victim/detections", |message| message.json()["width"] == width);
+        let first = seen.wait_for("/faulty/detections", |message| message.json()["width"] == width);
         recoveries.push((failure, first.received.saturating_duration_since(returned)));
     };
 
-    victim.kill();
-    victim_health(&seen, |camera| camera["reason"] == "refused" && camera["reconnects"].as_u64() > Some(5));
-    victim = RtspServer::start_on(victim.port, Stream::default());
+    faulty.kill();
+    faulty_health(&seen, |camera| camera["reason"] == "refused" && camera["reconnects"].as_u64() > Some(5));
+    faulty = RtspServer::start_on(faulty.port, Stream::default());
     expect_return("killed", 160);
 
-    victim.signal(Signal::STOP);
-    victim_health(&seen, |camera| camera["reason"] == "timed_out" && camera["state"] == "reconnecting");
-    victim.signal(Signal::CONT);
+    faulty.signal(Signal::STOP);
+    faulty_health(&seen, |camera| camera["reason"] == "timed_out" && camera["state"] == "reconnecting");
+    faulty.signal(Signal::CONT);
     expect_return("stalled", 160);
 
-    victim.kill();
-    victim = RtspServer::start_on(victim.port, Stream { size: (406, 154), ..Stream::default() });
+    faulty.kill();
+    faulty = RtspServer::start_on(faulty.port, Stream { size: (406, 154), ..Stream::default() });
     expect_return("resized", 406);
     all.wait_for_json("/events", |event| event["kind"] == "resolution_changed" && event["width"] == 406);
 
-    victim.kill();
-    victim = RtspServer::start_on(victim.port, Stream { password: "changed", ..Stream::default() });
-    victim_health(&seen, |camera| camera["reason"] == "login_refused");
-    victim.kill();
-    let _victim = RtspServer::start_on(victim.port, Stream::default());
+    faulty.kill();
+    faulty = RtspServer::start_on(faulty.port, Stream { password: "changed", ..Stream::default() });
+    faulty_health(&seen, |camera| camera["reason"] == "login_refused");
+    faulty.kill();
+    let _faulty = RtspServer::start_on(faulty.port, Stream::default());
     expect_return("wrong password", 160);
 
     let health = seen.wait_for_json("/health", |health| health["cameras"][0]["state"] == "streaming");
@@ -126,7 +129,8 @@ fn one_camera_of_four_fails_in_every_way(victim_timeout_s: f64) -> Outcome {
         !appliance.log().contains(PASSWORD)
             && all.messages("").iter().all(|message| !message.text().contains(PASSWORD))
     );
-    let (mut others_frames, mut others_lost) = (0, 0);
+    let mut others_frames = 0;
+    let mut others_lost = 0;
     for name in others {
         seen.wait_for(&format!("/{name}/detections"), |_| true);
         let results = all.messages(&format!("/{name}/detections"));

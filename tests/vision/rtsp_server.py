@@ -20,8 +20,11 @@ def library(name: str, version: str) -> Any:
 
 
 def require_login(server: Any, factory: Any, method: str, password: str) -> None:
-    rtsp, methods = library("GstRtspServer", "1.0"), library("GstRtsp", "1.0").RTSPAuthMethod
-    token, permissions, auth = rtsp.RTSPToken(), rtsp.RTSPPermissions(), rtsp.RTSPAuth()
+    rtsp = library("GstRtspServer", "1.0")
+    methods = library("GstRtsp", "1.0").RTSPAuthMethod
+    token = rtsp.RTSPToken()
+    permissions = rtsp.RTSPPermissions()
+    auth = rtsp.RTSPAuth()
     token.set_string("media.factory.role", USER)
     for permission in ("media.factory.access", "media.factory.construct"):
         permissions.add_permission_for_role(USER, permission, True)
@@ -38,7 +41,9 @@ def main() -> None:
     port, method, password, description = sys.argv[1:]
     library("Gst", "1.0").init(None)
     rtsp = library("GstRtspServer", "1.0")
-    server, factory, addresses = rtsp.RTSPServer(), rtsp.RTSPMediaFactory(), rtsp.RTSPAddressPool()
+    server = rtsp.RTSPServer()
+    factory = rtsp.RTSPMediaFactory()
+    addresses = rtsp.RTSPAddressPool()
     server.set_address("127.0.0.1")
     server.set_service(port)
     addresses.add_range("127.0.0.1", "127.0.0.1", 20000, 29999, 0)

@@ -38,7 +38,8 @@ fn an_overloaded_engine_takes_the_newest_frame_counts_its_drops_and_spares_the_p
             && beat["cameras"][0]["dropped"].as_u64() > Some(0)
             && beat["cameras"][1]["target_fps"] == 2.0
     });
-    let (flood, limit) = (&beat["cameras"][0], beat["overload_fps"].as_f64().unwrap());
+    let flood = &beat["cameras"][0];
+    let limit = beat["overload_fps"].as_f64().unwrap();
     assert!(flood["target_fps"].as_f64().unwrap() < limit && flood["frame_age_s"].is_number(), "{beat}");
     // No backlog: what is analysed next comes after nearly all that had arrived by the heartbeat.
     let arrived: u64 = ["frames", "skipped"].iter().map(|count| flood[count].as_u64().unwrap()).sum();

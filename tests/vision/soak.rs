@@ -52,8 +52,10 @@ fn flaky_link(server_port: u16, cuts: Arc<AtomicU64>) -> u16 {
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            let (server, cuts) = (TcpStream::connect(("127.0.0.1", server_port)).unwrap(), Arc::clone(&cuts));
-            let (mut requests, mut to_server) = (client.try_clone().unwrap(), server.try_clone().unwrap());
+            let server = TcpStream::connect(("127.0.0.1", server_port)).unwrap();
+            let cuts = Arc::clone(&cuts);
+            let mut requests = client.try_clone().unwrap();
+            let mut to_server = server.try_clone().unwrap();
             std::thread::spawn(move || (copy(&mut requests, &mut to_server), to_server.shutdown(Shutdown::Both)));
             std::thread::spawn(move || {
                 let passed = copy(&mut (&server).take(BYTES_BEFORE_CUT), &mut &client).unwrap_or(0);
@@ -90,8 +92,10 @@ fn source_changes_and_failed_connections_leave_no_thread_or_descriptor() {
 #[test]
 #[ignore = "a soak of about six minutes"]
 fn soak_a_thousand_reconnects_leave_memory_threads_and_descriptors_flat() {
-    let (server, cuts) = (RtspServer::start(Stream::default()), Arc::new(AtomicU64::new(0)));
-    let (flaky, closed) = (flaky_link(server.port, Arc::clone(&cuts)), wait::free_port());
+    let server = RtspServer::start(Stream::default());
+    let cuts = Arc::new(AtomicU64::new(0));
+    let flaky = flaky_link(server.port, Arc::clone(&cuts));
+    let closed = wait::free_port();
     let camera = |index: usize| -> Value {
         let (password, port) =
             [(PASSWORD, flaky), (PASSWORD, flaky), (PASSWORD, closed), ("wrong", server.port)][index % 4];

@@ -27,7 +27,8 @@ impl Worker {
     pub fn start_with(model: ModelConfig, cameras: &[Value]) -> Self {
         let mut command = Command::new(files::program("linewatch"));
         let mut process = command.arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let ((sender, messages), output) = (mpsc::channel(), BufReader::new(process.stdout.take().unwrap()));
+        let (sender, messages) = mpsc::channel();
+        let output = BufReader::new(process.stdout.take().unwrap());
         std::thread::spawn(move || {
             let parsed = output.lines().map_while(Result::ok).filter_map(|line| serde_json::from_str(&line).ok());
             parsed.into_iter().try_for_each(|message| sender.send(message))
@@ -52,7 +53,8 @@ impl Worker {
     /// The next message of this kind that passes the test.
     #[track_caller]
     pub fn next(&self, kind: &str, test: impl Fn(&Value) -> bool) -> Value {
-        let (deadline, mut last) = (Instant::now() + wait::PATIENCE, Value::Null);
+        let deadline = Instant::now() + wait::TIMEOUT;
+        let mut last = Value::Null;
         while let Some(Ok(message)) =
             deadline.checked_duration_since(Instant::now()).map(|left| self.messages.recv_timeout(left))
         {

@@ -88,9 +88,12 @@ class Translator:
         return self.graph.get_attr(attribute)
 
     def translate(self, node: onnx.NodeProto) -> Call:
-        kind, names = node.op_type, list(node.input)
+        kind = node.op_type
+        names = list(node.input)
         fields = {field.name: onnx.helper.get_attribute_value(field) for field in node.attribute}
-        x, source, result = self.tensor(names[0]), self.values[names[0]], self.values[node.output[0]]
+        x = self.tensor(names[0])
+        source = self.values[names[0]]
+        result = self.values[node.output[0]]
         batched_shape = [-1, *result.shape[1:]]
         axis = fields.get("axis", -1)
         if kind == "Mul" and self.gates.get(names[1]) == names[0]:
@@ -147,14 +150,16 @@ class Translator:
         raise SystemExit(f"the peer lacks {kind} (node {node.name})")
 
     def windowed(self, kind: str, x: torch.fx.Node, names: list[str], fields: dict[str, Any]) -> Call:
-        pads, strides = list(fields.get("pads", [0] * 4)), list(fields.get("strides", [1, 1]))
+        pads = list(fields.get("pads", [0] * 4))
+        strides = list(fields.get("strides", [1, 1]))
         if pads[:2] != pads[2:]:
             raise SystemExit(f"the peer lacks {kind} with uneven padding")
         dilations = list(fields.get("dilations", [1, 1]))
         if kind == "MaxPool":
             ceil = bool(fields.get("ceil_mode", 0))
             return functional.max_pool2d, (x, list(fields["kernel_shape"]), strides, pads[:2], dilations, ceil)
-        weights, bias = self.tensor(names[1]), self.tensor(names[2]) if len(names) > 2 else None
+        weights = self.tensor(names[1])
+        bias = self.tensor(names[2]) if len(names) > 2 else None
         return torch.conv2d, (x, weights, bias, strides, pads[:2], dilations, fields.get("group", 1))
 
     def slices(self, names: list[str], rank: int) -> tuple[slice, ...]:

@@ -57,7 +57,8 @@ fn each_part_gets_the_verdict_of_its_own_crop_and_a_rule_can_count_one_verdict()
     let events = replay(&["--seconds", "20"], &config);
     let on = |rule: &'static str| events.iter().filter(move |event| event["rule"] == rule);
 
-    let (mut scene, mut judged) = (Conveyor::new(0), [0, 0]);
+    let mut scene = Conveyor::new(0);
+    let mut judged = [0, 0];
     for event in on("gate") {
         let at = Duration::from_millis(time(&event["time"]).unix_ms() as u64);
         if let [warmth] = warmth_at_the_gate(&mut scene, at, event["label"].as_str().unwrap())[..]
@@ -75,7 +76,8 @@ fn each_part_gets_the_verdict_of_its_own_crop_and_a_rule_can_count_one_verdict()
 #[test]
 fn cameras_run_their_own_models_side_by_side_and_change_them_without_reconnecting() {
     let dir = TempDir::new().unwrap();
-    let (models, plain) = (further_models(&dir), belt("plain"));
+    let models = further_models(&dir);
+    let plain = belt("plain");
     let own = belt("own") + "model = 'loud'\nclassifier = 'tint'\nclassify = ['gear', 'nut']\n";
     let cell = Cell::start(&format!("{models}{plain}{GATE}{own}{GATE}"));
     let crossing = |camera: &str, label: &str| {
