@@ -5,6 +5,7 @@
 mod command_line;
 mod configuration;
 mod fixture;
+mod library;
 mod list;
 mod outputs;
 mod schemas;
