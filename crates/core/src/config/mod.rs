@@ -1,5 +1,6 @@
 //! The configuration file.
 
+mod authority;
 pub mod camera;
 pub mod http;
 mod lineup;

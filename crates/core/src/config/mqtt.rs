@@ -8,6 +8,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::authority::Authority;
 use super::problems::unfit_for_a_topic;
 use super::{Problems, Table};
 use crate::command::Permission;
@@ -156,16 +157,9 @@ impl FromStr for Broker {
             _ => return Err(malformed()),
         };
         let address = address.strip_suffix('/').unwrap_or(address);
-        let (host, port) = match address.rsplit_once(':').filter(|_| !address.ends_with(']')) {
-            Some((host, port)) => (host, port.parse().ok().filter(|port| *port != 0).ok_or_else(malformed)?),
-            None => (address, default_port),
-        };
-        let host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
-            Some(host) if host.parse::<std::net::Ipv6Addr>().is_ok() => host,
-            None if !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)) => host,
-            _ => return Err(malformed()),
-        };
-        Ok(Self { host: host.to_owned(), port, tls })
+        let authority =
+            Authority::parse(address).filter(|authority| authority.port != Some(0)).ok_or_else(malformed)?;
+        Ok(Self { host: authority.host, port: authority.port.unwrap_or(default_port), tls })
     }
 }
 

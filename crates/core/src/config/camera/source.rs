@@ -1,12 +1,13 @@
 //! Where a camera's pictures come from, read from the one string that users type.
 
 use std::fmt;
-use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
+
+use crate::config::authority::Authority;
 
 const KINDS: &str = "a file, rtsp://, http://, /dev/videoN, csi://N, gige://NAME, gst:PIPELINE or builtin:conveyor";
 
@@ -62,13 +63,17 @@ impl FromStr for Source {
         }
         let (scheme, rest) = text.split_once(':').unwrap_or_default();
         let scheme = scheme.to_ascii_lowercase();
+        let address = |rest| {
+            Address::parse(&scheme, rest)
+                .ok_or_else(|| format!("has no valid host and port; write {scheme}://HOST[:PORT]/PATH"))
+        };
         match (scheme.as_str(), rest.strip_prefix("//")) {
             ("builtin", _) if rest.eq_ignore_ascii_case("conveyor") => Ok(Self::Conveyor),
             ("builtin", _) => Err("is not built in; only builtin:conveyor is".into()),
             ("gst", _) if rest.trim().is_empty() => Err("needs a GStreamer description after gst:".into()),
             ("gst", _) => Ok(Self::Pipeline(rest.trim().into())),
-            ("rtsp" | "rtsps", Some(rest)) => Address::parse(&scheme, rest).map(Self::Rtsp),
-            ("http" | "https", Some(rest)) => Address::parse(&scheme, rest).map(Self::Http),
+            ("rtsp" | "rtsps", Some(rest)) => address(rest).map(Self::Rtsp),
+            ("http" | "https", Some(rest)) => address(rest).map(Self::Http),
             ("rtsp" | "rtsps" | "http" | "https", None) => Err(format!("needs // after {scheme}:")),
             ("v4l2", Some(device)) => Ok(Self::V4l2(device.into())),
             ("csi", Some(id)) => id.parse().map(Self::Csi).map_err(|_| "needs a sensor number, as in csi://0".into()),
@@ -109,52 +114,33 @@ impl Address {
         format!("{}{}", self.origin, self.path)
     }
 
-    fn parse(scheme: &str, rest: &str) -> Result<Self, String> {
+    /// The path stays as it was written: `url` would re-encode it, and some cameras compare it byte by byte.
+    fn parse(scheme: &str, rest: &str) -> Option<Self> {
         let (login, location) = match end_of_login(rest) {
             Some(at) => (Some(&rest[..at]), &rest[at + 1..]),
             None => (None, rest),
         };
         let (authority, path) = split_authority(location);
-        if host_of(authority).is_none() {
-            return Err(format!("has no valid host and port; write {scheme}://HOST[:PORT]/PATH"));
-        }
+        Authority::parse(authority)?;
         let logins = login.map(readings).unwrap_or_default();
-        Ok(Self { origin: format!("{scheme}://{authority}"), path: path.into(), logins })
+        Some(Self { origin: format!("{scheme}://{authority}"), path: path.into(), logins })
     }
 }
 
 /// The `@` that ends the login. A raw password may hold `@` and `/`, and so may a path, so the hosts decide:
 /// the first `@` before an IP address, or else the last one before anything that could be a host.
 fn end_of_login(rest: &str) -> Option<usize> {
-    let host_from = |start: usize| host_of(split_authority(&rest[start..]).0);
-    let has_port = split_authority(rest).0.contains(':');
-    if host_from(0).is_some_and(|host| !has_port || is_address(host)) {
+    let authority_from = |start: usize| Authority::parse(split_authority(&rest[start..]).0);
+    if authority_from(0).is_some_and(|authority| authority.port.is_none() || authority.is_address) {
         return None;
     }
-    let mut candidates = rest.match_indices('@').filter_map(|(at, _)| Some((at, host_from(at + 1)?)));
-    let certain = candidates.clone().find(|(_, host)| is_address(host));
-    certain.or_else(|| candidates.rfind(|(_, host)| host.parse::<u64>().is_err())).map(|(at, _)| at)
+    let mut candidates = rest.match_indices('@').filter_map(|(at, _)| Some((at, authority_from(at + 1)?)));
+    let certain = candidates.clone().find(|(_, authority)| authority.is_address);
+    certain.or_else(|| candidates.rfind(|(_, authority)| authority.host.parse::<u64>().is_err())).map(|(at, _)| at)
 }
 
 fn split_authority(location: &str) -> (&str, &str) {
     location.split_at(location.find(['/', '?']).unwrap_or(location.len()))
-}
-
-/// The host of a well-formed `host[:port]`.
-fn host_of(authority: &str) -> Option<&str> {
-    let host = match authority.rsplit_once(':') {
-        Some((host, port)) if !authority.ends_with(']') => port.parse::<u16>().ok().map(|_| host)?,
-        _ => authority,
-    };
-    let is_name = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-    (is_name || is_address(host)).then_some(host)
-}
-
-fn is_address(host: &str) -> bool {
-    let bracketed = host.strip_prefix('[').and_then(|inner| inner.strip_suffix(']'));
-    host == "localhost"
-        || host.parse::<Ipv4Addr>().is_ok()
-        || bracketed.is_some_and(|ip| ip.parse::<Ipv6Addr>().is_ok())
 }
 
 /// `user:password` as percent-encoded text, then as raw text if that differs.
