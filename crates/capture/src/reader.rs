@@ -135,7 +135,7 @@ impl Reader {
                     self.fallback.get_or_insert(format!("a faster way to decode failed: {error}"));
                 }
                 (CameraFault::LoginRefused, _) if self.plan.has_another_login() => self.plan.login += 1,
-                _ => return Err(error),
+                _ => return Err(self.with_jpeg_advice(error)),
             }
             self.pipeline.close_and_wait();
             self.pipeline = Pipeline::start(&self.plan)?;
@@ -167,6 +167,16 @@ impl Reader {
                 return Ok(Next::Pending);
             }
         }
+    }
+
+    /// GStreamer's error for a CMYK file says only that it was not decoded.
+    fn with_jpeg_advice(&self, error: CaptureError) -> CaptureError {
+        let is_file = matches!(self.plan.spec.source, Source::File(_));
+        let is_jpeg = self.pipeline.decoder().is_some_and(|decoder| decoder.contains("jpeg"));
+        if is_file && is_jpeg && error.fault == CameraFault::BadStream {
+            return CaptureError::bad_stream(format!("{error}. If it is a CMYK JPEG, save it as RGB"));
+        }
+        error
     }
 
     fn ended_empty(&self) -> CaptureError {

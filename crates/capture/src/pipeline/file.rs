@@ -1,7 +1,7 @@
 //! What a file's first bytes tell: the kinds that GStreamer cannot read, and those that it needs help with.
 
 use std::fs::{File, Metadata};
-use std::io::{self, BufReader, ErrorKind, Read};
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use gstreamer as gst;
@@ -32,30 +32,7 @@ pub(super) fn check(path: &Path) -> Result<(), CaptureError> {
         (0, _) => Err(CaptureError::bad_stream("the file is empty")),
         // GStreamer's demultiplexer never says that one has ended.
         (_, b"GIF8") => Err(CaptureError::bad_stream("GIF is not read: convert it to PNG or MP4")),
-        (_, [0xff, 0xd8, ..]) if matches!(jpeg_components(path), Ok(4)) => {
-            Err(CaptureError::bad_stream("a CMYK JPEG is not read: save it as RGB"))
-        }
         _ => Ok(()),
-    }
-}
-
-/// How many colour components a JPEG's frame header states. A thumbnail's header, inside a segment, is passed over.
-fn jpeg_components(path: &Path) -> io::Result<u8> {
-    let mut file = BufReader::new(File::open(path)?);
-    file.seek_relative(2)?;
-    loop {
-        // The marker and the length, and in a frame header the precision, height, width and components.
-        let mut segment = [0; 10];
-        file.read_exact(&mut segment)?;
-        match segment {
-            // The markers of frame headers, which those of two tables interrupt.
-            [0xff, 0xc0..=0xc3 | 0xc5..=0xcb | 0xcd..=0xcf, .., components] => return Ok(components),
-            // Tables, application data and comments.
-            [0xff, 0xc4 | 0xcc | 0xdb..=0xfe, high, low, ..] => {
-                file.seek_relative(2 + i64::from(u16::from_be_bytes([high, low])) - segment.len() as i64)?;
-            }
-            _ => return Err(ErrorKind::InvalidData.into()),
-        }
     }
 }
 
