@@ -6,8 +6,7 @@ use linewatch_core::config::model::{Family, Labels, ModelConfig};
 use rten_onnx::onnx::StringStringEntryProto;
 use serde_json::Value;
 
-use super::labels;
-use super::literal::Literal;
+use super::{labels, literal};
 use crate::LoadError;
 
 /// Class names, and where they come from.
@@ -106,14 +105,13 @@ fn read_json(model: &Path, name: &str) -> Result<Option<Value>, LoadError> {
     else {
         return Ok(None);
     };
-    serde_json::from_str(&labels::read_text(&path)?)
-        .map_err(|error| LoadError::Companion { path, problem: error.to_string() })
+    serde_json::from_str(&labels::read_text(&path)?).map_err(|error| LoadError::companion(&path, error))
 }
 
 fn height_and_width(text: &str) -> Option<[usize; 2]> {
-    let side = |literal: &Literal| literal.text()?.parse().ok();
-    match Literal::parse(text.get(..64).unwrap_or(text))? {
-        Literal::List(sides) => Some([side(sides.last()?)?, side(sides.first()?)?]),
+    let side = |value: &Value| value.as_str()?.parse().ok();
+    match literal::parse(text.get(..64).unwrap_or(text))? {
+        Value::Array(sides) => Some([side(sides.last()?)?, side(sides.first()?)?]),
         square => Some([side(&square)?; 2]),
     }
 }

@@ -1,51 +1,30 @@
-//! The Python literals that Ultralytics writes as metadata. JSON and YAML's inline collections read the same way.
+//! The Python literals that Ultralytics writes as metadata.
+
+use serde_json::Value;
 
 const MAX_DEPTH: usize = 8;
 
-#[derive(Debug, Clone, PartialEq)]
-pub(super) enum Literal {
-    /// A string, or the spelling of a number or constant.
-    Text(String),
-    List(Vec<Literal>),
-    Map(Vec<(String, Literal)>),
-}
-
-impl Literal {
-    pub fn parse(text: &str) -> Option<Self> {
-        let mut rest = text;
-        value(&mut rest, 0).filter(|_| rest.trim().is_empty())
-    }
-
-    pub fn text(&self) -> Option<&str> {
-        match self {
-            Self::Text(text) => Some(text),
-            _ => None,
-        }
-    }
-
-    pub fn get(&self, key: &str) -> Option<&Self> {
-        match self {
-            Self::Map(entries) => entries.iter().find(|(name, _)| name == key).map(|(_, value)| value),
-            _ => None,
-        }
-    }
+/// A number or a constant comes back as a string of its spelling.
+pub(super) fn parse(text: &str) -> Option<Value> {
+    let mut rest = text;
+    value(&mut rest, 0).filter(|_| rest.trim().is_empty())
 }
 
 fn take(rest: &mut &str, symbol: char) -> bool {
     rest.trim_start().strip_prefix(symbol).map(|after| *rest = after).is_some()
 }
 
-fn value(rest: &mut &str, depth: usize) -> Option<Literal> {
+fn value(rest: &mut &str, depth: usize) -> Option<Value> {
     if depth > MAX_DEPTH {
         return None;
     }
     if take(rest, '{') {
         let entry = |rest: &mut &str| Some((scalar(rest)?, take(rest, ':').then(|| value(rest, depth + 1))??));
-        return items(rest, '}', entry).map(Literal::Map);
+        return items(rest, '}', entry).map(Value::from_iter);
     }
     match [('[', ']'), ('(', ')')].into_iter().find(|&(open, _)| take(rest, open)) {
-        Some((_, close)) => items(rest, close, |rest| value(rest, depth + 1)).map(Literal::List),
-        None => scalar(rest).map(Literal::Text),
+        Some((_, close)) => items(rest, close, |rest| value(rest, depth + 1)).map(Value::Array),
+        None => scalar(rest).map(Value::String),
     }
 }
 
@@ -62,8 +41,8 @@ fn items<T>(rest: &mut &str, close: char, item: impl Fn(&mut &str) -> Option<T>)
 
 fn scalar(rest: &mut &str) -> Option<String> {
     let Some(quote) = ['\'', '"'].into_iter().find(|&quote| take(rest, quote)) else {
-        let word;
-        (word, *rest) = rest.split_at(rest.find([',', ':', ']', '}', ')']).unwrap_or(rest.len()));
+        let (word, after) = rest.split_at(rest.find([',', ':', ']', '}', ')']).unwrap_or(rest.len()));
+        *rest = after;
         return Some(word.trim().to_owned()).filter(|word| !word.is_empty());
     };
     let (mut text, mut letters) = (String::new(), rest.chars());
@@ -96,17 +75,16 @@ mod tests {
 
     #[test]
     fn reads_quotes_escapes_constants_and_nesting() {
-        let parsed =
-            Literal::parse(r#"{0: "driver's cab", 1: 'a\'b, c', 2: 'caf\xe9', 'nms': True, 's': (1, [2,]),}"#).unwrap();
-        let texts = ["0", "1", "2", "nms"].map(|key| parsed.get(key).unwrap().text().unwrap());
+        let parsed = parse(r#"{0: "driver's cab", 1: 'a\'b, c', 2: 'caf\xe9', 'nms': True, 's': (1, [2,]),}"#).unwrap();
+        let texts = ["0", "1", "2", "nms"].map(|key| parsed.get(key).unwrap().as_str().unwrap());
         assert_eq!(texts, ["driver's cab", "a'b, c", "café", "True"]);
-        assert!(matches!(parsed.get("s"), Some(Literal::List(items)) if items.len() == 2));
+        assert!(matches!(parsed.get("s"), Some(Value::Array(items)) if items.len() == 2));
     }
 
     #[test]
     fn broken_and_deep_literals_are_refused() {
         for text in ["", "{0: 'a'", "{0 'a'}", "['a' 'b']", "[,]", "'a' b", &"[".repeat(100_000)] {
-            assert_eq!(Literal::parse(text), None, "{text:.20}");
+            assert_eq!(parse(text), None, "{text:.20}");
         }
     }
 }

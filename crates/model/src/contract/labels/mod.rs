@@ -1,11 +1,13 @@
 //! Class names, from wherever people keep them.
 
+mod formats;
+
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use linewatch_core::text;
 
-use super::literal::Literal;
+pub(super) use self::formats::parse;
 use crate::LoadError;
 use crate::onnx::open_limited;
 
@@ -59,39 +61,11 @@ pub(super) fn read_nearby(paths: &[PathBuf], count: usize) -> Result<Option<Vec<
 
 pub(super) fn read_file(path: &Path) -> Result<Vec<String>, LoadError> {
     let problem = format!("expected 1 to {MAX_CLASSES} class names: one a line, a JSON list, or YAML with `names`");
-    parse(&read_text(path)?).ok_or(LoadError::Companion { path: path.into(), problem })
-}
-
-pub(super) fn parse(text: &str) -> Option<Vec<String>> {
-    let is_content = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
-    let lines: Vec<&str> = text.split(['\n', '\r']).filter(is_content).collect();
-    let names = if lines.first()?.trim_start().starts_with(['[', '{']) {
-        let all = Literal::parse(&lines.join(" "))?;
-        from_literal(all.get("id2label").or(all.get("names")).unwrap_or(&all))?
-    } else if let Some(start) = lines.iter().position(|line| line.starts_with("names:")) {
-        from_yaml(&lines[start..])?
-    } else if let [line] = lines[..]
-        && line.contains([',', ';'])
-    {
-        line.trim().trim_end_matches([',', ';']).split([',', ';']).map(unquoted).collect()
-    } else {
-        from_lines(&lines)?
-    };
-    ((1..=MAX_CLASSES).contains(&names.len()) && names.iter().all(|name| is_sound(name))).then_some(names)
+    parse(&read_text(path)?).ok_or(LoadError::companion(path, problem))
 }
 
 pub(super) fn is_sound(name: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
-}
-
-fn from_literal(literal: &Literal) -> Option<Vec<String>> {
-    match literal {
-        Literal::List(items) => items.iter().map(|item| item.text().map(str::to_owned)).collect(),
-        Literal::Map(entries) => from_pairs(
-            entries.iter().map(|(id, name)| Some((id.parse().ok()?, name.text()?.into()))).collect::<Option<_>>()?,
-        ),
-        Literal::Text(_) => None,
-    }
 }
 
 /// Names by class number. A class that is left out keeps its number.
@@ -100,43 +74,6 @@ pub(super) fn from_pairs(pairs: Vec<(usize, String)>) -> Option<Vec<String>> {
     let mut names: Vec<String> = (0..=last).map(numbered).collect();
     pairs.into_iter().for_each(|(class, name)| names[class] = name);
     Some(names)
-}
-
-/// The `names` key of a data set's YAML file, which starts at the first line.
-fn from_yaml(lines: &[&str]) -> Option<Vec<String>> {
-    let block = lines[1..].iter().copied().take_while(|line| line.starts_with([' ', '\t', '-', ']', '}']));
-    let all = std::iter::once(lines[0].strip_prefix("names:")?).chain(block);
-    let block: Vec<&str> =
-        all.filter_map(|line| line.split(" #").next().map(str::trim)).filter(|line| !line.is_empty()).collect();
-    if block.first()?.starts_with(['[', '{']) {
-        from_literal(&Literal::parse(&block.join(" "))?)
-    } else {
-        from_lines(&block)
-    }
-}
-
-/// One name a line, where every line may start with a dash or with its number.
-fn from_lines(lines: &[&str]) -> Option<Vec<String>> {
-    let with_number = |line: &&str| {
-        let (number, name) = line.trim().split_once([':', ' ', '\t', ','])?;
-        Some((number.parse::<usize>().ok()?, unquoted(name)))
-    };
-    // Numbers that do not start at 0 or 1 belong to the names, as in "10 mm bolt".
-    if let Some(pairs) = lines.iter().map(with_number).collect::<Option<Vec<_>>>() {
-        match pairs.iter().map(|&(number, _)| number).min()? {
-            0 => return from_pairs(pairs),
-            1 if pairs.iter().map(|&(number, _)| number).eq(1..=pairs.len()) => {
-                return Some(pairs.into_iter().map(|(_, name)| name).collect());
-            }
-            _ => {}
-        }
-    }
-    Some(lines.iter().map(|line| unquoted(line.trim().strip_prefix("- ").unwrap_or(line))).collect())
-}
-
-fn unquoted(name: &str) -> String {
-    let name = name.trim();
-    ['"', '\''].iter().find_map(|&quote| name.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(name).to_owned()
 }
 
 #[cfg(test)]
@@ -179,45 +116,10 @@ mod tests {
     }
 
     #[test]
-    fn a_number_can_be_part_of_a_name() {
-        assert_eq!(parse("10 mm bolt\n8 mm bolt").unwrap(), ["10 mm bolt", "8 mm bolt"]);
-    }
-
-    #[test]
     fn coco_names_fit_both_numberings() {
         let (dense, sparse) = (default_names(80), default_names(91));
         assert_eq!([&dense[0], &dense[39], &dense[79]], ["person", "bottle", "toothbrush"]);
         assert_eq!([&sparse[0], &sparse[44], &sparse[90]], ["class_0", "bottle", "toothbrush"]);
         assert_eq!(default_names(2), ["class_0", "class_1"]);
-    }
-
-    #[test]
-    fn random_text_gives_sound_names_or_none() {
-        let pieces = [
-            "{",
-            "}",
-            "[",
-            "]",
-            ":",
-            ",",
-            "'",
-            "\"",
-            "\\",
-            "\\x",
-            "\n",
-            " ",
-            "- ",
-            "names:",
-            "0",
-            "1",
-            "99999999999",
-            "é",
-            "a",
-        ];
-        let mut random = fastrand::Rng::with_seed(7);
-        for _ in 0..50_000 {
-            let text: String = (0..random.usize(..14)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            assert!(parse(&text).is_none_or(|names| !names.is_empty() && names.iter().all(|name| !name.is_empty())));
-        }
     }
 }
