@@ -10,6 +10,7 @@ mod load;
 mod lower;
 mod onnx;
 pub mod probe;
+pub mod published;
 #[cfg(test)]
 mod real_models;
 

@@ -109,7 +109,7 @@ impl Pull<'_> {
         let path = self.folder.join("model.onnx");
         let convert = || -> Result<(), Box<dyn std::error::Error>> {
             let partial = path.with_added_extension("part");
-            fs::write(&partial, linewatch_model::detr::to_onnx(&fs::read(weights)?)?)?;
+            fs::write(&partial, linewatch_model::published::detr::to_onnx(&fs::read(weights)?)?)?;
             fs::rename(partial, &path)?;
             Ok(fs::remove_file(weights)?)
         };
