@@ -34,9 +34,16 @@ pub(crate) struct BlindCheck {
 
 impl BlindCheck {
     pub fn new(spec: &CaptureSpec) -> Self {
-        let (rows, earlier_rows, cells) = Default::default();
-        let (blank_alarm, frozen_alarm) = (spec.blank_alarm, spec.frozen_alarm);
-        Self { blank_alarm, frozen_alarm, checked: None, rows, earlier_rows, cells, suspicion: None, alarm: None }
+        Self {
+            blank_alarm: spec.blank_alarm,
+            frozen_alarm: spec.frozen_alarm,
+            checked: None,
+            rows: Vec::new(),
+            earlier_rows: Vec::new(),
+            cells: Vec::new(),
+            suspicion: None,
+            alarm: None,
+        }
     }
 
     /// Gives the alarm and since when it holds, if this frame changes it.
@@ -138,7 +145,8 @@ mod tests {
     fn an_alarm_needs_an_unbroken_spell_is_dated_from_its_start_and_clears_at_once() {
         use PictureFault::{Black, Covered};
         let spec = CaptureSpec { blank_alarm: Some(Duration::from_secs(2)), ..CaptureSpec::new(Source::Conveyor) };
-        let (mut check, start) = (BlindCheck::new(&spec), Instant::now());
+        let mut check = BlindCheck::new(&spec);
+        let start = Instant::now();
         let at = |second| start + Duration::from_secs(second);
         let seen = [Some(Black), None, Some(Covered), Some(Black), Some(Black), Some(Covered), None];
         let changes: Vec<_> = (0..).zip(seen).filter_map(|(second, seen)| check.advance(seen, at(second))).collect();

@@ -48,7 +48,8 @@ pub struct Camera {
 
 impl Camera {
     pub(crate) fn start(plan: Plan, report: impl FnMut(Report) + Send + 'static) -> std::io::Result<Self> {
-        let ((_owner, owner), wanted) = (mpsc::sync_channel(1), plan.wanted.clone());
+        let (_owner, owner) = mpsc::sync_channel(1);
+        let wanted = plan.wanted.clone();
         let thread = std::thread::Builder::new().name(plan.thread_name.clone());
         let blind_check = BlindCheck::new(&plan.spec);
         thread.spawn(move || Supervisor { plan, report, owner, blind_check, frames: 0 }.run())?;
@@ -85,7 +86,9 @@ impl<F: FnMut(Report)> Supervisor<F> {
     fn run(mut self) {
         let mut backoff = Backoff::default();
         loop {
-            let (frames_before, began, password) = (self.frames, Instant::now(), self.stored_password());
+            let frames_before = self.frames;
+            let began = Instant::now();
+            let password = self.stored_password();
             let Err(Ending::Failed(error)) = self.stream() else { return };
             if self.frames > frames_before {
                 backoff.handle_streamed(began.elapsed());
@@ -123,7 +126,8 @@ impl<F: FnMut(Report)> Supervisor<F> {
             }
             if !self.plan.spec.unpaced && !reader.pipeline().is_live() {
                 self.sleep(pacer.delay(picture.position, Instant::now()))?;
-                (picture.decoded_at, picture.time) = (Instant::now(), Timestamp::now());
+                picture.decoded_at = Instant::now();
+                picture.time = Timestamp::now();
             }
             if let overruns @ 1.. = reader.pipeline().take_overruns() {
                 (self.report)(Report::Overrun(overruns));
@@ -138,7 +142,8 @@ impl<F: FnMut(Report)> Supervisor<F> {
     }
 
     fn next_picture(&self, reader: &mut Reader) -> Result<Picture, Ending> {
-        let (patience, began) = (reader.patience(), Instant::now());
+        let patience = reader.patience();
+        let began = Instant::now();
         loop {
             self.sleep(Duration::ZERO)?;
             match reader.next_within(POLL_INTERVAL.min(patience))? {
@@ -227,7 +232,9 @@ mod tests {
 
     #[test]
     fn a_recording_keeps_its_own_time_without_drift_and_does_not_rush_after_a_stall() {
-        let (mut pacer, start, ms) = (Pacer::default(), Instant::now(), Duration::from_millis);
+        let mut pacer = Pacer::default();
+        let start = Instant::now();
+        let ms = Duration::from_millis;
         let delays = [(0, 0), (100, 7), (200, 230), (300, 231), (400, 2000), (500, 2001), (900_000, 2100)]
             .map(|(position, now)| pacer.delay(ms(position), start + ms(now)).as_millis());
         assert_eq!(delays, [0, 93, 0, 69, 0, 99, 5000]);

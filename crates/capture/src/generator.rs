@@ -70,7 +70,9 @@ impl Generator {
         let source = element.downcast_ref::<gst_app::AppSrc>().expect("appsrc makes an AppSrc");
         source.set_caps(Some(&caps));
         source.set_format(gst::Format::Time);
-        let (mut paint, fps, mut number) = ((self.start)(), u32::from(self.fps), 0);
+        let mut paint = (self.start)();
+        let fps = u32::from(self.fps);
+        let mut number = 0;
         let draw = move |source: &gst_app::AppSrc, _| {
             let time = Duration::from_secs(number) / fps;
             number += wanted.step(fps);

@@ -49,7 +49,9 @@ impl Rows {
 
 fn upright_rgb(frame: &Frame<'_>, planes: &[Rows; 3], (out_width, out_height): (usize, usize)) -> Vec<u8> {
     let (width, height) = frame.upright_size();
-    let (width, height, turn) = (width as usize, height as usize, frame.orientation);
+    let width = width as usize;
+    let height = height as usize;
+    let turn = frame.orientation;
     let is_yuv = matches!(frame.format, PixelFormat::Nv12 | PixelFormat::P010 | PixelFormat::I420);
     let matrix = frame.colorimetry.yuv_to_rgb();
     let mut rgb = Vec::with_capacity(out_width * out_height * 3);
@@ -75,7 +77,8 @@ fn upright_rgb(frame: &Frame<'_>, planes: &[Rows; 3], (out_width, out_height): (
 
 /// A stored pixel's Y, U and V, or its R, G and B.
 fn samples(format: PixelFormat, [first, second, third]: &[Rows; 3], x: usize, y: usize) -> [f32; 3] {
-    let (half_x, half_y) = (x / 2, y / 2);
+    let half_x = x / 2;
+    let half_y = y / 2;
     let packed = |start: usize| [first.at(start, y), first.at(start + 1, y), first.at(start + 2, y)];
     match format {
         PixelFormat::Nv12 => [first.at(x, y), second.at(2 * half_x, half_y), second.at(2 * half_x + 1, half_y)],

@@ -96,7 +96,8 @@ impl Reader {
 
     /// Only a warning: what a recorder wrote before it lost power is good, and sound may outlast the video.
     fn warn_if_cut_short(&self) {
-        let (read_s, source) = (self.position.as_secs_f64(), &self.plan.spec.source);
+        let read_s = self.position.as_secs_f64();
+        let source = &self.plan.spec.source;
         let stated_s = self.pipeline.stated_duration().unwrap_or_default().as_secs_f64();
         if self.frames > 1 && read_s + 1.0 < stated_s * 0.95 {
             tracing::warn!("{source}: the video ends after {read_s:.1} of {stated_s:.1} s, so it may be truncated");
@@ -197,12 +198,14 @@ impl Reader {
         let step = timestamp.zip(self.last_timestamp).and_then(|(now, before)| now.checked_sub(before));
         let mut picture = Picture::map(buffer, layout, orientation, self.plan.capture.gpu.as_ref())?;
         if self.frames > 0 {
-            let (frames, seconds) = (layout.info.fps().numer(), layout.info.fps().denom());
+            let frames = layout.info.fps().numer();
+            let seconds = layout.info.fps().denom();
             let stated = Duration::try_from_secs_f64(f64::from(seconds) / f64::from(frames)).ok();
             let step = step.filter(|step| !step.is_zero()).map(Duration::from).or(stated.filter(|_| !self.is_still));
             self.position = self.position.saturating_add(step.unwrap_or(DEFAULT_INTERVAL));
         }
-        (picture.number, picture.position) = (self.frames, self.position);
+        picture.number = self.frames;
+        picture.position = self.position;
         self.last_timestamp = timestamp;
         self.frames += 1;
         self.frames_since_rewind += 1;

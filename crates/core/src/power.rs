@@ -245,14 +245,16 @@ impl Envelope {
     pub fn check(&self, config: &PowerConfig) -> Result<(), (&'static str, String)> {
         config.validate()?;
         if let Some(watts) = config.budget_w.filter(|watts| *watts < self.idle_w) {
-            let (idle, full) = (self.idle_w, self.full_w);
+            let idle = self.idle_w;
+            let full = self.full_w;
             return Err((
                 "budget_w",
                 format!("budget_w = {watts} is under this board's idle power: use {idle:.1} to {full:.1} W"),
             ));
         }
         if let Some(limit) = config.max_temp_c.filter(|limit| *limit > self.throttle_c) {
-            let (lowest, throttle) = (Self::LOWEST_LIMIT_C, self.throttle_c);
+            let lowest = Self::LOWEST_LIMIT_C;
+            let throttle = self.throttle_c;
             let cause =
                 format!("max_temp_c = {limit} is above this board's throttle point: use {lowest} to {throttle} °C");
             return Err(("max_temp_c", cause));

@@ -167,7 +167,8 @@ fn fixed_value(port: &Port, width: usize, height: usize) -> Result<Tensor, LoadE
     match (port.name.as_str(), &port.shape[..]) {
         ("orig_target_sizes", _) => Ok(Tensor::from_ints(&[1, 2], [width as i64, height as i64])),
         ("pixel_mask", &[_, lines, columns]) if lines.max(columns) <= Some(MAX_INPUT_SIDE) => {
-            let (lines, columns) = (lines.unwrap_or(height), columns.unwrap_or(width));
+            let lines = lines.unwrap_or(height);
+            let columns = columns.unwrap_or(width);
             Ok(Tensor::from_ints(&[1, lines, columns], vec![1; lines * columns]))
         }
         _ => {

@@ -35,7 +35,8 @@ pub struct Picture {
 impl Picture {
     /// Draws it at the input's size, so that no padding gives rows that tie.
     pub fn new(input: &Input) -> Self {
-        let (width, height) = (input.width, input.height);
+        let width = input.width;
+        let height = input.height;
         let mut state = 0x2545_f491_u32;
         let mut random = |below: usize| {
             state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
@@ -46,10 +47,13 @@ impl Picture {
         for shape in 0..40 {
             // Large shapes first, so that the small ones stay in view.
             let [across, down] = [width, height].map(|side| 2 + random(side * 3 / (8 + shape) + 1));
-            let (left, top, colour) = (random(width), random(height), [random(200), random(200), random(200)]);
+            let left = random(width);
+            let top = random(height);
+            let colour = [random(200), random(200), random(200)];
             let stripe = 2 + random(14);
             for (x, y) in (0..across * down).map(|at| (at % across, at / across)) {
-                let (dx, dy) = ((2 * x).abs_diff(across) * down, (2 * y).abs_diff(down) * across);
+                let dx = (2 * x).abs_diff(across) * down;
+                let dy = (2 * y).abs_diff(down) * across;
                 let is_inside = shape % 2 == 0 || dx * dx + dy * dy <= (across * down).pow(2);
                 let shade = if shape % 3 == 0 { (x + y) / stripe % 2 * 40 } else { y * 40 / down };
                 if is_inside {
@@ -106,7 +110,8 @@ pub fn compare_quantised(contract: &Contract, reference: &[Tensor], candidate: &
 /// The share of rows within the tolerance and the median error in tolerances, on which [`compare`] decides.
 pub fn agreement(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]) -> Result<(f32, f32), Disagreement> {
     let floats = |outputs: &[Tensor]| outputs.iter().map(Tensor::to_floats).collect::<Vec<_>>();
-    let (wanted, given) = (floats(reference), floats(candidate));
+    let wanted = floats(reference);
+    let given = floats(candidate);
     if !wanted.iter().map(|data| data.len()).eq(given.iter().map(|data| data.len())) {
         return Err(Disagreement::Shape);
     }
@@ -115,7 +120,8 @@ pub fn agreement(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]
         0 => {}
         count => return Err(Disagreement::NonFinite(count)),
     }
-    let (wanted, given) = (Row::all(contract, reference), Row::all(contract, candidate));
+    let wanted = Row::all(contract, reference);
+    let given = Row::all(contract, candidate);
     let error = |(index, row): (usize, &Row)| {
         let partners = if is_ranked(contract) { &given[..] } else { &given[index..=index] };
         partners.iter().fold(f32::INFINITY, |least, partner| row.error_below(partner, least))

@@ -199,7 +199,8 @@ impl Registration {
     /// # Safety
     /// The image must be this surface's, and the context current.
     unsafe fn import_egl_image(&mut self, image: *mut c_void, context: GpuContext) -> Result<(), String> {
-        let (mut resource, mut frame) = (null_mut(), EglFrame::default());
+        let mut resource = null_mut();
+        let mut frame = EglFrame::default();
         // SAFETY: the signatures are those of cudaEGL.h, which cudarc does not bind. Both write only to locals.
         unsafe {
             let register: unsafe extern "C" fn(*mut CUgraphicsResource, *mut c_void, c_uint) -> CUresult =

@@ -94,7 +94,8 @@ pub(super) fn chain(caps: &gst::Caps, plan: &Plan) -> Result<Chain, CaptureError
 
 impl Chain {
     fn add_decoder(&mut self, media_type: &str, plan: &Plan) -> Result<MemoryKind, CaptureError> {
-        let (is_jpeg, is_file) = (media_type == "image/jpeg", matches!(plan.spec.source, Source::File(_)));
+        let is_jpeg = media_type == "image/jpeg";
+        let is_file = matches!(plan.spec.source, Source::File(_));
         let allow_hardware = plan.route != Route::Software;
         let gpu = plan.capture.gpu.as_ref();
         let wanted = Wanted {
@@ -256,7 +257,8 @@ fn converter(spec: &CaptureSpec) -> Result<gst::Element, CaptureError> {
 fn relabel(structure: &mut gst::StructureRef, spec: &CaptureSpec) {
     let caps = gst::Caps::from(structure.to_owned());
     let Some(info) = VideoInfo::from_caps(&caps).ok().filter(VideoInfo::is_yuv) else { return };
-    let (stated, wanted) = (info.colorimetry(), colorimetry(&info, spec));
+    let stated = info.colorimetry();
+    let wanted = colorimetry(&info, spec);
     let range = if wanted.full_range { VideoColorRange::Range0_255 } else { VideoColorRange::Range16_235 };
     let matrix = match wanted.matrix {
         ColorMatrix::Bt601 => VideoColorMatrix::Bt601,

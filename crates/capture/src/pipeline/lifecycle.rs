@@ -74,7 +74,8 @@ impl Lifecycle {
         }
         let thread = std::thread::Builder::new().name(thread_name.clone());
         let record = Arc::new(Record { thread_name, closing_since: Default::default() });
-        let ((rewinds, orders), (running, finished)) = (mpsc::sync_channel(1), mpsc::sync_channel(0));
+        let (rewinds, orders) = mpsc::sync_channel(1);
+        let (running, finished) = mpsc::sync_channel(0);
         let lifecycle = Self { rewinds, record: Arc::downgrade(&record) };
         pipelines().push(Arc::downgrade(&record));
         let spawned = thread.spawn(move || {

@@ -226,7 +226,9 @@ fn sink(shared: &Arc<Shared>) -> Result<gst::Element, CaptureError> {
     for property in ["sync", "async", "enable-last-sample"] {
         element.set_property(property, false);
     }
-    let (for_frames, for_end, for_tags) = (Arc::clone(shared), Arc::clone(shared), Arc::clone(shared));
+    let for_frames = Arc::clone(shared);
+    let for_end = Arc::clone(shared);
+    let for_tags = Arc::clone(shared);
     let deliver = move |sink: &gst_app::AppSink| {
         let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
         let (buffer, caps) = sample.buffer_owned().zip(sample.caps_owned()).ok_or(gst::FlowError::NotNegotiated)?;

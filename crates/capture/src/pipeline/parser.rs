@@ -37,7 +37,8 @@ pub(super) fn watch(parser: &gst::Element, sink: &gst::Element, shared: &Arc<Sha
             });
         }
     }
-    let (sink, for_pads) = (sink.downgrade(), Arc::clone(shared));
+    let sink = sink.downgrade();
+    let for_pads = Arc::clone(shared);
     parser.connect_pad_added(move |_, pad| {
         // The new pad has not seen its caps yet, but the one behind it has.
         let behind = pad.downcast_ref::<gst::GhostPad>().and_then(|ghost| ghost.target()?.current_caps());

@@ -55,7 +55,8 @@ pub(super) fn build(plan: &Plan) -> Result<(gst::Pipeline, gst::Element), Captur
         Source::Gige(name) => (with("aravissrc", "camera-name", name)?, Some(device_caps(spec))),
         Source::Conveyor | Source::Pipeline(_) => (plan.capture.conveyor.element(plan.wanted.clone())?, None),
     };
-    let (pipeline, parser) = (gst::Pipeline::new(), make("parsebin")?);
+    let pipeline = gst::Pipeline::new();
+    let parser = make("parsebin")?;
     let between = match (&spec.source, caps) {
         (Source::File(path), _) => file::push_bitmap_whole(path, &source)?,
         (_, caps) => caps.as_ref().map(filter).transpose()?,

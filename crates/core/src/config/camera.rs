@@ -162,7 +162,8 @@ impl CameraConfig {
             frozen_alarm: unless_zero(seconds(self.frozen_alarm_s)?),
             unpaced: self.unpaced,
         };
-        let (name, floor_fps) = (self.name.clone(), self.floor_fps());
+        let name = self.name.clone();
+        let floor_fps = self.floor_fps();
         Ok(CameraSpec { name, fps: self.fps, floor_fps, priority: self.priority, capture, stages: self.stages() })
     }
 

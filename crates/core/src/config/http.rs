@@ -69,7 +69,8 @@ impl Table for HttpConfig {
     fn resolve_paths(&mut self, base: &Path) {
         self.password.iter_mut().for_each(|password| password.anchor(base));
         if let Some(ServerTls { certificate, key }) = &mut self.tls {
-            (*certificate, *key) = (base.join(&*certificate), base.join(&*key));
+            *certificate = base.join(&*certificate);
+            *key = base.join(&*key);
         }
     }
 }

@@ -111,7 +111,8 @@ pub(super) fn identify(graph: &Graph, layout: Layout, hints: &Hints) -> Result<F
         () if survey::is_anchored(graph, table.rows) || table.items == classes + 5 => Family::Yolov5,
         () if table.items == classes + 4 => Family::Yolov8,
         () => {
-            let (rows, items) = (table.rows, table.items);
+            let rows = table.rows;
+            let items = table.items;
             let final_boxes = if items == 6 { ", or final boxes with score and class (yolo-end-to-end)" } else { "" };
             return Err(LoadError::Setting(format!(
                 "its output [1, {rows}, {items}] could be boxes with {} class scores (yolov8), or with an objectness and {} \

@@ -45,7 +45,8 @@ impl Hints {
         if !is_classifier {
             check_task(entry("task").unwrap_or("detect"))?;
         }
-        let (size, is_ultralytics) = (entry("imgsz").and_then(height_and_width), entry("task").is_some());
+        let size = entry("imgsz").and_then(height_and_width);
+        let is_ultralytics = entry("task").is_some();
         let mut hints = Self { size, is_ultralytics, is_classifier, ..Self::default() };
         if let Some(path) = path {
             hints.nearby_label_files = ["txt", "names"].map(|suffix| path.with_extension(suffix)).into();

@@ -54,8 +54,10 @@ pub struct Placement {
 impl Input {
     /// Fits an upright frame of this width and height.
     pub fn place(&self, frame_size: (u32, u32)) -> Placement {
-        let (full_width, full_height) = (self.width as u32, self.height as u32);
-        let (frame_width, frame_height) = (f64::from(frame_size.0), f64::from(frame_size.1));
+        let full_width = self.width as u32;
+        let full_height = self.height as u32;
+        let frame_width = f64::from(frame_size.0);
+        let frame_height = f64::from(frame_size.1);
         let ratio = (f64::from(full_width) / frame_width).min(f64::from(full_height) / frame_height);
         let scaled = |whole: fn(f64) -> f64| {
             let side = |length: f64, full: u32| (whole(length * ratio) as u32).clamp(1, full);

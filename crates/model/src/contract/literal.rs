@@ -45,7 +45,8 @@ fn scalar(rest: &mut &str) -> Option<String> {
         *rest = after;
         return Some(word.trim().to_owned()).filter(|word| !word.is_empty());
     };
-    let (mut text, mut letters) = (String::new(), rest.chars());
+    let mut text = String::new();
+    let mut letters = rest.chars();
     loop {
         match letters.next()? {
             letter if letter == quote => break,

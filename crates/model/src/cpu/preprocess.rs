@@ -96,7 +96,8 @@ mod tests {
     #[test]
     fn a_frame_is_blended_padded_and_turned() {
         let frame = Frame::packed(PixelFormat::Gray, 2, 1, &[0, 100]);
-        let (line, padding) = ([0.0, 25.0, 75.0, 100.0], [114.0; 4]);
+        let line = [0.0, 25.0, 75.0, 100.0];
+        let padding = [114.0; 4];
         assert_eq!(samples(&frame, &input(4, 4, Fit::Centre))[..16], [padding, line, line, padding].concat());
         assert_eq!(samples(&frame, &input(4, 4, Fit::TopLeft))[..16], [line, line, padding, padding].concat());
         let clockwise = Orientation { transpose: true, mirror_x: true, mirror_y: false };

@@ -225,7 +225,8 @@ fn erf(x: f64) -> f64 {
 }
 
 fn binary(function: BinaryOp, left: &Tensor, right: &Tensor, shape: &[usize]) -> Tensor {
-    let (left, right) = (repeat(left, shape), repeat(right, shape));
+    let left = repeat(left, shape);
+    let right = repeat(right, shape);
     if let (TensorData::Int(left), TensorData::Int(right)) = (&left.data, &right.data) {
         let apply = |(&a, &b): (&i64, &i64)| match function {
             BinaryOp::Add => a.wrapping_add(b),
@@ -311,13 +312,15 @@ fn reduce(kind: ReduceKind, input: &Tensor, axes: std::ops::Range<usize>, shape:
 fn top_k(input: &Tensor, axis: usize, shape: &[usize]) -> Vec<Tensor> {
     let data = doubles(input);
     let count = shape.iter().product();
-    let (mut sources, mut indices) = (vec![0; count], vec![0; count]);
+    let mut sources = vec![0; count];
+    let mut indices = vec![0; count];
     for (from, to) in lines(&input.shape, axis..axis + 1).zip(lines(shape, axis..axis + 1)) {
         let mut ranked: Vec<_> = from.enumerate().collect();
         // Adding zero makes -0.0 equal to 0.0 in the total order.
         ranked.sort_by(|a, b| (data[b.1] + 0.0).total_cmp(&(data[a.1] + 0.0)));
         for (to, (index, source)) in to.zip(ranked) {
-            (sources[to], indices[to]) = (source, index as i64);
+            sources[to] = source;
+            indices[to] = index as i64;
         }
     }
     vec![pick(input, shape, sources), Tensor::from_ints(shape, indices)]
@@ -325,12 +328,16 @@ fn top_k(input: &Tensor, axis: usize, shape: &[usize]) -> Vec<Tensor> {
 
 fn matrix_product(left: &Tensor, right: &Tensor, shape: &[usize]) -> Vec<f32> {
     let leading = |shape: &[usize]| shape[..shape.len() - 2].to_vec();
-    let (rows, columns, depth) = (shape[shape.len() - 2], shape[shape.len() - 1], left.shape[left.shape.len() - 1]);
+    let rows = shape[shape.len() - 2];
+    let columns = shape[shape.len() - 1];
+    let depth = left.shape[left.shape.len() - 1];
     let [left_at, right_at] = [left, right].map(|side| repeated_offsets(&leading(&side.shape), &leading(shape)));
-    let (left, right) = (left.to_floats(), right.to_floats());
+    let left = left.to_floats();
+    let right = right.to_floats();
     let mut output = vec![0.0; shape.iter().product()];
     for (line, sums) in output.chunks_mut(columns).enumerate() {
-        let (matrix, row) = (line / rows, line % rows);
+        let matrix = line / rows;
+        let row = line % rows;
         for (step, factor) in left[(left_at[matrix] * rows + row) * depth..][..depth].iter().enumerate() {
             add_scaled(sums, &right[(right_at[matrix] * depth + step) * columns..][..columns], *factor);
         }

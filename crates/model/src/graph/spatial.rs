@@ -15,14 +15,20 @@ fn taps(window: &Window) -> impl Iterator<Item = (usize, usize)> {
 
 /// Computes every output from its map's number, its line and its column.
 fn each_output(shape: &[usize], compute: impl Fn(usize, usize, usize) -> f32) -> Vec<f32> {
-    let (height, width) = (shape[2], shape[3]);
+    let height = shape[2];
+    let width = shape[3];
     (0..shape.iter().product()).map(|at: usize| compute(at / width / height, at / width % height, at % width)).collect()
 }
 
 pub(super) fn convolve(inputs: &[Tensor], window: &Window, groups: usize, shape: &[usize]) -> Vec<f32> {
-    let (data, weights, bias) = (inputs[0].to_floats(), inputs[1].to_floats(), inputs.get(2).map(Tensor::to_floats));
-    let (height, width, area) = (inputs[0].shape[2], inputs[0].shape[3], shape[2] * shape[3]);
-    let (group_inputs, group_outputs) = (inputs[0].shape[1] / groups, shape[1] / groups);
+    let data = inputs[0].to_floats();
+    let weights = inputs[1].to_floats();
+    let bias = inputs.get(2).map(Tensor::to_floats);
+    let height = inputs[0].shape[2];
+    let width = inputs[0].shape[3];
+    let area = shape[2] * shape[3];
+    let group_inputs = inputs[0].shape[1] / groups;
+    let group_outputs = shape[1] / groups;
     let tap_count = window.size[0] * window.size[1];
     let mut output = each_output(shape, |map, _, _| bias.as_ref().map_or(0.0, |bias| bias[map % shape[1]]));
     for (tap, (tap_y, tap_x)) in taps(window).enumerate() {
@@ -46,7 +52,9 @@ pub(super) fn convolve(inputs: &[Tensor], window: &Window, groups: usize, shape:
 }
 
 pub(super) fn pool(input: &Tensor, kind: PoolKind, window: &Window, shape: &[usize]) -> Vec<f32> {
-    let (data, height, width) = (input.to_floats(), input.shape[2], input.shape[3]);
+    let data = input.to_floats();
+    let height = input.shape[2];
+    let width = input.shape[3];
     each_output(shape, |map, y, x| {
         let inside = taps(window).filter_map(|(tap_y, tap_x)| {
             Some(
@@ -66,27 +74,35 @@ pub(super) fn pool(input: &Tensor, kind: PoolKind, window: &Window, shape: &[usi
 }
 
 fn bilinear(y: f32, x: f32, read: impl Fn(f32, f32) -> f32) -> f32 {
-    let (top, left) = (y.floor(), x.floor());
+    let top = y.floor();
+    let left = x.floor();
     let line = |at: f32| read(at, left) * (1.0 - (x - left)) + read(at, left + 1.0) * (x - left);
     line(top) * (1.0 - (y - top)) + line(top + 1.0) * (y - top)
 }
 
 pub(super) fn resize(input: &Tensor, linear: bool, source: &[AxisMap; 2], shape: &[usize]) -> Vec<f32> {
-    let (data, height, width) = (input.to_floats(), input.shape[2], input.shape[3]);
+    let data = input.to_floats();
+    let height = input.shape[2];
+    let width = input.shape[3];
     let coordinate =
         |map: AxisMap, at: usize, length: usize| (at as f32 * map.scale + map.offset).clamp(0.0, (length - 1) as f32);
     each_output(shape, |map, y, x| {
         let read =
             |y: f32, x: f32| data[(map * height + (y as usize).min(height - 1)) * width + (x as usize).min(width - 1)];
-        let (y, x) = (coordinate(source[0], y, height), coordinate(source[1], x, width));
+        let y = coordinate(source[0], y, height);
+        let x = coordinate(source[1], x, width);
         if linear { bilinear(y, x, read) } else { read(y, x) }
     })
 }
 
 pub(super) fn grid_sample(input: &Tensor, grid: &Tensor, align_corners: bool, shape: &[usize]) -> Vec<f32> {
-    let (data, grid, height, width) = (input.to_floats(), grid.to_floats(), input.shape[2], input.shape[3]);
+    let data = input.to_floats();
+    let grid = grid.to_floats();
+    let height = input.shape[2];
+    let width = input.shape[3];
     let coordinate = |at: f32, length: usize| {
-        let (fraction, length) = ((at + 1.0) / 2.0, length as f32);
+        let fraction = (at + 1.0) / 2.0;
+        let length = length as f32;
         if align_corners { fraction * (length - 1.0) } else { fraction * length - 0.5 }
     };
     each_output(shape, |map, y, x| {

@@ -142,7 +142,8 @@ impl Lowering {
     pub(super) fn narrow(&mut self, value: ValueId, axis: usize, start: usize, length: usize) -> Lowered {
         let mut shape = self.shape(value);
         let mut starts = vec![0; shape.len()];
-        (starts[axis], shape[axis]) = (start, length);
+        starts[axis] = start;
+        shape[axis] = length;
         self.slice(value, starts, vec![1; shape.len()], &shape)
     }
 
@@ -196,7 +197,8 @@ impl Lowering {
 
     /// NumPy's matrix product, in which a vector stands for a row on the left and a column on the right.
     pub(super) fn matrix_product(&mut self, left: ValueId, right: ValueId) -> Lowered {
-        let (left_shape, right_shape) = (self.shape(left), self.shape(right));
+        let left_shape = self.shape(left);
+        let right_shape = self.shape(right);
         let (left, right, dropped) = match (&left_shape[..], &right_shape[..]) {
             (&[depth], [_, ..]) => (self.reshape(left, &[1, depth])?, right, right_shape.len().min(2)),
             ([_, _, ..], &[depth]) => (left, self.reshape(right, &[depth, 1])?, 1),

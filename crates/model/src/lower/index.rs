@@ -25,8 +25,11 @@ impl Lowering {
     }
 
     pub(super) fn gather_elements(&mut self, call: &Call) -> Lowered {
-        let (data, indices, axis) = (call.input(0)?, call.input(1)?, self.axis(call, 0)?);
-        let (from, shape) = (self.shape(data), self.shape(indices));
+        let data = call.input(0)?;
+        let indices = call.input(1)?;
+        let axis = self.axis(call, 0)?;
+        let from = self.shape(data);
+        let shape = self.shape(indices);
         if from.len() != shape.len() || (0..from.len()).any(|other| other != axis && shape[other] > from[other]) {
             return Err(format!("indices of shape {shape:?} do not fit data of shape {from:?}").into());
         }
@@ -36,7 +39,8 @@ impl Lowering {
 
     /// Views the axes that the index tuples cover as one, and gives that view and an index into it for each tuple.
     fn flatten_tuples(&mut self, data: ValueId, tuples: ValueId) -> Lowered<[ValueId; 2]> {
-        let (from, tuple_shape) = (self.shape(data), self.shape(tuples));
+        let from = self.shape(data);
+        let tuple_shape = self.shape(tuples);
         let Some((&depth, outer)) = tuple_shape.split_last().filter(|&(depth, _)| (1..=from.len()).contains(depth))
         else {
             return Err(format!("indices of shape {tuple_shape:?} do not fit data of shape {from:?}").into());
@@ -61,7 +65,8 @@ impl Lowering {
 
     /// Assignment to a fixed slice is a gather from the old rows and the new ones together.
     pub(super) fn scatter_nd(&mut self, call: &Call) -> Lowered {
-        let (data, tuples) = (call.input(0)?, call.input(1)?);
+        let data = call.input(0)?;
+        let tuples = call.input(1)?;
         if call.text("reduction", "none") != "none" || !self.all_constant(&[tuples]) {
             return Err(Refusal::Uncovered("with computed indices or a reduction"));
         }
@@ -73,13 +78,15 @@ impl Lowering {
         targets.iter().enumerate().for_each(|(update, &target)| sources[target] = (count + update) as i64);
         shape[0] = targets.len();
         let updates = self.reshape(call.input(2)?, &shape)?;
-        let (both, sources) = (self.concat(&[rows, updates], 0)?, self.ints(&[count], sources));
+        let both = self.concat(&[rows, updates], 0)?;
+        let sources = self.ints(&[count], sources);
         let result = self.gather(both, sources, 0)?;
         self.reshape(result, &self.shape(data))
     }
 
     pub(super) fn top_k(&mut self, call: &Call) -> Lowered<Vec<ValueId>> {
-        let (input, axis) = (call.input(0)?, self.axis(call, -1)?);
+        let input = call.input(0)?;
+        let axis = self.axis(call, -1)?;
         let mut shape = self.shape(input);
         match sizes(&self.list(call.input(1)?)?)?[..] {
             [count] if count <= shape[axis] => shape[axis] = count,
@@ -101,14 +108,17 @@ impl Lowering {
         if amounts.len() != 2 * axes.len() {
             return Err(format!("it has {} pads for {} axes", amounts.len(), axes.len()).into());
         }
-        let (mut before, mut after) = (vec![0; rank], vec![0; rank]);
+        let mut before = vec![0; rank];
+        let mut after = vec![0; rank];
         for (index, &axis) in axes.iter().enumerate() {
-            let (axis, ends) = (position(axis, rank)?, [amounts[index], amounts[axes.len() + index]]);
-            let (added, cut) =
-                (sizes(&ends.map(|end| end.max(0)))?, sizes(&ends.map(|end| end.min(0).saturating_neg()))?);
+            let axis = position(axis, rank)?;
+            let ends = [amounts[index], amounts[axes.len() + index]];
+            let added = sizes(&ends.map(|end| end.max(0)))?;
+            let cut = sizes(&ends.map(|end| end.min(0).saturating_neg()))?;
             let kept = self[value].shape[axis].checked_sub(cut[0] + cut[1]).ok_or("it crops more than there is")?;
             value = self.narrow(value, axis, cut[0], kept)?;
-            (before[axis], after[axis]) = (added[0], added[1]);
+            before[axis] = added[0];
+            after[axis] = added[1];
         }
         let inner = self.shape(value);
         let shape: Vec<usize> = (0..rank).map(|axis| before[axis] + inner[axis] + after[axis]).collect();

@@ -72,7 +72,9 @@ impl Lowering {
 
     fn range(&mut self, call: &Call) -> Lowered {
         let first = call.input(0)?;
-        let (start, limit, step) = (self.scalar(first)?, self.scalar(call.input(1)?)?, self.scalar(call.input(2)?)?);
+        let start = self.scalar(first)?;
+        let limit = self.scalar(call.input(1)?)?;
+        let step = self.scalar(call.input(2)?)?;
         let count = self.reserve(&[((limit - start) / step).ceil() as usize], 0)?;
         let steps = (0..count).map(|index| f64::from(start) + index as f64 * f64::from(step));
         Ok(self.builder.constant(match self[first].data_type {
@@ -92,7 +94,8 @@ impl Lowering {
             return Err("its starts, ends, axes and steps do not fit together".into());
         }
         axis_set(&axes, shape.len())?;
-        let (mut starts, mut steps) = (vec![0; shape.len()], vec![1; shape.len()]);
+        let mut starts = vec![0; shape.len()];
+        let mut steps = vec![1; shape.len()];
         for (((first, end), axis), step) in firsts.into_iter().zip(ends).zip(axes).zip(strides) {
             let axis = position(axis, shape.len())?;
             let size = shape[axis] as i64;
@@ -101,14 +104,17 @@ impl Lowering {
             let start = bound(first).max(0);
             let span = if size == 0 { 0 } else { ((bound(end) - start) * step.signum()).max(0) };
             shape[axis] = (span as u64).div_ceil(step.unsigned_abs()) as usize;
-            (starts[axis], steps[axis]) = (start as usize, if shape[axis] > 1 { step as isize } else { 1 });
+            starts[axis] = start as usize;
+            steps[axis] = if shape[axis] > 1 { step as isize } else { 1 };
         }
         self.slice(input, starts, steps, &shape)
     }
 
     pub(super) fn split(&mut self, call: &Call) -> Lowered<Vec<ValueId>> {
-        let (input, axis) = (call.input(0)?, self.axis(call, 0)?);
-        let (size, count) = (self[input].shape[axis], call.node.output.len());
+        let input = call.input(0)?;
+        let axis = self.axis(call, 0)?;
+        let size = self[input].shape[axis];
+        let count = call.node.output.len();
         let lengths = match self.setting(call, "split", 1)? {
             Some(lengths) => sizes(&lengths)?,
             None => {

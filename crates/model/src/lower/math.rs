@@ -76,7 +76,8 @@ impl Lowering {
             "Clip" => self.clip(call),
             "Reciprocal" => self.with_number(Pow, x, -1.0),
             "Mod" => {
-                let (size, divisor) = (self.unary(UnaryOp::Abs, x)?, self.unary(UnaryOp::Abs, call.input(1)?)?);
+                let size = self.unary(UnaryOp::Abs, x)?;
+                let divisor = self.unary(UnaryOp::Abs, call.input(1)?)?;
                 let rest = self.binary(Mod, size, divisor)?;
                 self.gated(rest, UnaryOp::Sign, x)
             }
@@ -84,7 +85,8 @@ impl Lowering {
             "Mish" => self.unary(UnaryOp::Softplus, x).and_then(|soft| self.gated(x, UnaryOp::Tanh, soft)),
             "Gelu" => self.gelu(x, call.text("approximate", "none") == "tanh"),
             "PRelu" => {
-                let (is_negative, scaled) = (self.with_number(Less, x, 0.0)?, self.binary(Mul, x, call.input(1)?)?);
+                let is_negative = self.with_number(Less, x, 0.0)?;
+                let scaled = self.binary(Mul, x, call.input(1)?)?;
                 self.select(is_negative, scaled, x)
             }
             "Softmax" => self.softmax(call),
@@ -144,7 +146,8 @@ impl Lowering {
         }
         let bound =
             |input, name, open| call.optional(input).map_or(Ok(call.float(name, open)), |bound| self.scalar(bound));
-        let (min, max) = (bound(1, "min", f32::MIN)?.max(f32::MIN), bound(2, "max", f32::MAX)?.min(f32::MAX));
+        let min = bound(1, "min", f32::MIN)?.max(f32::MIN);
+        let max = bound(2, "max", f32::MAX)?.min(f32::MAX);
         self.unary(UnaryOp::Clip { min, max }, x)
     }
 
@@ -175,14 +178,15 @@ impl Lowering {
     fn gemm(&mut self, call: &Call) -> Lowered {
         let mut side =
             |index, flag| self.transpose(call.input(index)?, if call.flag(flag, false) { &[1, 0] } else { &[0, 1] });
-        let (left, right) = (side(0, "transA")?, side(1, "transB")?);
+        let left = side(0, "transA")?;
+        let right = side(1, "transB")?;
         let product = self.matrix_product(left, right)?;
         let mut weighted = |value, name| match call.float(name, 1.0) {
             1.0 => Ok(value),
             factor => self.with_number(Mul, value, factor),
         };
-        let (product, bias) =
-            (weighted(product, "alpha")?, call.optional(2).map(|bias| weighted(bias, "beta")).transpose()?);
+        let product = weighted(product, "alpha")?;
+        let bias = call.optional(2).map(|bias| weighted(bias, "beta")).transpose()?;
         bias.map_or(Ok(product), |bias| self.binary(Add, product, bias))
     }
 
@@ -199,8 +203,10 @@ impl Lowering {
                 .filter(|name| other.contains(name) == shared && result.contains(name) == kept)
                 .collect()
         };
-        let (batch, summed) = (group(left, right, true, true), group(left, right, true, false));
-        let (rows, columns) = (group(left, right, false, true), group(right, left, false, true));
+        let batch = group(left, right, true, true);
+        let summed = group(left, right, true, false);
+        let rows = group(left, right, false, true);
+        let columns = group(right, left, false, true);
         let order = |from: &[u8], to: &[u8]| {
             let order: Vec<usize> = to.iter().filter_map(|name| from.iter().position(|other| other == name)).collect();
             let is_plain =
@@ -216,8 +222,8 @@ impl Lowering {
                 self.reshape(moved, &[leading, &[first.iter().product(), second.iter().product()]].concat())?;
             Ok((matrix, first.to_vec(), second.to_vec()))
         };
-        let ((left, row_sizes, _), (right, _, column_sizes)) =
-            (matrices(0, left, &rows, &summed)?, matrices(1, right, &summed, &columns)?);
+        let (left, row_sizes, _) = matrices(0, left, &rows, &summed)?;
+        let (right, _, column_sizes) = matrices(1, right, &summed, &columns)?;
         let product = self.matrix_product(left, right)?;
         let spread =
             self.reshape(product, &[&self[product].shape[..batch.len()], &row_sizes, &column_sizes].concat())?;
@@ -252,7 +258,8 @@ impl Lowering {
     fn scale_channels(&mut self, x: ValueId, factor: ValueId, bias: ValueId) -> Lowered {
         let channels = self[x].shape[position(1, self[x].shape.len())?];
         let shape = [vec![channels], vec![1; self[x].shape.len() - 2]].concat();
-        let (factor, bias) = (self.reshape(factor, &shape)?, self.reshape(bias, &shape)?);
+        let factor = self.reshape(factor, &shape)?;
+        let bias = self.reshape(bias, &shape)?;
         self.binary(Mul, x, factor).and_then(|scaled| self.binary(Add, scaled, bias))
     }
 

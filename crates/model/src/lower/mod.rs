@@ -222,7 +222,8 @@ impl Lowering {
     /// The raw YOLO head that feeds a suppression tail: four box numbers joined to the scores, or three levels of rows.
     fn head_before_tail(&self) -> Result<String, LoadError> {
         let is_head = |node: &&crate::graph::Node| {
-            let (head, first) = (&self[node.outputs[0]], &self[node.inputs[0]]);
+            let head = &self[node.outputs[0]];
+            let first = &self[node.inputs[0]];
             let is_joined = node.op == Op::Concat { axis: 1 } && self.names.get(&head.name) == Some(&node.outputs[0]);
             is_joined
                 && matches!(first.shape[..], [1, count, items] if items > 5 && (count == 4 || (count > items && count % 3 == 0)))

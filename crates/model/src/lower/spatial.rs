@@ -10,9 +10,10 @@ impl Lowering {
     }
 
     pub(super) fn convolution(&mut self, call: &Call) -> Lowered {
-        let (input, weights) = (call.input(0)?, call.input(1)?);
-        let ([n, channels, height, width], [outputs, group_inputs, taps @ ..]) =
-            (self.map_shape(input)?, self.map_shape(weights)?);
+        let input = call.input(0)?;
+        let weights = call.input(1)?;
+        let [n, channels, height, width] = self.map_shape(input)?;
+        let [outputs, group_inputs, taps @ ..] = self.map_shape(weights)?;
         let groups = sizes(&[call.int("group", 1)])?[0];
         let inputs: Vec<ValueId> = [input, weights].into_iter().chain(call.optional(2)).collect();
         if groups == 0 || groups * group_inputs != channels || outputs % groups != 0 {
@@ -63,12 +64,14 @@ impl Lowering {
         if numbers.len() != axes.len() || !numbers.iter().all(|number| (1e-6..1e6).contains(number)) {
             return Err("its scales or sizes do not fit its input, or are over the limit".into());
         }
-        let (mut shape, mut scales) = (from, [1.0; 4]);
+        let mut shape = from;
+        let mut scales = [1.0; 4];
         for (&axis, &number) in axes.iter().zip(numbers.iter()) {
-            let (axis, number) = (position(axis, 4)?, f64::from(number));
+            let axis = position(axis, 4)?;
+            let number = f64::from(number);
             let size = from[axis] as f64;
-            (shape[axis], scales[axis]) =
-                if is_sizes { (number as usize, number / size) } else { ((size * number) as f32 as usize, number) };
+            shape[axis] = if is_sizes { number as usize } else { (size * number) as f32 as usize };
+            scales[axis] = if is_sizes { number / size } else { number };
         }
         let linear = match call.text("mode", "nearest") {
             _ if shape[..2] != from[..2] => return Err(Refusal::Uncovered("across channels")),
@@ -81,7 +84,8 @@ impl Lowering {
             _ => return Err(Refusal::Uncovered("in cubic mode")),
         };
         let map = |axis: usize| {
-            let (step, [size, new_size]) = (1.0 / scales[axis], [from[axis], shape[axis]].map(|size| size as f64));
+            let step = 1.0 / scales[axis];
+            let [size, new_size] = [from[axis], shape[axis]].map(|size| size as f64);
             let (scale, offset) = match call
                 .text("coordinate_transformation_mode", if is_legacy { "asymmetric" } else { "half_pixel" })
             {
@@ -107,8 +111,10 @@ impl Lowering {
     }
 
     pub(super) fn grid_sample(&mut self, call: &Call) -> Lowered {
-        let (input, grid) = (call.input(0)?, call.input(1)?);
-        let ([n, channels, ..], [grids, height, width, coordinates]) = (self.map_shape(input)?, self.map_shape(grid)?);
+        let input = call.input(0)?;
+        let grid = call.input(1)?;
+        let [n, channels, ..] = self.map_shape(input)?;
+        let [grids, height, width, coordinates] = self.map_shape(grid)?;
         if (grids, coordinates) != (n, 2) {
             return Err(format!("a grid of shape {:?} does not fit its input", self[grid].shape).into());
         }
@@ -130,14 +136,19 @@ fn setting<const COUNT: usize>(call: &Call, name: &str, default: usize) -> Lower
 
 /// The window, the output's height and width, and whether rounding up took the last window past the padding.
 fn window(call: &Call, size: [usize; 2], input: [usize; 2]) -> Lowered<(Window, [usize; 2], bool)> {
-    let (stride, dilation) = (setting::<2>(call, "strides", 1)?, setting::<2>(call, "dilations", 1)?);
+    let stride = setting::<2>(call, "strides", 1)?;
+    let dilation = setting::<2>(call, "dilations", 1)?;
     let pads = setting::<4>(call, "pads", 0)?;
     if [size, stride, dilation].as_flattened().iter().any(|number| !(1..=4096).contains(number)) {
         return Err("its kernel, strides and dilations must be from 1 to 4096".into());
     }
-    let (mut pad, mut output, mut overhangs) = ([0; 2], [0; 2], false);
+    let mut pad = [0; 2];
+    let mut output = [0; 2];
+    let mut overhangs = false;
     for axis in 0..2 {
-        let (length, step, extent) = (input[axis], stride[axis], (size[axis] - 1) * dilation[axis] + 1);
+        let length = input[axis];
+        let step = stride[axis];
+        let extent = (size[axis] - 1) * dilation[axis] + 1;
         let same = (length.div_ceil(step) * step + extent).saturating_sub(step + length);
         let (before, total) = match call.text("auto_pad", "NOTSET") {
             "SAME_UPPER" => (same / 2, same),
@@ -148,7 +159,8 @@ fn window(call: &Call, size: [usize; 2], input: [usize; 2]) -> Lowered<(Window, 
         let slack = (length + total).checked_sub(extent).ok_or("its kernel is larger than its input")?;
         let has_extra =
             call.flag("ceil_mode", false) && slack % step != 0 && slack.next_multiple_of(step) < length + before;
-        (pad[axis], output[axis]) = (before, slack / step + 1 + usize::from(has_extra));
+        pad[axis] = before;
+        output[axis] = slack / step + 1 + usize::from(has_extra);
         overhangs |= has_extra;
     }
     Ok((Window { size, stride, dilation, pad }, output, overhangs))

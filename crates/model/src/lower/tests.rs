@@ -20,7 +20,8 @@ fn lowered(opset: i64, build: impl FnOnce(&mut OnnxWriter) -> String) -> Graph {
     let mut writer = OnnxWriter::new("x", &SHAPE, opset);
     let result = build(&mut writer);
     writer.output(&result, "y");
-    let (bytes, input) = (writer.finish(), noise(&SHAPE, 0));
+    let bytes = writer.finish();
+    let input = noise(&SHAPE, 0);
     let graph = super::lower(&crate::onnx::parse(&bytes).unwrap().graph.unwrap(), opset, "x", &SHAPE).unwrap().graph;
     let (wanted, _) = Runtime::load(bytes, false).unwrap().run(Some(&input)).unwrap().remove(0);
     let given = graph.evaluate(&input).unwrap().remove(0);
@@ -82,7 +83,8 @@ fn logic_and_integer_arithmetic() {
     }
     for operator in ["Div", "Mod"] {
         lowered(17, |writer| {
-            let (ten, divisors) = (writer.constant(&number(10.0)), writer.ints(&[3, -3, 1, 7, -2, 5]));
+            let ten = writer.constant(&number(10.0));
+            let divisors = writer.ints(&[3, -3, 1, 7, -2, 5]);
             let wide = writer.node("Mul", &["x", &ten], &[]);
             let whole = writer.node("Cast", &[&wide], &[("to", Int(7))]);
             writer.node(operator, &[&whole, &divisors], &[])
@@ -100,7 +102,8 @@ fn reductions_products_and_normalisation() {
     check("ArgMin", &[], &[("axis", Int(-1))]);
     check("MatMul", &[noise(&[3, 1, 6, 5], 1)], &[]);
     lowered(17, |writer| {
-        let (flat, vector) = (writer.node("Flatten", &["x"], &[("axis", Int(3))]), writer.constant(&noise(&[6], 1)));
+        let flat = writer.node("Flatten", &["x"], &[("axis", Int(3))]);
+        let vector = writer.constant(&noise(&[6], 1));
         writer.node("MatMul", &[&flat, &vector], &[])
     });
     check("Einsum", &[noise(&[1, 5, 4], 1)], &[("equation", Text("bchw,bkc->bkwh"))]);
@@ -108,7 +111,8 @@ fn reductions_products_and_normalisation() {
     check("InstanceNormalization", &[noise(&[4], 1), noise(&[4], 2)], &[]);
     lowered(17, |writer| {
         let flat = writer.node("Flatten", &["x"], &[("axis", Int(3))]);
-        let (weights, bias) = (writer.constant(&noise(&[5, 6], 1)), writer.constant(&noise(&[5], 2)));
+        let weights = writer.constant(&noise(&[5, 6], 1));
+        let bias = writer.constant(&noise(&[5], 2));
         writer.node(
             "Gemm",
             &[&flat, &weights, &bias],
@@ -156,7 +160,8 @@ fn random_windows() {
     for _ in 0..100 {
         let [kernel, strides, dilations] =
             [2..=3, 1..=3, 1..=2].map(|range| [random.i64(range.clone()), random.i64(range)]);
-        let (pads, groups) = ([(); 4].map(|()| random.i64(0..2)), [1, 2, 4][random.usize(..3)]);
+        let pads = [(); 4].map(|()| random.i64(0..2));
+        let groups = [1, 2, 4][random.usize(..3)];
         let window = [("kernel_shape", Ints(&kernel)), ("strides", Ints(&strides)), ("pads", Ints(&pads))];
         let with = |more: &[_]| [&window[..], more].concat();
         let weights = noise(&[8, 4 / groups, kernel[0] as usize, kernel[1] as usize], 1);

@@ -107,9 +107,7 @@ impl Tally {
                 5 => Some(4),
                 _ => return Err(LoadError::damaged("a field is of no known kind")),
             };
-            let body;
-            (body, rest) =
-                length.and_then(|length| rest.split_at_checked(length.try_into().ok()?)).ok_or_else(cut_short)?;
+            let body = length.and_then(|length| rest.split_off(..length.try_into().ok()?)).ok_or_else(cut_short)?;
             if matches!((message, key >> 3), (Message::Tensor, 1 | 7) | (Message::Attribute, 8)) {
                 self.packed_integer_bytes += body.len();
             }

@@ -115,7 +115,8 @@ impl External<'_> {
                 LoadError::Companion { path: location.into(), problem: format!("external weights: {error}") }
             })?;
             self.digest.update(&bytes);
-            (tensor.raw_data, tensor.data_location) = (Some(RefCell::new(bytes)), None);
+            tensor.raw_data = Some(RefCell::new(bytes));
+            tensor.data_location = None;
         }
         Ok(())
     }

@@ -68,7 +68,8 @@ impl Detr<'_> {
 
     fn normalised_convolution(&mut self, [convolution, norm]: [&str; 2], input: &str, stride: i64) -> Built {
         let weights = self.weights.get(&format!("{convolution}.weight"), 4)?;
-        let (side, weights) = (weights.shape[3] as i64, self.onnx.constant(&weights));
+        let side = weights.shape[3] as i64;
+        let weights = self.onnx.constant(&weights);
         let window =
             [("kernel_shape", Ints(&[side; 2])), ("strides", Ints(&[stride; 2])), ("pads", Ints(&[side / 2; 4]))];
         let raw = self.onnx.node("Conv", &[input, &weights], &window);
@@ -95,7 +96,8 @@ impl Detr<'_> {
     }
 
     fn bottleneck(&mut self, name: &str, input: &str, stride: i64, widens: bool) -> Built {
-        let (mut map, mut shortcut) = (input.to_owned(), input.to_owned());
+        let mut map = input.to_owned();
+        let mut shortcut = input.to_owned();
         if widens {
             shortcut = self.normalised_convolution(
                 [&format!("{name}.downsample.0"), &format!("{name}.downsample.1")],
@@ -121,7 +123,8 @@ impl Detr<'_> {
     fn positions(&mut self, map: &str) -> String {
         let shape = self.plain("Shape", &[map]);
         let shape = self.onnx.node("Cast", &[&shape], &[("to", Int(1))]);
-        let (zero, one) = (self.floats(&[], |_| 0.0), self.floats(&[], |_| 1.0));
+        let zero = self.floats(&[], |_| 0.0);
+        let one = self.floats(&[], |_| 1.0);
         let mut angles = self.floats(&[WIDTH], |item| (item % 2) as f32 * FRAC_PI_2);
         for (half, spread) in [&[-1, 1, 1][..], &[-1, 1]].into_iter().enumerate() {
             let axis = self.onnx.constant(&Tensor::from_ints(&[], [2 + half as i64]));
@@ -166,7 +169,8 @@ impl Detr<'_> {
     /// Each side is tokens and their positions, which steer the attention but are not part of the values.
     fn attention(&mut self, name: &str, asking: [&str; 2], asked: [&str; 2]) -> Built {
         let depth = WIDTH as i64 / HEADS;
-        let (placed_asking, placed_asked) = (self.plain("Add", &asking), self.plain("Add", &asked));
+        let placed_asking = self.plain("Add", &asking);
+        let placed_asked = self.plain("Add", &asked);
         let mut by_head = |part: &str, tokens: &str, order: &[i64]| -> Built {
             let projected = self.linear(&format!("{name}.{part}_proj"), tokens)?;
             let split = self.reshape(&projected, &[1, -1, HEADS, depth]);
@@ -197,14 +201,18 @@ impl Detr<'_> {
 
     fn linear(&mut self, name: &str, input: &str) -> Built {
         let stored = self.weights.get(&format!("{name}.weight"), 2)?;
-        let (outputs, inputs, numbers) = (stored.shape[0], stored.shape[1], stored.to_floats());
+        let outputs = stored.shape[0];
+        let inputs = stored.shape[1];
+        let numbers = stored.to_floats();
         let weights = self.floats(&[inputs, outputs], |at| numbers[at % outputs * inputs + at / outputs]);
-        let (product, bias) = (self.plain("MatMul", &[input, &weights]), self.stored(name, "bias", 1)?);
+        let product = self.plain("MatMul", &[input, &weights]);
+        let bias = self.stored(name, "bias", 1)?;
         Ok(self.plain("Add", &[&product, &bias]))
     }
 
     fn layer_norm(&mut self, name: &str, input: &str) -> Built {
-        let (scale, bias) = (self.stored(name, "weight", 1)?, self.stored(name, "bias", 1)?);
+        let scale = self.stored(name, "weight", 1)?;
+        let bias = self.stored(name, "bias", 1)?;
         Ok(self.plain("LayerNormalization", &[input, &scale, &bias]))
     }
 }

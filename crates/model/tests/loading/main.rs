@@ -20,8 +20,8 @@ fn writer(input: &str) -> OnnxWriter {
 fn fixed(writer: &mut OnnxWriter, input: &str, shape: &[usize], numbers: &[f32], rest: f32) -> String {
     let mut data = numbers.to_vec();
     data.resize(shape.iter().product(), rest);
-    let (zero, data) =
-        (writer.constant(&Tensor::from_floats(&[], [0.0])), writer.constant(&Tensor::from_floats(shape, data)));
+    let zero = writer.constant(&Tensor::from_floats(&[], [0.0]));
+    let data = writer.constant(&Tensor::from_floats(shape, data));
     let mean = writer.node("ReduceMean", &[input], &[("keepdims", Attribute::Int(0))]);
     let nothing = writer.node("Mul", &[&mean, &zero], &[]);
     writer.node("Add", &[&nothing, &data], &[])

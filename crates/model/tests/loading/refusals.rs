@@ -78,7 +78,8 @@ fn external_weights_load_from_beside_the_model_only() {
     let root = tempfile::tempdir().unwrap();
     let folder = root.path().join("model");
     std::fs::create_dir(&folder).unwrap();
-    let (whole, mut weights) = (shaped(&[("output0", &[1, 6, CELLS])], &[]), Vec::new());
+    let whole = shaped(&[("output0", &[1, 6, CELLS])], &[]);
+    let mut weights = Vec::new();
     let mut load_from = |location: &str| {
         let model = edited(&whole, |graph| {
             let tensor = &mut graph.initializer[1];
@@ -144,7 +145,8 @@ fn damaged_bytes_never_panic() {
     assert!(load_and_run(&whole));
     (0..whole.len()).for_each(|length| _ = load_and_run(&whole[..length]));
     for seed in 0..rounds() {
-        let (mut random, mut bytes) = (Rng::with_seed(seed), whole.clone());
+        let mut random = Rng::with_seed(seed);
+        let mut bytes = whole.clone();
         for _ in 0..random.usize(1..4) {
             bytes[random.usize(..whole.len())] = if random.bool() { random.u8(..8) } else { random.u8(..) };
         }
@@ -158,7 +160,8 @@ fn scrambled_graphs_never_panic() {
         Flatten Gather GatherElements GatherND Gemm GlobalAveragePool GridSample If InstanceNormalization LayerNormalization MatMul \
         MaxPool Mod NonZero Pad Pow Range ReduceMax ReduceSum Reshape Resize ScatterND Shape Slice Softmax Split Squeeze Tile TopK \
         Transpose Unsqueeze Where";
-    let (operators, whole): (Vec<_>, _) = (operators.split_whitespace().collect(), varied_detector());
+    let operators: Vec<_> = operators.split_whitespace().collect();
+    let whole = varied_detector();
     let numbers = [0, 1, -1, 2, 3, -4, 7, i64::MAX, i64::MIN, 1 << 30];
     let mut loaded = 0;
     for seed in 0..rounds() {
@@ -167,7 +170,8 @@ fn scrambled_graphs_never_panic() {
             let names: Vec<String> = graph.node.iter().flat_map(|node| node.input.clone()).collect();
             let index = random.usize(..graph.node.len());
             for _ in 0..random.usize(1..5) {
-                let (node, number) = (&mut graph.node[index], random.choice(numbers).unwrap());
+                let node = &mut graph.node[index];
+                let number = random.choice(numbers).unwrap();
                 match random.u8(..6) {
                     0 => node.op_type = random.choice(&operators).map(|&operator| operator.into()),
                     1 => node.input.insert(random.usize(..=node.input.len()), random.choice(&names).unwrap().clone()),

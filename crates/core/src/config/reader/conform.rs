@@ -51,7 +51,8 @@ impl<'a> Conformer<'a, '_> {
         let mut entries = BTreeMap::new();
         let mut damaged = self.findings.has_syntax_errors();
         for (key, value) in table {
-            let (written, at): (&str, _) = (key.get_ref(), Some(key.span().start));
+            let written: &str = key.get_ref();
+            let at = Some(key.span().start);
             let known = match (schema["properties"].get(written), &schema["additionalProperties"]) {
                 (None, Value::Bool(false)) => self.unknown_key(written, schema, at),
                 (property, others) => Some((written, property.unwrap_or(others))),
@@ -221,7 +222,8 @@ fn choice(text: &str, forms: &[&Value]) -> String {
 }
 
 fn in_range(number: f64, form: &Value) -> Result<Value, String> {
-    let (low, high) = (form["minimum"].as_f64(), form["maximum"].as_f64());
+    let low = form["minimum"].as_f64();
+    let high = form["maximum"].as_f64();
     if !(number as f32).is_finite() {
         return Err("must be an ordinary number".into());
     }

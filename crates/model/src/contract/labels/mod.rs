@@ -117,7 +117,8 @@ mod tests {
 
     #[test]
     fn coco_names_fit_both_numberings() {
-        let (dense, sparse) = (default_names(80), default_names(91));
+        let dense = default_names(80);
+        let sparse = default_names(91);
         assert_eq!([&dense[0], &dense[39], &dense[79]], ["person", "bottle", "toothbrush"]);
         assert_eq!([&sparse[0], &sparse[44], &sparse[90]], ["class_0", "bottle", "toothbrush"]);
         assert_eq!(default_names(2), ["class_0", "class_1"]);
