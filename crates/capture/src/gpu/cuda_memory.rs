@@ -12,7 +12,7 @@ use gstreamer_video::{VideoInfo, VideoMeta};
 use linewatch_core::detector::GpuContext;
 use linewatch_core::frame::Plane;
 
-use super::{function, open_library};
+use super::{GpuError, function, open_library};
 
 /// `GST_MAP_CUDA`. Without it, mapping copies the frame to the host.
 const MAP_CUDA: u32 = GST_MAP_FLAG_LAST << 1;
@@ -36,7 +36,7 @@ pub(super) struct CudaMemory {
 }
 
 impl CudaMemory {
-    pub fn open(engine: GpuContext) -> Result<Self, String> {
+    pub fn open(engine: GpuContext) -> Result<Self, GpuError> {
         let library = open_library("libgstcuda-1.0.so.0")?;
         // SAFETY: the signatures are those of gstcudaloader.h, gstcudacontext.h, gstcudautils.h and gstcudamemory.h.
         // The driver's functions are loaded before the wrapper calls them, and the new `GstContext` is ours to own.
@@ -47,11 +47,11 @@ impl CudaMemory {
             let announce: unsafe extern "C" fn(*mut c_void) -> *mut GstContext =
                 function(library, "gst_context_new_cuda_context")?;
             if load_driver() == 0 {
-                return Err("GStreamer cannot load the CUDA driver".into());
+                return Err(GpuError::NoDriver);
             }
             let wrapper = wrap(engine.handle as *mut c_void, engine.device);
             if wrapper.is_null() {
-                return Err("GStreamer cannot share the CUDA context".into());
+                return Err(GpuError::ContextNotShared);
             }
             Ok(Self {
                 context: from_glib_full(announce(wrapper)),
@@ -66,7 +66,7 @@ impl CudaMemory {
         &self.context
     }
 
-    pub fn planes(&self, buffer: &gst::BufferRef, info: &VideoInfo) -> Result<[Plane<u64>; 3], String> {
+    pub fn planes(&self, buffer: &gst::BufferRef, info: &VideoInfo) -> Result<[Plane<u64>; 3], GpuError> {
         let base = self.address(buffer.peek_memory(0))?;
         let meta = buffer.meta::<VideoMeta>();
         let (offsets, strides) =
@@ -79,17 +79,17 @@ impl CudaMemory {
     }
 
     /// The address belongs to the memory, not to the mapping, so it stays valid after the unmap.
-    fn address(&self, memory: &gst::MemoryRef) -> Result<u64, String> {
+    fn address(&self, memory: &gst::MemoryRef) -> Result<u64, GpuError> {
         let memory = memory.as_mut_ptr();
         let mut mapping = MaybeUninit::uninit();
         // SAFETY: the memory is borrowed, its header is read only once it is known to be CUDA memory,
         // and the mapping is read only after it succeeded.
         unsafe {
             if (self.is_cuda_memory)(memory) == 0 || (*memory.cast::<MemoryHeader>()).context.addr() != self.wrapper {
-                return Err("the frame is not in the engine's CUDA context".into());
+                return Err(GpuError::OtherContext);
             }
             if gst_memory_map(memory, mapping.as_mut_ptr(), GST_MAP_READ | MAP_CUDA) == 0 {
-                return Err("the frame cannot be mapped for CUDA".into());
+                return Err(GpuError::Unmappable);
             }
             let address = mapping.assume_init_ref().data.addr() as u64;
             gst_memory_unmap(memory, mapping.as_mut_ptr());

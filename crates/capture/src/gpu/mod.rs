@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "CUDA, GStreamer's CUDA library and NvBufSurface are C interfaces opened at run time")]
 
 mod cuda_memory;
+mod error;
 mod nvmm;
 
 use std::ptr::{null, null_mut};
@@ -13,6 +14,7 @@ use linewatch_core::detector::GpuContext;
 use linewatch_core::frame::Plane;
 
 use self::cuda_memory::CudaMemory;
+use self::error::GpuError;
 use self::nvmm::Nvmm;
 use crate::picture::Layout;
 
@@ -80,9 +82,9 @@ impl Gpu {
     }
 
     /// The buffer's planes, complete, and valid for as long as the buffer is held.
-    pub fn planes(&self, buffer: &gst::BufferRef, layout: &Layout) -> Result<[Plane<u64>; 3], String> {
+    pub fn planes(&self, buffer: &gst::BufferRef, layout: &Layout) -> Result<[Plane<u64>; 3], GpuError> {
         if buffer.n_memory() != 1 {
-            return Err("a GPU frame is not in one piece".into());
+            return Err(GpuError::Fragmented);
         }
         match (layout.memory, &self.cuda_memory, self.nvmm) {
             (MemoryKind::Cuda, Some(cuda_memory), _) => cuda_memory.planes(buffer, &layout.info),
@@ -90,12 +92,12 @@ impl Gpu {
                 let plane = nvmm.plane(buffer.peek_memory(0), &layout.info, self.context)?;
                 Ok([plane, Plane::default(), Plane::default()])
             }
-            _ => Err("a GPU frame is in memory that cannot be mapped".into()),
+            _ => Err(GpuError::Unmappable),
         }
     }
 
     /// Fills `out` with rows of `row_bytes` from a plane that [`Self::planes`] gave.
-    pub fn download(&self, plane: Plane<u64>, row_bytes: usize, out: &mut [u8]) -> Result<(), String> {
+    pub fn download(&self, plane: Plane<u64>, row_bytes: usize, out: &mut [u8]) -> Result<(), GpuError> {
         let copy = cuda::CUDA_MEMCPY2D {
             srcXInBytes: 0,
             srcY: 0,
@@ -123,7 +125,7 @@ impl Gpu {
 }
 
 /// Runs driver calls with the engine's context current on this thread.
-fn in_context<T>(context: GpuContext, calls: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+fn in_context<T>(context: GpuContext, calls: impl FnOnce() -> Result<T, GpuError>) -> Result<T, GpuError> {
     // SAFETY: a `GpuContext` lives as long as the process.
     check(unsafe { cuda::cuCtxPushCurrent_v2(context.handle as cuda::CUcontext) })?;
     let outcome = calls();
@@ -132,20 +134,23 @@ fn in_context<T>(context: GpuContext, calls: impl FnOnce() -> Result<T, String>)
     outcome
 }
 
-fn check(result: CUresult) -> Result<(), String> {
-    if result == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(format!("{result:?}")) }
+fn check(result: CUresult) -> Result<(), GpuError> {
+    if result == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(GpuError::Driver(result)) }
 }
 
 /// Opens a library for the rest of the process, so that its functions can be kept as plain pointers.
-fn open_library(name: &str) -> Result<&'static libloading::Library, String> {
+fn open_library(name: &'static str) -> Result<&'static libloading::Library, GpuError> {
     // SAFETY: the libraries named here are system ones whose initialisers have no preconditions.
-    let library = unsafe { libloading::Library::new(name) }.map_err(|error| format!("{name}: {error}"))?;
+    let library = unsafe { libloading::Library::new(name) }
+        .map_err(|error| GpuError::Library { name, cause: error.to_string() })?;
     Ok(Box::leak(Box::new(library)))
 }
 
 /// # Safety
 /// `F` must be the function's C signature.
-unsafe fn function<F: Copy>(library: &'static libloading::Library, name: &str) -> Result<F, String> {
+unsafe fn function<F: Copy>(library: &'static libloading::Library, name: &str) -> Result<F, GpuError> {
     // SAFETY: the caller vouches for the type, and the library is never closed.
-    unsafe { library.get::<F>(name.as_bytes()) }.map(|symbol| *symbol).map_err(|_| format!("{name} is missing"))
+    unsafe { library.get::<F>(name.as_bytes()) }
+        .map(|symbol| *symbol)
+        .map_err(|_| GpuError::MissingFunction(name.into()))
 }

@@ -14,7 +14,7 @@ use gstreamer_video::VideoInfo;
 use linewatch_core::detector::GpuContext;
 use linewatch_core::frame::Plane;
 
-use super::{check, function, in_context, open_library};
+use super::{GpuError, check, function, in_context, open_library};
 
 const MEMORY_CUDA: std::ops::RangeInclusive<c_int> = 1..=3;
 const MEMORY_SURFACE_ARRAY: c_int = 4;
@@ -119,16 +119,21 @@ impl Nvmm {
     }
 
     /// The one plane of an RGBA surface.
-    pub fn plane(&self, memory: &gst::MemoryRef, info: &VideoInfo, context: GpuContext) -> Result<Plane<u64>, String> {
+    pub fn plane(
+        &self,
+        memory: &gst::MemoryRef,
+        info: &VideoInfo,
+        context: GpuContext,
+    ) -> Result<Plane<u64>, GpuError> {
         unsafe extern "C" fn release(registration: *mut c_void) {
             // SAFETY: this is the box stored below, which GStreamer hands back once, before it frees the surface.
             drop(unsafe { Box::from_raw(registration.cast::<Registration>()) });
         }
 
-        let bytes = memory.map_readable().map_err(|error| error.to_string())?;
+        let bytes = memory.map_readable().map_err(|_| GpuError::Unmappable)?;
         let surface = bytes.as_ptr().cast::<Surface>().cast_mut();
         if bytes.len() < size_of::<Surface>() || !surface.is_aligned() {
-            return Err("the buffer holds no NvBufSurface".into());
+            return Err(GpuError::NoSurface);
         }
         let key = gst::glib::Quark::from_static_str(gst::glib::gstr!("linewatch-registration")).into_glib();
         let owner = memory.as_mut_ptr().cast();
@@ -152,28 +157,28 @@ impl Nvmm {
         surface: *mut Surface,
         info: &VideoInfo,
         context: GpuContext,
-    ) -> Result<Registration, String> {
+    ) -> Result<Registration, GpuError> {
         // SAFETY: the caller vouches for the surface, which owns its list. Mapping writes to the list, so no
         // reference to it is held across a call.
         unsafe {
             let Surface { list, memory_type, .. } = *surface;
-            let stride = row_pitch(list.as_ref().ok_or("the surface is empty")?, info)?;
+            let stride = row_pitch(list.as_ref().ok_or(GpuError::EmptySurface)?, info)?;
             let plane = Plane { data: (*list).data.addr() as u64, stride };
             let mut registration = Registration { plane, surface, unmap: None, egl_resource: None };
             if MEMORY_CUDA.contains(&memory_type) {
                 return Ok(registration);
             }
             if memory_type != MEMORY_SURFACE_ARRAY {
-                return Err(format!("NVMM memory of type {memory_type} cannot be mapped"));
+                return Err(GpuError::MemoryType(memory_type));
             }
             if let Some(mapper) = self.to_cuda.filter(|mapper| (mapper.map)(surface, 0) == 0) {
                 registration.unmap = Some(mapper.unmap);
-                let [_, pixels] = (*list).cuda_buffer.as_ref().ok_or("the surface's CUDA mapping is empty")?;
+                let [_, pixels] = (*list).cuda_buffer.as_ref().ok_or(GpuError::EmptyMapping)?;
                 registration.plane.data = pixels + u64::from((*list).plane_offsets[0]);
                 return Ok(registration);
             }
             if (self.to_egl.map)(surface, 0) != 0 {
-                return Err("the surface cannot be mapped to an EGL image".into());
+                return Err(GpuError::NoEglImage);
             }
             registration.unmap = Some(self.to_egl.unmap);
             // The context is made current only now, because EGL calls may change it.
@@ -184,13 +189,13 @@ impl Nvmm {
 }
 
 /// The stride of a surface that holds the picture that the caps describe, as RGBA in rows.
-fn row_pitch(parameters: &Parameters, info: &VideoInfo) -> Result<usize, String> {
+fn row_pitch(parameters: &Parameters, info: &VideoInfo) -> Result<usize, GpuError> {
     if parameters.layout != LAYOUT_PITCH {
-        return Err("the surface is block-linear".into());
+        return Err(GpuError::BlockLinear);
     }
     let is_rgba = parameters.planes == 1 && parameters.plane_pixel_bytes[0] == 4;
     if !is_rgba || parameters.width < info.width() || parameters.height < info.height() {
-        return Err("the surface does not match its caps".into());
+        return Err(GpuError::CapsMismatch);
     }
     Ok(parameters.plane_pitches[0] as usize)
 }
@@ -198,7 +203,7 @@ fn row_pitch(parameters: &Parameters, info: &VideoInfo) -> Result<usize, String>
 impl Registration {
     /// # Safety
     /// The image must be this surface's, and the context current.
-    unsafe fn import_egl_image(&mut self, image: *mut c_void, context: GpuContext) -> Result<(), String> {
+    unsafe fn import_egl_image(&mut self, image: *mut c_void, context: GpuContext) -> Result<(), GpuError> {
         let mut resource = null_mut();
         let mut frame = EglFrame::default();
         // SAFETY: the signatures are those of cudaEGL.h, which cudarc does not bind. Both write only to locals.
@@ -212,7 +217,7 @@ impl Registration {
             check(describe(&mut frame, resource, 0, 0))?;
         }
         if frame.frame_type != EGL_FRAME_PITCH {
-            return Err("CUDA sees the surface as an array".into());
+            return Err(GpuError::ArrayFrame);
         }
         self.plane = Plane { data: frame.planes[0], stride: frame.pitch as usize };
         Ok(())
@@ -283,7 +288,7 @@ mod tests {
         })
     }
 
-    fn plane(map: SurfaceFunction, memory: &gst::Memory) -> Result<(u64, usize), String> {
+    fn plane(map: SurfaceFunction, memory: &gst::Memory) -> Result<(u64, usize), GpuError> {
         let nvmm = Nvmm { to_cuda: Some(Mapper { map, unmap }), to_egl: Mapper { map: refuse, unmap } };
         let info = VideoInfo::builder(VideoFormat::Rgba, 1080, 720).build().unwrap();
         nvmm.plane(memory, &info, GpuContext { handle: 0, device: 0 }).map(|plane| (plane.data, plane.stride))
@@ -316,7 +321,7 @@ mod tests {
     #[test]
     fn a_surface_that_cuda_cannot_address_is_refused_with_the_reason() {
         for (memory_type, layout, reason) in [(4, 1, "block-linear"), (6, 0, "type 6"), (4, 0, "EGL image")] {
-            assert!(plane(refuse, &memory(memory_type, layout)).unwrap_err().contains(reason));
+            assert!(plane(refuse, &memory(memory_type, layout)).unwrap_err().to_string().contains(reason));
         }
     }
 }

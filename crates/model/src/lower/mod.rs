@@ -21,7 +21,7 @@ use rten_onnx::onnx::{DataType, GraphProto, NodeProto, OperatorSetIdProto, Tenso
 
 use crate::LoadError;
 use crate::graph::{Graph, GraphBuilder, Op, Tensor, Value, ValueId};
-use crate::onnx::{self, Port};
+use crate::onnx::{self, Port, TensorError};
 
 /// Operators whose output's shape depends on the picture. They begin a suppression tail.
 const DATA_DEPENDENT: [&str; 5] = ["NonZero", "NonMaxSuppression", "EfficientNMS_TRT", "Compress", "Unique"];
@@ -36,9 +36,21 @@ enum Refusal {
     Uncovered(&'static str),
 }
 
-impl<Text: Into<String>> From<Text> for Refusal {
-    fn from(problem: Text) -> Self {
+impl From<String> for Refusal {
+    fn from(problem: String) -> Self {
+        Self::Invalid(problem)
+    }
+}
+
+impl From<&str> for Refusal {
+    fn from(problem: &str) -> Self {
         Self::Invalid(problem.into())
+    }
+}
+
+impl From<TensorError> for Refusal {
+    fn from(error: TensorError) -> Self {
+        Self::Invalid(error.to_string())
     }
 }
 
@@ -133,7 +145,7 @@ impl Lowering {
         Ok(outputs)
     }
 
-    fn stored(&mut self, proto: &TensorProto) -> Result<ValueId, String> {
+    fn stored(&mut self, proto: &TensorProto) -> Result<ValueId, TensorError> {
         let value = self.builder.constant(onnx::tensor::decode(proto)?);
         self.folding_left += 3 * self[value].elements();
         if let Some(element @ (DataType::INT8 | DataType::UINT8)) = proto.data_type {

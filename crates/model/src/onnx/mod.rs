@@ -58,14 +58,29 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<ModelProto, LoadError> {
     ModelProto::parse_buf(bytes).map_err(LoadError::damaged)
 }
 
+/// Why a tensor is refused.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TensorError {
+    #[error("a tensor of {0} axes is over the limit of {MAX_RANK}")]
+    TooManyAxes(usize),
+    #[error("a tensor of shape {0:?} is over the limit of {MAX_ELEMENTS} elements")]
+    TooManyElements(Vec<usize>),
+    #[error("a tensor has a negative size")]
+    NegativeSize,
+    #[error("tensors of type {0} are not supported")]
+    UnsupportedType(String),
+    #[error("a tensor of shape {shape:?} holds {stored} elements")]
+    WrongLength { shape: Vec<usize>, stored: usize },
+}
+
 /// The number of elements in a shape that is within the limits.
-pub(crate) fn checked_elements(shape: &[usize]) -> Result<usize, String> {
+pub(crate) fn checked_elements(shape: &[usize]) -> Result<usize, TensorError> {
     // An empty axis must not hide huge ones, whose product strides still take.
     let bound = shape.iter().try_fold(1_usize, |count, &size| count.checked_mul(size.max(1)));
     if shape.len() > MAX_RANK {
-        Err(format!("a tensor of {} axes is over the limit of {MAX_RANK}", shape.len()))
+        Err(TensorError::TooManyAxes(shape.len()))
     } else if bound.is_none_or(|count| count > MAX_ELEMENTS) {
-        Err(format!("a tensor of shape {shape:?} is over the limit of {MAX_ELEMENTS} elements"))
+        Err(TensorError::TooManyElements(shape.into()))
     } else {
         Ok(shape.iter().product())
     }

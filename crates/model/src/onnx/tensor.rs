@@ -9,7 +9,7 @@ use half::{bf16, f16};
 use rten_onnx::onnx::{DataLocation, DataType, GraphProto, TensorProto};
 use sha2::{Digest, Sha256};
 
-use super::{MAX_MODEL_BYTES, checked_elements, open_limited};
+use super::{MAX_MODEL_BYTES, TensorError, checked_elements, open_limited};
 use crate::LoadError;
 use crate::graph::{Tensor, TensorData};
 
@@ -17,23 +17,22 @@ pub(crate) fn is_float(element: DataType) -> bool {
     matches!(element, DataType::FLOAT | DataType::FLOAT16 | DataType::BFLOAT16 | DataType::DOUBLE)
 }
 
-pub(crate) fn decode(proto: &TensorProto) -> Result<Tensor, String> {
+pub(crate) fn decode(proto: &TensorProto) -> Result<Tensor, TensorError> {
     let shape: Result<Vec<usize>, _> = proto.dims.iter().map(|&size| usize::try_from(size)).collect();
-    let shape = shape.map_err(|_| "a tensor has a negative size")?;
+    let shape = shape.map_err(|_| TensorError::NegativeSize)?;
     let count = checked_elements(&shape)?;
     let element = proto.data_type.unwrap_or(DataType(0));
     let data = match &proto.raw_data {
         Some(bytes) => from_bytes(element, &bytes.borrow()),
         None => from_lists(element, proto),
     };
-    let data =
-        data.ok_or_else(|| format!("tensors of type {} are not supported", element.name().unwrap_or("unknown")))?;
+    let data = data.ok_or_else(|| TensorError::UnsupportedType(element.name().unwrap_or("unknown").into()))?;
     let stored = match &data {
         TensorData::Float(floats) => floats.len(),
         TensorData::Int(ints) => ints.len(),
     };
     if stored != count {
-        return Err(format!("a tensor of shape {shape:?} holds {stored} elements"));
+        return Err(TensorError::WrongLength { shape, stored });
     }
     Ok(Tensor { shape, data })
 }
