@@ -2,14 +2,17 @@
 //!
 //! 1. `file` reads the text.
 //! 2. The TOML parser goes on past errors of syntax.
-//! 3. `conform` holds each value against the target type's JSON Schema, and keeps its place in the file.
+//! 3. `conform` checks each value against the target type's JSON Schema, and keeps its place in the file.
 //! 4. serde builds the type. Whatever it refuses is reported and taken out, and it tries again.
 //! 5. [`Table::validate`] checks the rest.
 
 mod conform;
 mod file;
 mod mistake;
+mod scalar;
+mod schema;
 mod tree;
+mod unknown_key;
 
 use std::path::{Path, PathBuf};
 
@@ -18,11 +21,11 @@ use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Problems, Table};
-pub use conform::nearest;
 pub use file::{decode_text, read_text, read_text_lossy};
 use mistake::Findings;
 pub use mistake::{ConfigError, Mistake};
 use tree::Node;
+pub use unknown_key::nearest;
 
 /// Reads and validates a file.
 pub fn load<T: Table + JsonSchema + DeserializeOwned>(file: &Path) -> Result<T, ConfigError> {
@@ -83,7 +86,7 @@ fn named(key: &str, message: &str) -> String {
     if message.contains(key) { message.to_owned() } else { format!("`{key}`: {message}") }
 }
 
-/// Builds as much of the type as can be built, so that the sound parts are still validated.
+/// Builds as much of the type as can be built, so that the valid parts are still validated.
 fn build<T: DeserializeOwned>(root: &mut Node, findings: &mut Findings<'_>) -> Option<T> {
     for _ in 0..mistake::MAX_MISTAKES * 4 {
         let error = match serde_path_to_error::deserialize(root.to_json()) {

@@ -15,7 +15,7 @@ pub struct Node {
 
 #[derive(Debug)]
 pub enum Content {
-    Plain(Value),
+    Scalar(Value),
     List(Vec<Node>),
     Table(BTreeMap<String, Node>),
 }
@@ -23,7 +23,7 @@ pub enum Content {
 impl Node {
     pub fn to_json(&self) -> Value {
         match &self.content {
-            Content::Plain(value) => value.clone(),
+            Content::Scalar(value) => value.clone(),
             Content::List(items) => items.iter().map(Self::to_json).collect(),
             Content::Table(entries) => entries.iter().map(|(key, node)| (key.clone(), node.to_json())).collect(),
         }
@@ -33,7 +33,7 @@ impl Node {
     pub fn nearest(&self, steps: &[String]) -> (&Self, bool) {
         let Some((step, rest)) = steps.split_first() else { return (self, true) };
         let child = match &self.content {
-            Content::Plain(_) => None,
+            Content::Scalar(_) => None,
             Content::List(items) => step.parse().ok().and_then(|index: usize| items.get(index)),
             Content::Table(entries) => entries.get(step),
         };
@@ -45,7 +45,7 @@ impl Node {
     pub fn remove(&mut self, steps: &[String]) -> bool {
         let Some((step, rest)) = steps.split_first() else { return false };
         match &mut self.content {
-            Content::Plain(_) => false,
+            Content::Scalar(_) => false,
             Content::List(items) => {
                 let index = step.parse().ok().filter(|&index: &usize| items.get(index).is_some_and(Self::is_table));
                 let Some(index) = index else { return false };

@@ -1,0 +1,23 @@
+//! The two questions that the reader asks of a JSON Schema.
+
+use serde_json::Value;
+
+/// The alternatives that a schema allows, with references into `root` followed.
+pub fn forms<'a>(root: &'a Value, schema: &'a Value) -> Vec<&'a Value> {
+    if let Some(target) = schema["$ref"].as_str().and_then(|name| root.pointer(name.strip_prefix('#')?)) {
+        return forms(root, target);
+    }
+    match ["anyOf", "oneOf", "allOf"].iter().find_map(|keyword| schema[keyword].as_array()) {
+        Some(alternatives) => alternatives.iter().flat_map(|alternative| forms(root, alternative)).collect(),
+        None => vec![schema],
+    }
+}
+
+/// Whether one alternative takes a value of this JSON type.
+pub fn allows(form: &Value, kind: &str) -> bool {
+    match &form["type"] {
+        Value::Array(kinds) => kinds.iter().any(|one| one == kind),
+        Value::Null => true,
+        one => one == kind,
+    }
+}
