@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use linewatch_conveyor::MODEL;
-use linewatch_tests::files::{program, skip};
+use linewatch_tests::files::{program, skip_for_hardware};
 
 use super::{assert_fails, linewatch};
 
@@ -86,7 +86,7 @@ fn an_absent_engine_is_an_error_when_named_and_a_reason_under_auto() {
     assert_fails(&mut run("tensorrt"), 2, &["tensorrt", "absent.so"]);
     let log = String::from_utf8(run("auto").output().unwrap().stderr).unwrap();
     if log.contains("using the cuda engine") {
-        return skip("this machine has a GPU");
+        return skip_for_hardware("this machine has a GPU");
     }
     assert!(log.contains("using the cpu engine") && log.contains("cuda cannot be used"), "{log}");
     assert_fails(&mut run("CUDA"), 2, &["cuda cannot be used"]);

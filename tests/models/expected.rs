@@ -1,5 +1,7 @@
 //! Real exports on real clips, against the detections that their makers' own code gives.
 
+use std::path::Path;
+
 use linewatch_core::detection::Detection;
 use linewatch_tests::files::{skip, test_data};
 use serde::Deserialize;
@@ -40,17 +42,16 @@ fn overlaps(wanted: &[Detection], offered: &[Detection]) -> Vec<Option<f32>> {
 }
 
 /// Whether, over the first `frames` expected frames, 97% of detections have a partner and the median overlap is 0.97.
-fn agrees(model: &str, clip: &str, device: &str, frames: usize) -> bool {
-    let file = if model == "dfine-n" { "models/dfine-n/model.onnx".into() } else { format!("models/{model}.onnx") };
-    let Some(file) = test_data(&file) else { return true };
-    let mut expected =
-        parse(&std::fs::read_to_string(test_data(&format!("expected/{model}.{clip}.jsonl")).unwrap()).unwrap());
+fn agrees(data: &Path, model: &str, clip: &str, device: &str, frames: usize) -> bool {
+    let file =
+        data.join(if model == "dfine-n" { "models/dfine-n/model.onnx".into() } else { format!("models/{model}.onnx") });
+    let mut expected = parse(&std::fs::read_to_string(data.join(format!("expected/{model}.{clip}.jsonl"))).unwrap());
     expected.truncate(frames);
     let numbers: Vec<String> = expected.iter().map(|line| line.frame.to_string()).collect();
     let folder = tempfile::tempdir().unwrap();
     let mut command = linewatch(folder.path());
     command.args(["detect", "--device", device, "--frames", &numbers.join(","), "--model"]).arg(file);
-    let actual = parse(&succeed(command.arg(test_data(&format!("video/{clip}.mp4")).unwrap())));
+    let actual = parse(&succeed(command.arg(data.join(format!("video/{clip}.mp4")))));
     assert!(actual.iter().map(|line| line.frame).eq(expected.iter().map(|line| line.frame)));
 
     let both_ways = |(one, other): (&Line, &Line)| {
@@ -66,8 +67,9 @@ fn agrees(model: &str, clip: &str, device: &str, frames: usize) -> bool {
 }
 
 fn check(models: &[&str], clips: &[&str], device: &str, frames: usize) {
+    let Some(data) = test_data(".") else { return };
     let cases = models.iter().flat_map(|model| clips.iter().map(move |clip| (model, clip)));
-    let failed: Vec<_> = cases.filter(|(model, clip)| !agrees(model, clip, device, frames)).collect();
+    let failed: Vec<_> = cases.filter(|(model, clip)| !agrees(&data, model, clip, device, frames)).collect();
     assert!(failed.is_empty(), "{failed:?}");
 }
 

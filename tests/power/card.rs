@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use linewatch_tests::files::{program, skip, test_data};
+use linewatch_tests::files::{program, skip, skip_for_hardware, test_data};
 use linewatch_tests::wait;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -41,7 +41,7 @@ fn a_card_is_read_through_nvml_and_each_unsupported_call_is_only_a_null() {
     let status =
         status(&[("LD_LIBRARY_PATH", dir.path().to_str().unwrap()), ("LINEWATCH_TEST_DRAW", draw.to_str().unwrap())]);
     if status["part"].is_string() {
-        return skip("on a Jetson, sysfs leads");
+        return skip_for_hardware("on a Jetson, sysfs leads");
     }
     let expected = json!({
         "module": "Stand-in", "power_w": 123.456, "power_limit_w": 700.0, "temperature_c": 41.0, "throttle_point_c": 89.0,

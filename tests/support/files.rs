@@ -19,16 +19,33 @@ pub fn repository() -> &'static Path {
 
 /// A file under `LINEWATCH_TEST_DATA`. Without it, says that the test is skipped and gives `None`.
 pub fn test_data(relative: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("LINEWATCH_TEST_DATA").map(|root| PathBuf::from(root).join(relative));
-    let found = path.filter(|path| path.exists());
-    if found.is_none() {
+    // The data is not in the repository and nothing installs it, so even strict mode can do without all of it.
+    let Some(root) = std::env::var_os("LINEWATCH_TEST_DATA") else {
+        report_skip("LINEWATCH_TEST_DATA is not set");
+        return None;
+    };
+    let path = Path::new(&root).join(relative);
+    if !path.exists() {
         skip(&format!("{relative} is not under LINEWATCH_TEST_DATA"));
+        return None;
     }
-    found
+    Some(path)
 }
 
-/// Says why the calling test does nothing, past the harness's capture of `eprintln!`.
+/// Says why the calling test does nothing. With `LINEWATCH_TEST_STRICT` set, fails it instead.
+#[track_caller]
 pub fn skip(reason: &str) {
+    assert!(std::env::var_os("LINEWATCH_TEST_STRICT").is_none(), "LINEWATCH_TEST_STRICT allows no skip: {reason}");
+    report_skip(reason);
+}
+
+/// Like [`skip`], for a test that depends on which GPU or board the machine has. Strict mode allows it.
+pub fn skip_for_hardware(reason: &str) {
+    report_skip(reason);
+}
+
+/// Writes past the harness's capture of `eprintln!`.
+fn report_skip(reason: &str) {
     let thread = std::thread::current();
     writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("test")).ok();
 }

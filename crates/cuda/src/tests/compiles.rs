@@ -21,7 +21,8 @@ const SAMPLES: usize = 4;
 fn every_kernel_compiles_for_orin_hopper_and_thor() {
     let opened = Nvrtc::open(13000);
     let is_named = std::env::var_os("LINEWATCH_NVRTC").is_some_and(|path| !path.is_empty());
-    let Ok(nvrtc) = opened.inspect_err(|error| assert!(!is_named, "{error}")) else {
+    let is_required = is_named || std::env::var_os("LINEWATCH_TEST_STRICT").is_some();
+    let Ok(nvrtc) = opened.inspect_err(|error| assert!(!is_required, "{error}")) else {
         let _ = writeln!(std::io::stderr(), "SKIPPED kernel compilation: LINEWATCH_NVRTC names no NVRTC");
         return;
     };
