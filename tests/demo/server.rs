@@ -1,5 +1,6 @@
 //! The HTTP server: access, saving rules, and viewers that do not keep up.
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
@@ -8,6 +9,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use linewatch_tests::appliance::Appliance;
+use linewatch_tests::cell::Cell;
 use linewatch_tests::http::{self, Reply};
 use linewatch_tests::wait;
 use openssl::ssl::{SslConnector, SslMethod};
@@ -149,10 +151,23 @@ fn previewed_frame(port: u16) -> u64 {
 #[test]
 fn ten_stalled_viewers_hold_up_neither_detection_nor_an_eleventh() {
     let port = wait::free_port();
-    let _appliance = Appliance::start(&config(port, 10, ""));
+    let cell = Cell::start(&config(port, 10, ""));
     let start = previewed_frame(port);
     let _viewers = stalled_viewers(port);
-    wait::until("detection to go on", || (previewed_frame(port) > start + 90).then_some(()));
+    let first = cell.fresh_frame("belt")["frame"].as_u64().unwrap();
+    let began = Instant::now();
+    let mut shown = BTreeSet::new();
+    wait::until("detection to go on", || {
+        shown.insert(previewed_frame(port));
+        (began.elapsed() > Duration::from_secs(6)).then_some(())
+    });
+    assert!(shown.last() > Some(&(start + 90)) && shown.len() >= 12, "the eleventh viewer was shown only {shown:?}");
+
+    // At least 60 frames were due. The margin is for the tests that run beside this one.
+    let frames = cell.seen.messages("/detections");
+    let analysed = frames.iter().filter(|message| message.json()["frame"].as_u64() > Some(first)).count();
+    let due = began.elapsed().as_secs_f64() * 10.0;
+    assert!(analysed as f64 >= 0.8 * due, "{analysed} of {due:.0} frames were analysed");
 }
 
 #[test]

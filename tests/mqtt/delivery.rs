@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use linewatch_core::config::mqtt::{MqttConfig, OutboxConfig};
+use linewatch_core::detection::{Detection, FrameDetections};
+use linewatch_core::time::Timestamp;
 use linewatch_link::Link;
 use linewatch_store::Store;
 use linewatch_tests::appliance::{Appliance, write_config};
@@ -30,7 +32,8 @@ fn open_store(folder: &Path) -> (Store, u64) {
     (store, totals.recv().unwrap().values().sum())
 }
 
-/// A process with the real store and link, which counts parts from where its counter stands. It ends with its parent.
+/// A process with the real store and link, which counts parts from where its counter stands and publishes live
+/// detections meanwhile. It ends with its parent.
 #[test]
 #[ignore = "the child process of the tests with faults"]
 fn publisher() {
@@ -49,8 +52,14 @@ fn publisher() {
         std::process::exit(0);
     });
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let _link = Link::start("n", &config, outbox, || true);
-        std::future::pending::<()>().await;
+        let (link, _commands) = Link::start("n", &config, outbox, || true);
+        let detections = vec![Detection::new("gear", 0.9, [10.0, 10.0, 50.0, 50.0].into()); 12];
+        for frame in 0.. {
+            let detections = detections.clone();
+            let live = FrameDetections { time: Timestamp::now(), frame, width: 640, height: 360, detections };
+            link.publish_detections("belt", &live);
+            tokio::time::sleep(Duration::from_secs(1) / 30).await;
+        }
     });
 }
 
@@ -66,8 +75,10 @@ fn survive_faults(seed: u64, events: u64, faults: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut broker = Mosquitto::start();
     let folder = TempDir::new().unwrap();
-    let seen = broker.subscribe("linewatch/n/events");
+    let seen = broker.subscribe("linewatch/n/#");
     let proxy = Proxy::start(broker.port());
+    // An event is about 300 bytes, so a backlog fills the link, and drains only a little faster than it grew.
+    proxy.limit(events / faults * 500);
     let start = |random: &mut fastrand::Rng| {
         let config = json!({"url": proxy.url, "protocol": random.choice(["5", "3.1.1"])});
         let job = json!([folder.path(), config, events, events / faults]);
@@ -101,6 +112,9 @@ fn survive_faults(seed: u64, events: u64, faults: u64) {
     let misplaced =
         first.iter().zip(0u64..).find(|(event, index)| event["seq"] != index + 1 || event["track"] != *index);
     assert_eq!((misplaced, first.len() as u64, open_store(folder.path()).1), (None, events, events));
+    let amid_the_events = messages[0].received..messages[messages.len() - 1].received;
+    let live = seen.messages("/detections").iter().filter(|it| amid_the_events.contains(&it.received)).count();
+    assert!(live as u64 >= faults * 5, "only {live} live messages came through");
     println!("{events} events in order through {faults} faults, with {} repeats", messages.len() - first.len());
 }
 

@@ -5,13 +5,14 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use linewatch_conveyor::{Conveyor, MODEL, WIDTH};
 use linewatch_tests::appliance::{Appliance, Signal};
 use linewatch_tests::cell::{Cell, CellOptions};
 use linewatch_tests::mosquitto::Subscriber;
 use linewatch_tests::process::succeed;
+use linewatch_tests::wait;
 use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -163,10 +164,16 @@ fn during_a_reload(app: &Appliance, meanwhile: impl FnOnce()) {
 #[test]
 fn the_reply_tells_which_model_serves_when_a_reload_outlasts_the_trial() {
     let Cell { broker: _broker, seen, app, .. } = start(TempDir::new().unwrap(), BELT, "");
+    let has_reply = || !seen.messages("/command/reply").is_empty();
     let reply = std::thread::scope(|scope| {
         scope.spawn(|| {
-            app.wait_for_log("the new configuration is in force");
-            during_a_reload(&app, || std::thread::sleep(Duration::from_millis(4500)));
+            seen.wait_for_json("/events", |event| event["kind"] == "model_changed");
+            during_a_reload(&app, || {
+                assert!(!has_reply(), "the trial ended before the reload began");
+                // The reply may wait for the reload, which cannot be held for ever: a silent worker is replaced at 8 s.
+                let limit = Instant::now() + Duration::from_secs(6);
+                wait::until("the trial to end", || (has_reply() || Instant::now() > limit).then_some(()));
+            });
         });
         update(&seen, "1", &release(1), json!({}))
     });

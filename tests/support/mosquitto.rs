@@ -31,24 +31,18 @@ impl Mosquitto {
 
     /// Starts a broker with more lines in its configuration, after those of the open listener.
     pub fn start_with(extra: &str) -> Self {
-        let mut broker = Self { folder: tempfile::tempdir().unwrap(), port: 0, process: None };
-        // Another test may take the port between its choice and its use.
-        for _ in 0..5 {
-            broker.port = free_port();
-            // Started by root, Mosquitto would change to a user that may not exist. By default it also holds small
-            // messages back for up to 40 ms, which tests of latency would charge to the appliance.
-            let config = format!(
-                "per_listener_settings true\nuser root\npersistence true\npersistence_location {}/\n\
-                 max_queued_messages 2000000\nset_tcp_nodelay true\nlistener {} 127.0.0.1\nallow_anonymous true\n{extra}\n",
-                broker.folder.path().display(),
-                broker.port,
-            );
-            fs::write(broker.folder.path().join("mosquitto.conf"), config).unwrap();
-            if broker.launch() {
-                return broker;
-            }
-        }
-        panic!("Mosquitto did not start:\n{}", broker.log());
+        let mut broker = Self { folder: tempfile::tempdir().unwrap(), port: free_port(), process: None };
+        // Started by root, Mosquitto would change to a user that may not exist. By default it also holds small
+        // messages back for up to 40 ms, which tests of latency would charge to the appliance.
+        let config = format!(
+            "per_listener_settings true\nuser root\npersistence true\npersistence_location {}/\n\
+             max_queued_messages 2000000\nset_tcp_nodelay true\nlistener {} 127.0.0.1\nallow_anonymous true\n{extra}\n",
+            broker.folder.path().display(),
+            broker.port,
+        );
+        fs::write(broker.folder.path().join("mosquitto.conf"), config).unwrap();
+        broker.restart();
+        broker
     }
 
     /// The open listener's port.
@@ -79,7 +73,7 @@ impl Mosquitto {
         self.stop();
         let deadline = Instant::now() + TIMEOUT;
         while !self.launch() {
-            assert!(Instant::now() < deadline, "Mosquitto did not restart:\n{}", self.log());
+            assert!(Instant::now() < deadline, "Mosquitto did not start:\n{}", self.log());
         }
     }
 

@@ -198,7 +198,7 @@ fn gpu_sixteen_cameras_of_1080p30_lose_no_frame_publish_within_20_ms_and_go_on_t
     let messages = rig.cell.seen.messages("/detections");
     let lost = frames_missing(&messages);
     report("model_swap", json!({"frames": messages.len(), "lost": lost}));
-    assert!(lost <= 8 && rig.cell.app.worker_pid() == worker, "{}", rig.cell.app.log());
+    assert!(lost == 0 && rig.cell.app.worker_pid() == worker, "{}", rig.cell.app.log());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use linewatch_core::camera::{CameraFault, CameraState};
+use linewatch_core::camera::{CameraFault, CameraHealth, CameraState};
 use linewatch_core::config::model::ModelConfig;
 use linewatch_tests::wait;
 use rustix::process::{Pid, Signal, kill_process};
@@ -26,7 +26,19 @@ fn a_budget_slows_the_lowest_priority_first_down_to_its_floor_and_restarts_nothi
         assert!(cameras[0].below_floor || targets[0] >= 1.0);
         assert!(cameras.iter().all(|camera| camera.reconnects == 0));
     }
-    worker.health(|cameras| cameras.iter().all(|camera| (3.5..4.5).contains(&camera.fps) && camera.skipped > 0));
+
+    // Four of each ten frames are due again. Counting frames, not seconds, holds on a slow machine too.
+    let due = |camera: &CameraHealth| camera.frames + camera.dropped;
+    let arrived = |camera: &CameraHealth| due(camera) + camera.skipped;
+    let before = worker.health(|_| true);
+    let after =
+        worker.health(|cameras| cameras.iter().zip(&before).all(|(new, old)| arrived(new) >= arrived(old) + 60));
+    for (new, old) in after.iter().zip(&before) {
+        let expected = (arrived(new) - arrived(old)) * 4 / 10;
+        assert!((due(new) - due(old)).abs_diff(expected) <= 2, "from {old:?} to {new:?}");
+    }
+    let reports_that_share = |camera: &CameraHealth| (0.35..0.45).contains(&(camera.fps / camera.source_fps));
+    worker.health(|cameras| cameras.iter().all(|camera| reports_that_share(camera) && camera.skipped > 0));
 }
 
 #[test]
