@@ -1,13 +1,11 @@
-//! What these tests share: configurations, stored events, a locked broker and Python.
+//! What these tests share: configurations, a locked broker and Python.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use linewatch_core::config::mqtt::OutboxConfig;
-use linewatch_core::event::{Direction, EventKind, NewEvent, Object};
-use linewatch_store::Store;
+pub use linewatch_tests::backlog::{crossing, folder_with_backlog};
 use linewatch_tests::files;
 pub use linewatch_tests::files::repository;
 use linewatch_tests::mosquitto::{Message, Mosquitto, Subscriber, free_port};
@@ -41,27 +39,6 @@ pub fn config(url: &str, mqtt: &str) -> String {
 /// Like [`config`], with a camera so slow that it costs nothing.
 pub fn quiet_config(url: &str, mqtt: &str) -> String {
     config(url, mqtt).replace("fps = 6", "fps = 0.5")
-}
-
-pub fn crossing(track: u64) -> NewEvent {
-    let object = Object { label: "gear".into(), track, verdict: None, snapshot: None };
-    let kind = EventKind::LineCrossed { object, direction: Direction::Forward };
-    NewEvent { rule: Some("exit".into()), ..NewEvent::now(kind).on_camera("belt") }
-}
-
-/// An appliance's folder whose outbox already holds events.
-pub fn folder_with_backlog(events: u64) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    let boot_id = "00000000-0000-0000-0000-000000000000";
-    let store =
-        Store::open(&folder.path().join("state"), OutboxConfig::default(), boot_id, Box::new(|_, _| {})).unwrap();
-    for track in 0..events {
-        store.record(crossing(track), true);
-        if track % 10_000 == 0 {
-            store.flush();
-        }
-    }
-    folder
 }
 
 /// The first copy of each event, as a consumer keeps them.

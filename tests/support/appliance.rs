@@ -17,6 +17,7 @@ pub const NODE: &str = "test-node";
 
 /// The agent and its worker. Dropping it kills both, and prints the log if the test is failing.
 pub struct Appliance {
+    program: PathBuf,
     dir: TempDir,
     environment: Vec<(String, String)>,
     agent: Child,
@@ -30,10 +31,15 @@ impl Appliance {
 
     /// Starts in a prepared folder, with more environment variables. A `board` folder in it is the board's tree.
     pub fn start_in(dir: TempDir, config: &str, environment: &[(&str, &str)]) -> Self {
+        Self::start_program_in(&files::program("linewatch"), dir, config, environment)
+    }
+
+    /// Like [`Appliance::start_in`], with another release's program.
+    pub fn start_program_in(program: &Path, dir: TempDir, config: &str, environment: &[(&str, &str)]) -> Self {
         write_config(dir.path(), config);
         let environment: Vec<_> = environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        let agent = spawn(dir.path(), &environment);
-        Self { dir, environment, agent }
+        let agent = spawn(program, dir.path(), &environment);
+        Self { program: program.to_owned(), dir, environment, agent }
     }
 
     /// The folder that holds `linewatch.toml`, the log and `state/`.
@@ -108,7 +114,13 @@ impl Appliance {
     /// Starts a new agent on the same files.
     pub fn start_again(&mut self) {
         self.kill();
-        self.agent = spawn(self.dir.path(), &self.environment);
+        self.agent = spawn(&self.program, self.dir.path(), &self.environment);
+    }
+
+    /// Starts another release's program on the same files.
+    pub fn switch_to(&mut self, program: &Path) {
+        self.program = program.to_owned();
+        self.start_again();
     }
 }
 
@@ -130,10 +142,10 @@ pub fn write_config(dir: &Path, config: &str) -> PathBuf {
     file
 }
 
-fn spawn(dir: &Path, environment: &[(String, String)]) -> Child {
+fn spawn(program: &Path, dir: &Path, environment: &[(String, String)]) -> Child {
     let reaches_a_watchdog = !dir.join("board").is_dir() && Path::new("/").join(SOCKET_PATH).exists();
     assert!(!reaches_a_watchdog, "stop linewatch-watchdog first: a test's agent would give it orders");
-    Command::new(files::program("linewatch"))
+    Command::new(program)
         .args(["run", "--config"])
         .arg(dir.join("linewatch.toml"))
         .args(dir.join("board").is_dir().then_some(["--root".into(), dir.join("board")]).into_iter().flatten())

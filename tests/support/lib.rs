@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 pub mod appliance;
+pub mod backlog;
 pub mod cell;
 pub mod files;
 pub mod http;

@@ -196,6 +196,13 @@ impl Subscriber {
         subscriber
     }
 
+    /// Adds a filter, and returns once the broker has confirmed it.
+    pub fn also_subscribe(&self, filter: &str) {
+        self.inbox.subscribed.store(false, Ordering::Relaxed);
+        self.client.subscribe(filter, QoS::AtLeastOnce).unwrap();
+        self.wait_until("the subscription", |_| self.inbox.subscribed.load(Ordering::Relaxed).then_some(()));
+    }
+
     /// Publishes at QoS 1.
     pub fn publish(&self, topic: &str, payload: impl Into<Vec<u8>>) {
         self.client.publish(topic, QoS::AtLeastOnce, false, payload).unwrap();
