@@ -1,0 +1,6 @@
+//! The frame path waits for nobody: tracking goes on through a stalled disk and a change of broker.
+
+#![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
+
+mod belt;
+mod stalled_disk;
