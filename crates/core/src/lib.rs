@@ -14,6 +14,7 @@ pub mod frame;
 pub mod health;
 pub mod power;
 pub mod secret;
+pub mod tags;
 pub mod text;
 pub mod time;
 pub mod track;

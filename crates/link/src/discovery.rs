@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use linewatch_core::counts::Counts;
 use linewatch_core::health::Health;
+use linewatch_core::tags::{self, Kind, Level, Owner, Reading, RuleKind, Sensor, Unit};
 use serde_json::{Value, json};
 
 use crate::topics::Topics;
@@ -21,41 +22,81 @@ pub fn sensors(
     counts: &BTreeMap<String, Counts>,
 ) -> BTreeMap<String, Value> {
     let node = format!("linewatch_{}", identifier(&health.node));
+    let device =
+        json!({"identifiers": [node], "name": health.node, "model": "Linewatch", "sw_version": health.version});
     let mut sensors = BTreeMap::new();
-    let mut add = |path: &[&str], topic: String, template: String, mut sensor: Value| {
-        let id = identifier(&path.join("/"));
-        sensor["name"] = path.join(" ").into();
-        sensor["unique_id"] = format!("{node}__{id}").into();
-        sensor["state_topic"] = topic.into();
-        sensor["value_template"] = format!("{{{{ {template} }}}}").into();
-        sensor["availability_topic"] = topics.status().into();
-        sensor["device"] =
-            json!({"identifiers": [node], "name": health.node, "model": "Linewatch", "sw_version": health.version});
-        sensors.insert(format!("{root}{id}/config"), sensor);
-    };
-    let measure = |class: &str, unit: &str| json!({"device_class": class, "unit_of_measurement": unit, "state_class": "measurement"});
-    for (name, field, sensor) in [
-        ("temperature", "board.temperature_c", measure("temperature", "°C")),
-        ("power", "board.power_w", measure("power", "W")),
-        ("backlog", "outbox.depth", json!({"state_class": "measurement"})),
-    ] {
-        add(&[name], topics.health(), format!("value_json.{field}"), sensor);
-    }
-    for (index, camera) in health.cameras.iter().enumerate() {
-        add(&[&camera.name, "state"], topics.health(), format!("value_json.cameras[{index}].state"), json!({}));
-    }
-    for (camera, counts) in counts {
-        let zones =
-            counts.zones.keys().flat_map(|rule| ["entered", "left", "occupancy"].map(|figure| ("zones", rule, figure)));
-        let lines = counts.lines.keys().flat_map(|rule| ["forward", "backward"].map(|figure| ("lines", rule, figure)));
-        for (kind, rule, figure) in zones.chain(lines) {
-            let class = if figure == "occupancy" { "measurement" } else { "total_increasing" };
-            // A JSON string is also a template's string, so no name can become code.
-            let template = format!("value_json.{kind}[{}].{figure}", json!(rule));
-            add(&[camera, rule, figure], topics.camera(camera, "counts"), template, json!({"state_class": class}));
+    for Reading { tag, owner, .. } in tags::read(Level::Summary, health, counts) {
+        let Some(Sensor { name, field }) = tag.sensor else { continue };
+        let Some(Location { mut words, topic, object }) = locate(owner, topics) else { continue };
+        words.push(name);
+        let id = identifier(&words.join("/"));
+        let mut sensor = json!({
+            "name": words.join(" "),
+            "unique_id": format!("{node}__{id}"),
+            "state_topic": topic,
+            "value_template": format!("{{{{ {object}.{field} }}}}"),
+            "availability_topic": topics.status(),
+            "device": device,
+        });
+        if let Some(class) = state_class(tag.kind) {
+            sensor["state_class"] = class.into();
         }
+        if let Some(unit) = tag.unit {
+            sensor["unit_of_measurement"] = unit.symbol().into();
+        }
+        if let Some(class) = tag.unit.and_then(device_class) {
+            sensor["device_class"] = class.into();
+        }
+        sensors.insert(format!("{root}{id}/config"), sensor);
     }
     sensors
+}
+
+/// Where an owner's figures are published.
+struct Location<'a> {
+    /// The first words of its sensors' names.
+    words: Vec<&'a str>,
+    topic: String,
+    /// The template's expression for its part of the payload.
+    object: String,
+}
+
+/// Classes get no sensors, because a model with 80 of them would make hundreds of entities for each rule.
+fn locate<'a>(owner: Owner<'a>, topics: &Topics) -> Option<Location<'a>> {
+    match owner {
+        Owner::Node => Some(Location { words: Vec::new(), topic: topics.health(), object: "value_json".into() }),
+        Owner::Camera { name, index } => {
+            Some(Location { words: vec![name], topic: topics.health(), object: format!("value_json.cameras[{index}]") })
+        }
+        Owner::Rule { camera, kind, name, label: None } => {
+            let table = match kind {
+                RuleKind::Zone => "zones",
+                RuleKind::Line => "lines",
+            };
+            // A JSON string is also a template's string, so no name can become code.
+            let object = format!("value_json.{table}[{}]", json!(name));
+            Some(Location { words: vec![camera, name], topic: topics.camera(camera, "counts"), object })
+        }
+        Owner::Rule { label: Some(_), .. } | Owner::ThermalZone(_) => None,
+    }
+}
+
+fn state_class(kind: Kind) -> Option<&'static str> {
+    match kind {
+        Kind::Gauge => Some("measurement"),
+        Kind::Counter => Some("total_increasing"),
+        Kind::State | Kind::Property => None,
+    }
+}
+
+fn device_class(unit: Unit) -> Option<&'static str> {
+    match unit {
+        Unit::Celsius => Some("temperature"),
+        Unit::Watts => Some("power"),
+        Unit::Hertz => Some("frequency"),
+        Unit::Seconds => Some("duration"),
+        Unit::Joules | Unit::Percent | Unit::FramesPerSecond => None,
+    }
 }
 
 /// Spells a name in the characters that Home Assistant allows, so that different names stay different.

@@ -45,7 +45,7 @@ pub struct Link {
     topics: Topics,
     mailbox: Arc<Mailbox>,
     throttles: Mutex<HashMap<String, Throttle>>,
-    sparkplug: watch::Sender<Option<sparkplug::Snapshot>>,
+    sparkplug: watch::Sender<Option<sparkplug::NodeMetrics>>,
     /// Its receivers are the link's tasks, so it closes when they have ended.
     stopping: watch::Sender<bool>,
 }
@@ -72,7 +72,7 @@ impl Link {
                 edge: sparkplug::Edge::new(settings, node),
                 dialer: Dialer::new(config, format!("{client_id}-sparkplug"), clock_synchronised),
                 has_other_brokers: config.brokers.len() > 1,
-                snapshots: link.sparkplug.subscribe(),
+                metrics: link.sparkplug.subscribe(),
                 mailbox: link.mailbox.clone(),
                 stopping: link.stopping.subscribe(),
             };
@@ -108,7 +108,7 @@ impl Link {
     /// Publishes the counts that have changed, and clears the topics of cameras that are gone.
     pub fn publish_counts(&self, health: &Health, counts: &BTreeMap<String, Counts>) {
         if self.config.sparkplug.is_some() {
-            self.sparkplug.send_replace(Some(sparkplug::Snapshot::new(health, counts)));
+            self.sparkplug.send_replace(Some(sparkplug::NodeMetrics::new(health, counts)));
         }
         for (camera, counts) in counts {
             self.mailbox.post(Message::retained(self.topics.camera(camera, "counts"), json(counts)));

@@ -7,8 +7,8 @@ use linewatch_core::time::Timestamp;
 use prost::Message as _;
 use serde::Deserialize;
 
+use super::metrics::{MetricValue, MetricValues, NodeMetrics};
 use super::payload::{Metric, Payload, PropertySet, PropertyValue, Value, datatype};
-use super::tags::{Snapshot, Tag, Tags};
 use crate::client::Message;
 
 const NAMESPACE: &str = "spBv1.0";
@@ -28,8 +28,8 @@ pub struct Edge {
     bd_seq: Option<u8>,
     seq: u8,
     host: Option<HostState>,
-    /// What the hosts have been told since the last NBIRTH.
-    told: Option<Snapshot>,
+    /// What has been reported since the last NBIRTH.
+    reported: Option<NodeMetrics>,
     /// By device and name.
     aliases: BTreeMap<(Option<String>, String), u64>,
 }
@@ -42,7 +42,7 @@ impl Edge {
             bd_seq: None,
             seq: 0,
             host: None,
-            told: None,
+            reported: None,
             aliases: BTreeMap::new(),
         }
     }
@@ -50,12 +50,12 @@ impl Edge {
     /// Begins a session, and gives the will for its CONNECT packet.
     pub fn handle_connecting(&mut self, now: Timestamp) -> Message {
         self.bd_seq = Some(self.bd_seq.map_or(0, |last| last.wrapping_add(1)));
-        (self.host, self.told) = (None, None);
+        (self.host, self.reported) = (None, None);
         self.death(now)
     }
 
     pub fn death(&self, now: Timestamp) -> Message {
-        let payload = Payload { timestamp: stamp(now), metrics: vec![self.bd_seq_metric(now)], seq: None };
+        let payload = Payload { timestamp: unix_ms(now), metrics: vec![self.bd_seq_metric(now)], seq: None };
         Message::reliable(self.topic("NDEATH", None), payload.encode_to_vec())
     }
 
@@ -64,7 +64,7 @@ impl Edge {
     }
 
     pub fn is_born(&self) -> bool {
-        self.told.is_some()
+        self.reported.is_some()
     }
 
     /// Whether a primary host is configured and not online on this broker.
@@ -83,52 +83,64 @@ impl Edge {
                 .iter()
                 .any(|metric| metric.name() == REBIRTH && metric.value == Some(Value::Boolean(true)))
         {
-            self.told = None;
+            self.reported = None;
         }
     }
 
-    /// The messages that bring the hosts up to date with `snapshot`.
-    pub fn poll(&mut self, snapshot: &Snapshot, now: Timestamp) -> Vec<Message> {
+    /// The messages that bring the hosts up to date with `current`.
+    pub fn poll(&mut self, current: &NodeMetrics, now: Timestamp) -> Vec<Message> {
         let mut messages = Vec::new();
         if self.lacks_host() {
             return messages;
         }
         // Data may name only what a birth has declared, so a new rule or label means new births.
-        let is_declared = |told: &Snapshot| {
-            told.devices
+        let is_declared = |reported: &NodeMetrics| {
+            reported
+                .devices
                 .iter()
-                .all(|(name, old)| snapshot.devices.get(name).is_none_or(|new| new.keys().eq(old.keys())))
+                .all(|(name, old)| current.devices.get(name).is_none_or(|new| new.keys().eq(old.keys())))
         };
-        let told = self.told.replace(snapshot.clone()).filter(is_declared);
-        if told.is_none() {
+        let reported = self.reported.replace(current.clone()).filter(is_declared);
+        if reported.is_none() {
             self.seq = 0;
             self.aliases.clear();
         }
-        messages.extend(self.report(None, told.as_ref().map(|told| &told.node), &snapshot.node, now));
-        let told = told.unwrap_or_default().devices;
-        for name in told.keys().filter(|name| !snapshot.devices.contains_key(*name)) {
+        messages.extend(self.report(None, reported.as_ref().map(|reported| &reported.node), &current.node, now));
+        let reported = reported.unwrap_or_default().devices;
+        for name in reported.keys().filter(|name| !current.devices.contains_key(*name)) {
             messages.push(self.numbered("DDEATH", Some(name), Vec::new(), now));
         }
-        for (name, tags) in &snapshot.devices {
-            messages.extend(self.report(Some(name), told.get(name), tags, now));
+        for (name, values) in &current.devices {
+            messages.extend(self.report(Some(name), reported.get(name), values, now));
         }
         messages
     }
 
-    /// A birth if nothing has been told, or else data with what has changed.
-    fn report(&mut self, device: Option<&str>, told: Option<&Tags>, tags: &Tags, now: Timestamp) -> Option<Message> {
-        let (kind, mut metrics) = match (device, told) {
-            (None, None) => ("NBIRTH", vec![self.bd_seq_metric(now), plain(REBIRTH, &Tag::flag(Some(false)), now)]),
+    /// A birth if nothing has been reported, or else data with what has changed.
+    fn report(
+        &mut self,
+        device: Option<&str>,
+        reported: Option<&MetricValues>,
+        values: &MetricValues,
+        now: Timestamp,
+    ) -> Option<Message> {
+        let (kind, mut metrics) = match (device, reported) {
+            (None, None) => {
+                ("NBIRTH", vec![self.bd_seq_metric(now), named_metric(REBIRTH, &MetricValue::flag(Some(false)), now)])
+            }
             (None, Some(_)) => ("NDATA", Vec::new()),
             (Some(_), None) => ("DBIRTH", Vec::new()),
             (Some(_), Some(_)) => ("DDATA", Vec::new()),
         };
-        for (name, tag) in tags.iter().filter(|(name, tag)| told.is_none_or(|told| told.get(*name) != Some(tag))) {
-            let mut metric = Metric { properties: Some(properties(tag, told.is_none())), ..plain(name, tag, now) };
+        for (name, value) in
+            values.iter().filter(|(name, value)| reported.is_none_or(|reported| reported.get(*name) != Some(value)))
+        {
+            let mut metric =
+                Metric { properties: Some(properties(value, reported.is_none())), ..named_metric(name, value, now) };
             if self.config.aliases {
                 let next = self.aliases.len() as u64 + 1;
                 metric.alias = Some(*self.aliases.entry((device.map(Into::into), name.clone())).or_insert(next));
-                if told.is_some() {
+                if reported.is_some() {
                     (metric.name, metric.datatype) = (None, None);
                 }
             }
@@ -138,13 +150,13 @@ impl Edge {
     }
 
     fn numbered(&mut self, kind: &str, device: Option<&str>, metrics: Vec<Metric>, now: Timestamp) -> Message {
-        let payload = Payload { timestamp: stamp(now), metrics, seq: Some(self.seq.into()) };
+        let payload = Payload { timestamp: unix_ms(now), metrics, seq: Some(self.seq.into()) };
         self.seq = self.seq.wrapping_add(1);
         Message::live(self.topic(kind, device), payload.encode_to_vec())
     }
 
     fn bd_seq_metric(&self, now: Timestamp) -> Metric {
-        plain("bdSeq", &Tag::count(self.bd_seq.unwrap_or(0).into()), now)
+        named_metric("bdSeq", &MetricValue::integer(self.bd_seq.unwrap_or(0).into()), now)
     }
 
     fn topic(&self, kind: &str, device: Option<&str>) -> String {
@@ -156,20 +168,20 @@ impl Edge {
     }
 }
 
-fn plain(name: &str, tag: &Tag, now: Timestamp) -> Metric {
+fn named_metric(name: &str, value: &MetricValue, now: Timestamp) -> Metric {
     Metric {
         name: Some(name.to_owned()),
-        timestamp: stamp(now),
-        datatype: Some(tag.datatype),
-        is_null: tag.value.is_none().then_some(true),
-        value: tag.value.clone(),
+        timestamp: unix_ms(now),
+        datatype: Some(value.datatype),
+        is_null: value.value.is_none().then_some(true),
+        value: value.value.clone(),
         ..Metric::default()
     }
 }
 
-fn properties(tag: &Tag, with_unit: bool) -> PropertySet {
-    let quality = PropertyValue { datatype: Some(datatype::INT32), int_value: Some(tag.quality), string_value: None };
-    let unit = tag.unit.filter(|_| with_unit).map(|unit| {
+fn properties(value: &MetricValue, with_unit: bool) -> PropertySet {
+    let quality = PropertyValue { datatype: Some(datatype::INT32), int_value: Some(value.quality), string_value: None };
+    let unit = value.unit.filter(|_| with_unit).map(|unit| {
         (
             "engUnit".to_owned(),
             PropertyValue { datatype: Some(datatype::STRING), int_value: None, string_value: Some(unit.into()) },
@@ -179,6 +191,6 @@ fn properties(tag: &Tag, with_unit: bool) -> PropertySet {
     PropertySet { keys, values }
 }
 
-fn stamp(time: Timestamp) -> Option<u64> {
+fn unix_ms(time: Timestamp) -> Option<u64> {
     u64::try_from(time.unix_ms()).ok()
 }

@@ -1,8 +1,8 @@
 //! The Sparkplug B edge node. It has a connection of its own, because a connection has only one will.
 
 mod edge;
+mod metrics;
 mod payload;
-mod tags;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 pub use self::edge::Edge;
-pub use self::tags::Snapshot;
+pub use self::metrics::NodeMetrics;
 use crate::client::{Client, Dialer, Fault, Incoming};
 use crate::mailbox::Mailbox;
 
@@ -28,7 +28,7 @@ pub struct Node {
     pub edge: Edge,
     pub dialer: Dialer,
     pub has_other_brokers: bool,
-    pub snapshots: watch::Receiver<Option<Snapshot>>,
+    pub metrics: watch::Receiver<Option<NodeMetrics>>,
     pub mailbox: Arc<Mailbox>,
     pub stopping: watch::Receiver<bool>,
 }
@@ -69,9 +69,9 @@ impl Node {
             if self.edge.lacks_host() && (self.edge.is_born() || has_waited) {
                 break Err(Fault::new(Kind::Unreachable, "the primary host is offline"));
             }
-            // While the link is slow, changes merge in the snapshot. None is dropped, so `seq` has no holes.
-            if let Some(snapshot) = self.snapshots.borrow_and_update().as_ref().filter(|_| client.has_room()) {
-                for message in self.edge.poll(snapshot, Timestamp::now()) {
+            // While the link is slow, changes merge in the channel. None is dropped, so `seq` has no holes.
+            if let Some(metrics) = self.metrics.borrow_and_update().as_ref().filter(|_| client.has_room()) {
+                for message in self.edge.poll(metrics, Timestamp::now()) {
                     client.check_size(&message).map_err(|refusal| refusal.on_topic(&message.topic))?;
                     client.publish(&message)?;
                 }
@@ -83,7 +83,7 @@ impl Node {
                     Incoming::Answer { refusal: Some(refusal), .. } => tracing::warn!("Sparkplug: {}", refusal.on_topic("NCMD or STATE")),
                     _ => {}
                 },
-                Ok(()) = self.snapshots.changed() => {}
+                Ok(()) = self.metrics.changed() => {}
                 _ = review.tick() => if self.dialer.has_new_certificates() { break Ok(()) },
                 _ = self.stopping.changed() => break Ok(()),
             }

@@ -3,8 +3,8 @@
 use linewatch_core::config::mqtt::SparkplugConfig;
 use prost::Message as _;
 
+use super::metrics::{BAD, GOOD, MetricValue, MetricValues};
 use super::payload::{Metric, Payload, Value, datatype};
-use super::tags::{BAD, GOOD, Tag, named};
 use super::*;
 use crate::client::Message;
 
@@ -25,14 +25,21 @@ fn born(aliases: bool) -> Edge {
     edge
 }
 
-fn snapshot(count: u64) -> Snapshot {
-    let node = named([("Heat", Tag::measure(None, "°C")), ("Sum", Tag::count(count))]);
-    let device = named([("Fixed", Tag::count(7)), ("Sum", Tag::count(count))]);
-    Snapshot { node, devices: [("a".into(), device.clone()), ("b".into(), device)].into() }
+fn named<const N: usize>(values: [(&str, MetricValue); N]) -> MetricValues {
+    values.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+fn metrics(count: u64) -> NodeMetrics {
+    let node = named([
+        ("Heat", MetricValue { unit: Some("°C"), ..MetricValue::number(None) }),
+        ("Sum", MetricValue::integer(count)),
+    ]);
+    let device = named([("Fixed", MetricValue::integer(7)), ("Sum", MetricValue::integer(count))]);
+    NodeMetrics { node, devices: [("a".into(), device.clone()), ("b".into(), device)].into() }
 }
 
 fn poll(edge: &mut Edge, count: u64) -> Vec<Message> {
-    edge.poll(&snapshot(count), now())
+    edge.poll(&metrics(count), now())
 }
 
 fn payload(message: &Message) -> Payload {
@@ -131,8 +138,8 @@ fn principles_rbe_recommended() {
 
 #[test]
 fn topics_nbirth_metric_reqs() {
-    let mut grown = snapshot(0);
-    grown.devices.get_mut("a").unwrap().insert("New".into(), Tag::count(1));
+    let mut grown = metrics(0);
+    grown.devices.get_mut("a").unwrap().insert("New".into(), MetricValue::integer(1));
     assert_eq!(kinds(&born(false).poll(&grown, now())), ["NBIRTH/n", "DBIRTH/n/a", "DBIRTH/n/b"]);
 }
 
@@ -156,7 +163,7 @@ fn operational_behavior_data_commands_rebirth_action() {
 
 #[test]
 fn operational_behavior_device_ddeath() {
-    let (mut edge, mut without) = (born(false), snapshot(0));
+    let (mut edge, mut without) = (born(false), metrics(0));
     without.devices.remove("a");
     let death = edge.poll(&without, now());
     assert_eq!((kinds(&death), payload(&death[0]).seq), (vec!["DDEATH/n/a"], Some(3)));

@@ -1,0 +1,222 @@
+//! Every tag, in one table for each kind of owner.
+//!
+//! A row gives the tag's name, its Prometheus name and its description. It goes to Sparkplug and `/metrics`. With
+//! `.summary(..)` it also goes to Home Assistant, and with `.diagnostic()` only to `/metrics`.
+
+use super::{Kind, Level, Row, Sensor, Tag, Unit, Value};
+use crate::board::{Usage, Zone};
+use crate::camera::CameraHealth;
+use crate::counts::{LineCount, ZoneCount};
+use crate::health::Health;
+use crate::power::PowerState;
+
+pub(super) static NODE: &[Row<Health>] = &[
+    property("Properties/Version", "version", "The program's version")
+        .read(|health| Value::text(health.version.as_str())),
+    property("Properties/Module", "module", "The Jetson module or the GPU")
+        .read(|health| Value::text(health.board.module.as_deref())),
+    property("Board/Power Mode", "power_mode", "The nvpmodel mode")
+        .read(|health| Value::text(health.board.power_mode.as_deref())),
+    property("Properties/Engine", "engine", "The engine that runs the model")
+        .diagnostic()
+        .read(|health| Value::text(health.vision.engine.as_deref())),
+    property("Properties/Model", "model", "The model's file name")
+        .read(|health| Value::text(health.vision.model.as_str())),
+    state("Alarms", "alarm", "Each alarm that is raised")
+        .read(|health| Value::Names(health.alarms.keys().map(String::as_str).collect())),
+    gauge("Cameras Down", "cameras_down", "Cameras that give no frames")
+        .read(|health| Value::integer(health.cameras.iter().filter(|camera| !camera.state.is_up()).count() as u64)),
+    gauge("Uptime", "uptime_seconds", "Time since the service started")
+        .unit(Unit::Seconds)
+        .diagnostic()
+        .read(|health| Value::integer(health.uptime_s)),
+    gauge("Clock Synchronised", "clock_synchronised", "Whether the clock is synchronised")
+        .diagnostic()
+        .read(|health| Value::flag(health.clock_synchronised)),
+    // The board.
+    gauge("Board/Temperature", "temperature_celsius", "The temperature of the hottest zone")
+        .unit(Unit::Celsius)
+        .summary("temperature", "board.temperature_c")
+        .read(|health| Value::number(health.board.temperature_c)),
+    gauge("Board/Power", "power_watts", "The board's power")
+        .unit(Unit::Watts)
+        .summary("power", "board.power_w")
+        .read(|health| Value::number(health.board.power_w)),
+    gauge("Board/Throttled", "throttled", "Whether the firmware is throttling")
+        .read(|health| Value::flag(health.board.throttled)),
+    gauge("Board/GPU Load", "gpu_load_ratio", "The GPU's load")
+        .unit(Unit::Percent)
+        .read(|health| Value::number(health.board.gpu_load_percent)),
+    gauge("Board/GPU Clock", "gpu_clock_hertz", "The GPU's clock")
+        .unit(Unit::Hertz)
+        .diagnostic()
+        .read(|health| Value::number(health.board.gpu_clock.mhz.map(|mhz| mhz * 1e6))),
+    gauge("Board/Frame Energy", "frame_energy_joules", "The energy of one frame")
+        .unit(Unit::Joules)
+        .diagnostic()
+        .read(|health| Value::number(health.board.joules_per_frame)),
+    gauge("Board/Memory Used", "memory_used_ratio", "The share of the memory that is in use")
+        .diagnostic()
+        .read(|health| Value::number(health.board.memory.map(used_share))),
+    gauge("Board/Disk Used", "disk_used_ratio", "The share of the disk that is in use")
+        .diagnostic()
+        .read(|health| Value::number(health.board.disk.map(used_share))),
+    // The governor.
+    state("Governor/State", "governor_state", "How far the governor has gone")
+        .read(|health| Value::variant(health.power.state)),
+    gauge("Governor/Shedding", "shedding", "Whether the governor holds frames back")
+        .diagnostic()
+        .read(|health| Value::flag(matches!(health.power.state, PowerState::Shedding | PowerState::Stopped))),
+    gauge("Governor/Temperature Limit", "temperature_limit_celsius", "The governor's temperature limit")
+        .unit(Unit::Celsius)
+        .diagnostic()
+        .read(|health| Value::number(health.power.max_temp_c)),
+    gauge("Governor/Power Budget", "power_budget_watts", "The governor's power budget")
+        .unit(Unit::Watts)
+        .diagnostic()
+        .read(|health| Value::number(health.power.budget_w)),
+    // The vision worker.
+    gauge("Model/Ready", "model_ready", "Whether the model is serving")
+        .diagnostic()
+        .read(|health| Value::flag(health.vision.ready)),
+    gauge("Model/Latency", "latency_p99_seconds", "From a decoded frame to its detections")
+        .unit(Unit::Seconds)
+        .diagnostic()
+        .read(|health| Value::number(health.vision.latency_p99_ms.map(|ms| f64::from(ms) / 1e3))),
+    counter("Model/Worker Restarts", "worker_restarts", "Vision workers replaced after a fault")
+        .diagnostic()
+        .read(|health| Value::integer(health.vision.restarts)),
+    // Delivery.
+    gauge("Outbox/Depth", "outbox_events", "Events that the broker has yet to accept")
+        .summary("backlog", "outbox.depth")
+        .read(|health| Value::integer(health.outbox.depth)),
+    gauge("Outbox/Oldest Age", "outbox_oldest_age_seconds", "The age of the oldest waiting event")
+        .unit(Unit::Seconds)
+        .diagnostic()
+        .read(|health| Value::number(health.outbox.oldest_age_s.unwrap_or(0.0))),
+    counter("Outbox/Dropped", "outbox_dropped_events", "Events that the broker never had")
+        .read(|health| Value::integer(health.outbox.dropped)),
+    gauge("MQTT/Connected", "mqtt_connected", "Whether the broker is connected")
+        .diagnostic()
+        .read(|health| Value::flag(health.mqtt.as_ref().map(|mqtt| mqtt.connected))),
+    counter("MQTT/Connections", "mqtt_connections", "Connections made to the broker")
+        .diagnostic()
+        .read(|health| Value::integer(health.mqtt.as_ref().map(|mqtt| mqtt.connections))),
+    counter("MQTT/Dropped", "mqtt_dropped_messages", "Live messages dropped")
+        .diagnostic()
+        .read(|health| Value::integer(health.mqtt.as_ref().map(|mqtt| mqtt.dropped_live))),
+    gauge("MQTT/Certificate Expiry", "certificate_expiry_timestamp_seconds", "When the first certificate expires")
+        .unit(Unit::Seconds)
+        .diagnostic()
+        .read(|health| {
+            let expiry = health.mqtt.as_ref().and_then(|mqtt| mqtt.certificate_expires);
+            Value::number(expiry.map(|time| time.unix_ms() as f64 / 1e3))
+        }),
+];
+
+pub(super) static THERMAL_ZONE: &[Row<Zone>] =
+    &[gauge("Temperature", "zone_temperature_celsius", "The temperature of each thermal zone")
+        .unit(Unit::Celsius)
+        .diagnostic()
+        .read(|zone| Value::number(zone.temperature_c))];
+
+pub(super) static CAMERA: &[Row<CameraHealth>] = &[
+    state("State", "camera_state", "What the camera is doing")
+        .summary("state", "state")
+        .read(|camera| Value::variant(camera.state)),
+    state("Picture", "camera_picture", "Whether the picture is ok, frozen, black or covered")
+        .read(|camera| camera.picture.map_or(Value::text("ok"), Value::variant)),
+    gauge("Frame Rate", "camera_fps", "Frames analysed a second")
+        .unit(Unit::FramesPerSecond)
+        .read(|camera| Value::number(camera.fps)),
+    gauge("Up", "camera_up", "Whether the camera is streaming or paused")
+        .diagnostic()
+        .read(|camera| Value::flag(camera.state.is_up())),
+    gauge("Picture Fault", "camera_picture_fault", "Whether the picture is frozen, black or covered")
+        .diagnostic()
+        .read(|camera| Value::flag(camera.picture.is_some())),
+    gauge("Below Floor", "camera_below_floor", "Whether the camera is under its lowest rate")
+        .diagnostic()
+        .read(|camera| Value::flag(camera.below_floor)),
+    counter("Frames", "camera_frames", "Frames analysed").diagnostic().read(|camera| Value::integer(camera.frames)),
+    counter("Dropped Frames", "camera_dropped_frames", "Frames dropped")
+        .diagnostic()
+        .read(|camera| Value::integer(camera.dropped)),
+    counter("Reconnects", "camera_reconnects", "Reconnections")
+        .diagnostic()
+        .read(|camera| Value::integer(camera.reconnects)),
+];
+
+pub(super) static ZONE: &[Row<ZoneCount>] = &[
+    counter("Entered", "zone_entries", "Objects that entered the zone")
+        .summary("entered", "entered")
+        .read(|count| Value::integer(count.entered)),
+    counter("Left", "zone_exits", "Objects that left the zone")
+        .summary("left", "left")
+        .read(|count| Value::integer(count.left)),
+    gauge("Occupancy", "zone_occupancy", "Objects in the zone now")
+        .summary("occupancy", "occupancy")
+        .read(|count| Value::integer(count.occupancy)),
+];
+
+pub(super) static LINE: &[Row<LineCount>] = &[
+    counter("Forward", "line_crossings", "Objects that crossed the line")
+        .metric_label("direction", "forward")
+        .summary("forward", "forward")
+        .read(|count| Value::integer(count.forward)),
+    counter("Backward", "line_crossings", "Objects that crossed the line")
+        .metric_label("direction", "backward")
+        .summary("backward", "backward")
+        .read(|count| Value::integer(count.backward)),
+];
+
+fn used_share(usage: Usage) -> f64 {
+    usage.used_bytes as f64 / usage.total_bytes as f64
+}
+
+const fn gauge(name: &'static str, metric: &'static str, description: &'static str) -> Tag {
+    Tag {
+        name,
+        metric,
+        metric_label: None,
+        description,
+        kind: Kind::Gauge,
+        unit: None,
+        level: Level::Operation,
+        sensor: None,
+    }
+}
+
+const fn counter(name: &'static str, metric: &'static str, description: &'static str) -> Tag {
+    Tag { kind: Kind::Counter, ..gauge(name, metric, description) }
+}
+
+const fn state(name: &'static str, metric: &'static str, description: &'static str) -> Tag {
+    Tag { kind: Kind::State, ..gauge(name, metric, description) }
+}
+
+const fn property(name: &'static str, metric: &'static str, description: &'static str) -> Tag {
+    Tag { kind: Kind::Property, ..gauge(name, metric, description) }
+}
+
+impl Tag {
+    const fn unit(self, unit: Unit) -> Self {
+        Self { unit: Some(unit), ..self }
+    }
+
+    const fn metric_label(self, label: &'static str, value: &'static str) -> Self {
+        Self { metric_label: Some((label, value)), ..self }
+    }
+
+    const fn summary(self, name: &'static str, field: &'static str) -> Self {
+        Self { level: Level::Summary, sensor: Some(Sensor { name, field }), ..self }
+    }
+
+    const fn diagnostic(self) -> Self {
+        Self { level: Level::Diagnostic, sensor: None, ..self }
+    }
+
+    const fn read<T>(self, read: fn(&T) -> Value<'_>) -> Row<T> {
+        Row { tag: self, read }
+    }
+}
