@@ -1,7 +1,7 @@
 //! The HTTP side of the agent: the page, its JSON, `/metrics` and `/healthz`.
 
 mod access;
-mod csv;
+mod export;
 mod listener;
 mod metrics;
 mod previews;
@@ -133,6 +133,6 @@ impl Server {
     pub async fn serve(self, listener: TcpListener, appliance: Arc<dyn Appliance>) {
         let site = Arc::new(routes::Site::new(appliance, self.gate));
         let recording = site.recorder.follow(&*site.appliance);
-        tokio::join!(recording, listener::accept(listener, self.tls, routes::router(site.clone())));
+        tokio::join!(recording, listener::serve(listener, self.tls, routes::router(site.clone())));
     }
 }

@@ -1,23 +1,23 @@
 //! What each address answers.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
+use axum::extract::{ConnectInfo, DefaultBodyLimit, Path, Query, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
+use axum::{Json, Router};
 use linewatch_core::event::Event;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::access::Gate;
-use crate::listener::Peer;
 use crate::previews::Previews;
 use crate::recorder::Recorder;
-use crate::{Appliance, RuleChange, csv, metrics};
+use crate::{Appliance, RuleChange, export, metrics};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -80,11 +80,11 @@ pub fn router(site: Arc<Site>) -> Router {
 
 async fn guard(
     site: State<Arc<Site>>,
-    Extension(Peer(peer)): Extension<Peer>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
     request: Request,
     next: Next,
 ) -> Response {
-    match site.gate.admit(request.method(), request.headers(), peer, Instant::now()) {
+    match site.gate.admit(request.method(), request.headers(), peer.ip(), Instant::now()) {
         Ok(()) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
     }
@@ -201,12 +201,17 @@ async fn events_csv(site: State<Arc<Site>>, query: Query<EventQuery>) -> Result<
     let mut events = query.select(&site);
     events.reverse();
     let download = [(header::CONTENT_DISPOSITION, "attachment; filename=\"events.csv\"")];
-    aside(move || typed("text/csv; charset=utf-8", (download, csv::render(&events)))).await
+    let csv = aside(move || export::render(&events)).await?.map_err(internal_error)?;
+    Ok(typed("text/csv; charset=utf-8", (download, csv)))
 }
 
-/// Keeps long work off the thread that also tracks objects.
-async fn aside(work: impl FnOnce() -> Response + Send + 'static) -> Result<Response, Refusal> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+/// Keeps long work off the thread that serves the other requests.
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+    tokio::task::spawn_blocking(work).await.map_err(internal_error)
+}
+
+fn internal_error(error: impl ToString) -> Refusal {
+    (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
 }
 
 async fn snapshot(site: State<Arc<Site>>, Path(name): Path<String>) -> Result<Response, Refusal> {

@@ -1,0 +1,78 @@
+//! Events as CSV, for a spreadsheet.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use csv::{QuoteStyle, Terminator, Writer, WriterBuilder};
+use linewatch_core::event::Event;
+use serde_json::Value;
+
+/// The fields with a column of their own. Any others go in a last one, as JSON.
+const COLUMNS: [&str; 11] =
+    ["time", "kind", "camera", "rule", "label", "track", "direction", "dwell_s", "snapshot", "epoch", "seq"];
+
+pub fn render(events: &[Arc<Event>]) -> csv::Result<Vec<u8>> {
+    // Without a byte-order mark, Excel misreads accents.
+    let mut bytes = format!("\u{feff}{},details\r\n", COLUMNS.join(",")).into_bytes();
+    let mut writer = writer(&mut bytes);
+    for event in events {
+        let Ok(Value::Object(mut fields)) = serde_json::to_value(event) else { continue };
+        let cells = COLUMNS.map(|column| match fields.remove(column) {
+            None | Some(Value::Null) => String::new(),
+            Some(Value::String(text)) => escape_formula(text),
+            Some(number) => number.to_string(),
+        });
+        writer.write_record(cells.into_iter().chain([Value::Object(fields).to_string()]))?;
+    }
+    writer.flush()?;
+    drop(writer);
+    Ok(bytes)
+}
+
+/// Text is always quoted, so that a spreadsheet that also splits at `;` finds no formula inside it.
+fn writer<W: Write>(output: W) -> Writer<W> {
+    WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).terminator(Terminator::CRLF).from_writer(output)
+}
+
+/// Marks text with an apostrophe if a spreadsheet would run it as a formula.
+fn escape_formula(text: String) -> String {
+    let is_formula = text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula { format!("'{text}") } else { text }
+}
+
+#[cfg(test)]
+mod tests {
+    use linewatch_core::event::{Direction, EventKind, NewEvent, Object};
+
+    use super::*;
+
+    fn cell(text: &str) -> String {
+        let mut writer = writer(Vec::new());
+        writer.write_record([escape_formula(text.into())]).unwrap();
+        String::from_utf8(writer.into_inner().unwrap()).unwrap().trim_end_matches("\r\n").into()
+    }
+
+    #[test]
+    fn an_event_is_read_back_under_its_columns() {
+        let object = Object { label: "3\" écrou, M8".into(), track: 7, verdict: None, snapshot: None };
+        let what = NewEvent::now(EventKind::LineCrossed { object, direction: Direction::Forward }).on_camera("=belt");
+        let time = what.time.to_string();
+        let event = Event { epoch: "e".into(), seq: 2, boot_id: "b".into(), clock_synchronised: true, what };
+        let bytes = render(&[Arc::new(event)]).unwrap();
+        assert!(bytes.starts_with("\u{feff}time,kind,".as_bytes()) && bytes.ends_with(b"\r\n"));
+        let rows: Vec<_> = csv::Reader::from_reader(&bytes[..]).into_records().map(Result::unwrap).collect();
+        let details = r#"{"boot_id":"b","clock_synchronised":true}"#;
+        assert_eq!(
+            rows,
+            [vec![&time, "line_crossed", "'=belt", "", "3\" écrou, M8", "7", "forward", "", "", "e", "2", details]]
+        );
+    }
+
+    #[test]
+    fn text_stays_text() {
+        for formula in ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1"] {
+            assert_eq!(cell(formula), format!("\"'{formula}\""));
+        }
+        assert_eq!(cell("a \"b\",\nc"), "\"a \"\"b\"\",\nc\"");
+    }
+}
