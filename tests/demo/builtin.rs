@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use linewatch_conveyor::{Conveyor, HEIGHT, MODEL, Marks, NAME, WIDTH};
+use linewatch_conveyor::{Accuracy, Conveyor, HEIGHT, MODEL, NAME, WIDTH};
 use linewatch_core::config::model::ModelConfig;
 use linewatch_core::detector::Detector;
 use linewatch_core::frame::{Frame, PixelFormat};
@@ -17,8 +17,8 @@ fn the_model_reaches_98_percent_on_scenes_it_has_not_seen() {
     assert!(MODEL.len() < 1_500_000);
     let config = ModelConfig::new(NAME);
     let mut engine = CpuEngine::new(&Model::from_bytes(MODEL, &config).unwrap(), config.thresholds()).unwrap();
-    let mut all = Marks::default();
-    let mut defective = Marks::default();
+    let mut all = Accuracy::default();
+    let mut defective = Accuracy::default();
     for seed in 1000..1030 {
         let mut scene = Conveyor::new(seed);
         // Far enough apart that no part is met twice.

@@ -2,10 +2,10 @@
 //!
 //! A frame is a function of the seed and the time alone, so frames can be drawn in any order and at any rate.
 
+mod accuracy;
 mod backdrop;
 mod exposure;
 mod layout;
-mod marks;
 mod random;
 mod shape;
 mod sprite;
@@ -15,9 +15,9 @@ use std::time::Duration;
 
 use linewatch_core::detection::BoundingBox;
 
+pub use crate::accuracy::Accuracy;
 use crate::backdrop::Backdrop;
 use crate::exposure::Exposure;
-pub use crate::marks::Marks;
 use crate::sprite::Sprite;
 
 /// What a configuration calls this scene, and this model.
@@ -35,7 +35,11 @@ pub static MODEL: &[u8] = include_bytes!("../conveyor.onnx");
 
 const ROW_BYTES: usize = WIDTH as usize * 3;
 
-/// The truth about one part in one frame.
+/// The former name of [`Accuracy`].
+#[deprecated(note = "renamed to `Accuracy`")]
+pub type Marks = Accuracy;
+
+/// The ground truth of one part in one frame.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Part {
     /// The same in every frame, and never used for another part.

@@ -18,13 +18,13 @@ struct Sighting {
     reported: bool,
 }
 
-/// The problems seen lately.
+/// Reports a problem once it has lasted, and only once.
 #[derive(Debug, Default)]
-pub struct Faults(BTreeMap<String, Sighting>);
+pub struct FaultDebouncer(BTreeMap<String, Sighting>);
 
-impl Faults {
-    /// The events for those of the present `problems` that are news.
-    pub fn news<'a>(&mut self, now: Duration, problems: impl IntoIterator<Item = &'a String>) -> Vec<PowerEvent> {
+impl FaultDebouncer {
+    /// The events for those of the present `problems` that are due to be reported.
+    pub fn update<'a>(&mut self, now: Duration, problems: impl IntoIterator<Item = &'a String>) -> Vec<PowerEvent> {
         let mut events = Vec::new();
         for problem in problems {
             if !self.0.contains_key(problem) && self.0.len() < MOST_REMEMBERED {
@@ -42,6 +42,12 @@ impl Faults {
         });
         events
     }
+
+    /// The former name of [`Self::update`].
+    #[deprecated(note = "renamed to `update`")]
+    pub fn news<'a>(&mut self, now: Duration, problems: impl IntoIterator<Item = &'a String>) -> Vec<PowerEvent> {
+        self.update(now, problems)
+    }
 }
 
 #[cfg(test)]
@@ -50,9 +56,9 @@ mod tests {
 
     #[test]
     fn a_blip_is_no_event_and_a_fault_that_comes_and_goes_is_one() {
-        let (mut faults, problem) = (Faults::default(), ["no reading".to_owned()]);
+        let (mut faults, problem) = (FaultDebouncer::default(), ["no reading".to_owned()]);
         let mut count = |seconds: std::ops::Range<u64>, present: fn(u64) -> bool| -> usize {
-            seconds.map(|at| faults.news(Duration::from_secs(at), problem.iter().filter(|_| present(at))).len()).sum()
+            seconds.map(|at| faults.update(Duration::from_secs(at), problem.iter().filter(|_| present(at))).len()).sum()
         };
         assert_eq!(count(0..100, |at| at % 2 == 0), 0);
         assert_eq!(count(100..2000, |at| at % 20 < 10), 1);

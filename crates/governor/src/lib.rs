@@ -9,10 +9,26 @@ mod share;
 pub mod simulation;
 mod workload;
 
-pub use faults::Faults;
+pub use faults::FaultDebouncer;
 pub use governor::{Change, Decision, Governor, Limits, Readings, TICK};
-pub use recovery::{Action, Evidence, Fault, Recovery};
+pub use recovery::{Progress, Recovery, RecoveryAction, Stall};
 pub use share::{Demand, essential_fps, share};
+
+/// The former name of [`FaultDebouncer`].
+#[deprecated(note = "renamed to `FaultDebouncer`")]
+pub type Faults = FaultDebouncer;
+
+/// The former name of [`Progress`].
+#[deprecated(note = "renamed to `Progress`")]
+pub type Evidence = Progress;
+
+/// The former name of [`Stall`].
+#[deprecated(note = "renamed to `Stall`")]
+pub type Fault = Stall;
+
+/// The former name of [`RecoveryAction`].
+#[deprecated(note = "renamed to `RecoveryAction`")]
+pub type Action = RecoveryAction;
 
 /// Moves `value` toward `target` as a first-order lag would in `dt_s`.
 fn follow(value: &mut f64, target: f64, dt_s: f64, time_constant_s: f64) {

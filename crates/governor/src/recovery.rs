@@ -19,7 +19,7 @@ const CLEAR_WAITS: u32 = 2;
 
 /// What is known about progress. Sensors are bit masks of their ids.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Evidence {
+pub struct Progress {
     /// How inference is doing.
     pub inference: Inference,
     /// The CSI sensors that deliver frames.
@@ -32,14 +32,14 @@ pub struct Evidence {
 
 /// What is stuck.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fault {
+pub enum Stall {
     /// Results are due and do not come.
     Inference,
     /// The CSI sensor with this id gives no frames.
     Csi(u32),
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for Stall {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Inference => formatter.write_str("inference makes no progress"),
@@ -50,15 +50,15 @@ impl fmt::Display for Fault {
 
 /// A step to take now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Action {
+pub struct RecoveryAction {
     /// What to do.
     pub step: RecoveryStep,
     /// Why.
-    pub fault: Fault,
+    pub fault: Stall,
 }
 
-impl From<Action> for PowerEvent {
-    fn from(Action { step, fault }: Action) -> Self {
+impl From<RecoveryAction> for PowerEvent {
+    fn from(RecoveryAction { step, fault }: RecoveryAction) -> Self {
         let reason = match step {
             RecoveryStep::Recovered => format!("no longer so: {fault}"),
             RecoveryStep::Degraded => format!("{fault}, and nothing is left to try"),
@@ -73,7 +73,7 @@ impl From<Action> for PowerEvent {
 
 #[derive(Debug)]
 struct Climb {
-    fault: Fault,
+    fault: Stall,
     rung: usize,
     /// When the fault was first seen, or the last step taken.
     since: Duration,
@@ -99,21 +99,26 @@ impl Recovery {
     }
 
     /// The fault for which nothing is left to try.
-    pub fn degraded(&self) -> Option<Fault> {
+    pub fn degraded(&self) -> Option<Stall> {
         self.climb.as_ref().filter(|climb| climb.degraded).map(|climb| climb.fault)
     }
 
     /// Takes in fresh evidence. Rungs for which `may` is false are skipped.
-    pub fn step(&mut self, now: Duration, evidence: Evidence, may: impl Fn(RecoveryStep) -> bool) -> Option<Action> {
-        self.inference_has_worked |= evidence.inference == Inference::Working;
-        self.csi_has_streamed |= evidence.csi_streaming;
-        let stalled_sensors = evidence.csi_stalled & evidence.csi_present & self.csi_has_streamed;
-        let fault = if evidence.inference == Inference::Stalled && self.inference_has_worked {
-            Fault::Inference
+    pub fn step(
+        &mut self,
+        now: Duration,
+        progress: Progress,
+        may: impl Fn(RecoveryStep) -> bool,
+    ) -> Option<RecoveryAction> {
+        self.inference_has_worked |= progress.inference == Inference::Working;
+        self.csi_has_streamed |= progress.csi_streaming;
+        let stalled_sensors = progress.csi_stalled & progress.csi_present & self.csi_has_streamed;
+        let fault = if progress.inference == Inference::Stalled && self.inference_has_worked {
+            Stall::Inference
         } else if stalled_sensors != 0 {
-            Fault::Csi(stalled_sensors.trailing_zeros())
+            Stall::Csi(stalled_sensors.trailing_zeros())
         } else {
-            return self.clear(now, evidence);
+            return self.clear(now, progress);
         };
         let climb = self.climb.get_or_insert(Climb {
             fault,
@@ -123,7 +128,7 @@ impl Recovery {
             degraded: false,
             given_up: 0,
         });
-        let faults = u64::from(stalled_sensors) | u64::from(fault == Fault::Inference) << u32::BITS;
+        let faults = u64::from(stalled_sensors) | u64::from(fault == Stall::Inference) << u32::BITS;
         if now.saturating_sub(climb.last_seen) > self.wait || (climb.degraded && faults & !climb.given_up == 0) {
             // It was away, or the agent was, or nothing is new: a fault must last a whole wait before the next step.
             climb.since = now;
@@ -136,21 +141,21 @@ impl Recovery {
             // One camera that is dead for good must not leave a later fault without help.
             climb.rung = 0;
         }
-        let applies = |step| may(step) && (step != RecoveryStep::RestartArgus || fault != Fault::Inference);
+        let applies = |step| may(step) && (step != RecoveryStep::RestartArgus || fault != Stall::Inference);
         let rung = (climb.rung..LADDER.len()).find(|rung| applies(LADDER[*rung]));
         (climb.rung, climb.since) = (rung.map_or(LADDER.len(), |rung| rung + 1), now);
         climb.degraded = rung.is_none();
         climb.given_up |= if climb.degraded { faults } else { 0 };
-        Some(Action { step: rung.map_or(RecoveryStep::Degraded, |rung| LADDER[rung]), fault })
+        Some(RecoveryAction { step: rung.map_or(RecoveryStep::Degraded, |rung| LADDER[rung]), fault })
     }
 
     /// Ends a climb once the fault has stayed away and there is progress to show for it.
-    fn clear(&mut self, now: Duration, evidence: Evidence) -> Option<Action> {
-        let progresses = evidence.inference == Inference::Working;
+    fn clear(&mut self, now: Duration, progress: Progress) -> Option<RecoveryAction> {
+        let progresses = progress.inference == Inference::Working;
         let climb = self.climb.take_if(|climb| {
             climb.rung == 0 || (progresses && now.saturating_sub(climb.last_seen) >= self.wait * CLEAR_WAITS)
         })?;
-        (climb.rung > 0).then_some(Action { step: RecoveryStep::Recovered, fault: climb.fault })
+        (climb.rung > 0).then_some(RecoveryAction { step: RecoveryStep::Recovered, fault: climb.fault })
     }
 }
 
@@ -160,19 +165,19 @@ mod tests {
 
     use super::*;
 
-    const HEALTHY: Evidence =
-        Evidence { inference: Inference::Working, csi_streaming: 0b11, csi_stalled: 0, csi_present: 0b11 };
-    const CSI_DEAD: Evidence = Evidence { csi_streaming: 0b01, csi_stalled: 0b10, ..HEALTHY };
-    const STALLED: Evidence = Evidence { inference: Inference::Stalled, ..HEALTHY };
+    const HEALTHY: Progress =
+        Progress { inference: Inference::Working, csi_streaming: 0b11, csi_stalled: 0, csi_present: 0b11 };
+    const CSI_DEAD: Progress = Progress { csi_streaming: 0b01, csi_stalled: 0b10, ..HEALTHY };
+    const STALLED: Progress = Progress { inference: Inference::Stalled, ..HEALTHY };
 
     /// The steps taken over phases of so many seconds.
-    fn steps(phases: &[(u64, Evidence)], may_reboot: bool) -> Vec<RecoveryStep> {
+    fn steps(phases: &[(u64, Progress)], may_reboot: bool) -> Vec<RecoveryStep> {
         let mut recovery = Recovery::new(Duration::from_secs(30));
-        let seconds = phases.iter().flat_map(|(seconds, evidence)| (0..*seconds).map(move |_| *evidence));
+        let seconds = phases.iter().flat_map(|(seconds, progress)| (0..*seconds).map(move |_| *progress));
         (0..)
             .zip(seconds)
-            .filter_map(|(at, evidence)| {
-                recovery.step(Duration::from_secs(at), evidence, |step| may_reboot || step != Reboot)
+            .filter_map(|(at, progress)| {
+                recovery.step(Duration::from_secs(at), progress, |step| may_reboot || step != Reboot)
             })
             .map(|action| action.step)
             .collect()
@@ -187,12 +192,12 @@ mod tests {
     #[test]
     fn a_sensor_that_is_absent_or_never_streamed_restarts_nothing() {
         assert_eq!(steps(&[(3600, CSI_DEAD)], true), []);
-        assert_eq!(steps(&[(5, HEALTHY), (3600, Evidence { csi_present: 0b01, ..CSI_DEAD })], true), []);
+        assert_eq!(steps(&[(5, HEALTHY), (3600, Progress { csi_present: 0b01, ..CSI_DEAD })], true), []);
     }
 
     #[test]
     fn having_nothing_to_infer_restarts_nothing() {
-        assert_eq!(steps(&[(5, HEALTHY), (86_400, Evidence::default())], true), []);
+        assert_eq!(steps(&[(5, HEALTHY), (86_400, Progress::default())], true), []);
     }
 
     #[test]
@@ -203,8 +208,8 @@ mod tests {
 
     #[test]
     fn a_new_fault_on_a_degraded_node_gets_the_ladder_once() {
-        let stalled_too = Evidence { inference: Inference::Stalled, ..CSI_DEAD };
-        let both_dead = Evidence { csi_streaming: 0, csi_stalled: 0b11, ..HEALTHY };
+        let stalled_too = Progress { inference: Inference::Stalled, ..CSI_DEAD };
+        let both_dead = Progress { csi_streaming: 0, csi_stalled: 0b11, ..HEALTHY };
         let after_degrading =
             |later| steps(&[(5, HEALTHY), (600, CSI_DEAD), later, (600, CSI_DEAD)], false).split_off(4);
         assert_eq!(after_degrading((3600, stalled_too)), [RestartWorker, RestartService, Degraded]);
@@ -214,7 +219,7 @@ mod tests {
 
     #[test]
     fn a_lull_without_results_does_not_send_it_back_to_the_first_rung() {
-        let phases = [(5, HEALTHY), (35, STALLED), (600, Evidence::default()), (35, STALLED)];
+        let phases = [(5, HEALTHY), (35, STALLED), (600, Progress::default()), (35, STALLED)];
         assert_eq!(steps(&phases, true), [RestartWorker, RestartService]);
     }
 

@@ -8,7 +8,7 @@ use linewatch_core::config::mqtt::MqttConfig;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use crate::client::{Client, Dialer, Fault, Incoming, Message};
+use crate::client::{Client, Dialer, Incoming, LinkError, Message};
 use crate::topics::Topics;
 
 /// MQTT does not mark the last retained message, so a silence of this length, or of four round trips, stands for it.
@@ -33,7 +33,7 @@ pub struct Fleet {
 
 impl Fleet {
     /// Tries each broker once.
-    pub async fn connect(config: &MqttConfig) -> Result<Self, Fault> {
+    pub async fn connect(config: &MqttConfig) -> Result<Self, LinkError> {
         let mut dialer = Dialer::new(config, format!("linewatch-fleet-{:07x}", fastrand::u32(..1 << 28)), || true);
         let mut left = config.brokers.len();
         loop {
@@ -47,7 +47,7 @@ impl Fleet {
     }
 
     /// Every node that the broker knows, by id.
-    pub async fn nodes(&mut self) -> Result<BTreeMap<String, NodeState>, Fault> {
+    pub async fn nodes(&mut self) -> Result<BTreeMap<String, NodeState>, LinkError> {
         let (all, began) = (Topics::new(&self.prefix, "+"), Instant::now());
         let (mut subscriptions, mut topics) = (BTreeMap::new(), BTreeSet::new());
         for filter in [all.status(), all.health()] {
@@ -87,10 +87,10 @@ impl Fleet {
         &mut self,
         nodes: &[&str],
         request: &Request,
-        patience: Duration,
-    ) -> Result<BTreeMap<String, Reply>, Fault> {
+        timeout: Duration,
+    ) -> Result<BTreeMap<String, Reply>, LinkError> {
         self.client.subscribe(&Topics::new(&self.prefix, "+").reply(), true)?;
-        let (payload, deadline) = (bytes::Bytes::from(crate::json(request)), Instant::now() + patience);
+        let (payload, deadline) = (bytes::Bytes::from(crate::json(request)), Instant::now() + timeout);
         let (mut unsent, mut sent, mut replies) = (nodes.iter(), BTreeMap::new(), BTreeMap::new());
         while replies.len() < nodes.len() {
             while self.client.has_window()
@@ -123,7 +123,13 @@ impl Fleet {
     }
 
     /// Disconnects.
-    pub async fn leave(self) {
+    pub async fn disconnect(self) {
         self.client.leave(None, true).await;
+    }
+
+    /// The former name of [`Self::disconnect`].
+    #[deprecated(note = "renamed to `disconnect`")]
+    pub async fn leave(self) {
+        self.disconnect().await;
     }
 }

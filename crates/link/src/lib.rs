@@ -26,7 +26,7 @@ use serde::Serialize;
 use tokio::sync::{mpsc, watch};
 
 use crate::client::{Dialer, Message};
-pub use crate::client::{Fault, check_credentials};
+pub use crate::client::{LinkError, check_credentials};
 use crate::mailbox::Mailbox;
 use crate::throttle::Throttle;
 use crate::topics::Topics;
@@ -35,6 +35,10 @@ use crate::topics::Topics;
 const MAX_WAITING_COMMANDS: usize = 64;
 
 const MAX_WAITING_PICTURE_BYTES: usize = 4 << 20;
+
+/// The former name of [`LinkError`].
+#[deprecated(note = "renamed to `LinkError`")]
+pub type Fault = LinkError;
 
 /// The payloads of the `command` topic, apart from retained ones.
 pub type Commands = mpsc::Receiver<Bytes>;
@@ -177,8 +181,8 @@ impl Link {
 }
 
 /// Logs in to one broker under a passing name and leaves, having published nothing.
-pub async fn probe(config: &MqttConfig, broker: &Broker) -> Result<(), Fault> {
-    fleet::Fleet::connect(&MqttConfig { brokers: vec![broker.clone()], ..config.clone() }).await?.leave().await;
+pub async fn probe(config: &MqttConfig, broker: &Broker) -> Result<(), LinkError> {
+    fleet::Fleet::connect(&MqttConfig { brokers: vec![broker.clone()], ..config.clone() }).await?.disconnect().await;
     Ok(())
 }
 

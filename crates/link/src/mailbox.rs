@@ -8,7 +8,7 @@ use linewatch_core::delivery::{LinkHealth, LinkProblem};
 use linewatch_core::time::Timestamp;
 use tokio::sync::Notify;
 
-use crate::client::{Fault, Message};
+use crate::client::{LinkError, Message};
 
 const MAX_LIVE: usize = 1024;
 const MAX_LIVE_BYTES: usize = 4 << 20;
@@ -73,7 +73,7 @@ impl Mailbox {
     }
 
     /// Records what is wrong now. A problem is logged when it begins, not at every attempt.
-    pub fn set_problem(&self, fault: Option<&Fault>) {
+    pub fn set_problem(&self, fault: Option<&LinkError>) {
         let Contents { health, logged, .. } = &mut *self.contents();
         if health.problem.as_ref().map(|problem| &problem.message) == fault.map(|fault| &fault.message) {
             return;

@@ -13,7 +13,7 @@ use linewatch_core::time::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
-use crate::client::{Client, Dialer, Fault, Incoming, Message};
+use crate::client::{Client, Dialer, Incoming, LinkError, Message};
 use crate::delivery::Delivery;
 use crate::mailbox::Mailbox;
 use crate::topics::Topics;
@@ -64,7 +64,7 @@ impl Node {
         }
     }
 
-    async fn serve(&mut self, client: Client, offline: &Message) -> Result<(), Fault> {
+    async fn serve(&mut self, client: Client, offline: &Message) -> Result<(), LinkError> {
         let protocol = if client.is_v5() { "5" } else { "3.1.1" };
         tracing::info!("connected to {} with MQTT {protocol}", self.dialer.broker());
         self.mailbox.contents().health.protocol = Some(protocol.into());
@@ -100,12 +100,12 @@ struct Session<'a> {
     /// The messages other than events that await an answer, by id. A subscription stands as a message at QoS 0.
     unanswered: VecDeque<(u16, Message)>,
     /// The topics whose last message was refused.
-    refused: BTreeMap<String, Fault>,
+    refused: BTreeMap<String, LinkError>,
 }
 
 impl Session<'_> {
     /// Ends without a fault when the node stops or has new certificates.
-    async fn run(&mut self, needs_echo: bool) -> Result<(), Fault> {
+    async fn run(&mut self, needs_echo: bool) -> Result<(), LinkError> {
         let echo = needs_echo.then(|| (self.events_topic.clone(), false));
         for (filter, acknowledged) in echo.into_iter().chain([(self.node.topics.command(), true)]) {
             self.unanswered.push_back((self.client.subscribe(&filter, acknowledged)?, Message::live(filter, "")));
@@ -114,7 +114,7 @@ impl Session<'_> {
         if self.node.hangups >= SUSPICIOUS_HANGUPS {
             self.delivery.hold_back(Instant::now());
             let message = "the connection ends whenever an event is sent, so the broker seems to have denied";
-            self.set_refusal(&self.events_topic.clone(), Some(Fault::new(Kind::TopicDenied, message)));
+            self.set_refusal(&self.events_topic.clone(), Some(LinkError::new(Kind::TopicDenied, message)));
         }
         let (mut ticker, mut ticks, mut stop_by) = (interval(TICK), 0, None);
         ticker.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -145,7 +145,7 @@ impl Session<'_> {
     }
 
     /// Queues all that fits, with events last so that a backlog starves nothing. Says which event it lacks.
-    fn fill(&mut self) -> Result<Option<u64>, Fault> {
+    fn fill(&mut self) -> Result<Option<u64>, LinkError> {
         loop {
             let mut contents = self.node.mailbox.contents();
             let reliable = self.client.has_window().then(|| contents.next_reliable()).flatten();
@@ -169,7 +169,7 @@ impl Session<'_> {
         Ok(None)
     }
 
-    fn send(&mut self, message: Message) -> Result<(), Fault> {
+    fn send(&mut self, message: Message) -> Result<(), LinkError> {
         if let Err(refusal) = self.client.check_size(&message) {
             self.node.mailbox.contents().health.dropped_live += 1;
             self.set_refusal(&message.topic, Some(refusal));
@@ -219,16 +219,16 @@ impl Session<'_> {
         if self.delivery.is_echo_overdue(Instant::now()) {
             let message =
                 "events are acknowledged but not passed on, so the broker seems to have denied reading or writing";
-            self.hold_events(Fault::new(Kind::TopicDenied, message));
+            self.hold_events(LinkError::new(Kind::TopicDenied, message));
         }
     }
 
-    fn hold_events(&mut self, refusal: Fault) {
+    fn hold_events(&mut self, refusal: LinkError) {
         self.delivery.handle_refused(Instant::now());
         self.set_refusal(&self.events_topic.clone(), Some(refusal));
     }
 
-    fn set_refusal(&mut self, topic: &str, refusal: Option<Fault>) {
+    fn set_refusal(&mut self, topic: &str, refusal: Option<LinkError>) {
         let before = match refusal {
             Some(refusal) => self.refused.insert(topic.to_owned(), refusal.on_topic(topic)),
             None => self.refused.remove(topic),
@@ -239,7 +239,7 @@ impl Session<'_> {
     }
 
     /// Tries refused state again, warns of an expiry, and says whether there are new certificates.
-    fn review(&mut self) -> Result<bool, Fault> {
+    fn review(&mut self) -> Result<bool, LinkError> {
         let status = self.node.topics.status();
         if self.refused.contains_key(&status) && self.client.has_window() {
             self.send(Message::retained(status, "online"))?;

@@ -124,7 +124,7 @@ impl ClockCaps {
 
     /// Undoes what is left of our own caps after the power mode has changed, before the clocks are discovered anew.
     /// nvpmodel has rewritten every node, but one of our writes may have landed after its own.
-    pub fn yield_to_mode(&mut self, modes: &Modes) {
+    pub fn restore_mode_caps(&mut self, modes: &Modes) {
         for Knob { saved, written, .. } in self.knobs.iter().filter(|knob| knob.written != knob.saved.max) {
             if self.tree.value(&saved.max_node) == Some(*written) {
                 let cap = modes.cap_of(&saved.max_node).filter(|cap| *cap != u64::MAX).unwrap_or(saved.max);
@@ -133,7 +133,13 @@ impl ClockCaps {
         }
     }
 
-    /// The GPU clocks on offer, rising. Empty if there is none to cap.
+    /// The former name of [`Self::restore_mode_caps`].
+    #[deprecated(note = "renamed to `restore_mode_caps`")]
+    pub fn yield_to_mode(&mut self, modes: &Modes) {
+        self.restore_mode_caps(modes);
+    }
+
+    /// The GPU clocks that can be set, rising. Empty if there is none to cap.
     pub fn gpu_steps_hz(&self) -> Vec<u64> {
         self.knobs.iter().find(|knob| knob.part == Part::Gpu).map(|knob| knob.steps.clone()).unwrap_or_default()
     }

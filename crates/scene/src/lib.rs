@@ -111,9 +111,15 @@ impl Scene {
     }
 
     /// Takes out the detections that [`Self::observe`] would not have passed on.
-    pub fn sift(&self, frame: &mut FrameDetections) {
+    pub fn filter_detections(&self, frame: &mut FrameDetections) {
         self.mask(frame);
         frame.detections.retain(|found| found.score >= self.score);
+    }
+
+    /// The former name of [`Self::filter_detections`].
+    #[deprecated(note = "renamed to `filter_detections`")]
+    pub fn sift(&self, frame: &mut FrameDetections) {
+        self.filter_detections(frame);
     }
 
     /// Forgets every track, because the camera has stopped. Returns the exits of those that were in a zone.

@@ -53,7 +53,7 @@ impl Controls {
             return false;
         }
         if let Ok(Some(modes)) = Modes::load(&self.tree) {
-            self.clocks.yield_to_mode(&modes);
+            self.clocks.restore_mode_caps(&modes);
         }
         (self.clocks, self.mode_id) = (ClockCaps::discover(&self.tree, self.profile.as_ref()), mode_id);
         if !std::mem::take(&mut ledger.entries.saved_caps).is_empty() {

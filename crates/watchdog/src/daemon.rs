@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
 use linewatch_core::power::{Envelope, Heartbeat, PowerEvent, PowerStatus, Reply, Report, Request};
-use linewatch_governor::{Faults, Governor, Limits, Recovery, TICK};
+use linewatch_governor::{FaultDebouncer, Governor, Limits, Recovery, TICK};
 use linewatch_platform::{Sensors, Tree};
 use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -44,7 +44,7 @@ pub struct Daemon {
     pub restart_worker: Option<String>,
     controls: Controls,
     governor: Governor,
-    faults: Faults,
+    faults: FaultDebouncer,
     control_faults: Vec<String>,
     heartbeat: Option<(Instant, Heartbeat)>,
     ticks: u64,
@@ -100,7 +100,7 @@ impl Daemon {
             forgiven_at: Duration::ZERO,
             switching: false,
             restart_worker: None,
-            faults: Faults::default(),
+            faults: FaultDebouncer::default(),
             control_faults: Vec::new(),
             heartbeat: None,
             ticks: 0,
@@ -151,7 +151,7 @@ impl Daemon {
             sd_notify::notify(&[NotifyState::Status(&change.to_string())]).ok();
             self.ledger.note(change.into());
         }
-        for event in self.faults.news(now, self.sensors.latest().problems.iter().chain(&self.control_faults)) {
+        for event in self.faults.update(now, self.sensors.latest().problems.iter().chain(&self.control_faults)) {
             self.ledger.note(event);
         }
         self.forgive_reboots();

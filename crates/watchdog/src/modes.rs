@@ -1,14 +1,14 @@
 //! Changes of power mode. nvpmodel runs on a thread, since it may hang.
 
 use linewatch_core::power::{PowerEvent, Reply};
-use linewatch_platform::nvpmodel::{Modes, Plan};
+use linewatch_platform::nvpmodel::{ModeChange, Modes};
 
 use crate::daemon::{Daemon, Input};
 use crate::socket::Caller;
 
 /// How a switch ended.
 pub struct Switched {
-    plan: Plan,
+    plan: ModeChange,
     outcome: Result<(), String>,
     caller: Option<Caller>,
 }
@@ -74,7 +74,7 @@ impl Daemon {
         Modes::load(&self.tree)?.ok_or_else(|| "this machine has no power modes: there is no /etc/nvpmodel.conf".into())
     }
 
-    fn prepare_switch(&mut self, name: &str) -> Result<(Modes, Plan), String> {
+    fn prepare_switch(&mut self, name: &str) -> Result<(Modes, ModeChange), String> {
         let modes = self.load_modes()?;
         let plan = modes.plan(name)?;
         if plan.needs_reboot && !plan.in_force {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use linewatch_core::power::{Heartbeat, PowerEvent, RecoveryStep, Reply};
-use linewatch_governor::Evidence;
+use linewatch_governor::Progress;
 use linewatch_platform::{Tree, csi_sensors};
 
 use crate::daemon::{Daemon, Input};
@@ -40,10 +40,10 @@ impl Daemon {
     pub fn climb_ladder(&mut self, heartbeat: &Heartbeat) {
         let Heartbeat { inference, csi_streaming, csi_stalled, .. } = *heartbeat;
         let csi_present = if csi_stalled == 0 { 0 } else { csi_sensors(&self.tree) };
-        let evidence = Evidence { inference, csi_streaming, csi_stalled, csi_present };
+        let progress = Progress { inference, csi_streaming, csi_stalled, csi_present };
         let may_reboot = self.reboots_left().is_ok();
         let may = |step| step != RecoveryStep::Reboot || may_reboot;
-        let Some(action) = self.recovery.step(self.started.elapsed(), evidence, may) else { return };
+        let Some(action) = self.recovery.step(self.started.elapsed(), progress, may) else { return };
         self.ledger.note(action.into());
         match action.step {
             RecoveryStep::RestartArgus => self.run_aside(&["restart", "nvargus-daemon.service"]),

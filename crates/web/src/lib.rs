@@ -31,8 +31,12 @@ use tokio::sync::{broadcast, watch};
 
 use crate::access::Gate;
 
-/// An answer that takes time, or the reason for a refusal in words that the page can show.
-pub type Answer<T> = Pin<Box<dyn Future<Output = Result<T, String>> + Send>>;
+/// A result that takes time, or the reason for a refusal in words that the page can show.
+pub type AsyncResult<T> = Pin<Box<dyn Future<Output = Result<T, String>> + Send>>;
+
+/// The former name of [`AsyncResult`].
+#[deprecated(note = "renamed to `AsyncResult`")]
+pub type Answer<T> = AsyncResult<T>;
 
 /// What the page shows and changes.
 pub trait Appliance: Send + Sync {
@@ -45,13 +49,13 @@ pub trait Appliance: Send + Sync {
     /// Each event, once it is stored.
     fn events(&self) -> broadcast::Receiver<Arc<Event>>;
     /// The latest step of a software update.
-    fn update(&self) -> Answer<Option<JournalEntry>>;
+    fn update(&self) -> AsyncResult<Option<JournalEntry>>;
     /// The folder of the pictures that events name.
     fn snapshot_dir(&self) -> PathBuf;
     /// A camera's last analysed frame as a JPEG, with what was found in it.
-    fn picture(&self, camera: &str, max_side: u32) -> Answer<(Vec<u8>, Arc<SceneFrame>)>;
+    fn picture(&self, camera: &str, max_side: u32) -> AsyncResult<(Vec<u8>, Arc<SceneFrame>)>;
     /// Validates, applies and saves a change. It must run to its end even if the answer is dropped.
-    fn change_rule(&self, change: RuleChange) -> Answer<SavedIn>;
+    fn change_rule(&self, change: RuleChange) -> AsyncResult<SavedIn>;
 }
 
 /// Adds, changes or deletes one zone or line.

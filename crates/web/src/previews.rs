@@ -81,7 +81,7 @@ mod tests {
     use tokio::sync::{broadcast, watch};
 
     use super::*;
-    use crate::{Answer, RuleChange, SavedIn};
+    use crate::{AsyncResult, RuleChange, SavedIn};
 
     /// Counts the pictures that it is asked for.
     #[derive(Default)]
@@ -95,7 +95,7 @@ mod tests {
         fn counts(&self) -> Arc<BTreeMap<String, Counts>> {
             Arc::default()
         }
-        fn picture(&self, _: &str, _: u32) -> Answer<(Vec<u8>, Arc<SceneFrame>)> {
+        fn picture(&self, _: &str, _: u32) -> AsyncResult<(Vec<u8>, Arc<SceneFrame>)> {
             self.0.fetch_add(1, Ordering::Relaxed);
             Box::pin(async { Err("dark".into()) })
         }
@@ -105,13 +105,13 @@ mod tests {
         fn events(&self) -> broadcast::Receiver<Arc<Event>> {
             unreachable!()
         }
-        fn update(&self) -> Answer<Option<JournalEntry>> {
+        fn update(&self) -> AsyncResult<Option<JournalEntry>> {
             unreachable!()
         }
         fn snapshot_dir(&self) -> PathBuf {
             unreachable!()
         }
-        fn change_rule(&self, _: RuleChange) -> Answer<SavedIn> {
+        fn change_rule(&self, _: RuleChange) -> AsyncResult<SavedIn> {
             unreachable!()
         }
     }

@@ -1,9 +1,21 @@
 //! The real governor and scheduler against a model of a board's power and heat.
 
 mod plant;
+mod run;
 mod scenario;
-mod trial;
 
-pub use plant::{Constants, Hardware, Plant, Setting, Weather};
+pub use plant::{ClockShares, Constants, Environment, Hardware, Plant};
+pub use run::{Outcome, Point, Policy, Simulation};
 pub use scenario::Scenario;
-pub use trial::{Outcome, Point, Policy, Trial};
+
+/// The former name of [`Environment`].
+#[deprecated(note = "renamed to `Environment`")]
+pub type Weather = Environment;
+
+/// The former name of [`ClockShares`].
+#[deprecated(note = "renamed to `ClockShares`")]
+pub type Setting = ClockShares;
+
+/// The former name of [`Simulation`].
+#[deprecated(note = "renamed to `Simulation`")]
+pub type Trial<'a> = Simulation<'a>;

@@ -81,7 +81,7 @@ impl Constants {
 
 /// The board's surroundings.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Weather {
+pub struct Environment {
     /// The air in the cabinet.
     pub ambient_c: f64,
     /// A failed fan doubles the thermal resistance.
@@ -90,7 +90,7 @@ pub struct Weather {
 
 /// The clocks, as shares of the top ones.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Setting {
+pub struct ClockShares {
     /// The GPU's.
     pub gpu: f64,
     /// The CPU's.
@@ -99,7 +99,7 @@ pub struct Setting {
     pub memory: f64,
 }
 
-impl Setting {
+impl ClockShares {
     /// No caps.
     pub const FULL: Self = Self { gpu: 1.0, cpu: 1.0, memory: 1.0 };
 
@@ -143,7 +143,7 @@ pub struct Plant {
     die_rise_c: f64,
     power_w: f64,
     load: f64,
-    clocks: Setting,
+    clocks: ClockShares,
     throttled: bool,
     in_flight: Deque<Readings, 8>,
     random: fastrand::Rng,
@@ -165,7 +165,7 @@ impl Plant {
             die_rise_c: 0.0,
             power_w: idle_w,
             load: 0.0,
-            clocks: Setting::FULL,
+            clocks: ClockShares::FULL,
             throttled: false,
             in_flight: Deque::new(),
             random: fastrand::Rng::with_seed(7),
@@ -173,14 +173,14 @@ impl Plant {
         let full_load_w =
             full_w - plant.span_w * (CPU_SHARE * (1.0 - CPU_AT_FULL_LOAD) + MEMORY_SHARE * (1.0 - MEMORY_AT_FULL_LOAD));
         plant.resistance_c_per_w = FULL_LOAD_RISE_C / full_load_w * constants.resistance;
-        plant.settle(Weather { ambient_c, fan_works: true }, Setting::FULL, 0.0);
+        plant.settle(Environment { ambient_c, fan_works: true }, ClockShares::FULL, 0.0);
         plant
     }
 
     /// Jumps to the steady state under this load.
-    pub fn settle(&mut self, weather: Weather, caps: Setting, offered: f64) {
+    pub fn settle(&mut self, environment: Environment, caps: ClockShares, offered: f64) {
         for _ in 0..12 {
-            self.advance(100.0 * SINK_S, weather, caps, offered);
+            self.advance(100.0 * SINK_S, environment, caps, offered);
         }
     }
 
@@ -200,7 +200,7 @@ impl Plant {
     }
 
     /// `cycles` is how fast each part really switches, as a share of its top clock.
-    fn draw_w(&self, clocks: Setting, cycles: Setting, die_c: f64) -> f64 {
+    fn draw_w(&self, clocks: ClockShares, cycles: ClockShares, die_c: f64) -> f64 {
         let dynamic = GPU_SHARE * cycles.gpu * voltage_squared(clocks.gpu)
             + CPU_SHARE * cycles.cpu * voltage_squared(clocks.cpu)
             + MEMORY_SHARE * cycles.memory * voltage_squared(clocks.memory);
@@ -211,19 +211,20 @@ impl Plant {
     }
 
     /// Runs for `dt_s` with this much load offered, and gives the load that was carried.
-    pub fn advance(&mut self, dt_s: f64, weather: Weather, caps: Setting, offered: f64) -> f64 {
+    pub fn advance(&mut self, dt_s: f64, environment: Environment, caps: ClockShares, offered: f64) -> f64 {
         let release_c = self.throttle_c - if self.throttled { THROTTLE_HYSTERESIS_C } else { 0.0 };
         self.throttled = self.temperature_c() >= release_c;
-        self.clocks = if self.throttled { Setting { gpu: caps.gpu / 2.0, cpu: caps.cpu / 2.0, ..caps } } else { caps };
+        self.clocks =
+            if self.throttled { ClockShares { gpu: caps.gpu / 2.0, cpu: caps.cpu / 2.0, ..caps } } else { caps };
         self.load = offered.min(self.clocks.capacity());
-        self.power_w = self.draw_w(self.clocks, Setting::cycles_for(self.load), self.temperature_c());
+        self.power_w = self.draw_w(self.clocks, ClockShares::cycles_for(self.load), self.temperature_c());
 
         let rise_c = self.power_w * self.resistance_c_per_w;
-        let sink_share = if weather.fan_works { 1.0 } else { 2.0 } - DIE_SHARE;
+        let sink_share = if environment.fan_works { 1.0 } else { 2.0 } - DIE_SHARE;
         let closes = |time_constant_s: f64| 1.0 - (-dt_s / time_constant_s).exp();
         self.die_rise_c += (rise_c * DIE_SHARE - self.die_rise_c) * closes(DIE_S * self.constants.die_time);
         self.sink_c +=
-            (weather.ambient_c + rise_c * sink_share - self.sink_c) * closes(SINK_S * self.constants.sink_time);
+            (environment.ambient_c + rise_c * sink_share - self.sink_c) * closes(SINK_S * self.constants.sink_time);
         self.load
     }
 
@@ -263,7 +264,7 @@ mod tests {
     #[test]
     fn the_model_draws_what_an_orin_nx_was_measured_to_draw() {
         for (cpu_mhz, gpu_mhz, measured_w) in [(1984.0, 1173.0, 29.4), (1498.0, 1173.0, 27.6), (1498.0, 408.0, 16.9)] {
-            let clocks = Setting { gpu: gpu_mhz / 1173.0, cpu: cpu_mhz / 1984.0, memory: 1.0 };
+            let clocks = ClockShares { gpu: gpu_mhz / 1173.0, cpu: cpu_mhz / 1984.0, memory: 1.0 };
             let model_w = orin_nx().draw_w(clocks, clocks, 25.0 + 60.0 * measured_w / 29.4);
             assert!((model_w / measured_w - 1.0).abs() < 0.02, "{model_w} W against {measured_w} W");
         }
@@ -273,7 +274,9 @@ mod tests {
     fn full_load_settles_sixty_degrees_above_ambient_and_throttles_without_the_fan() {
         let mut plant = orin_nx();
         let mut settle = |fan_works| {
-            (0..4000).for_each(|_| _ = plant.advance(1.0, Weather { ambient_c: 25.0, fan_works }, Setting::FULL, 1.0));
+            (0..4000).for_each(|_| {
+                _ = plant.advance(1.0, Environment { ambient_c: 25.0, fan_works }, ClockShares::FULL, 1.0)
+            });
             plant.temperature_c()
         };
         assert!((settle(true) - 85.0).abs() < 0.1);

@@ -2,7 +2,7 @@
 
 use linewatch_core::power::Envelope;
 
-use super::plant::Weather;
+use super::plant::Environment;
 use crate::share::Demand;
 
 pub(super) const CAMERAS: usize = 8;
@@ -26,7 +26,7 @@ pub enum Scenario {
 
 /// The conditions at one moment.
 pub(super) struct Conditions {
-    pub weather: Weather,
+    pub environment: Environment,
     pub budget_w: Option<f64>,
     pub demands: [Demand; CAMERAS],
 }
@@ -69,7 +69,7 @@ impl Scenario {
             priority: [2, 1, 1, 1, 0, 0, 0, 0][camera],
         });
         Conditions {
-            weather: Weather { ambient_c, fan_works: !(self == Self::FanFailure && turned) },
+            environment: Environment { ambient_c, fan_works: !(self == Self::FanFailure && turned) },
             budget_w,
             demands,
         }

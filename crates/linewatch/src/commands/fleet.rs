@@ -88,7 +88,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
                 print(&LIST_COLUMNS, &nodes.iter().map(|(id, node)| summary(id, node)).collect::<Vec<_>>(), args.json)
             }
         };
-        fleet.leave().await;
+        fleet.disconnect().await;
         outcome
     })
 }

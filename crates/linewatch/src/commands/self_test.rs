@@ -1,6 +1,6 @@
 //! `linewatch self-test`.
 
-use linewatch_conveyor::{Conveyor, Marks};
+use linewatch_conveyor::{Accuracy, Conveyor};
 use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::config::model::{Device, ModelConfig};
 use linewatch_engine::EngineKind;
@@ -23,26 +23,27 @@ pub struct Args {
 /// Whatever goes wrong is the appliance's fault here, so every failure has exit status 1.
 pub fn run(Args { device }: Args) -> Result<(), Failure> {
     let mut stdout = linewatch_worker::claim_stdout().map_err(Failure::failed)?;
-    let (engine, marks) = examine(device).map_err(|cause| Failure::failed(format!("the self-test failed: {cause}")))?;
-    let Marks { found, missed, wrong } = marks;
+    let (engine, accuracy) =
+        examine(device).map_err(|cause| Failure::failed(format!("the self-test failed: {cause}")))?;
+    let Accuracy { found, missed, wrong } = accuracy;
     let result = format!("the {engine} engine found {found} parts, missed {missed} and reported {wrong} wrongly");
-    if marks.precision() < PASS_MARK || marks.recall() < PASS_MARK {
+    if accuracy.precision() < PASS_MARK || accuracy.recall() < PASS_MARK {
         return Err(Failure::failed(format!("the self-test failed: {result}")));
     }
     output::write(&mut stdout, format!("passed: {result}\n")).map(drop)
 }
 
-fn examine(device: Device) -> Result<(EngineKind, Marks), Failure> {
+fn examine(device: Device) -> Result<(EngineKind, Accuracy), Failure> {
     let spec = CaptureSpec::new(Source::Conveyor);
     linewatch_capture::preflight(&spec)?;
     let model = ModelConfig { device, ..ModelConfig::new(linewatch_conveyor::NAME) };
     let (mut engine, capture) = linewatch_worker::open_engine(&model, &linewatch_engine::default_cache_dir())?;
     let (mut reader, scene) = (capture.read(&spec)?, Conveyor::new(0));
-    let mut marks = Marks::default();
+    let mut accuracy = Accuracy::default();
     for _ in 0..FRAMES {
         let picture = reader.next_picture()?.ok_or_else(|| Failure::failed("the built-in scene ended"))?;
         let detections = engine.detector.detect(&[picture.frame()]).map_err(Failure::failed)?.concat();
-        marks.add(&scene.parts(picture.position()), &detections);
+        accuracy.add(&scene.parts(picture.position()), &detections);
     }
-    Ok((engine.kind, marks))
+    Ok((engine.kind, accuracy))
 }

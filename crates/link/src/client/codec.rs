@@ -5,7 +5,7 @@ use linewatch_core::delivery::LinkProblemKind as Kind;
 use rumqttc::v5::mqttbytes::v5 as packet5;
 use rumqttc::{self as v4, v5};
 
-use super::{Fault, Incoming, Message};
+use super::{Incoming, LinkError, Message};
 
 /// A longer packet is cut to this length, so a huge message costs neither memory nor the connection.
 const MAX_PACKET_BYTES: usize = 512 * 1024;
@@ -42,7 +42,7 @@ impl Codec {
         keep_alive: u16,
         login: Option<(&str, &str)>,
         will: Option<&Message>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, LinkError> {
         let mut output = BytesMut::new();
         let state = if is_v5 {
             let connect =
@@ -75,7 +75,7 @@ impl Codec {
     }
 
     /// Gives the packet's id, which is 0 at QoS 0.
-    pub fn publish(&mut self, message: &Message) -> Result<u16, Fault> {
+    pub fn publish(&mut self, message: &Message) -> Result<u16, LinkError> {
         let (topic, payload, retain) = (&message.topic, &message.payload, message.retain);
         self.request(
             || {
@@ -94,7 +94,7 @@ impl Codec {
     }
 
     /// On MQTT 5 a message keeps its retain flag even if it is published after this.
-    pub fn subscribe(&mut self, filter: &str, acknowledged: bool) -> Result<u16, Fault> {
+    pub fn subscribe(&mut self, filter: &str, acknowledged: bool) -> Result<u16, LinkError> {
         let level = Message { acknowledged, ..Message::live("", Bytes::new()) };
         let filter5 = packet5::Filter { preserve_retain: true, ..packet5::Filter::new(filter, qos5(&level)) };
         self.request(
@@ -104,7 +104,7 @@ impl Codec {
     }
 
     /// The caller judges a link by its silence, as an answer may be queued behind other traffic.
-    pub fn ping(&mut self) -> Result<(), Fault> {
+    pub fn ping(&mut self) -> Result<(), LinkError> {
         match &mut self.state {
             State::V5(state) => state.await_pingresp = false,
             State::V311(state) => state.await_pingresp = false,
@@ -112,7 +112,7 @@ impl Codec {
         self.request(|| v5::Request::PingReq, || v4::Request::PingReq(v4::PingReq)).map(drop)
     }
 
-    pub fn disconnect(&mut self) -> Result<(), Fault> {
+    pub fn disconnect(&mut self) -> Result<(), LinkError> {
         self.request(|| v5::Request::Disconnect, || v4::Request::Disconnect(v4::Disconnect)).map(drop)
     }
 
@@ -120,8 +120,8 @@ impl Codec {
         &mut self,
         five: impl FnOnce() -> v5::Request,
         four: impl FnOnce() -> v4::Request,
-    ) -> Result<u16, Fault> {
-        let stuck = || Fault::new(Kind::Refused, "the broker has left a message unacknowledged");
+    ) -> Result<u16, LinkError> {
+        let stuck = || LinkError::new(Kind::Refused, "the broker has left a message unacknowledged");
         match &mut self.state {
             State::V5(state) => {
                 let packet = state.handle_outgoing_packet(five()).map_err(garbled)?.ok_or_else(stuck)?;
@@ -147,7 +147,7 @@ impl Codec {
     }
 
     /// The next packet of `input` that concerns the caller.
-    pub fn decode(&mut self) -> Result<Option<Incoming>, Fault> {
+    pub fn decode(&mut self) -> Result<Option<Incoming>, LinkError> {
         while let Some(frame) = self.next_frame()? {
             let incoming = match &mut self.state {
                 State::V5(state) => decode5(state, frame, &mut self.output)?,
@@ -160,7 +160,7 @@ impl Codec {
         Ok(None)
     }
 
-    fn next_frame(&mut self) -> Result<Option<BytesMut>, Fault> {
+    fn next_frame(&mut self) -> Result<Option<BytesMut>, LinkError> {
         let skipped = self.skip.min(self.input.len());
         self.input.advance(skipped);
         self.skip -= skipped;
@@ -182,16 +182,20 @@ impl Codec {
     }
 }
 
-fn decode5(state: &mut v5::MqttState, mut frame: BytesMut, output: &mut BytesMut) -> Result<Option<Incoming>, Fault> {
+fn decode5(
+    state: &mut v5::MqttState,
+    mut frame: BytesMut,
+    output: &mut BytesMut,
+) -> Result<Option<Incoming>, LinkError> {
     use packet5::{ConnectReturnCode as Code, Packet, PubAckReason, SubscribeReasonCode};
     // rumqttc cannot parse a DISCONNECT in its short forms.
     if let [0xe0, _, rest @ ..] = &frame[..] {
         let reason = packet5::DisconnectReasonCode::try_from(rest.first().copied().unwrap_or(0));
         return Err(match reason.map_err(garbled)? {
             packet5::DisconnectReasonCode::SessionTakenOver => {
-                Fault::new(Kind::Refused, "another client has this node's id")
+                LinkError::new(Kind::Refused, "another client has this node's id")
             }
-            reason => Fault::new(Kind::Unreachable, format!("the broker ended the connection: {reason:?}")),
+            reason => LinkError::new(Kind::Unreachable, format!("the broker ended the connection: {reason:?}")),
         });
     }
     let packet = Packet::read(&mut frame, None).map_err(garbled)?;
@@ -218,7 +222,7 @@ fn decode5(state: &mut v5::MqttState, mut frame: BytesMut, output: &mut BytesMut
             refusal: match answer.reason {
                 PubAckReason::Success | PubAckReason::NoMatchingSubscribers => None,
                 PubAckReason::NotAuthorized => Some(denied()),
-                reason => Some(Fault::new(Kind::Refused, format!("the broker refuses ({reason:?})"))),
+                reason => Some(LinkError::new(Kind::Refused, format!("the broker refuses ({reason:?})"))),
             },
         }),
         Packet::SubAck(answer) => {
@@ -234,7 +238,11 @@ fn decode5(state: &mut v5::MqttState, mut frame: BytesMut, output: &mut BytesMut
     Ok(incoming)
 }
 
-fn decode4(state: &mut v4::MqttState, mut frame: BytesMut, output: &mut BytesMut) -> Result<Option<Incoming>, Fault> {
+fn decode4(
+    state: &mut v4::MqttState,
+    mut frame: BytesMut,
+    output: &mut BytesMut,
+) -> Result<Option<Incoming>, LinkError> {
     use v4::{ConnectReturnCode as Code, Packet};
     let packet = Packet::read(&mut frame, MAX_PACKET_BYTES).map_err(garbled)?;
     let incoming = match &packet {
@@ -263,23 +271,23 @@ fn received(topic: impl Into<String>, payload: &Bytes, retain: bool) -> Incoming
     Incoming::Message(Message { retain, ..Message::live(topic, payload.clone()) })
 }
 
-fn turned_away(for_login: bool, code: impl std::fmt::Debug) -> Fault {
+fn turned_away(for_login: bool, code: impl std::fmt::Debug) -> LinkError {
     if for_login {
-        Fault::new(
+        LinkError::new(
             Kind::LoginRefused,
             format!("login refused: wrong username or password, or not authorised ({code:?})"),
         )
     } else {
-        Fault::new(Kind::Refused, format!("the broker refused the connection ({code:?})"))
+        LinkError::new(Kind::Refused, format!("the broker refused the connection ({code:?})"))
     }
 }
 
-fn denied() -> Fault {
-    Fault::new(Kind::TopicDenied, "the broker has denied")
+fn denied() -> LinkError {
+    LinkError::new(Kind::TopicDenied, "the broker has denied")
 }
 
-fn garbled(cause: impl std::fmt::Display) -> Fault {
-    Fault::new(Kind::Refused, format!("the other end does not speak this version of MQTT: {cause}"))
+fn garbled(cause: impl std::fmt::Display) -> LinkError {
+    LinkError::new(Kind::Refused, format!("the other end does not speak this version of MQTT: {cause}"))
 }
 
 fn qos5(message: &Message) -> v5::mqttbytes::QoS {

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout};
 
 use super::codec::Codec;
 use super::tls::{Pems, Tls};
-use super::{Client, Fault, Message};
+use super::{Client, LinkError, Message};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_DELAY: Duration = Duration::from_millis(100);
@@ -41,7 +41,7 @@ impl Dialer {
     }
 
     /// Tries the present broker. `will` is called once for each CONNECT packet.
-    pub async fn dial(&mut self, mut will: impl FnMut() -> Option<Message>) -> Result<Client, Fault> {
+    pub async fn dial(&mut self, mut will: impl FnMut() -> Option<Message>) -> Result<Client, LinkError> {
         let password = read_password(&self.config)?;
         self.pems = self.broker().tls.then(|| Pems::read(&self.config.tls)).transpose()?;
         let tls = self.pems.as_ref().map(Pems::load).transpose()?;
@@ -54,7 +54,8 @@ impl Dialer {
             })
             .await;
         // An older broker answers MQTT 5 with a refusal in its own version, or just hangs up.
-        let may_be_older = greeted && matches!(&outcome, Err(Fault { kind: Kind::Refused | Kind::Unreachable, .. }));
+        let may_be_older =
+            greeted && matches!(&outcome, Err(LinkError { kind: Kind::Refused | Kind::Unreachable, .. }));
         if self.config.protocol == Protocol::Auto && may_be_older {
             outcome = self.attempt(false, &password, tls.as_ref(), will).await;
         }
@@ -62,7 +63,7 @@ impl Dialer {
         // A broker often hangs up on an expired certificate before its reason can be read.
         match tls.and_then(|tls| tls.expiry).filter(|expiry| expiry.time < Timestamp::now()) {
             Some(expiry) if outcome.as_ref().is_err_and(|fault| greeted || fault.kind != Kind::Unreachable) => {
-                Err(Fault::new(Kind::CertificateExpired, format!("{} expired at {}", expiry.whose, expiry.time)))
+                Err(LinkError::new(Kind::CertificateExpired, format!("{} expired at {}", expiry.whose, expiry.time)))
             }
             _ => outcome,
         }
@@ -74,11 +75,12 @@ impl Dialer {
         password: &Secret,
         tls: Option<&Tls>,
         will: impl FnOnce() -> Option<Message>,
-    ) -> Result<Client, Fault> {
+    ) -> Result<Client, LinkError> {
         let (broker, keep_alive_s) = (self.broker(), self.config.keep_alive_s);
         let connect = async {
-            let socket = TcpStream::connect((broker.host.as_str(), broker.port)).await.map_err(Fault::of_transport)?;
-            socket.set_nodelay(true).map_err(Fault::of_transport)?;
+            let socket =
+                TcpStream::connect((broker.host.as_str(), broker.port)).await.map_err(LinkError::of_transport)?;
+            socket.set_nodelay(true).map_err(LinkError::of_transport)?;
             let (stream, expiry) = match tls {
                 Some(tls) => {
                     let (stream, expiry) = tls.connect(&broker.host, socket, (self.clock_synchronised)()).await?;
@@ -92,7 +94,7 @@ impl Dialer {
         };
         timeout(CONNECT_TIMEOUT, connect)
             .await
-            .unwrap_or_else(|_| Err(Fault::new(Kind::Unreachable, "no answer in time")))
+            .unwrap_or_else(|_| Err(LinkError::new(Kind::Unreachable, "no answer in time")))
     }
 
     /// Whether the certificate files have changed into a usable set. One that is half replaced does not count.
@@ -116,7 +118,7 @@ impl Dialer {
 }
 
 /// Checks that the password, certificate and key files can be used.
-pub fn check_credentials(config: &MqttConfig) -> Result<(), Fault> {
+pub fn check_credentials(config: &MqttConfig) -> Result<(), LinkError> {
     read_password(config)?;
     if config.brokers.iter().any(|broker| broker.tls) {
         Pems::read(&config.tls)?.load()?;
@@ -124,9 +126,9 @@ pub fn check_credentials(config: &MqttConfig) -> Result<(), Fault> {
     Ok(())
 }
 
-fn read_password(config: &MqttConfig) -> Result<Secret, Fault> {
+fn read_password(config: &MqttConfig) -> Result<Secret, LinkError> {
     let password = config.password.as_ref().map_or(Ok(Secret::new("")), |password| password.read());
-    password.map_err(|error| Fault::new(Kind::BadCredentials, error.to_string()))
+    password.map_err(|error| LinkError::new(Kind::BadCredentials, error.to_string()))
 }
 
 #[cfg(test)]

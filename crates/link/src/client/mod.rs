@@ -37,13 +37,13 @@ type Stream = Pin<Box<dyn Socket>>;
 /// Why a connection or a message failed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Fault {
+pub struct LinkError {
     /// What sort of failure it is.
     pub kind: Kind,
     pub(crate) message: String,
 }
 
-impl Fault {
+impl LinkError {
     pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
     }
@@ -106,7 +106,7 @@ pub enum Incoming {
     /// The broker's answer to a publish or a subscription.
     Answer {
         id: u16,
-        refusal: Option<Fault>,
+        refusal: Option<LinkError>,
     },
     /// The socket has caught up, so there may be room again.
     Drained,
@@ -125,11 +125,11 @@ pub struct Client {
 }
 
 impl Client {
-    async fn greet(stream: Stream, codec: Codec, keep_alive_s: u16, expiry: Option<Expiry>) -> Result<Self, Fault> {
+    async fn greet(stream: Stream, codec: Codec, keep_alive_s: u16, expiry: Option<Expiry>) -> Result<Self, LinkError> {
         let (keep_alive, ping_timer) = (Duration::ZERO, Box::pin(sleep(Duration::MAX)));
         let mut client = Self { stream, codec, terms: Terms::default(), keep_alive, ping_timer, heard: true, expiry };
         let Incoming::Admitted(terms) = client.next().await? else {
-            return Err(Fault::new(Kind::Refused, "the other end does not speak MQTT"));
+            return Err(LinkError::new(Kind::Refused, "the other end does not speak MQTT"));
         };
         client.keep_alive = Duration::from_secs(terms.keep_alive_s.filter(|s| *s > 0).unwrap_or(keep_alive_s).into());
         client.ping_timer.as_mut().reset(Instant::now() + client.keep_alive);
@@ -155,30 +155,30 @@ impl Client {
     }
 
     /// Refuses a message that the broker would hang up on.
-    pub fn check_size(&self, message: &Message) -> Result<(), Fault> {
+    pub fn check_size(&self, message: &Message) -> Result<(), LinkError> {
         match self.terms.max_packet_bytes {
             Some(limit) if message.topic.len() + message.payload.len() + HEADER_BYTES > limit as usize => {
-                Err(Fault::new(Kind::Refused, format!("the broker's limit of {limit} bytes is too small for")))
+                Err(LinkError::new(Kind::Refused, format!("the broker's limit of {limit} bytes is too small for")))
             }
             _ => Ok(()),
         }
     }
 
     /// Queues a message, which [`Client::next`] sends, and gives the id that its answer will have.
-    pub fn publish(&mut self, message: &Message) -> Result<u16, Fault> {
+    pub fn publish(&mut self, message: &Message) -> Result<u16, LinkError> {
         self.codec.publish(message)
     }
 
-    pub fn subscribe(&mut self, filter: &str, acknowledged: bool) -> Result<u16, Fault> {
+    pub fn subscribe(&mut self, filter: &str, acknowledged: bool) -> Result<u16, LinkError> {
         self.codec.subscribe(filter, acknowledged)
     }
 
     /// Sends what is queued, keeps the link alive, and gives what comes. It may be cancelled at any point.
-    pub async fn next(&mut self) -> Result<Incoming, Fault> {
+    pub async fn next(&mut self) -> Result<Incoming, LinkError> {
         poll_fn(|context| self.poll_next(context)).await
     }
 
-    fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<Incoming, Fault>> {
+    fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<Incoming, LinkError>> {
         loop {
             if let Some(incoming) = self.codec.decode()? {
                 return Poll::Ready(Ok(incoming));
@@ -198,15 +198,15 @@ impl Client {
             }
             self.codec.input.reserve(16 * 1024);
             if let Poll::Ready(read) = std::pin::pin!(self.stream.read_buf(&mut self.codec.input)).poll(context) {
-                if read.map_err(Fault::of_transport)? == 0 {
-                    return Poll::Ready(Err(Fault::new(Kind::Unreachable, "the broker closed the connection")));
+                if read.map_err(LinkError::of_transport)? == 0 {
+                    return Poll::Ready(Err(LinkError::new(Kind::Unreachable, "the broker closed the connection")));
                 }
                 self.heard = true;
                 continue;
             }
             ready!(self.ping_timer.as_mut().poll(context));
             if !std::mem::take(&mut self.heard) {
-                return Poll::Ready(Err(Fault::new(Kind::Unreachable, "the broker has gone silent")));
+                return Poll::Ready(Err(LinkError::new(Kind::Unreachable, "the broker has gone silent")));
             }
             self.codec.ping()?;
             self.ping_timer.as_mut().reset(Instant::now() + self.keep_alive);
@@ -226,8 +226,8 @@ impl Client {
             if cancel_will {
                 self.codec.disconnect()?;
             }
-            self.stream.write_all(&self.codec.output).await.map_err(Fault::of_transport)?;
-            self.stream.shutdown().await.map_err(Fault::of_transport)
+            self.stream.write_all(&self.codec.output).await.map_err(LinkError::of_transport)?;
+            self.stream.shutdown().await.map_err(LinkError::of_transport)
         };
         let _ = timeout(Duration::from_secs(1), leave).await;
     }

@@ -16,7 +16,7 @@ use openssl::x509::{X509, X509Ref, X509VerifyResult};
 use tokio::net::TcpStream;
 use tokio_openssl::SslStream;
 
-use super::Fault;
+use super::LinkError;
 
 /// OpenSSL's `X509_V_ERR_CERT_NOT_YET_VALID` and `X509_V_ERR_CERT_HAS_EXPIRED`.
 const NOT_YET_VALID: i32 = 9;
@@ -44,15 +44,15 @@ pub struct Tls {
 }
 
 impl Pems {
-    pub fn read(config: &TlsConfig) -> Result<Self, Fault> {
-        let read = |path: &Path| read_pem(path).map_err(|error| Fault::new(Kind::BadCredentials, error));
+    pub fn read(config: &TlsConfig) -> Result<Self, LinkError> {
+        let read = |path: &Path| read_pem(path).map_err(|error| LinkError::new(Kind::BadCredentials, error));
         let [ca, certificate, key] =
             [&config.ca, &config.certificate, &config.key].map(|path| path.as_deref().map(read));
         Ok(Self { ca: ca.transpose()?, certificate: certificate.transpose()?, key: key.transpose()? })
     }
 
-    pub fn load(&self) -> Result<Tls, Fault> {
-        let bad = |message: &str| Fault::new(Kind::BadCredentials, message);
+    pub fn load(&self) -> Result<Tls, LinkError> {
+        let bad = |message: &str| LinkError::new(Kind::BadCredentials, message);
         let certificates = |pem: &[u8], key: &str| {
             let found = X509::stack_from_pem(pem).ok().filter(|found| !found.is_empty());
             found.ok_or_else(|| bad(&format!("the file `tls.{key}` holds no PEM certificate")))
@@ -87,7 +87,7 @@ impl Tls {
         host: &str,
         socket: TcpStream,
         clock_synchronised: bool,
-    ) -> Result<(SslStream<TcpStream>, Option<Expiry>), Fault> {
+    ) -> Result<(SslStream<TcpStream>, Option<Expiry>), LinkError> {
         let mut ssl = self.connector.configure()?.into_ssl(host)?;
         // A board with no battery boots in the past, and must still reach its broker.
         ssl.set_verify_callback(SslVerifyMode::PEER, move |verified, context| {
@@ -96,12 +96,12 @@ impl Tls {
         let mut stream = SslStream::new(ssl, socket)?;
         if let Err(error) = Pin::new(&mut stream).connect().await {
             return Err(match stream.ssl().verify_result() {
-                X509VerifyResult::OK => Fault::of_transport(error),
+                X509VerifyResult::OK => LinkError::of_transport(error),
                 result if result.as_raw() == HAS_EXPIRED => {
-                    Fault::new(Kind::CertificateExpired, "the broker's certificate has expired")
+                    LinkError::new(Kind::CertificateExpired, "the broker's certificate has expired")
                 }
                 result => {
-                    Fault::new(Kind::CertificateRefused, format!("the broker's certificate is refused: {result}"))
+                    LinkError::new(Kind::CertificateRefused, format!("the broker's certificate is refused: {result}"))
                 }
             });
         }
@@ -117,7 +117,7 @@ fn expiry_of(certificate: &X509Ref, whose: &'static str) -> Option<Expiry> {
     Some(Expiry { time: Timestamp::from_unix_ms(seconds * 1000), whose })
 }
 
-impl From<ErrorStack> for Fault {
+impl From<ErrorStack> for LinkError {
     fn from(error: ErrorStack) -> Self {
         Self::new(Kind::BadCredentials, format!("OpenSSL cannot use the certificates: {error}"))
     }

@@ -16,7 +16,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 pub use self::edge::Edge;
 pub use self::metrics::NodeMetrics;
-use crate::client::{Client, Dialer, Fault, Incoming};
+use crate::client::{Client, Dialer, Incoming, LinkError};
 use crate::mailbox::Mailbox;
 
 /// How long the primary host is waited for on one broker, when there are others to try.
@@ -58,7 +58,7 @@ impl Node {
         }
     }
 
-    async fn serve(&mut self, mut client: Client) -> Result<(), Fault> {
+    async fn serve(&mut self, mut client: Client) -> Result<(), LinkError> {
         for filter in self.edge.subscriptions() {
             client.subscribe(&filter, true)?;
         }
@@ -67,7 +67,7 @@ impl Node {
         let outcome = loop {
             let has_waited = self.has_other_brokers && since.elapsed() > HOST_PATIENCE;
             if self.edge.lacks_host() && (self.edge.is_born() || has_waited) {
-                break Err(Fault::new(Kind::Unreachable, "the primary host is offline"));
+                break Err(LinkError::new(Kind::Unreachable, "the primary host is offline"));
             }
             // While the link is slow, changes merge in the channel. None is dropped, so `seq` has no holes.
             if let Some(metrics) = self.metrics.borrow_and_update().as_ref().filter(|_| client.has_room()) {

@@ -30,7 +30,7 @@ pub struct Modes {
 
 /// A mode that fits the board, and what selecting it takes.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Plan {
+pub struct ModeChange {
     id: u32,
     /// The mode's name as the file spells it.
     pub name: String,
@@ -39,6 +39,10 @@ pub struct Plan {
     /// Whether it changes the GPU's gating mask, which only a reboot can do.
     pub needs_reboot: bool,
 }
+
+/// The former name of [`ModeChange`].
+#[deprecated(note = "renamed to `ModeChange`")]
+pub type Plan = ModeChange;
 
 impl Modes {
     /// `None` on a machine without nvpmodel.
@@ -69,7 +73,7 @@ impl Modes {
     }
 
     /// Finds a mode by name, and refuses one that does not fit this board.
-    pub fn plan(&self, name: &str) -> Result<Plan, String> {
+    pub fn plan(&self, name: &str) -> Result<ModeChange, String> {
         let unknown = || format!("there is no power mode {name:?}: this board has {}", self.names().join(", "));
         let mode = self.conf.named(name).ok_or_else(unknown)?;
         if let Some(cause) = self.missing_cores(mode) {
@@ -85,11 +89,11 @@ impl Modes {
         let mut masks = mode.settings.iter().filter(|setting| is_mask(setting));
         let needs_reboot = masks.any(|mask| mask_in_force(mask).is_some_and(|now| Ok(now) != mask.value.parse()));
         let in_force = self.current() == Some(mode) && self.drift(mode).is_none();
-        Ok(Plan { id: mode.id, name: mode.name.clone(), in_force, needs_reboot })
+        Ok(ModeChange { id: mode.id, name: mode.name.clone(), in_force, needs_reboot })
     }
 
     /// Runs nvpmodel and reads the result back. Its reboot prompt is answered yes only if `reboot` is set.
-    pub fn select(&self, plan: &Plan, reboot: bool) -> Result<(), String> {
+    pub fn select(&self, plan: &ModeChange, reboot: bool) -> Result<(), String> {
         let answer = if reboot { "YES\n" } else { "no\n" };
         let (status, printed) = self.tree.run("nvpmodel", &["-m", &plan.id.to_string()], answer, SWITCH_LIMIT)?;
         let prompted = printed.to_ascii_lowercase().contains("reboot required");

@@ -1,6 +1,6 @@
 //! Draws the simulated runs as an SVG: a column for each scenario, and rows of temperature, power and frames.
 
-use linewatch_governor::simulation::{Constants, Hardware, Point, Policy, Scenario, Trial};
+use linewatch_governor::simulation::{Constants, Hardware, Point, Policy, Scenario, Simulation};
 
 const PLOT: (f64, f64) = (260.0, 130.0);
 const CELL: (f64, f64) = (310.0, 175.0);
@@ -54,10 +54,10 @@ pub fn draw(board: &str, hardware: &Hardware, scenarios: &[Scenario]) -> String 
         ));
     }
     for (column, scenario) in scenarios.iter().enumerate() {
-        let trial = Trial { hardware, constants: Constants::NOMINAL, scenario: *scenario };
-        let runs = [Policy::UNGOVERNED, trial.lowest_mode(), Policy::Governor].map(|policy| {
+        let simulation = Simulation { hardware, constants: Constants::NOMINAL, scenario: *scenario };
+        let runs = [Policy::UNGOVERNED, simulation.lowest_mode(), Policy::Governor].map(|policy| {
             let mut points = Vec::new();
-            trial.run(policy, |point| points.push(point));
+            simulation.run(policy, |point| points.push(point));
             points
         });
         for (row, quantity) in quantities.iter().enumerate() {

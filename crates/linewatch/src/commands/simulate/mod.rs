@@ -5,7 +5,7 @@ mod chart;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use linewatch_governor::simulation::{Constants, Hardware, Outcome, Policy, Scenario, Trial};
+use linewatch_governor::simulation::{Constants, Hardware, Outcome, Policy, Scenario, Simulation};
 use linewatch_platform::Profile;
 use serde::Serialize;
 
@@ -96,10 +96,10 @@ fn compare(hardware: &Hardware, scenario: Scenario, corners: u32) -> [Row; 4] {
     let mut rows = ["governor", "best fixed", "no governor", "lowest mode"].map(|policy| Row::new(scenario, policy));
     let varied = (0..corners).map(|index| Constants::corner(index * CORNER_STRIDE % Constants::CORNERS, SPREAD));
     for constants in std::iter::once(Constants::NOMINAL).chain(varied) {
-        let trial = Trial { hardware, constants, scenario };
-        let Some(best_fixed) = trial.best_fixed() else { continue };
-        let outcomes = [Policy::Governor, best_fixed, Policy::UNGOVERNED, trial.lowest_mode()]
-            .map(|policy| trial.run(policy, drop));
+        let simulation = Simulation { hardware, constants, scenario };
+        let Some(best_fixed) = simulation.best_fixed() else { continue };
+        let outcomes = [Policy::Governor, best_fixed, Policy::UNGOVERNED, simulation.lowest_mode()]
+            .map(|policy| simulation.run(policy, drop));
         rows.iter_mut().zip(outcomes).for_each(|(row, outcome)| row.add(outcome, outcomes[1]));
     }
     rows

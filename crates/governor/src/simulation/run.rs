@@ -5,7 +5,7 @@ use std::time::Duration;
 use heapless::HistoryBuf;
 use linewatch_core::power::Load;
 
-use super::plant::{Constants, Hardware, Plant, Setting};
+use super::plant::{ClockShares, Constants, Hardware, Plant};
 use super::scenario::{CAMERAS, CAPACITY_FPS, Conditions, Scenario};
 use crate::governor::{Governor, Limits, TICK};
 use crate::share::{essential_fps, share};
@@ -24,7 +24,7 @@ pub enum Policy {
     /// Clocks and a load budget that never change.
     Fixed {
         /// The clocks.
-        clocks: Setting,
+        clocks: ClockShares,
         /// The load budget.
         fps: f64,
     },
@@ -32,7 +32,7 @@ pub enum Policy {
 
 impl Policy {
     /// Full clocks, and only the firmware's throttle.
-    pub const UNGOVERNED: Self = Self::Fixed { clocks: Setting::FULL, fps: f64::INFINITY };
+    pub const UNGOVERNED: Self = Self::Fixed { clocks: ClockShares::FULL, fps: f64::INFINITY };
 }
 
 /// The true state at one moment.
@@ -74,7 +74,7 @@ impl Outcome {
 
 /// One board in one scenario.
 #[derive(Debug, Clone, Copy)]
-pub struct Trial<'a> {
+pub struct Simulation<'a> {
     /// The board.
     pub hardware: &'a Hardware,
     /// How far the model is from nominal.
@@ -83,7 +83,7 @@ pub struct Trial<'a> {
     pub scenario: Scenario,
 }
 
-impl Trial<'_> {
+impl Simulation<'_> {
     /// Runs the whole scenario, and shows every step to `watch`.
     pub fn run(&self, policy: Policy, watch: impl FnMut(Point)) -> Outcome {
         self.run_in_steps(policy, TICK.as_secs_f64(), watch)
@@ -124,7 +124,7 @@ impl Trial<'_> {
         let envelope = &self.hardware.envelope;
         let clocks = self.frugal(envelope.gpu_steps_hz.first().copied().unwrap_or(1));
         let mut alone = plant.clone();
-        alone.settle(now.weather, clocks, now.demands[0].wanted_fps / CAPACITY_FPS);
+        alone.settle(now.environment, clocks, now.demands[0].wanted_fps / CAPACITY_FPS);
         alone.temperature_c() <= envelope.default_max_temp_c
             && now.budget_w.is_none_or(|watts| alone.power_w() <= watts)
     }
@@ -133,18 +133,19 @@ impl Trial<'_> {
         self.hardware.envelope.gpu_steps_hz.last().map_or(1.0, |hz| *hz as f64)
     }
 
-    fn frugal(&self, gpu_hz: u64) -> Setting {
-        Setting::frugal(gpu_hz as f64 / self.top_hz())
+    fn frugal(&self, gpu_hz: u64) -> ClockShares {
+        ClockShares::frugal(gpu_hz as f64 / self.top_hz())
     }
 
     fn run_in_steps(&self, policy: Policy, dt_s: f64, mut watch: impl FnMut(Point)) -> Outcome {
         let envelope = &self.hardware.envelope;
-        let mut plant = Plant::new(self.hardware, self.constants, self.scenario.at(0.0, envelope).weather.ambient_c);
+        let mut plant =
+            Plant::new(self.hardware, self.constants, self.scenario.at(0.0, envelope).environment.ambient_c);
         let mut governor = Governor::new(envelope.clone());
         let mut window = BudgetWindow::default();
         let mut outcome = Outcome::default();
         let (mut clocks, mut budget_fps) = match policy {
-            Policy::Governor => (Setting::FULL, f64::INFINITY),
+            Policy::Governor => (ClockShares::FULL, f64::INFINITY),
             Policy::Fixed { clocks, fps } => (clocks, fps),
         };
         let (mut rates, mut top_wanted, mut top_inferred) = ([0.0; CAMERAS], 0.0, 0.0);
@@ -159,13 +160,13 @@ impl Trial<'_> {
                 let load = Load { wanted_fps, essential_fps: essential_fps(&now.demands), achieved_fps };
                 governor.set_limits(Limits { budget_w: now.budget_w, max_temp_c: None });
                 let decision = governor.step(Duration::from_secs_f64(time_s), plant.sense(), Some(load));
-                clocks = decision.caps.map_or(Setting::FULL, |caps| Setting::under(caps, self.top_hz()));
+                clocks = decision.caps.map_or(ClockShares::FULL, |caps| ClockShares::under(caps, self.top_hz()));
                 budget_fps =
                     std::mem::replace(&mut budget_in_transit, decision.load_budget_fps.unwrap_or(f64::INFINITY));
                 outcome.changes += u32::from(decision.change.is_some());
             }
             let fps =
-                plant.advance(dt_s, now.weather, clocks, budget_fps.min(wanted_fps) / CAPACITY_FPS) * CAPACITY_FPS;
+                plant.advance(dt_s, now.environment, clocks, budget_fps.min(wanted_fps) / CAPACITY_FPS) * CAPACITY_FPS;
             share(fps, &now.demands, &mut rates);
             counted_fps = [counted_fps[1], fps];
 
@@ -181,7 +182,7 @@ impl Trial<'_> {
             if let Some(share) = window.share_of_budget(dt_s, power_w, now.budget_w) {
                 outcome.worst_budget_share = Some(share.max(outcome.worst_budget_share.unwrap_or(0.0)));
             }
-            let (ambient_c, budget_w) = (now.weather.ambient_c, now.budget_w);
+            let (ambient_c, budget_w) = (now.environment.ambient_c, now.budget_w);
             watch(Point { time_s, ambient_c, temperature_c, power_w, budget_w, fps, top_camera_fps: rates[0] });
         }
         Outcome { top_camera_share: if top_wanted > 0.0 { top_inferred / top_wanted } else { 1.0 }, ..outcome }

@@ -1,4 +1,4 @@
-//! Marking a detector's work against the truth.
+//! Compares a detector's results with the ground truth.
 
 use linewatch_core::detection::Detection;
 
@@ -8,7 +8,7 @@ const LEAST_OVERLAP: f32 = 0.5;
 
 /// How a detector has done over some frames.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub struct Marks {
+pub struct Accuracy {
     /// Whole parts that got a box and the right label.
     pub found: u64,
     /// Whole parts that did not.
@@ -17,8 +17,8 @@ pub struct Marks {
     pub wrong: u64,
 }
 
-impl Marks {
-    /// Marks one frame. A part that the frame's edge cuts need not be reported, but must not be reported wrongly.
+impl Accuracy {
+    /// Adds one frame. A part that the frame's edge cuts need not be reported, but must not be reported wrongly.
     pub fn add(&mut self, parts: &[Part], detections: &[Detection]) {
         let mut unclaimed = parts.to_vec();
         for detection in detections {
@@ -52,11 +52,11 @@ mod tests {
         let bounds = |x: f32| [x, 0.0, x + 10.0, 10.0].into();
         let part = |x, visible| Part { id: 0, label: "nut", bounds: bounds(x), visible };
         let detection = |x, label: &str| Detection::new(label, 1.0, bounds(x));
-        let mut marks = Marks::default();
-        marks.add(
+        let mut accuracy = Accuracy::default();
+        accuracy.add(
             &[part(0.0, 1.0), part(20.0, 1.0), part(40.0, 0.5), part(60.0, 0.9)],
             &[detection(0.0, "nut"), detection(1.0, "nut"), detection(20.0, "bolt"), detection(60.0, "nut")],
         );
-        assert_eq!(marks, Marks { found: 1, missed: 1, wrong: 2 });
+        assert_eq!(accuracy, Accuracy { found: 1, missed: 1, wrong: 2 });
     }
 }
