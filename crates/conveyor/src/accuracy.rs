@@ -4,7 +4,7 @@ use linewatch_core::detection::Detection;
 
 use crate::Part;
 
-const LEAST_OVERLAP: f32 = 0.5;
+const MIN_IOU: f32 = 0.5;
 
 /// How a detector has done over some frames.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -22,9 +22,9 @@ impl Accuracy {
     pub fn add(&mut self, parts: &[Part], detections: &[Detection]) {
         let mut unclaimed = parts.to_vec();
         for detection in detections {
-            let is_it =
-                |part: &Part| part.label == &*detection.label && part.bounds.iou(&detection.bounds) >= LEAST_OVERLAP;
-            match unclaimed.iter().position(is_it) {
+            let is_match =
+                |part: &Part| part.label == &*detection.label && part.bounds.iou(&detection.bounds) >= MIN_IOU;
+            match unclaimed.iter().position(is_match) {
                 Some(index) => self.found += u64::from(unclaimed.swap_remove(index).visible == 1.0),
                 None => self.wrong += 1,
             }

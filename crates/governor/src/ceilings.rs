@@ -6,7 +6,7 @@
 use heapless::HistoryBuf;
 use linewatch_core::power::{Envelope, PowerCause};
 
-use crate::follow;
+use crate::low_pass;
 use crate::workload::Work;
 
 /// A sensor that has been silent for this long is stale. Thor's zones miss single samples under load.
@@ -20,7 +20,7 @@ pub(crate) struct Ceiling {
 
 /// Holds the temperature: a PI controller on where the trend says that it will be.
 #[derive(Debug, Default)]
-pub(crate) struct Heat {
+pub(crate) struct ThermalLimiter {
     /// Time and temperature over the last 16 s.
     history: HistoryBuf<(f64, f64), 32>,
     smoothed_c: Option<f64>,
@@ -28,7 +28,7 @@ pub(crate) struct Heat {
     base_fps: Option<f64>,
 }
 
-impl Heat {
+impl ThermalLimiter {
     /// The share of capacity that one degree is worth. The die answers full load with 10 to 20 °C in seconds, so
     /// this keeps the fast loop's gain near 1.
     const SHARE_PER_C: f64 = 0.06;
@@ -52,10 +52,10 @@ impl Heat {
     ) -> Option<Ceiling> {
         if let Some(reading_c) = reading_c {
             self.history.write((now_s, reading_c));
-            follow(self.smoothed_c.get_or_insert(reading_c), reading_c, dt_s, 1.0);
+            low_pass(self.smoothed_c.get_or_insert(reading_c), reading_c, dt_s, 1.0);
         }
         let base = self.base_fps.get_or_insert(work.done);
-        follow(base, work.done, dt_s, Self::INTEGRAL_S);
+        low_pass(base, work.done, dt_s, Self::INTEGRAL_S);
         let base = base.min(work.capacity);
         let (assumed_c, stale) = self.assumed_c(now_s)?;
         let headroom_c = limit_c - assumed_c - self.rise_c_per_s() * Self::LOOK_AHEAD_S;
@@ -73,7 +73,7 @@ impl Heat {
         Some((self.smoothed_c? + overdue_s * Self::ASSUMED_C_PER_S, overdue_s > 0.0))
     }
 
-    /// Starts the clock of staleness on a board whose sensors should answer but never have.
+    /// Starts the staleness timer on a board whose sensors should answer but never have.
     pub fn expect_sensor(&mut self, now_s: f64, assumed_c: f64) {
         if self.history.is_empty() {
             self.history.write((now_s, assumed_c));
@@ -86,7 +86,7 @@ impl Heat {
         self.base_fps = None;
     }
 
-    /// The least-squares slope, if it is upward. A fall earns nothing until it has happened.
+    /// The least-squares slope, if it is upward. A fall is not anticipated.
     fn rise_c_per_s(&self) -> f64 {
         let count = self.history.len() as f64;
         let mean_s = self.history.iter().map(|sample| sample.0).sum::<f64>() / count;
@@ -99,20 +99,20 @@ impl Heat {
 
 /// Holds the power budget as a ten-second mean: what is overdrawn is paid back.
 #[derive(Debug, Default)]
-pub(crate) struct Draw {
+pub(crate) struct PowerLimiter {
     recent_w: HistoryBuf<f64, 3>,
     read_at_s: Option<f64>,
     /// The draw seen with no work, which is better than the board's file for judging what a frame costs.
-    resting_w: Option<f64>,
+    measured_idle_w: Option<f64>,
     debt_j: f64,
 }
 
-impl Draw {
+impl PowerLimiter {
     /// Leaves room for the steps of the sensors.
-    const AIM: f64 = 0.992;
+    const TARGET_SHARE: f64 = 0.992;
     const PAYBACK_S: f64 = 3.4;
-    /// Debt that this many seconds of rest could not repay is forgiven: it would have left the ten-second window first.
-    const MOST_DEBT_S: f64 = 4.0;
+    /// Debt that this many seconds of rest could not repay is dropped: it would have left the ten-second window first.
+    const MAX_DEBT_S: f64 = 4.0;
     /// The next frame costs more than the mean one, since clock and voltage rise together.
     const MARGINAL_COST: f64 = 2.2;
     /// Where the clocks are not ours it costs about the same, or less as batches fill.
@@ -122,7 +122,8 @@ impl Draw {
 
     pub fn update(
         &mut self,
-        (now_s, dt_s): (f64, f64),
+        now_s: f64,
+        dt_s: f64,
         reading_w: Option<f64>,
         budget_w: Option<f64>,
         envelope: &Envelope,
@@ -131,11 +132,12 @@ impl Draw {
         if let Some(reading_w) = reading_w {
             self.recent_w.write(reading_w);
             self.read_at_s = Some(now_s);
-            let resting_w = self.resting_w.get_or_insert(if work.done > 0.0 { envelope.idle_w } else { reading_w });
+            let measured_idle_w =
+                self.measured_idle_w.get_or_insert(if work.done > 0.0 { envelope.idle_w } else { reading_w });
             if work.done == 0.0 {
-                follow(resting_w, reading_w, dt_s, 3.0);
+                low_pass(measured_idle_w, reading_w, dt_s, 3.0);
             }
-            *resting_w = resting_w.min(reading_w);
+            *measured_idle_w = measured_idle_w.min(reading_w);
         }
         let Some(budget_w) = budget_w else {
             self.debt_j = 0.0;
@@ -145,21 +147,21 @@ impl Draw {
         // A board that has no meter will never show that a cap can be lifted, so it gets none.
         let read_at_s = self.read_at_s?;
         if now_s - read_at_s > STALE_AFTER_S {
-            // Blind, so trust only the board's file, and not all of it.
+            // With no reading, trust only the board's file, and not all of it.
             let fps = work.capacity * 0.7 * (budget_w - envelope.idle_w) / span_w;
             return (span_w > 0.0).then_some(Ceiling { fps, cause: PowerCause::StaleSensor });
         }
         let power_w = self.recent_w.iter().sum::<f64>() / self.recent_w.len() as f64;
-        let overdrawn_j = (reading_w.unwrap_or(power_w) - budget_w * Self::AIM) * dt_s;
-        let resting_w = self.resting_w.unwrap_or(envelope.idle_w);
-        let most_debt_j = (budget_w - resting_w).max(0.02 * budget_w) * Self::MOST_DEBT_S;
-        self.debt_j = (self.debt_j + overdrawn_j).clamp(0.0, most_debt_j);
-        let working_w = power_w - resting_w;
+        let overdrawn_j = (reading_w.unwrap_or(power_w) - budget_w * Self::TARGET_SHARE) * dt_s;
+        let measured_idle_w = self.measured_idle_w.unwrap_or(envelope.idle_w);
+        let max_debt_j = (budget_w - measured_idle_w).max(0.02 * budget_w) * Self::MAX_DEBT_S;
+        self.debt_j = (self.debt_j + overdrawn_j).clamp(0.0, max_debt_j);
+        let working_w = power_w - measured_idle_w;
         let marginal_cost =
             if envelope.gpu_steps_hz.is_empty() { Self::MARGINAL_COST_AT_FIXED_CLOCKS } else { Self::MARGINAL_COST };
         let joules_per_frame = marginal_cost * (working_w.max(0.0) + Self::PRIOR_SHARE * span_w.max(power_w).max(1.0))
             / (work.done + Self::PRIOR_SHARE * work.capacity);
-        let target_w = budget_w * Self::AIM - self.debt_j / Self::PAYBACK_S;
+        let target_w = budget_w * Self::TARGET_SHARE - self.debt_j / Self::PAYBACK_S;
         Some(Ceiling { fps: work.done + (target_w - power_w) / joules_per_frame, cause: PowerCause::PowerBudget })
     }
 
@@ -169,19 +171,19 @@ impl Draw {
     }
 }
 
-/// Backs off in steps while over-current events come, and creeps back once they stop. The spikes behind them are too
+/// Backs off in steps while over-current events come, and recovers slowly once they stop. The spikes behind them are too
 /// short for the power sensors to see.
 #[derive(Debug, Default)]
-pub(crate) struct Overcurrent {
+pub(crate) struct OvercurrentLimiter {
     count: Option<u64>,
     /// The share of capacity allowed, and when it was last cut.
     cut: Option<(f64, f64)>,
 }
 
-impl Overcurrent {
+impl OvercurrentLimiter {
     const BACK_OFF: f64 = 0.85;
-    /// About the lowest clock. A supply that trips below that is faulty, and going blind would not mend it.
-    const LEAST_SHARE: f64 = 0.25;
+    /// About the lowest clock. A supply that trips below that is faulty, and stopping inference would not fix it.
+    const MIN_SHARE: f64 = 0.25;
     /// A cut needs this long to show.
     const SETTLE_S: f64 = 2.0;
     const QUIET_S: f64 = 30.0;
@@ -193,7 +195,7 @@ impl Overcurrent {
         let (share, cut_at_s) = self.cut.unwrap_or((1.0, f64::NEG_INFINITY));
         if tripped && now_s - cut_at_s >= Self::SETTLE_S {
             let in_use = share.min(work.done / work.capacity);
-            self.cut = Some(((in_use * Self::BACK_OFF).max(Self::LEAST_SHARE), now_s));
+            self.cut = Some(((in_use * Self::BACK_OFF).max(Self::MIN_SHARE), now_s));
         } else if now_s - cut_at_s >= Self::QUIET_S {
             self.cut = Some((share + Self::SHARE_PER_S * dt_s, cut_at_s)).filter(|(share, _)| *share < 1.0);
         }

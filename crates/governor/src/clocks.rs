@@ -3,11 +3,11 @@
 use linewatch_core::power::Caps;
 
 use crate::workload::Work;
-use crate::{Streak, follow};
+use crate::{Streak, low_pass};
 
 /// With no limit near, the GPU is left this busy: the rest absorbs bursts and keeps latency down.
-const EASY_GPU_LOAD: f64 = 0.8;
-const EASY_CPU_LOAD: f64 = 0.8;
+const TARGET_GPU_LOAD: f64 = 0.8;
+const TARGET_CPU_LOAD: f64 = 0.8;
 /// Load must have been spare this long before the first step down, and this long between steps.
 const SPARE_S: f64 = 60.0;
 const BETWEEN_STEPS_S: f64 = 10.0;
@@ -15,7 +15,7 @@ const BETWEEN_STEPS_S: f64 = 10.0;
 const BEHIND_S: f64 = 4.0;
 const BEHIND_PENALTY_S: f64 = 600.0;
 /// The CPU also decodes and reports, so it never goes below this.
-pub(crate) const LEAST_CPU_SHARE: f64 = 0.5;
+pub(crate) const MIN_CPU_SHARE: f64 = 0.5;
 /// Both families have a memory clock at about two thirds of the top one, and nothing usable below it.
 pub(crate) const LOW_MEMORY_SHARE: f64 = 0.64;
 /// The share of the GPU's clock that the low memory clock can feed. If it cannot, the GPU's load shows it.
@@ -23,7 +23,7 @@ const LOW_MEMORY_UP_TO: f64 = 0.8;
 
 /// The lowest clocks that hold the frame rate, as shares of the top clock.
 #[derive(Debug)]
-pub(crate) struct Economy {
+pub(crate) struct ClockScaler {
     share: f64,
     spare: Streak,
     behind: Streak,
@@ -32,18 +32,24 @@ pub(crate) struct Economy {
     cpu_share: f64,
 }
 
-impl Default for Economy {
+impl Default for ClockScaler {
     fn default() -> Self {
-        let (spare, behind) = Default::default();
-        Self { share: 1.0, spare, behind, hold_s: 0.0, cpu_work: 0.0, cpu_share: 1.0 }
+        Self {
+            share: 1.0,
+            spare: Streak::default(),
+            behind: Streak::default(),
+            hold_s: 0.0,
+            cpu_work: 0.0,
+            cpu_share: 1.0,
+        }
     }
 }
 
-impl Economy {
+impl ClockScaler {
     /// The share of the GPU's top clock to run at if no limit asks for less. It rises at once and falls slowly.
     pub fn update(&mut self, dt_s: f64, work: Work, limited: bool, cpu_load: Option<f64>) -> f64 {
-        follow(&mut self.cpu_work, cpu_load.unwrap_or(0.0) * self.cpu_share, dt_s, 3.0);
-        let needed = if work.measured { (work.wanted / work.capacity / EASY_GPU_LOAD).min(1.0) } else { 1.0 };
+        low_pass(&mut self.cpu_work, cpu_load.unwrap_or(0.0) * self.cpu_share, dt_s, 3.0);
+        let needed = if work.measured { (work.wanted / work.capacity / TARGET_GPU_LOAD).min(1.0) } else { 1.0 };
         self.share = self.share.max(needed);
         self.hold_s = (self.hold_s - dt_s).max(0.0);
         if self.behind.seconds(!limited && self.share < 1.0 && work.done < 0.95 * work.wanted, dt_s) >= BEHIND_S {
@@ -60,8 +66,8 @@ impl Economy {
     pub fn caps(&mut self, gpu_hz: u64, top_hz: u64, spare_cpu: bool) -> Caps {
         let gpu_share = gpu_hz as f64 / top_hz as f64;
         // A mean load hides one busy thread, so the CPU never falls far behind the GPU.
-        let for_cpu_load = if spare_cpu { self.cpu_work / EASY_CPU_LOAD } else { 0.0 };
-        self.cpu_share = (((gpu_share * 0.7).max(for_cpu_load) * 10.0).ceil() / 10.0).clamp(LEAST_CPU_SHARE, 1.0);
+        let for_cpu_load = if spare_cpu { self.cpu_work / TARGET_CPU_LOAD } else { 0.0 };
+        self.cpu_share = (((gpu_share * 0.7).max(for_cpu_load) * 10.0).ceil() / 10.0).clamp(MIN_CPU_SHARE, 1.0);
         let memory_share = if gpu_share > LOW_MEMORY_UP_TO { 1.0 } else { LOW_MEMORY_SHARE };
         Caps { gpu_hz, cpu_share: self.cpu_share, memory_share }
     }

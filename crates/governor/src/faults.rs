@@ -6,13 +6,13 @@ use std::time::Duration;
 use linewatch_core::power::PowerEvent;
 
 /// A problem is reported once it has lasted this long, since sensors miss single samples.
-const LASTING: Duration = Duration::from_secs(2);
+const REPORT_AFTER: Duration = Duration::from_secs(2);
 /// One that has been reported is reported again only after it has been away this long.
-const FORGOTTEN: Duration = Duration::from_secs(600);
-const MOST_REMEMBERED: usize = 64;
+const REPORT_AGAIN_AFTER: Duration = Duration::from_secs(600);
+const MAX_TRACKED: usize = 64;
 
 #[derive(Debug)]
-struct Sighting {
+struct Occurrence {
     first: Duration,
     last: Duration,
     reported: bool,
@@ -20,25 +20,25 @@ struct Sighting {
 
 /// Reports a problem once it has lasted, and only once.
 #[derive(Debug, Default)]
-pub struct FaultDebouncer(BTreeMap<String, Sighting>);
+pub struct FaultDebouncer(BTreeMap<String, Occurrence>);
 
 impl FaultDebouncer {
     /// The events for those of the present `problems` that are due to be reported.
     pub fn update<'a>(&mut self, now: Duration, problems: impl IntoIterator<Item = &'a String>) -> Vec<PowerEvent> {
         let mut events = Vec::new();
         for problem in problems {
-            if !self.0.contains_key(problem) && self.0.len() < MOST_REMEMBERED {
-                self.0.insert(problem.clone(), Sighting { first: now, last: now, reported: false });
+            if !self.0.contains_key(problem) && self.0.len() < MAX_TRACKED {
+                self.0.insert(problem.clone(), Occurrence { first: now, last: now, reported: false });
             }
-            let Some(sighting) = self.0.get_mut(problem) else { continue };
-            sighting.last = now;
-            if !sighting.reported && now.saturating_sub(sighting.first) >= LASTING {
-                sighting.reported = true;
+            let Some(occurrence) = self.0.get_mut(problem) else { continue };
+            occurrence.last = now;
+            if !occurrence.reported && now.saturating_sub(occurrence.first) >= REPORT_AFTER {
+                occurrence.reported = true;
                 events.push(PowerEvent::BoardFault { reason: problem.clone() });
             }
         }
-        self.0.retain(|_, sighting| {
-            sighting.last == now || (sighting.reported && now.saturating_sub(sighting.last) < FORGOTTEN)
+        self.0.retain(|_, occurrence| {
+            occurrence.last == now || (occurrence.reported && now.saturating_sub(occurrence.last) < REPORT_AGAIN_AFTER)
         });
         events
     }

@@ -1,7 +1,7 @@
 //! The governor: from readings and load to clock caps and a load budget.
 //!
 //! One number is controlled, the *ceiling*: the frames a second that heat, power and over-current events allow. The
-//! clocks are the lowest that deliver it, so clocks give way first and frames only when the ceiling falls below demand.
+//! clocks are the lowest that deliver it, so clocks are lowered first, and frames shed only when the ceiling falls below demand.
 //!
 //! ```text
 //! Normal ──ceiling under the clocks──► Capped ──under demand──► Shedding ──at zero──► Stopped
@@ -15,9 +15,9 @@ use linewatch_core::board::Board;
 use linewatch_core::power::{Caps, Envelope, Load, PowerCause, PowerEvent, PowerState, PowerStatus};
 
 use crate::Streak;
-use crate::ceilings::{Ceiling, Draw, Heat, Overcurrent};
-use crate::clocks::{Economy, step_at_least, step_at_most};
-use crate::workload::{Delivery, Work, Workload};
+use crate::ceilings::{Ceiling, OvercurrentLimiter, PowerLimiter, ThermalLimiter};
+use crate::clocks::{ClockScaler, step_at_least, step_at_most};
+use crate::workload::{Shortfall, Work, Workload};
 
 /// How often [`Governor::step`] expects to be called.
 pub const TICK: Duration = Duration::from_millis(500);
@@ -30,10 +30,10 @@ const RECOVER_S: f64 = 5.0;
 const RECOVER_MARGIN: f64 = 1.1;
 const RESUME_BELOW_LIMIT_C: f64 = 3.0;
 /// Until inference is stopped outright, the budget stays above this share of capacity.
-const TRICKLE: f64 = 0.005;
+const MIN_BUDGET_SHARE: f64 = 0.005;
 
-/// The next clock makes every frame dearer, so it is not taken while the one below carries this much of the budget.
-const WORTH_A_STEP: f64 = 0.97;
+/// The next clock costs more energy per frame, so it is not taken while the one below delivers this much of the budget.
+const STEP_UP_SHARE: f64 = 0.97;
 
 /// What to hold. `None` takes the board's default.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -139,11 +139,11 @@ pub struct Governor {
     stepped_at: Option<Duration>,
     had_agent: bool,
     workload: Workload,
-    delivery: Delivery,
-    heat: Heat,
-    draw: Draw,
-    overcurrent: Overcurrent,
-    economy: Economy,
+    shortfall: Shortfall,
+    thermal: ThermalLimiter,
+    power: PowerLimiter,
+    overcurrent: OvercurrentLimiter,
+    clock_scaler: ClockScaler,
     gpu_share: f64,
     load_budget_fps: Option<f64>,
     state: PowerState,
@@ -162,11 +162,11 @@ impl Governor {
             stepped_at: None,
             had_agent: false,
             workload: Workload::default(),
-            delivery: Delivery::default(),
-            heat: Heat::default(),
-            draw: Draw::default(),
-            overcurrent: Overcurrent::default(),
-            economy: Economy::default(),
+            shortfall: Shortfall::default(),
+            thermal: ThermalLimiter::default(),
+            power: PowerLimiter::default(),
+            overcurrent: OvercurrentLimiter::default(),
+            clock_scaler: ClockScaler::default(),
             gpu_share: 1.0,
             load_budget_fps: None,
             state: PowerState::Normal,
@@ -187,7 +187,7 @@ impl Governor {
         };
     }
 
-    /// Replaces the GPU clocks on offer, as after a change of power mode.
+    /// Replaces the GPU clocks that can be set, as after a change of power mode.
     pub fn set_gpu_steps(&mut self, steps_hz: Vec<u64>) {
         self.envelope.gpu_steps_hz = steps_hz;
         self.workload = Workload::default();
@@ -220,33 +220,33 @@ impl Governor {
 
         let limit_c = self.limits.max_temp_c.unwrap_or(f64::INFINITY).min(self.envelope.throttle_c - THROTTLE_MARGIN_C);
         if readings.has_zones && readings.temperature_c.is_none() {
-            self.heat.expect_sensor(now_s, limit_c - 25.0);
+            self.thermal.expect_sensor(now_s, limit_c - 25.0);
         }
         if readings.has_silent_rail && readings.power_w.is_none() {
-            self.draw.expect_meter();
+            self.power.expect_meter();
         }
         let ceilings = [
-            self.heat.update(now_s, dt_s, readings.temperature_c, limit_c, work),
-            self.draw.update((now_s, dt_s), readings.power_w, self.limits.budget_w, &self.envelope, work),
+            self.thermal.update(now_s, dt_s, readings.temperature_c, limit_c, work),
+            self.power.update(now_s, dt_s, readings.power_w, self.limits.budget_w, &self.envelope, work),
             self.overcurrent.update(now_s, dt_s, readings.overcurrent_events, work),
         ];
         let ceiling = ceilings.into_iter().flatten().min_by(|a, b| a.fps.total_cmp(&b.fps));
         let allowed_fps = ceiling.map_or(f64::INFINITY, |ceiling| ceiling.fps);
 
-        let easy_share = self.economy.update(dt_s, work, allowed_fps < work.wanted, readings.cpu_load);
+        let unlimited_share = self.clock_scaler.update(dt_s, work, allowed_fps < work.wanted, readings.cpu_load);
         let cooled =
-            self.heat.assumed_c(now_s).is_none_or(|(assumed_c, _)| assumed_c <= limit_c - RESUME_BELOW_LIMIT_C);
-        let changed = self.advance_state(dt_s, ceiling, work, easy_share, cooled);
+            self.thermal.assumed_c(now_s).is_none_or(|(assumed_c, _)| assumed_c <= limit_c - RESUME_BELOW_LIMIT_C);
+        let changed = self.advance_state(dt_s, ceiling, work, unlimited_share, cooled);
 
         let stopped = self.state == PowerState::Stopped;
-        let budget_fps = if stopped { 0.0 } else { allowed_fps.max(TRICKLE * work.capacity) };
+        let budget_fps = if stopped { 0.0 } else { allowed_fps.max(MIN_BUDGET_SHARE * work.capacity) };
 
-        let may_fall_short = budget_fps < work.wanted && budget_fps * WORTH_A_STEP > work.essential;
-        let clocked_fps = budget_fps * if may_fall_short { WORTH_A_STEP } else { 1.0 };
-        let caps = self.choose_caps(easy_share.min(clocked_fps / work.capacity));
+        let may_fall_short = budget_fps < work.wanted && budget_fps * STEP_UP_SHARE > work.essential;
+        let clocked_fps = budget_fps * if may_fall_short { STEP_UP_SHARE } else { 1.0 };
+        let caps = self.choose_caps(unlimited_share.min(clocked_fps / work.capacity));
         let reach_fps = if work.measured { self.gpu_share * work.capacity } else { f64::INFINITY };
         let binding_fps = Some(budget_fps).filter(|fps| self.had_agent && (stopped || *fps < work.wanted));
-        self.load_budget_fps = self.delivery.budget_for(binding_fps, reach_fps);
+        self.load_budget_fps = self.shortfall.budget_for(binding_fps, reach_fps);
         Decision {
             caps,
             load_budget_fps: self.load_budget_fps,
@@ -256,8 +256,9 @@ impl Governor {
 
     fn measure_work(&mut self, dt_s: f64, readings: Readings, load: Option<Load>) -> Work {
         if load.is_some() != std::mem::replace(&mut self.had_agent, load.is_some()) {
-            (self.workload, self.economy) = Default::default();
-            self.heat.forget_work();
+            self.workload = Workload::default();
+            self.clock_scaler = ClockScaler::default();
+            self.thermal.forget_work();
         }
         let Some(load) = load else {
             return Work { done: self.gpu_share, capacity: 1.0, measured: false, wanted: 0.0, essential: 0.0 };
@@ -272,7 +273,7 @@ impl Governor {
             essential_fps: rate(load.essential_fps),
             achieved_fps: rate(load.achieved_fps),
         };
-        self.delivery.observe(dt_s, load.achieved_fps);
+        self.shortfall.observe(dt_s, load.achieved_fps);
         self.workload.update(dt_s, load, gpu_work, self.load_budget_fps.is_some())
     }
 
@@ -282,19 +283,19 @@ impl Governor {
         let gpu_hz = if self.had_agent { step_at_least(steps, share) } else { step_at_most(steps, share) }?;
         let top_hz = *steps.last()?;
         self.gpu_share = gpu_hz as f64 / top_hz as f64;
-        let caps = self.economy.caps(gpu_hz, top_hz, self.had_agent && self.state != PowerState::Stopped);
+        let caps = self.clock_scaler.caps(gpu_hz, top_hz, self.had_agent && self.state != PowerState::Stopped);
         (gpu_hz < top_hz).then_some(caps)
     }
 
     /// The state that a ceiling calls for, before any hysteresis.
-    fn state_for(&self, allowed_fps: f64, work: Work, easy_share: f64) -> PowerState {
+    fn state_for(&self, allowed_fps: f64, work: Work, unlimited_share: f64) -> PowerState {
         // Under plain overload, a budget that the board could not reach anyway sheds nothing.
         let reachable_fps = work.wanted.min(if work.measured { work.capacity } else { 1.2 * work.capacity });
         if self.had_agent && allowed_fps <= 0.0 {
             PowerState::Stopped
         } else if self.had_agent && allowed_fps < reachable_fps {
             PowerState::Shedding
-        } else if self.envelope.gpu_steps_hz.len() > 1 && allowed_fps < easy_share * work.capacity {
+        } else if self.envelope.gpu_steps_hz.len() > 1 && allowed_fps < unlimited_share * work.capacity {
             PowerState::Capped
         } else {
             PowerState::Normal
@@ -306,12 +307,12 @@ impl Governor {
         dt_s: f64,
         ceiling: Option<Ceiling>,
         work: Work,
-        easy_share: f64,
+        unlimited_share: f64,
         cooled: bool,
     ) -> bool {
         let (allowed_fps, cause) = ceiling.map_or((f64::INFINITY, None), |ceiling| (ceiling.fps, Some(ceiling.cause)));
-        let called_for = self.state_for(allowed_fps, work, easy_share);
-        let with_margin = self.state_for(allowed_fps / RECOVER_MARGIN, work, easy_share);
+        let called_for = self.state_for(allowed_fps, work, unlimited_share);
+        let with_margin = self.state_for(allowed_fps / RECOVER_MARGIN, work, unlimited_share);
         let may_leave = self.state != PowerState::Stopped || cooled || !self.had_agent;
         let worse_s = self.worse.seconds(called_for > self.state, dt_s);
         let better_s = self.better.seconds(with_margin < self.state && may_leave, dt_s);
@@ -327,7 +328,9 @@ impl Governor {
             return false;
         };
         self.cause = cause.filter(|_| self.state != PowerState::Normal);
-        (self.worse, self.better, self.other_cause) = Default::default();
+        self.worse = Streak::default();
+        self.better = Streak::default();
+        self.other_cause = Streak::default();
         true
     }
 }

@@ -31,7 +31,7 @@ pub type Fault = Stall;
 pub type Action = RecoveryAction;
 
 /// Moves `value` toward `target` as a first-order lag would in `dt_s`.
-fn follow(value: &mut f64, target: f64, dt_s: f64, time_constant_s: f64) {
+fn low_pass(value: &mut f64, target: f64, dt_s: f64, time_constant_s: f64) {
     *value += (target - *value) * dt_s / (time_constant_s + dt_s);
 }
 

@@ -1,8 +1,8 @@
-//! The recovery ladder: what to restart when work that used to progress no longer does.
+//! Escalating recovery: what to restart when work that used to progress no longer does.
 //!
-//! Only two faults climb it. A network camera and the broker are not among its evidence, so neither can cause a restart.
+//! Only two faults start it. A network camera and the broker are not among its inputs, so neither can cause a restart.
 //!
-//! | Fault | Rungs, after the worker's own rebuilds of the pipeline |
+//! | Fault | Steps, after the worker's own rebuilds of the pipeline |
 //! |---|---|
 //! | A CSI sensor that is present and has streamed is stalled | Argus, worker, service, reboot |
 //! | Inference that has worked is stalled | worker, service, reboot |
@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use linewatch_core::power::{Inference, PowerEvent, RecoveryStep};
 
-const LADDER: &[RecoveryStep] =
+const STEPS: &[RecoveryStep] =
     &[RecoveryStep::RestartArgus, RecoveryStep::RestartWorker, RecoveryStep::RestartService, RecoveryStep::Reboot];
-/// A fault counts as gone after this many waits without it, so that a camera that flaps still climbs.
+/// A fault counts as gone after this many waits without it, so that a camera that flaps still escalates.
 const CLEAR_WAITS: u32 = 2;
 
 /// What is known about progress. Sensors are bit masks of their ids.
@@ -72,38 +72,38 @@ impl From<RecoveryAction> for PowerEvent {
 }
 
 #[derive(Debug)]
-struct Climb {
+struct Escalation {
     fault: Stall,
-    rung: usize,
+    next_step: usize,
     /// When the fault was first seen, or the last step taken.
     since: Duration,
     last_seen: Duration,
     degraded: bool,
-    /// The faults that the whole ladder did not mend: a bit for each sensor, and one above them for inference.
-    given_up: u64,
+    /// The faults that no step fixed: a bit for each sensor, and one above them for inference.
+    unrecovered: u64,
 }
 
-/// The ladder. It remembers what has worked since it was made, so a fault that outlives a reboot causes no second one.
+/// Chooses the next step. It remembers what has worked since it was made, so a fault that outlives a reboot causes no second one.
 #[derive(Debug)]
 pub struct Recovery {
     wait: Duration,
     inference_has_worked: bool,
     csi_has_streamed: u32,
-    climb: Option<Climb>,
+    escalation: Option<Escalation>,
 }
 
 impl Recovery {
-    /// A ladder that gives each step `wait` to work.
+    /// Gives each step `wait` to work.
     pub fn new(wait: Duration) -> Self {
-        Self { wait, inference_has_worked: false, csi_has_streamed: 0, climb: None }
+        Self { wait, inference_has_worked: false, csi_has_streamed: 0, escalation: None }
     }
 
     /// The fault for which nothing is left to try.
     pub fn degraded(&self) -> Option<Stall> {
-        self.climb.as_ref().filter(|climb| climb.degraded).map(|climb| climb.fault)
+        self.escalation.as_ref().filter(|escalation| escalation.degraded).map(|escalation| escalation.fault)
     }
 
-    /// Takes in fresh evidence. Rungs for which `may` is false are skipped.
+    /// Takes in the latest progress. Steps for which `may` is false are skipped.
     pub fn step(
         &mut self,
         now: Duration,
@@ -120,42 +120,45 @@ impl Recovery {
         } else {
             return self.clear(now, progress);
         };
-        let climb = self.climb.get_or_insert(Climb {
+        let escalation = self.escalation.get_or_insert(Escalation {
             fault,
-            rung: 0,
+            next_step: 0,
             since: now,
             last_seen: now,
             degraded: false,
-            given_up: 0,
+            unrecovered: 0,
         });
         let faults = u64::from(stalled_sensors) | u64::from(fault == Stall::Inference) << u32::BITS;
-        if now.saturating_sub(climb.last_seen) > self.wait || (climb.degraded && faults & !climb.given_up == 0) {
+        if now.saturating_sub(escalation.last_seen) > self.wait
+            || (escalation.degraded && faults & !escalation.unrecovered == 0)
+        {
             // It was away, or the agent was, or nothing is new: a fault must last a whole wait before the next step.
-            climb.since = now;
+            escalation.since = now;
         }
-        (climb.fault, climb.last_seen) = (fault, now);
-        if now.saturating_sub(climb.since) < self.wait {
+        (escalation.fault, escalation.last_seen) = (fault, now);
+        if now.saturating_sub(escalation.since) < self.wait {
             return None;
         }
-        if climb.degraded {
+        if escalation.degraded {
             // One camera that is dead for good must not leave a later fault without help.
-            climb.rung = 0;
+            escalation.next_step = 0;
         }
         let applies = |step| may(step) && (step != RecoveryStep::RestartArgus || fault != Stall::Inference);
-        let rung = (climb.rung..LADDER.len()).find(|rung| applies(LADDER[*rung]));
-        (climb.rung, climb.since) = (rung.map_or(LADDER.len(), |rung| rung + 1), now);
-        climb.degraded = rung.is_none();
-        climb.given_up |= if climb.degraded { faults } else { 0 };
-        Some(RecoveryAction { step: rung.map_or(RecoveryStep::Degraded, |rung| LADDER[rung]), fault })
+        let index = (escalation.next_step..STEPS.len()).find(|index| applies(STEPS[*index]));
+        (escalation.next_step, escalation.since) = (index.map_or(STEPS.len(), |index| index + 1), now);
+        escalation.degraded = index.is_none();
+        escalation.unrecovered |= if escalation.degraded { faults } else { 0 };
+        Some(RecoveryAction { step: index.map_or(RecoveryStep::Degraded, |index| STEPS[index]), fault })
     }
 
-    /// Ends a climb once the fault has stayed away and there is progress to show for it.
+    /// Ends an escalation once the fault has stayed away and there is progress to show for it.
     fn clear(&mut self, now: Duration, progress: Progress) -> Option<RecoveryAction> {
         let progresses = progress.inference == Inference::Working;
-        let climb = self.climb.take_if(|climb| {
-            climb.rung == 0 || (progresses && now.saturating_sub(climb.last_seen) >= self.wait * CLEAR_WAITS)
+        let escalation = self.escalation.take_if(|escalation| {
+            escalation.next_step == 0
+                || (progresses && now.saturating_sub(escalation.last_seen) >= self.wait * CLEAR_WAITS)
         })?;
-        (climb.rung > 0).then_some(RecoveryAction { step: RecoveryStep::Recovered, fault: climb.fault })
+        (escalation.next_step > 0).then_some(RecoveryAction { step: RecoveryStep::Recovered, fault: escalation.fault })
     }
 }
 

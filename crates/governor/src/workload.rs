@@ -3,14 +3,14 @@
 use heapless::HistoryBuf;
 use linewatch_core::power::Load;
 
-use crate::follow;
+use crate::low_pass;
 
 /// Below this the GPU is not what infers the frames, or the reading is too coarse to divide by.
-const LEAST_TELLING_LOAD: f64 = 0.02;
+const MIN_USABLE_LOAD: f64 = 0.02;
 /// Long against the second or so by which the GPU's load and the frame count are out of step.
 const CAPACITY_MEMORY_S: f64 = 10.0;
 
-/// The work in hand, in frames a second. With no agent the unit is the GPU's top clock, taken to be always busy.
+/// The current work, in frames a second. With no agent the unit is the GPU's top clock, taken to be always busy.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Work {
     /// The rate that produced the present sensor readings.
@@ -39,14 +39,14 @@ impl Workload {
         self.recent.write(load.achieved_fps);
         let done = self.recent.iter().sum::<f64>() / self.recent.len() as f64;
         if let Some(gpu_work) = gpu_work.filter(|_| done > 0.0) {
-            follow(&mut self.frames, load.achieved_fps, dt_s, CAPACITY_MEMORY_S);
-            follow(&mut self.gpu_work, gpu_work, dt_s, CAPACITY_MEMORY_S);
-            if self.gpu_work > LEAST_TELLING_LOAD && self.frames > 0.0 {
+            low_pass(&mut self.frames, load.achieved_fps, dt_s, CAPACITY_MEMORY_S);
+            low_pass(&mut self.gpu_work, gpu_work, dt_s, CAPACITY_MEMORY_S);
+            if self.gpu_work > MIN_USABLE_LOAD && self.frames > 0.0 {
                 self.measured = Some(self.frames / self.gpu_work);
             }
         }
         if !shedding && done > 0.0 {
-            follow(&mut self.peak, done, dt_s, CAPACITY_MEMORY_S);
+            low_pass(&mut self.peak, done, dt_s, CAPACITY_MEMORY_S);
         }
         self.peak = self.peak.max(done);
         let guess = if self.peak > 0.0 { self.peak } else { load.wanted_fps };
@@ -64,23 +64,23 @@ impl Workload {
 /// Learns what share of its load budget the worker really delivers. The limiters build on what was achieved, so a
 /// steady shortfall would otherwise hold the board well under its limits.
 #[derive(Debug, Default)]
-pub(crate) struct Delivery {
+pub(crate) struct Shortfall {
     /// The last rates that were asked for and within reach, which span the frames just counted.
     asked_fps: HistoryBuf<f64, 3>,
     shortfall: f64,
 }
 
-impl Delivery {
+impl Shortfall {
     const MEMORY_S: f64 = 4.0;
-    /// More than this is overload, which a larger budget would not mend.
-    const MOST_SHORTFALL: f64 = 0.25;
+    /// More than this is overload, which a larger budget would not fix.
+    const MAX_SHORTFALL: f64 = 0.25;
 
     pub fn observe(&mut self, dt_s: f64, achieved_fps: f64) {
         // Against the least that was asked for, so that a budget on the move is not mistaken for one that is missed.
         let asked_fps = self.asked_fps.iter().copied().fold(f64::INFINITY, f64::min);
         let shortfall = 1.0 - achieved_fps / asked_fps;
-        let is_telling = self.asked_fps.is_full() && shortfall.abs() <= Self::MOST_SHORTFALL;
-        follow(&mut self.shortfall, if is_telling { shortfall } else { 0.0 }, dt_s, Self::MEMORY_S);
+        let is_usable = self.asked_fps.is_full() && shortfall.abs() <= Self::MAX_SHORTFALL;
+        low_pass(&mut self.shortfall, if is_usable { shortfall } else { 0.0 }, dt_s, Self::MEMORY_S);
     }
 
     /// The budget to give so that `fps` comes out. The clocks can carry `reach_fps`.

@@ -12,8 +12,8 @@ use linewatch_core::delivery::QueuedEvent;
 const ECHO_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The wait after a refusal doubles between these.
-const FIRST_HOLD: Duration = Duration::from_millis(500);
-const MAX_HOLD: Duration = Duration::from_secs(10);
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(10);
 
 /// The most events that are sent and not yet accepted.
 const MAX_SENT: usize = 400;
@@ -29,17 +29,18 @@ pub struct Delivery {
     needs_echo: bool,
     sent: VecDeque<Sent>,
     /// After a refusal: when to try again, with one event, and how long that wait is.
-    hold: Option<(Instant, Duration)>,
+    backoff: Option<(Instant, Duration)>,
 }
 
 impl Delivery {
     pub fn new(needs_echo: bool) -> Self {
-        Self { needs_echo, sent: VecDeque::new(), hold: None }
+        Self { needs_echo, sent: VecDeque::new(), backoff: None }
     }
 
     /// If another event may be sent now, the number that it must be above.
     pub fn wanted_after(&self, now: Instant) -> Option<u64> {
-        let is_open = self.hold.map_or(self.sent.len() < MAX_SENT, |(until, _)| now >= until && self.sent.is_empty());
+        let is_open =
+            self.backoff.map_or(self.sent.len() < MAX_SENT, |(until, _)| now >= until && self.sent.is_empty());
         is_open.then(|| self.sent.back().map_or(0, |sent| sent.event.seq))
     }
 
@@ -65,14 +66,14 @@ impl Delivery {
 
     /// Forgets all that is on its way, so that sending begins again with the oldest event, after a wait.
     pub fn handle_refused(&mut self, now: Instant) {
-        let wait = self.hold.map_or(FIRST_HOLD, |(_, wait)| (wait * 2).min(MAX_HOLD));
-        self.hold = Some((now + wait, wait));
+        let wait = self.backoff.map_or(FIRST_BACKOFF, |(_, wait)| (wait * 2).min(MAX_BACKOFF));
+        self.backoff = Some((now + wait, wait));
         self.sent.clear();
     }
 
     /// Sends nothing for the longest wait, and then one event.
-    pub fn hold_back(&mut self, now: Instant) {
-        self.hold = Some((now + MAX_HOLD, MAX_HOLD));
+    pub fn back_off_fully(&mut self, now: Instant) {
+        self.backoff = Some((now + MAX_BACKOFF, MAX_BACKOFF));
     }
 
     pub fn is_echo_overdue(&self, now: Instant) -> bool {
@@ -83,7 +84,7 @@ impl Delivery {
     pub fn poll_accepted(&mut self) -> Option<u64> {
         let count = self.sent.iter().take_while(|sent| sent.acknowledged.is_some() && sent.echoed).count();
         let newest = self.sent.drain(..count).next_back()?;
-        self.hold = None;
+        self.backoff = None;
         Some(newest.event.seq)
     }
 }

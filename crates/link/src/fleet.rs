@@ -1,4 +1,4 @@
-//! An operator's view of the nodes on a broker. The retained topics are the register: there is no server.
+//! An operator's view of the nodes on a broker. It is read from the retained topics, so it needs no server.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -8,13 +8,13 @@ use linewatch_core::config::mqtt::MqttConfig;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use crate::client::{Client, Dialer, Incoming, LinkError, Message};
+use crate::client::{Client, Dialer, Incoming, LinkError, Message, Qos};
 use crate::topics::Topics;
 
-/// MQTT does not mark the last retained message, so a silence of this length, or of four round trips, stands for it.
-const QUIET: Duration = Duration::from_millis(400);
+/// MQTT does not mark the last retained message, so a silence of this length, or of four round trips, ends the list.
+const QUIET_PERIOD: Duration = Duration::from_millis(400);
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What a broker holds about a node.
 #[derive(Debug, Default)]
@@ -40,7 +40,7 @@ impl Fleet {
             left -= 1;
             match dialer.dial(|| None).await {
                 Ok(client) => return Ok(Self { client, prefix: config.prefix.clone() }),
-                Err(fault) if left == 0 => return Err(fault.at(dialer.broker())),
+                Err(error) if left == 0 => return Err(error.at(dialer.broker())),
                 Err(_) => _ = dialer.back_off(false),
             }
         }
@@ -51,16 +51,16 @@ impl Fleet {
         let (all, began) = (Topics::new(&self.prefix, "+"), Instant::now());
         let (mut subscriptions, mut topics) = (BTreeMap::new(), BTreeSet::new());
         for filter in [all.status(), all.health()] {
-            subscriptions.insert(self.client.subscribe(&filter, false)?, filter);
+            subscriptions.insert(self.client.subscribe(&filter, Qos::AtMostOnce)?, filter);
         }
-        let (mut nodes, mut quiet, mut last) = (BTreeMap::<String, NodeState>::new(), ANSWER_TIMEOUT, began);
+        let (mut nodes, mut quiet, mut last) = (BTreeMap::<String, NodeState>::new(), SUBSCRIBE_TIMEOUT, began);
         while let Ok(incoming) = timeout_at(last + quiet, self.client.next()).await {
             match incoming? {
-                Incoming::Answer { id, refusal } => {
+                Incoming::Ack { id, refusal } => {
                     if let (Some(filter), Some(refusal)) = (subscriptions.remove(&id), refusal) {
                         return Err(refusal.on_topic(&filter));
                     }
-                    (quiet, last) = (QUIET.max(began.elapsed() * 4).min(ANSWER_TIMEOUT), Instant::now());
+                    (quiet, last) = (QUIET_PERIOD.max(began.elapsed() * 4).min(SUBSCRIBE_TIMEOUT), Instant::now());
                 }
                 Incoming::Message(message) if !message.payload.is_empty() => {
                     let mut levels = message.topic.rsplit('/');
@@ -89,7 +89,7 @@ impl Fleet {
         request: &Request,
         timeout: Duration,
     ) -> Result<BTreeMap<String, Reply>, LinkError> {
-        self.client.subscribe(&Topics::new(&self.prefix, "+").reply(), true)?;
+        self.client.subscribe(&Topics::new(&self.prefix, "+").reply(), Qos::AtLeastOnce)?;
         let (payload, deadline) = (bytes::Bytes::from(crate::json(request)), Instant::now() + timeout);
         let (mut unsent, mut sent, mut replies) = (nodes.iter(), BTreeMap::new(), BTreeMap::new());
         while replies.len() < nodes.len() {
@@ -102,7 +102,7 @@ impl Fleet {
             }
             let Ok(incoming) = timeout_at(deadline, self.client.next()).await else { break };
             match incoming? {
-                Incoming::Answer { id, refusal } => {
+                Incoming::Ack { id, refusal } => {
                     if let (Some((node, topic)), Some(refusal)) = (sent.remove(&id), refusal) {
                         replies.insert(
                             node.to_owned(),
@@ -124,7 +124,7 @@ impl Fleet {
 
     /// Disconnects.
     pub async fn disconnect(self) {
-        self.client.leave(None, true).await;
+        self.client.disconnect(None, true).await;
     }
 
     /// The former name of [`Self::disconnect`].

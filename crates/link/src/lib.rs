@@ -5,7 +5,7 @@ pub mod commands;
 mod delivery;
 mod discovery;
 pub mod fleet;
-mod mailbox;
+mod queue;
 mod session;
 mod sparkplug;
 mod throttle;
@@ -27,7 +27,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::client::{Dialer, Message};
 pub use crate::client::{LinkError, check_credentials};
-use crate::mailbox::Mailbox;
+use crate::queue::PublishQueue;
 use crate::throttle::Throttle;
 use crate::topics::Topics;
 
@@ -43,11 +43,11 @@ pub type Fault = LinkError;
 /// The payloads of the `command` topic, apart from retained ones.
 pub type Commands = mpsc::Receiver<Bytes>;
 
-/// A node's presence on a broker. It connects in the background for ever, and no call but the `async` ones waits.
+/// A node's connection to a broker. It connects in the background for ever, and no call but the `async` ones waits.
 pub struct Link {
     config: MqttConfig,
     topics: Topics,
-    mailbox: Arc<Mailbox>,
+    queue: Arc<PublishQueue>,
     throttles: Mutex<HashMap<String, Throttle>>,
     sparkplug: watch::Sender<Option<sparkplug::NodeMetrics>>,
     /// Its receivers are the link's tasks, so it closes when they have ended.
@@ -65,32 +65,32 @@ impl Link {
         let link = Self {
             config: config.clone(),
             topics: Topics::new(&config.prefix, node),
-            mailbox: Arc::default(),
+            queue: Arc::default(),
             throttles: Mutex::default(),
             sparkplug: watch::Sender::new(None),
             stopping: watch::Sender::new(false),
         };
         let client_id = config.client_id.clone().unwrap_or_else(|| format!("linewatch-{node}"));
         if let Some(settings) = &config.sparkplug {
-            let session = sparkplug::Node {
+            let session = sparkplug::SparkplugTask {
                 edge: sparkplug::Edge::new(settings, node),
                 dialer: Dialer::new(config, format!("{client_id}-sparkplug"), clock_synchronised),
                 has_other_brokers: config.brokers.len() > 1,
                 metrics: link.sparkplug.subscribe(),
-                mailbox: link.mailbox.clone(),
+                queue: link.queue.clone(),
                 stopping: link.stopping.subscribe(),
             };
             tokio::spawn(session.run());
         }
         let (commands, receiver) = mpsc::channel(MAX_WAITING_COMMANDS);
-        let session = session::Node {
+        let session = session::SessionTask {
             config: config.clone(),
             topics: link.topics.clone(),
             dialer: Dialer::new(config, client_id, clock_synchronised),
             outbox,
-            mailbox: link.mailbox.clone(),
+            queue: link.queue.clone(),
             commands,
-            hangups: 0,
+            disconnects_on_events: 0,
             stopping: link.stopping.subscribe(),
         };
         tokio::spawn(session.run());
@@ -99,12 +99,12 @@ impl Link {
 
     /// Publishes the node's health and its cameras' counts, in every form that is configured.
     pub fn publish_health(&self, health: &Health, counts: &BTreeMap<String, Counts>) {
-        self.mailbox.post(Message::retained(self.topics.health(), json(health)));
+        self.queue.push(Message::retained(self.topics.health(), json(health)));
         if let Some(home_assistant) = &self.config.home_assistant {
             let root = discovery::root(&home_assistant.prefix, &health.node);
             let sensors = discovery::sensors(&root, &self.topics, health, counts);
-            self.mailbox.contents().clear_retained(|topic| topic.starts_with(&root) && !sensors.contains_key(topic));
-            sensors.into_iter().for_each(|(topic, sensor)| self.mailbox.post(Message::retained(topic, json(&sensor))));
+            self.queue.state().clear_retained(|topic| topic.starts_with(&root) && !sensors.contains_key(topic));
+            sensors.into_iter().for_each(|(topic, sensor)| self.queue.push(Message::retained(topic, json(&sensor))));
         }
         self.publish_counts(health, counts);
     }
@@ -115,28 +115,28 @@ impl Link {
             self.sparkplug.send_replace(Some(sparkplug::NodeMetrics::new(health, counts)));
         }
         for (camera, counts) in counts {
-            self.mailbox.post(Message::retained(self.topics.camera(camera, "counts"), json(counts)));
+            self.queue.push(Message::retained(self.topics.camera(camera, "counts"), json(counts)));
         }
         let is_gone = |camera: &str| !counts.contains_key(camera);
-        self.mailbox.contents().clear_retained(|topic| self.topics.camera_of(topic).is_some_and(is_gone));
-        self.mailbox.posted.notify_one();
+        self.queue.state().clear_retained(|topic| self.topics.camera_of(topic).is_some_and(is_gone));
+        self.queue.pushed.notify_one();
     }
 
     /// Publishes a frame's detections, if the configuration wants this frame.
     pub fn publish_detections(&self, camera: &str, frame: &FrameDetections) {
         let mut throttles = self.throttles.lock().unwrap_or_else(PoisonError::into_inner);
-        if throttles.entry(camera.to_owned()).or_default().admits(
+        if throttles.entry(camera.to_owned()).or_default().allows(
             self.config.detections,
             &frame.detections,
             Instant::now(),
         ) {
-            self.mailbox.post(Message::live(self.topics.camera(camera, "detections"), json(frame)));
+            self.queue.push(Message::live(self.topics.camera(camera, "detections"), json(frame)));
         }
     }
 
     /// Counts frames that were dropped before they reached the link.
     pub fn count_missed_frames(&self, frames: u64) {
-        self.mailbox.contents().health.dropped_live += frames;
+        self.queue.state().health.dropped_live += frames;
     }
 
     /// Publishes a camera's picture, and says where.
@@ -151,26 +151,26 @@ impl Link {
 
     /// Files are large, so only a few may wait for a slow link.
     fn publish_file(&self, noun: &str, topic: &str, bytes: Vec<u8>) -> Result<String, String> {
-        if self.mailbox.contents().reply_bytes() > MAX_WAITING_PICTURE_BYTES {
+        if self.queue.state().reply_bytes() > MAX_WAITING_PICTURE_BYTES {
             return Err("earlier pictures are still being sent".into());
         }
-        self.mailbox.post(Message::reliable(topic, bytes));
+        self.queue.push(Message::reliable(topic, bytes));
         Ok(format!("the {noun} is on {topic}"))
     }
 
     /// Publishes a command's reply, now or on the next connection.
     pub fn publish_reply(&self, reply: &Reply) {
-        self.mailbox.post(Message::reliable(self.topics.reply(), json(reply)));
+        self.queue.push(Message::reliable(self.topics.reply(), json(reply)));
     }
 
     /// The state of the connection.
     pub fn health(&self) -> LinkHealth {
-        self.mailbox.contents().health.clone()
+        self.queue.state().health.clone()
     }
 
     /// Waits until the connection comes, goes or has a new problem. For one caller.
     pub async fn changed(&self) {
-        self.mailbox.changed.notified().await;
+        self.queue.changed.notified().await;
     }
 
     /// Sends what it can, publishes `offline` and disconnects, all within three seconds.
@@ -180,7 +180,7 @@ impl Link {
     }
 }
 
-/// Logs in to one broker under a passing name and leaves, having published nothing.
+/// Logs in to one broker under a temporary client id and disconnects, having published nothing.
 pub async fn probe(config: &MqttConfig, broker: &Broker) -> Result<(), LinkError> {
     fleet::Fleet::connect(&MqttConfig { brokers: vec![broker.clone()], ..config.clone() }).await?.disconnect().await;
     Ok(())

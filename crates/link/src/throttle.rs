@@ -15,21 +15,21 @@ pub struct Throttle {
 }
 
 impl Throttle {
-    pub fn admits(&mut self, config: DetectionsConfig, detections: &[Detection], now: Instant) -> bool {
+    pub fn allows(&mut self, config: DetectionsConfig, detections: &[Detection], now: Instant) -> bool {
         let is_due = self.next_due.is_none_or(|due| now >= due);
-        let admits = is_due
+        let allows = is_due
             && match config.mode {
                 DetectionsMode::All => true,
                 DetectionsMode::Off => false,
                 DetectionsMode::OnChange => self.published.as_ref().is_none_or(|old| differ(old, detections)),
             };
-        if admits {
+        if allows {
             let period = Duration::from_secs_f64(config.max_per_s.map_or(0.0, f64::recip));
             // Counting from the time that was due keeps the mean at the cap although frames come at their own pace.
             self.next_due = Some(self.next_due.filter(|due| now < *due + period).unwrap_or(now) + period);
             self.published = (config.mode == DetectionsMode::OnChange).then(|| detections.to_vec());
         }
-        admits
+        allows
     }
 }
 
@@ -51,7 +51,7 @@ mod tests {
         for fps in [5, 15, 30] {
             let mut throttle = Throttle::default();
             let times = (0..10 * fps).map(|frame| start + Duration::from_secs(frame) / fps as u32);
-            assert_eq!(times.filter(|now| throttle.admits(config, &[], *now)).count(), 40);
+            assert_eq!(times.filter(|now| throttle.allows(config, &[], *now)).count(), 40);
         }
     }
 
@@ -61,7 +61,7 @@ mod tests {
         let mut throttle = Throttle::default();
         let admitted = [None, None, Some(0.0), Some(10.0), Some(20.0), Some(21.0), None].map(|x| {
             let found = x.map(|x| Detection::new("nut", 0.9, [x, 0.0, x + 100.0, 9.0].into()));
-            throttle.admits(config, found.as_slice(), Instant::now())
+            throttle.allows(config, found.as_slice(), Instant::now())
         });
         assert_eq!(admitted, [true, false, true, false, true, false, true]);
     }

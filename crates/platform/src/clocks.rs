@@ -15,7 +15,7 @@ use crate::tree::Tree;
 pub struct SavedCap {
     max_node: PathBuf,
     max: u64,
-    /// `jetson_clocks` raises the minimum to the maximum, and then the cap bites only if both are lowered.
+    /// `jetson_clocks` raises the minimum to the maximum, and then the cap works only if both are lowered.
     min: Option<(PathBuf, u64)>,
 }
 
@@ -41,15 +41,15 @@ impl SavedCap {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Part {
+enum ClockDomain {
     Gpu,
     Cpu,
     Memory,
 }
 
 #[derive(Debug)]
-struct Knob {
-    part: Part,
+struct ClockControl {
+    domain: ClockDomain,
     saved: SavedCap,
     /// Rising, and ending with the saved maximum.
     steps: Vec<u64>,
@@ -60,29 +60,29 @@ struct Knob {
 #[derive(Debug)]
 pub struct ClockCaps {
     tree: Tree,
-    knobs: Vec<Knob>,
+    clocks: Vec<ClockControl>,
 }
 
 impl ClockCaps {
-    /// Takes the limits now in force as the ones to stay under and return to.
+    /// Takes the current limits as the ones to stay under and return to.
     /// A machine with no GPU clock to cap is not a Jetson, and its CPUs are left alone too.
     pub fn discover(tree: &Tree, profile: Option<&Profile>) -> Self {
-        let mut caps = Self { tree: tree.clone(), knobs: Vec::new() };
+        let mut caps = Self { tree: tree.clone(), clocks: Vec::new() };
         let Some(gpu) = gpu_node(tree, profile) else { return caps };
         let listed = |file: PathBuf| -> Vec<u64> {
             tree.read(file).unwrap_or_default().split_whitespace().filter_map(|step| step.parse().ok()).collect()
         };
-        // A throttling kernel shows its own passing limit in these files. Returning to that would slow the board for good.
+        // A throttling kernel shows its own temporary limit in these files. Returning to that would slow the board for good.
         let modes = is_throttled(tree).then(|| Modes::load(tree).ok().flatten()).flatten();
         let mut gpu_steps = listed(gpu.join("available_frequencies"));
         if gpu_steps.is_empty() {
             gpu_steps = profile.map(|profile| profile.envelope().gpu_steps_hz).unwrap_or_default();
         }
-        caps.add(Part::Gpu, gpu.join("max_freq"), Some(gpu.join("min_freq")), gpu_steps, modes.as_ref());
+        caps.add(ClockDomain::Gpu, gpu.join("max_freq"), Some(gpu.join("min_freq")), gpu_steps, modes.as_ref());
         for cpu in cpu_nodes(tree) {
             let steps = listed(cpu.join("scaling_available_frequencies"));
             caps.add(
-                Part::Cpu,
+                ClockDomain::Cpu,
                 cpu.join("scaling_max_freq"),
                 Some(cpu.join("scaling_min_freq")),
                 steps,
@@ -91,15 +91,15 @@ impl ClockCaps {
         }
         if let Some(profile) = profile {
             let steps = profile.memory_mhz.iter().map(|mhz| (mhz * 1e6) as u64).collect();
-            caps.add(Part::Memory, profile.memory_cap_node.clone(), None, steps, None);
+            caps.add(ClockDomain::Memory, profile.memory_cap_node.clone(), None, steps, None);
         }
         caps
     }
 
-    /// With `modes`, the present mode's cap is believed over a lower one in the file.
+    /// With `modes`, the present mode's cap is preferred to a lower one in the file.
     fn add(
         &mut self,
-        part: Part,
+        domain: ClockDomain,
         max_node: PathBuf,
         min_node: Option<PathBuf>,
         mut steps: Vec<u64>,
@@ -119,13 +119,13 @@ impl ClockCaps {
         steps.sort_unstable();
         steps.dedup();
         let min = min_node.and_then(|node| self.tree.value(&node).map(|min| (node, min)));
-        self.knobs.push(Knob { part, saved: SavedCap { max_node, max, min }, steps, written: max });
+        self.clocks.push(ClockControl { domain, saved: SavedCap { max_node, max, min }, steps, written: max });
     }
 
     /// Undoes what is left of our own caps after the power mode has changed, before the clocks are discovered anew.
     /// nvpmodel has rewritten every node, but one of our writes may have landed after its own.
     pub fn restore_mode_caps(&mut self, modes: &Modes) {
-        for Knob { saved, written, .. } in self.knobs.iter().filter(|knob| knob.written != knob.saved.max) {
+        for ClockControl { saved, written, .. } in self.clocks.iter().filter(|clock| clock.written != clock.saved.max) {
             if self.tree.value(&saved.max_node) == Some(*written) {
                 let cap = modes.cap_of(&saved.max_node).filter(|cap| *cap != u64::MAX).unwrap_or(saved.max);
                 self.tree.write(&saved.max_node, cap).ok();
@@ -141,30 +141,34 @@ impl ClockCaps {
 
     /// The GPU clocks that can be set, rising. Empty if there is none to cap.
     pub fn gpu_steps_hz(&self) -> Vec<u64> {
-        self.knobs.iter().find(|knob| knob.part == Part::Gpu).map(|knob| knob.steps.clone()).unwrap_or_default()
+        self.clocks
+            .iter()
+            .find(|clock| clock.domain == ClockDomain::Gpu)
+            .map(|clock| clock.steps.clone())
+            .unwrap_or_default()
     }
 
     /// What [`SavedCap::restore`] needs after a crash.
     pub fn saved(&self) -> Vec<SavedCap> {
-        self.knobs.iter().map(|knob| knob.saved.clone()).collect()
+        self.clocks.iter().map(|clock| clock.saved.clone()).collect()
     }
 
     /// Sets the caps, or with `None` takes them off. A node that fails does not stop the others, and is tried again
     /// the next time. So is one that something else has raised.
     pub fn apply(&mut self, caps: Option<Caps>) -> Vec<String> {
         let mut faults = Vec::new();
-        for knob in &mut self.knobs {
-            let top = knob.steps.last().copied().unwrap_or(knob.saved.max);
-            let least = caps.map_or(top, |caps| match knob.part {
-                Part::Gpu => caps.gpu_hz,
-                Part::Cpu => (top as f64 * caps.cpu_share) as u64,
-                Part::Memory => (top as f64 * caps.memory_share) as u64,
+        for clock in &mut self.clocks {
+            let top = clock.steps.last().copied().unwrap_or(clock.saved.max);
+            let least = caps.map_or(top, |caps| match clock.domain {
+                ClockDomain::Gpu => caps.gpu_hz,
+                ClockDomain::Cpu => (top as f64 * caps.cpu_share) as u64,
+                ClockDomain::Memory => (top as f64 * caps.memory_share) as u64,
             });
-            let max = knob.steps.iter().copied().find(|step| (least..top).contains(step)).unwrap_or(knob.saved.max);
-            let raised = || self.tree.value::<u64>(&knob.saved.max_node).is_some_and(|now| now > max);
-            if max != knob.written || (knob.part == Part::Gpu && max < top && raised()) {
-                match knob.saved.set(&self.tree, max) {
-                    Ok(()) => knob.written = max,
+            let max = clock.steps.iter().copied().find(|step| (least..top).contains(step)).unwrap_or(clock.saved.max);
+            let raised = || self.tree.value::<u64>(&clock.saved.max_node).is_some_and(|now| now > max);
+            if max != clock.written || (clock.domain == ClockDomain::Gpu && max < top && raised()) {
+                match clock.saved.set(&self.tree, max) {
+                    Ok(()) => clock.written = max,
                     Err(fault) => faults.push(fault),
                 }
             }

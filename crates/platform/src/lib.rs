@@ -1,10 +1,10 @@
-//! Reads and sets the board. Everything goes through a [`Tree`], so a folder can stand in for `/`.
+//! Reads and sets the board. Everything goes through a [`Tree`], so a folder can be used in place of `/`.
 
 mod clocks;
 mod gpu;
 pub mod nvpmodel;
-mod probe;
 mod profile;
+mod sampler;
 mod sensors;
 mod tree;
 

@@ -14,9 +14,9 @@ use rustix::fs::OFlags;
 use rustix::process::{Pid, Signal};
 
 /// Far above the largest file read, which is `nvpmodel.conf`.
-const MOST_BYTES: u64 = 1 << 20;
-const MOST_SOCKET_BYTES: usize = 107;
-const MOST_LINKS: u32 = 40;
+const MAX_BYTES: u64 = 1 << 20;
+const MAX_SOCKET_PATH_BYTES: usize = 107;
+const MAX_LINKS: u32 = 40;
 const PROGRAM_FOLDERS: [&str; 4] = ["usr/sbin", "usr/bin", "sbin", "bin"];
 
 /// The root under which the board is read and set. Paths given to it are as the board would see them.
@@ -52,7 +52,7 @@ impl Tree {
                     real.push(name);
                     if let Ok(target) = fs::read_link(&real) {
                         *links += 1;
-                        if *links > MOST_LINKS {
+                        if *links > MAX_LINKS {
                             return Err(rustix::io::Errno::LOOP.into());
                         }
                         real.pop();
@@ -66,13 +66,13 @@ impl Tree {
     }
 
     /// A path to open: on the host the kernel follows the links.
-    fn reach(&self, path: &Path) -> io::Result<PathBuf> {
+    fn path_to_open(&self, path: &Path) -> io::Result<PathBuf> {
         if self.is_host() { Ok(self.0.join(path)) } else { self.locate(path) }
     }
 
     /// A file's text, trimmed. It is read once: a node that says "try again" is an error, not a wait.
     pub fn read(&self, path: impl AsRef<Path>) -> io::Result<String> {
-        read_located(&self.reach(path.as_ref())?)
+        read_located(&self.path_to_open(path.as_ref())?)
     }
 
     /// A file's one value.
@@ -82,12 +82,12 @@ impl Tree {
 
     /// Whether there is such a file or folder.
     pub fn has(&self, path: impl AsRef<Path>) -> bool {
-        self.reach(path.as_ref()).is_ok_and(|path| path.exists())
+        self.path_to_open(path.as_ref()).is_ok_and(|path| path.exists())
     }
 
     /// Writes to a node that exists and is meant to be written, as sysfs demands even of root.
     pub fn write(&self, path: impl AsRef<Path>, value: u64) -> io::Result<()> {
-        let path = self.reach(path.as_ref())?;
+        let path = self.path_to_open(path.as_ref())?;
         if fs::metadata(&path)?.permissions().readonly() {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
@@ -100,7 +100,7 @@ impl Tree {
 
     /// The entries of a folder whose names begin with `prefix`, in natural order.
     pub fn list(&self, folder: impl AsRef<Path>, prefix: &str) -> Vec<PathBuf> {
-        let entries = self.reach(folder.as_ref()).and_then(fs::read_dir).into_iter().flatten().flatten();
+        let entries = self.path_to_open(folder.as_ref()).and_then(fs::read_dir).into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
         let mut names: Vec<_> = names.filter(|name| name.starts_with(prefix)).collect();
         names.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
@@ -110,7 +110,7 @@ impl Tree {
     /// Calls `connect_or_bind` with a name for the socket at `path` that fits a socket address, however deep the tree is.
     pub fn with_socket<T>(&self, path: &str, connect_or_bind: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
         let path = self.locate(path)?;
-        match path.parent().zip(path.file_name()).filter(|_| path.as_os_str().len() > MOST_SOCKET_BYTES) {
+        match path.parent().zip(path.file_name()).filter(|_| path.as_os_str().len() > MAX_SOCKET_PATH_BYTES) {
             Some((folder, name)) => {
                 let folder = fs::File::open(folder)?;
                 connect_or_bind(&Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
@@ -131,14 +131,14 @@ impl Tree {
         name: &str,
         arguments: &[&str],
         input: &str,
-        limit: Duration,
+        timeout: Duration,
     ) -> Result<(ExitStatus, String), String> {
         let folder = PROGRAM_FOLDERS.iter().map(|folder| Path::new(folder).join(name)).find(|path| self.has(path));
         let program = folder.ok_or_else(|| format!("{name} is not installed"))?;
         let failed = |error: io::Error| format!("cannot run {name}: {error}");
         let (mut output, writer) = io::pipe().map_err(failed)?;
         rustix::fs::fcntl_setfl(&output, OFlags::NONBLOCK).map_err(|error| failed(error.into()))?;
-        let mut child = Command::new(self.reach(&program).map_err(failed)?)
+        let mut child = Command::new(self.path_to_open(&program).map_err(failed)?)
             .args(arguments)
             .current_dir(&self.0)
             .env_remove("NOTIFY_SOCKET")
@@ -150,18 +150,18 @@ impl Tree {
             .map_err(failed)?;
         // A program that asks nothing may be gone already.
         child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
-        let (deadline, mut printed) = (Instant::now() + limit, Vec::new());
+        let (deadline, mut printed) = (Instant::now() + timeout, Vec::new());
         loop {
             let status = child.try_wait().map_err(failed)?;
-            (&mut output).take(MOST_BYTES / 16 - printed.len() as u64).read_to_end(&mut printed).ok();
+            (&mut output).take(MAX_BYTES / 16 - printed.len() as u64).read_to_end(&mut printed).ok();
             if let Some(status) = status {
                 return Ok((status, String::from_utf8_lossy(&printed).trim().to_owned()));
             }
             if Instant::now() >= deadline {
                 rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL).ok();
-                // One stuck in the kernel dies late or never, so it is reaped aside.
+                // One stuck in the kernel dies late or never, so another thread reaps it.
                 std::thread::spawn(move || child.wait());
-                return Err(format!("{name} did not finish in {} s and was killed", limit.as_secs()));
+                return Err(format!("{name} did not finish in {} s and was killed", timeout.as_secs()));
             }
             std::thread::sleep(Duration::from_millis(20));
         }
@@ -172,7 +172,7 @@ impl Tree {
 pub(crate) fn read_located(path: &Path) -> io::Result<String> {
     let file = OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path)?;
     let mut bytes = Vec::with_capacity(64);
-    file.take(MOST_BYTES).read_to_end(&mut bytes)?;
+    file.take(MAX_BYTES).read_to_end(&mut bytes)?;
     Ok(linewatch_core::text::decode_lossy(&bytes).trim().to_owned())
 }
 

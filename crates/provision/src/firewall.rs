@@ -1,6 +1,6 @@
 //! The nftables rules: nothing comes in unless it is configured, and nothing passes between networks.
 
-use crate::site::{Protocol, Role, Site};
+use crate::site::{Protocol, Role, SiteSettings};
 
 const ALWAYS: [&str; 6] = [
     "iifname \"lo\" accept",
@@ -11,7 +11,7 @@ const ALWAYS: [&str; 6] = [
     "udp sport 547 udp dport 546 accept",
 ];
 
-pub fn rules(site: &Site) -> String {
+pub fn rules(site: &SiteSettings) -> String {
     let mut input: Vec<String> = ALWAYS.map(String::from).into();
     for camera in site.interfaces.iter().filter(|interface| interface.role == Role::Camera) {
         // RTP and GigE Vision arrive on ports that are agreed at run time. Nothing else is open to a camera.
@@ -19,9 +19,9 @@ pub fn rules(site: &Site) -> String {
         input.push(format!("iifname \"{}\" drop", camera.name));
     }
     if !site.ssh.authorized_keys.is_empty() {
-        input.extend(opening(Protocol::Tcp, 22, &site.ssh.from));
+        input.extend(open_port(Protocol::Tcp, 22, &site.ssh.from));
     }
-    input.extend(site.openings.iter().flat_map(|open| opening(open.protocol, open.port, &open.from)));
+    input.extend(site.open_ports.iter().flat_map(|open| open_port(open.protocol, open.port, &open.from)));
     format!(
         "flush ruleset\ntable inet linewatch {{\n\
          \tchain input {{\n\t\ttype filter hook input priority filter; policy drop;\n\t\t{}\n\t}}\n\
@@ -30,7 +30,7 @@ pub fn rules(site: &Site) -> String {
     )
 }
 
-fn opening(protocol: Protocol, port: u16, from: &[String]) -> Vec<String> {
+fn open_port(protocol: Protocol, port: u16, from: &[String]) -> Vec<String> {
     let rule = match protocol {
         Protocol::Tcp => format!("tcp dport {port} accept"),
         Protocol::Udp => format!("udp dport {port} accept"),

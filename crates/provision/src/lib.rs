@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use linewatch_core::config::{self, ConfigError};
 use linewatch_core::durable::write_durably;
-use site::Site;
+use site::SiteSettings;
 
 const SETTINGS: &str = "etc/linewatch/site.toml";
 const LAST_GOOD: &str = "data/identity/last-good-site.toml";
@@ -42,7 +42,7 @@ pub struct Args {
 /// Applies or checks the site's settings.
 pub fn run(args: Args) -> Result<(), Error> {
     match args.check {
-        Some(file) => Ok(config::load::<Site>(&file).map(drop)?),
+        Some(file) => Ok(config::load::<SiteSettings>(&file).map(drop)?),
         None => apply(&args.root),
     }
 }
@@ -57,13 +57,13 @@ fn apply(root: &Path) -> Result<(), Error> {
     for (name, text) in files {
         write(&root.join(name), |path| fs::write(path, text))?;
     }
-    let name = site.hostname.map_or_else(|| own_name(root), Ok)?;
+    let name = site.hostname.map_or_else(|| default_hostname(root), Ok)?;
     tracing::info!("this device is {name}");
     write(&root.join("proc/sys/kernel/hostname"), |path| fs::write(path, name))
 }
 
 /// A mistake must not take a distant device off the network, so it gets the settings that last worked.
-fn load(root: &Path) -> Site {
+fn load(root: &Path) -> SiteSettings {
     let (path, last_good) = (root.join(SETTINGS), root.join(LAST_GOOD));
     let text = if path.exists() { config::read_text(&path) } else { Ok(String::new()) };
     match text.and_then(|text| Ok((config::parse(&text, root)?, text))) {
@@ -83,7 +83,7 @@ fn load(root: &Path) -> Site {
 }
 
 /// From the module's serial number. A machine that has none keeps a random name on its data partition.
-fn own_name(root: &Path) -> Result<String, Error> {
+fn default_hostname(root: &Path) -> Result<String, Error> {
     let name_from = |file: &str, length: usize| {
         let bytes = fs::read(root.join(file)).ok()?;
         let letters = bytes.into_iter().filter(u8::is_ascii_alphanumeric).take(length);

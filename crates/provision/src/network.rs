@@ -1,6 +1,6 @@
 //! The files of systemd-networkd and systemd-timesyncd.
 
-use crate::site::{Interface, Role, Site};
+use crate::site::{Interface, Role, SiteSettings};
 
 /// The lease follows the hardware, and no server may rename the node.
 const DHCP: &str = "[DHCPv4]\nClientIdentifier=mac\nUseHostname=no\n";
@@ -8,7 +8,7 @@ const DHCP: &str = "[DHCPv4]\nClientIdentifier=mac\nUseHostname=no\n";
 const CAMERA_DHCP: &str = "UseGateway=no\nUseRoutes=no\nUseDNS=no\nUseNTP=no\n[Link]\nRequiredForOnline=no\n";
 
 /// Each file's path from the root, and its text.
-pub fn files(site: &Site) -> Vec<(String, String)> {
+pub fn files(site: &SiteSettings) -> Vec<(String, String)> {
     let path = |name: &str| format!("run/systemd/network/10-linewatch-{name}.network");
     let mut files: Vec<_> =
         site.interfaces.iter().map(|interface| (path(&interface.name), network(interface))).collect();

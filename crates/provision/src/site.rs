@@ -8,14 +8,14 @@ use serde::Deserialize;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Site {
+pub struct SiteSettings {
     pub hostname: Option<String>,
     pub time_servers: Vec<String>,
     pub ssh: Ssh,
     #[serde(rename = "interface")]
     pub interfaces: Vec<Interface>,
     #[serde(rename = "allow")]
-    pub openings: Vec<Opening>,
+    pub open_ports: Vec<OpenPort>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -49,7 +49,7 @@ pub enum Role {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Opening {
+pub struct OpenPort {
     #[schemars(range(min = 1, max = 65_535))]
     pub port: u16,
     #[serde(default)]
@@ -66,7 +66,7 @@ pub enum Protocol {
     Udp,
 }
 
-impl Table for Site {
+impl Table for SiteSettings {
     fn validate(&self, problems: &mut Problems) {
         if self.hostname.as_deref().is_some_and(|name| !is_word(name, "-", 63)) {
             problems.add("hostname", "must be up to 63 letters, digits and hyphens");
@@ -75,7 +75,7 @@ impl Table for Site {
         each(problems, "time_servers", &self.time_servers, is_host, "must be a host's name or address");
         problems.nested("ssh", &self.ssh);
         problems.each("interface", &self.interfaces);
-        problems.each("allow", &self.openings);
+        problems.each("allow", &self.open_ports);
         for (index, interface) in self.interfaces.iter().enumerate() {
             if self.interfaces[..index].iter().any(|earlier| earlier.name == interface.name) {
                 problems.add(&format!("interface.{index}.name"), "is listed twice");
@@ -112,7 +112,7 @@ impl Table for Interface {
     }
 }
 
-impl Table for Opening {
+impl Table for OpenPort {
     fn validate(&self, problems: &mut Problems) {
         sources(problems, &self.from);
     }
@@ -154,7 +154,7 @@ pub mod tests {
 
     use super::*;
 
-    pub fn example() -> Site {
+    pub fn example() -> SiteSettings {
         config::parse(include_str!("../../../examples/site.toml"), Path::new("/")).unwrap()
     }
 
@@ -176,7 +176,7 @@ pub mod tests {
                 "way out",
             ),
         ] {
-            let error = config::parse::<Site>(text, Path::new("/")).unwrap_err().to_string();
+            let error = config::parse::<SiteSettings>(text, Path::new("/")).unwrap_err().to_string();
             assert!(error.contains(key), "{text}: {error}");
         }
     }

@@ -2,7 +2,7 @@
 
 /// Pairs rows with columns, each at most once. A pair whose gain is not positive is never made.
 pub fn best_pairs(rows: usize, columns: usize, gain: impl Fn(usize, usize) -> f32) -> Vec<(usize, usize)> {
-    // Each row also has a column of its own, with no gain, which stands for staying unpaired.
+    // Each row also has a column of its own, with no gain, which means staying unpaired.
     let width = columns + rows;
     let cost = |row, column| if column < columns { -f64::from(gain(row, column).max(0.0)) } else { 0.0 };
     let mut row_price = vec![0.0; rows];

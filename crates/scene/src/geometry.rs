@@ -3,7 +3,7 @@
 use linewatch_core::config::rules::{Anchor, Point};
 use linewatch_core::detection::BoundingBox;
 
-/// The point that stands for a box. It is kept just inside the picture, so that a box cut off by the picture's
+/// The point that represents a box. It is kept just inside the picture, so that a box cut off by the picture's
 /// edge is inside a zone drawn along that edge.
 pub fn anchor(bounds: BoundingBox, anchor: Anchor) -> Point {
     let y = match anchor {
@@ -15,9 +15,9 @@ pub fn anchor(bounds: BoundingBox, anchor: Anchor) -> Point {
 
 /// How far a box may jitter, along each axis, without being taken to have moved.
 #[derive(Debug, Clone, Copy)]
-pub struct Slack(Point);
+pub struct Tolerance(Point);
 
-impl Slack {
+impl Tolerance {
     /// A quarter of the box: more for a tiny one, whose noise is a few pixels whatever its size, and less for
     /// a large one, which would otherwise never get clear of an edge.
     pub fn of(bounds: BoundingBox) -> Self {
@@ -28,7 +28,7 @@ impl Slack {
         [point[0] / self.0[0], point[1] / self.0[1]]
     }
 
-    /// Whether `point` is within this slack of the polygon's outline.
+    /// Whether `point` is within this tolerance of the polygon's outline.
     pub fn reaches(self, point: Point, polygon: &[Point]) -> bool {
         let point = self.scale(point);
         edges(polygon).any(|(from, to)| {
@@ -40,7 +40,7 @@ impl Slack {
         })
     }
 
-    /// The distance of `point` from the endless line through two points, in slacks: positive on the forward side.
+    /// The distance of `point` from the endless line through two points, in tolerances: positive on the forward side.
     pub fn distance(self, point: Point, [from, to]: [Point; 2]) -> f32 {
         let edge = self.scale(minus(to, from));
         cross(self.scale(minus(point, from)), edge) / dot(edge, edge).sqrt().max(f32::MIN_POSITIVE)

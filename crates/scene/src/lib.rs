@@ -34,15 +34,15 @@ pub fn candidate_score(score: f32) -> f32 {
 
 /// When a frame was taken, by both clocks. Every interval comes from the monotonic one.
 #[derive(Debug, Clone, Copy)]
-struct Moment {
+struct FrameTime {
     at: Duration,
     time: Timestamp,
 }
 
-/// What a rule has to report.
-struct Report {
+/// A rule's event, before it is given the camera's name.
+struct RuleEvent {
     rule: String,
-    when: Moment,
+    when: FrameTime,
     kind: EventKind,
 }
 
@@ -60,8 +60,14 @@ pub struct Scene {
 impl Scene {
     /// A scene without rules.
     pub fn new(camera: &str) -> Self {
-        let (zones, lines, masks) = Default::default();
-        Self { camera: camera.into(), score: 0.0, tracker: Tracker::default(), zones, lines, masks }
+        Self {
+            camera: camera.into(),
+            score: 0.0,
+            tracker: Tracker::default(),
+            zones: Vec::new(),
+            lines: Vec::new(),
+            masks: Vec::new(),
+        }
     }
 
     /// Sets the rules, and the score that begins a track. Tracks go on, and so do the visits to a zone that keeps
@@ -76,10 +82,10 @@ impl Scene {
         self.score = score;
         self.masks = masks.to_vec();
         let mut old_lines = std::mem::take(&mut self.lines);
-        self.lines = lines.iter().map(|config| Line::succeed(config, &mut old_lines)).collect();
+        self.lines = lines.iter().map(|config| Line::reconfigure(config, &mut old_lines)).collect();
         let mut old_zones = std::mem::take(&mut self.zones);
-        self.zones = zones.iter().map(|config| Zone::succeed(config, &mut old_zones)).collect();
-        self.events(old_zones.iter_mut().flat_map(Zone::empty).collect())
+        self.zones = zones.iter().map(|config| Zone::reconfigure(config, &mut old_zones)).collect();
+        self.with_camera(old_zones.iter_mut().flat_map(Zone::clear).collect())
     }
 
     /// Takes the next frame, which was taken at the monotonic time `at`.
@@ -91,14 +97,14 @@ impl Scene {
             .iter()
             .map(|found| Detection { bounds: in_fractions(found.bounds), ..found.clone() })
             .collect();
-        let step = self.tracker.update(at, &candidates, self.score);
+        let update = self.tracker.update(at, &candidates, self.score);
 
-        let now = Moment { at, time: frame.time };
-        let mut reports = Vec::new();
-        self.zones.iter_mut().for_each(|zone| zone.observe(now, &step, &mut reports));
-        self.lines.iter_mut().for_each(|line| line.observe(now, &step, &mut reports));
+        let now = FrameTime { at, time: frame.time };
+        let mut events = Vec::new();
+        self.zones.iter_mut().for_each(|zone| zone.observe(now, &update, &mut events));
+        self.lines.iter_mut().for_each(|line| line.observe(now, &update, &mut events));
 
-        let tracks = (step.seen.into_iter().filter(|seen| seen.confirmed))
+        let tracks = (update.seen.into_iter().filter(|seen| seen.confirmed))
             .map(|seen| {
                 let Detection { score, bounds, .. } = frame.detections[seen.detection];
                 Track { id: seen.track, label: seen.label, score, bounds, verdict: seen.verdict }
@@ -107,7 +113,7 @@ impl Scene {
         frame.detections.retain(|found| found.score >= self.score);
         let mut occupancy = BTreeMap::new();
         self.occupants().for_each(|(zone, _)| *occupancy.entry(zone.to_owned()).or_default() += 1);
-        (SceneFrame { camera: self.camera.clone(), detections: frame, tracks, occupancy }, self.events(reports))
+        (SceneFrame { camera: self.camera.clone(), detections: frame, tracks, occupancy }, self.with_camera(events))
     }
 
     /// Takes out the detections that [`Self::observe`] would not have passed on.
@@ -126,8 +132,8 @@ impl Scene {
     pub fn clear(&mut self) -> Vec<NewEvent> {
         self.tracker.clear();
         self.lines.iter_mut().for_each(Line::clear);
-        let reports = self.zones.iter_mut().flat_map(Zone::empty).collect();
-        self.events(reports)
+        let events = self.zones.iter_mut().flat_map(Zone::clear).collect();
+        self.with_camera(events)
     }
 
     /// The zone and the label of each object that is inside one.
@@ -135,21 +141,23 @@ impl Scene {
         self.zones.iter().flat_map(Zone::occupants)
     }
 
-    /// How many objects went unfollowed because there were [`MAX_TRACKS`] already.
+    /// How many objects were not tracked because there were [`MAX_TRACKS`] already.
     pub fn tracks_refused(&self) -> u64 {
         self.tracker.refused()
     }
 
     fn mask(&self, frame: &mut FrameDetections) {
         let in_fractions = fractions_of(frame);
-        frame.detections.retain(|found| !self.masks.iter().any(|mask| hides(mask, found, in_fractions(found.bounds))));
+        frame
+            .detections
+            .retain(|found| !self.masks.iter().any(|mask| is_masked(mask, found, in_fractions(found.bounds))));
     }
 
-    fn events(&self, reports: Vec<Report>) -> Vec<NewEvent> {
+    fn with_camera(&self, events: Vec<RuleEvent>) -> Vec<NewEvent> {
         let camera = || Some(self.camera.to_string());
         let event =
-            |Report { rule, when, kind }| NewEvent { time: when.time, camera: camera(), rule: Some(rule), kind };
-        reports.into_iter().map(event).collect()
+            |RuleEvent { rule, when, kind }| NewEvent { time: when.time, camera: camera(), rule: Some(rule), kind };
+        events.into_iter().map(event).collect()
     }
 }
 
@@ -158,6 +166,6 @@ fn fractions_of(frame: &FrameDetections) -> impl Fn(BoundingBox) -> BoundingBox 
     move |BoundingBox { x1, y1, x2, y2 }| [x1 / width, y1 / height, x2 / width, y2 / height].into()
 }
 
-fn hides(mask: &MaskConfig, found: &Detection, bounds: BoundingBox) -> bool {
+fn is_masked(mask: &MaskConfig, found: &Detection, bounds: BoundingBox) -> bool {
     admits(&mask.labels, &found.label) && geometry::contains(&mask.points, geometry::anchor(bounds, Default::default()))
 }

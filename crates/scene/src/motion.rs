@@ -9,7 +9,7 @@ use linewatch_core::detection::BoundingBox;
 const MEASUREMENT_NOISE: f32 = 0.05;
 /// How far the speed wanders in a second, in box sizes per second.
 const ACCELERATION_NOISE: f32 = 1.0;
-/// The doubt about a new object's speed, in box sizes per second.
+/// The uncertainty of a new object's speed, in box sizes per second.
 const INITIAL_SPEED_NOISE: f32 = 5.0;
 /// The seconds over which the size follows the detections.
 const SIZE_LAG_S: f32 = 0.1;

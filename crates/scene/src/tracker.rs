@@ -40,13 +40,13 @@ const EDGE_WEIGHT: f32 = 0.01;
 
 /// What one frame did to the tracks.
 #[derive(Debug, Default)]
-pub struct Step {
-    pub seen: Vec<Sighting>,
+pub struct TrackerUpdate {
+    pub seen: Vec<Observation>,
     pub ended: Vec<u64>,
 }
 
 #[derive(Debug)]
-pub struct Sighting {
+pub struct Observation {
     pub track: u64,
     pub label: Arc<str>,
     pub verdict: Option<Arc<str>>,
@@ -57,15 +57,15 @@ pub struct Sighting {
     pub confirmed: bool,
 }
 
-impl Sighting {
+impl Observation {
     /// Whether it passes a rule's lists.
-    pub fn is_among(&self, labels: &[String], verdicts: &[String]) -> bool {
+    pub fn matches(&self, labels: &[String], verdicts: &[String]) -> bool {
         admits(labels, &self.label) && self.verdict.as_ref().map_or(verdicts.is_empty(), |own| admits(verdicts, own))
     }
 }
 
 #[derive(Debug)]
-struct Followed {
+struct TrackState {
     id: u64,
     motion: Motion,
     label: Arc<str>,
@@ -76,10 +76,18 @@ struct Followed {
     confirmed: bool,
 }
 
-impl Followed {
+impl TrackState {
     fn new(id: u64, now: Duration, found: &Detection) -> Self {
-        let (motion, label, (labels, verdicts)) = (Motion::new(found.bounds), found.label.clone(), Default::default());
-        let mut track = Self { id, motion, label, labels, verdicts, last_seen: now, misses: 0, confirmed: false };
+        let mut track = Self {
+            id,
+            motion: Motion::new(found.bounds),
+            label: found.label.clone(),
+            labels: Votes::default(),
+            verdicts: Votes::default(),
+            last_seen: now,
+            misses: 0,
+            confirmed: false,
+        };
         track.vote(found);
         track
     }
@@ -97,33 +105,33 @@ impl Followed {
         now.saturating_sub(self.last_seen).as_secs_f32()
     }
 
-    fn see(&mut self, now: Duration, found: &Detection) {
+    fn update(&mut self, now: Duration, found: &Detection) {
         self.motion.correct(self.unseen_s(now), found.bounds);
         (self.last_seen, self.misses, self.confirmed) = (now, 0, true);
         self.vote(found);
     }
 
-    fn is_over(&self, now: Duration) -> bool {
+    fn is_lost(&self, now: Duration) -> bool {
         let (time, frames) = if self.confirmed { (LOST_FOR, LOST_FRAMES) } else { (UNCONFIRMED_FOR, 1) };
         self.misses >= frames && now.saturating_sub(self.last_seen) > time
     }
 
-    fn sighting(&self, detection: usize, bounds: BoundingBox) -> Sighting {
+    fn observation(&self, detection: usize, bounds: BoundingBox) -> Observation {
         let (label, verdict) = (self.label.clone(), self.verdicts.leader().cloned());
-        Sighting { track: self.id, label, verdict, detection, bounds, confirmed: self.confirmed }
+        Observation { track: self.id, label, verdict, detection, bounds, confirmed: self.confirmed }
     }
 }
 
 #[derive(Debug, Default)]
 pub struct Tracker {
-    tracks: Vec<Followed>,
+    tracks: Vec<TrackState>,
     last_id: u64,
     refused: u64,
 }
 
 impl Tracker {
     /// Takes a frame's detections, best first. Those from `strong_score` up may begin a track.
-    pub fn update(&mut self, now: Duration, detections: &[Detection], strong_score: f32) -> Step {
+    pub fn update(&mut self, now: Duration, detections: &[Detection], strong_score: f32) -> TrackerUpdate {
         let is_duplicate = |index: usize| {
             detections[..index].iter().any(|better| better.bounds.iou(&detections[index].bounds) > DUPLICATE_OVERLAP)
         };
@@ -132,27 +140,27 @@ impl Tracker {
             .partition(|&index| detections[index].score >= strong_score);
         let (paired, unpaired) = self.pair(now, detections, strong, weak);
 
-        let mut step = Step::default();
+        let mut update = TrackerUpdate::default();
         for (track, detection) in self.tracks.iter_mut().zip(paired) {
             if let Some(index) = detection {
-                track.see(now, &detections[index]);
-                step.seen.push(track.sighting(index, detections[index].bounds));
+                track.update(now, &detections[index]);
+                update.seen.push(track.observation(index, detections[index].bounds));
             } else {
                 track.misses += 1;
             }
         }
-        step.ended = self.tracks.extract_if(.., |track| track.is_over(now)).map(|track| track.id).collect();
+        update.ended = self.tracks.extract_if(.., |track| track.is_lost(now)).map(|track| track.id).collect();
         for index in unpaired {
             if self.tracks.len() == MAX_TRACKS {
                 self.refused += 1;
                 continue;
             }
             self.last_id += 1;
-            let track = Followed::new(self.last_id, now, &detections[index]);
-            step.seen.push(track.sighting(index, detections[index].bounds));
+            let track = TrackState::new(self.last_id, now, &detections[index]);
+            update.seen.push(track.observation(index, detections[index].bounds));
             self.tracks.push(track);
         }
-        step
+        update
     }
 
     /// Gives each track's detection, and the strong detections that no track took.

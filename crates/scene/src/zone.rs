@@ -6,9 +6,9 @@ use std::sync::Arc;
 use linewatch_core::config::rules::ZoneConfig;
 use linewatch_core::event::{EventKind, Object};
 
-use crate::geometry::{self, Slack};
-use crate::tracker::{Sighting, Step};
-use crate::{Moment, Report};
+use crate::geometry::{self, Tolerance};
+use crate::tracker::{Observation, TrackerUpdate};
+use crate::{FrameTime, RuleEvent};
 
 #[derive(Debug)]
 pub struct Zone {
@@ -22,8 +22,8 @@ struct Visit {
     /// Fixed on entry, so that the exit is counted under the same label.
     label: Arc<str>,
     verdict: Option<Arc<str>>,
-    since: Moment,
-    last_seen: Moment,
+    since: FrameTime,
+    last_seen: FrameTime,
     entered: bool,
     alarmed: bool,
 }
@@ -38,34 +38,34 @@ impl Visit {
         self.last_seen.at.saturating_sub(self.since.at).as_millis() as f64 / 1000.0
     }
 
-    fn exit(self, zone: &ZoneConfig) -> Option<Report> {
+    fn exit(self, zone: &ZoneConfig) -> Option<RuleEvent> {
         let kind = EventKind::ZoneLeft { object: self.object(), dwell_s: self.dwell_s() };
-        self.entered.then(|| Report { rule: zone.name.clone(), when: self.last_seen, kind })
+        self.entered.then(|| RuleEvent { rule: zone.name.clone(), when: self.last_seen, kind })
     }
 }
 
 impl Zone {
     /// A zone that takes over the visits of the one in `old` with its name.
-    pub fn succeed(config: &ZoneConfig, old: &mut [Self]) -> Self {
-        let namesake = old.iter_mut().find(|zone| zone.config.name == config.name);
+    pub fn reconfigure(config: &ZoneConfig, old: &mut [Self]) -> Self {
+        let same_name = old.iter_mut().find(|zone| zone.config.name == config.name);
         Self {
             config: config.clone(),
-            visits: namesake.map(|zone| std::mem::take(&mut zone.visits)).unwrap_or_default(),
+            visits: same_name.map(|zone| std::mem::take(&mut zone.visits)).unwrap_or_default(),
         }
     }
 
-    pub fn observe(&mut self, now: Moment, step: &Step, reports: &mut Vec<Report>) {
-        reports.extend(step.ended.iter().filter_map(|track| self.visits.remove(track)?.exit(&self.config)));
-        for seen in &step.seen {
-            self.see(now, seen, reports);
+    pub fn observe(&mut self, now: FrameTime, update: &TrackerUpdate, events: &mut Vec<RuleEvent>) {
+        events.extend(update.ended.iter().filter_map(|track| self.visits.remove(track)?.exit(&self.config)));
+        for seen in &update.seen {
+            self.observe_track(now, seen, events);
         }
     }
 
-    fn see(&mut self, now: Moment, seen: &Sighting, reports: &mut Vec<Report>) {
+    fn observe_track(&mut self, now: FrameTime, seen: &Observation, events: &mut Vec<RuleEvent>) {
         let zone = &self.config;
         let point = geometry::anchor(seen.bounds, zone.anchor);
         let is_inside = geometry::contains(&zone.points, point);
-        let is_wanted = seen.is_among(&zone.labels, &zone.verdicts);
+        let is_wanted = seen.matches(&zone.labels, &zone.verdicts);
         if is_inside && is_wanted {
             let (track, label) = (seen.track, seen.label.clone());
             let visit =
@@ -74,24 +74,24 @@ impl Zone {
         }
         let Some(visit) = self.visits.get_mut(&seen.track) else { return };
         (visit.last_seen, visit.verdict) = (now, seen.verdict.clone());
-        let stays = is_inside || Slack::of(seen.bounds).reaches(point, &zone.points);
+        let stays = is_inside || Tolerance::of(seen.bounds).reaches(point, &zone.points);
 
-        let mut report = |when, kind| reports.push(Report { rule: zone.name.clone(), when, kind });
+        let mut emit = |when, kind| events.push(RuleEvent { rule: zone.name.clone(), when, kind });
         if !visit.entered && seen.confirmed && visit.dwell_s() >= zone.min_dwell_s && is_wanted {
             (visit.entered, visit.label) = (true, seen.label.clone());
-            report(visit.since, EventKind::ZoneEntered { object: visit.object() });
+            emit(visit.since, EventKind::ZoneEntered { object: visit.object() });
         }
         if visit.entered && !visit.alarmed && zone.dwell_alarm_s.is_some_and(|limit| visit.dwell_s() > limit) {
             visit.alarmed = true;
-            report(now, EventKind::DwellExceeded { object: visit.object(), dwell_s: visit.dwell_s() });
+            emit(now, EventKind::DwellExceeded { object: visit.object(), dwell_s: visit.dwell_s() });
         }
         if !stays {
-            reports.extend(self.visits.remove(&seen.track).and_then(|visit| visit.exit(zone)));
+            events.extend(self.visits.remove(&seen.track).and_then(|visit| visit.exit(zone)));
         }
     }
 
     /// Ends every visit at its last sighting.
-    pub fn empty(&mut self) -> Vec<Report> {
+    pub fn clear(&mut self) -> Vec<RuleEvent> {
         std::mem::take(&mut self.visits).into_values().filter_map(|visit| visit.exit(&self.config)).collect()
     }
 

@@ -6,40 +6,40 @@ use std::path::{Path, PathBuf};
 use linewatch_core::update::UpdateStage;
 use semver::Version;
 
-use crate::evidence::Baseline;
+use crate::checks::Baseline;
 use crate::settings::Settings;
-use crate::state::{Part, Record, report};
-use crate::system::{At, System};
+use crate::state::{Phase, Record, report};
+use crate::system::{System, WithPath};
 use crate::{Error, Result, tegra};
 
 /// What RAUC hands its pre-install handler. It answers no questions while it installs.
-pub struct Offer {
+pub struct InstallContext {
     pub bundle: PathBuf,
     pub configuration: PathBuf,
     /// The slot that is to be written.
     pub slot: String,
 }
 
-pub fn pre_install(system: &System, offer: &Offer) -> Result<()> {
-    let path = offer.bundle.join("manifest.raucm");
+pub fn pre_install(system: &System, context: &InstallContext) -> Result<()> {
+    let path = context.bundle.join("manifest.raucm");
     let manifest = fs::read_to_string(&path).at(&path)?;
     let version = value(&manifest, "[update]", "version");
     // RAUC passes on only that a handler failed, so the reason goes to the journal from here.
-    begin(system, offer, value(&manifest, "[update]", "compatible").unwrap_or_default(), version)
+    begin(system, context, value(&manifest, "[update]", "compatible").unwrap_or_default(), version)
         .inspect_err(|error| report(system, UpdateStage::Refused, version, Some(&error.0)))
 }
 
-fn begin(system: &System, offer: &Offer, made_for: &str, version: Option<&str>) -> Result<()> {
-    refuse_during_trial(system, &offer.slot)?;
+fn begin(system: &System, context: &InstallContext, made_for: &str, version: Option<&str>) -> Result<()> {
+    refuse_during_trial(system, &context.slot)?;
     // RAUC checks this too, but only after this handler has put an install on record.
-    let configuration = fs::read_to_string(&offer.configuration).at(&offer.configuration)?;
+    let configuration = fs::read_to_string(&context.configuration).at(&context.configuration)?;
     let board = value(&configuration, "[system]", "compatible").unwrap_or_default();
     if made_for != board {
         return Err(Error(format!("the bundle is for {made_for}, and this board is {board}")));
     }
     refuse_older(version, system.version().as_deref())?;
     let baseline = Baseline::record(system, Settings::load(system).deadline_s);
-    Record::new(system, &offer.slot, version.map(str::to_owned), baseline)?.save(system, Part::Install)
+    Record::new(system, &context.slot, version.map(str::to_owned), baseline)?.save(system, Phase::Install)
 }
 
 pub fn stage_capsule(system: &System, new_root: &Path) -> Result<()> {
@@ -51,7 +51,7 @@ pub fn stage_capsule(system: &System, new_root: &Path) -> Result<()> {
 
 pub fn post_install(system: &System) -> Result<()> {
     let (_, record) = Record::load(system)?.ok_or_else(|| Error("no install is on record".into()))?;
-    record.save(system, Part::Trial)?;
+    record.save(system, Phase::Trial)?;
     report(system, UpdateStage::Installed, record.version.as_deref(), None);
     Ok(())
 }

@@ -10,11 +10,11 @@
 //!
 //! The checks are in RAUC's handlers, not in `serve`, so that they also hold for hawkBit and a plain `rauc install`.
 
-mod evidence;
+mod checks;
 mod gate;
 mod handlers;
-mod judge;
 mod rauc;
+mod regression;
 mod serve;
 mod settings;
 mod state;
@@ -65,22 +65,22 @@ pub fn run(args: Args) -> std::result::Result<(), Error> {
     match args.step {
         Step::Serve => serve::run(&system),
         Step::Gate => gate::run(&system),
-        Step::PreInstall => handlers::pre_install(&system, &offer()?),
+        Step::PreInstall => handlers::pre_install(&system, &install_context()?),
         Step::PostInstall => handlers::post_install(&system),
-        Step::StageCapsule => handlers::stage_capsule(&system, handed("RAUC_SLOT_MOUNT_POINT")?.as_ref()),
-        Step::Backend(call) => tegra::answer(&system, call).map(|answer| answer.map_or((), |text| println!("{text}"))),
+        Step::StageCapsule => handlers::stage_capsule(&system, rauc_variable("RAUC_SLOT_MOUNT_POINT")?.as_ref()),
+        Step::Backend(call) => tegra::run(&system, call).map(|answer| answer.map_or((), |text| println!("{text}"))),
     }
 }
 
-fn offer() -> Result<handlers::Offer> {
-    Ok(handlers::Offer {
-        bundle: handed("RAUC_BUNDLE_MOUNT_POINT")?.into(),
-        configuration: handed("RAUC_SYSTEM_CONFIG")?.into(),
-        slot: handed(&format!("RAUC_SLOT_NAME_{}", handed("RAUC_TARGET_SLOTS")?.trim()))?,
+fn install_context() -> Result<handlers::InstallContext> {
+    Ok(handlers::InstallContext {
+        bundle: rauc_variable("RAUC_BUNDLE_MOUNT_POINT")?.into(),
+        configuration: rauc_variable("RAUC_SYSTEM_CONFIG")?.into(),
+        slot: rauc_variable(&format!("RAUC_SLOT_NAME_{}", rauc_variable("RAUC_TARGET_SLOTS")?.trim()))?,
     })
 }
 
 /// What RAUC passes in the environment.
-fn handed(variable: &str) -> Result<String> {
+fn rauc_variable(variable: &str) -> Result<String> {
     std::env::var(variable).map_err(|_| Error(format!("{variable} is not set: this step is for RAUC to run")))
 }

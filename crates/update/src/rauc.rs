@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use crate::system::{At, System};
+use crate::system::{System, WithPath};
 use crate::{Error, Result};
 
 const RAUC: &str = "usr/bin/rauc";
-const BUSY_TIME: Duration = Duration::from_secs(30);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The two slots as RAUC sees them.
 #[derive(Debug, PartialEq, Eq)]
@@ -34,9 +34,9 @@ struct Slot {
     boot_status: Option<String>,
 }
 
-/// RAUC turns every call away while it installs, as it briefly does for a bundle from hawkBit that it then refuses.
-fn ask(system: &System, arguments: &[&str]) -> Result<String> {
-    let deadline = Instant::now() + BUSY_TIME;
+/// RAUC refuses every call while it installs, as it briefly does for a bundle from hawkBit that it then refuses.
+fn run_rauc(system: &System, arguments: &[&str]) -> Result<String> {
+    let deadline = Instant::now() + BUSY_TIMEOUT;
     loop {
         match system.run(RAUC, arguments) {
             Err(error) if error.0.to_lowercase().contains("already processing") && Instant::now() < deadline => {
@@ -48,7 +48,7 @@ fn ask(system: &System, arguments: &[&str]) -> Result<String> {
 }
 
 pub fn slots(system: &System) -> Result<Slots> {
-    parse_status(&ask(system, &["status", "--output-format=json"])?)
+    parse_status(&run_rauc(system, &["status", "--output-format=json"])?)
 }
 
 fn parse_status(text: &str) -> Result<Slots> {
@@ -79,10 +79,10 @@ pub fn mark(system: &System, mark: Mark) -> Result<()> {
         Mark::OtherBad => ["status", "mark-bad", "other"],
         Mark::OtherActive => ["status", "mark-active", "other"],
     };
-    ask(system, &arguments).map(drop)
+    run_rauc(system, &arguments).map(drop)
 }
 
-/// Installs a bundle, and tells of each tenth of the way.
+/// Installs a bundle, and reports each tenth of the way.
 pub fn install(system: &System, source: &str, mut progress: impl FnMut(u8)) -> Result<()> {
     let program = system.path(RAUC);
     let (output, writer) = std::io::pipe().at(&program)?;
@@ -90,13 +90,13 @@ pub fn install(system: &System, source: &str, mut progress: impl FnMut(u8)) -> R
     let mut child =
         system.command(RAUC).args(["install", source]).stdout(writer).stderr(errors).spawn().at(&program)?;
 
-    let (mut told, mut cause, mut last) = (0, None, String::new());
+    let (mut reported, mut cause, mut last) = (0, None, String::new());
     for line in BufReader::new(output).split(b'\n').map_while(std::io::Result::ok) {
         let line = String::from_utf8_lossy(&line).trim().to_owned();
         if let Some(error) = line.strip_prefix("LastError: ") {
             cause = Some(error.to_owned());
-        } else if let Some(percent) = percent_of(&line).filter(|percent| percent / 10 > told / 10) {
-            told = percent;
+        } else if let Some(percent) = percent_of(&line).filter(|percent| percent / 10 > reported / 10) {
+            reported = percent;
             progress(percent);
         } else if !line.is_empty() {
             last = line;

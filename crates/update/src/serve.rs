@@ -9,19 +9,19 @@ use std::time::Duration;
 
 use linewatch_core::update::{Journal, MAX_SOURCE_BYTES, UpdateReply, UpdateRequest, UpdateStage, is_bundle_url};
 
-use crate::evidence::Baseline;
+use crate::checks::Baseline;
 use crate::rauc::{self, Mark, Slots};
-use crate::state::{self, Leaving, Part, Record, report, report_progress};
-use crate::system::{At, System};
+use crate::state::{self, Phase, Record, Rollback, report, report_progress};
+use crate::system::{System, WithPath};
 use crate::{Error, Result, gate, handlers};
 
-const REQUEST_TIME: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The outcome goes to the journal. The connection stays open to the end, which tells a waiting caller to stop.
 pub fn run(system: &System) -> Result<()> {
     let mut caller = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned().at(Path::new("standard input"))?);
-    let admitted = read_request(&caller).and_then(|request| admit(system, request));
-    let reply: UpdateReply = match &admitted {
+    let accepted = read_request(&caller).and_then(|request| accept(system, request));
+    let reply: UpdateReply = match &accepted {
         Ok(_) => Ok(Journal::read(system.root()).last_step()),
         Err(error) => Err(error.to_string()),
     };
@@ -29,9 +29,9 @@ pub fn run(system: &System) -> Result<()> {
     if let Err(error) = writeln!(caller, "{}", serde_json::json!(reply)) {
         tracing::debug!("the caller did not wait: {error}");
     }
-    match admitted {
-        Ok((UpdateRequest::Install { source }, _, _held)) => install(system, &source),
-        Ok((UpdateRequest::Rollback, slots, _held)) => roll_back(system, &slots)
+    match accepted {
+        Ok((UpdateRequest::Install { source }, _, _lock)) => install(system, &source),
+        Ok((UpdateRequest::Rollback, slots, _lock)) => roll_back(system, &slots)
             .inspect_err(|error| report(system, UpdateStage::Failed, None, Some(&format!("no rollback: {error}")))),
         Err(error) => {
             tracing::warn!("request refused: {error}");
@@ -42,7 +42,7 @@ pub fn run(system: &System) -> Result<()> {
 
 fn read_request(caller: &UnixStream) -> Result<UpdateRequest> {
     let socket = Path::new("the update socket");
-    caller.set_read_timeout(Some(REQUEST_TIME)).at(socket)?;
+    caller.set_read_timeout(Some(REQUEST_TIMEOUT)).at(socket)?;
     let mut line = String::new();
     BufReader::new(caller.take(2 * MAX_SOURCE_BYTES as u64)).read_line(&mut line).at(socket)?;
     let request = serde_json::from_str(&line).map_err(|_| Error("the request is malformed or too long".into()))?;
@@ -55,7 +55,7 @@ fn read_request(caller: &UnixStream) -> Result<UpdateRequest> {
     Ok(request)
 }
 
-fn admit(system: &System, request: UpdateRequest) -> Result<(UpdateRequest, Slots, File)> {
+fn accept(system: &System, request: UpdateRequest) -> Result<(UpdateRequest, Slots, File)> {
     let held = state::try_lock_slots(system)?;
     let slots = rauc::slots(system)?;
     match request {
@@ -74,15 +74,15 @@ fn admit(system: &System, request: UpdateRequest) -> Result<(UpdateRequest, Slot
 fn install(system: &System, source: &str) -> Result<()> {
     report_progress(system, None, 0);
     let begun = Journal::read(system.root()).last_step();
-    let being_written = || Record::load(system).ok().flatten().filter(|(part, _)| *part == Part::Install);
+    let being_written = || Record::load(system).ok().flatten().filter(|(phase, _)| *phase == Phase::Install);
     // What an earlier install left behind is not this one's.
     if being_written().is_some() {
         abandon(system).inspect_err(|error| report(system, UpdateStage::Failed, None, Some(&error.0)))?;
     }
-    let handler_said = |stage| Journal::read(system.root()).after(begun).any(|entry| entry.report.stage == stage);
+    let handler_reported = |stage| Journal::read(system.root()).after(begun).any(|entry| entry.report.stage == stage);
     let outcome = rauc::install(system, source, |percent| {
-        // RAUC's output can lag behind its handlers, and nothing may follow their last word.
-        if let Some((_, record)) = being_written().filter(|_| !handler_said(UpdateStage::Failed)) {
+        // RAUC's output can lag behind its handlers, and nothing may follow their last report.
+        if let Some((_, record)) = being_written().filter(|_| !handler_reported(UpdateStage::Failed)) {
             report_progress(system, record.version.as_deref(), percent);
         }
     });
@@ -91,18 +91,18 @@ fn install(system: &System, source: &str) -> Result<()> {
     };
     match being_written() {
         Some((_, record)) => {
-            if !handler_said(UpdateStage::Failed) {
+            if !handler_reported(UpdateStage::Failed) {
                 report(system, UpdateStage::Failed, record.version.as_deref(), Some(&error.0));
             }
             abandon(system)?;
         }
-        None if handler_said(UpdateStage::Refused) => {}
+        None if handler_reported(UpdateStage::Refused) => {}
         None => report(system, UpdateStage::Refused, None, Some(&error.0)),
     }
     Ok(())
 }
 
-/// RAUC can fail with the switch already made. The record goes only once no boot can lead to the unjudged slot.
+/// RAUC can fail with the switch already made. The record goes only once no boot can lead to the unchecked slot.
 fn abandon(system: &System) -> Result<()> {
     rauc::mark(system, Mark::OtherBad)?;
     Record::clear(system)
@@ -111,6 +111,6 @@ fn abandon(system: &System) -> Result<()> {
 fn roll_back(system: &System, slots: &Slots) -> Result<()> {
     let on_trial = handlers::refuse_during_trial(system, &slots.other).is_err();
     let mut record = Record::new(system, &slots.booted, system.version(), Baseline::default())?;
-    record.leaving = Some(Leaving { reason: "an operator asked for it".into(), condemned: on_trial, attempts: 0 });
-    gate::leave(system, &record)
+    record.rollback = Some(Rollback { reason: "an operator asked for it".into(), mark_bad: on_trial, attempts: 0 });
+    gate::reboot_into_other_slot(system, &record)
 }

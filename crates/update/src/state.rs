@@ -10,8 +10,8 @@ use linewatch_core::time::Timestamp;
 use linewatch_core::update::{self, Journal, JournalEntry, UpdateReport, UpdateStage};
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::Baseline;
-use crate::system::{At, System, remove_durably};
+use crate::checks::Baseline;
+use crate::system::{System, WithPath, remove_durably};
 use crate::{Error, Result};
 
 /// The record of an update whose slot is being written. It is renamed when the trial begins.
@@ -35,26 +35,28 @@ pub struct Record {
     pub boots: u32,
     pub baseline: Baseline,
     /// Set once the slot is to be left.
-    pub leaving: Option<Leaving>,
+    #[serde(rename = "leaving")]
+    pub rollback: Option<Rollback>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Leaving {
+pub struct Rollback {
     pub reason: String,
     /// Whether the slot is unfit to be returned to.
-    pub condemned: bool,
+    #[serde(rename = "condemned")]
+    pub mark_bad: bool,
     /// Boots that came back to the slot nevertheless.
     pub attempts: u32,
 }
 
-/// Which part of an update a record belongs to.
+/// Which phase of an update a record belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Part {
+pub enum Phase {
     Install,
     Trial,
 }
 
-impl Part {
+impl Phase {
     fn file(self) -> &'static str {
         match self {
             Self::Install => PENDING,
@@ -66,23 +68,23 @@ impl Part {
 impl Record {
     pub fn new(system: &System, slot: &str, version: Option<String>, baseline: Baseline) -> Result<Self> {
         let boot_id = system.boot_id()?;
-        Ok(Self { format: FORMAT, slot: slot.to_owned(), version, boot_id, boots: 0, baseline, leaving: None })
+        Ok(Self { format: FORMAT, slot: slot.to_owned(), version, boot_id, boots: 0, baseline, rollback: None })
     }
 
-    pub fn load(system: &System) -> Result<Option<(Part, Self)>> {
-        for part in [Part::Trial, Part::Install] {
-            let path = system.path(part.file());
+    pub fn load(system: &System) -> Result<Option<(Phase, Self)>> {
+        for phase in [Phase::Trial, Phase::Install] {
+            let path = system.path(phase.file());
             match fs::read(&path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                read => return serde_json::from_slice(&read.at(&path)?).map(|record| Some((part, record))).at(&path),
+                read => return serde_json::from_slice(&read.at(&path)?).map(|record| Some((phase, record))).at(&path),
             }
         }
         Ok(None)
     }
 
-    pub fn save(&self, system: &System, part: Part) -> Result<()> {
-        write_json(&system.path(part.file()), self)?;
-        remove_durably(&system.path(if part == Part::Trial { PENDING } else { update::TRIAL }))
+    pub fn save(&self, system: &System, phase: Phase) -> Result<()> {
+        write_json(&system.path(phase.file()), self)?;
+        remove_durably(&system.path(if phase == Phase::Trial { PENDING } else { update::TRIAL }))
     }
 
     pub fn clear(system: &System) -> Result<()> {
@@ -107,7 +109,7 @@ pub fn report_progress(system: &System, version: Option<&str>, percent: u8) {
 fn append(system: &System, stage: UpdateStage, percent: Option<u8>, version: Option<&str>, reason: Option<&str>) {
     let said = [version, reason].into_iter().flatten().collect::<Vec<_>>().join(": ");
     tracing::info!(percent, "update: {stage:?} {said}");
-    let stored = lock(system, "journal").and_then(|_held| {
+    let stored = lock(system, "journal").and_then(|_lock| {
         let mut journal = Journal::read(system.root());
         let report = UpdateReport {
             step: journal.last_step() + 1,
@@ -126,12 +128,12 @@ fn append(system: &System, stage: UpdateStage, percent: Option<u8>, version: Opt
     }
 }
 
-/// Waits for the right to change the slots, which lasts while the file is open.
+/// Waits for the lock on the slots, which is held while the file is open.
 pub fn lock_slots(system: &System) -> Result<File> {
     lock(system, "slots")
 }
 
-/// Takes that right if nobody has it.
+/// Takes that lock if nobody has it.
 pub fn try_lock_slots(system: &System) -> Result<File> {
     let file = lock_file(system, "slots")?;
     match file.try_lock() {
@@ -184,8 +186,8 @@ mod tests {
             "baseline":{"model":{"digest":"d","engine":"cuda","scores":[0.5]},"service":{"cameras":["a"],"later":1}},
             "leaving":{"reason":"r","condemned":true,"attempts":0}}"#;
         fs::write(system.path(update::TRIAL), stored).unwrap();
-        let (part, record) = Record::load(&system).unwrap().unwrap();
-        assert_eq!((part, record.boots), (Part::Trial, 2));
+        let (phase, record) = Record::load(&system).unwrap().unwrap();
+        assert_eq!((phase, record.boots), (Phase::Trial, 2));
         assert_eq!(record.baseline.service.unwrap().cameras, ["a"]);
     }
 }

@@ -35,12 +35,12 @@ impl System {
     /// Runs a program for its output. A failure is described by the last thing that the program said.
     pub fn run(&self, program: &str, arguments: &[impl AsRef<OsStr>]) -> Result<String> {
         let output = self.command(program).args(arguments).output().at(&self.path(program))?;
-        let said = String::from_utf8_lossy(&output.stdout).into_owned();
+        let printed = String::from_utf8_lossy(&output.stdout).into_owned();
         if output.status.success() {
-            return Ok(said);
+            return Ok(printed);
         }
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        let last = said.lines().chain(complaint.lines()).rfind(|line| !line.trim().is_empty());
+        let errors = String::from_utf8_lossy(&output.stderr);
+        let last = printed.lines().chain(errors.lines()).rfind(|line| !line.trim().is_empty());
         Err(Error(match last {
             Some(line) => line.trim().trim_start_matches("error: ").to_owned(),
             None => format!("/{program} ended with {}", output.status),
@@ -66,11 +66,11 @@ impl System {
 }
 
 /// Names the file in an I/O error.
-pub trait At<T> {
+pub trait WithPath<T> {
     fn at(self, path: &Path) -> Result<T>;
 }
 
-impl<T, E: Into<io::Error>> At<T> for std::result::Result<T, E> {
+impl<T, E: Into<io::Error>> WithPath<T> for std::result::Result<T, E> {
     fn at(self, path: &Path) -> Result<T> {
         self.map_err(|error| Error(format!("{}: {}", path.display(), error.into())))
     }

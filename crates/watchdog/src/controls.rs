@@ -46,7 +46,7 @@ impl Controls {
     }
 
     /// Starts afresh from the mode's own caps if anyone has changed the mode, or if the GPU's driver has come up late.
-    /// Says whether the clocks on offer may have changed.
+    /// Says whether the clocks that can be set may have changed.
     pub fn follow_power_mode(&mut self, ledger: &mut Ledger, look_for_gpu: bool) -> bool {
         let mode_id = nvpmodel::current_id(&self.tree).or(self.mode_id);
         if mode_id == self.mode_id && !(look_for_gpu && self.profile.is_some() && self.gpu_steps_hz().is_empty()) {

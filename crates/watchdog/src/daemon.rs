@@ -12,18 +12,18 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use crate::Failure;
 use crate::controls::{Controls, restore_after_crash};
 use crate::ledger::Ledger;
-use crate::modes::Switched;
+use crate::modes::ModeChanged;
 use crate::settings::Settings;
 use crate::socket::{self, Caller};
 
 /// After this long without a heartbeat the load is unknown, and the governor uses clocks alone.
-const AGENT_SILENT: Duration = Duration::from_secs(3);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(3);
 const TICKS_BETWEEN_SEARCHES: u64 = 20;
 
 /// What wakes the loop between ticks.
 pub enum Input {
     Request(Request, Caller),
-    Switched(Switched),
+    ModeChanged(ModeChanged),
     Fault(String),
     RebootFailed(String, Option<Caller>),
     Stop,
@@ -37,10 +37,10 @@ pub struct Daemon {
     pub recovery: Recovery,
     pub inputs: SyncSender<Input>,
     pub started: Instant,
-    pub forgiven_at: Duration,
+    pub reboot_expired_at: Duration,
     /// While nvpmodel runs, the clocks are its own.
     pub switching: bool,
-    /// An order that goes out with the next report.
+    /// Why the agent should restart its worker. It is sent with the next report.
     pub restart_worker: Option<String>,
     controls: Controls,
     governor: Governor,
@@ -62,7 +62,7 @@ pub fn run(tree: Tree, settings: Settings) -> Result<(), Failure> {
     let mut daemon = Daemon::new(tree, settings, inputs.clone())?;
     let socket = socket::listen(&daemon.tree, daemon.settings.callers(&daemon.tree), inputs)
         .map_err(|error| failed("listen on the watchdog's socket", error))?;
-    daemon.explain_start();
+    daemon.report_start();
     if let Some(mode) = daemon.settings.power.mode.clone() {
         daemon.select_mode(&mode, None);
     }
@@ -81,7 +81,7 @@ impl Daemon {
     fn new(tree: Tree, settings: Settings, inputs: SyncSender<Input>) -> Result<Self, Failure> {
         let mut ledger = Ledger::open(&tree).map_err(Failure::Failed)?;
         if let Err(reason) = restore_after_crash(&tree, &mut ledger) {
-            ledger.note(PowerEvent::BoardFault { reason });
+            ledger.record_event(PowerEvent::BoardFault { reason });
         }
         let sensors = Sensors::open(&tree, &tree.locate("var/lib").unwrap_or_default());
         let controls = Controls::new(&tree, sensors.profile());
@@ -97,7 +97,7 @@ impl Daemon {
             controls,
             inputs,
             started: Instant::now(),
-            forgiven_at: Duration::ZERO,
+            reboot_expired_at: Duration::ZERO,
             switching: false,
             restart_worker: None,
             faults: FaultDebouncer::default(),
@@ -115,9 +115,9 @@ impl Daemon {
                 next_tick.checked_duration_since(Instant::now()).and_then(|left| inputs.recv_timeout(left).ok())
             {
                 match input {
-                    Input::Request(request, caller) => self.answer(request, caller),
-                    Input::Switched(switched) => self.finish_switch(switched),
-                    Input::Fault(reason) => self.ledger.note(PowerEvent::BoardFault { reason }),
+                    Input::Request(request, caller) => self.handle_request(request, caller),
+                    Input::ModeChanged(changed) => self.finish_switch(changed),
+                    Input::Fault(reason) => self.ledger.record_event(PowerEvent::BoardFault { reason }),
                     Input::RebootFailed(reason, caller) => self.reboot_failed(reason, caller),
                     Input::Stop => return,
                 }
@@ -132,8 +132,11 @@ impl Daemon {
             self.governor.set_gpu_steps(self.controls.gpu_steps_hz());
         }
         self.governor.set_limits(self.limits());
-        let load =
-            self.heartbeat.as_ref().filter(|(at, _)| at.elapsed() < AGENT_SILENT).map(|(_, heartbeat)| heartbeat.load);
+        let load = self
+            .heartbeat
+            .as_ref()
+            .filter(|(at, _)| at.elapsed() < HEARTBEAT_TIMEOUT)
+            .map(|(_, heartbeat)| heartbeat.load);
         let now = self.started.elapsed();
         let decision = self.governor.step(now, self.sensors.read().into(), load);
         if !self.switching {
@@ -141,20 +144,20 @@ impl Daemon {
             self.control_faults.extend(self.governor.budget_problem(self.sensors.latest()).map(String::from));
         }
         // While the card gives no reading, its limit stays as it is, and a driver that hangs is not called.
-        let is_card = self.sensors.latest().power_limit_w.is_some();
+        let is_discrete_gpu = self.sensors.latest().power_limit_w.is_some();
         let gpu_limit_w = self.governor.status().budget_w.filter(|_| self.settings.allow.gpu_power_limit);
-        if is_card && let Err(reason) = self.controls.limit_gpu(gpu_limit_w, &mut self.ledger) {
-            self.ledger.note(PowerEvent::BoardFault { reason });
+        if is_discrete_gpu && let Err(reason) = self.controls.limit_gpu(gpu_limit_w, &mut self.ledger) {
+            self.ledger.record_event(PowerEvent::BoardFault { reason });
         }
 
         if let Some(change) = decision.change {
             sd_notify::notify(&[NotifyState::Status(&change.to_string())]).ok();
-            self.ledger.note(change.into());
+            self.ledger.record_event(change.into());
         }
         for event in self.faults.update(now, self.sensors.latest().problems.iter().chain(&self.control_faults)) {
-            self.ledger.note(event);
+            self.ledger.record_event(event);
         }
-        self.forgive_reboots();
+        self.expire_reboots();
         sd_notify::notify(&[NotifyState::Watchdog]).ok();
     }
 
@@ -168,7 +171,7 @@ impl Daemon {
         }
     }
 
-    fn answer(&mut self, request: Request, caller: Caller) {
+    fn handle_request(&mut self, request: Request, caller: Caller) {
         let reply = match request {
             Request::SetPowerMode { name } if name.len() > 64 => {
                 Reply::Refused("a mode's name has at most 64 bytes".into())
@@ -177,11 +180,11 @@ impl Daemon {
             Request::Status => self.report(None),
             Request::Heartbeat(heartbeat) => {
                 self.ledger.confirm(heartbeat.received);
-                self.climb_ladder(&heartbeat);
+                self.run_recovery(&heartbeat);
                 self.heartbeat = Some((Instant::now(), heartbeat));
                 self.governor.set_limits(self.limits());
-                let order = self.restart_worker.take();
-                self.report(order)
+                let restart_worker = self.restart_worker.take();
+                self.report(restart_worker)
             }
             Request::Reboot if !self.settings.allow.reboot_command => {
                 Reply::Refused("allow.reboot_command is off in watchdog.toml".into())

@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 const FOLDER: &str = "var/lib/linewatch-watchdog";
 const FILE: &str = "ledger.json";
 const VERSION: u32 = 1;
-/// Events kept while no agent collects them. The oldest give way.
-const MOST_NOTICES: usize = 64;
+/// Events kept while no agent collects them. The oldest are dropped.
+const MAX_NOTICES: usize = 64;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -30,11 +30,11 @@ pub struct Entries {
     /// The power mode under which they were saved.
     pub saved_mode_id: Option<u32>,
     pub saved_gpu_limit_w: Option<f64>,
-    /// Reboots that have not been forgiven yet.
+    /// Reboots that have not expired yet.
     pub reboots: u32,
     /// Why the watchdog asked for the coming reboot.
     pub reboot_reason: Option<String>,
-    /// The power mode for which it did so. It stays if the mode did not take, and bars a second try.
+    /// The power mode for which it did so. It stays if the mode was not applied, and prevents a second try.
     pub rebooted_for_mode: Option<String>,
     pub notices: VecDeque<Notice>,
     last_notice: u64,
@@ -73,16 +73,16 @@ impl Ledger {
             // The count is lost, so it must not look like a fresh allowance of reboots.
             ledger.entries.reboots = u32::MAX;
             let reason = "the watchdog's ledger could not be read and was set aside as ledger.damaged".into();
-            ledger.note(PowerEvent::BoardFault { reason });
+            ledger.record_event(PowerEvent::BoardFault { reason });
         }
         Ok(ledger)
     }
 
     /// Logs an event, and keeps it for the agent.
-    pub fn note(&mut self, event: PowerEvent) {
+    pub fn record_event(&mut self, event: PowerEvent) {
         tracing::info!(kind = event.kind(), "{}", event.reason());
         let entries = &mut self.entries;
-        if entries.notices.len() >= MOST_NOTICES {
+        if entries.notices.len() >= MAX_NOTICES {
             entries.notices.pop_front();
             entries.notices_dropped += 1;
         }

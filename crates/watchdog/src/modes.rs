@@ -7,7 +7,7 @@ use crate::daemon::{Daemon, Input};
 use crate::socket::Caller;
 
 /// How a switch ended.
-pub struct Switched {
+pub struct ModeChanged {
     plan: ModeChange,
     outcome: Result<(), String>,
     caller: Option<Caller>,
@@ -28,31 +28,36 @@ impl Daemon {
                 let inputs = self.inputs.clone();
                 std::thread::spawn(move || {
                     let outcome = modes.select(&plan, plan.needs_reboot);
-                    inputs.send(Input::Switched(Switched { plan, outcome, caller }))
+                    inputs.send(Input::ModeChanged(ModeChanged { plan, outcome, caller }))
                 });
             }
-            Err(reason) => self.conclude(name, false, Err(reason), caller),
+            Err(reason) => self.report_mode_result(name, false, Err(reason), caller),
         }
     }
 
-    pub fn finish_switch(&mut self, Switched { plan, outcome, caller }: Switched) {
+    pub fn finish_switch(&mut self, ModeChanged { plan, outcome, caller }: ModeChanged) {
         self.switching = false;
         if plan.needs_reboot && outcome.is_err() {
             (self.ledger.entries.reboot_reason, self.ledger.entries.rebooted_for_mode) = (None, None);
         }
         let applied = outcome.is_ok() && !plan.needs_reboot;
         let done = if applied { "is in force" } else { "needs a reboot, which has begun" };
-        self.conclude(&plan.name, applied, outcome.map(|()| format!("power mode {} {done}", plan.name)), caller);
+        self.report_mode_result(
+            &plan.name,
+            applied,
+            outcome.map(|()| format!("power mode {} {done}", plan.name)),
+            caller,
+        );
     }
 
-    /// After a reboot for a mode, says whether it took.
+    /// After a reboot for a mode, says whether it was applied.
     pub fn verify_mode_after_reboot(&mut self) {
         let Some(name) = self.ledger.entries.rebooted_for_mode.clone() else { return };
         let applied = self.load_modes().and_then(|modes| modes.plan(&name)).is_ok_and(|plan| plan.in_force);
         self.ledger.entries.rebooted_for_mode.take_if(|_| applied);
         let reason =
             format!("power mode {name} is {} after the reboot", if applied { "in force" } else { "not in force" });
-        self.ledger.note(PowerEvent::PowerMode { mode: name, applied, reason });
+        self.ledger.record_event(PowerEvent::PowerMode { mode: name, applied, reason });
     }
 
     fn may_select(&self, name: &str, for_agent: bool) -> Result<(), String> {
@@ -87,14 +92,20 @@ impl Daemon {
             if self.ledger.entries.rebooted_for_mode.as_ref() == Some(name) {
                 return Err(format!("power mode {name} needs a reboot, and the last one for it did not bring it"));
             }
-            self.book_reboot(format!("power mode {name} needed a reboot"), Some(name.clone()))?;
+            self.record_reboot(format!("power mode {name} needed a reboot"), Some(name.clone()))?;
         }
         Ok((modes, plan))
     }
 
-    fn conclude(&mut self, name: &str, applied: bool, outcome: Result<String, String>, caller: Option<Caller>) {
+    fn report_mode_result(
+        &mut self,
+        name: &str,
+        applied: bool,
+        outcome: Result<String, String>,
+        caller: Option<Caller>,
+    ) {
         let (Ok(reason) | Err(reason)) = outcome.clone();
-        self.ledger.note(PowerEvent::PowerMode { mode: name.into(), applied, reason });
+        self.ledger.record_event(PowerEvent::PowerMode { mode: name.into(), applied, reason });
         if let Some(caller) = caller {
             caller.answer(&outcome.map_or_else(Reply::Refused, Reply::Done));
         }

@@ -1,4 +1,4 @@
-//! Carries out the recovery ladder's steps, and keeps the account of reboots.
+//! Carries out the recovery steps, and counts reboots.
 
 use std::time::Duration;
 
@@ -9,20 +9,20 @@ use linewatch_platform::{Tree, csi_sensors};
 use crate::daemon::{Daemon, Input};
 use crate::socket::Caller;
 
-/// One reboot is forgiven for each such stretch of running. It is counted in uptime, since a board may boot in 1970.
-const FORGIVE_AFTER: Duration = Duration::from_secs(6 * 3600);
-const SYSTEMCTL_LIMIT: Duration = Duration::from_secs(30);
+/// One counted reboot expires for each such period. It is counted in uptime, since a board may boot in 1970.
+const REBOOT_EXPIRY: Duration = Duration::from_secs(6 * 3600);
+const SYSTEMCTL_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Daemon {
     /// Says why the board or the watchdog has started again.
-    pub fn explain_start(&mut self) {
+    pub fn report_start(&mut self) {
         let entries = &mut self.ledger.entries;
         let (was_running, is_first) = (std::mem::replace(&mut entries.running, true), entries.boot_id.is_none());
         entries.boot_id = Some(self.tree.boot_id());
         entries.reboots = entries.reboots.min(self.settings.recovery.max_reboots);
         if self.ledger.same_boot {
             let reason = if was_running { "the watchdog crashed or was killed" } else { "the watchdog was stopped" };
-            return self.ledger.note(PowerEvent::Restarted { what: "watchdog".into(), reason: reason.into() });
+            return self.ledger.record_event(PowerEvent::Restarted { what: "watchdog".into(), reason: reason.into() });
         }
         let mut reason = match entries.reboot_reason.take() {
             Some(reason) => reason,
@@ -33,22 +33,22 @@ impl Daemon {
         if let Some(word) = &self.sensors.latest().reset_reason {
             reason += &format!(" (reset reason: {word})");
         }
-        self.ledger.note(PowerEvent::Restarted { what: "board".into(), reason });
+        self.ledger.record_event(PowerEvent::Restarted { what: "board".into(), reason });
         self.verify_mode_after_reboot();
     }
 
-    pub fn climb_ladder(&mut self, heartbeat: &Heartbeat) {
+    pub fn run_recovery(&mut self, heartbeat: &Heartbeat) {
         let Heartbeat { inference, csi_streaming, csi_stalled, .. } = *heartbeat;
         let csi_present = if csi_stalled == 0 { 0 } else { csi_sensors(&self.tree) };
         let progress = Progress { inference, csi_streaming, csi_stalled, csi_present };
-        let may_reboot = self.reboots_left().is_ok();
+        let may_reboot = self.check_reboot_limit().is_ok();
         let may = |step| step != RecoveryStep::Reboot || may_reboot;
         let Some(action) = self.recovery.step(self.started.elapsed(), progress, may) else { return };
-        self.ledger.note(action.into());
+        self.ledger.record_event(action.into());
         match action.step {
-            RecoveryStep::RestartArgus => self.run_aside(&["restart", "nvargus-daemon.service"]),
+            RecoveryStep::RestartArgus => self.spawn_systemctl(&["restart", "nvargus-daemon.service"]),
             RecoveryStep::RestartWorker => self.restart_worker = Some(action.fault.to_string()),
-            RecoveryStep::RestartService => self.run_aside(&["restart", "--no-block", "linewatch.service"]),
+            RecoveryStep::RestartService => self.spawn_systemctl(&["restart", "--no-block", "linewatch.service"]),
             RecoveryStep::Reboot => self.reboot(format!("recovery rebooted it because {}", action.fault), None),
             RecoveryStep::Degraded | RecoveryStep::Recovered => {}
         }
@@ -56,9 +56,9 @@ impl Daemon {
 
     /// Reboots for `caller`, or for recovery if there is none. The caller is answered once systemd has.
     pub fn reboot(&mut self, reason: String, caller: Option<Caller>) {
-        match (self.book_reboot(reason, None), caller) {
+        match (self.record_reboot(reason, None), caller) {
             (Err(reason), Some(caller)) => caller.answer(&Reply::Refused(reason)),
-            (Err(reason), None) => self.ledger.note(PowerEvent::BoardFault { reason }),
+            (Err(reason), None) => self.ledger.record_event(PowerEvent::BoardFault { reason }),
             (Ok(()), caller) => {
                 let (tree, inputs) = (self.tree.clone(), self.inputs.clone());
                 std::thread::spawn(move || match (systemctl(&tree, &["reboot"]), caller) {
@@ -71,18 +71,18 @@ impl Daemon {
         }
     }
 
-    /// The next boot must not be put down to this reboot. It stays counted, since systemd may yet act on it.
+    /// The next boot must not be attributed to this reboot. It stays counted, since systemd may yet act on it.
     pub fn reboot_failed(&mut self, reason: String, caller: Option<Caller>) {
         self.ledger.entries.reboot_reason = None;
-        self.ledger.note(PowerEvent::BoardFault { reason: reason.clone() });
+        self.ledger.record_event(PowerEvent::BoardFault { reason: reason.clone() });
         if let Some(caller) = caller {
             caller.answer(&Reply::Refused(reason));
         }
     }
 
     /// Counts a reboot before it happens. One that cannot be counted could repeat for ever, so it is refused.
-    pub fn book_reboot(&mut self, reason: String, for_mode: Option<String>) -> Result<(), String> {
-        self.reboots_left()?;
+    pub fn record_reboot(&mut self, reason: String, for_mode: Option<String>) -> Result<(), String> {
+        self.check_reboot_limit()?;
         let entries = &mut self.ledger.entries;
         let before = (entries.reboots, entries.reboot_reason.take(), entries.rebooted_for_mode.clone());
         entries.reboots += 1;
@@ -95,9 +95,9 @@ impl Daemon {
         })
     }
 
-    pub fn forgive_reboots(&mut self) {
-        if self.started.elapsed() >= self.forgiven_at + FORGIVE_AFTER {
-            self.forgiven_at = self.started.elapsed();
+    pub fn expire_reboots(&mut self) {
+        if self.started.elapsed() >= self.reboot_expired_at + REBOOT_EXPIRY {
+            self.reboot_expired_at = self.started.elapsed();
             if self.ledger.entries.reboots > 0 {
                 self.ledger.entries.reboots -= 1;
                 self.ledger.save_or_warn();
@@ -105,14 +105,14 @@ impl Daemon {
         }
     }
 
-    fn reboots_left(&self) -> Result<(), String> {
+    fn check_reboot_limit(&self) -> Result<(), String> {
         let most = self.settings.recovery.max_reboots;
         let spent = format!("the allowance of {most} reboots is spent; one returns for every six hours of running");
         if self.ledger.entries.reboots < most { Ok(()) } else { Err(spent) }
     }
 
-    /// Runs systemctl on a thread, and hears of it only if it fails.
-    fn run_aside(&self, arguments: &'static [&'static str]) {
+    /// Runs systemctl on a thread, which reports back only if it fails.
+    fn spawn_systemctl(&self, arguments: &'static [&'static str]) {
         let (tree, inputs) = (self.tree.clone(), self.inputs.clone());
         std::thread::spawn(move || {
             if let Err(reason) = systemctl(&tree, arguments) {
@@ -123,7 +123,7 @@ impl Daemon {
 }
 
 fn systemctl(tree: &Tree, arguments: &[&str]) -> Result<(), String> {
-    let cause = match tree.run("systemctl", arguments, "", SYSTEMCTL_LIMIT) {
+    let cause = match tree.run("systemctl", arguments, "", SYSTEMCTL_TIMEOUT) {
         Ok((status, _)) if status.success() => return Ok(()),
         Ok((status, printed)) => format!("{status}: {}", printed.lines().next().unwrap_or_default()),
         Err(cause) => cause,

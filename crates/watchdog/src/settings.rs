@@ -52,7 +52,7 @@ pub struct RecoverySettings {
     /// How long a fault must last before each step.
     #[schemars(range(min = 0.5, max = 3600))]
     pub step_s: f64,
-    /// How many reboots may be outstanding. One is forgiven for every six hours of running.
+    /// How many reboots may be outstanding. One expires for every six hours of running.
     #[schemars(range(min = 0, max = 100))]
     pub max_reboots: u32,
 }

@@ -14,7 +14,7 @@ use linewatch_platform::Tree;
 use crate::daemon::Input;
 
 /// How long a caller has to finish its one line.
-const PATIENCE: Duration = Duration::from_secs(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A caller that waits for its answer.
 pub struct Caller(UnixStream);
@@ -39,7 +39,7 @@ pub fn listen(tree: &Tree, callers: Vec<u32>, inputs: SyncSender<Input>) -> io::
     std::thread::Builder::new().name("socket".into()).spawn(move || {
         for stream in listener.incoming() {
             let Ok(mut stream) = stream else {
-                std::thread::sleep(PATIENCE);
+                std::thread::sleep(REQUEST_TIMEOUT);
                 continue;
             };
             match read_request(&mut stream, &callers) {
@@ -56,7 +56,7 @@ fn read_request(stream: &mut UnixStream, callers: &[u32]) -> Result<Request, Str
     if !callers.contains(&user) {
         return Err(format!("user {user} may not use this socket"));
     }
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + REQUEST_TIMEOUT;
     let (mut line, mut length) = ([0; MAX_REQUEST_BYTES], 0);
     while !line[..length].contains(&b'\n') {
         if length == MAX_REQUEST_BYTES {

@@ -19,20 +19,20 @@ use openssl::sha::sha256;
 use crate::SetupError;
 
 const MIN_PASSWORD_CHARS: usize = 8;
-/// One address may give this many wrong passwords in [`GUESSING_PERIOD`].
-const MAX_GUESSES: u32 = 10;
-const GUESSING_PERIOD: Duration = Duration::from_secs(60);
-const MAX_GUESSERS: usize = 1024;
+/// One address may give this many wrong passwords in [`LOCKOUT_PERIOD`].
+const MAX_FAILED_LOGINS: u32 = 10;
+const LOCKOUT_PERIOD: Duration = Duration::from_secs(60);
+const MAX_TRACKED_ADDRESSES: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Refusal {
+pub enum AccessError {
     UnknownHost,
     OtherOrigin,
     Password,
-    TooManyGuesses,
+    TooManyFailedLogins,
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for AccessError {
     fn into_response(self) -> Response {
         match self {
             Self::UnknownHost => {
@@ -43,23 +43,23 @@ impl IntoResponse for Refusal {
                 let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"Linewatch\", charset=\"UTF-8\"")];
                 (StatusCode::UNAUTHORIZED, challenge, "the password is needed, with any user name").into_response()
             }
-            Self::TooManyGuesses => {
-                let wait = [(header::RETRY_AFTER, GUESSING_PERIOD.as_secs().to_string())];
+            Self::TooManyFailedLogins => {
+                let wait = [(header::RETRY_AFTER, LOCKOUT_PERIOD.as_secs().to_string())];
                 (StatusCode::TOO_MANY_REQUESTS, wait, "too many wrong passwords: wait a minute").into_response()
             }
         }
     }
 }
 
-pub struct Gate {
+pub struct AccessControl {
     /// Digests are compared, so that the time taken tells nothing of the password or its length.
     password: Option<[u8; 32]>,
     hosts: Vec<String>,
     /// Each address's first wrong password of the period, and how many there have been.
-    guesses: Mutex<HashMap<IpAddr, (Instant, u32)>>,
+    failed_logins: Mutex<HashMap<IpAddr, (Instant, u32)>>,
 }
 
-impl Gate {
+impl AccessControl {
     pub fn new(config: &HttpConfig, host_name: &str) -> Result<Self, SetupError> {
         let password = config.password.as_ref().map(|password| password.read()).transpose();
         let password = password.map_err(|error| SetupError::new("password", error))?;
@@ -71,38 +71,41 @@ impl Gate {
         Ok(Self {
             password: password.map(|password| sha256(password.expose().as_bytes())),
             hosts: own.into_iter().chain(config.hosts.iter().cloned()).collect(),
-            guesses: Mutex::default(),
+            failed_logins: Mutex::default(),
         })
     }
 
-    pub fn admit(&self, method: &Method, headers: &HeaderMap, peer: IpAddr, now: Instant) -> Result<(), Refusal> {
+    pub fn check(&self, method: &Method, headers: &HeaderMap, peer: IpAddr, now: Instant) -> Result<(), AccessError> {
         let text = |name: &str| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
         let host = text("host").unwrap_or_default();
         let is_write = !matches!(*method, Method::GET | Method::HEAD);
         // A browser sends no password to a name that an attacker chose, so with one any name may read.
         if (is_write || self.password.is_none()) && !self.is_known(&host) {
-            return Err(Refusal::UnknownHost);
+            return Err(AccessError::UnknownHost);
         }
         // The scheme is left out because a proxy may have taken TLS off.
         let is_own = |origin: &str| origin.split_once("://").is_some_and(|(_, it)| it.eq_ignore_ascii_case(&host));
         let is_foreign = text("origin").is_some_and(|origin| !is_own(&origin))
             || text("sec-fetch-site").is_some_and(|site| site != "same-origin");
         if is_write && is_foreign {
-            return Err(Refusal::OtherOrigin);
+            return Err(AccessError::OtherOrigin);
         }
         let Some(password) = &self.password else { return Ok(()) };
-        let offered = text("authorization").ok_or(Refusal::Password)?;
+        let offered = text("authorization").ok_or(AccessError::Password)?;
 
-        let mut guesses = self.guesses.lock().unwrap_or_else(PoisonError::into_inner);
-        guesses.retain(|_, (since, _)| now.duration_since(*since) < GUESSING_PERIOD);
-        if guesses.get(&peer).map_or(guesses.len() == MAX_GUESSERS, |(_, count)| *count >= MAX_GUESSES) {
-            return Err(Refusal::TooManyGuesses);
+        let mut failed_logins = self.failed_logins.lock().unwrap_or_else(PoisonError::into_inner);
+        failed_logins.retain(|_, (since, _)| now.duration_since(*since) < LOCKOUT_PERIOD);
+        if failed_logins
+            .get(&peer)
+            .map_or(failed_logins.len() == MAX_TRACKED_ADDRESSES, |(_, count)| *count >= MAX_FAILED_LOGINS)
+        {
+            return Err(AccessError::TooManyFailedLogins);
         }
         if password_in(&offered).is_some_and(|offered| openssl::memcmp::eq(&sha256(&offered), password)) {
             return Ok(());
         }
-        guesses.entry(peer).or_insert((now, 0)).1 += 1;
-        Err(Refusal::Password)
+        failed_logins.entry(peer).or_insert((now, 0)).1 += 1;
+        Err(AccessError::Password)
     }
 
     fn is_known(&self, host: &str) -> bool {
@@ -132,8 +135,8 @@ mod tests {
 
     const PEER: IpAddr = IpAddr::V4(std::net::Ipv4Addr::LOCALHOST);
 
-    fn gate(table: &str) -> Result<Gate, SetupError> {
-        Gate::new(&linewatch_core::config::parse(table, "/".as_ref()).unwrap(), "cell-7")
+    fn access(table: &str) -> Result<AccessControl, SetupError> {
+        AccessControl::new(&linewatch_core::config::parse(table, "/".as_ref()).unwrap(), "cell-7")
     }
 
     fn headers(lines: &[&str]) -> HeaderMap {
@@ -145,34 +148,34 @@ mod tests {
 
     #[test]
     fn unknown_hosts_and_other_origins_are_refused() {
-        let gate = gate("hosts = ['line.example']").unwrap();
-        let admit = |method, lines: &[&str]| gate.admit(&method, &headers(lines), PEER, Instant::now());
+        let access = access("hosts = ['line.example']").unwrap();
+        let check = |method, lines: &[&str]| access.check(&method, &headers(lines), PEER, Instant::now());
         for host in ["127.0.0.1:80", "[::1]:80", "LOCALHOST", "cell-7.local:80", "line.example."] {
-            assert_eq!(admit(Method::POST, &[&format!("host: {host}"), &format!("origin: http://{host}")]), Ok(()));
+            assert_eq!(check(Method::POST, &[&format!("host: {host}"), &format!("origin: http://{host}")]), Ok(()));
         }
         for host in ["evil.example", "localhost.evil.example", "127.0.0.1.evil.example", ""] {
-            assert_eq!(admit(Method::GET, &[&format!("host: {host}")]), Err(Refusal::UnknownHost));
+            assert_eq!(check(Method::GET, &[&format!("host: {host}")]), Err(AccessError::UnknownHost));
         }
         for sign in ["origin: null", "origin: http://localhost:81", "origin: http://a", "sec-fetch-site: same-site"] {
-            assert_eq!(admit(Method::POST, &["host: localhost:80", sign]), Err(Refusal::OtherOrigin));
+            assert_eq!(check(Method::POST, &["host: localhost:80", sign]), Err(AccessError::OtherOrigin));
         }
     }
 
     #[test]
     fn guessing_shuts_out_one_address_for_a_minute() {
-        assert!(gate("password = ''").is_err());
-        let (gate, start) = (gate("password = 'open:sesame'").unwrap(), Instant::now());
-        let admit = |offer: &str, peer, now| {
-            gate.admit(&Method::GET, &headers(&["host: any.example", &format!("authorization: {offer}")]), peer, now)
+        assert!(access("password = ''").is_err());
+        let (access, start) = (access("password = 'open:sesame'").unwrap(), Instant::now());
+        let check = |offer: &str, peer, now| {
+            access.check(&Method::GET, &headers(&["host: any.example", &format!("authorization: {offer}")]), peer, now)
         };
         let basic = format!("Basic {}", STANDARD.encode(b"anyone:open:sesame"));
-        assert_eq!(admit(&basic, PEER, start), Ok(()));
+        assert_eq!(check(&basic, PEER, start), Ok(()));
         for wrong in ["Bearer open", "Basic ", "Basic =", "Basic ====", "x"].repeat(2) {
-            assert_eq!(admit(wrong, PEER, start), Err(Refusal::Password));
+            assert_eq!(check(wrong, PEER, start), Err(AccessError::Password));
         }
-        assert_eq!(admit(&basic, PEER, start), Err(Refusal::TooManyGuesses));
-        assert_eq!(admit("Bearer open:sesame", [127, 0, 0, 2].into(), start), Ok(()));
-        assert_eq!(admit(&basic, PEER, start + GUESSING_PERIOD), Ok(()));
+        assert_eq!(check(&basic, PEER, start), Err(AccessError::TooManyFailedLogins));
+        assert_eq!(check("Bearer open:sesame", [127, 0, 0, 2].into(), start), Ok(()));
+        assert_eq!(check(&basic, PEER, start + LOCKOUT_PERIOD), Ok(()));
     }
 
     #[test]

@@ -29,7 +29,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tokio::sync::{broadcast, watch};
 
-use crate::access::Gate;
+use crate::access::AccessControl;
 
 /// A result that takes time, or the reason for a refusal in words that the page can show.
 pub type AsyncResult<T> = Pin<Box<dyn Future<Output = Result<T, String>> + Send>>;
@@ -40,7 +40,7 @@ pub type Answer<T> = AsyncResult<T>;
 
 /// What the page shows and changes.
 pub trait Appliance: Send + Sync {
-    /// The configuration in force.
+    /// The active configuration.
     fn config(&self) -> Arc<Config>;
     /// Each health message.
     fn health(&self) -> watch::Receiver<Arc<Health>>;
@@ -108,7 +108,7 @@ impl SetupError {
 /// A server whose password and certificate have been read.
 pub struct Server {
     address: SocketAddr,
-    gate: Gate,
+    access: AccessControl,
     tls: Option<SslAcceptor>,
 }
 
@@ -117,7 +117,7 @@ impl Server {
     pub fn new(config: &HttpConfig, host_name: &str) -> Result<Self, SetupError> {
         Ok(Self {
             address: config.address().map_err(|mistake| SetupError::new("listen", mistake))?,
-            gate: Gate::new(config, host_name)?,
+            access: AccessControl::new(config, host_name)?,
             tls: config.tls.as_ref().map(tls::acceptor).transpose()?,
         })
     }
@@ -135,8 +135,8 @@ impl Server {
 
     /// Serves until it is dropped, which closes every connection.
     pub async fn serve(self, listener: TcpListener, appliance: Arc<dyn Appliance>) {
-        let site = Arc::new(routes::Site::new(appliance, self.gate));
-        let recording = site.recorder.follow(&*site.appliance);
-        tokio::join!(recording, listener::serve(listener, self.tls, routes::router(site.clone())));
+        let app = Arc::new(routes::AppState::new(appliance, self.access));
+        let recording = app.recorder.follow(&*app.appliance);
+        tokio::join!(recording, listener::serve(listener, self.tls, routes::router(app.clone())));
     }
 }

@@ -18,9 +18,9 @@ const MAX_TOTAL_RATE: f64 = 30.0;
 /// Even a slow camera is asked this often, so that its picture is not a whole frame late.
 const MIN_RATE: f64 = 0.5;
 
-/// What goes with a picture.
+/// The line of JSON before a picture.
 #[derive(Serialize)]
-struct Caption<'a> {
+struct PreviewHeader<'a> {
     #[serde(flatten)]
     frame: &'a SceneFrame,
     counts: Option<&'a Counts>,
@@ -54,15 +54,15 @@ impl Previews {
         {
             return Some(answer.clone());
         }
-        // Set before the wait, so that the limit also holds for viewers that hang up.
+        // Set before the wait, so that the limit also holds for viewers that disconnect.
         let waiting = latest.take().map_or_else(|| Err("the first picture is on its way".into()), |(_, last)| last);
         let (_, answer) = latest.insert((Instant::now(), waiting));
         // The frame is chosen now, and its JPEG may be a while, so these are the counts that go with it.
         let counts = appliance.counts();
         *answer = appliance.picture(name, MAX_SIDE).await.and_then(|(jpeg, frame)| {
-            let caption = Caption { frame: &frame, counts: counts.get(name), interval_ms: interval.as_millis() };
-            let caption = serde_json::to_vec(&caption).map_err(|error| error.to_string())?;
-            Ok([&caption[..], b"\n", &jpeg].concat().into())
+            let header = PreviewHeader { frame: &frame, counts: counts.get(name), interval_ms: interval.as_millis() };
+            let header = serde_json::to_vec(&header).map_err(|error| error.to_string())?;
+            Ok([&header[..], b"\n", &jpeg].concat().into())
         });
         Some(answer.clone())
     }

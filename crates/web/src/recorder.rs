@@ -57,16 +57,16 @@ impl Sample {
 
 /// Oldest first.
 #[derive(Default)]
-pub struct Past {
+pub struct History {
     pub events: VecDeque<Arc<Event>>,
     pub samples: VecDeque<Sample>,
 }
 
 #[derive(Default)]
-pub struct Recorder(Mutex<Past>);
+pub struct Recorder(Mutex<History>);
 
 impl Recorder {
-    pub fn past(&self) -> MutexGuard<'_, Past> {
+    pub fn history(&self) -> MutexGuard<'_, History> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -75,10 +75,10 @@ impl Recorder {
         loop {
             tokio::select! {
                 Ok(()) = health.changed() => {
-                    push(&mut self.past().samples, Sample::of(&health.borrow_and_update()), MAX_SAMPLES);
+                    push(&mut self.history().samples, Sample::of(&health.borrow_and_update()), MAX_SAMPLES);
                 }
                 event = events.recv() => match event {
-                    Ok(event) => push(&mut self.past().events, event, MAX_EVENTS),
+                    Ok(event) => push(&mut self.history().events, event, MAX_EVENTS),
                     Err(RecvError::Lagged(missed)) => tracing::warn!("the page's list has missed {missed} events"),
                     Err(RecvError::Closed) => return,
                 },

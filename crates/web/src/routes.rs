@@ -14,7 +14,7 @@ use linewatch_core::event::Event;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::access::Gate;
+use crate::access::AccessControl;
 use crate::previews::Previews;
 use crate::recorder::Recorder;
 use crate::{Appliance, RuleChange, export, metrics};
@@ -43,24 +43,24 @@ const HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
-type Refusal = (StatusCode, String);
+type ErrorResponse = (StatusCode, String);
 
-pub struct Site {
+pub struct AppState {
     pub appliance: Arc<dyn Appliance>,
     pub recorder: Recorder,
-    gate: Gate,
+    access: AccessControl,
     previews: Previews,
 }
 
-impl Site {
-    pub fn new(appliance: Arc<dyn Appliance>, gate: Gate) -> Self {
-        Self { appliance, recorder: Recorder::default(), gate, previews: Previews::default() }
+impl AppState {
+    pub fn new(appliance: Arc<dyn Appliance>, access: AccessControl) -> Self {
+        Self { appliance, recorder: Recorder::default(), access, previews: Previews::default() }
     }
 }
 
-pub fn router(site: Arc<Site>) -> Router {
+pub fn router(app: Arc<AppState>) -> Router {
     let assets = ASSETS.into_iter().fold(Router::new(), |router, (path, kind, text)| {
-        router.route(path, get(move || async move { typed(kind, text) }))
+        router.route(path, get(move || async move { with_content_type(kind, text) }))
     });
     assets
         .route("/metrics", get(metrics))
@@ -71,22 +71,22 @@ pub fn router(site: Arc<Site>) -> Router {
         .route("/api/events.csv", get(events_csv))
         .route("/api/snapshots/{name}", get(snapshot))
         .route("/api/rules", post(change_rule).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
-        .layer(middleware::from_fn_with_state(site.clone(), guard))
-        // Added after the guard, because a probe has no password.
+        .layer(middleware::from_fn_with_state(app.clone(), check_access))
+        // Added after the access check, because a probe has no password.
         .route("/healthz", get(healthz))
         .layer(middleware::map_response(add_headers))
-        .with_state(site)
+        .with_state(app)
 }
 
-async fn guard(
-    site: State<Arc<Site>>,
+async fn check_access(
+    app: State<Arc<AppState>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     request: Request,
     next: Next,
 ) -> Response {
-    match site.gate.admit(request.method(), request.headers(), peer.ip(), Instant::now()) {
+    match app.access.check(request.method(), request.headers(), peer.ip(), Instant::now()) {
         Ok(()) => next.run(request).await,
-        Err(refusal) => refusal.into_response(),
+        Err(error) => error.into_response(),
     }
 }
 
@@ -97,25 +97,25 @@ async fn add_headers(mut response: Response) -> Response {
     response
 }
 
-fn typed(kind: &'static str, body: impl IntoResponse) -> Response {
+fn with_content_type(kind: &'static str, body: impl IntoResponse) -> Response {
     ([(header::CONTENT_TYPE, kind)], body).into_response()
 }
 
-/// A camera or broker that is down does not fail the probe, since restarting this node would not mend it.
-async fn healthz(site: State<Arc<Site>>) -> (StatusCode, &'static str) {
-    match site.appliance.health().borrow().vision.ready {
+/// A camera or broker that is down does not fail the probe, since restarting this node would not fix it.
+async fn healthz(app: State<Arc<AppState>>) -> (StatusCode, &'static str) {
+    match app.appliance.health().borrow().vision.ready {
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "the model is not serving\n"),
     }
 }
 
-async fn metrics(site: State<Arc<Site>>) -> Response {
-    typed(metrics::CONTENT_TYPE, metrics::render(&site.appliance.health().borrow(), &site.appliance.counts()))
+async fn metrics(app: State<Arc<AppState>>) -> Response {
+    with_content_type(metrics::CONTENT_TYPE, metrics::render(&app.appliance.health().borrow(), &app.appliance.counts()))
 }
 
-async fn state(site: State<Arc<Site>>) -> Json<Value> {
-    let update = site.appliance.update().await.unwrap_or_default();
-    let (config, counts, health) = (site.appliance.config(), site.appliance.counts(), site.appliance.health());
+async fn state(app: State<Arc<AppState>>) -> Json<Value> {
+    let update = app.appliance.update().await.unwrap_or_default();
+    let (config, counts, health) = (app.appliance.config(), app.appliance.counts(), app.appliance.health());
     // Fields are picked one by one because a camera's table can hold a password.
     let cameras = config.cameras.iter().map(|camera| {
         json!({
@@ -130,8 +130,8 @@ async fn state(site: State<Arc<Site>>) -> Json<Value> {
     Json(json!({ "health": *health.borrow(), "cameras": cameras.collect::<Vec<_>>(), "update": update }))
 }
 
-async fn history(site: State<Arc<Site>>) -> Response {
-    Json(&site.recorder.past().samples).into_response()
+async fn history(app: State<Arc<AppState>>) -> Response {
+    Json(&app.recorder.history().samples).into_response()
 }
 
 #[derive(Deserialize)]
@@ -139,12 +139,12 @@ struct CameraQuery {
     camera: String,
 }
 
-async fn preview(site: State<Arc<Site>>, query: Query<CameraQuery>) -> Result<Response, Refusal> {
-    let preview = site.previews.get(&*site.appliance, &query.camera).await;
+async fn preview(app: State<Arc<AppState>>, query: Query<CameraQuery>) -> Result<Response, ErrorResponse> {
+    let preview = app.previews.get(&*app.appliance, &query.camera).await;
     // A camera that is down is an ordinary state of the page, not an error for the browser's console.
     Ok(match preview.ok_or((StatusCode::NOT_FOUND, "there is no such camera".into()))? {
-        Ok(preview) => typed("application/octet-stream", preview),
-        Err(reason) => typed("application/octet-stream", format!("{}\n", json!({ "unavailable": reason }))),
+        Ok(preview) => with_content_type("application/octet-stream", preview),
+        Err(reason) => with_content_type("application/octet-stream", format!("{}\n", json!({ "unavailable": reason }))),
     })
 }
 
@@ -159,13 +159,13 @@ struct EventQuery {
 
 impl EventQuery {
     /// Newest first.
-    fn select(&self, site: &Site) -> Vec<Arc<Event>> {
+    fn select(&self, app: &AppState) -> Vec<Arc<Event>> {
         let is_wanted = |event: &&Arc<Event>| {
             (self.camera.is_none() || event.what.camera == self.camera)
                 && (!self.snapshot || snapshot_of(event).is_some())
         };
-        let past = site.recorder.past();
-        past.events.iter().rev().filter(is_wanted).take(self.limit.unwrap_or(usize::MAX)).cloned().collect()
+        let history = app.recorder.history();
+        history.events.iter().rev().filter(is_wanted).take(self.limit.unwrap_or(usize::MAX)).cloned().collect()
     }
 }
 
@@ -187,9 +187,9 @@ struct ListedEvent<'a> {
     snapshot_ready: bool,
 }
 
-async fn events(site: State<Arc<Site>>, query: Query<EventQuery>) -> Result<Response, Refusal> {
-    let (events, folder) = (query.select(&site), site.appliance.snapshot_dir());
-    aside(move || {
+async fn events(app: State<Arc<AppState>>, query: Query<EventQuery>) -> Result<Response, ErrorResponse> {
+    let (events, folder) = (query.select(&app), app.appliance.snapshot_dir());
+    run_blocking(move || {
         let is_ready = |event| snapshot_of(event).is_some_and(|name| folder.join(name).exists());
         let listed = events.iter().map(|event| ListedEvent { event, snapshot_ready: is_ready(event) });
         Json(listed.collect::<Vec<_>>()).into_response()
@@ -197,33 +197,36 @@ async fn events(site: State<Arc<Site>>, query: Query<EventQuery>) -> Result<Resp
     .await
 }
 
-async fn events_csv(site: State<Arc<Site>>, query: Query<EventQuery>) -> Result<Response, Refusal> {
-    let mut events = query.select(&site);
+async fn events_csv(app: State<Arc<AppState>>, query: Query<EventQuery>) -> Result<Response, ErrorResponse> {
+    let mut events = query.select(&app);
     events.reverse();
     let download = [(header::CONTENT_DISPOSITION, "attachment; filename=\"events.csv\"")];
-    let csv = aside(move || export::render(&events)).await?.map_err(internal_error)?;
-    Ok(typed("text/csv; charset=utf-8", (download, csv)))
+    let csv = run_blocking(move || export::render(&events)).await?.map_err(internal_error)?;
+    Ok(with_content_type("text/csv; charset=utf-8", (download, csv)))
 }
 
 /// Keeps long work off the thread that serves the other requests.
-async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ErrorResponse> {
     tokio::task::spawn_blocking(work).await.map_err(internal_error)
 }
 
-fn internal_error(error: impl ToString) -> Refusal {
+fn internal_error(error: impl ToString) -> ErrorResponse {
     (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
 }
 
-async fn snapshot(site: State<Arc<Site>>, Path(name): Path<String>) -> Result<Response, Refusal> {
+async fn snapshot(app: State<Arc<AppState>>, Path(name): Path<String>) -> Result<Response, ErrorResponse> {
     let missing = || (StatusCode::NOT_FOUND, "there is no such snapshot".to_owned());
     let is_plain = |stem: &str| stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     if !name.strip_suffix(".jpg").is_some_and(is_plain) {
         return Err(missing());
     }
-    Ok(typed("image/jpeg", tokio::fs::read(site.appliance.snapshot_dir().join(name)).await.map_err(|_| missing())?))
+    Ok(with_content_type(
+        "image/jpeg",
+        tokio::fs::read(app.appliance.snapshot_dir().join(name)).await.map_err(|_| missing())?,
+    ))
 }
 
-async fn change_rule(site: State<Arc<Site>>, Json(change): Json<RuleChange>) -> Result<Json<Value>, Refusal> {
-    let saved_in = site.appliance.change_rule(change).await;
+async fn change_rule(app: State<Arc<AppState>>, Json(change): Json<RuleChange>) -> Result<Json<Value>, ErrorResponse> {
+    let saved_in = app.appliance.change_rule(change).await;
     Ok(Json(json!({ "saved_in": saved_in.map_err(|reason| (StatusCode::UNPROCESSABLE_ENTITY, reason))? })))
 }

@@ -6,7 +6,7 @@
 use heapless::Deque;
 use linewatch_core::power::{Caps, Envelope};
 
-use crate::clocks::{LEAST_CPU_SHARE, LOW_MEMORY_SHARE};
+use crate::clocks::{LOW_MEMORY_SHARE, MIN_CPU_SHARE};
 use crate::governor::{Readings, TICK};
 
 /// Shares of the span from idle to full power.
@@ -104,9 +104,9 @@ impl ClockShares {
     pub const FULL: Self = Self { gpu: 1.0, cpu: 1.0, memory: 1.0 };
 
     /// The lowest CPU and memory clocks that the governor would set and that do not hold back this GPU clock.
-    pub(super) fn frugal(gpu: f64) -> Self {
+    pub(super) fn lowest_for(gpu: f64) -> Self {
         let memory = if gpu * MEMORY_AT_FULL_LOAD <= LOW_MEMORY_SHARE { LOW_MEMORY_SHARE } else { 1.0 };
-        Self { gpu, cpu: LEAST_CPU_SHARE, memory }
+        Self { gpu, cpu: MIN_CPU_SHARE, memory }
     }
 
     pub(super) fn under(caps: Caps, top_hz: f64) -> Self {

@@ -13,10 +13,10 @@ use crate::share::{essential_fps, share};
 /// The budget is judged as a mean over this long, from this long after it was set.
 const WINDOW_S: f64 = 10.0;
 
-/// A fixed setting has no fast dynamics, so the search for the best one takes long strides.
+/// A fixed setting has no fast dynamics, so the search for the best one takes long steps.
 const SEARCH_STEP_S: f64 = 5.0;
 
-/// Who is in charge.
+/// What sets the clocks and the load.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Policy {
     /// The governor, with the board's default temperature limit.
@@ -91,7 +91,7 @@ impl Simulation<'_> {
 
     /// The lowest power mode with no governor.
     pub fn lowest_mode(&self) -> Policy {
-        Policy::Fixed { clocks: self.frugal(self.hardware.lowest_mode_gpu_hz), fps: f64::INFINITY }
+        Policy::Fixed { clocks: self.lowest_for(self.hardware.lowest_mode_gpu_hz), fps: f64::INFINITY }
     }
 
     /// The safe fixed setting that infers the most frames, found with hindsight. It may run right up to the throttle
@@ -101,7 +101,7 @@ impl Simulation<'_> {
         let mut best = None;
         // Lower clocks are cheaper for any rate that they can carry, so only the first that cannot be filled is searched.
         let mut safe_fps = 0.0;
-        for clocks in self.hardware.envelope.gpu_steps_hz.iter().map(|hz| self.frugal(*hz)) {
+        for clocks in self.hardware.envelope.gpu_steps_hz.iter().map(|hz| self.lowest_for(*hz)) {
             let mut unsafe_fps = clocks.capacity() * CAPACITY_FPS;
             if is_safe(clocks, unsafe_fps) {
                 (best, safe_fps) = (Some(Policy::Fixed { clocks, fps: unsafe_fps }), unsafe_fps);
@@ -112,7 +112,11 @@ impl Simulation<'_> {
             }
             for _ in 0..8 {
                 let middle = f64::midpoint(safe_fps, unsafe_fps);
-                *if is_safe(clocks, middle) { &mut safe_fps } else { &mut unsafe_fps } = middle;
+                if is_safe(clocks, middle) {
+                    safe_fps = middle;
+                } else {
+                    unsafe_fps = middle;
+                }
             }
             return Some(Policy::Fixed { clocks, fps: safe_fps });
         }
@@ -122,7 +126,7 @@ impl Simulation<'_> {
     /// Whether the top-priority camera alone, at the lowest clocks, could go on like this within the governor's limits.
     fn top_camera_is_possible(&self, plant: &Plant, now: &Conditions) -> bool {
         let envelope = &self.hardware.envelope;
-        let clocks = self.frugal(envelope.gpu_steps_hz.first().copied().unwrap_or(1));
+        let clocks = self.lowest_for(envelope.gpu_steps_hz.first().copied().unwrap_or(1));
         let mut alone = plant.clone();
         alone.settle(now.environment, clocks, now.demands[0].wanted_fps / CAPACITY_FPS);
         alone.temperature_c() <= envelope.default_max_temp_c
@@ -133,8 +137,8 @@ impl Simulation<'_> {
         self.hardware.envelope.gpu_steps_hz.last().map_or(1.0, |hz| *hz as f64)
     }
 
-    fn frugal(&self, gpu_hz: u64) -> ClockShares {
-        ClockShares::frugal(gpu_hz as f64 / self.top_hz())
+    fn lowest_for(&self, gpu_hz: u64) -> ClockShares {
+        ClockShares::lowest_for(gpu_hz as f64 / self.top_hz())
     }
 
     fn run_in_steps(&self, policy: Policy, dt_s: f64, mut watch: impl FnMut(Point)) -> Outcome {

@@ -9,9 +9,9 @@ pub(super) const CAMERAS: usize = 8;
 /// What the simulated board infers at full clocks. The cameras want all of it.
 pub(super) const CAPACITY_FPS: f64 = 120.0;
 /// When the fan fails, the load steps or the budget is cut.
-const TURN_S: f64 = 600.0;
+const CHANGE_AT_S: f64 = 600.0;
 
-/// One story. Each has eight cameras at 15 fps: one of priority 2, three of priority 1 and four of priority 0.
+/// One sequence of conditions. Each has eight cameras at 15 fps: one of priority 2, three of priority 1 and four of priority 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scenario {
     /// The cabinet goes from 25 to 60 °C in 30 minutes and stays there.
@@ -53,23 +53,23 @@ impl Scenario {
     }
 
     pub(super) fn at(self, time_s: f64, envelope: &Envelope) -> Conditions {
-        let turned = time_s >= TURN_S;
+        let has_changed = time_s >= CHANGE_AT_S;
         let budget =
             |share: f64| Some((10.0 * (envelope.idle_w + share * (envelope.full_w - envelope.idle_w))).round() / 10.0);
         let (ambient_c, budget_w) = match self {
             Self::AmbientRamp => (25.0 + 35.0 * (time_s / 1800.0).min(1.0), None),
             Self::FanFailure => (35.0, None),
             Self::LoadStep => (45.0, budget(0.5)),
-            Self::BudgetCut => (25.0, budget(if turned { 0.3 } else { 0.8 })),
+            Self::BudgetCut => (25.0, budget(if has_changed { 0.3 } else { 0.8 })),
         };
-        let cameras = if self == Self::LoadStep && !turned { 2 } else { CAMERAS };
+        let cameras = if self == Self::LoadStep && !has_changed { 2 } else { CAMERAS };
         let demands = std::array::from_fn(|camera| Demand {
             wanted_fps: if camera < cameras { CAPACITY_FPS / CAMERAS as f64 } else { 0.0 },
             floor_fps: 0.0,
             priority: [2, 1, 1, 1, 0, 0, 0, 0][camera],
         });
         Conditions {
-            environment: Environment { ambient_c, fan_works: !(self == Self::FanFailure && turned) },
+            environment: Environment { ambient_c, fan_works: !(self == Self::FanFailure && has_changed) },
             budget_w,
             demands,
         }

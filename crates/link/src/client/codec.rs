@@ -5,7 +5,7 @@ use linewatch_core::delivery::LinkProblemKind as Kind;
 use rumqttc::v5::mqttbytes::v5 as packet5;
 use rumqttc::{self as v4, v5};
 
-use super::{Incoming, LinkError, Message};
+use super::{Incoming, LinkError, Message, Qos};
 
 /// A longer packet is cut to this length, so a huge message costs neither memory nor the connection.
 const MAX_PACKET_BYTES: usize = 512 * 1024;
@@ -18,9 +18,9 @@ enum State {
     V311(v4::MqttState),
 }
 
-/// What a broker states when it admits a client.
+/// The limits in a broker's CONNACK.
 #[derive(Debug, Default)]
-pub struct Terms {
+pub struct BrokerLimits {
     pub receive_max: Option<u16>,
     pub max_packet_bytes: Option<u32>,
     pub keep_alive_s: Option<u16>,
@@ -47,16 +47,16 @@ impl Codec {
         let state = if is_v5 {
             let connect =
                 packet5::Connect { keep_alive, client_id: client_id.into(), clean_start: true, properties: None };
-            let will = will.map(|m| packet5::LastWill::new(&m.topic, m.payload.clone(), qos5(m), m.retain, None));
+            let will = will.map(|m| packet5::LastWill::new(&m.topic, m.payload.clone(), qos5(m.qos), m.retain, None));
             let login = login.map(|(name, password)| packet5::Login::new(name, password));
-            packet5::Packet::Connect(connect, will, login).write(&mut output, None).map_err(garbled)?;
+            packet5::Packet::Connect(connect, will, login).write(&mut output, None).map_err(protocol_error)?;
             State::V5(v5::MqttState::new(PACKET_IDS, false))
         } else {
-            let last_will = will.map(|m| v4::LastWill::new(&m.topic, m.payload.clone(), qos4(m), m.retain));
+            let last_will = will.map(|m| v4::LastWill::new(&m.topic, m.payload.clone(), qos4(m.qos), m.retain));
             let login = login.map(|(name, password)| v4::Login::new(name, password));
             v4::Connect { keep_alive, last_will, login, ..v4::Connect::new(client_id) }
                 .write(&mut output)
-                .map_err(garbled)?;
+                .map_err(protocol_error)?;
             State::V311(v4::MqttState::new(PACKET_IDS, false))
         };
         Ok(Self { state, input: BytesMut::new(), output, skip: 0 })
@@ -81,29 +81,28 @@ impl Codec {
             || {
                 v5::Request::Publish(packet5::Publish {
                     retain,
-                    ..packet5::Publish::new(topic, qos5(message), payload.clone(), None)
+                    ..packet5::Publish::new(topic, qos5(message.qos), payload.clone(), None)
                 })
             },
             || {
                 v4::Request::Publish(v4::Publish {
                     retain,
-                    ..v4::Publish::from_bytes(topic, qos4(message), payload.clone())
+                    ..v4::Publish::from_bytes(topic, qos4(message.qos), payload.clone())
                 })
             },
         )
     }
 
     /// On MQTT 5 a message keeps its retain flag even if it is published after this.
-    pub fn subscribe(&mut self, filter: &str, acknowledged: bool) -> Result<u16, LinkError> {
-        let level = Message { acknowledged, ..Message::live("", Bytes::new()) };
-        let filter5 = packet5::Filter { preserve_retain: true, ..packet5::Filter::new(filter, qos5(&level)) };
+    pub fn subscribe(&mut self, filter: &str, qos: Qos) -> Result<u16, LinkError> {
+        let filter5 = packet5::Filter { preserve_retain: true, ..packet5::Filter::new(filter, qos5(qos)) };
         self.request(
             || v5::Request::Subscribe(packet5::Subscribe::new(filter5, None)),
-            || v4::Request::Subscribe(v4::Subscribe::new(filter, qos4(&level))),
+            || v4::Request::Subscribe(v4::Subscribe::new(filter, qos4(qos))),
         )
     }
 
-    /// The caller judges a link by its silence, as an answer may be queued behind other traffic.
+    /// The caller times out on silence, not on a missing PINGRESP, which may be queued behind other traffic.
     pub fn ping(&mut self) -> Result<(), LinkError> {
         match &mut self.state {
             State::V5(state) => state.await_pingresp = false,
@@ -124,9 +123,9 @@ impl Codec {
         let stuck = || LinkError::new(Kind::Refused, "the broker has left a message unacknowledged");
         match &mut self.state {
             State::V5(state) => {
-                let packet = state.handle_outgoing_packet(five()).map_err(garbled)?.ok_or_else(stuck)?;
+                let packet = state.handle_outgoing_packet(five()).map_err(protocol_error)?.ok_or_else(stuck)?;
                 state.events.clear();
-                packet.write(&mut self.output, None).map_err(garbled)?;
+                packet.write(&mut self.output, None).map_err(protocol_error)?;
                 Ok(match packet {
                     packet5::Packet::Publish(publish) => publish.pkid,
                     packet5::Packet::Subscribe(subscribe) => subscribe.pkid,
@@ -134,9 +133,9 @@ impl Codec {
                 })
             }
             State::V311(state) => {
-                let packet = state.handle_outgoing_packet(four()).map_err(garbled)?.ok_or_else(stuck)?;
+                let packet = state.handle_outgoing_packet(four()).map_err(protocol_error)?.ok_or_else(stuck)?;
                 state.events.clear();
-                packet.write(&mut self.output, usize::MAX).map_err(garbled)?;
+                packet.write(&mut self.output, usize::MAX).map_err(protocol_error)?;
                 Ok(match packet {
                     v4::Packet::Publish(publish) => publish.pkid,
                     v4::Packet::Subscribe(subscribe) => subscribe.pkid,
@@ -177,7 +176,7 @@ impl Codec {
                 self.skip = length - MAX_PACKET_BYTES;
                 Ok(Some(frame))
             }
-            Err(error) => Err(garbled(error)),
+            Err(error) => Err(protocol_error(error)),
         }
     }
 }
@@ -191,48 +190,48 @@ fn decode5(
     // rumqttc cannot parse a DISCONNECT in its short forms.
     if let [0xe0, _, rest @ ..] = &frame[..] {
         let reason = packet5::DisconnectReasonCode::try_from(rest.first().copied().unwrap_or(0));
-        return Err(match reason.map_err(garbled)? {
+        return Err(match reason.map_err(protocol_error)? {
             packet5::DisconnectReasonCode::SessionTakenOver => {
                 LinkError::new(Kind::Refused, "another client has this node's id")
             }
             reason => LinkError::new(Kind::Unreachable, format!("the broker ended the connection: {reason:?}")),
         });
     }
-    let packet = Packet::read(&mut frame, None).map_err(garbled)?;
+    let packet = Packet::read(&mut frame, None).map_err(protocol_error)?;
     let incoming = match &packet {
-        Packet::ConnAck(answer) => {
-            return match answer.code {
+        Packet::ConnAck(ack) => {
+            return match ack.code {
                 Code::Success => {
-                    Ok(Some(Incoming::Admitted(answer.properties.as_ref().map_or_else(Terms::default, |terms| {
-                        Terms {
-                            receive_max: terms.receive_max,
-                            max_packet_bytes: terms.max_packet_size,
-                            keep_alive_s: terms.server_keep_alive,
+                    Ok(Some(Incoming::ConnAck(ack.properties.as_ref().map_or_else(BrokerLimits::default, |limits| {
+                        BrokerLimits {
+                            receive_max: limits.receive_max,
+                            max_packet_bytes: limits.max_packet_size,
+                            keep_alive_s: limits.server_keep_alive,
                         }
                     }))))
                 }
-                code => Err(turned_away(matches!(code, Code::BadUserNamePassword | Code::NotAuthorized), code)),
+                code => Err(connection_refused(matches!(code, Code::BadUserNamePassword | Code::NotAuthorized), code)),
             };
         }
         Packet::Publish(publish) => {
             Some(received(String::from_utf8_lossy(&publish.topic), &publish.payload, publish.retain))
         }
-        Packet::PubAck(answer) => Some(Incoming::Answer {
-            id: answer.pkid,
-            refusal: match answer.reason {
+        Packet::PubAck(ack) => Some(Incoming::Ack {
+            id: ack.pkid,
+            refusal: match ack.reason {
                 PubAckReason::Success | PubAckReason::NoMatchingSubscribers => None,
                 PubAckReason::NotAuthorized => Some(denied()),
                 reason => Some(LinkError::new(Kind::Refused, format!("the broker refuses ({reason:?})"))),
             },
         }),
-        Packet::SubAck(answer) => {
-            let granted = matches!(answer.return_codes[..], [SubscribeReasonCode::Success(_)]);
-            Some(Incoming::Answer { id: answer.pkid, refusal: (!granted).then(denied) })
+        Packet::SubAck(ack) => {
+            let granted = matches!(ack.return_codes[..], [SubscribeReasonCode::Success(_)]);
+            Some(Incoming::Ack { id: ack.pkid, refusal: (!granted).then(denied) })
         }
         _ => None,
     };
-    if let Some(answer) = state.handle_incoming_packet(packet).map_err(garbled)? {
-        answer.write(output, None).map_err(garbled)?;
+    if let Some(ack) = state.handle_incoming_packet(packet).map_err(protocol_error)? {
+        ack.write(output, None).map_err(protocol_error)?;
     }
     state.events.clear();
     Ok(incoming)
@@ -244,24 +243,24 @@ fn decode4(
     output: &mut BytesMut,
 ) -> Result<Option<Incoming>, LinkError> {
     use v4::{ConnectReturnCode as Code, Packet};
-    let packet = Packet::read(&mut frame, MAX_PACKET_BYTES).map_err(garbled)?;
+    let packet = Packet::read(&mut frame, MAX_PACKET_BYTES).map_err(protocol_error)?;
     let incoming = match &packet {
-        Packet::ConnAck(answer) if answer.code == Code::Success => {
-            return Ok(Some(Incoming::Admitted(Terms::default())));
+        Packet::ConnAck(ack) if ack.code == Code::Success => {
+            return Ok(Some(Incoming::ConnAck(BrokerLimits::default())));
         }
         Packet::ConnAck(v4::ConnAck { code, .. }) => {
-            return Err(turned_away(matches!(code, Code::BadUserNamePassword | Code::NotAuthorized), code));
+            return Err(connection_refused(matches!(code, Code::BadUserNamePassword | Code::NotAuthorized), code));
         }
         Packet::Publish(publish) => Some(received(&publish.topic, &publish.payload, publish.retain)),
-        Packet::PubAck(answer) => Some(Incoming::Answer { id: answer.pkid, refusal: None }),
-        Packet::SubAck(answer) => {
-            let refusal = answer.return_codes.contains(&v4::SubscribeReasonCode::Failure).then(denied);
-            Some(Incoming::Answer { id: answer.pkid, refusal })
+        Packet::PubAck(ack) => Some(Incoming::Ack { id: ack.pkid, refusal: None }),
+        Packet::SubAck(ack) => {
+            let refusal = ack.return_codes.contains(&v4::SubscribeReasonCode::Failure).then(denied);
+            Some(Incoming::Ack { id: ack.pkid, refusal })
         }
         _ => None,
     };
-    if let Some(answer) = state.handle_incoming_packet(packet).map_err(garbled)? {
-        answer.write(output, usize::MAX).map_err(garbled)?;
+    if let Some(ack) = state.handle_incoming_packet(packet).map_err(protocol_error)? {
+        ack.write(output, usize::MAX).map_err(protocol_error)?;
     }
     state.events.clear();
     Ok(incoming)
@@ -271,7 +270,7 @@ fn received(topic: impl Into<String>, payload: &Bytes, retain: bool) -> Incoming
     Incoming::Message(Message { retain, ..Message::live(topic, payload.clone()) })
 }
 
-fn turned_away(for_login: bool, code: impl std::fmt::Debug) -> LinkError {
+fn connection_refused(for_login: bool, code: impl std::fmt::Debug) -> LinkError {
     if for_login {
         LinkError::new(
             Kind::LoginRefused,
@@ -286,16 +285,22 @@ fn denied() -> LinkError {
     LinkError::new(Kind::TopicDenied, "the broker has denied")
 }
 
-fn garbled(cause: impl std::fmt::Display) -> LinkError {
+fn protocol_error(cause: impl std::fmt::Display) -> LinkError {
     LinkError::new(Kind::Refused, format!("the other end does not speak this version of MQTT: {cause}"))
 }
 
-fn qos5(message: &Message) -> v5::mqttbytes::QoS {
-    if message.acknowledged { v5::mqttbytes::QoS::AtLeastOnce } else { v5::mqttbytes::QoS::AtMostOnce }
+fn qos5(qos: Qos) -> v5::mqttbytes::QoS {
+    match qos {
+        Qos::AtMostOnce => v5::mqttbytes::QoS::AtMostOnce,
+        Qos::AtLeastOnce => v5::mqttbytes::QoS::AtLeastOnce,
+    }
 }
 
-fn qos4(message: &Message) -> v4::QoS {
-    if message.acknowledged { v4::QoS::AtLeastOnce } else { v4::QoS::AtMostOnce }
+fn qos4(qos: Qos) -> v4::QoS {
+    match qos {
+        Qos::AtMostOnce => v4::QoS::AtMostOnce,
+        Qos::AtLeastOnce => v4::QoS::AtLeastOnce,
+    }
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ const FIRST_DELAY: Duration = Duration::from_millis(100);
 const MAX_DELAY: Duration = Duration::from_secs(10);
 
 /// A connection that lasts this long ends the back-off.
-const SETTLED: Duration = Duration::from_secs(1);
+const STABLE_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Dialer {
     config: MqttConfig,
@@ -45,25 +45,25 @@ impl Dialer {
         let password = read_password(&self.config)?;
         self.pems = self.broker().tls.then(|| Pems::read(&self.config.tls)).transpose()?;
         let tls = self.pems.as_ref().map(Pems::load).transpose()?;
-        let mut greeted = false;
+        let mut sent_connect = false;
         let is_v5 = self.config.protocol != Protocol::V311;
         let mut outcome = self
             .attempt(is_v5, &password, tls.as_ref(), || {
-                greeted = true;
+                sent_connect = true;
                 will()
             })
             .await;
-        // An older broker answers MQTT 5 with a refusal in its own version, or just hangs up.
+        // An older broker answers MQTT 5 with a refusal in its own version, or just disconnects.
         let may_be_older =
-            greeted && matches!(&outcome, Err(LinkError { kind: Kind::Refused | Kind::Unreachable, .. }));
+            sent_connect && matches!(&outcome, Err(LinkError { kind: Kind::Refused | Kind::Unreachable, .. }));
         if self.config.protocol == Protocol::Auto && may_be_older {
             outcome = self.attempt(false, &password, tls.as_ref(), will).await;
         }
         self.connected_at = outcome.is_ok().then(Instant::now);
-        // A broker often hangs up on an expired certificate before its reason can be read.
+        // A broker often disconnects on an expired certificate before its reason can be read.
         match tls.and_then(|tls| tls.expiry).filter(|expiry| expiry.time < Timestamp::now()) {
-            Some(expiry) if outcome.as_ref().is_err_and(|fault| greeted || fault.kind != Kind::Unreachable) => {
-                Err(LinkError::new(Kind::CertificateExpired, format!("{} expired at {}", expiry.whose, expiry.time)))
+            Some(expiry) if outcome.as_ref().is_err_and(|error| sent_connect || error.kind != Kind::Unreachable) => {
+                Err(LinkError::new(Kind::CertificateExpired, format!("{} expired at {}", expiry.subject, expiry.time)))
             }
             _ => outcome,
         }
@@ -79,8 +79,8 @@ impl Dialer {
         let (broker, keep_alive_s) = (self.broker(), self.config.keep_alive_s);
         let connect = async {
             let socket =
-                TcpStream::connect((broker.host.as_str(), broker.port)).await.map_err(LinkError::of_transport)?;
-            socket.set_nodelay(true).map_err(LinkError::of_transport)?;
+                TcpStream::connect((broker.host.as_str(), broker.port)).await.map_err(LinkError::from_transport)?;
+            socket.set_nodelay(true).map_err(LinkError::from_transport)?;
             let (stream, expiry) = match tls {
                 Some(tls) => {
                     let (stream, expiry) = tls.connect(&broker.host, socket, (self.clock_synchronised)()).await?;
@@ -90,7 +90,7 @@ impl Dialer {
             };
             let login = self.config.username.as_deref().map(|name| (name, password.expose()));
             let codec = Codec::connect(is_v5, &self.client_id, keep_alive_s, login, will().as_ref())?;
-            Client::greet(stream, codec, keep_alive_s, expiry).await
+            Client::handshake(stream, codec, keep_alive_s, expiry).await
         };
         timeout(CONNECT_TIMEOUT, connect)
             .await
@@ -105,9 +105,9 @@ impl Dialer {
 
     /// Moves on, and gives the wait before the next attempt. The jitter keeps a fleet from returning all at once.
     pub fn back_off(&mut self, prefer_first: bool) -> Duration {
-        let settled = self.connected_at.take().is_some_and(|since| since.elapsed() >= SETTLED);
-        self.index = if settled && prefer_first { 0 } else { (self.index + 1) % self.config.brokers.len() };
-        if settled {
+        let was_stable = self.connected_at.take().is_some_and(|since| since.elapsed() >= STABLE_AFTER);
+        self.index = if was_stable && prefer_first { 0 } else { (self.index + 1) % self.config.brokers.len() };
+        if was_stable {
             self.delay = FIRST_DELAY;
         } else if self.index == 0 {
             self.delay = (self.delay * 2).min(MAX_DELAY);

@@ -1,7 +1,7 @@
 //! One connection to a broker.
 //!
 //! The socket is driven here, and not by rumqttc's event loop, which queues messages out of sight, drops them when it
-//! reconnects, and hangs up on an oversized one. Here a publish gives its packet id, and nothing outlives a connection.
+//! reconnects, and disconnects on an oversized one. Here a publish gives its packet id, and nothing outlives a connection.
 
 mod codec;
 mod dialer;
@@ -17,12 +17,12 @@ use linewatch_core::delivery::LinkProblemKind as Kind;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
-use self::codec::{Codec, Terms};
+use self::codec::{BrokerLimits, Codec};
 pub use self::dialer::{Dialer, check_credentials};
 pub use self::tls::Expiry;
 
 /// The most messages that wait for an acknowledgement, unless the broker asks for fewer.
-const WINDOW: u16 = 200;
+const MAX_IN_FLIGHT: u16 = 200;
 
 /// Nothing more is queued while this much waits for the socket.
 const MAX_OUTPUT_BYTES: usize = 64 * 1024;
@@ -48,8 +48,8 @@ impl LinkError {
         Self { kind, message: message.into() }
     }
 
-    /// A broker's verdict on our certificate comes as a TLS alert, which OpenSSL gives only as text.
-    fn of_transport(error: impl std::fmt::Display) -> Self {
+    /// A broker's refusal of our certificate comes as a TLS alert, which OpenSSL gives only as text.
+    fn from_transport(error: impl std::fmt::Display) -> Self {
         let text = error.to_string();
         match text.split(':').find(|part| part.contains(" alert ")) {
             Some(alert) if alert.contains("expired") => {
@@ -72,6 +72,15 @@ impl LinkError {
     }
 }
 
+/// MQTT's quality of service. Level 2 is not used.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Qos {
+    /// QoS 0.
+    AtMostOnce,
+    /// QoS 1: the broker acknowledges it.
+    AtLeastOnce,
+}
+
 /// A message to or from the broker.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Message {
@@ -79,19 +88,19 @@ pub struct Message {
     pub topic: String,
     /// Its payload.
     pub payload: Bytes,
-    /// Whether it goes at QoS 1.
-    pub acknowledged: bool,
+    /// Its quality of service.
+    pub qos: Qos,
     /// Whether the broker keeps it.
     pub retain: bool,
 }
 
 impl Message {
     pub(crate) fn live(topic: impl Into<String>, payload: impl Into<Bytes>) -> Self {
-        Self { topic: topic.into(), payload: payload.into(), acknowledged: false, retain: false }
+        Self { topic: topic.into(), payload: payload.into(), qos: Qos::AtMostOnce, retain: false }
     }
 
     pub(crate) fn reliable(topic: impl Into<String>, payload: impl Into<Bytes>) -> Self {
-        Self { acknowledged: true, ..Self::live(topic, payload) }
+        Self { qos: Qos::AtLeastOnce, ..Self::live(topic, payload) }
     }
 
     pub(crate) fn retained(topic: impl Into<String>, payload: impl Into<Bytes>) -> Self {
@@ -101,10 +110,10 @@ impl Message {
 
 #[derive(Debug)]
 pub enum Incoming {
-    Admitted(Terms),
+    ConnAck(BrokerLimits),
     Message(Message),
-    /// The broker's answer to a publish or a subscription.
-    Answer {
+    /// A PUBACK or a SUBACK.
+    Ack {
         id: u16,
         refusal: Option<LinkError>,
     },
@@ -115,25 +124,38 @@ pub enum Incoming {
 pub struct Client {
     stream: Stream,
     codec: Codec,
-    terms: Terms,
+    limits: BrokerLimits,
     keep_alive: Duration,
     ping_timer: Pin<Box<Sleep>>,
     /// Whether anything has come since the last ping.
-    heard: bool,
+    received_since_ping: bool,
     /// The first expiry among the certificates in use.
     pub expiry: Option<Expiry>,
 }
 
 impl Client {
-    async fn greet(stream: Stream, codec: Codec, keep_alive_s: u16, expiry: Option<Expiry>) -> Result<Self, LinkError> {
+    async fn handshake(
+        stream: Stream,
+        codec: Codec,
+        keep_alive_s: u16,
+        expiry: Option<Expiry>,
+    ) -> Result<Self, LinkError> {
         let (keep_alive, ping_timer) = (Duration::ZERO, Box::pin(sleep(Duration::MAX)));
-        let mut client = Self { stream, codec, terms: Terms::default(), keep_alive, ping_timer, heard: true, expiry };
-        let Incoming::Admitted(terms) = client.next().await? else {
+        let mut client = Self {
+            stream,
+            codec,
+            limits: BrokerLimits::default(),
+            keep_alive,
+            ping_timer,
+            received_since_ping: true,
+            expiry,
+        };
+        let Incoming::ConnAck(limits) = client.next().await? else {
             return Err(LinkError::new(Kind::Refused, "the other end does not speak MQTT"));
         };
-        client.keep_alive = Duration::from_secs(terms.keep_alive_s.filter(|s| *s > 0).unwrap_or(keep_alive_s).into());
+        client.keep_alive = Duration::from_secs(limits.keep_alive_s.filter(|s| *s > 0).unwrap_or(keep_alive_s).into());
         client.ping_timer.as_mut().reset(Instant::now() + client.keep_alive);
-        Ok(Self { terms, ..client })
+        Ok(Self { limits, ..client })
     }
 
     pub fn is_v5(&self) -> bool {
@@ -147,16 +169,17 @@ impl Client {
 
     /// Whether a message at QoS 1 may be published now.
     pub fn has_window(&self) -> bool {
-        self.has_room() && self.codec.in_flight() < self.terms.receive_max.unwrap_or(WINDOW).clamp(1, WINDOW)
+        self.has_room()
+            && self.codec.in_flight() < self.limits.receive_max.unwrap_or(MAX_IN_FLIGHT).clamp(1, MAX_IN_FLIGHT)
     }
 
     pub fn is_idle(&self) -> bool {
         self.codec.in_flight() == 0 && self.codec.output.is_empty()
     }
 
-    /// Refuses a message that the broker would hang up on.
+    /// Refuses a message that the broker would disconnect on.
     pub fn check_size(&self, message: &Message) -> Result<(), LinkError> {
-        match self.terms.max_packet_bytes {
+        match self.limits.max_packet_bytes {
             Some(limit) if message.topic.len() + message.payload.len() + HEADER_BYTES > limit as usize => {
                 Err(LinkError::new(Kind::Refused, format!("the broker's limit of {limit} bytes is too small for")))
             }
@@ -164,13 +187,13 @@ impl Client {
         }
     }
 
-    /// Queues a message, which [`Client::next`] sends, and gives the id that its answer will have.
+    /// Queues a message, which [`Client::next`] sends, and gives the id that its acknowledgement will have.
     pub fn publish(&mut self, message: &Message) -> Result<u16, LinkError> {
         self.codec.publish(message)
     }
 
-    pub fn subscribe(&mut self, filter: &str, acknowledged: bool) -> Result<u16, LinkError> {
-        self.codec.subscribe(filter, acknowledged)
+    pub fn subscribe(&mut self, filter: &str, qos: Qos) -> Result<u16, LinkError> {
+        self.codec.subscribe(filter, qos)
     }
 
     /// Sends what is queued, keeps the link alive, and gives what comes. It may be cancelled at any point.
@@ -189,7 +212,7 @@ impl Client {
             {
                 match written {
                     Ok(length) => self.codec.output.advance(length),
-                    // A broker that hangs up may have said why, so the fault is left for the read to find.
+                    // A broker that disconnects may have said why, so the error is left for the read to find.
                     Err(_) => self.codec.output.clear(),
                 }
             }
@@ -198,14 +221,14 @@ impl Client {
             }
             self.codec.input.reserve(16 * 1024);
             if let Poll::Ready(read) = std::pin::pin!(self.stream.read_buf(&mut self.codec.input)).poll(context) {
-                if read.map_err(LinkError::of_transport)? == 0 {
+                if read.map_err(LinkError::from_transport)? == 0 {
                     return Poll::Ready(Err(LinkError::new(Kind::Unreachable, "the broker closed the connection")));
                 }
-                self.heard = true;
+                self.received_since_ping = true;
                 continue;
             }
             ready!(self.ping_timer.as_mut().poll(context));
-            if !std::mem::take(&mut self.heard) {
+            if !std::mem::take(&mut self.received_since_ping) {
                 return Poll::Ready(Err(LinkError::new(Kind::Unreachable, "the broker has gone silent")));
             }
             self.codec.ping()?;
@@ -213,22 +236,22 @@ impl Client {
         }
     }
 
-    /// Publishes a last message and leaves. Unless the broker has acknowledged that, it sends the will.
-    pub async fn leave(mut self, last_words: Option<&Message>, cancel_will: bool) {
-        let leave = async {
-            if let Some(message) = last_words {
+    /// Publishes a last message and disconnects. Unless the broker has acknowledged that, it sends the will.
+    pub async fn disconnect(mut self, last_message: Option<&Message>, cancel_will: bool) {
+        let disconnect = async {
+            if let Some(message) = last_message {
                 while !self.has_window() {
                     self.next().await?;
                 }
                 let sent = self.publish(message)?;
-                while !matches!(self.next().await?, Incoming::Answer { id, .. } if id == sent) {}
+                while !matches!(self.next().await?, Incoming::Ack { id, .. } if id == sent) {}
             }
             if cancel_will {
                 self.codec.disconnect()?;
             }
-            self.stream.write_all(&self.codec.output).await.map_err(LinkError::of_transport)?;
-            self.stream.shutdown().await.map_err(LinkError::of_transport)
+            self.stream.write_all(&self.codec.output).await.map_err(LinkError::from_transport)?;
+            self.stream.shutdown().await.map_err(LinkError::from_transport)
         };
-        let _ = timeout(Duration::from_secs(1), leave).await;
+        let _ = timeout(Duration::from_secs(1), disconnect).await;
     }
 }

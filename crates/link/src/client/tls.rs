@@ -26,7 +26,7 @@ const HAS_EXPIRED: i32 = 10;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Expiry {
     pub time: Timestamp,
-    pub whose: &'static str,
+    pub subject: &'static str,
 }
 
 /// The contents of the files.
@@ -96,7 +96,7 @@ impl Tls {
         let mut stream = SslStream::new(ssl, socket)?;
         if let Err(error) = Pin::new(&mut stream).connect().await {
             return Err(match stream.ssl().verify_result() {
-                X509VerifyResult::OK => LinkError::of_transport(error),
+                X509VerifyResult::OK => LinkError::from_transport(error),
                 result if result.as_raw() == HAS_EXPIRED => {
                     LinkError::new(Kind::CertificateExpired, "the broker's certificate has expired")
                 }
@@ -111,10 +111,10 @@ impl Tls {
     }
 }
 
-fn expiry_of(certificate: &X509Ref, whose: &'static str) -> Option<Expiry> {
+fn expiry_of(certificate: &X509Ref, subject: &'static str) -> Option<Expiry> {
     let since_epoch = Asn1Time::from_unix(0).ok()?.diff(certificate.not_after()).ok()?;
     let seconds = i64::from(since_epoch.days) * 86_400 + i64::from(since_epoch.secs);
-    Some(Expiry { time: Timestamp::from_unix_ms(seconds * 1000), whose })
+    Some(Expiry { time: Timestamp::from_unix_ms(seconds * 1000), subject })
 }
 
 impl From<ErrorStack> for LinkError {

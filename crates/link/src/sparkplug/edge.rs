@@ -63,12 +63,12 @@ impl Edge {
         [self.topic("NCMD", None)].into_iter().chain(self.state_topic())
     }
 
-    pub fn is_born(&self) -> bool {
+    pub fn has_sent_birth(&self) -> bool {
         self.reported.is_some()
     }
 
     /// Whether a primary host is configured and not online on this broker.
-    pub fn lacks_host(&self) -> bool {
+    pub fn is_host_offline(&self) -> bool {
         self.config.primary_host.is_some() && self.host.is_none_or(|host| !host.online)
     }
 
@@ -90,7 +90,7 @@ impl Edge {
     /// The messages that bring the hosts up to date with `current`.
     pub fn poll(&mut self, current: &NodeMetrics, now: Timestamp) -> Vec<Message> {
         let mut messages = Vec::new();
-        if self.lacks_host() {
+        if self.is_host_offline() {
             return messages;
         }
         // Data may name only what a birth has declared, so a new rule or label means new births.

@@ -16,43 +16,43 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 pub use self::edge::Edge;
 pub use self::metrics::NodeMetrics;
-use crate::client::{Client, Dialer, Incoming, LinkError};
-use crate::mailbox::Mailbox;
+use crate::client::{Client, Dialer, Incoming, LinkError, Qos};
+use crate::queue::PublishQueue;
 
 /// How long the primary host is waited for on one broker, when there are others to try.
-const HOST_PATIENCE: Duration = Duration::from_secs(5);
+const HOST_TIMEOUT: Duration = Duration::from_secs(5);
 
-const REVIEW_INTERVAL: Duration = Duration::from_secs(2);
+const CERTIFICATE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
-pub struct Node {
+pub struct SparkplugTask {
     pub edge: Edge,
     pub dialer: Dialer,
     pub has_other_brokers: bool,
     pub metrics: watch::Receiver<Option<NodeMetrics>>,
-    pub mailbox: Arc<Mailbox>,
+    pub queue: Arc<PublishQueue>,
     pub stopping: watch::Receiver<bool>,
 }
 
-impl Node {
+impl SparkplugTask {
     pub async fn run(mut self) {
-        let mut last_fault = None;
-        self.report(false);
+        let mut last_error = None;
+        self.set_online(false);
         loop {
             let dialled = tokio::select! {
                 dialled = self.dialer.dial(|| Some(self.edge.handle_connecting(Timestamp::now()))) => dialled,
                 _ = self.stopping.wait_for(|stop| *stop) => return,
             };
-            let fault = match dialled {
+            let error = match dialled {
                 Ok(client) => self.serve(client).await.err(),
-                Err(fault) => Some(fault),
+                Err(error) => Some(error),
             };
-            self.report(false);
-            if let Some(fault) = fault.as_ref().filter(|_| fault != last_fault) {
-                tracing::warn!("Sparkplug: {}: {fault}", self.dialer.broker());
+            self.set_online(false);
+            if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+                tracing::warn!("Sparkplug: {}: {error}", self.dialer.broker());
             }
-            last_fault = fault;
+            last_error = error;
             tokio::select! {
-                () = sleep(self.dialer.back_off(!self.edge.lacks_host())) => {}
+                () = sleep(self.dialer.back_off(!self.edge.is_host_offline())) => {}
                 _ = self.stopping.wait_for(|stop| *stop) => return,
             }
         }
@@ -60,13 +60,13 @@ impl Node {
 
     async fn serve(&mut self, mut client: Client) -> Result<(), LinkError> {
         for filter in self.edge.subscriptions() {
-            client.subscribe(&filter, true)?;
+            client.subscribe(&filter, Qos::AtLeastOnce)?;
         }
-        let (since, mut review) = (Instant::now(), interval(REVIEW_INTERVAL));
-        review.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (since, mut certificate_check) = (Instant::now(), interval(CERTIFICATE_CHECK_INTERVAL));
+        certificate_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let outcome = loop {
-            let has_waited = self.has_other_brokers && since.elapsed() > HOST_PATIENCE;
-            if self.edge.lacks_host() && (self.edge.is_born() || has_waited) {
+            let has_waited = self.has_other_brokers && since.elapsed() > HOST_TIMEOUT;
+            if self.edge.is_host_offline() && (self.edge.has_sent_birth() || has_waited) {
                 break Err(LinkError::new(Kind::Unreachable, "the primary host is offline"));
             }
             // While the link is slow, changes merge in the channel. None is dropped, so `seq` has no holes.
@@ -76,25 +76,25 @@ impl Node {
                     client.publish(&message)?;
                 }
             }
-            self.report(self.edge.is_born());
+            self.set_online(self.edge.has_sent_birth());
             tokio::select! {
                 incoming = client.next() => match incoming? {
                     Incoming::Message(message) => self.edge.handle_message(&message),
-                    Incoming::Answer { refusal: Some(refusal), .. } => tracing::warn!("Sparkplug: {}", refusal.on_topic("NCMD or STATE")),
+                    Incoming::Ack { refusal: Some(refusal), .. } => tracing::warn!("Sparkplug: {}", refusal.on_topic("NCMD or STATE")),
                     _ => {}
                 },
                 Ok(()) = self.metrics.changed() => {}
-                _ = review.tick() => if self.dialer.has_new_certificates() { break Ok(()) },
+                _ = certificate_check.tick() => if self.dialer.has_new_certificates() { break Ok(()) },
                 _ = self.stopping.changed() => break Ok(()),
             }
         };
         // On MQTT 5 the will must not be cancelled.
         let cancel_will = !client.is_v5();
-        client.leave(Some(&self.edge.death(Timestamp::now())), cancel_will).await;
+        client.disconnect(Some(&self.edge.death(Timestamp::now())), cancel_will).await;
         outcome
     }
 
-    fn report(&self, online: bool) {
-        self.mailbox.contents().health.sparkplug_online = Some(online);
+    fn set_online(&self, online: bool) {
+        self.queue.state().health.sparkplug_online = Some(online);
     }
 }

@@ -6,7 +6,7 @@ use prost::Message as _;
 use super::metrics::{BAD, GOOD, MetricValue, MetricValues};
 use super::payload::{Metric, Payload, Value, datatype};
 use super::*;
-use crate::client::Message;
+use crate::client::{Message, Qos};
 
 fn now() -> Timestamp {
     Timestamp::from_unix_ms(1234)
@@ -76,7 +76,7 @@ fn principles_birth_certificates_order() {
 #[test]
 fn message_flow_edge_node_birth_publish_will_message() {
     let will = connected(None, false).handle_connecting(now());
-    assert_eq!((will.topic.as_str(), will.acknowledged, will.retain), ("spBv1.0/g/NDEATH/n", true, false));
+    assert_eq!((will.topic.as_str(), will.qos, will.retain), ("spBv1.0/g/NDEATH/n", Qos::AtLeastOnce, false));
     assert_eq!((payload(&will).metrics.len(), payload(&will).seq), (1, None));
     assert_eq!(metric(&will, "bdSeq").datatype, Some(datatype::INT64));
 }
@@ -103,7 +103,11 @@ fn payloads_sequence_num_incrementing() {
 #[test]
 fn topics_nbirth_mqtt_and_topics_ddata_mqtt() {
     let mut edge = connected(None, false);
-    assert!((0..2).flat_map(|count| poll(&mut edge, count)).all(|message| !message.acknowledged && !message.retain));
+    assert!(
+        (0..2)
+            .flat_map(|count| poll(&mut edge, count))
+            .all(|message| message.qos == Qos::AtMostOnce && !message.retain)
+    );
 }
 
 #[test]
@@ -202,7 +206,7 @@ fn operational_behavior_edge_node_termination_host_offline_timestamp() {
     let mut edge = connected(Some("scada"), false);
     edge.handle_message(&state(true, 5));
     edge.handle_message(&state(false, 4));
-    assert!(!edge.lacks_host());
+    assert!(!edge.is_host_offline());
     edge.handle_message(&state(false, 5));
-    assert!(edge.lacks_host());
+    assert!(edge.is_host_offline());
 }

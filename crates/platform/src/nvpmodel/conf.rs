@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 /// A parsed `nvpmodel.conf`.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Conf {
-    /// The path of each knob, by parameter and argument.
+    /// The path of each setting, by parameter and argument.
     paths: BTreeMap<(String, String), String>,
     pub modes: Vec<Mode>,
 }

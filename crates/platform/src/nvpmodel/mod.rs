@@ -1,4 +1,4 @@
-//! Power modes: chosen by name from the live `nvpmodel.conf`, and believed only once sysfs shows them.
+//! Power modes: chosen by name from the live `nvpmodel.conf`, and verified in sysfs.
 
 mod conf;
 
@@ -12,7 +12,7 @@ use crate::tree::Tree;
 const CONF_FILE: &str = "etc/nvpmodel.conf";
 const STATUS_FILE: &str = "var/lib/nvpmodel/status";
 /// A switch takes a second or two.
-const SWITCH_LIMIT: Duration = Duration::from_secs(10);
+const SWITCH_TIMEOUT: Duration = Duration::from_secs(10);
 /// A cap that is off the clock's table is rounded silently, by up to about a step.
 const ROUNDING: f64 = 1.15;
 
@@ -34,7 +34,7 @@ pub struct ModeChange {
     id: u32,
     /// The mode's name as the file spells it.
     pub name: String,
-    /// Whether it is in force already.
+    /// Whether it is active already.
     pub in_force: bool,
     /// Whether it changes the GPU's gating mask, which only a reboot can do.
     pub needs_reboot: bool,
@@ -79,7 +79,7 @@ impl Modes {
         if let Some(cause) = self.missing_cores(mode) {
             return Err(cause);
         }
-        let mask_in_force = |mask: &Setting| {
+        let active_mask = |mask: &Setting| {
             let configured = || {
                 let same = |other: &&Setting| (&other.parameter, &other.argument) == (&mask.parameter, &mask.argument);
                 self.current()?.settings.iter().find(same)?.value.parse().ok()
@@ -87,7 +87,7 @@ impl Modes {
             self.actual(mask).or_else(configured)
         };
         let mut masks = mode.settings.iter().filter(|setting| is_mask(setting));
-        let needs_reboot = masks.any(|mask| mask_in_force(mask).is_some_and(|now| Ok(now) != mask.value.parse()));
+        let needs_reboot = masks.any(|mask| active_mask(mask).is_some_and(|now| Ok(now) != mask.value.parse()));
         let in_force = self.current() == Some(mode) && self.drift(mode).is_none();
         Ok(ModeChange { id: mode.id, name: mode.name.clone(), in_force, needs_reboot })
     }
@@ -95,15 +95,15 @@ impl Modes {
     /// Runs nvpmodel and reads the result back. Its reboot prompt is answered yes only if `reboot` is set.
     pub fn select(&self, plan: &ModeChange, reboot: bool) -> Result<(), String> {
         let answer = if reboot { "YES\n" } else { "no\n" };
-        let (status, printed) = self.tree.run("nvpmodel", &["-m", &plan.id.to_string()], answer, SWITCH_LIMIT)?;
+        let (status, printed) = self.tree.run("nvpmodel", &["-m", &plan.id.to_string()], answer, SWITCH_TIMEOUT)?;
         let prompted = printed.to_ascii_lowercase().contains("reboot required");
         if prompted && !reboot {
             return Err(format!("power mode {} needs a reboot, so nothing was changed", plan.name));
         }
         if !status.success() {
-            let complaint = printed.lines().find(|line| line.contains("ERROR")).or(printed.lines().last());
-            let complaint: String = complaint.unwrap_or("it gave no reason").chars().take(200).collect();
-            return Err(format!("nvpmodel failed ({status}): {complaint}"));
+            let message = printed.lines().find(|line| line.contains("ERROR")).or(printed.lines().last());
+            let message: String = message.unwrap_or("it gave no reason").chars().take(200).collect();
+            return Err(format!("nvpmodel failed ({status}): {message}"));
         }
         match self.current().filter(|mode| mode.id == plan.id) {
             _ if prompted => Ok(()),

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use linewatch_core::board::Rail;
 
-use super::{Node, Part, rounded};
+use super::{Node, PartialBoard, rounded};
 use crate::profile::Profile;
 use crate::tree::Tree;
 
 /// No rail of a module comes near this.
-const MOST_RAIL_W: f64 = 1000.0;
+const MAX_RAIL_W: f64 = 1000.0;
 
 enum Meter {
     MillivoltsAndMilliamps(Node, Node),
@@ -77,8 +77,8 @@ impl Hwmon {
         self.rails.extend(label.filter(is_new).map(|label| (label, meter)));
     }
 
-    pub fn read(&self) -> Part {
-        let mut part = Part::default();
+    pub fn read(&self) -> PartialBoard {
+        let mut part = PartialBoard::default();
         for (name, meter) in &self.rails {
             let microwatts = match meter {
                 Meter::MillivoltsAndMilliamps(volts, amps) => volts.number().zip(amps.number()).map(|(mv, ma)| mv * ma),
@@ -86,7 +86,7 @@ impl Hwmon {
             };
             // An idle rail can read a step below zero.
             let watts =
-                microwatts.map(|microwatts| microwatts / 1e6).filter(|watts| (-1.0..MOST_RAIL_W).contains(watts));
+                microwatts.map(|microwatts| microwatts / 1e6).filter(|watts| (-1.0..MAX_RAIL_W).contains(watts));
             part.rails.push(Rail { name: name.clone(), power_w: watts.map(|watts| rounded(watts.max(0.0))) });
         }
         let watts_of = |name: &String| part.rails.iter().find(|rail| rail.name == *name)?.power_w;

@@ -15,14 +15,14 @@ pub use system::{csi_sensors, reset_reason};
 pub(crate) use thermal::is_throttled;
 
 use crate::gpu;
-use crate::probe::Probe;
 use crate::profile::{Profile, device_tree};
+use crate::sampler::Sampler;
 use crate::tree::{Tree, read_located};
 
 /// A tree that holds this file is kept by the thermal model, and is reported as simulated.
 pub const SIMULATED_MARKER: &str = "simulated";
 /// How often sensors are looked for again, and slow facts read.
-const REDISCOVER: Duration = Duration::from_secs(5);
+const REDISCOVER_INTERVAL: Duration = Duration::from_secs(5);
 /// Starting NVML can take seconds.
 const FIRST_WAIT: Duration = Duration::from_secs(8);
 const WAIT: Duration = Duration::from_millis(200);
@@ -32,7 +32,7 @@ const UNKNOWN_BOARD_MARGIN_C: f64 = 10.0;
 const GPU_CARD_MARGIN_C: f64 = 4.0;
 
 /// A board with only one group's fields filled in.
-type Part = Board;
+type PartialBoard = Board;
 
 /// A file that was found once and is read often.
 struct Node(Option<PathBuf>);
@@ -56,10 +56,10 @@ fn rounded(value: f64) -> f64 {
 }
 
 /// Reads through `find`'s nodes, and finds them again now and then, so that sensors may come and go.
-fn rediscovering<N>(find: impl Fn() -> N, read: impl Fn(&N) -> Part) -> impl FnMut() -> Part {
+fn rediscovering<N>(find: impl Fn() -> N, read: impl Fn(&N) -> PartialBoard) -> impl FnMut() -> PartialBoard {
     let mut found: Option<(Instant, N)> = None;
     move || {
-        found.take_if(|(at, _)| at.elapsed() >= REDISCOVER);
+        found.take_if(|(at, _)| at.elapsed() >= REDISCOVER_INTERVAL);
         read(&found.get_or_insert_with(|| (Instant::now(), find())).1)
     }
 }
@@ -71,7 +71,7 @@ pub struct Sensors {
     /// What does not change while the board runs.
     identity: Board,
     is_jetson: bool,
-    probes: [(&'static str, Probe<Part>); 4],
+    samplers: [(&'static str, Sampler<PartialBoard>); 4],
     latest: Board,
 }
 
@@ -102,8 +102,8 @@ impl Sensors {
             problems,
             ..Board::default()
         };
-        let probes = start_probes(tree, profile.as_ref(), disk);
-        let mut sensors = Self { profile, identity, is_jetson, probes, latest: Board::default() };
+        let samplers = start_samplers(tree, profile.as_ref(), disk);
+        let mut sensors = Self { profile, identity, is_jetson, samplers, latest: Board::default() };
         sensors.read_within(FIRST_WAIT);
         sensors
     }
@@ -140,12 +140,12 @@ impl Sensors {
 
     fn read_within(&mut self, wait: Duration) {
         let deadline = Instant::now() + wait;
-        self.probes.iter_mut().for_each(|(_, probe)| probe.ask());
+        self.samplers.iter_mut().for_each(|(_, sampler)| sampler.request());
         let mut problems = self.identity.problems.clone();
-        let [heat, power, activity, nvml] = self.probes.each_mut().map(|(name, probe)| {
-            let mut part = probe.answer(deadline).unwrap_or_else(|| {
+        let [heat, power, activity, nvml] = self.samplers.each_mut().map(|(name, sampler)| {
+            let mut part = sampler.answer(deadline).unwrap_or_else(|| {
                 problems.push(format!("the {name} readings do not answer"));
-                Part::default()
+                PartialBoard::default()
             });
             problems.append(&mut part.problems);
             part
@@ -178,7 +178,7 @@ impl Sensors {
     }
 }
 
-fn start_probes(tree: &Tree, profile: Option<&Profile>, disk: &Path) -> [(&'static str, Probe<Part>); 4] {
+fn start_samplers(tree: &Tree, profile: Option<&Profile>, disk: &Path) -> [(&'static str, Sampler<PartialBoard>); 4] {
     let board = || (tree.clone(), profile.cloned());
     let (on_host, disk) = (tree.is_host(), disk.to_owned());
     // Orin's NVML knows nothing that sysfs does not, and loading it costs memory.
@@ -192,14 +192,16 @@ fn start_probes(tree: &Tree, profile: Option<&Profile>, disk: &Path) -> [(&'stat
     let mut clocks =
         rediscovering(move || system::Activity::discover(&tree, profile.as_ref(), &disk), system::Activity::read);
     let mut host = sysinfo::System::new();
-    let activity =
-        move || Part { cpu_load_percent: on_host.then(|| system::cpu_load_percent(&mut host)).flatten(), ..clocks() };
+    let activity = move || PartialBoard {
+        cpu_load_percent: on_host.then(|| system::cpu_load_percent(&mut host)).flatten(),
+        ..clocks()
+    };
     let nvml = move || gpu::read((on_host && !has_load_file).then(shared_nvml).flatten());
     [
-        ("thermal", Probe::start("thermal", heat)),
-        ("power", Probe::start("power", power)),
-        ("clock", Probe::start("clock", activity)),
-        ("GPU", Probe::start("nvml", nvml)),
+        ("thermal", Sampler::start("thermal", heat)),
+        ("power", Sampler::start("power", power)),
+        ("clock", Sampler::start("clock", activity)),
+        ("GPU", Sampler::start("nvml", nvml)),
     ]
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use linewatch_core::board::{Clock, Usage};
 use sysinfo::System;
 
-use super::{Node, Part, rounded};
+use super::{Node, PartialBoard, rounded};
 use crate::clocks::{cpu_nodes, gpu_node};
 use crate::nvpmodel::Modes;
 use crate::profile::Profile;
@@ -19,12 +19,12 @@ pub(super) struct Activity {
     gpu: Option<[Node; 3]>,
     cpus: Vec<[Node; 2]>,
     memory: Option<[Node; 2]>,
-    slow: Part,
+    slow: PartialBoard,
 }
 
 impl Activity {
     pub fn discover(tree: &Tree, profile: Option<&Profile>, disk: &Path) -> Self {
-        let mut slow = Part { memory: memory(tree), disk: disk_usage(disk), ..Part::default() };
+        let mut slow = PartialBoard { memory: memory(tree), disk: disk_usage(disk), ..PartialBoard::default() };
         match Modes::load(tree) {
             Ok(Some(modes)) => {
                 (slow.power_mode, slow.power_modes) = (modes.current_name(), modes.names());
@@ -46,7 +46,7 @@ impl Activity {
         }
     }
 
-    pub fn read(&self) -> Part {
+    pub fn read(&self) -> PartialBoard {
         let mhz = |node: &Node, per_mhz: f64| {
             node.number().map(|rate| rounded(rate / per_mhz)).filter(|mhz| (0.0..1e5).contains(mhz))
         };
@@ -54,7 +54,7 @@ impl Activity {
         let fastest_cpu = |file: usize| self.cpus.iter().filter_map(|cpu| mhz(&cpu[file], 1e3)).reduce(f64::max);
         let permille =
             self.gpu.as_ref().and_then(|[.., load]| load.number()).filter(|load| (0.0..=1000.0).contains(load));
-        Part {
+        PartialBoard {
             gpu_clock: self.gpu.as_ref().map(|[now, max, _]| clock(now, max)).unwrap_or_default(),
             gpu_load_percent: permille.map(|load| load / 10.0),
             cpu_clock: Clock { mhz: fastest_cpu(0), max_mhz: fastest_cpu(1) },
@@ -97,7 +97,7 @@ fn disk_usage(folder: &Path) -> Option<Usage> {
     Some(Usage { used_bytes: bytes(disk.f_blocks.saturating_sub(disk.f_bavail)), total_bytes: bytes(disk.f_blocks) })
 }
 
-/// Why the board last reset: the power management controller's own word, or else the watchdog device's.
+/// Why the board last reset: the power management controller's own code, or else the watchdog device's.
 pub fn reset_reason(tree: &Tree) -> Option<String> {
     let devices = ["sys/devices/platform/bus@0", "sys/devices/platform"].into_iter().flat_map(|bus| tree.list(bus, ""));
     let mut controllers = devices.filter(|device| device.extension().is_some_and(|end| end == "pmc"));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use linewatch_core::board::Zone;
 
-use super::{Node, Part};
+use super::{Node, PartialBoard};
 use crate::profile::Profile;
 use crate::tree::Tree;
 
@@ -41,8 +41,8 @@ impl Thermal {
         }
     }
 
-    pub fn read(&self) -> Part {
-        let mut part = Part::default();
+    pub fn read(&self) -> PartialBoard {
+        let mut part = PartialBoard::default();
         for (name, node) in &self.zones {
             let text = node.text().filter(|text| !text.is_empty());
             let millidegrees = text.as_ref().and_then(|text| text.parse::<i64>().ok()).filter(|value| *value != -256);

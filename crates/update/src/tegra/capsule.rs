@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::system::{At, System, remove_durably};
+use crate::system::{System, WithPath, remove_durably};
 use crate::{Error, Result};
 
 /// Room for the capsule's headers and its signature's certificates.

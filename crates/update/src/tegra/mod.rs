@@ -55,7 +55,7 @@ pub enum Call {
     SetState { slot: Slot, state: State },
 }
 
-pub fn answer(system: &System, call: Call) -> Result<Option<String>> {
+pub fn run(system: &System, call: Call) -> Result<Option<String>> {
     let variables = Variables::new(system);
     Ok(match call {
         Call::GetCurrent => Some(slots(system)?.current.to_string()),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 
 use super::Slot;
-use crate::system::{At, System};
+use crate::system::{System, WithPath};
 use crate::{Error, Result};
 
 const NVIDIA: &str = "781e084c-a330-417c-b678-38e696380cb9";

@@ -8,7 +8,7 @@ use linewatch_core::delivery::{LinkHealth, LinkProblem};
 use linewatch_core::time::Timestamp;
 use tokio::sync::Notify;
 
-use crate::client::{LinkError, Message};
+use crate::client::{LinkError, Message, Qos};
 
 const MAX_LIVE: usize = 1024;
 const MAX_LIVE_BYTES: usize = 4 << 20;
@@ -19,68 +19,68 @@ const MAX_LOGGED: usize = 32;
 const MAX_RESENT_BYTES: usize = 10 * 1024;
 
 #[derive(Default)]
-pub struct Mailbox {
-    contents: Mutex<Contents>,
+pub struct PublishQueue {
+    state: Mutex<QueueState>,
     /// Tells the connection that there is something to send.
-    pub posted: Notify,
+    pub pushed: Notify,
     /// Tells the agent that the connection has come, gone or has a new problem.
     pub changed: Notify,
 }
 
 #[derive(Default)]
-pub struct Contents {
+pub struct QueueState {
     pub health: LinkHealth,
     /// The newest payload of each retained topic. Every connection sends them all.
     retained: BTreeMap<String, Bytes>,
     /// The retained topics that the broker does not have yet, in turn.
-    stale: VecDeque<String>,
+    unsent: VecDeque<String>,
     live: VecDeque<Message>,
     live_bytes: usize,
     replies: VecDeque<Message>,
-    /// The problems logged since all was last well.
+    /// The problems logged since the connection last had none.
     logged: VecDeque<String>,
 }
 
-impl Mailbox {
-    pub fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+impl PublishQueue {
+    pub fn state(&self) -> MutexGuard<'_, QueueState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Files a message by its kind: retained state, a reply that waits for a connection, or a live one that does not.
-    pub fn post(&self, message: Message) {
-        let mut contents = self.contents();
+    /// Queues a message by its kind: retained state, a reply that waits for a connection, or a live one that does not.
+    pub fn push(&self, message: Message) {
+        let mut state = self.state();
         if message.retain {
-            if contents.retained.insert(message.topic.clone(), message.payload.clone()) != Some(message.payload) {
-                contents.mark_stale(&message.topic);
+            if state.retained.insert(message.topic.clone(), message.payload.clone()) != Some(message.payload) {
+                state.mark_unsent(&message.topic);
             }
-        } else if message.acknowledged {
-            contents.replies.push_back(message);
-            if contents.replies.len() > MAX_REPLIES {
-                contents.replies.pop_front();
-                contents.health.dropped_live += 1;
+        } else if message.qos == Qos::AtLeastOnce {
+            state.replies.push_back(message);
+            if state.replies.len() > MAX_REPLIES {
+                state.replies.pop_front();
+                state.health.dropped_live += 1;
             }
-        } else if contents.health.connected {
-            contents.live_bytes += message.payload.len();
-            contents.live.push_back(message);
-            while contents.live.len() > MAX_LIVE || contents.live_bytes > MAX_LIVE_BYTES {
-                contents.next_live();
-                contents.health.dropped_live += 1;
+        } else if state.health.connected {
+            state.live_bytes += message.payload.len();
+            state.live.push_back(message);
+            while state.live.len() > MAX_LIVE || state.live_bytes > MAX_LIVE_BYTES {
+                state.next_live();
+                state.health.dropped_live += 1;
             }
         } else {
-            contents.health.dropped_live += 1;
+            state.health.dropped_live += 1;
         }
-        self.posted.notify_one();
+        self.pushed.notify_one();
     }
 
     /// Records what is wrong now. A problem is logged when it begins, not at every attempt.
-    pub fn set_problem(&self, fault: Option<&LinkError>) {
-        let Contents { health, logged, .. } = &mut *self.contents();
-        if health.problem.as_ref().map(|problem| &problem.message) == fault.map(|fault| &fault.message) {
+    pub fn set_problem(&self, error: Option<&LinkError>) {
+        let QueueState { health, logged, .. } = &mut *self.state();
+        if health.problem.as_ref().map(|problem| &problem.message) == error.map(|error| &error.message) {
             return;
         }
-        health.problem = fault.map(|fault| LinkProblem {
-            kind: fault.kind,
-            message: fault.message.clone(),
+        health.problem = error.map(|error| LinkProblem {
+            kind: error.kind,
+            message: error.message.clone(),
             since: Timestamp::now(),
         });
         if let Some(problem) = &health.problem {
@@ -97,10 +97,10 @@ impl Mailbox {
     }
 }
 
-impl Contents {
-    pub fn mark_stale(&mut self, topic: &str) {
-        if self.retained.contains_key(topic) && !self.stale.iter().any(|stale| stale == topic) {
-            self.stale.push_back(topic.to_owned());
+impl QueueState {
+    pub fn mark_unsent(&mut self, topic: &str) {
+        if self.retained.contains_key(topic) && !self.unsent.iter().any(|unsent| unsent == topic) {
+            self.unsent.push_back(topic.to_owned());
         }
     }
 
@@ -110,19 +110,19 @@ impl Contents {
             self.retained.iter_mut().filter(|(topic, payload)| !payload.is_empty() && is_obsolete(topic))
         {
             payload.clear();
-            self.stale.push_back(topic.clone());
+            self.unsent.push_back(topic.clone());
         }
     }
 
     pub fn handle_connected(&mut self) {
-        self.stale = self.retained.keys().cloned().collect();
+        self.unsent = self.retained.keys().cloned().collect();
         self.health.connected = true;
         self.health.connections += 1;
     }
 
     /// `unanswered` holds the replies that the broker may not have.
-    pub fn handle_disconnected(&mut self, unanswered: impl DoubleEndedIterator<Item = Message>) {
-        for reply in unanswered.rev() {
+    pub fn handle_disconnected(&mut self, unacknowledged: impl DoubleEndedIterator<Item = Message>) {
+        for reply in unacknowledged.rev() {
             if reply.payload.len() <= MAX_RESENT_BYTES {
                 self.replies.push_front(reply);
             } else {
@@ -145,7 +145,7 @@ impl Contents {
 
     pub fn next_reliable(&mut self) -> Option<Message> {
         self.replies.pop_front().or_else(|| {
-            let topic = self.stale.pop_front()?;
+            let topic = self.unsent.pop_front()?;
             let payload = self.retained.get(&topic).cloned().unwrap_or_default();
             if payload.is_empty() {
                 self.retained.remove(&topic);
@@ -161,20 +161,20 @@ mod tests {
 
     #[test]
     fn a_new_connection_gets_the_state_and_the_replies_but_no_picture_or_old_frame() {
-        let mailbox = Mailbox::default();
-        mailbox.contents().handle_connected();
-        mailbox.post(Message::retained("health", "old"));
-        mailbox.post(Message::retained("health", "new"));
-        assert_eq!(mailbox.contents().next_reliable(), Some(Message::retained("health", "new")));
-        (0..2000).for_each(|_| mailbox.post(Message::live("detections", "frame")));
+        let queue = PublishQueue::default();
+        queue.state().handle_connected();
+        queue.push(Message::retained("health", "old"));
+        queue.push(Message::retained("health", "new"));
+        assert_eq!(queue.state().next_reliable(), Some(Message::retained("health", "new")));
+        (0..2000).for_each(|_| queue.push(Message::live("detections", "frame")));
 
-        let mut contents = mailbox.contents();
-        assert_eq!(contents.health.dropped_live, 2000 - MAX_LIVE as u64);
-        let unanswered = [Message::reliable("snapshot", vec![0; 100_000]), Message::reliable("reply", "ok")];
-        contents.handle_disconnected(unanswered.into_iter());
-        contents.handle_connected();
-        let topics: Vec<_> = std::iter::from_fn(|| contents.next_reliable()).map(|message| message.topic).collect();
+        let mut state = queue.state();
+        assert_eq!(state.health.dropped_live, 2000 - MAX_LIVE as u64);
+        let unacknowledged = [Message::reliable("snapshot", vec![0; 100_000]), Message::reliable("reply", "ok")];
+        state.handle_disconnected(unacknowledged.into_iter());
+        state.handle_connected();
+        let topics: Vec<_> = std::iter::from_fn(|| state.next_reliable()).map(|message| message.topic).collect();
         assert_eq!(topics, ["reply", "health"]);
-        assert_eq!((contents.next_live(), contents.health.dropped_live), (None, 2001));
+        assert_eq!((state.next_live(), state.health.dropped_live), (None, 2001));
     }
 }

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::system::System;
 use crate::{Error, Result};
 
-/// How old the agent's word may be before it counts as silence. It speaks every second.
-const GRACE_S: u64 = 15;
+/// The agent writes its status every second. An older one than this means that it is not running.
+const MAX_STATUS_AGE_S: u64 = 15;
 
 /// What worked before an update, and so must work after it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -39,14 +39,14 @@ fn seconds_since_boot() -> u64 {
     clock_gettime(ClockId::Boottime).tv_sec.unsigned_abs()
 }
 
-/// The agent's latest word, if it is fresh. The agent owns the file, which may be a link, a pipe or endless.
+/// The agent's latest status, if it is fresh. The agent owns the file, which may be a link, a pipe or endless.
 pub fn service(system: &System) -> Option<Service> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::open(system.path(SERVICE), flags, Mode::empty()).ok()?);
     let mut bytes = Vec::new();
     file.take(1 << 16).read_to_end(&mut bytes).ok()?;
     let service: Service = serde_json::from_slice(&bytes).ok()?;
-    (seconds_since_boot() <= service.written_s.saturating_add(GRACE_S)).then_some(service)
+    (seconds_since_boot() <= service.written_s.saturating_add(MAX_STATUS_AGE_S)).then_some(service)
 }
 
 pub fn self_test(system: &System, limit_s: u64) -> Result<()> {
@@ -105,7 +105,7 @@ mod tests {
 
         fs::remove_file(&path).unwrap();
         fs::write(&path, r#"{"written_s":0}"#).unwrap();
-        assert_eq!(service(&system).is_none(), seconds_since_boot() > GRACE_S);
+        assert_eq!(service(&system).is_none(), seconds_since_boot() > MAX_STATUS_AGE_S);
 
         fs::remove_file(&path).unwrap();
         rustix::fs::mkfifoat(rustix::fs::CWD, &path, Mode::RWXU).unwrap();

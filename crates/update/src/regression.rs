@@ -10,7 +10,7 @@ const RELATIVE_TOLERANCE: f32 = 0.5;
 const NOISE: f32 = 0.002;
 
 /// What is wrong with the model in the new release, if anything.
-pub fn model_fault(before: &Fingerprint, now: &Fingerprint) -> Option<String> {
+pub fn model_regression(before: &Fingerprint, now: &Fingerprint) -> Option<String> {
     if before.engine != now.engine {
         return Some(format!("the model ran on {} before, and runs on {} now", before.engine, now.engine));
     }
@@ -27,27 +27,27 @@ pub fn model_fault(before: &Fingerprint, now: &Fingerprint) -> Option<String> {
 }
 
 /// Waits for the service to do all that it did before, without a break.
-pub struct Watch<'a> {
+pub struct ServiceCheck<'a> {
     before: &'a Service,
     settle_s: u64,
     /// The run that has worked, and since when.
     working: Option<(String, u64)>,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> ServiceCheck<'a> {
     pub fn new(before: &'a Service, settle_s: u64) -> Self {
         Self { before, settle_s, working: None }
     }
 
-    /// Takes the service's latest word. Gives what is still wanting, or nothing once it has proved itself.
+    /// Takes the service's latest status. Gives what is still wrong, or nothing once it has passed.
     ///
-    /// Time is taken from the words themselves, so an agent that spoke once and froze never settles.
+    /// Time is taken from the status itself, so an agent that wrote it once and froze never passes.
     pub fn observe(&mut self, now: Option<&Service>) -> Option<String> {
         let working = self.working.take();
         let Some(now) = now else {
             return Some("the service is not running".into());
         };
-        if let Some(fault) = service_fault(self.before, now) {
+        if let Some(fault) = service_regression(self.before, now) {
             return Some(fault);
         }
         let since = working.filter(|(run, _)| *run == now.run).map_or(now.written_s, |(_, since)| since);
@@ -57,7 +57,7 @@ impl<'a> Watch<'a> {
     }
 }
 
-fn service_fault(before: &Service, now: &Service) -> Option<String> {
+fn service_regression(before: &Service, now: &Service) -> Option<String> {
     if let Some(engine) = before.engine.as_ref().filter(|_| before.engine != now.engine) {
         let is = now.engine.as_deref().unwrap_or("no engine");
         return Some(format!("the service ran on {engine} before, and runs on {is} now"));
@@ -85,11 +85,11 @@ mod tests {
     #[test]
     fn rounding_passes_but_other_outputs_or_another_engine_do_not() {
         let before = print("cuda", &[0.9, 0.4, 0.004]);
-        assert_eq!(model_fault(&before, &print("cuda", &[0.895, 0.41])), None);
-        assert!(model_fault(&before, &print("cuda", &[0.9, 0.3])).unwrap().contains("0.400 is now 0.300"));
-        assert!(model_fault(&before, &print("cuda", &[0.9, 0.4, 0.3, 0.2])).is_some());
-        assert!(model_fault(&before, &print("cuda", &[f32::NAN, 0.4])).is_some());
-        assert!(model_fault(&before, &print("cpu", &before.scores)).unwrap().contains("runs on cpu now"));
+        assert_eq!(model_regression(&before, &print("cuda", &[0.895, 0.41])), None);
+        assert!(model_regression(&before, &print("cuda", &[0.9, 0.3])).unwrap().contains("0.400 is now 0.300"));
+        assert!(model_regression(&before, &print("cuda", &[0.9, 0.4, 0.3, 0.2])).is_some());
+        assert!(model_regression(&before, &print("cuda", &[f32::NAN, 0.4])).is_some());
+        assert!(model_regression(&before, &print("cpu", &before.scores)).unwrap().contains("runs on cpu now"));
     }
 
     #[test]
@@ -97,22 +97,22 @@ mod tests {
         for built_in in [false, true] {
             let before = Fingerprint { built_in, ..print("cpu", &[0.9]) };
             let now = Fingerprint { digest: "other".into(), built_in, ..print("cpu", &[0.1]) };
-            assert_eq!(model_fault(&before, &now).is_none(), built_in);
+            assert_eq!(model_regression(&before, &now).is_none(), built_in);
         }
     }
 
     #[test]
     fn a_faint_answer_may_not_vanish() {
-        assert!(model_fault(&print("cpu", &[0.012, 0.01]), &print("cpu", &[])).is_some());
-        assert_eq!(model_fault(&print("cpu", &[0.012, 0.01]), &print("cpu", &[0.013, 0.009])), None);
+        assert!(model_regression(&print("cpu", &[0.012, 0.01]), &print("cpu", &[])).is_some());
+        assert_eq!(model_regression(&print("cpu", &[0.012, 0.01]), &print("cpu", &[0.013, 0.009])), None);
     }
 
     #[test]
     fn only_what_worked_before_is_demanded() {
         let before = service(0, "old", &["a"], false);
-        assert_eq!(Watch::new(&before, 0).observe(Some(&service(9, "new", &["a", "b"], false))), None);
+        assert_eq!(ServiceCheck::new(&before, 0).observe(Some(&service(9, "new", &["a", "b"], false))), None);
         let before = service(0, "old", &["a", "b", "c"], true);
-        let fault = |now| Watch::new(&before, 0).observe(Some(&now)).unwrap();
+        let fault = |now| ServiceCheck::new(&before, 0).observe(Some(&now)).unwrap();
         assert!(fault(service(9, "new", &["b"], true)).ends_with(": a, c"));
         assert!(fault(service(9, "new", &["a", "b", "c"], false)).contains("broker"));
         assert!(fault(Service { engine: Some("cpu".into()), ..before.clone() }).contains("runs on cpu now"));
@@ -123,7 +123,7 @@ mod tests {
         let before = service(0, "old", &["a"], true);
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut watch, mut run, mut streak) = (Watch::new(&before, 20), 0, 0);
+            let (mut check, mut run, mut streak) = (ServiceCheck::new(&before, 20), 0, 0);
             for time in (0..300).step_by(5) {
                 let upset = random.u8(0..16);
                 run += u32::from(upset == 0);
@@ -133,7 +133,7 @@ mod tests {
                     1..=3 => 0,
                     _ => streak + 1,
                 };
-                let passed = watch.observe(Some(&now).filter(|_| upset != 3)).is_none();
+                let passed = check.observe(Some(&now).filter(|_| upset != 3)).is_none();
                 assert_eq!(passed, streak >= 5, "seed {seed} at {time} s");
             }
         }
