@@ -49,7 +49,8 @@ impl Backdrop {
 
 /// The brightness of worn, woven rubber.
 fn belt(seed: u64, column: usize, row: usize) -> f32 {
-    let (x, y) = (column as f32, row as f32);
+    let x = column as f32;
+    let y = row as f32;
     let weave = if (column / 4 + row / 4).is_multiple_of(2) { 0.035 } else { -0.035 };
     let wear = 0.09 * noise(seed, x / 220.0, y / 5.0);
     let stains = -0.5 * (noise(!seed, x / 46.0, y / 34.0) - 0.5).max(0.0);

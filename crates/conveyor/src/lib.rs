@@ -94,9 +94,11 @@ impl Conveyor {
         let travel = layout::travel(time);
         layout::near_view(self.seed, travel)
             .filter_map(|placed| {
-                let (x, y) = (placed.x(travel) as f32, placed.y as f32);
+                let x = placed.x(travel) as f32;
+                let y = placed.y as f32;
                 let [reach_x, reach_y] = placed.shape.half_size;
-                let (x1, x2) = ((x - reach_x).max(0.0), (x + reach_x).min(WIDTH as f32));
+                let x1 = (x - reach_x).max(0.0);
+                let x2 = (x + reach_x).min(WIDTH as f32);
                 let whole = x >= reach_x && x + reach_x <= WIDTH as f32;
                 (x1 < x2).then(|| Part {
                     id: placed.id,
@@ -136,7 +138,8 @@ mod tests {
     #[test]
     fn the_count_agrees_with_the_boxes() {
         let conveyor = Conveyor::new(3);
-        let (mut last_x, mut counted) = (HashMap::new(), 0);
+        let mut last_x = HashMap::new();
+        let mut counted = 0;
         for time in (0..1200).map(|tenth| Duration::from_millis(tenth * 100)) {
             for part in conveyor.parts(time) {
                 let x = (part.bounds.x1 + part.bounds.x2) / 2.0;

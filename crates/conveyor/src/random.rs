@@ -19,7 +19,8 @@ pub fn between(rng: &mut Rng, low: f32, high: f32) -> f32 {
 
 /// Smooth noise from -1 to 1 that changes over about one unit.
 pub fn noise(seed: u64, x: f32, y: f32) -> f32 {
-    let (left, top) = (x.floor(), y.floor());
+    let left = x.floor();
+    let top = y.floor();
     let corner = |right: i64, down: i64| {
         let cell = ((left as i64 + right) << 24) ^ (top as i64 + down);
         (mix(seed, cell as u64) >> 48) as f32 / 32768.0 - 1.0

@@ -74,7 +74,8 @@ impl Shape {
             let (low, high) = reaches.fold((f32::MAX, f32::MIN), |(low, high), at| (low.min(at), high.max(at)));
             ((high + low) / 2.0, (high - low) / 2.0 + rounding * radius)
         };
-        let (across, down) = (span([cos, -sin]), span([sin, cos]));
+        let across = span([cos, -sin]);
+        let down = span([sin, cos]);
         Self {
             kind,
             defect: (rng.f32() < DEFECTIVE_SHARE).then(|| kind.random_defect(rng)),
@@ -93,7 +94,8 @@ impl Shape {
 
     /// Takes an offset in pixels from the centre of the box to the part's own coordinates.
     pub fn local(&self, x: f32, y: f32) -> [f32; 2] {
-        let (x, y) = ((x + self.centre[0]) / self.radius, (y + self.centre[1]) / self.radius);
+        let x = (x + self.centre[0]) / self.radius;
+        let y = (y + self.centre[1]) / self.radius;
         let (sin, cos) = self.turn;
         [x * cos + y * sin, y * cos - x * sin]
     }
@@ -173,6 +175,7 @@ pub fn length(x: f32, y: f32) -> f32 {
 
 /// The distance to the edge of a rectangle about the origin, positive inside.
 fn rectangle(x: f32, y: f32, half_width: f32, half_height: f32) -> f32 {
-    let (beyond_x, beyond_y) = (x.abs() - half_width, y.abs() - half_height);
+    let beyond_x = x.abs() - half_width;
+    let beyond_y = y.abs() - half_height;
     -length(beyond_x.max(0.0), beyond_y.max(0.0)) - beyond_x.max(beyond_y).min(0.0)
 }

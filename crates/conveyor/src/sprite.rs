@@ -45,8 +45,10 @@ impl Sprite {
 
     /// Lays the sprite on a frame with its centre at this column and row.
     pub fn draw(&self, x: i64, y: i64, rgb: &mut [u8; FRAME_BYTES]) {
-        let (left, top) = (x - self.width as i64 / 2, y - (self.pixels.len() / self.width) as i64 / 2);
-        let (hidden, start) = ((-left).max(0) as usize, left.clamp(0, i64::from(WIDTH)) as usize);
+        let left = x - self.width as i64 / 2;
+        let top = y - (self.pixels.len() / self.width) as i64 / 2;
+        let hidden = (-left).max(0) as usize;
+        let start = left.clamp(0, i64::from(WIDTH)) as usize;
         for (row, pixels) in (top..).zip(self.pixels.chunks(self.width)) {
             if !(0..i64::from(HEIGHT)).contains(&row) {
                 continue;
@@ -91,7 +93,8 @@ fn sheen(shape: &Shape, at: [f32; 2], x: f32, y: f32) -> f32 {
 }
 
 fn damage(surface: &mut Surface, shape: &Shape, defect: Defect, at: [f32; 2]) {
-    let (x, y) = ((at[0] - defect.at[0]) * shape.radius, (at[1] - defect.at[1]) * shape.radius);
+    let x = (at[0] - defect.at[0]) * shape.radius;
+    let y = (at[1] - defect.at[1]) * shape.radius;
     let depth = x * defect.inward[0] + y * defect.inward[1];
     let aside = x * defect.inward[1] - y * defect.inward[0];
     let ragged = noise(shape.finish, x * 0.25, y * 0.25);
@@ -120,10 +123,11 @@ fn shade(surfaces: &[Surface], index: usize, width: usize) -> [u8; 4] {
     let here = &surfaces[index];
     let cover = (here.inside + 0.5).clamp(0.0, 1.0);
     let shadow = 0.6 * ((before(SHADOW_PIXELS * (width + 1)).inside + 3.0) / 6.0).clamp(0.0, 1.0);
-    let (slope_x, slope_y) =
-        ((after(1).height - before(1).height) / 2.0, (after(width).height - before(width).height) / 2.0);
+    let slope_x = (after(1).height - before(1).height) / 2.0;
+    let slope_y = (after(width).height - before(width).height) / 2.0;
     let facing = ((0.42 * slope_x + 0.56 * slope_y + 0.71) / length(1.0, length(slope_x, slope_y))).max(0.0);
-    let (diffuse, glint) = (0.3 + facing, 60.0 * facing.powi(16));
+    let diffuse = 0.3 + facing;
+    let glint = 60.0 * facing.powi(16);
     let [red, green, blue] = here.colour.map(|channel| ((channel * diffuse + glint).min(255.0) * cover) as u8);
     [red, green, blue, (255.0 * (1.0 - cover) * (1.0 - shadow)) as u8]
 }

@@ -53,7 +53,9 @@ impl ClockScaler {
         self.share = self.share.max(needed);
         self.hold_s = (self.hold_s - dt_s).max(0.0);
         if self.behind.seconds(!limited && self.share < 1.0 && work.done < 0.95 * work.wanted, dt_s) >= BEHIND_S {
-            (self.share, self.hold_s, self.behind) = ((self.share + 0.2).min(1.0), BEHIND_PENALTY_S, Streak::default());
+            self.share = (self.share + 0.2).min(1.0);
+            self.hold_s = BEHIND_PENALTY_S;
+            self.behind = Streak::default();
         }
         if self.spare.seconds(self.hold_s == 0.0 && needed < self.share - 0.02, dt_s) >= SPARE_S {
             self.share = needed.max(self.share - 0.1);

@@ -56,7 +56,8 @@ mod tests {
 
     #[test]
     fn a_blip_is_no_event_and_a_fault_that_comes_and_goes_is_one() {
-        let (mut faults, problem) = (FaultDebouncer::default(), ["no reading".to_owned()]);
+        let mut faults = FaultDebouncer::default();
+        let problem = ["no reading".to_owned()];
         let mut count = |seconds: std::ops::Range<u64>, present: fn(u64) -> bool| -> usize {
             seconds.map(|at| faults.update(Duration::from_secs(at), problem.iter().filter(|_| present(at))).len()).sum()
         };

@@ -214,7 +214,8 @@ impl Governor {
     /// Decides, about every [`TICK`] of monotonic time. With no agent to report `load`, only clocks are used.
     pub fn step(&mut self, now: Duration, readings: Readings, load: Option<Load>) -> Decision {
         let since = self.stepped_at.replace(now).map_or(TICK, |before| now.saturating_sub(before));
-        let (now_s, dt_s) = (now.as_secs_f64(), since.min(4 * TICK).as_secs_f64());
+        let now_s = now.as_secs_f64();
+        let dt_s = since.min(4 * TICK).as_secs_f64();
         let readings = sane_readings(readings);
         let work = self.measure_work(dt_s, readings, load);
 

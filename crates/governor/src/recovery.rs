@@ -135,7 +135,8 @@ impl Recovery {
             // It was away, or the agent was, or nothing is new: a fault must last a whole wait before the next step.
             escalation.since = now;
         }
-        (escalation.fault, escalation.last_seen) = (fault, now);
+        escalation.fault = fault;
+        escalation.last_seen = now;
         if now.saturating_sub(escalation.since) < self.wait {
             return None;
         }
@@ -145,7 +146,8 @@ impl Recovery {
         }
         let applies = |step| may(step) && (step != RecoveryStep::RestartArgus || fault != Stall::Inference);
         let index = (escalation.next_step..STEPS.len()).find(|index| applies(STEPS[*index]));
-        (escalation.next_step, escalation.since) = (index.map_or(STEPS.len(), |index| index + 1), now);
+        escalation.next_step = index.map_or(STEPS.len(), |index| index + 1);
+        escalation.since = now;
         escalation.degraded = index.is_none();
         escalation.unrecovered |= if escalation.degraded { faults } else { 0 };
         Some(RecoveryAction { step: index.map_or(RecoveryStep::Degraded, |index| STEPS[index]), fault })

@@ -88,7 +88,8 @@ mod tests {
             let cameras: Vec<_> =
                 (0..random.usize(0..9)).map(|_| (random.f64() * 30.0, random.f64() * 8.0, random.i32(-1..3))).collect();
             let budget = random.f64() * 150.0;
-            let (less, more) = (rates(budget, &cameras), rates(budget + 5.0, &cameras));
+            let less = rates(budget, &cameras);
+            let more = rates(budget + 5.0, &cameras);
             let wanted: f64 = cameras.iter().map(|camera| camera.0).sum();
             assert!((less.iter().sum::<f64>() - budget.min(wanted)).abs() < 1e-9);
             assert!(less.iter().zip(&more).zip(&cameras).all(|((a, b), c)| *a <= b + 1e-9 && *b <= c.0 + 1e-9));

@@ -38,7 +38,8 @@ impl Bench {
 
     fn run(&mut self, seconds: u32, readings: impl Fn(f64) -> Readings) {
         for tick in 0..2 * seconds {
-            let (gpu_hz, achieved_fps) = (self.gpu_hz() as f64, self.achieved_fps());
+            let gpu_hz = self.gpu_hz() as f64;
+            let achieved_fps = self.achieved_fps();
             let gpu_load = Some(10.0 * achieved_fps / gpu_hz);
             let readings = Readings { gpu_hz: Some(gpu_hz), gpu_load, ..readings(f64::from(tick) / 2.0) };
             let load = Load { wanted_fps: self.wanted_fps, essential_fps: 0.0, achieved_fps };
@@ -98,7 +99,8 @@ fn a_missed_sample_costs_nothing_and_a_stale_sensor_counts_as_hot() {
 
 #[test]
 fn a_budget_on_a_board_with_no_power_rail_is_reported_and_caps_nothing() {
-    let (mut bench, board) = (Bench::new(90.0), Board { temperature_c: Some(50.0), ..Board::default() });
+    let mut bench = Bench::new(90.0);
+    let board = Board { temperature_c: Some(50.0), ..Board::default() };
     assert_eq!(bench.governor.budget_problem(&board), None);
     bench.governor.set_limits(Limits { budget_w: Some(20.0), max_temp_c: None });
     bench.run(120, |_| (&board).into());
@@ -157,9 +159,12 @@ fn settled_share(full_w: f64, shape: f64, late: usize, budget_share: f64) -> f64
     const FULL_FPS: f64 = 3000.0;
     let envelope =
         Envelope { idle_w: 70.0, full_w: 700.0, throttle_c: 87.0, default_max_temp_c: 83.0, gpu_steps_hz: vec![] };
-    let (mut governor, mut random) = (Governor::new(envelope), fastrand::Rng::with_seed(5));
+    let mut governor = Governor::new(envelope);
+    let mut random = fastrand::Rng::with_seed(5);
     let budget_w = IDLE_W + budget_share * (full_w - IDLE_W);
-    let (mut past, mut budget_fps, mut sum_w) = (VecDeque::from([(0.0, IDLE_W); 8]), f64::INFINITY, 0.0);
+    let mut past = VecDeque::from([(0.0, IDLE_W); 8]);
+    let mut budget_fps = f64::INFINITY;
+    let mut sum_w = 0.0;
     for tick in 0..82 {
         let wanted_fps = if tick < 14 { 0.0 } else { 1e5 };
         let fps = budget_fps.min(wanted_fps).min(FULL_FPS) * (0.9 + 0.1 * random.f64());

@@ -48,23 +48,29 @@ impl Fleet {
 
     /// Every node that the broker knows, by id.
     pub async fn nodes(&mut self) -> Result<BTreeMap<String, NodeState>, LinkError> {
-        let (all, began) = (Topics::new(&self.prefix, "+"), Instant::now());
-        let (mut subscriptions, mut topics) = (BTreeMap::new(), BTreeSet::new());
+        let all = Topics::new(&self.prefix, "+");
+        let began = Instant::now();
+        let mut subscriptions = BTreeMap::new();
+        let mut topics = BTreeSet::new();
         for filter in [all.status(), all.health()] {
             subscriptions.insert(self.client.subscribe(&filter, Qos::AtMostOnce)?, filter);
         }
-        let (mut nodes, mut quiet, mut last) = (BTreeMap::<String, NodeState>::new(), SUBSCRIBE_TIMEOUT, began);
+        let mut nodes = BTreeMap::<String, NodeState>::new();
+        let mut quiet = SUBSCRIBE_TIMEOUT;
+        let mut last = began;
         while let Ok(incoming) = timeout_at(last + quiet, self.client.next()).await {
             match incoming? {
                 Incoming::Ack { id, refusal } => {
                     if let (Some(filter), Some(refusal)) = (subscriptions.remove(&id), refusal) {
                         return Err(refusal.on_topic(&filter));
                     }
-                    (quiet, last) = (QUIET_PERIOD.max(began.elapsed() * 4).min(SUBSCRIBE_TIMEOUT), Instant::now());
+                    quiet = QUIET_PERIOD.max(began.elapsed() * 4).min(SUBSCRIBE_TIMEOUT);
+                    last = Instant::now();
                 }
                 Incoming::Message(message) if !message.payload.is_empty() => {
                     let mut levels = message.topic.rsplit('/');
-                    let (leaf, id) = (levels.next(), levels.next().unwrap_or_default());
+                    let leaf = levels.next();
+                    let id = levels.next().unwrap_or_default();
                     let node = nodes.entry(id.to_owned()).or_default();
                     if leaf == Some("status") {
                         node.online = message.payload == "online";
@@ -90,8 +96,11 @@ impl Fleet {
         timeout: Duration,
     ) -> Result<BTreeMap<String, Reply>, LinkError> {
         self.client.subscribe(&Topics::new(&self.prefix, "+").reply(), Qos::AtLeastOnce)?;
-        let (payload, deadline) = (bytes::Bytes::from(crate::json(request)), Instant::now() + timeout);
-        let (mut unsent, mut sent, mut replies) = (nodes.iter(), BTreeMap::new(), BTreeMap::new());
+        let payload = bytes::Bytes::from(crate::json(request));
+        let deadline = Instant::now() + timeout;
+        let mut unsent = nodes.iter();
+        let mut sent = BTreeMap::new();
+        let mut replies = BTreeMap::new();
         while replies.len() < nodes.len() {
             while self.client.has_window()
                 && let Some(&node) = unsent.next()

@@ -122,7 +122,9 @@ impl Session<'_> {
             let message = "the connection ends whenever an event is sent, so the broker seems to have denied";
             self.set_refusal(&self.events_topic.clone(), Some(LinkError::new(Kind::TopicDenied, message)));
         }
-        let (mut ticker, mut ticks, mut stop_by) = (interval(TICK), 0, None);
+        let mut ticker = interval(TICK);
+        let mut ticks = 0;
+        let mut stop_by = None;
         ticker.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let wanted_after = self.send_waiting()?;

@@ -47,7 +47,8 @@ mod tests {
 
     #[test]
     fn the_cap_is_met_on_average_whatever_the_frame_rate() {
-        let (config, start) = (DetectionsConfig { mode: DetectionsMode::All, max_per_s: Some(4.0) }, Instant::now());
+        let config = DetectionsConfig { mode: DetectionsMode::All, max_per_s: Some(4.0) };
+        let start = Instant::now();
         for fps in [5, 15, 30] {
             let mut throttle = Throttle::default();
             let times = (0..10 * fps).map(|frame| start + Duration::from_secs(frame) / fps as u32);

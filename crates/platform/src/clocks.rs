@@ -31,7 +31,8 @@ impl SavedCap {
         };
         let Some((min_node, min)) = &self.min else { return write(&self.max_node, max) };
         // Older kernels refuse a minimum above the maximum, so the order follows the direction.
-        let (min, min_now) = (max.min(*min), tree.value::<u64>(min_node).unwrap_or(*min));
+        let min_now = tree.value::<u64>(min_node).unwrap_or(*min);
+        let min = max.min(*min);
         if min < min_now {
             write(min_node, min)?;
         }

@@ -82,7 +82,8 @@ pub fn set_gpu_power_limit(watts: f64) -> Result<f64, String> {
     let set = || -> Result<f64, NvmlError> {
         let nvml = Nvml::init()?;
         let mut gpu = device(&nvml)?;
-        let (before, range) = (gpu.power_management_limit()?, gpu.power_management_limit_constraints()?);
+        let before = gpu.power_management_limit()?;
+        let range = gpu.power_management_limit_constraints()?;
         gpu.set_power_management_limit(((watts * 1000.0) as u32).min(range.max_limit).max(range.min_limit))?;
         Ok(f64::from(before) / 1000.0)
     };

@@ -33,7 +33,8 @@ impl<T: Clone + Send + 'static> Sampler<T> {
     /// The newest answer, waiting until `deadline` for one that has been asked for.
     pub fn answer(&mut self, deadline: Instant) -> Option<T> {
         if let Ok(answer) = self.answers.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            (self.latest, self.requested) = (Some(answer), false);
+            self.latest = Some(answer);
+            self.requested = false;
         }
         self.latest.as_ref().filter(|(at, _)| at.elapsed() < MAX_AGE).map(|(_, value)| value.clone())
     }

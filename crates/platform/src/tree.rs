@@ -38,7 +38,8 @@ impl Tree {
 
     /// Where `path` really is. Links are followed as if the tree were `/`, so the result is always inside it.
     pub fn locate(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
-        let (mut real, mut links) = (self.0.clone(), 0);
+        let mut real = self.0.clone();
+        let mut links = 0;
         self.walk(&mut real, path.as_ref(), &mut links)?;
         Ok(real)
     }
@@ -150,7 +151,8 @@ impl Tree {
             .map_err(failed)?;
         // A program that asks nothing may be gone already.
         child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
-        let (deadline, mut printed) = (Instant::now() + timeout, Vec::new());
+        let deadline = Instant::now() + timeout;
+        let mut printed = Vec::new();
         loop {
             let status = child.try_wait().map_err(failed)?;
             (&mut output).take(MAX_BYTES / 16 - printed.len() as u64).read_to_end(&mut printed).ok();

@@ -64,7 +64,8 @@ fn apply(root: &Path) -> Result<(), Error> {
 
 /// A mistake must not take a distant device off the network, so it gets the settings that last worked.
 fn load(root: &Path) -> SiteSettings {
-    let (path, last_good) = (root.join(SETTINGS), root.join(LAST_GOOD));
+    let path = root.join(SETTINGS);
+    let last_good = root.join(LAST_GOOD);
     let text = if path.exists() { config::read_text(&path) } else { Ok(String::new()) };
     match text.and_then(|text| Ok((config::parse(&text, root)?, text))) {
         Ok((site, text)) => {

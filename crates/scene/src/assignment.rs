@@ -14,13 +14,16 @@ pub fn best_pairs(rows: usize, columns: usize, gain: impl Fn(usize, usize) -> f3
         let mut distance = vec![f64::INFINITY; width];
         let mut came_from: Vec<Option<usize>> = vec![None; width];
         let mut settled = vec![false; width];
-        let (mut row, mut via, mut reach) = (new_row, None, 0.0);
+        let mut row = new_row;
+        let mut via = None;
+        let mut reach = 0.0;
         let free = loop {
             let mut nearest: Option<usize> = None;
             for column in (0..width).filter(|&column| !settled[column]) {
                 let through = reach + cost(row, column) - row_price[row] - column_price[column];
                 if through < distance[column] {
-                    (distance[column], came_from[column]) = (through, via);
+                    distance[column] = through;
+                    came_from[column] = via;
                 }
                 // Among equals a free column ends the search at once.
                 let rank = |column: usize| (distance[column], owner[column].is_some());
@@ -32,7 +35,8 @@ pub fn best_pairs(rows: usize, columns: usize, gain: impl Fn(usize, usize) -> f3
             reach = distance[column];
             let Some(displaced) = owner[column] else { break column };
             settled[column] = true;
-            (row, via) = (displaced, Some(column));
+            row = displaced;
+            via = Some(column);
         };
 
         row_price[new_row] += reach;
@@ -68,7 +72,8 @@ mod tests {
     fn finds_the_best_pairing_of_random_tables() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
-            let (rows, columns) = (random.usize(0..6), random.usize(0..6));
+            let rows = random.usize(0..6);
+            let columns = random.usize(0..6);
             let gains: Vec<Vec<f32>> =
                 (0..rows).map(|_| (0..columns).map(|_| f32::from(random.i8(-4..8))).collect()).collect();
             let pairs = best_pairs(rows, columns, |row, column| gains[row][column]);

@@ -32,8 +32,10 @@ impl Tolerance {
     pub fn reaches(self, point: Point, polygon: &[Point]) -> bool {
         let point = self.scale(point);
         edges(polygon).any(|(from, to)| {
-            let (from, to) = (self.scale(from), self.scale(to));
-            let (edge, offset) = (minus(to, from), minus(point, from));
+            let from = self.scale(from);
+            let to = self.scale(to);
+            let edge = minus(to, from);
+            let offset = minus(point, from);
             let along = (dot(offset, edge) / dot(edge, edge).max(f32::MIN_POSITIVE)).clamp(0.0, 1.0);
             let gap = minus(offset, edge.map(|value| value * along));
             dot(gap, gap) <= 1.0

@@ -162,7 +162,8 @@ impl Scene {
 }
 
 fn fractions_of(frame: &FrameDetections) -> impl Fn(BoundingBox) -> BoundingBox + use<> {
-    let (width, height) = (frame.width.max(1) as f32, frame.height.max(1) as f32);
+    let width = frame.width.max(1) as f32;
+    let height = frame.height.max(1) as f32;
     move |BoundingBox { x1, y1, x2, y2 }| [x1 / width, y1 / height, x2 / width, y2 / height].into()
 }
 

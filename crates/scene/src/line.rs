@@ -50,7 +50,8 @@ impl Line {
                 Directions::Backward => direction == Direction::Backward,
             };
             if is_counted && seen.matches(&self.config.labels, &self.config.verdicts) {
-                let (label, verdict) = (seen.label.to_string(), seen.verdict.as_deref().map(Into::into));
+                let label = seen.label.to_string();
+                let verdict = seen.verdict.as_deref().map(Into::into);
                 let object = Object { label, track: seen.track, verdict, snapshot: None };
                 let kind = EventKind::LineCrossed { object, direction };
                 events.push(RuleEvent { rule: self.config.name.clone(), when: now, kind });
@@ -70,12 +71,14 @@ impl Line {
         if side != state.last_side {
             state.went_between = geometry::passes_between(state.last_point, point, ends);
         }
-        (state.last_point, state.last_side) = (point, side);
+        state.last_point = point;
+        state.last_side = side;
         if side == state.side || !(state.was_clear || is_clear) {
             state.was_clear |= is_clear;
             return None;
         }
-        (state.side, state.was_clear) = (side, is_clear);
+        state.side = side;
+        state.was_clear = is_clear;
         state.went_between.then_some(side)
     }
 

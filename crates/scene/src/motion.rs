@@ -71,8 +71,8 @@ impl Motion {
                 axis.centre_variance + dt * (2.0 * axis.covariance + dt * (axis.speed_variance + wander / 3.0));
             let covariance = axis.covariance + dt * (axis.speed_variance + wander / 2.0);
             let noise = (MEASUREMENT_NOISE * size).powi(2);
-            let (centre_gain, speed_gain) =
-                (centre_variance / (centre_variance + noise), covariance / (centre_variance + noise));
+            let centre_gain = centre_variance / (centre_variance + noise);
+            let speed_gain = covariance / (centre_variance + noise);
             let predicted = axis.centre + axis.speed * dt;
             let speed = axis.speed + speed_gain * (centre - predicted);
             *axis = Axis {

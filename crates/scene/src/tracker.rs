@@ -107,7 +107,9 @@ impl TrackState {
 
     fn update(&mut self, now: Duration, found: &Detection) {
         self.motion.correct(self.unseen_s(now), found.bounds);
-        (self.last_seen, self.misses, self.confirmed) = (now, 0, true);
+        self.last_seen = now;
+        self.misses = 0;
+        self.confirmed = true;
         self.vote(found);
     }
 
@@ -117,7 +119,8 @@ impl TrackState {
     }
 
     fn observation(&self, detection: usize, bounds: BoundingBox) -> Observation {
-        let (label, verdict) = (self.label.clone(), self.verdicts.leader().cloned());
+        let label = self.label.clone();
+        let verdict = self.verdicts.leader().cloned();
         Observation { track: self.id, label, verdict, detection, bounds, confirmed: self.confirmed }
     }
 }
@@ -214,6 +217,7 @@ impl Tracker {
 }
 
 fn grown(BoundingBox { x1, y1, x2, y2 }: BoundingBox, growth: f32) -> BoundingBox {
-    let (dx, dy) = ((x2 - x1) * growth, (y2 - y1) * growth);
+    let dx = (x2 - x1) * growth;
+    let dy = (y2 - y1) * growth;
     [x1 - dx, y1 - dy, x2 + dx, y2 + dy].into()
 }

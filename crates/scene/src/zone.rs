@@ -30,7 +30,8 @@ struct Visit {
 
 impl Visit {
     fn object(&self) -> Object {
-        let (label, verdict) = (self.label.to_string(), self.verdict.as_deref().map(Into::into));
+        let label = self.label.to_string();
+        let verdict = self.verdict.as_deref().map(Into::into);
         Object { label, track: self.track, verdict, snapshot: None }
     }
 
@@ -67,18 +68,21 @@ impl Zone {
         let is_inside = geometry::contains(&zone.points, point);
         let is_wanted = seen.matches(&zone.labels, &zone.verdicts);
         if is_inside && is_wanted {
-            let (track, label) = (seen.track, seen.label.clone());
+            let track = seen.track;
+            let label = seen.label.clone();
             let visit =
                 Visit { track, label, verdict: None, since: now, last_seen: now, entered: false, alarmed: false };
             self.visits.entry(track).or_insert(visit);
         }
         let Some(visit) = self.visits.get_mut(&seen.track) else { return };
-        (visit.last_seen, visit.verdict) = (now, seen.verdict.clone());
+        visit.last_seen = now;
+        visit.verdict = seen.verdict.clone();
         let stays = is_inside || Tolerance::of(seen.bounds).reaches(point, &zone.points);
 
         let mut emit = |when, kind| events.push(RuleEvent { rule: zone.name.clone(), when, kind });
         if !visit.entered && seen.confirmed && visit.dwell_s() >= zone.min_dwell_s && is_wanted {
-            (visit.entered, visit.label) = (true, seen.label.clone());
+            visit.entered = true;
+            visit.label = seen.label.clone();
             emit(visit.since, EventKind::ZoneEntered { object: visit.object() });
         }
         if visit.entered && !visit.alarmed && zone.dwell_alarm_s.is_some_and(|limit| visit.dwell_s() > limit) {

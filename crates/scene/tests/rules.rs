@@ -43,8 +43,10 @@ impl Camera {
 
     fn frame(&mut self, things: &[Thing]) -> SceneFrame {
         self.at += Duration::from_secs_f64(1.0 / f64::from(self.fps));
-        let ([width, height], half) = (self.size, self.side / 2.0);
-        let (w, h) = (width as f32, height as f32);
+        let [width, height] = self.size;
+        let half = self.side / 2.0;
+        let w = width as f32;
+        let h = height as f32;
         let detection = |&(label, score, [x, y]): &Thing| {
             let bounds = [(x - half) * w, (y - half) * h, (x + half) * w, (y + half).min(1.0) * h].into();
             let verdict = self.verdict.map(|label| Verdict { label: label.into(), score: 0.9 });
@@ -198,7 +200,8 @@ fn tracks_zones_and_masks_survive_a_change_of_size_and_rate() {
     let mask = MaskConfig { points: vec![[0.4, 0.0], [0.8, 0.0], [0.6, 0.3]], ..Default::default() };
     let mut camera = Camera::new(&[middle()], &[gate()], &[mask]);
     for (size, fps) in [([640, 512], 30.0), ([4500, 3000], 2.0), ([360, 641], 10.0)] {
-        (camera.size, camera.fps) = (size, fps);
+        camera.size = size;
+        camera.fps = fps;
         let things = [part([0.6, 0.5]), part([0.6, 0.1])];
         camera.hold(2.0, &things);
         let tracks = camera.frame(&things).tracks;

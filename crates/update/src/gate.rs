@@ -95,11 +95,12 @@ fn close_from_old_slot(system: &System, phase: Phase, record: &Record) -> Result
 
 /// A process that is stuck in the GPU's driver outlives every signal, so the checks get a thread that can be abandoned.
 fn run_checks_with_timeout(system: &System, baseline: &Baseline, settings: Settings) -> Result<()> {
-    let (outcome, wait) = mpsc::channel();
-    let (system, baseline) = (system.clone(), baseline.clone());
-    thread::spawn(move || outcome.send(run_checks(&system, &baseline, &settings)));
+    let (sender, receiver) = mpsc::channel();
+    let system = system.clone();
+    let baseline = baseline.clone();
+    thread::spawn(move || sender.send(run_checks(&system, &baseline, &settings)));
     let limit = Duration::from_secs(3 * settings.deadline_s) + TIMEOUT_MARGIN;
-    wait.recv_timeout(limit).unwrap_or_else(|_| Err(Error("a check of the new release hung".into())))
+    receiver.recv_timeout(limit).unwrap_or_else(|_| Err(Error("a check of the new release hung".into())))
 }
 
 /// Tries the new release. The error is the first thing that it does worse than the old one.
@@ -109,7 +110,8 @@ fn run_checks(system: &System, baseline: &Baseline, settings: &Settings) -> Resu
         .map_err(|error| Error(format!("the self-test failed: {error}")))?;
 
     if let Some(before) = &baseline.service {
-        let (mut check, started) = (ServiceCheck::new(before, settings.settle_s), Instant::now());
+        let mut check = ServiceCheck::new(before, settings.settle_s);
+        let started = Instant::now();
         while let Some(fault) = check.observe(checks::service(system).as_ref()) {
             if started.elapsed() >= limit {
                 return Err(Error(fault));

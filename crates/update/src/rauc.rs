@@ -90,7 +90,9 @@ pub fn install(system: &System, source: &str, mut progress: impl FnMut(u8)) -> R
     let mut child =
         system.command(RAUC).args(["install", source]).stdout(writer).stderr(errors).spawn().at(&program)?;
 
-    let (mut reported, mut cause, mut last) = (0, None, String::new());
+    let mut reported = 0;
+    let mut cause = None;
+    let mut last = String::new();
     for line in BufReader::new(output).split(b'\n').map_while(std::io::Result::ok) {
         let line = String::from_utf8_lossy(&line).trim().to_owned();
         if let Some(error) = line.strip_prefix("LastError: ") {

@@ -123,7 +123,9 @@ mod tests {
         let before = service(0, "old", &["a"], true);
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut check, mut run, mut streak) = (ServiceCheck::new(&before, 20), 0, 0);
+            let mut check = ServiceCheck::new(&before, 20);
+            let mut run = 0;
+            let mut streak = 0;
             for time in (0..300).step_by(5) {
                 let upset = random.u8(0..16);
                 run += u32::from(upset == 0);

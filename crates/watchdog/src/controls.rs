@@ -55,7 +55,8 @@ impl Controls {
         if let Ok(Some(modes)) = Modes::load(&self.tree) {
             self.clocks.restore_mode_caps(&modes);
         }
-        (self.clocks, self.mode_id) = (ClockCaps::discover(&self.tree, self.profile.as_ref()), mode_id);
+        self.clocks = ClockCaps::discover(&self.tree, self.profile.as_ref());
+        self.mode_id = mode_id;
         if !std::mem::take(&mut ledger.entries.saved_caps).is_empty() {
             ledger.save_or_warn();
         }
@@ -65,7 +66,8 @@ impl Controls {
     /// Sets the caps, or takes them off, and gives what failed.
     pub fn cap_clocks(&mut self, caps: Option<Caps>, ledger: &mut Ledger) -> Vec<String> {
         if caps.is_some() && ledger.entries.saved_caps.is_empty() {
-            (ledger.entries.saved_caps, ledger.entries.saved_mode_id) = (self.clocks.saved(), self.mode_id);
+            ledger.entries.saved_caps = self.clocks.saved();
+            ledger.entries.saved_mode_id = self.mode_id;
             ledger.save_or_warn();
         }
         self.clocks.apply(caps)

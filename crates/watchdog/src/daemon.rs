@@ -163,7 +163,8 @@ impl Daemon {
 
     /// The agent's limits where they are the lower. They outlast the agent, so its restart lifts nothing.
     fn limits(&self) -> Limits {
-        let (ours, agents) = (&self.settings.power, self.heartbeat.as_ref().map(|(_, heartbeat)| heartbeat));
+        let ours = &self.settings.power;
+        let agents = self.heartbeat.as_ref().map(|(_, heartbeat)| heartbeat);
         let lower = |ours: Option<f64>, agents: Option<f64>| ours.into_iter().chain(agents).reduce(f64::min);
         Limits {
             budget_w: lower(ours.budget_w, agents.and_then(|heartbeat| heartbeat.budget_w)),

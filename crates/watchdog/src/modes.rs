@@ -38,7 +38,8 @@ impl Daemon {
     pub fn finish_switch(&mut self, ModeChanged { plan, outcome, caller }: ModeChanged) {
         self.switching = false;
         if plan.needs_reboot && outcome.is_err() {
-            (self.ledger.entries.reboot_reason, self.ledger.entries.rebooted_for_mode) = (None, None);
+            self.ledger.entries.reboot_reason = None;
+            self.ledger.entries.rebooted_for_mode = None;
         }
         let applied = outcome.is_ok() && !plan.needs_reboot;
         let done = if applied { "is in force" } else { "needs a reboot, which has begun" };

@@ -17,12 +17,14 @@ impl Daemon {
     /// Says why the board or the watchdog has started again.
     pub fn report_start(&mut self) {
         let entries = &mut self.ledger.entries;
-        let (was_running, is_first) = (std::mem::replace(&mut entries.running, true), entries.boot_id.is_none());
+        let was_running = std::mem::replace(&mut entries.running, true);
+        let is_first = entries.boot_id.is_none();
         entries.boot_id = Some(self.tree.boot_id());
         entries.reboots = entries.reboots.min(self.settings.recovery.max_reboots);
         if self.ledger.same_boot {
             let reason = if was_running { "the watchdog crashed or was killed" } else { "the watchdog was stopped" };
-            return self.ledger.record_event(PowerEvent::Restarted { what: "watchdog".into(), reason: reason.into() });
+            self.ledger.record_event(PowerEvent::Restarted { what: "watchdog".into(), reason: reason.into() });
+            return;
         }
         let mut reason = match entries.reboot_reason.take() {
             Some(reason) => reason,
@@ -60,7 +62,8 @@ impl Daemon {
             (Err(reason), Some(caller)) => caller.answer(&Reply::Refused(reason)),
             (Err(reason), None) => self.ledger.record_event(PowerEvent::BoardFault { reason }),
             (Ok(()), caller) => {
-                let (tree, inputs) = (self.tree.clone(), self.inputs.clone());
+                let tree = self.tree.clone();
+                let inputs = self.inputs.clone();
                 std::thread::spawn(move || match (systemctl(&tree, &["reboot"]), caller) {
                     // Not through the loop, which the shutdown is about to end.
                     (Ok(()), Some(caller)) => caller.answer(&Reply::Done("rebooting".into())),
@@ -84,13 +87,16 @@ impl Daemon {
     pub fn record_reboot(&mut self, reason: String, for_mode: Option<String>) -> Result<(), String> {
         self.check_reboot_limit()?;
         let entries = &mut self.ledger.entries;
-        let before = (entries.reboots, entries.reboot_reason.take(), entries.rebooted_for_mode.clone());
+        let reason_before = entries.reboot_reason.take();
+        let mode_before = entries.rebooted_for_mode.clone();
         entries.reboots += 1;
         entries.reboot_reason = Some(reason);
         entries.rebooted_for_mode = for_mode.or(entries.rebooted_for_mode.take());
         self.ledger.save().map_err(|cause| {
             let entries = &mut self.ledger.entries;
-            (entries.reboots, entries.reboot_reason, entries.rebooted_for_mode) = before;
+            entries.reboots -= 1;
+            entries.reboot_reason = reason_before;
+            entries.rebooted_for_mode = mode_before;
             format!("no reboot, since it could not be counted: {cause}")
         })
     }
@@ -113,7 +119,8 @@ impl Daemon {
 
     /// Runs systemctl on a thread, which reports back only if it fails.
     fn spawn_systemctl(&self, arguments: &'static [&'static str]) {
-        let (tree, inputs) = (self.tree.clone(), self.inputs.clone());
+        let tree = self.tree.clone();
+        let inputs = self.inputs.clone();
         std::thread::spawn(move || {
             if let Err(reason) = systemctl(&tree, arguments) {
                 inputs.send(Input::Fault(reason)).ok();

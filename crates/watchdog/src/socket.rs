@@ -57,7 +57,8 @@ fn read_request(stream: &mut UnixStream, callers: &[u32]) -> Result<Request, Str
         return Err(format!("user {user} may not use this socket"));
     }
     let deadline = Instant::now() + REQUEST_TIMEOUT;
-    let (mut line, mut length) = ([0; MAX_REQUEST_BYTES], 0);
+    let mut line = [0; MAX_REQUEST_BYTES];
+    let mut length = 0;
     while !line[..length].contains(&b'\n') {
         if length == MAX_REQUEST_BYTES {
             return Err(format!("a request has at most {MAX_REQUEST_BYTES} bytes"));

@@ -164,7 +164,8 @@ mod tests {
     #[test]
     fn guessing_shuts_out_one_address_for_a_minute() {
         assert!(access("password = ''").is_err());
-        let (access, start) = (access("password = 'open:sesame'").unwrap(), Instant::now());
+        let access = access("password = 'open:sesame'").unwrap();
+        let start = Instant::now();
         let check = |offer: &str, peer, now| {
             access.check(&Method::GET, &headers(&["host: any.example", &format!("authorization: {offer}")]), peer, now)
         };

@@ -118,7 +118,9 @@ mod tests {
 
     #[tokio::test]
     async fn viewers_share_one_picture() {
-        let (previews, appliance, start) = (Previews::default(), Counter::default(), Instant::now());
+        let previews = Previews::default();
+        let appliance = Counter::default();
+        let start = Instant::now();
         assert_eq!(previews.get(&appliance, "absent").await, None);
         for _ in 0..10 {
             assert_eq!(previews.get(&appliance, "slow").await, Some(Err("dark".into())));

@@ -71,7 +71,8 @@ impl Recorder {
     }
 
     pub async fn follow(&self, appliance: &dyn Appliance) {
-        let (mut health, mut events) = (appliance.health(), appliance.events());
+        let mut health = appliance.health();
+        let mut events = appliance.events();
         loop {
             tokio::select! {
                 Ok(()) = health.changed() => {

@@ -115,7 +115,9 @@ async fn metrics(app: State<Arc<AppState>>) -> Response {
 
 async fn state(app: State<Arc<AppState>>) -> Json<Value> {
     let update = app.appliance.update().await.unwrap_or_default();
-    let (config, counts, health) = (app.appliance.config(), app.appliance.counts(), app.appliance.health());
+    let config = app.appliance.config();
+    let counts = app.appliance.counts();
+    let health = app.appliance.health();
     // Fields are picked one by one because a camera's table can hold a password.
     let cameras = config.cameras.iter().map(|camera| {
         json!({
@@ -188,7 +190,8 @@ struct ListedEvent<'a> {
 }
 
 async fn events(app: State<Arc<AppState>>, query: Query<EventQuery>) -> Result<Response, ErrorResponse> {
-    let (events, folder) = (query.select(&app), app.appliance.snapshot_dir());
+    let events = query.select(&app);
+    let folder = app.appliance.snapshot_dir();
     run_blocking(move || {
         let is_ready = |event| snapshot_of(event).is_some_and(|name| folder.join(name).exists());
         let listed = events.iter().map(|event| ListedEvent { event, snapshot_ready: is_ready(event) });

@@ -104,7 +104,8 @@ impl Simulation<'_> {
         for clocks in self.hardware.envelope.gpu_steps_hz.iter().map(|hz| self.lowest_for(*hz)) {
             let mut unsafe_fps = clocks.capacity() * CAPACITY_FPS;
             if is_safe(clocks, unsafe_fps) {
-                (best, safe_fps) = (Some(Policy::Fixed { clocks, fps: unsafe_fps }), unsafe_fps);
+                best = Some(Policy::Fixed { clocks, fps: unsafe_fps });
+                safe_fps = unsafe_fps;
                 continue;
             }
             if !is_safe(clocks, safe_fps) {
@@ -152,9 +153,12 @@ impl Simulation<'_> {
             Policy::Governor => (ClockShares::FULL, f64::INFINITY),
             Policy::Fixed { clocks, fps } => (clocks, fps),
         };
-        let (mut rates, mut top_wanted, mut top_inferred) = ([0.0; CAMERAS], 0.0, 0.0);
+        let mut rates = [0.0; CAMERAS];
+        let mut top_wanted = 0.0;
+        let mut top_inferred = 0.0;
         // The agent counts frames over a second, and its report and the answer each wait for the next tick.
-        let (mut counted_fps, mut budget_in_transit) = ([0.0; 2], budget_fps);
+        let mut counted_fps = [0.0; 2];
+        let mut budget_in_transit = budget_fps;
         for step in 0..(self.scenario.duration_s() / dt_s) as u32 {
             let time_s = f64::from(step) * dt_s;
             let now = self.scenario.at(time_s, envelope);
@@ -174,7 +178,8 @@ impl Simulation<'_> {
             share(fps, &now.demands, &mut rates);
             counted_fps = [counted_fps[1], fps];
 
-            let (temperature_c, power_w) = (plant.temperature_c(), plant.power_w());
+            let temperature_c = plant.temperature_c();
+            let power_w = plant.power_w();
             let judged = dt_s < SEARCH_STEP_S;
             if rates[0] >= now.demands[0].wanted_fps || (judged && self.top_camera_is_possible(&plant, &now)) {
                 top_wanted += now.demands[0].wanted_fps;
@@ -186,7 +191,8 @@ impl Simulation<'_> {
             if let Some(share) = window.share_of_budget(dt_s, power_w, now.budget_w) {
                 outcome.worst_budget_share = Some(share.max(outcome.worst_budget_share.unwrap_or(0.0)));
             }
-            let (ambient_c, budget_w) = (now.environment.ambient_c, now.budget_w);
+            let ambient_c = now.environment.ambient_c;
+            let budget_w = now.budget_w;
             watch(Point { time_s, ambient_c, temperature_c, power_w, budget_w, fps, top_camera_fps: rates[0] });
         }
         Outcome { top_camera_share: if top_wanted > 0.0 { top_inferred / top_wanted } else { 1.0 }, ..outcome }

@@ -76,7 +76,9 @@ impl Codec {
 
     /// Gives the packet's id, which is 0 at QoS 0.
     pub fn publish(&mut self, message: &Message) -> Result<u16, LinkError> {
-        let (topic, payload, retain) = (&message.topic, &message.payload, message.retain);
+        let topic = &message.topic;
+        let payload = &message.payload;
+        let retain = message.retain;
         self.request(
             || {
                 v5::Request::Publish(packet5::Publish {
@@ -333,7 +335,8 @@ mod tests {
         let mut codecs = [true, false].map(|is_v5| Codec::connect(is_v5, "id", 1, None, None).unwrap());
         let mut refused = 0;
         for _ in 0..20_000 {
-            let (codec, length) = (&mut codecs[random.usize(..2)], random.u8(..12));
+            let codec = &mut codecs[random.usize(..2)];
+            let length = random.u8(..12);
             codec.input = [random.u8(..), length]
                 .into_iter()
                 .chain((0..length).map(|_| random.u8(..) >> random.u8(..8)))

@@ -76,7 +76,8 @@ impl Dialer {
         tls: Option<&Tls>,
         will: impl FnOnce() -> Option<Message>,
     ) -> Result<Client, LinkError> {
-        let (broker, keep_alive_s) = (self.broker(), self.config.keep_alive_s);
+        let broker = self.broker();
+        let keep_alive_s = self.config.keep_alive_s;
         let connect = async {
             let socket =
                 TcpStream::connect((broker.host.as_str(), broker.port)).await.map_err(LinkError::from_transport)?;

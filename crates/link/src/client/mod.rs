@@ -140,7 +140,8 @@ impl Client {
         keep_alive_s: u16,
         expiry: Option<Expiry>,
     ) -> Result<Self, LinkError> {
-        let (keep_alive, ping_timer) = (Duration::ZERO, Box::pin(sleep(Duration::MAX)));
+        let keep_alive = Duration::ZERO;
+        let ping_timer = Box::pin(sleep(Duration::MAX));
         let mut client = Self {
             stream,
             codec,

@@ -50,7 +50,8 @@ impl Edge {
     /// Begins a session, and gives the will for its CONNECT packet.
     pub fn handle_connecting(&mut self, now: Timestamp) -> Message {
         self.bd_seq = Some(self.bd_seq.map_or(0, |last| last.wrapping_add(1)));
-        (self.host, self.reported) = (None, None);
+        self.host = None;
+        self.reported = None;
         self.death(now)
     }
 
@@ -141,7 +142,8 @@ impl Edge {
                 let next = self.aliases.len() as u64 + 1;
                 metric.alias = Some(*self.aliases.entry((device.map(Into::into), name.clone())).or_insert(next));
                 if reported.is_some() {
-                    (metric.name, metric.datatype) = (None, None);
+                    metric.name = None;
+                    metric.datatype = None;
                 }
             }
             metrics.push(metric);

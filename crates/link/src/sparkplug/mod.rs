@@ -62,7 +62,8 @@ impl SparkplugTask {
         for filter in self.edge.subscriptions() {
             client.subscribe(&filter, Qos::AtLeastOnce)?;
         }
-        let (since, mut certificate_check) = (Instant::now(), interval(CERTIFICATE_CHECK_INTERVAL));
+        let since = Instant::now();
+        let mut certificate_check = interval(CERTIFICATE_CHECK_INTERVAL);
         certificate_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let outcome = loop {
             let has_waited = self.has_other_brokers && since.elapsed() > HOST_TIMEOUT;

@@ -167,7 +167,8 @@ fn operational_behavior_data_commands_rebirth_action() {
 
 #[test]
 fn operational_behavior_device_ddeath() {
-    let (mut edge, mut without) = (born(false), metrics(0));
+    let mut edge = born(false);
+    let mut without = metrics(0);
     without.devices.remove("a");
     let death = edge.poll(&without, now());
     assert_eq!((kinds(&death), payload(&death[0]).seq), (vec!["DDEATH/n/a"], Some(3)));

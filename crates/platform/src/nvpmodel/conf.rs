@@ -33,7 +33,8 @@ enum Section {
 impl Conf {
     /// An error names the line.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let (mut conf, mut section) = (Self::default(), Section::Other);
+        let mut conf = Self::default();
+        let mut section = Section::Other;
         for (index, line) in text.lines().enumerate() {
             let line = line.split('#').next().unwrap_or_default().trim();
             let fault = |what: &str| format!("line {}: {what}", index + 1);

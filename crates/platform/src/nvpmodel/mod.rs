@@ -152,7 +152,8 @@ impl Modes {
     fn drift(&self, mode: &Mode) -> Option<String> {
         mode.settings.iter().find_map(|setting| {
             let Setting { parameter, argument, value } = setting;
-            let (is_cap, is_exact) = (argument == "MAX_FREQ", is_mask(setting) || parameter == "CPU_ONLINE");
+            let is_cap = argument == "MAX_FREQ";
+            let is_exact = is_mask(setting) || parameter == "CPU_ONLINE";
             let wanted: i64 = value.parse().ok().filter(|_| is_cap || is_exact)?;
             let actual = self.actual(setting)?;
             let differs =

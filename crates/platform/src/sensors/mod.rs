@@ -180,7 +180,8 @@ impl Sensors {
 
 fn start_samplers(tree: &Tree, profile: Option<&Profile>, disk: &Path) -> [(&'static str, Sampler<PartialBoard>); 4] {
     let board = || (tree.clone(), profile.cloned());
-    let (on_host, disk) = (tree.is_host(), disk.to_owned());
+    let on_host = tree.is_host();
+    let disk = disk.to_owned();
     // Orin's NVML knows nothing that sysfs does not, and loading it costs memory.
     let has_load_file = crate::clocks::gpu_node(tree, profile).is_some_and(|gpu| tree.has(gpu.join("device/load")));
 

@@ -27,7 +27,8 @@ impl Activity {
         let mut slow = PartialBoard { memory: memory(tree), disk: disk_usage(disk), ..PartialBoard::default() };
         match Modes::load(tree) {
             Ok(Some(modes)) => {
-                (slow.power_mode, slow.power_modes) = (modes.current_name(), modes.names());
+                slow.power_mode = modes.current_name();
+                slow.power_modes = modes.names();
                 slow.problems.extend(modes.discrepancy());
             }
             Ok(None) => {}

@@ -82,7 +82,8 @@ pub fn stage_capsule(system: &System, new_root: &Path) -> Result<()> {
 }
 
 fn set_primary(system: &System, slot: Slot) -> Result<()> {
-    let (variables, capsule) = (Variables::new(system), Capsule::new(system));
+    let variables = Variables::new(system);
+    let capsule = Capsule::new(system);
     let current = slots(system)?.current;
     variables.set_bootable(slot, true)?;
     variables.cancel_switch()?;
