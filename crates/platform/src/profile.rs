@@ -64,6 +64,19 @@ pub struct GpuClocks {
     pub lowest_mode: f64,
 }
 
+/// Why a board's file cannot be used.
+#[derive(Debug, thiserror::Error)]
+enum ProfileError {
+    #[error(transparent)]
+    Read(std::io::Error),
+    #[error("{}", .0.message())]
+    Syntax(#[from] toml::de::Error),
+    #[error("idle_w must be under full_w, and max_temp_c from 40 up to throttle_c")]
+    Limits,
+    #[error("gpu_mhz and memory_mhz must rise")]
+    Clocks,
+}
+
 impl Profile {
     /// The built-in file with this name or alias.
     pub fn named(name: &str) -> Result<Self, String> {
@@ -81,17 +94,17 @@ impl Profile {
         BUILT_IN.iter().filter_map(|(file, text)| Some((*file, Self::parse(text).ok()?)))
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
-        let profile: Self = toml::from_str(text).map_err(|error| error.message().to_owned())?;
+    fn parse(text: &str) -> Result<Self, ProfileError> {
+        let profile: Self = toml::from_str(text)?;
         let GpuClocks { lowest, top, step, .. } = profile.gpu_mhz;
         let rising = |values: &[f64]| values.windows(2).all(|pair| pair[0] < pair[1]);
         if !rising(&[0.0, profile.idle_w, profile.full_w, 1e4])
             || !rising(&[40.0, profile.max_temp_c, profile.throttle_c, 150.0])
         {
-            return Err("idle_w must be under full_w, and max_temp_c from 40 up to throttle_c".into());
+            return Err(ProfileError::Limits);
         }
         if !rising(&[0.0, lowest, top, 1e4]) || !rising(&[1.0, step]) || !rising(&profile.memory_mhz) {
-            return Err("gpu_mhz and memory_mhz must rise".into());
+            return Err(ProfileError::Clocks);
         }
         Ok(profile)
     }
@@ -104,7 +117,7 @@ impl Profile {
         let site =
             tree.list(SITE_FOLDER, "").into_iter().filter(|file| file.extension().is_some_and(|end| end == "toml"));
         let site = site.filter_map(|file| {
-            let profile = tree.read(&file).map_err(|error| error.to_string()).and_then(|text| Self::parse(&text));
+            let profile = tree.read(&file).map_err(ProfileError::Read).and_then(|text| Self::parse(&text));
             profile.map_err(|cause| problems.push(format!("/{} is ignored: {cause}", file.display()))).ok()
         });
         let profile =

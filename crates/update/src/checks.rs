@@ -9,8 +9,8 @@ use rustix::fs::{Mode, OFlags};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Result, StepError};
 use crate::system::System;
-use crate::{Error, Result};
 
 /// The agent writes its status every second. An older one than this means that it is not running.
 const MAX_STATUS_AGE_S: u64 = 15;
@@ -55,7 +55,7 @@ pub fn self_test(system: &System, limit_s: u64) -> Result<()> {
 
 pub fn fingerprint(system: &System, limit_s: u64) -> Result<Fingerprint> {
     let text = run_unprivileged(system, limit_s, &["update", "fingerprint"])?;
-    serde_json::from_str(&text).map_err(|error| Error(format!("its fingerprint cannot be read: {error}")))
+    serde_json::from_str(&text).map_err(StepError::Fingerprint)
 }
 
 fn run_unprivileged(system: &System, limit_s: u64, arguments: &[&str]) -> Result<String> {
@@ -77,7 +77,7 @@ fn run_unprivileged(system: &System, limit_s: u64, arguments: &[&str]) -> Result
     let started = Instant::now();
     system.run("usr/bin/systemd-run", &[&unit, arguments].concat()).map_err(|error| {
         if started.elapsed().as_secs() >= limit_s.max(1) {
-            Error(format!("{error} (after {limit_s} s)"))
+            StepError::TimedOut(Box::new(error), limit_s)
         } else {
             error
         }

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use linewatch_core::update::UpdateStage;
 
 use crate::checks::{self, Baseline};
+use crate::error::{Result, StepError};
 use crate::rauc::{self, Mark};
 use crate::regression::{ServiceCheck, model_regression};
 use crate::settings::Settings;
 use crate::state::{self, Phase, Record, Rollback, report};
 use crate::system::System;
-use crate::{Error, Result};
 
 /// How often to ask the bootloader for the old slot before keeping the new one.
 const SWITCH_ATTEMPTS: u32 = 3;
@@ -37,7 +37,7 @@ pub fn run(system: &System) -> Result<()> {
         return Ok(());
     }
     match outcome {
-        Err(fault) => reject(system, record, fault.0),
+        Err(fault) => reject(system, record, fault.to_string()),
         Ok(()) => keep(system, &record, UpdateStage::Committed, None),
     }
 }
@@ -100,21 +100,20 @@ fn run_checks_with_timeout(system: &System, baseline: &Baseline, settings: Setti
     let baseline = baseline.clone();
     thread::spawn(move || sender.send(run_checks(&system, &baseline, &settings)));
     let limit = Duration::from_secs(3 * settings.deadline_s) + TIMEOUT_MARGIN;
-    receiver.recv_timeout(limit).unwrap_or_else(|_| Err(Error("a check of the new release hung".into())))
+    receiver.recv_timeout(limit).unwrap_or_else(|_| Err(StepError::CheckHung))
 }
 
 /// Tries the new release. The error is the first thing that it does worse than the old one.
 fn run_checks(system: &System, baseline: &Baseline, settings: &Settings) -> Result<()> {
     let limit = Duration::from_secs(settings.deadline_s);
-    retry(limit, |left_s| checks::self_test(system, left_s))
-        .map_err(|error| Error(format!("the self-test failed: {error}")))?;
+    retry(limit, |left_s| checks::self_test(system, left_s)).map_err(|error| StepError::SelfTest(Box::new(error)))?;
 
     if let Some(before) = &baseline.service {
         let mut check = ServiceCheck::new(before, settings.settle_s);
         let started = Instant::now();
         while let Some(fault) = check.observe(checks::service(system).as_ref()) {
             if started.elapsed() >= limit {
-                return Err(Error(fault));
+                return Err(StepError::Regression(fault));
             }
             sleep(POLL);
         }
@@ -125,8 +124,8 @@ fn run_checks(system: &System, baseline: &Baseline, settings: &Settings) -> Resu
         return Ok(());
     };
     retry(limit, |left_s| match checks::fingerprint(system, left_s) {
-        Ok(now) => model_regression(before, &now).map_or(Ok(()), |fault| Err(Error(fault))),
-        Err(error) => Err(Error(format!("the model does not run: {error}"))),
+        Ok(now) => model_regression(before, &now).map_or(Ok(()), |fault| Err(StepError::Regression(fault))),
+        Err(error) => Err(StepError::Model(Box::new(error))),
     })
 }
 

@@ -7,10 +7,11 @@ use linewatch_core::update::UpdateStage;
 use semver::Version;
 
 use crate::checks::Baseline;
+use crate::error::{Result, StepError};
 use crate::settings::Settings;
 use crate::state::{Phase, Record, report};
 use crate::system::{System, WithPath};
-use crate::{Error, Result, tegra};
+use crate::tegra;
 
 /// What RAUC hands its pre-install handler. It answers no questions while it installs.
 pub struct InstallContext {
@@ -26,7 +27,7 @@ pub fn pre_install(system: &System, context: &InstallContext) -> Result<()> {
     let version = value(&manifest, "[update]", "version");
     // RAUC passes on only that a handler failed, so the reason goes to the journal from here.
     begin(system, context, value(&manifest, "[update]", "compatible").unwrap_or_default(), version)
-        .inspect_err(|error| report(system, UpdateStage::Refused, version, Some(&error.0)))
+        .inspect_err(|error| report(system, UpdateStage::Refused, version, Some(&error.to_string())))
 }
 
 fn begin(system: &System, context: &InstallContext, made_for: &str, version: Option<&str>) -> Result<()> {
@@ -35,7 +36,7 @@ fn begin(system: &System, context: &InstallContext, made_for: &str, version: Opt
     let configuration = fs::read_to_string(&context.configuration).at(&context.configuration)?;
     let board = value(&configuration, "[system]", "compatible").unwrap_or_default();
     if made_for != board {
-        return Err(Error(format!("the bundle is for {made_for}, and this board is {board}")));
+        return Err(StepError::OtherBoard { made_for: made_for.to_owned(), board: board.to_owned() });
     }
     refuse_older(version, system.version().as_deref())?;
     let baseline = Baseline::record(system, Settings::load(system).deadline_s);
@@ -50,7 +51,7 @@ pub fn stage_capsule(system: &System, new_root: &Path) -> Result<()> {
 }
 
 pub fn post_install(system: &System) -> Result<()> {
-    let (_, record) = Record::load(system)?.ok_or_else(|| Error("no install is on record".into()))?;
+    let (_, record) = Record::load(system)?.ok_or(StepError::NoInstall)?;
     record.save(system, Phase::Trial)?;
     report(system, UpdateStage::Installed, record.version.as_deref(), None);
     Ok(())
@@ -59,21 +60,16 @@ pub fn post_install(system: &System) -> Result<()> {
 /// An install would overwrite the only slot that is known to work.
 pub fn refuse_during_trial(system: &System, other_slot: &str) -> Result<()> {
     match Record::load(system) {
-        Ok(Some((_, record))) if record.slot != other_slot => {
-            Err(Error("the running release is still on trial or being rolled back".into()))
-        }
+        Ok(Some((_, record))) if record.slot != other_slot => Err(StepError::OnTrial),
         _ => Ok(()),
     }
 }
 
 fn refuse_older(offered: Option<&str>, running: Option<&str>) -> Result<()> {
     let text = offered.unwrap_or_default();
-    let offered =
-        Version::parse(text).map_err(|_| Error(format!("the bundle's version \"{text}\" is not like 1.2.3")))?;
+    let offered = Version::parse(text).map_err(|_| StepError::BadVersion(text.to_owned()))?;
     match running.and_then(|text| Version::parse(text).ok()) {
-        Some(running) if offered.cmp_precedence(&running).is_lt() => {
-            Err(Error(format!("the bundle's version {offered} is older than the running {running}")))
-        }
+        Some(running) if offered.cmp_precedence(&running).is_lt() => Err(StepError::OlderVersion { offered, running }),
         _ => Ok(()),
     }
 }

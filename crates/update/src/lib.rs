@@ -11,6 +11,7 @@
 //! The checks are in RAUC's handlers, not in `serve`, so that they also hold for hawkBit and a plain `rauc install`.
 
 mod checks;
+mod error;
 mod gate;
 mod handlers;
 mod rauc;
@@ -23,14 +24,13 @@ mod tegra;
 
 use std::path::PathBuf;
 
+use error::{Result, StepError};
 use system::System;
 
 /// Why a step could not be done.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
-
-type Result<T> = std::result::Result<T, Error>;
+#[error(transparent)]
+pub struct Error(StepError);
 
 /// The updater's command line.
 #[derive(Debug, clap::Args)]
@@ -61,6 +61,10 @@ enum Step {
 
 /// Runs one step.
 pub fn run(args: Args) -> std::result::Result<(), Error> {
+    run_step(args).map_err(Error)
+}
+
+fn run_step(args: Args) -> Result<()> {
     let system = System::new(args.root);
     match args.step {
         Step::Serve => serve::run(&system),
@@ -82,5 +86,5 @@ fn install_context() -> Result<handlers::InstallContext> {
 
 /// What RAUC passes in the environment.
 fn rauc_variable(variable: &str) -> Result<String> {
-    std::env::var(variable).map_err(|_| Error(format!("{variable} is not set: this step is for RAUC to run")))
+    std::env::var(variable).map_err(|_| StepError::NotRunByRauc(variable.to_owned()))
 }

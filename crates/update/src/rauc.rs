@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
+use crate::error::{Result, StepError};
 use crate::system::{System, WithPath};
-use crate::{Error, Result};
 
 const RAUC: &str = "usr/bin/rauc";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -39,7 +39,9 @@ fn run_rauc(system: &System, arguments: &[&str]) -> Result<String> {
     let deadline = Instant::now() + BUSY_TIMEOUT;
     loop {
         match system.run(RAUC, arguments) {
-            Err(error) if error.0.to_lowercase().contains("already processing") && Instant::now() < deadline => {
+            Err(error)
+                if error.to_string().to_lowercase().contains("already processing") && Instant::now() < deadline =>
+            {
                 std::thread::sleep(Duration::from_secs(1));
             }
             outcome => return outcome,
@@ -52,11 +54,11 @@ pub fn slots(system: &System) -> Result<Slots> {
 }
 
 fn parse_status(text: &str) -> Result<Slots> {
-    let status: Status = serde_json::from_str(text).map_err(|error| Error(format!("RAUC's status: {error}")))?;
+    let status: Status = serde_json::from_str(text).map_err(StepError::RaucStatus)?;
     let bootable = status.slots.iter().flatten().filter(|(_, slot)| slot.bootname.is_some());
     let (booted, others): (Vec<_>, Vec<_>) = bootable.partition(|(_, slot)| slot.state == "booted");
     let (&[(booted, _)], &[(other, slot)]) = (booted.as_slice(), others.as_slice()) else {
-        return Err(Error("RAUC must have two bootable slots, of which one is running".into()));
+        return Err(StepError::NotTwoSlots);
     };
     Ok(Slots {
         booted: booted.clone(),
@@ -106,7 +108,7 @@ pub fn install(system: &System, source: &str, mut progress: impl FnMut(u8)) -> R
     }
     match child.wait().at(&program)? {
         status if status.success() => Ok(()),
-        _ => Err(Error(explain(&without_urls(&cause.unwrap_or(last))))),
+        _ => Err(StepError::Install(explain(&without_urls(&cause.unwrap_or(last))))),
     }
 }
 

@@ -10,10 +10,11 @@ use std::time::Duration;
 use linewatch_core::update::{Journal, MAX_SOURCE_BYTES, UpdateReply, UpdateRequest, UpdateStage, is_bundle_url};
 
 use crate::checks::Baseline;
+use crate::error::{Result, StepError};
 use crate::rauc::{self, Mark, Slots};
 use crate::state::{self, Phase, Record, Rollback, report, report_progress};
 use crate::system::{System, WithPath};
-use crate::{Error, Result, gate, handlers};
+use crate::{gate, handlers};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -45,11 +46,11 @@ fn read_request(caller: &UnixStream) -> Result<UpdateRequest> {
     caller.set_read_timeout(Some(REQUEST_TIMEOUT)).at(socket)?;
     let mut line = String::new();
     BufReader::new(caller.take(2 * MAX_SOURCE_BYTES as u64)).read_line(&mut line).at(socket)?;
-    let request = serde_json::from_str(&line).map_err(|_| Error("the request is malformed or too long".into()))?;
+    let request = serde_json::from_str(&line).map_err(|_| StepError::MalformedRequest)?;
     if let UpdateRequest::Install { source } = &request {
         let is_root = rustix::net::sockopt::socket_peercred(caller).at(socket)?.uid.is_root();
         if !(is_bundle_url(source) || (is_root && source.starts_with('/'))) {
-            return Err(Error("a bundle must be an HTTP or HTTPS URL; only root may install a file".into()));
+            return Err(StepError::SourceNotAllowed);
         }
     }
     Ok(request)
@@ -61,10 +62,10 @@ fn accept(system: &System, request: UpdateRequest) -> Result<(UpdateRequest, Slo
     match request {
         UpdateRequest::Install { .. } => handlers::refuse_during_trial(system, &slots.other)?,
         UpdateRequest::Rollback if !slots.other_is_good => {
-            return Err(Error("the other slot holds no release that is known to work".into()));
+            return Err(StepError::OtherSlotBad);
         }
         UpdateRequest::Rollback if slots.other_boots_next => {
-            return Err(Error("the other slot is already chosen for the next boot".into()));
+            return Err(StepError::OtherSlotChosen);
         }
         UpdateRequest::Rollback => {}
     }
@@ -77,7 +78,7 @@ fn install(system: &System, source: &str) -> Result<()> {
     let being_written = || Record::load(system).ok().flatten().filter(|(phase, _)| *phase == Phase::Install);
     // What an earlier install left behind is not this one's.
     if being_written().is_some() {
-        abandon(system).inspect_err(|error| report(system, UpdateStage::Failed, None, Some(&error.0)))?;
+        abandon(system).inspect_err(|error| report(system, UpdateStage::Failed, None, Some(&error.to_string())))?;
     }
     let handler_reported = |stage| Journal::read(system.root()).after(begun).any(|entry| entry.report.stage == stage);
     let outcome = rauc::install(system, source, |percent| {
@@ -87,17 +88,19 @@ fn install(system: &System, source: &str) -> Result<()> {
         }
     });
     let Err(error) = outcome else {
-        return system.reboot().inspect_err(|error| report(system, UpdateStage::Failed, None, Some(&error.0)));
+        return system
+            .reboot()
+            .inspect_err(|error| report(system, UpdateStage::Failed, None, Some(&error.to_string())));
     };
     match being_written() {
         Some((_, record)) => {
             if !handler_reported(UpdateStage::Failed) {
-                report(system, UpdateStage::Failed, record.version.as_deref(), Some(&error.0));
+                report(system, UpdateStage::Failed, record.version.as_deref(), Some(&error.to_string()));
             }
             abandon(system)?;
         }
         None if handler_reported(UpdateStage::Refused) => {}
-        None => report(system, UpdateStage::Refused, None, Some(&error.0)),
+        None => report(system, UpdateStage::Refused, None, Some(&error.to_string())),
     }
     Ok(())
 }

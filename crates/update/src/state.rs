@@ -11,8 +11,8 @@ use linewatch_core::update::{self, Journal, JournalEntry, UpdateReport, UpdateSt
 use serde::{Deserialize, Serialize};
 
 use crate::checks::Baseline;
+use crate::error::{Result, StepError};
 use crate::system::{System, WithPath, remove_durably};
-use crate::{Error, Result};
 
 /// The record of an update whose slot is being written. It is renamed when the trial begins.
 const PENDING: &str = "var/lib/linewatch-update/pending.json";
@@ -138,14 +138,14 @@ pub fn try_lock_slots(system: &System) -> Result<File> {
     let file = lock_file(system, "slots")?;
     match file.try_lock() {
         Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(Error("another update is under way".into())),
-        Err(TryLockError::Error(error)) => Err(Error(format!("cannot lock the slots: {error}"))),
+        Err(TryLockError::WouldBlock) => Err(StepError::Busy),
+        Err(TryLockError::Error(error)) => Err(StepError::Lock("slots", error)),
     }
 }
 
-fn lock(system: &System, what: &str) -> Result<File> {
+fn lock(system: &System, what: &'static str) -> Result<File> {
     let file = lock_file(system, what)?;
-    file.lock().map_err(|error| Error(format!("cannot lock the {what}: {error}")))?;
+    file.lock().map_err(|error| StepError::Lock(what, error))?;
     Ok(file)
 }
 

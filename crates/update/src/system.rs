@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::{Error, Result};
+use crate::error::{Result, StepError};
 
 #[derive(Clone)]
 pub struct System {
@@ -41,15 +41,15 @@ impl System {
         }
         let errors = String::from_utf8_lossy(&output.stderr);
         let last = printed.lines().chain(errors.lines()).rfind(|line| !line.trim().is_empty());
-        Err(Error(match last {
-            Some(line) => line.trim().trim_start_matches("error: ").to_owned(),
-            None => format!("/{program} ended with {}", output.status),
-        }))
+        Err(match last {
+            Some(line) => StepError::Program(line.trim().trim_start_matches("error: ").to_owned()),
+            None => StepError::ExitStatus(program.to_owned(), output.status),
+        })
     }
 
     /// Reboots into the slot that has been chosen.
     pub fn reboot(&self) -> Result<()> {
-        let failed = |error| Error(format!("the reboot failed, so the switch waits for the next boot: {error}"));
+        let failed = |error| StepError::Reboot(Box::new(error));
         self.run("usr/bin/systemctl", &["reboot"]).map(drop).map_err(failed)
     }
 
@@ -72,7 +72,7 @@ pub trait WithPath<T> {
 
 impl<T, E: Into<io::Error>> WithPath<T> for std::result::Result<T, E> {
     fn at(self, path: &Path) -> Result<T> {
-        self.map_err(|error| Error(format!("{}: {}", path.display(), error.into())))
+        self.map_err(|error| StepError::File(path.to_owned(), error.into()))
     }
 }
 

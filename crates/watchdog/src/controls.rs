@@ -6,8 +6,17 @@ use linewatch_platform::{ClockCaps, Profile, Tree, set_gpu_power_limit};
 
 use crate::ledger::Ledger;
 
+#[derive(Debug, thiserror::Error)]
+pub enum ControlError {
+    /// One message for each limit that could not be put back.
+    #[error("{}", .0.join("; "))]
+    Restore(Vec<String>),
+    #[error("{0}")]
+    GpuLimit(String),
+}
+
 /// Puts back what a watchdog that died had changed. A reboot or a new power mode has done so already.
-pub fn restore_after_crash(tree: &Tree, ledger: &mut Ledger) -> Result<(), String> {
+pub fn restore_after_crash(tree: &Tree, ledger: &mut Ledger) -> Result<(), ControlError> {
     let caps = std::mem::take(&mut ledger.entries.saved_caps);
     let gpu_limit_w = ledger.entries.saved_gpu_limit_w.take();
     if caps.is_empty() && gpu_limit_w.is_none() {
@@ -19,7 +28,7 @@ pub fn restore_after_crash(tree: &Tree, ledger: &mut Ledger) -> Result<(), Strin
         gpu_limit_w.filter(|_| ledger.same_boot && tree.is_host()).and_then(|watts| set_gpu_power_limit(watts).err()),
     );
     ledger.save_or_warn();
-    if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
+    if faults.is_empty() { Ok(()) } else { Err(ControlError::Restore(faults)) }
 }
 
 pub struct Controls {
@@ -74,13 +83,13 @@ impl Controls {
     }
 
     /// Sets a discrete GPU's own limit, or with `None` puts back the one that it had.
-    pub fn limit_gpu(&mut self, watts: Option<f64>, ledger: &mut Ledger) -> Result<(), String> {
+    pub fn limit_gpu(&mut self, watts: Option<f64>, ledger: &mut Ledger) -> Result<(), ControlError> {
         if std::mem::replace(&mut self.gpu_limit_w, watts) == watts || !self.tree.is_host() {
             return Ok(());
         }
         let original_w = &mut ledger.entries.saved_gpu_limit_w;
         if let Some(watts) = watts.or(*original_w) {
-            let before_w = set_gpu_power_limit(watts)?;
+            let before_w = set_gpu_power_limit(watts).map_err(ControlError::GpuLimit)?;
             *original_w = self.gpu_limit_w.and(original_w.or(Some(before_w)));
             ledger.save_or_warn();
         }
@@ -94,7 +103,7 @@ impl Controls {
         if faults.is_empty() {
             ledger.entries.saved_caps.clear();
         }
-        faults.extend(self.limit_gpu(None, ledger).err());
+        faults.extend(self.limit_gpu(None, ledger).err().map(|error| error.to_string()));
         faults.iter().for_each(|fault| tracing::warn!("{fault}"));
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use linewatch_core::power::{Envelope, Heartbeat, PowerEvent, PowerStatus, Reply, Report, Request};
+use linewatch_core::power::{Envelope, Heartbeat, PowerStatus, Reply, Report, Request};
 use linewatch_governor::{FaultDebouncer, Governor, Limits, Recovery, TICK};
 use linewatch_platform::{Sensors, Tree};
 use sd_notify::NotifyState;
@@ -13,6 +13,7 @@ use crate::Failure;
 use crate::controls::{Controls, restore_after_crash};
 use crate::ledger::Ledger;
 use crate::modes::ModeChanged;
+use crate::recover::SystemctlError;
 use crate::settings::Settings;
 use crate::socket::{self, Caller};
 
@@ -24,8 +25,8 @@ const TICKS_BETWEEN_SEARCHES: u64 = 20;
 pub enum Input {
     Request(Request, Caller),
     ModeChanged(ModeChanged),
-    Fault(String),
-    RebootFailed(String, Option<Caller>),
+    SystemctlFailed(SystemctlError),
+    RebootFailed(SystemctlError, Option<Caller>),
     Stop,
 }
 
@@ -53,15 +54,14 @@ pub struct Daemon {
 /// Runs until a signal stops it.
 pub fn run(tree: Tree, settings: Settings) -> Result<(), Failure> {
     let (inputs, received) = mpsc::sync_channel(16);
-    let failed = |what: &str, error: std::io::Error| Failure::Failed(format!("cannot {what}: {error}"));
-    let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP])
-        .map_err(|error| failed("catch signals", error))?;
+
+    let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP]).map_err(Failure::Signals)?;
     let stop = inputs.clone();
     std::thread::spawn(move || signals.forever().try_for_each(|_| stop.send(Input::Stop).ok()));
 
     let mut daemon = Daemon::new(tree, settings, inputs.clone())?;
-    let socket = socket::listen(&daemon.tree, daemon.settings.callers(&daemon.tree), inputs)
-        .map_err(|error| failed("listen on the watchdog's socket", error))?;
+    let socket =
+        socket::listen(&daemon.tree, daemon.settings.callers(&daemon.tree), inputs).map_err(Failure::Socket)?;
     daemon.report_start();
     if let Some(mode) = daemon.settings.power.mode.clone() {
         daemon.select_mode(&mode, None);
@@ -79,14 +79,14 @@ pub fn run(tree: Tree, settings: Settings) -> Result<(), Failure> {
 
 impl Daemon {
     fn new(tree: Tree, settings: Settings, inputs: SyncSender<Input>) -> Result<Self, Failure> {
-        let mut ledger = Ledger::open(&tree).map_err(Failure::Failed)?;
-        if let Err(reason) = restore_after_crash(&tree, &mut ledger) {
-            ledger.record_event(PowerEvent::BoardFault { reason });
+        let mut ledger = Ledger::open(&tree)?;
+        if let Err(error) = restore_after_crash(&tree, &mut ledger) {
+            ledger.record_fault(&error);
         }
         let sensors = Sensors::open(&tree, &tree.locate("var/lib").unwrap_or_default());
         let controls = Controls::new(&tree, sensors.profile());
         let envelope = Envelope { gpu_steps_hz: controls.gpu_steps_hz(), ..sensors.envelope() };
-        envelope.check(&settings.power).map_err(|(_, cause)| Failure::BadInput(cause))?;
+        envelope.check(&settings.power).map_err(|(_, cause)| Failure::Limits(cause))?;
         Ok(Self {
             recovery: Recovery::new(Duration::from_secs_f64(settings.recovery.step_s)),
             governor: Governor::new(envelope),
@@ -117,8 +117,8 @@ impl Daemon {
                 match input {
                     Input::Request(request, caller) => self.handle_request(request, caller),
                     Input::ModeChanged(changed) => self.finish_switch(changed),
-                    Input::Fault(reason) => self.ledger.record_event(PowerEvent::BoardFault { reason }),
-                    Input::RebootFailed(reason, caller) => self.reboot_failed(reason, caller),
+                    Input::SystemctlFailed(error) => self.ledger.record_fault(&error),
+                    Input::RebootFailed(error, caller) => self.reboot_failed(&error, caller),
                     Input::Stop => return,
                 }
             }
@@ -146,8 +146,8 @@ impl Daemon {
         // While the card gives no reading, its limit stays as it is, and a driver that hangs is not called.
         let is_discrete_gpu = self.sensors.latest().power_limit_w.is_some();
         let gpu_limit_w = self.governor.status().budget_w.filter(|_| self.settings.allow.gpu_power_limit);
-        if is_discrete_gpu && let Err(reason) = self.controls.limit_gpu(gpu_limit_w, &mut self.ledger) {
-            self.ledger.record_event(PowerEvent::BoardFault { reason });
+        if is_discrete_gpu && let Err(error) = self.controls.limit_gpu(gpu_limit_w, &mut self.ledger) {
+            self.ledger.record_fault(&error);
         }
 
         if let Some(change) = decision.change {

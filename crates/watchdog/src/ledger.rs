@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
+use linewatch_core::durable::write_durably;
 use linewatch_core::power::{Notice, PowerEvent};
 use linewatch_core::time::Timestamp;
 use linewatch_platform::{SavedCap, Tree};
@@ -41,6 +42,16 @@ pub struct Entries {
     pub notices_dropped: u64,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum LedgerError {
+    #[error("cannot use /{FOLDER}: {0}")]
+    Open(io::Error),
+    #[error("another linewatch-watchdog is running on this board")]
+    Locked,
+    #[error("cannot write /{FOLDER}/{FILE}: {0}")]
+    Write(io::Error),
+}
+
 #[derive(Debug)]
 pub struct Ledger {
     pub entries: Entries,
@@ -52,13 +63,12 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn open(tree: &Tree) -> Result<Self, String> {
-        let failed = |error: io::Error| format!("cannot use /{FOLDER}: {error}");
-        let folder = tree.locate(FOLDER).map_err(failed)?;
-        folder.parent().map_or(Ok(()), fs::create_dir_all).map_err(failed)?;
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(failed)?;
-        let lock = File::open(&folder).map_err(failed)?;
-        lock.try_lock().map_err(|_| "another linewatch-watchdog is running on this board")?;
+    pub fn open(tree: &Tree) -> Result<Self, LedgerError> {
+        let folder = tree.locate(FOLDER).map_err(LedgerError::Open)?;
+        folder.parent().map_or(Ok(()), fs::create_dir_all).map_err(LedgerError::Open)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(LedgerError::Open)?;
+        let lock = File::open(&folder).map_err(LedgerError::Open)?;
+        lock.try_lock().map_err(|_| LedgerError::Locked)?;
 
         let text = tree.read(format!("{FOLDER}/{FILE}"));
         let is_new = text.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
@@ -91,6 +101,10 @@ impl Ledger {
         self.save_or_warn();
     }
 
+    pub fn record_fault(&mut self, error: &dyn std::error::Error) {
+        self.record_event(PowerEvent::BoardFault { reason: error.to_string() });
+    }
+
     /// Forgets the events that the agent has.
     pub fn confirm(&mut self, received: u64) {
         if self.entries.notices.front().is_some_and(|notice| notice.number <= received) {
@@ -106,18 +120,9 @@ impl Ledger {
         }
     }
 
-    pub fn save(&mut self) -> Result<(), String> {
+    pub fn save(&mut self) -> Result<(), LedgerError> {
         self.entries.version = VERSION;
-        let write = || -> io::Result<()> {
-            let draft = self.folder.join("ledger.new");
-            // Made anew, so that a link in its place cannot lead out of the tree.
-            fs::remove_file(&draft).ok();
-            let mut file = File::create_new(&draft)?;
-            file.write_all(&serde_json::to_vec(&self.entries)?)?;
-            file.sync_all()?;
-            fs::rename(draft, self.folder.join(FILE))?;
-            File::open(&self.folder)?.sync_all()
-        };
-        write().map_err(|error| format!("cannot write /{FOLDER}/{FILE}: {error}"))
+        let json = serde_json::to_vec(&self.entries).map_err(|error| LedgerError::Write(error.into()))?;
+        write_durably(&self.folder.join(FILE), &json).map_err(LedgerError::Write)
     }
 }

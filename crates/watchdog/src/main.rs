@@ -45,34 +45,58 @@ enum Command {
 #[derive(Debug, thiserror::Error)]
 enum Failure {
     #[error("{0}")]
-    BadInput(String),
+    Root(String),
+    #[error(transparent)]
+    Settings(#[from] settings::SettingsError),
+    /// The settings ask for limits that the board cannot hold.
     #[error("{0}")]
-    Failed(String),
+    Limits(String),
+    #[error(transparent)]
+    Ledger(#[from] ledger::LedgerError),
+    #[error(transparent)]
+    Restore(#[from] controls::ControlError),
+    #[error("cannot catch signals: {0}")]
+    Signals(std::io::Error),
+    #[error("cannot listen on the watchdog's socket: {0}")]
+    Socket(std::io::Error),
+    #[error(transparent)]
+    Update(linewatch_update::Error),
+    #[error(transparent)]
+    Provision(linewatch_provision::Error),
+}
+
+impl Failure {
+    fn is_bad_input(&self) -> bool {
+        matches!(
+            self,
+            Self::Root(_)
+                | Self::Settings(_)
+                | Self::Limits(_)
+                | Self::Provision(linewatch_provision::Error::Settings(_))
+        )
+    }
 }
 
 fn main() -> ExitCode {
     let args = Args::parse();
     start_logging();
     let outcome = match args.command {
-        Some(Command::Update(args)) => linewatch_update::run(args).map_err(|error| Failure::Failed(error.to_string())),
-        Some(Command::Provision(args)) => linewatch_provision::run(args).map_err(|error| match error {
-            linewatch_provision::Error::Settings(_) => Failure::BadInput(error.to_string()),
-            linewatch_provision::Error::File(..) => Failure::Failed(error.to_string()),
-        }),
+        Some(Command::Update(args)) => linewatch_update::run(args).map_err(Failure::Update),
+        Some(Command::Provision(args)) => linewatch_provision::run(args).map_err(Failure::Provision),
         None => watch(&args),
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
     eprintln!("error: {failure}");
-    ExitCode::from(if matches!(failure, Failure::BadInput(_)) { 2 } else { 1 })
+    ExitCode::from(if failure.is_bad_input() { 2 } else { 1 })
 }
 
 fn watch(args: &Args) -> Result<(), Failure> {
-    let tree = Tree::open(&args.root).map_err(Failure::BadInput)?;
+    let tree = Tree::open(&args.root).map_err(Failure::Root)?;
     if args.restore {
-        let mut ledger = ledger::Ledger::open(&tree).map_err(Failure::Failed)?;
-        return controls::restore_after_crash(&tree, &mut ledger).map_err(Failure::Failed);
+        let mut ledger = ledger::Ledger::open(&tree)?;
+        return Ok(controls::restore_after_crash(&tree, &mut ledger)?);
     }
-    let settings = settings::Settings::load(args.config.as_deref(), &tree).map_err(Failure::BadInput)?;
+    let settings = settings::Settings::load(args.config.as_deref(), &tree)?;
     daemon::run(tree, settings)
 }
 

@@ -4,12 +4,34 @@ use linewatch_core::power::{PowerEvent, Reply};
 use linewatch_platform::nvpmodel::{ModeChange, Modes};
 
 use crate::daemon::{Daemon, Input};
+use crate::recover::RebootError;
 use crate::socket::Caller;
+
+/// Why a mode was not selected.
+#[derive(Debug, thiserror::Error)]
+enum ModeError {
+    #[error("another change of power mode is under way")]
+    Busy,
+    #[error("watchdog.toml fixes the power mode at {0}")]
+    Fixed(String),
+    #[error("allow.power_mode is off in watchdog.toml")]
+    NotAllowed,
+    #[error("this machine has no power modes: there is no /etc/nvpmodel.conf")]
+    NoModes,
+    #[error("power mode {0} needs a reboot, and allow.reboot_for_mode is off in watchdog.toml")]
+    RebootNotAllowed(String),
+    #[error("power mode {0} needs a reboot, and the last one for it did not bring it")]
+    RebootDidNotHelp(String),
+    #[error(transparent)]
+    Reboot(#[from] RebootError),
+    #[error("{0}")]
+    Nvpmodel(String),
+}
 
 /// How a switch ended.
 pub struct ModeChanged {
     plan: ModeChange,
-    outcome: Result<(), String>,
+    outcome: Result<(), ModeError>,
     caller: Option<Caller>,
 }
 
@@ -27,11 +49,11 @@ impl Daemon {
                 self.switching = true;
                 let inputs = self.inputs.clone();
                 std::thread::spawn(move || {
-                    let outcome = modes.select(&plan, plan.needs_reboot);
+                    let outcome = modes.select(&plan, plan.needs_reboot).map_err(ModeError::Nvpmodel);
                     inputs.send(Input::ModeChanged(ModeChanged { plan, outcome, caller }))
                 });
             }
-            Err(reason) => self.report_mode_result(name, false, Err(reason), caller),
+            Err(error) => self.report_mode_result(name, false, Err(error), caller),
         }
     }
 
@@ -54,44 +76,40 @@ impl Daemon {
     /// After a reboot for a mode, says whether it was applied.
     pub fn verify_mode_after_reboot(&mut self) {
         let Some(name) = self.ledger.entries.rebooted_for_mode.clone() else { return };
-        let applied = self.load_modes().and_then(|modes| modes.plan(&name)).is_ok_and(|plan| plan.in_force);
+        let applied = self.load_modes().is_ok_and(|modes| modes.plan(&name).is_ok_and(|plan| plan.in_force));
         self.ledger.entries.rebooted_for_mode.take_if(|_| applied);
         let reason =
             format!("power mode {name} is {} after the reboot", if applied { "in force" } else { "not in force" });
         self.ledger.record_event(PowerEvent::PowerMode { mode: name, applied, reason });
     }
 
-    fn may_select(&self, name: &str, for_agent: bool) -> Result<(), String> {
+    fn may_select(&self, name: &str, for_agent: bool) -> Result<(), ModeError> {
         let is_same = |fixed: &String| {
             let resolve = |name| Some(self.load_modes().ok()?.plan(name).ok()?.name);
             resolve(fixed) == resolve(name)
         };
         match &self.settings.power.mode {
-            _ if self.switching => Err("another change of power mode is under way".into()),
-            Some(fixed) if !is_same(fixed) => Err(format!("watchdog.toml fixes the power mode at {fixed}")),
-            None if for_agent && !self.settings.allow.power_mode => {
-                Err("allow.power_mode is off in watchdog.toml".into())
-            }
+            _ if self.switching => Err(ModeError::Busy),
+            Some(fixed) if !is_same(fixed) => Err(ModeError::Fixed(fixed.clone())),
+            None if for_agent && !self.settings.allow.power_mode => Err(ModeError::NotAllowed),
             _ => Ok(()),
         }
     }
 
-    fn load_modes(&self) -> Result<Modes, String> {
-        Modes::load(&self.tree)?.ok_or_else(|| "this machine has no power modes: there is no /etc/nvpmodel.conf".into())
+    fn load_modes(&self) -> Result<Modes, ModeError> {
+        Modes::load(&self.tree).map_err(ModeError::Nvpmodel)?.ok_or(ModeError::NoModes)
     }
 
-    fn prepare_switch(&mut self, name: &str) -> Result<(Modes, ModeChange), String> {
+    fn prepare_switch(&mut self, name: &str) -> Result<(Modes, ModeChange), ModeError> {
         let modes = self.load_modes()?;
-        let plan = modes.plan(name)?;
+        let plan = modes.plan(name).map_err(ModeError::Nvpmodel)?;
         if plan.needs_reboot && !plan.in_force {
             let name = &plan.name;
             if !self.settings.allow.reboot_for_mode {
-                return Err(format!(
-                    "power mode {name} needs a reboot, and allow.reboot_for_mode is off in watchdog.toml"
-                ));
+                return Err(ModeError::RebootNotAllowed(name.clone()));
             }
             if self.ledger.entries.rebooted_for_mode.as_ref() == Some(name) {
-                return Err(format!("power mode {name} needs a reboot, and the last one for it did not bring it"));
+                return Err(ModeError::RebootDidNotHelp(name.clone()));
             }
             self.record_reboot(format!("power mode {name} needed a reboot"), Some(name.clone()))?;
         }
@@ -102,9 +120,10 @@ impl Daemon {
         &mut self,
         name: &str,
         applied: bool,
-        outcome: Result<String, String>,
+        outcome: Result<String, ModeError>,
         caller: Option<Caller>,
     ) {
+        let outcome = outcome.map_err(|error| error.to_string());
         let (Ok(reason) | Err(reason)) = outcome.clone();
         self.ledger.record_event(PowerEvent::PowerMode { mode: name.into(), applied, reason });
         if let Some(caller) = caller {

@@ -7,11 +7,28 @@ use linewatch_governor::Progress;
 use linewatch_platform::{Tree, csi_sensors};
 
 use crate::daemon::{Daemon, Input};
+use crate::ledger::LedgerError;
 use crate::socket::Caller;
 
 /// One counted reboot expires for each such period. It is counted in uptime, since a board may boot in 1970.
 const REBOOT_EXPIRY: Duration = Duration::from_secs(6 * 3600);
 const SYSTEMCTL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Why a reboot is refused.
+#[derive(Debug, thiserror::Error)]
+pub enum RebootError {
+    #[error("the allowance of {0} reboots is spent; one returns for every six hours of running")]
+    LimitReached(u32),
+    #[error("no reboot, since it could not be counted: {0}")]
+    NotCounted(LedgerError),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("systemctl {arguments} failed: {cause}")]
+pub struct SystemctlError {
+    arguments: String,
+    cause: String,
+}
 
 impl Daemon {
     /// Says why the board or the watchdog has started again.
@@ -59,8 +76,8 @@ impl Daemon {
     /// Reboots for `caller`, or for recovery if there is none. The caller is answered once systemd has.
     pub fn reboot(&mut self, reason: String, caller: Option<Caller>) {
         match (self.record_reboot(reason, None), caller) {
-            (Err(reason), Some(caller)) => caller.answer(&Reply::Refused(reason)),
-            (Err(reason), None) => self.ledger.record_event(PowerEvent::BoardFault { reason }),
+            (Err(error), Some(caller)) => caller.answer(&Reply::Refused(error.to_string())),
+            (Err(error), None) => self.ledger.record_fault(&error),
             (Ok(()), caller) => {
                 let tree = self.tree.clone();
                 let inputs = self.inputs.clone();
@@ -68,23 +85,23 @@ impl Daemon {
                     // Not through the loop, which the shutdown is about to end.
                     (Ok(()), Some(caller)) => caller.answer(&Reply::Done("rebooting".into())),
                     (Ok(()), None) => {}
-                    (Err(reason), caller) => _ = inputs.send(Input::RebootFailed(reason, caller)),
+                    (Err(error), caller) => _ = inputs.send(Input::RebootFailed(error, caller)),
                 });
             }
         }
     }
 
     /// The next boot must not be attributed to this reboot. It stays counted, since systemd may yet act on it.
-    pub fn reboot_failed(&mut self, reason: String, caller: Option<Caller>) {
+    pub fn reboot_failed(&mut self, error: &SystemctlError, caller: Option<Caller>) {
         self.ledger.entries.reboot_reason = None;
-        self.ledger.record_event(PowerEvent::BoardFault { reason: reason.clone() });
+        self.ledger.record_fault(error);
         if let Some(caller) = caller {
-            caller.answer(&Reply::Refused(reason));
+            caller.answer(&Reply::Refused(error.to_string()));
         }
     }
 
     /// Counts a reboot before it happens. One that cannot be counted could repeat for ever, so it is refused.
-    pub fn record_reboot(&mut self, reason: String, for_mode: Option<String>) -> Result<(), String> {
+    pub fn record_reboot(&mut self, reason: String, for_mode: Option<String>) -> Result<(), RebootError> {
         self.check_reboot_limit()?;
         let entries = &mut self.ledger.entries;
         let reason_before = entries.reboot_reason.take();
@@ -97,7 +114,7 @@ impl Daemon {
             entries.reboots -= 1;
             entries.reboot_reason = reason_before;
             entries.rebooted_for_mode = mode_before;
-            format!("no reboot, since it could not be counted: {cause}")
+            RebootError::NotCounted(cause)
         })
     }
 
@@ -111,10 +128,9 @@ impl Daemon {
         }
     }
 
-    fn check_reboot_limit(&self) -> Result<(), String> {
-        let most = self.settings.recovery.max_reboots;
-        let spent = format!("the allowance of {most} reboots is spent; one returns for every six hours of running");
-        if self.ledger.entries.reboots < most { Ok(()) } else { Err(spent) }
+    fn check_reboot_limit(&self) -> Result<(), RebootError> {
+        let limit = self.settings.recovery.max_reboots;
+        if self.ledger.entries.reboots < limit { Ok(()) } else { Err(RebootError::LimitReached(limit)) }
     }
 
     /// Runs systemctl on a thread, which reports back only if it fails.
@@ -122,18 +138,18 @@ impl Daemon {
         let tree = self.tree.clone();
         let inputs = self.inputs.clone();
         std::thread::spawn(move || {
-            if let Err(reason) = systemctl(&tree, arguments) {
-                inputs.send(Input::Fault(reason)).ok();
+            if let Err(error) = systemctl(&tree, arguments) {
+                inputs.send(Input::SystemctlFailed(error)).ok();
             }
         });
     }
 }
 
-fn systemctl(tree: &Tree, arguments: &[&str]) -> Result<(), String> {
+fn systemctl(tree: &Tree, arguments: &[&str]) -> Result<(), SystemctlError> {
     let cause = match tree.run("systemctl", arguments, "", SYSTEMCTL_TIMEOUT) {
         Ok((status, _)) if status.success() => return Ok(()),
         Ok((status, printed)) => format!("{status}: {}", printed.lines().next().unwrap_or_default()),
         Err(cause) => cause,
     };
-    Err(format!("systemctl {} failed: {cause}", arguments.join(" ")))
+    Err(SystemctlError { arguments: arguments.join(" "), cause })
 }

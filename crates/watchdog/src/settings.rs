@@ -1,10 +1,10 @@
 //! `watchdog.toml`: the ceilings and permissions that the agent cannot change.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use linewatch_core::config::power::PowerConfig;
-use linewatch_core::config::{self, Problems, Table};
+use linewatch_core::config::{self, ConfigError, Problems, Table};
 use linewatch_platform::Tree;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -71,17 +71,25 @@ impl Table for Settings {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    #[error("{} must belong to root and be writable by no one else", .0.display())]
+    WritableByOthers(PathBuf),
+    #[error(transparent)]
+    Invalid(#[from] ConfigError),
+}
+
 impl Settings {
     /// Reads `file`, or else the tree's own, which need not exist.
-    pub fn load(file: Option<&Path>, tree: &Tree) -> Result<Self, String> {
+    pub fn load(file: Option<&Path>, tree: &Tree) -> Result<Self, SettingsError> {
         let default = tree.locate(DEFAULT_FILE).ok().filter(|file| file.exists());
         let Some(file) = file.or(default.as_deref()) else { return Ok(Self::default()) };
         let others_may_write =
             |file: std::fs::Metadata| file.is_file() && (file.uid() != 0 || file.mode() & 0o022 != 0);
         if tree.is_host() && file.metadata().is_ok_and(others_may_write) {
-            return Err(format!("{} must belong to root and be writable by no one else", file.display()));
+            return Err(SettingsError::WritableByOthers(file.to_owned()));
         }
-        config::load(file).map_err(|error| error.to_string())
+        Ok(config::load(file)?)
     }
 
     /// The accounts that may use the socket.

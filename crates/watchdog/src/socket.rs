@@ -16,6 +16,20 @@ use crate::daemon::Input;
 /// How long a caller has to finish its one line.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
 
+#[derive(Debug, thiserror::Error)]
+enum RequestError {
+    #[error(transparent)]
+    UnknownUser(#[from] rustix::io::Errno),
+    #[error("user {0} may not use this socket")]
+    UserNotAllowed(u32),
+    #[error("a request has at most {MAX_REQUEST_BYTES} bytes")]
+    TooLong,
+    #[error("the request did not end with a newline in time")]
+    TimedOut,
+    #[error("malformed request: {0}")]
+    Malformed(serde_json::Error),
+}
+
 /// A caller that waits for its answer.
 pub struct Caller(UnixStream);
 
@@ -44,32 +58,32 @@ pub fn listen(tree: &Tree, callers: Vec<u32>, inputs: SyncSender<Input>) -> io::
             };
             match read_request(&mut stream, &callers) {
                 Ok(request) => _ = inputs.send(Input::Request(request, Caller(stream))),
-                Err(reason) => Caller(stream).answer(&Reply::Refused(reason)),
+                Err(error) => Caller(stream).answer(&Reply::Refused(error.to_string())),
             }
         }
     })?;
     Ok(path)
 }
 
-fn read_request(stream: &mut UnixStream, callers: &[u32]) -> Result<Request, String> {
-    let user = rustix::net::sockopt::socket_peercred(&*stream).map_err(|error| error.to_string())?.uid.as_raw();
+fn read_request(stream: &mut UnixStream, callers: &[u32]) -> Result<Request, RequestError> {
+    let user = rustix::net::sockopt::socket_peercred(&*stream)?.uid.as_raw();
     if !callers.contains(&user) {
-        return Err(format!("user {user} may not use this socket"));
+        return Err(RequestError::UserNotAllowed(user));
     }
     let deadline = Instant::now() + REQUEST_TIMEOUT;
     let mut line = [0; MAX_REQUEST_BYTES];
     let mut length = 0;
     while !line[..length].contains(&b'\n') {
         if length == MAX_REQUEST_BYTES {
-            return Err(format!("a request has at most {MAX_REQUEST_BYTES} bytes"));
+            return Err(RequestError::TooLong);
         }
         let left = deadline.saturating_duration_since(Instant::now());
         match stream.set_read_timeout(Some(left)).and_then(|()| stream.read(&mut line[length..])) {
             Ok(0) => break,
             Ok(count) => length += count,
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(_) => return Err("the request did not end with a newline in time".into()),
+            Err(_) => return Err(RequestError::TimedOut),
         }
     }
-    serde_json::from_slice(&line[..length]).map_err(|error| format!("malformed request: {error}"))
+    serde_json::from_slice(&line[..length]).map_err(RequestError::Malformed)
 }

@@ -24,6 +24,14 @@ pub(crate) struct Setting {
     pub value: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ParseError {
+    #[error("line {number}: {problem}")]
+    Line { number: usize, problem: &'static str },
+    #[error("it has no POWER_MODEL")]
+    NoModes,
+}
+
 enum Section {
     Parameter(String),
     Mode,
@@ -31,13 +39,12 @@ enum Section {
 }
 
 impl Conf {
-    /// An error names the line.
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, ParseError> {
         let mut conf = Self::default();
         let mut section = Section::Other;
         for (index, line) in text.lines().enumerate() {
             let line = line.split('#').next().unwrap_or_default().trim();
-            let fault = |what: &str| format!("line {}: {what}", index + 1);
+            let fault = |problem| ParseError::Line { number: index + 1, problem };
             if let Some(header) = line.strip_prefix('<') {
                 let header = header.strip_suffix('>').ok_or_else(|| fault("no closing >"))?;
                 section = conf.open_section(header).map_err(fault)?;
@@ -56,7 +63,7 @@ impl Conf {
                 _ => return Err(fault("a value is missing")),
             }
         }
-        if conf.modes.is_empty() { Err("it has no POWER_MODEL".into()) } else { Ok(conf) }
+        if conf.modes.is_empty() { Err(ParseError::NoModes) } else { Ok(conf) }
     }
 
     fn open_section(&mut self, header: &str) -> Result<Section, &'static str> {
@@ -102,7 +109,7 @@ mod tests {
         let mode = conf.named("15w").unwrap();
         assert_eq!((mode.id, mode.settings[0].value.as_str()), (3, "-1"));
         assert_eq!(conf.paths(&mode.settings[0]).collect::<Vec<_>>(), ["/new", "/old"]);
-        assert_eq!(Conf::parse("\n< POWER_MODEL ID=x NAME=A >").unwrap_err(), "line 2: ID is not a number");
+        assert_eq!(Conf::parse("\n< POWER_MODEL ID=x NAME=A >").unwrap_err().to_string(), "line 2: ID is not a number");
     }
 
     #[test]

@@ -47,12 +47,12 @@ pub type Plan = ModeChange;
 impl Modes {
     /// `None` on a machine without nvpmodel.
     pub fn load(tree: &Tree) -> Result<Option<Self>, String> {
+        let unusable = |cause: &dyn std::error::Error| format!("cannot use /{CONF_FILE}: {cause}");
         let text = match tree.read(CONF_FILE) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            other => other.map_err(|error| error.to_string()),
+            other => other.map_err(|error| unusable(&error))?,
         };
-        let conf =
-            text.and_then(|text| Conf::parse(&text)).map_err(|cause| format!("cannot use /{CONF_FILE}: {cause}"))?;
+        let conf = Conf::parse(&text).map_err(|error| unusable(&error))?;
         Ok(Some(Self { tree: tree.clone(), conf }))
     }
 

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use crate::error::{Result, StepError};
 use crate::system::{System, WithPath, remove_durably};
-use crate::{Error, Result};
 
 /// Room for the capsule's headers and its signature's certificates.
 const HEADER_BYTES: u64 = 1 << 16;
@@ -21,7 +21,7 @@ impl Capsule {
 
     pub fn stage(&self, source: &Path) -> Result<()> {
         if !self.efi.is_dir() {
-            return Err(Error(format!("{} is missing: the EFI partition is not mounted", self.efi.display())));
+            return Err(StepError::EfiNotMounted(self.efi.clone()));
         }
         // The partition has room for one capsule.
         self.discard()?;

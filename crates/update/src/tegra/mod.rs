@@ -12,8 +12,8 @@ use std::path::Path;
 use capsule::Capsule;
 use variables::Variables;
 
+use crate::error::{Result, StepError};
 use crate::system::System;
-use crate::{Error, Result};
 
 /// A slot, by its `bootname` in RAUC's configuration.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -96,7 +96,7 @@ fn set_primary(system: &System, slot: Slot) -> Result<()> {
     // One that UEFI has dealt with but left lying must not be written over the chain that is being returned to.
     capsule.discard()?;
     nvbootctrl(system, &["-t", "rootfs", "set-active-boot-slot", if slot == Slot::A { "0" } else { "1" }])?;
-    if slots(system)?.next == slot { Ok(()) } else { Err(Error(format!("nvbootctrl did not choose slot {slot}"))) }
+    if slots(system)?.next == slot { Ok(()) } else { Err(StepError::SlotNotChosen(slot)) }
 }
 
 fn set_good(system: &System, slot: Slot) -> Result<()> {
@@ -108,7 +108,7 @@ fn set_good(system: &System, slot: Slot) -> Result<()> {
 fn set_bad(system: &System, slot: Slot) -> Result<()> {
     let variables = Variables::new(system);
     if !variables.is_bootable(slot.other())? {
-        return Err(Error(format!("slot {slot} is the last bootable one")));
+        return Err(StepError::LastBootableSlot(slot));
     }
     if slots(system)?.current != slot {
         // It is about to be overwritten, so nothing left by an earlier install may lead into it.
@@ -130,12 +130,12 @@ fn slots(system: &System) -> Result<Slots> {
 
 fn parse_slots(text: &str) -> Result<Slots> {
     if text.contains("A/B is not enabled") {
-        return Err(Error("this board was flashed without redundant root filesystems".into()));
+        return Err(StepError::NoRedundancy);
     }
     let slot = |label: &str| match text.lines().find_map(|line| line.trim().strip_prefix(label)).map(str::trim) {
         Some("A") => Ok(Slot::A),
         Some("B") => Ok(Slot::B),
-        _ => Err(Error(format!("nvbootctrl did not print \"{label}\" with A or B"))),
+        _ => Err(StepError::SlotNotPrinted(label.to_owned())),
     };
     Ok(Slots { current: slot("Current rootfs slot:")?, next: slot("Active rootfs slot:")? })
 }
@@ -152,7 +152,7 @@ mod tests {
     fn the_slots_are_read_or_the_lack_of_them_is_named() {
         let text = "Current rootfs slot: B\nActive rootfs slot: A\nnum_slots: 2\nslot: 0,     retry_count: 3\n";
         assert_eq!(parse_slots(text).unwrap(), Slots { current: Slot::B, next: Slot::A });
-        assert!(parse_slots("RootFS A/B is not enabled.\n").unwrap_err().0.contains("without redundant"));
+        assert!(parse_slots("RootFS A/B is not enabled.\n").unwrap_err().to_string().contains("without redundant"));
         assert!(parse_slots("Current rootfs slot: C\nActive rootfs slot: A").is_err());
     }
 }

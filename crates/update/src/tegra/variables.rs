@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 
 use super::Slot;
+use crate::error::{Result, StepError};
 use crate::system::{System, WithPath};
-use crate::{Error, Result};
 
 const NVIDIA: &str = "781e084c-a330-417c-b678-38e696380cb9";
 const GLOBAL: &str = "8be4df61-93ca-11d2-aa0d-00e098032b8c";
@@ -90,7 +90,7 @@ fn read(path: &Path) -> Result<Option<u64>> {
         // efivarfs keeps an empty file for a variable that was deleted or never written.
         0 => Ok(None),
         8 | 12 => Ok(Some(bytes[4..].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))),
-        length => Err(Error(format!("{}: {length} bytes, where 8 or 12 were expected", path.display()))),
+        length => Err(StepError::VariableLength(path.to_owned(), length)),
     }
 }
 
