@@ -9,7 +9,6 @@ const TAG_HEIGHT = 17;
 /** Each label keeps the colour that it got when it was first seen. */
 const labelColours = new Map();
 function colourOf(label) {
-  if (/defect|reject/i.test(label)) return colour("bad");
   if (!labelColours.has(label)) labelColours.set(label, PALETTE[labelColours.size % PALETTE.length]);
   return labelColours.get(label);
 }
@@ -25,22 +24,27 @@ export class Overlay {
   }
 
   /** Tracks carry their number. A detection that is not followed yet gets a thin box. */
-  objects({ tracks, detections, width, height }) {
-    const outline = ({ label, box: [x1, y1, x2, y2] }, thickness) => {
+  objects({ tracks, detections, width, height, label_kinds }) {
+    const tintOf = (...labels) =>
+      labels.some((label) => label_kinds[label] === "defect") ? colour("bad") : colourOf(labels.join(": "));
+    const outline = ({ box: [x1, y1, x2, y2] }, tint, thickness) => {
       const corners = [
         [x1, y1],
         [x2, y1],
         [x2, y2],
         [x1, y2],
       ].map(([x, y]) => [x / width, y / height]);
-      this.#shape(corners, colourOf(label), thickness);
+      this.#shape(corners, tint, thickness);
       return corners[0];
     };
     const followed = new Set(tracks.map(({ box }) => String(box)));
-    for (const detection of detections) if (!followed.has(String(detection.box))) outline(detection, 1);
+    for (const detection of detections) {
+      if (!followed.has(String(detection.box))) outline(detection, tintOf(detection.label), 1);
+    }
     for (const track of tracks) {
-      const label = track.verdict ? `${track.label}: ${track.verdict}` : track.label;
-      this.#tag(`${label} #${track.id}`, outline({ ...track, label }, 2), colourOf(label));
+      const labels = track.verdict ? [track.label, track.verdict] : [track.label];
+      const tint = tintOf(...labels);
+      this.#tag(`${labels.join(": ")} #${track.id}`, outline(track, tint, 2), tint);
     }
   }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod export;
+mod labels;
 mod listener;
 mod metrics;
 mod previews;

@@ -1,6 +1,6 @@
 //! Live pictures. One is made only when a viewer asks, and all viewers share it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use linewatch_core::track::SceneFrame;
 use serde::Serialize;
 
 use crate::Appliance;
+use crate::labels::{self, LabelKind};
 
 const MAX_SIDE: u32 = 800;
 /// The most pictures a second, for one camera and for all together.
@@ -24,6 +25,7 @@ struct PreviewHeader<'a> {
     #[serde(flatten)]
     frame: &'a SceneFrame,
     counts: Option<&'a Counts>,
+    label_kinds: BTreeMap<&'a str, LabelKind>,
     /// How often it is worth asking.
     interval_ms: u128,
 }
@@ -60,7 +62,12 @@ impl Previews {
         // The frame is chosen now, and its JPEG may be a while, so these are the counts that go with it.
         let counts = appliance.counts();
         *answer = appliance.picture(name, MAX_SIDE).await.and_then(|(jpeg, frame)| {
-            let header = PreviewHeader { frame: &frame, counts: counts.get(name), interval_ms: interval.as_millis() };
+            let header = PreviewHeader {
+                frame: &frame,
+                counts: counts.get(name),
+                label_kinds: labels::kinds(&frame),
+                interval_ms: interval.as_millis(),
+            };
             let header = serde_json::to_vec(&header).map_err(|error| error.to_string())?;
             Ok([&header[..], b"\n", &jpeg].concat().into())
         });
@@ -70,7 +77,6 @@ impl Previews {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
     use std::path::PathBuf;
     use std::sync::atomic::{AtomicUsize, Ordering};
 
