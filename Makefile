@@ -22,7 +22,7 @@ test:
 	tools/test
 
 lint:
-	@tools/setup lint
+	@tools/setup test
 	tools/lint
 
 test-gpu:

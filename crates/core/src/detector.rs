@@ -1,6 +1,6 @@
 //! The interface that every inference engine offers.
 
-use crate::detection::Detection;
+use crate::detection::{Detection, Verdict};
 use crate::frame::{Frame, FrameError};
 
 /// The most objects reported for one frame.
@@ -18,6 +18,37 @@ pub struct Thresholds {
 impl Default for Thresholds {
     fn default() -> Self {
         Self { score: 0.25, iou: 0.45 }
+    }
+}
+
+/// What a model is for. Its [`Family`](crate::config::model::Family) says how its numbers are laid out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Task {
+    /// Finds objects, and gives [`Output::Objects`].
+    Detection,
+    /// Names the picture's class, and gives [`Output::Class`].
+    Classification,
+}
+
+/// What a model makes of one picture.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Output {
+    /// The objects in it, best score first.
+    Objects(Vec<Detection>),
+    /// Its likeliest class, unless that is under the threshold.
+    Class(Option<Verdict>),
+    /// One number about the whole of it, such as how far it is from normal.
+    Score(f32),
+}
+
+impl Output {
+    /// The form that [`Detector::detect`] gives: a class becomes one object that fills the frame, and a score none.
+    pub fn into_detections(self, frame: &Frame<'_>) -> Vec<Detection> {
+        match self {
+            Self::Objects(objects) => objects,
+            Self::Class(Some(Verdict { label, score })) => vec![Detection::new(label, score, frame.bounds())],
+            Self::Class(None) | Self::Score(_) => Vec::new(),
+        }
     }
 }
 
@@ -45,7 +76,14 @@ pub enum DetectError {
 /// A model made ready to run. One thread owns it.
 pub trait Detector: Send {
     /// Finds the objects in each frame, best score first. Any number of frames of any sizes may be given.
+    ///
+    /// A classifier's answer comes as [`Output::into_detections`] makes it. [`Self::infer`] keeps it a class.
     fn detect(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Vec<Detection>>, DetectError>;
+
+    /// Runs the model on each frame. An engine that can run more than detectors overrides this.
+    fn infer(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Output>, DetectError> {
+        Ok(self.detect(frames)?.into_iter().map(Output::Objects).collect())
+    }
 
     /// The number of frames that one pass takes at most. Gathering more gains nothing.
     fn max_batch(&self) -> usize;

@@ -25,8 +25,10 @@ pub enum PixelFormat {
 impl PixelFormat {
     /// The bytes in a row and the number of rows, for each plane of a picture this size.
     pub fn plane_sizes(self, width: u32, height: u32) -> impl Iterator<Item = (usize, usize)> {
-        let (width, height) = (width as usize, height as usize);
-        let (half_width, half_height) = (width.div_ceil(2), height.div_ceil(2));
+        let width = width as usize;
+        let height = height as usize;
+        let half_width = width.div_ceil(2);
+        let half_height = height.div_ceil(2);
         let (first, chroma, chroma_planes) = match self {
             Self::Nv12 => (width, half_width * 2, 1),
             Self::P010 => (width * 2, half_width * 4, 1),
@@ -71,7 +73,8 @@ impl Colorimetry {
         let green = 1.0 - red - blue;
         let (black, luma, chroma) =
             if self.full_range { (0.0, 1.0, 1.0) } else { (16.0, 255.0 / 219.0, 255.0 / 224.0) };
-        let (from_u, from_v) = (2.0 * (1.0 - blue) * chroma, 2.0 * (1.0 - red) * chroma);
+        let from_u = 2.0 * (1.0 - blue) * chroma;
+        let from_v = 2.0 * (1.0 - red) * chroma;
         [(0.0, from_v), (-from_u * blue / green, -from_v * red / green), (from_u, 0.0)]
             .map(|(u, v): (f32, f32)| [luma, u, v, -black * luma - 128.0 * (u + v)])
     }
@@ -125,6 +128,15 @@ pub struct Frame<'a> {
     pub pixels: Pixels<'a>,
 }
 
+/// A part of a frame.
+#[derive(Debug, Clone, Copy)]
+pub struct Crop<'a> {
+    /// Its pixels.
+    pub frame: Frame<'a>,
+    /// Exactly where it lies in the upright picture that it was taken from.
+    pub bounds: BoundingBox,
+}
+
 /// A frame whose description does not fit its memory.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {
@@ -143,10 +155,17 @@ impl<'a> Frame<'a> {
         let mut rest = bytes;
         for (plane, (stride, rows)) in planes.iter_mut().zip(format.plane_sizes(width, height)) {
             let (data, later) = rest.split_at((stride * rows).min(rest.len()));
-            (*plane, rest) = (Plane { data, stride }, later);
+            *plane = Plane { data, stride };
+            rest = later;
         }
-        let (colorimetry, orientation) = Default::default();
-        Self { width, height, format, colorimetry, orientation, pixels: Pixels::Host(planes) }
+        Self {
+            width,
+            height,
+            format,
+            colorimetry: Colorimetry::default(),
+            orientation: Orientation::default(),
+            pixels: Pixels::Host(planes),
+        }
     }
 
     /// Width and height once upright. Boxes are given in this picture.
@@ -154,17 +173,31 @@ impl<'a> Frame<'a> {
         if self.orientation.transpose { (self.height, self.width) } else { (self.width, self.height) }
     }
 
+    /// The box around the whole upright picture.
+    pub fn bounds(&self) -> BoundingBox {
+        let (width, height) = self.upright_size();
+        [0.0, 0.0, width as f32, height as f32].into()
+    }
+
     /// A view of the part under a box of the upright picture, or `None` if no part is. No pixel is copied or read.
     ///
     /// It may begin a pixel early, since two pixels share their colour.
     pub fn crop(&self, bounds: BoundingBox) -> Option<Self> {
+        self.crop_with_bounds(bounds).map(|crop| crop.frame)
+    }
+
+    /// [`Self::crop`], with the rectangle that was really taken.
+    pub fn crop_with_bounds(&self, bounds: BoundingBox) -> Option<Crop<'a>> {
+        // Along one axis: the first stored pixel, and the number of pixels.
         let span = |from: f32, to: f32, length: u32, is_mirrored: bool| {
-            let (from, to) = (from.floor() as u32, (to.ceil() as u32).min(length));
+            let from = from.floor() as u32;
+            let to = (to.ceil() as u32).min(length);
             let size = to.checked_sub(from).filter(|size| *size > 0)?;
             let start = if is_mirrored { length - to } else { from };
             Some((start & !1, size + (start & 1)))
         };
-        let (upright, turn) = (self.upright_size(), self.orientation);
+        let upright = self.upright_size();
+        let turn = self.orientation;
         let across = span(bounds.x1, bounds.x2, upright.0, turn.mirror_x)?;
         let down = span(bounds.y1, bounds.y2, upright.1, turn.mirror_y)?;
         let ((left, width), (top, height)) = if turn.transpose { (down, across) } else { (across, down) };
@@ -178,7 +211,13 @@ impl<'a> Frame<'a> {
                 Pixels::Device(planes) => planes[plane].data += (rows * planes[plane].stride + bytes) as u64,
             }
         }
-        Some(Self { width, height, pixels, ..*self })
+        let edges = |(start, size): (u32, u32), length: u32, is_mirrored: bool| {
+            let from = if is_mirrored { length - start - size } else { start };
+            [from as f32, (from + size) as f32]
+        };
+        let [x1, x2] = edges(across, upright.0, turn.mirror_x);
+        let [y1, y2] = edges(down, upright.1, turn.mirror_y);
+        Some(Crop { frame: Self { width, height, pixels, ..*self }, bounds: BoundingBox { x1, y1, x2, y2 } })
     }
 
     /// Checks that every pixel can be read. Engines call this before they touch a plane.
@@ -218,6 +257,31 @@ mod tests {
         assert_eq!(rgb(hd, [62.56, 102.34, 240.0]), [255.0, 0.0, 0.0]);
         assert_eq!(rgb(Colorimetry::default(), [144.55, 53.8, 34.21]), [0.0, 255.0, 0.0]);
         assert_eq!(rgb(jpeg, [29.07, 255.5, 107.27]), [0.0, 0.0, 255.0]);
+    }
+
+    #[test]
+    fn a_crop_says_exactly_which_pixels_it_shows_in_every_orientation() {
+        fn upright_pixel(frame: &Frame<'_>, x: u32, y: u32) -> u8 {
+            let (width, height) = frame.upright_size();
+            let x = if frame.orientation.mirror_x { width - 1 - x } else { x };
+            let y = if frame.orientation.mirror_y { height - 1 - y } else { y };
+            let [column, row] = if frame.orientation.transpose { [y, x] } else { [x, y] };
+            let Pixels::Host([plane, ..]) = frame.pixels else { unreachable!() };
+            plane.data[row as usize * plane.stride + column as usize]
+        }
+        let bytes: Vec<u8> = (0..13 * 10).collect();
+        for bits in 0..8 {
+            let orientation = Orientation { transpose: bits & 1 > 0, mirror_x: bits & 2 > 0, mirror_y: bits & 4 > 0 };
+            let whole = Frame { orientation, ..Frame::packed(PixelFormat::Gray, 13, 10, &bytes) };
+            let Crop { frame, bounds } = whole.crop_with_bounds([3.5, 1.0, 7.0, 5.5].into()).unwrap();
+            assert!(bounds.x1 <= 3.0 && bounds.y1 <= 1.0 && bounds.x2 >= 7.0 && bounds.y2 >= 6.0, "{bounds:?}");
+            let (width, height) = frame.upright_size();
+            assert_eq!([width as f32, height as f32], [bounds.x2 - bounds.x1, bounds.y2 - bounds.y1]);
+            for [x, y] in [[0, 0], [width - 1, height - 1]] {
+                let wanted = upright_pixel(&whole, bounds.x1 as u32 + x, bounds.y1 as u32 + y);
+                assert_eq!(upright_pixel(&frame, x, y), wanted, "{orientation:?}");
+            }
+        }
     }
 
     #[test]

@@ -4,10 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use linewatch_core::detection::Detection;
-use linewatch_core::detector::{DetectError, Detector, GpuContext, Thresholds};
+use linewatch_core::detector::{DetectError, Detector, GpuContext, Output, Thresholds};
 use linewatch_core::frame::Frame;
 use linewatch_model::contract::Contract;
 use linewatch_model::cpu::CpuEngine;
+use linewatch_model::decode::to_output;
 use linewatch_model::graph::{Graph, Tensor};
 use linewatch_model::{Model, probe};
 
@@ -180,15 +181,17 @@ impl CudaEngine {
 
 impl Detector for CudaEngine {
     fn detect(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Vec<Detection>>, DetectError> {
+        let outputs = self.infer(frames)?;
+        Ok(outputs.into_iter().zip(frames).map(|(output, frame)| output.into_detections(frame)).collect())
+    }
+
+    fn infer(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Output>, DetectError> {
         let mut results = Vec::with_capacity(frames.len());
         for batch in frames.chunks(self.max_batch()) {
             self.pass(batch)?;
             for (frame, found) in batch.iter().zip(self.found.bytes().chunks(FOUND_BYTES)) {
-                let (objects, non_finite) = read_found(found);
-                let placement = self.contract.input.place(frame.upright_size());
-                results.push(
-                    objects.filter_map(|object| object.to_detection(&self.contract.labels, &placement)).collect(),
-                );
+                let (candidates, non_finite) = read_found(found);
+                results.push(to_output(&self.contract, candidates, frame));
                 self.non_finite += u64::from(non_finite);
             }
         }

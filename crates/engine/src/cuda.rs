@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use linewatch_core::detector::{Detector, Thresholds};
-use linewatch_cuda::{CudaEngine, Device, Gpu, Options};
+use linewatch_cuda::{CudaEngine, CudaError, Device, Gpu, Options};
 use linewatch_model::Model;
 
 /// Gives the engine and a description of it. If FP16 fails, its reason is added to `refusals`.
@@ -13,10 +13,9 @@ pub(crate) fn open(
     max_batch: usize,
     cache_dir: &Path,
     refusals: &mut Vec<String>,
-) -> Result<(Box<dyn Detector>, String), String> {
+) -> Result<(Box<dyn Detector>, String), CudaError> {
     let options = Options { thresholds, max_batch, cache_dir, tune: false };
-    let engine = Gpu::open(None).and_then(|gpu| CudaEngine::open(&gpu, model, options));
-    let engine = engine.map_err(|cause| cause.to_string())?;
+    let engine = CudaEngine::open(&Gpu::open(None)?, model, options)?;
     let description = describe(&engine);
     refusals.extend(engine.half_refused().map(Into::into));
     Ok((Box::new(engine), description))

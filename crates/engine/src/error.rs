@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
-use linewatch_core::config::model::BUILTIN_CONVEYOR;
+use linewatch_core::config::model::{BUILTIN_CONVEYOR, Family};
 use linewatch_core::detector::DetectError;
+use linewatch_cuda::CudaError;
 use linewatch_model::LoadError;
+
+use crate::EngineKind;
 
 /// Why a model cannot serve.
 #[derive(Debug, thiserror::Error)]
@@ -21,12 +24,12 @@ pub enum EngineError {
         cause: LoadError,
     },
     /// No engine that was tried can run it.
-    #[error("model {}: {}", path.display(), refusals.join("; "))]
+    #[error("model {}: {}", path.display(), list(refusals))]
     NoEngine {
         /// The model's path.
         path: PathBuf,
         /// Each engine's reason.
-        refusals: Vec<String>,
+        refusals: Vec<(EngineKind, StartError)>,
     },
     /// An engine that had passed its checks failed.
     #[error(transparent)]
@@ -38,4 +41,55 @@ impl EngineError {
     pub fn is_bad_input(&self) -> bool {
         !matches!(self, Self::Detect(_))
     }
+}
+
+/// Why one engine cannot run a model.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// The CUDA engine refused it.
+    #[error(transparent)]
+    Cuda(#[from] CudaError),
+    /// The CPU engine, which every other is checked against, refused it.
+    #[error("{0}")]
+    Cpu(String),
+    /// No ONNX Runtime was found.
+    #[error(
+        "ONNX Runtime 1.17 or later is not installed. Name its libonnxruntime.so in `onnxruntime_library` or ORT_DYLIB_PATH"
+    )]
+    NoOnnxRuntime,
+    /// ONNX Runtime could not be loaded, or refused it.
+    #[error("{0}")]
+    OnnxRuntime(String),
+    /// TensorRT's calibration table or cache cannot be used.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+    /// Its outputs were not the CPU engine's, in each precision that was tried.
+    #[error("{}", .0.join("; "))]
+    Disagrees(Vec<String>),
+    /// It failed on the probe picture.
+    #[error(transparent)]
+    Detect(#[from] DetectError),
+    /// The model is being read in the wrong way.
+    #[error(
+        "read as the family {family}, the model gives a score of {score}, which is no probability. The settings \
+         `family` and `activation` decide how it is read"
+    )]
+    NotAProbability {
+        /// How it was read.
+        family: Family,
+        /// Its best score on the probe picture.
+        score: f32,
+    },
+}
+
+/// Says why each engine was not taken.
+pub(crate) fn list(refusals: &[(EngineKind, StartError)]) -> String {
+    let reasons: Vec<_> =
+        refusals.iter().map(|(kind, cause)| format!("the device {kind} cannot be used: {cause}")).collect();
+    reasons.join("; ")
 }

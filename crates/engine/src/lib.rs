@@ -1,4 +1,4 @@
-//! Chooses, checks and starts the inference engine for a model.
+//! Chooses, checks and starts the engine for each model, and takes a camera's frames through its [`Plan`].
 
 pub mod cuda;
 mod error;
@@ -6,21 +6,24 @@ mod kind;
 mod loaded;
 mod model_set;
 mod onnxruntime;
+mod plan;
+#[cfg(test)]
+mod scripted;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use linewatch_core::config::model::{BUILTIN_CONVEYOR, ModelConfig};
-use linewatch_core::detection::Detection;
-use linewatch_core::detector::{DetectError, Detector};
+use linewatch_core::detector::{DetectError, Detector, Output};
 use linewatch_model::Model;
 use linewatch_model::cpu::CpuEngine;
 use linewatch_model::probe::Picture;
 
-pub use self::error::EngineError;
+pub use self::error::{EngineError, StartError};
 pub use self::kind::EngineKind;
 pub use self::loaded::{LoadedModel, LoadedModels, classes_in};
 pub use self::model_set::ModelSet;
+pub use self::plan::{Analysis, Plan};
 
 /// What `auto` tries, fastest first. TensorRT is left out, as its first start can take an hour.
 const AUTOMATIC: [EngineKind; 3] = [EngineKind::Cuda, EngineKind::OnnxruntimeCuda, EngineKind::Cpu];
@@ -72,40 +75,35 @@ pub fn open_loaded(model: &Model, config: &ModelConfig, cache_dir: &Path) -> Res
         }
         match start(kind, model, config, cache_dir) {
             Ok(engine) => {
-                refusals.extend(engine.fallback);
-                let fallback = (!refusals.is_empty()).then(|| refusals.join("; "));
+                let mut reasons = Vec::from_iter((!refusals.is_empty()).then(|| error::list(&refusals)));
+                reasons.extend(engine.fallback);
+                let fallback = (!reasons.is_empty()).then(|| reasons.join("; "));
                 let reason = fallback.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
                 tracing::info!("using the {kind} engine: {}{reason}", engine.description);
                 return Ok(Engine { fallback, ..engine });
             }
-            Err(reason) => refusals.push(format!("the device {kind} cannot be used: {reason}")),
+            Err(cause) => refusals.push((kind, cause)),
         }
     }
     Err(EngineError::NoEngine { path: config.path.clone(), refusals })
 }
 
 /// Starts one engine and runs it once, so that a model that cannot work fails now rather than on the first frame.
-pub fn start(kind: EngineKind, model: &Model, config: &ModelConfig, cache_dir: &Path) -> Result<Engine, String> {
+pub fn start(kind: EngineKind, model: &Model, config: &ModelConfig, cache_dir: &Path) -> Result<Engine, StartError> {
     let mut refused_precisions = Vec::new();
     let (mut detector, description): (Box<dyn Detector>, _) = match kind {
         EngineKind::Cuda => cuda::open(model, config.thresholds(), config.batch, cache_dir, &mut refused_precisions)?,
-        EngineKind::Cpu => (Box::new(CpuEngine::new(model, config.thresholds())?), "rten, FP32".into()),
+        EngineKind::Cpu => {
+            (Box::new(CpuEngine::new(model, config.thresholds()).map_err(StartError::Cpu)?), "rten, FP32".into())
+        }
         _ => onnxruntime::open(kind, model, config, cache_dir, &mut refused_precisions)?,
     };
-    if let Some(best) = detect_probe(detector.as_mut(), model)
-        .map_err(|error| error.to_string())?
-        .first()
-        .filter(|best| best.score > 1.01)
-    {
-        return Err(format!(
-            "read as the family {}, the model gives a score of {}, which is no probability. The settings `family` and \
-             `activation` decide how it is read",
-            model.family, best.score
-        ));
+    if let Some(&score) = probe_scores(detector.as_mut(), model)?.first().filter(|best| **best > 1.01) {
+        return Err(StartError::NotAProbability { family: model.family, score });
     }
     let fallback = (!refused_precisions.is_empty()).then(|| refused_precisions.join("; "));
-    let (labels, digest) = (model.contract.labels.clone(), model.digest.clone());
-    Ok(Engine { detector, labels, kind, description, fallback, digest })
+    let labels = model.contract.labels.clone();
+    Ok(Engine { detector, labels, kind, description, fallback, digest: model.digest.clone() })
 }
 
 /// The engine that `config` gives here, and its best scores on the probe picture: a summary that another start of
@@ -114,8 +112,9 @@ pub fn fingerprint(config: &ModelConfig, cache_dir: &Path) -> Result<(Engine, Ve
     let config = ModelConfig { score: 0.0, iou: 1.0, ..config.clone() };
     let model = load_model(&config)?;
     let mut engine = open_loaded(&model, &config, cache_dir)?;
-    let found = detect_probe(engine.detector.as_mut(), &model)?;
-    Ok((engine, found.iter().take(FINGERPRINT_SCORES).map(|detection| detection.score).collect()))
+    let mut scores = probe_scores(engine.detector.as_mut(), &model)?;
+    scores.truncate(FINGERPRINT_SCORES);
+    Ok((engine, scores))
 }
 
 /// Where commands without a state folder keep compiled kernels.
@@ -127,7 +126,13 @@ pub fn default_cache_dir() -> PathBuf {
     }
 }
 
-fn detect_probe(detector: &mut dyn Detector, model: &Model) -> Result<Vec<Detection>, DetectError> {
+/// The model's scores on the probe picture, best first.
+fn probe_scores(detector: &mut dyn Detector, model: &Model) -> Result<Vec<f32>, DetectError> {
     let picture = Picture::new(&model.contract.input);
-    Ok(detector.detect(&[picture.frame()])?.concat())
+    Ok(match detector.infer(&[picture.frame()])?.pop() {
+        Some(Output::Objects(objects)) => objects.iter().map(|object| object.score).collect(),
+        Some(Output::Class(Some(verdict))) => vec![verdict.score],
+        Some(Output::Score(score)) => vec![score],
+        Some(Output::Class(None)) | None => Vec::new(),
+    })
 }

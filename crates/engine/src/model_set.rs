@@ -1,25 +1,20 @@
-//! A node's models together: each camera's detector, and then its classifier on the crops.
+//! A node's models together.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use linewatch_core::config::Models;
-use linewatch_core::config::camera::Stages;
-use linewatch_core::config::model::{Family, ModelConfig};
-use linewatch_core::config::rules::admits;
-use linewatch_core::detection::{Detection, Verdict};
-use linewatch_core::detector::{DetectError, GpuContext};
+use linewatch_core::config::model::ModelConfig;
+use linewatch_core::detector::{DetectError, GpuContext, Output, Task, Thresholds};
 use linewatch_core::frame::Frame;
 
+use crate::plan::{self, Analysis, Input, Plan, Runner};
 use crate::{Engine, EngineError, LoadedModel, LoadedModels};
-
-/// The most objects of one frame that are classified, best score first.
-const MAX_CROPS: usize = 64;
 
 struct Member {
     engine: Engine,
-    /// The lowest score that the user wants to see. A detector also reports weaker boxes, for the tracker.
-    score: f32,
+    /// As configured. A detector's engine runs with a lower score, since the tracker uses weak boxes too.
+    thresholds: Thresholds,
 }
 
 /// Models that are ready to run, by the names of their tables.
@@ -27,20 +22,27 @@ struct Member {
 pub struct ModelSet {
     members: BTreeMap<String, Member>,
     unclassified: u64,
-    /// What the models that have retired had counted.
+    /// What the models that were replaced had counted.
     earlier_non_finite: u64,
 }
 
 impl ModelSet {
     /// Starts every model.
     pub fn open(models: &Models, cache_dir: &Path) -> Result<Self, EngineError> {
-        let open = |(name, config): (&String, &ModelConfig)| {
-            let is_classifier = config.family == Some(Family::Classifier);
-            let score = if is_classifier { config.score } else { linewatch_scene::candidate_score(config.score) };
-            let engine = super::open(&ModelConfig { score, ..config.clone() }, cache_dir)?;
-            Ok((name.clone(), Member { engine, score: config.score }))
-        };
-        Ok(Self { members: models.iter().map(open).collect::<Result<_, EngineError>>()?, ..Self::default() })
+        let mut set = Self::default();
+        for (name, config) in models {
+            let score = match config.task() {
+                Task::Detection => linewatch_scene::candidate_score(config.score),
+                Task::Classification => config.score,
+            };
+            let engine = crate::open(&ModelConfig { score, ..config.clone() }, cache_dir)?;
+            set.insert(name, engine, config.thresholds());
+        }
+        Ok(set)
+    }
+
+    pub(crate) fn insert(&mut self, name: &str, engine: Engine, thresholds: Thresholds) {
+        self.members.insert(name.into(), Member { engine, thresholds });
     }
 
     /// Describes the models.
@@ -69,42 +71,23 @@ impl ModelSet {
     }
 
     /// Takes the models of `fresh` in the place of all but those in `kept`, and gives back the old ones.
-    pub fn renew(&mut self, mut fresh: Self, kept: &[String]) -> Self {
+    pub fn replace(&mut self, mut fresh: Self, kept: &[String]) -> Self {
         fresh.members.extend(kept.iter().filter_map(|name| self.members.remove_entry(name)));
         std::mem::swap(&mut self.members, &mut fresh.members);
         self.earlier_non_finite += fresh.non_finite();
         fresh
     }
 
-    /// Finds and judges the objects in each frame. Frames that share a model share its passes, and so do crops.
-    pub fn analyse(&mut self, frames: &[(Frame<'_>, &Stages)]) -> Result<Vec<Vec<Detection>>, DetectError> {
-        let mut results = vec![Vec::new(); frames.len()];
-        // For each crop: its classifier, its frame and its object.
-        let mut wanted = Vec::new();
-        for (name, Member { engine, score }) in &mut self.members {
-            let own = || frames.iter().enumerate().filter(|(_, (_, stages))| stages.detector == *name);
-            let found = engine.detector.detect(&own().map(|(_, (frame, _))| *frame).collect::<Vec<_>>())?;
-            for ((index, (frame, stages)), found) in own().zip(found) {
-                if let Some(classifier) = &stages.classifier {
-                    let is_judged = |one: &Detection| one.score >= *score && admits(&stages.classify, &one.label);
-                    let mut judged = found.iter().enumerate().filter(|(_, one)| is_judged(one));
-                    let crop =
-                        |(object, one): (usize, &Detection)| Some((classifier, index, object, frame.crop(one.bounds)?));
-                    wanted.extend(judged.by_ref().take(MAX_CROPS).filter_map(crop));
-                    self.unclassified += judged.count() as u64;
-                }
-                results[index] = found;
-            }
-        }
-        for (name, Member { engine, .. }) in &mut self.members {
-            let own = || wanted.iter().filter(|(classifier, ..)| *classifier == name);
-            let answers = engine.detector.detect(&own().map(|(.., crop)| *crop).collect::<Vec<_>>())?;
-            for (&(_, frame, object, _), answer) in own().zip(answers) {
-                let verdict = |Detection { label, score, .. }| Verdict { label, score };
-                results[frame][object].verdict = answer.into_iter().next().map(verdict);
-            }
-        }
-        Ok(results)
+    /// Takes each frame through its camera's plan. Frames that share a model share its passes, and so do crops.
+    pub fn analyse(&mut self, frames: &[(Frame<'_>, &Plan)]) -> Result<Vec<Analysis>, DetectError> {
+        let analyses = plan::analyse(self, frames)?;
+        self.unclassified += analyses.iter().map(|analysis| analysis.unclassified as u64).sum::<u64>();
+        Ok(analyses)
+    }
+
+    /// [`Self::analyse`] for a single frame.
+    pub fn analyse_one(&mut self, frame: Frame<'_>, plan: &Plan) -> Result<Analysis, DetectError> {
+        Ok(self.analyse(&[(frame, plan)])?.pop().unwrap_or_default())
     }
 
     fn engines(&self) -> impl Iterator<Item = &Engine> {
@@ -112,49 +95,43 @@ impl ModelSet {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use linewatch_core::detector::Detector;
-
-    use super::*;
-
-    /// It has met this many candidates that were not finite.
-    struct Overflowing(u64);
-
-    impl Detector for Overflowing {
-        fn detect(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Vec<Detection>>, DetectError> {
-            Ok(vec![Vec::new(); frames.len()])
+impl Runner for ModelSet {
+    fn run(&mut self, inputs: &[Input<'_>]) -> Result<Vec<Option<Output>>, DetectError> {
+        let mut outputs = vec![None; inputs.len()];
+        for (name, Member { engine, .. }) in &mut self.members {
+            let is_own = |input: &&Input<'_>| input.model == name;
+            let frames: Vec<_> = inputs.iter().filter(is_own).map(|input| input.frame).collect();
+            if frames.is_empty() {
+                continue;
+            }
+            let places = inputs.iter().zip(&mut outputs).filter(|(input, _)| is_own(input));
+            for ((_, place), output) in places.zip(engine.detector.infer(&frames)?) {
+                *place = Some(output);
+            }
         }
-
-        fn max_batch(&self) -> usize {
-            1
-        }
-
-        fn non_finite_candidates(&self) -> u64 {
-            self.0
-        }
+        Ok(outputs)
     }
 
-    fn model_set(counts: &[(&str, u64)]) -> ModelSet {
-        let member = |&(name, count): &(&str, u64)| {
-            let (labels, description, fallback, digest) = Default::default();
-            let engine = Engine {
-                detector: Box::new(Overflowing(count)),
-                labels,
-                kind: crate::EngineKind::Cpu,
-                description,
-                fallback,
-                digest,
-            };
-            (name.to_owned(), Member { engine, score: 0.0 })
-        };
-        ModelSet { members: counts.iter().map(member).collect(), ..ModelSet::default() }
+    fn thresholds(&self, model: &str) -> Thresholds {
+        self.members.get(model).map(|member| member.thresholds).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scripted::{Scripted, model_set};
+
+    fn with_non_finite(count: u64) -> Scripted {
+        let mut engine = Scripted::new(|_| Output::Objects(Vec::new()));
+        engine.non_finite = count;
+        engine
     }
 
     #[test]
     fn the_count_of_non_finite_candidates_outlasts_a_change_of_model() {
-        let mut serving = model_set(&[("kept", 1), ("changed", 10)]);
-        serving.renew(model_set(&[("changed", 100)]), &["kept".into()]);
+        let mut serving = model_set([("kept", with_non_finite(1)), ("changed", with_non_finite(10))]);
+        serving.replace(model_set([("changed", with_non_finite(100))]), &["kept".into()]);
         assert_eq!(serving.non_finite(), 111);
     }
 }

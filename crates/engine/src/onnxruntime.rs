@@ -15,7 +15,7 @@ use ort::session::Session;
 use ort::value::TensorRef;
 use sha2::{Digest, Sha256};
 
-use crate::EngineKind;
+use crate::{EngineKind, StartError};
 
 const LIBRARY_NAMES: [&str; 2] = ["libonnxruntime.so.1", "libonnxruntime.so"];
 
@@ -27,11 +27,10 @@ pub fn open(
     config: &ModelConfig,
     cache_dir: &Path,
     refusals: &mut Vec<String>,
-) -> Result<(Box<dyn Detector>, String), String> {
+) -> Result<(Box<dyn Detector>, String), StartError> {
     let environment = environment(config)?;
     let picture = Picture::new(&model.contract.input);
-    let outputs = |engine: &mut CpuEngine| engine.outputs(&picture.frame()).map_err(|error| error.to_string());
-    let reference = outputs(&mut CpuEngine::new(model, config.thresholds())?)?;
+    let reference = CpuEngine::new(model, config.thresholds()).map_err(StartError::Cpu)?.outputs(&picture.frame())?;
     let is_quantised = model
         .graph
         .nodes
@@ -49,30 +48,28 @@ pub fn open(
         let providers = [provider.error_on_failure()]
             .into_iter()
             .chain((kind == EngineKind::Tensorrt).then(|| ep::CUDA::default().build()));
-        let mut session = session(environment, &providers.collect::<Vec<_>>(), model).map_err(one_line)?;
+        let mut session = session(environment, &providers.collect::<Vec<_>>(), model).map_err(refused)?;
         let network = move |input: &Tensor| run(&mut session, input).map_err(one_line);
         let mut engine = CpuEngine::around(model, config.thresholds(), Box::new(network));
         let compare =
             if is_quantised || precision == Precision::Int8 { probe::compare_quantised } else { probe::compare };
-        match compare(&model.contract, &reference, &outputs(&mut engine)?) {
+        match compare(&model.contract, &reference, &engine.outputs(&picture.frame())?) {
             Ok(()) => return Ok((Box::new(engine), format!("ONNX Runtime's {name}"))),
             Err(disagreement) => refusals.push(format!("the {name} failed the probe: {disagreement}")),
         }
     }
-    Err(refusals.join("; "))
+    Err(StartError::Disagrees(std::mem::take(refusals)))
 }
 
 /// The process's one environment. A library that is missing now may be named by a later configuration.
-pub fn environment(config: &ModelConfig) -> Result<&'static Environment, String> {
+pub fn environment(config: &ModelConfig) -> Result<&'static Environment, StartError> {
     static ENVIRONMENT: OnceLock<Result<Environment, String>> = OnceLock::new();
     let named = config.onnxruntime_library.clone().or_else(|| std::env::var_os("ORT_DYLIB_PATH").map(PathBuf::from));
     let builder = match named {
-        Some(path) => ort::init_from(std::path::absolute(&path).unwrap_or(path)).map_err(one_line)?,
-        None => LIBRARY_NAMES.iter().find_map(|name| ort::init_from(name).ok()).ok_or(
-            "ONNX Runtime 1.17 or later is not installed. Name its libonnxruntime.so in `onnxruntime_library` or ORT_DYLIB_PATH",
-        )?,
+        Some(path) => ort::init_from(std::path::absolute(&path).unwrap_or(path)).map_err(refused)?,
+        None => LIBRARY_NAMES.iter().find_map(|name| ort::init_from(name).ok()).ok_or(StartError::NoOnnxRuntime)?,
     };
-    ENVIRONMENT.get_or_init(|| builder.with_telemetry(false).build().map_err(one_line)).as_ref().map_err(String::clone)
+    ENVIRONMENT.get_or_init(|| builder.with_telemetry(false).build().map_err(one_line)).as_ref().map_err(refused)
 }
 
 fn precisions(kind: EngineKind, config: &ModelConfig) -> &'static [Precision] {
@@ -88,10 +85,11 @@ fn tensorrt(
     config: &ModelConfig,
     precision: Precision,
     cache_dir: &Path,
-) -> Result<ExecutionProviderDispatch, String> {
+) -> Result<ExecutionProviderDispatch, StartError> {
     let table = config.tensorrt.calibration_table.as_ref().filter(|_| precision == Precision::Int8);
-    let table =
-        table.map(|path| std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))).transpose()?;
+    let table = table
+        .map(|path| std::fs::read(path).map_err(|cause| StartError::File { path: path.clone(), cause }))
+        .transpose()?;
     // The accelerator has no 32-bit arithmetic.
     let dla_core = config.tensorrt.dla_core.filter(|_| precision != Precision::Fp32);
     // The provider's own key leaves out the weights and its version, so whatever shapes the engine names the folder.
@@ -99,7 +97,7 @@ fn tensorrt(
         .chain_update(table.as_deref().unwrap_or_default())
         .chain_update(format!("{precision} {dla_core:?} {}", ort::info()));
     let folder = cache_dir.join(format!("tensorrt-{:.32x}", key.finalize()));
-    let unwritable = |error| format!("{}: {error}", folder.display());
+    let unwritable = |cause| StartError::File { path: folder.clone(), cause };
     std::fs::create_dir_all(&folder).map_err(unwritable)?;
     let mut provider = ep::TensorRT::default()
         .with_fp16(precision != Precision::Fp32)
@@ -134,6 +132,10 @@ fn run(session: &mut Session, input: &Tensor) -> ort::Result<Vec<Tensor>> {
         Ok(Tensor::from_floats(&shape.iter().map(|&size| size as usize).collect::<Vec<_>>(), data))
     };
     outputs.values().map(convert).collect()
+}
+
+fn refused(error: impl std::fmt::Display) -> StartError {
+    StartError::OnnxRuntime(one_line(error))
 }
 
 fn one_line(error: impl std::fmt::Display) -> String {

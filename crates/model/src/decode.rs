@@ -1,9 +1,10 @@
-//! A network's outputs to detections.
+//! A network's numbers to objects, or to a class.
 
 use std::sync::Arc;
 
-use linewatch_core::detection::{BoundingBox, Detection};
-use linewatch_core::detector::{MAX_DETECTIONS, Thresholds};
+use linewatch_core::detection::{BoundingBox, Detection, Verdict};
+use linewatch_core::detector::{MAX_DETECTIONS, Output, Task, Thresholds};
+use linewatch_core::frame::Frame;
 
 use crate::contract::{BoxForm, Contract, Field, MAX_CANDIDATES, Placement, ScoreActivation, Scores};
 use crate::graph::Tensor;
@@ -27,7 +28,27 @@ impl Candidate {
         let bounds =
             BoundingBox::from(<[f32; 4]>::from(placement.to_frame(self.bounds)).map(|at| (at * 10.0).round() / 10.0));
         let label = labels.get(self.class)?.clone();
-        (bounds.area() > 0.0).then(|| Detection::new(label, (self.score * 1000.0).round() / 1000.0, bounds))
+        (bounds.area() > 0.0).then(|| Detection::new(label, self.rounded_score(), bounds))
+    }
+
+    fn to_verdict(self, labels: &[Arc<str>]) -> Option<Verdict> {
+        Some(Verdict { label: labels.get(self.class)?.clone(), score: self.rounded_score() })
+    }
+
+    fn rounded_score(&self) -> f32 {
+        (self.score * 1000.0).round() / 1000.0
+    }
+}
+
+/// What a frame's candidates, best first, mean for the model's task. Every engine ends with this.
+pub fn to_output(contract: &Contract, candidates: impl IntoIterator<Item = Candidate>, frame: &Frame<'_>) -> Output {
+    let mut candidates = candidates.into_iter();
+    match contract.head.task() {
+        Task::Detection => {
+            let placement = contract.input.place(frame.upright_size());
+            Output::Objects(candidates.filter_map(|found| found.to_detection(&contract.labels, &placement)).collect())
+        }
+        Task::Classification => Output::Class(candidates.next().and_then(|best| best.to_verdict(&contract.labels))),
     }
 }
 

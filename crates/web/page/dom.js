@@ -29,10 +29,7 @@ const shown = new WeakMap();
 
 const colours = {};
 /** One of the style sheet's colours. */
-export function colour(name) {
-  colours[name] ||= getComputedStyle(document.body).getPropertyValue(`--${name}`);
-  return colours[name];
-}
+export const colour = (name) => (colours[name] ||= getComputedStyle(document.body).getPropertyValue(`--${name}`));
 
 export const words = (name) => name.replaceAll("_", " ");
 export const sentence = (name) => words(name).replace(/^./, (first) => first.toUpperCase());
@@ -44,7 +41,7 @@ export function duration(seconds) {
     [86400, "d"],
     [3600, "h"],
     [60, "min"],
-  ].find(([length]) => seconds >= 2 * length) ?? [1, "s"];
+  ].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${Math.round(seconds / size)} ${unit}`;
 }
 

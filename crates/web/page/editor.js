@@ -20,8 +20,7 @@ export class Editor {
   #save = make("button.primary", {}, "Save");
 
   constructor(options) {
-    const { kind, rule, canvas } = options;
-    this.#options = options;
+    const { kind, rule, canvas } = (this.#options = options);
     this.kind = kind;
     this.replaces = rule?.name;
     this.#points = structuredClone(rule?.points ?? []);
@@ -30,9 +29,7 @@ export class Editor {
       target.addEventListener(type, handler, { signal: this.#listeners.signal });
     listen(canvas, "pointerdown", (event) => this.#press(event));
     listen(canvas, "pointermove", (event) => this.#drag(event));
-    listen(canvas, "lostpointercapture", () => {
-      this.#held = null;
-    });
+    listen(canvas, "lostpointercapture", () => (this.#held = null));
     listen(document, "keydown", ({ key }) => key === "Escape" && this.close());
     this.#save.disabled = !rule;
   }

@@ -49,7 +49,7 @@ fn serve(mut model_set: ModelSet, scheduler: &Scheduler) -> Message {
     let mut batch = Vec::new();
     loop {
         for Staged { fresh, kept } in scheduler.take_batch(&mut batch) {
-            let retired = model_set.renew(fresh, &kept);
+            let retired = model_set.replace(fresh, &kept);
             // Freeing a model takes longer than a batch.
             let _ = std::thread::Builder::new().name("retiring".into()).spawn(move || {
                 drop(retired);
@@ -57,7 +57,7 @@ fn serve(mut model_set: ModelSet, scheduler: &Scheduler) -> Message {
             });
             scheduler.set_max_batch(model_set.max_batch());
         }
-        let frames: Vec<_> = batch.iter().map(|job| (job.picture.frame(), &*job.stages)).collect();
+        let frames: Vec<_> = batch.iter().map(|job| (job.picture.frame(), &*job.plan)).collect();
         let results = match model_set.analyse(&frames) {
             Ok(results) => results,
             Err(DetectError::Frame(error)) => {

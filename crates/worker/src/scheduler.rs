@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use linewatch_capture::{Capture, CaptureError, Picture, Report};
 use linewatch_core::camera::CameraFault;
-use linewatch_core::config::camera::{CameraSpec, Stages};
-use linewatch_core::detection::{Detection, FrameDetections};
-use linewatch_engine::ModelSet;
+use linewatch_core::config::camera::CameraSpec;
+use linewatch_core::detection::FrameDetections;
+use linewatch_engine::{Analysis, ModelSet, Plan};
 
 use crate::load::Load;
 use crate::outlet::Outlet;
@@ -27,7 +27,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(30);
 pub(crate) struct Job {
     slot: u64,
     pub camera: Arc<str>,
-    pub stages: Arc<Stages>,
+    pub plan: Arc<Plan>,
     pub picture: Picture,
 }
 
@@ -156,7 +156,8 @@ impl Scheduler {
             let slot = match namesake.filter(|index| earlier[*index].spec.capture == spec.capture) {
                 Some(index) => {
                     let mut slot = earlier.swap_remove(index);
-                    (slot.stages, slot.spec) = (spec.stages.clone().into(), spec);
+                    slot.plan = Plan::new(&spec.stages).into();
+                    slot.spec = spec;
                     slot
                 }
                 None => {
@@ -262,12 +263,7 @@ impl Scheduler {
             let since = |slot: &&mut Slot| slot.pending.as_ref().map_or(Duration::MAX, |(_, since)| *since);
             let Some(slot) = state.slots.iter_mut().min_by_key(since) else { break };
             let Some((picture, _)) = slot.pending.take() else { break };
-            batch.push(Job {
-                slot: slot.id,
-                camera: Arc::clone(&slot.name),
-                stages: Arc::clone(&slot.stages),
-                picture,
-            });
+            batch.push(Job { slot: slot.id, camera: Arc::clone(&slot.name), plan: Arc::clone(&slot.plan), picture });
         }
         state.batch_began = Some(monotonic_now());
         let incoming = std::mem::take(&mut state.incoming);
@@ -277,7 +273,7 @@ impl Scheduler {
     }
 
     /// Sends the results and empties the batch. A frame without a result counts as dropped.
-    pub fn finish_batch(&self, batch: &mut Vec<Job>, results: Vec<Vec<Detection>>, model_set: &ModelSet) {
+    pub fn finish_batch(&self, batch: &mut Vec<Job>, results: Vec<Analysis>, model_set: &ModelSet) {
         let ended = monotonic_now();
         let mut state = self.lock();
         let began = state.batch_began.take().unwrap_or(ended);
@@ -288,7 +284,7 @@ impl Scheduler {
         for Job { slot, camera, picture, .. } in batch.drain(..) {
             let id = state.next_frame_id();
             match (state.slot(slot), results.next()) {
-                (Some(slot), Some(detections)) => {
+                (Some(slot), Some(Analysis { detections, .. })) => {
                     let (at, frame) = (monotonic(picture.decoded_at()), picture.with_detections(detections));
                     let message = Message::Detections { camera, id, at, captured_at: at, frame };
                     self.outlet.queue(&message);

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use linewatch_capture::{Camera, CaptureError, Picture, RateGate, StreamInfo};
 use linewatch_core::camera::{CameraHealth, CameraState, PictureFault};
-use linewatch_core::config::camera::{CameraSpec, Stages};
+use linewatch_core::config::camera::CameraSpec;
 use linewatch_core::detection::FrameDetections;
+use linewatch_engine::Plan;
 use linewatch_governor::Demand;
 
 use crate::demand::{demand, full_fps};
@@ -23,7 +24,7 @@ pub(crate) struct Slot {
     pub name: Arc<str>,
     pub spec: CameraSpec,
     /// Those of `spec`, in a form that each frame can take along.
-    pub stages: Arc<Stages>,
+    pub plan: Arc<Plan>,
     pub camera: Option<Camera>,
     pub paused: bool,
     /// The frame to analyse next, and since when the camera has been waiting for the engine.
@@ -48,7 +49,7 @@ impl Slot {
         Self {
             id,
             name: spec.name.as_str().into(),
-            stages: spec.stages.clone().into(),
+            plan: Plan::new(&spec.stages).into(),
             camera: None,
             paused,
             pending: None,

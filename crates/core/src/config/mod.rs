@@ -3,8 +3,8 @@
 mod authority;
 pub mod camera;
 pub mod http;
-mod lineup;
 pub mod model;
+mod models_in_use;
 pub mod mqtt;
 pub mod node;
 pub mod power;
@@ -20,8 +20,8 @@ use serde::Deserialize;
 
 use camera::CameraConfig;
 use http::HttpConfig;
-pub use lineup::{DEFAULT_MODEL, Models};
 use model::ModelConfig;
+pub use models_in_use::{DEFAULT_MODEL, Models};
 use mqtt::MqttConfig;
 use node::{HealthConfig, NodeConfig, SnapshotConfig};
 use power::PowerConfig;
@@ -89,7 +89,7 @@ impl Table for Config {
             return problems.add(&format!("camera.{MAX_CAMERAS}"), message);
         }
         problems.each("camera", &self.cameras);
-        self.validate_lineup(problems);
+        self.validate_models(problems);
         let mut names = BTreeSet::new();
         for (index, camera) in self.cameras.iter().enumerate().filter(|(_, camera)| !names.insert(&camera.name)) {
             problems.add(&format!("camera.{index}.name"), format!("two cameras are named {:?}", camera.name));

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use linewatch_capture::{Capture, Picture, RateGate, Reader};
-use linewatch_core::config::camera::{CameraConfig, Source, Stages};
+use linewatch_core::config::camera::{CameraConfig, Source};
 use linewatch_core::config::{self, Config, Problems};
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::time::Timestamp;
-use linewatch_engine::ModelSet;
+use linewatch_engine::{ModelSet, Plan};
 use linewatch_scene::Scene;
 
 use crate::failure::Failure;
@@ -69,7 +69,7 @@ struct Recording {
     reader: Reader,
     gate: RateGate,
     length: Duration,
-    stages: Stages,
+    plan: Plan,
     scene: Scene,
     next: Option<Picture>,
 }
@@ -81,7 +81,7 @@ impl Recording {
             reader: capture.read(&spec).map_err(Failure::bad_input)?,
             gate: RateGate::new(camera.fps),
             length: length.unwrap_or(if spec.source == Source::Conveyor { CONVEYOR_LENGTH } else { Duration::MAX }),
-            stages: camera.stages(),
+            plan: Plan::new(&camera.stages()),
             scene: Scene::new(&camera.name),
             next: None,
         };
@@ -98,8 +98,7 @@ impl Recording {
     fn step(&mut self, model_set: &mut ModelSet) -> Result<Vec<NewEvent>, Failure> {
         let Some(picture) = self.next.take() else { return Ok(Vec::new()) };
         let position = picture.position();
-        let detections =
-            model_set.analyse(&[(picture.frame(), &self.stages)]).map_err(Failure::failed)?.pop().unwrap_or_default();
+        let detections = model_set.analyse_one(picture.frame(), &self.plan).map_err(Failure::failed)?.detections;
         let time = Timestamp::from_unix_ms(position.as_millis() as i64);
         let found = FrameDetections { time, ..picture.with_detections(detections) };
         let (_, mut events) = self.scene.observe(position, found);

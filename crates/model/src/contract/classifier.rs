@@ -1,4 +1,4 @@
-//! A classifier, read as a detector of one row whose box is the whole picture, so that every engine runs it as it is.
+//! A classifier's head: one row of class scores, and no box.
 
 use linewatch_core::config::model::{Activation, ModelConfig};
 

@@ -1,5 +1,7 @@
 //! The output side of the contract, as data, so that one decoder per engine serves every family.
 
+use linewatch_core::detector::Task;
+
 /// The most candidates of one frame that enter suppression. Beyond it, the best are taken.
 pub const MAX_CANDIDATES: usize = 4096;
 
@@ -36,7 +38,7 @@ pub enum BoxForm {
     CentreSize,
     /// The centre is `(value + cell) * stride` and the size is `exp(value) * stride`.
     Grid(Vec<GridLevel>),
-    /// They are not read: a classifier's one row is about the whole input.
+    /// There are none: a classifier's one row is about the whole input.
     Whole,
 }
 
@@ -76,7 +78,7 @@ pub enum Scores {
     },
 }
 
-/// How the outputs become boxes.
+/// How the outputs are read.
 ///
 /// Candidates that reach the score threshold are ranked by score, then by row and class, lowest first.
 #[derive(Debug, Clone, PartialEq)]
@@ -93,4 +95,14 @@ pub struct Head {
     pub scores: Scores,
     /// Overlapping boxes of one class must still be suppressed.
     pub needs_nms: bool,
+}
+
+impl Head {
+    /// What its rows stand for.
+    pub fn task(&self) -> Task {
+        match self.box_form {
+            BoxForm::Corners | BoxForm::CentreSize | BoxForm::Grid(_) => Task::Detection,
+            BoxForm::Whole => Task::Classification,
+        }
+    }
 }

@@ -1,6 +1,7 @@
-//! Works out the contract: the family's habits, then what the file says, then the user's settings.
+//! Works out the contract: the family's defaults, then what the file says, then the user's settings.
 
 use linewatch_core::config::model::{Activation, BoxFormat, ChannelOrder, Family, ModelConfig, Resize};
+use linewatch_core::detector::Task;
 
 use super::family::{self, Layout, Table};
 use super::labels::{self, MAX_CLASSES, MAX_NAME_BYTES};
@@ -11,12 +12,20 @@ use crate::graph::Graph;
 const IMAGENET: [[f32; 3]; 2] = [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]];
 
 pub(crate) fn infer(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Result<(Family, Contract), LoadError> {
-    if config.family == Some(Family::Classifier) {
-        let input = input(graph, Family::Classifier, hints, config)?;
-        let (head, classes) = classifier::head(graph, &input, config)?;
-        let labels = names(Some(classes), hints)?.into_iter().map(Into::into).collect();
-        return Ok((Family::Classifier, Contract { input, head, labels }));
+    match config.task() {
+        Task::Detection => infer_detector(graph, hints, config),
+        Task::Classification => Ok((Family::Classifier, infer_classifier(graph, hints, config)?)),
     }
+}
+
+fn infer_classifier(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Result<Contract, LoadError> {
+    let input = input(graph, Family::Classifier, hints, config)?;
+    let (head, classes) = classifier::head(graph, &input, config)?;
+    let labels = names(Some(classes), hints)?.into_iter().map(Into::into).collect();
+    Ok(Contract { input, head, labels })
+}
+
+fn infer_detector(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Result<(Family, Contract), LoadError> {
     let layout = family::layout(graph, hints)?;
     let family = config.family.map_or_else(|| family::identify(graph, layout, hints), Ok)?;
     let input = input(graph, family, hints, config)?;
@@ -108,7 +117,7 @@ fn misfit(graph: &Graph, family: Family) -> LoadError {
 /// The family's boxes, and whether they run from 0 to 1.
 fn box_form(graph: &Graph, family: Family, layout: Layout, boxes: Table) -> Result<(BoxForm, bool), LoadError> {
     Ok(match family {
-        Family::Classifier => (BoxForm::Whole, true),
+        Family::Classifier => return Err(misfit(graph, family)),
         Family::Yolox => (BoxForm::Grid(survey::grid(graph, boxes.rows).ok_or_else(|| misfit(graph, family))?), false),
         Family::Yolov8 if survey::gives_corners(graph, graph.outputs[boxes.output]) => (BoxForm::Corners, false),
         Family::Yolov8 | Family::Yolov5 | Family::YoloxDecoded => (BoxForm::CentreSize, false),

@@ -1,4 +1,4 @@
-//! What a detector expects of a picture and what its outputs mean.
+//! What a model expects of a picture and what its outputs mean.
 
 mod classifier;
 mod family;
@@ -23,7 +23,7 @@ pub(crate) use labels::coco_names_by_id;
 pub struct Contract {
     /// How a frame becomes the input.
     pub input: Input,
-    /// How the outputs become boxes.
+    /// How the outputs are read.
     pub head: Head,
     /// The name of each class.
     pub labels: Vec<Arc<str>>,

@@ -4,19 +4,19 @@ mod preprocess;
 pub(crate) mod runtime;
 
 use linewatch_core::detection::Detection;
-use linewatch_core::detector::{DetectError, Detector, Thresholds};
+use linewatch_core::detector::{DetectError, Detector, Output, Thresholds};
 use linewatch_core::frame::Frame;
 pub use preprocess::preprocess;
 use runtime::Runtime;
 
 use crate::Model;
 use crate::contract::Contract;
-use crate::decode::decode;
+use crate::decode::{decode, to_output};
 use crate::graph::Tensor;
 
 type Network = Box<dyn FnMut(&Tensor) -> Result<Vec<Tensor>, String> + Send>;
 
-/// Prepares frames and decodes boxes on the CPU, around a network that a general runtime computes.
+/// Prepares frames and decodes outputs on the CPU, around a network that a general runtime computes.
 pub struct CpuEngine {
     network: Network,
     contract: Contract,
@@ -51,22 +51,22 @@ impl CpuEngine {
         Ok(outputs)
     }
 
-    fn detect_one(&mut self, frame: &Frame<'_>) -> Result<Vec<Detection>, DetectError> {
+    fn infer_one(&mut self, frame: &Frame<'_>) -> Result<Output, DetectError> {
         let outputs = self.outputs(frame)?;
         let decoded = decode(&self.contract, &outputs, self.thresholds);
         self.non_finite += decoded.non_finite;
-        let placement = self.contract.input.place(frame.upright_size());
-        Ok(decoded
-            .candidates
-            .iter()
-            .filter_map(|found| found.to_detection(&self.contract.labels, &placement))
-            .collect())
+        Ok(to_output(&self.contract, decoded.candidates, frame))
     }
 }
 
 impl Detector for CpuEngine {
     fn detect(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Vec<Detection>>, DetectError> {
-        frames.iter().map(|frame| self.detect_one(frame)).collect()
+        let outputs = self.infer(frames)?;
+        Ok(outputs.into_iter().zip(frames).map(|(output, frame)| output.into_detections(frame)).collect())
+    }
+
+    fn infer(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Output>, DetectError> {
+        frames.iter().map(|frame| self.infer_one(frame)).collect()
     }
 
     fn max_batch(&self) -> usize {

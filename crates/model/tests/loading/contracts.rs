@@ -1,8 +1,8 @@
 //! Each family's layout, holding one known object, must give that object.
 
 use linewatch_core::config::model::{ChannelOrder, Family, Labels, Resize};
-use linewatch_core::detection::Detection;
-use linewatch_core::detector::Detector;
+use linewatch_core::detection::{Detection, Verdict};
+use linewatch_core::detector::{Detector, Output, Thresholds};
 use linewatch_core::frame::{Frame, PixelFormat};
 use linewatch_model::Attribute::{Int, Ints};
 use linewatch_model::contract::Fit;
@@ -213,6 +213,11 @@ fn a_classifier_gives_one_probability_whether_or_not_its_graph_has_the_softmax()
         let frame = Frame::packed(PixelFormat::Gray, 3, 2, &[0; 6]);
         let found = CpuEngine::new(&model, config.thresholds()).unwrap().detect(&[frame]).unwrap().concat();
         assert_eq!(found, [Detection::new("class_1", 0.75, [0.0, 0.0, 3.0, 2.0].into())]);
+        let infer = |score| {
+            CpuEngine::new(&model, Thresholds { score, ..config.thresholds() }).unwrap().infer(&[frame]).unwrap()
+        };
+        assert_eq!(infer(0.7), [Output::Class(Some(Verdict { label: "class_1".into(), score: 0.75 }))]);
+        assert_eq!(infer(0.8), [Output::Class(None)]);
     }
     let one_logit = Model::from_bytes(&shaped(&[("logit", &[1, 1])], &[]), &config);
     assert!(one_logit.unwrap_err().to_string().contains("two classes or more"));

@@ -80,7 +80,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
             let detail: Vec<_> = std::iter::once(engine.description).chain(engine.fallback).collect();
             Verdict { device, works: true, detail: detail.join("; ") }
         }
-        Err(detail) => Verdict { device, works: false, detail },
+        Err(cause) => Verdict { device, works: false, detail: cause.to_string() },
     };
     let report = Report::new(&model, devices.iter().map(verdict).collect());
     let text = if args.json { serde_json::to_string(&report).map_err(Failure::failed)? } else { report.table() };

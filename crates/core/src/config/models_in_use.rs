@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::model::{Family, ModelConfig};
 use super::{Config, Problems, rules};
+use crate::detector::Task;
 
 /// The name that `[model]` goes by among the `[models.NAME]` tables.
 pub const DEFAULT_MODEL: &str = "default";
@@ -14,6 +15,20 @@ const MAX_NAME_BYTES: usize = 64;
 
 /// Models by the names of their tables.
 pub type Models = BTreeMap<String, ModelConfig>;
+
+impl Family {
+    /// What models of this family are for.
+    pub fn task(self) -> Task {
+        if self == Self::Classifier { Task::Classification } else { Task::Detection }
+    }
+}
+
+impl ModelConfig {
+    /// What the model is for. A family that is left to be worked out from the file is always a detector's.
+    pub fn task(&self) -> Task {
+        self.family.map_or(Task::Detection, Family::task)
+    }
+}
 
 impl Config {
     /// `[model]`, and each further model that a camera names.
@@ -43,7 +58,8 @@ impl Config {
     pub fn check_labels<'a>(&self, classes_of: impl Fn(&str) -> Option<&'a [Arc<str>]>, problems: &mut Problems) {
         for (index, camera) in self.cameras.iter().enumerate() {
             let stages = camera.stages();
-            let (labels, verdicts) = (classes_of(&stages.detector), stages.classifier.as_deref().and_then(&classes_of));
+            let labels = classes_of(&stages.detector);
+            let verdicts = stages.classifier.as_deref().and_then(&classes_of);
             let mut check = |key: String, names: &[String], classes| {
                 rules::check_labels(&format!("camera.{index}.{key}"), names, classes, problems);
             };
@@ -61,7 +77,7 @@ impl Config {
         self.cameras.iter().any(|camera| camera.classifier.as_deref() == Some(name))
     }
 
-    pub(super) fn validate_lineup(&self, problems: &mut Problems) {
+    pub(super) fn validate_models(&self, problems: &mut Problems) {
         if self.models.len() > MAX_MODELS {
             problems
                 .add("models", format!("a node has at most {MAX_MODELS} further models, not {}", self.models.len()));
@@ -76,7 +92,7 @@ impl Config {
                 problems.add("models", format!("a model's name {rule}, unlike {name:?}"));
             }
         }
-        if self.model.family == Some(Family::Classifier) {
+        if self.model.task() != Task::Detection {
             problems.add("model.family", "[model] must be a detector: give a classifier a [models.NAME] table");
         }
         for (index, camera) in self.cameras.iter().enumerate() {
@@ -92,9 +108,7 @@ impl Config {
                 };
                 match self.models.get(name) {
                     None => add(key, format!("no [models.NAME] table is named {name:?}: {advice}")),
-                    Some(model)
-                        if key == "model" && (self.is_classifier(name) || model.family == Some(Family::Classifier)) =>
-                    {
+                    Some(model) if key == "model" && (self.is_classifier(name) || model.task() != Task::Detection) => {
                         add(key, format!("the model {name:?} is a classifier, so it cannot be a camera's detector"));
                     }
                     Some(_) => {}
