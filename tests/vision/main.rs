@@ -6,6 +6,7 @@ mod annotate;
 mod blind;
 mod boxes;
 mod detect;
+mod frames;
 mod gige;
 mod gpu;
 mod rtsp;

@@ -1,5 +1,6 @@
 //! A decoded frame, and how its buffer is read.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use gstreamer as gst;
 use gstreamer_video::prelude::*;
 use gstreamer_video::video_frame::Readable;
 use gstreamer_video::{VideoColorMatrix, VideoColorRange, VideoFormat, VideoFrame, VideoInfo};
-use linewatch_core::config::camera::{CaptureSpec, ColorRange, MatrixName};
+use linewatch_core::config::camera::{CaptureSpec, ColorRange, MatrixName, Source};
 use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::frame::{ColorMatrix, Colorimetry, Frame, Orientation, PixelFormat, Pixels, Plane};
 use linewatch_core::time::Timestamp;
@@ -33,6 +34,8 @@ pub(crate) struct Layout {
     pub memory: gpu::MemoryKind,
     format: PixelFormat,
     colorimetry: Colorimetry,
+    /// A recording has none: its timestamps say nothing about the present.
+    clock: Option<RefCell<SourceClock>>,
 }
 
 impl Layout {
@@ -42,7 +45,37 @@ impl Layout {
         let &(_, format) =
             known.ok_or_else(|| CaptureError::bad_stream(format!("{} is unsupported", info.format())))?;
         let colorimetry = colorimetry(&info, spec);
-        Ok(Self { memory: gpu::MemoryKind::of(&caps), caps, info, format, colorimetry })
+        let is_recording = spec.unpaced || matches!(spec.source, Source::File(_) | Source::Conveyor);
+        let clock = (!is_recording).then(RefCell::default);
+        Ok(Self { memory: gpu::MemoryKind::of(&caps), caps, info, format, colorimetry, clock })
+    }
+}
+
+/// Places a source's timestamps on the monotonic clock, by the frames that arrived soonest after them.
+///
+/// This removes the delays that vary: the network, a key frame's size, a busy decoder. It cannot see the delay that
+/// every frame has.
+#[derive(Default)]
+struct SourceClock {
+    /// The last frame's timestamp, and when it was taken.
+    last: Option<(Duration, Instant)>,
+}
+
+impl SourceClock {
+    /// The source's clock may run slow by one part in this many, which is ten times a cheap crystal's error.
+    const DRIFT: u32 = 1000;
+    /// A frame that seems older than this shows that the timestamps paused, or run at the wrong speed.
+    const MAX_AGE: Duration = Duration::from_secs(2);
+
+    /// How long before `now` the frame with this timestamp was taken. Without a usable one it was taken just now.
+    fn age(&mut self, timestamp: Option<Duration>, now: Instant) -> Duration {
+        let age = timestamp.zip(self.last).and_then(|(timestamp, (earlier, was_taken))| {
+            let step = timestamp.checked_sub(earlier).filter(|step| !step.is_zero())?;
+            now.saturating_duration_since(was_taken).checked_sub(step.saturating_add(step / Self::DRIFT))
+        });
+        let age = age.filter(|age| *age <= Self::MAX_AGE).unwrap_or_default();
+        self.last = timestamp.map(|timestamp| (timestamp, now - age));
+        age
     }
 }
 
@@ -76,6 +109,9 @@ pub struct Picture {
     format: PixelFormat,
     colorimetry: Colorimetry,
     orientation: Orientation,
+    has_fixed_pool: bool,
+    /// From its capture to `decoded_at`.
+    age: Duration,
     pub(crate) number: u64,
     pub(crate) position: Duration,
     pub(crate) decoded_at: Instant,
@@ -89,6 +125,7 @@ impl Picture {
         orientation: Orientation,
         gpu: Option<&Arc<Gpu>>,
     ) -> Result<Self, CaptureError> {
+        let timestamp = buffer.pts().map(Duration::from);
         let storage = match gpu.filter(|_| layout.memory != gpu::MemoryKind::Host) {
             Some(gpu) => {
                 let planes = gpu.planes(&buffer, layout).map_err(CaptureError::bad_stream)?;
@@ -99,15 +136,18 @@ impl Picture {
                     .map_err(|_| CaptureError::bad_stream("a frame is smaller than its stated size"))?,
             ),
         };
+        let decoded_at = Instant::now();
         let picture = Self {
             storage,
             size: (layout.info.width(), layout.info.height()),
             format: layout.format,
             colorimetry: layout.colorimetry,
             orientation,
+            has_fixed_pool: layout.memory == gpu::MemoryKind::Nvmm,
+            age: layout.clock.as_ref().map_or(Duration::ZERO, |clock| clock.borrow_mut().age(timestamp, decoded_at)),
             number: 0,
             position: Duration::ZERO,
-            decoded_at: Instant::now(),
+            decoded_at,
             time: Timestamp::now(),
         };
         picture.frame().validate().map_err(CaptureError::bad_stream)?;
@@ -141,6 +181,18 @@ impl Picture {
     /// When it left the decoder, or for a file played in real time, when it was due.
     pub fn decoded_at(&self) -> Instant {
         self.decoded_at
+    }
+
+    /// When it was taken, by a live source's own timestamps, and never later than [`Self::decoded_at`].
+    ///
+    /// It is late by the source's least delay, which is the same for every frame.
+    pub fn captured_at(&self) -> Instant {
+        self.decoded_at - self.age
+    }
+
+    /// Whether its buffer is one of a fixed few, as on a Jetson, so that holding many would stop the camera.
+    pub fn has_fixed_pool(&self) -> bool {
+        self.has_fixed_pool
     }
 
     /// What is published about it.
@@ -180,4 +232,46 @@ pub(crate) fn orientation(degrees: u16, flipped: bool) -> Orientation {
         _ => (false, false, false),
     };
     Orientation { transpose, mirror_x, mirror_y }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The age of each frame, from its timestamp and its arrival, all in milliseconds.
+    fn ages(frames: impl IntoIterator<Item = (Option<u64>, u64)>) -> Vec<u64> {
+        let mut clock = SourceClock::default();
+        let start = Instant::now();
+        let age = |(timestamp, arrival): (Option<u64>, u64)| {
+            let age = clock.age(timestamp.map(Duration::from_millis), start + Duration::from_millis(arrival));
+            (age.as_secs_f64() * 1000.0).round() as u64
+        };
+        frames.into_iter().map(age).collect()
+    }
+
+    #[test]
+    fn frames_that_arrive_in_a_burst_keep_the_spacing_at_which_they_were_taken() {
+        let frames = [(0, 30), (40, 50), (80, 200), (120, 201), (160, 202), (200, 210)];
+        assert_eq!(ages(frames.map(|(timestamp, arrival)| (Some(timestamp), arrival))), [0, 0, 110, 71, 32, 0]);
+    }
+
+    #[test]
+    fn a_timestamp_that_is_missing_repeats_jumps_or_has_paused_gives_the_time_of_arrival() {
+        let timestamps = [Some(500), Some(500), Some(100), None, Some(140), Some(u64::MAX), Some(0)];
+        assert_eq!(ages(timestamps.into_iter().zip((0..).step_by(100))), [0; 7]);
+        assert_eq!(ages([(Some(0), 0), (Some(40), 9000), (Some(80), 9050)]), [0, 0, 10]);
+    }
+
+    #[test]
+    fn a_drifting_jittery_source_stays_within_its_jitter_of_the_truth() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for speed in [0.9998, 1.0, 1.0002] {
+            let delays: Vec<_> = (0..50_000).map(|frame| if frame % 10 == 0 { 0 } else { random.u64(..35) }).collect();
+            let frames = (0..)
+                .step_by(40)
+                .zip(&delays)
+                .map(|(taken, delay)| (Some((taken as f64 * speed) as u64), taken + delay));
+            assert!(ages(frames).iter().zip(&delays).all(|(age, delay)| age.abs_diff(*delay) <= 2), "{speed}");
+        }
+    }
 }

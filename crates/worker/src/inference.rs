@@ -8,11 +8,12 @@ use linewatch_core::config::Models;
 use linewatch_core::detector::DetectError;
 use linewatch_engine::ModelSet;
 
-use crate::WorkerError;
+use crate::error::WorkerError;
+use crate::opening::open_models;
 use crate::process::{exit_now, trim_heap};
 use crate::protocol::Message;
-use crate::scheduler::Scheduler;
-use crate::staging::Staged;
+use crate::scheduler::{Scheduler, StagedModels};
+use crate::threads::spawn;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -22,22 +23,22 @@ pub(crate) fn run(models: &Models, cache_dir: &Path, scheduler: &Arc<Scheduler>)
         Ok(model_set) => serve(model_set, scheduler),
         Err(failure) => Message::StartFailed { bad_input: failure.is_bad_input(), message: failure.to_string() },
     };
-    scheduler.outlet().send(&last_message);
+    scheduler.pipe().send(last_message);
     exit_now(1)
 }
 
 fn start(models: &Models, cache_dir: &Path, scheduler: &Arc<Scheduler>) -> Result<ModelSet, WorkerError> {
-    let (model_set, capture) = crate::open_models(models, cache_dir)?;
-    scheduler.outlet().send(&Message::Ready(model_set.loaded()));
+    let (model_set, capture) = open_models(models, cache_dir)?;
+    scheduler.pipe().send(Message::Ready(model_set.loaded()));
     scheduler.start(capture, model_set.max_batch());
-    crate::spawn("heartbeat", scheduler, |scheduler| {
+    spawn("heartbeat", scheduler, |scheduler| {
         let mut pipelines = 0;
         loop {
             let earlier = std::mem::replace(&mut pipelines, linewatch_capture::open_pipelines());
             if pipelines < earlier {
                 trim_heap();
             }
-            scheduler.beat();
+            scheduler.send_heartbeat();
             std::thread::sleep(HEARTBEAT_INTERVAL);
         }
     })?;
@@ -48,11 +49,12 @@ fn start(models: &Models, cache_dir: &Path, scheduler: &Arc<Scheduler>) -> Resul
 fn serve(mut model_set: ModelSet, scheduler: &Scheduler) -> Message {
     let mut batch = Vec::new();
     loop {
-        for Staged { fresh, kept } in scheduler.take_batch(&mut batch) {
-            let retired = model_set.replace(fresh, &kept);
+        scheduler.pipe().wait_for_room();
+        for StagedModels { fresh, kept } in scheduler.take_batch(&mut batch) {
+            let replaced = model_set.replace(fresh, &kept);
             // Freeing a model takes longer than a batch.
-            let _ = std::thread::Builder::new().name("retiring".into()).spawn(move || {
-                drop(retired);
+            let _ = std::thread::Builder::new().name("unloading".into()).spawn(move || {
+                drop(replaced);
                 trim_heap();
             });
             scheduler.set_max_batch(model_set.max_batch());

@@ -2,7 +2,7 @@
 //!
 //! The main thread only reads the agent's requests, so the worker always notices that the agent has gone. Each camera
 //! has a thread that offers frames to the scheduler, and one thread owns the engines and takes batches from it.
-//! Three more send heartbeats, encode JPEGs and load the next models.
+//! Four more make heartbeats, encode JPEGs, load the next models and write to the agent.
 
 mod demand;
 mod error;
@@ -10,13 +10,15 @@ mod inference;
 mod load;
 mod meter;
 mod opening;
-mod outlet;
 mod pictures;
+mod pipe;
 mod process;
 pub mod protocol;
+mod recent;
 mod scheduler;
 mod slot;
 mod staging;
+mod threads;
 
 use std::io::BufRead;
 use std::sync::{Arc, mpsc};
@@ -25,28 +27,29 @@ use std::time::{Duration, Instant};
 pub use self::demand::{UNPACED_FPS, demand};
 pub use self::error::WorkerError;
 pub use self::opening::{capture, open_engine, open_models};
-use self::outlet::Outlet;
+use self::pictures::PictureJob;
+use self::pipe::AgentPipe;
 pub use self::process::claim_stdout;
 use self::protocol::{Message, Request};
 use self::scheduler::Scheduler;
+use self::threads::spawn;
 
-/// Requests for pictures that may wait for the encoder. Further ones are answered with nothing.
-const MAX_WAITING_PICTURES: usize = 64;
 /// Sets of models that may wait to be loaded. The agent wants only the last.
 const MAX_WAITING_STAGINGS: usize = 16;
 /// How long cameras get to close at the end. Argus refuses the next client after one that did not.
-const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Serves the agent until it closes standard input, and then ends the process.
 pub fn serve() -> Result<(), WorkerError> {
     let output = claim_stdout()?;
     process::report_crashes_to(&output)?;
-    let outlet = Arc::new(Outlet::new(output));
-    let scheduler = Arc::new(Scheduler::new(Arc::clone(&outlet)));
-    let (pictures, wanted_pictures) = mpsc::sync_channel(MAX_WAITING_PICTURES);
-    spawn("pictures", &scheduler, move |scheduler| pictures::serve(&wanted_pictures, scheduler))?;
-    let (stagings, wanted_stagings) = mpsc::sync_channel(MAX_WAITING_STAGINGS);
-    spawn("staging", &scheduler, move |scheduler| staging::serve(&wanted_stagings, scheduler))?;
+    let scheduler = Arc::new(Scheduler::new(AgentPipe::default()));
+    let pipe = scheduler.pipe();
+    spawn("pipe", &scheduler, move |scheduler| scheduler.pipe().write_to(output))?;
+    let (pictures, picture_jobs) = mpsc::sync_channel(pictures::MAX_WAITING);
+    spawn("pictures", &scheduler, move |scheduler| pictures::serve(&picture_jobs, scheduler))?;
+    let (stagings, staging_jobs) = mpsc::sync_channel(MAX_WAITING_STAGINGS);
+    spawn("staging", &scheduler, move |scheduler| staging::serve(&staging_jobs, scheduler))?;
 
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         let request = serde_json::from_str(&line).map_err(|_| WorkerError::BadRequest)?;
@@ -57,8 +60,10 @@ pub fn serve() -> Result<(), WorkerError> {
             Request::Stage(staging) => {
                 let id = staging.id;
                 if stagings.try_send(staging).is_err() {
-                    outlet
-                        .send(&Message::Staged { id, outcome: Err("too many models are waiting to be loaded".into()) });
+                    pipe.try_push(Message::Staged {
+                        id,
+                        outcome: Err("too many models are waiting to be loaded".into()),
+                    });
                 }
             }
             Request::Swap(cameras) => scheduler.swap(cameras),
@@ -66,27 +71,21 @@ pub fn serve() -> Result<(), WorkerError> {
             Request::Pause { camera, paused } => scheduler.set_paused(&camera, paused),
             Request::Budget(fps) => scheduler.set_budget(fps),
             Request::Picture { id, camera, max_side, frame } => {
-                if pictures.try_send((id, camera, max_side, frame)).is_err() {
-                    outlet.send(&Message::Picture { id, picture: None });
+                let lent = frame.and_then(|frame| scheduler.lend_frame(&camera, Some(frame)));
+                let is_gone = frame.is_some() && lent.is_none();
+                if is_gone || pictures.try_send(PictureJob { id, camera, max_side, frame: lent }).is_err() {
+                    pipe.try_push(Message::Picture { id, picture: None });
                 }
             }
+            Request::HoldFrames(cameras) => scheduler.hold_frames(cameras),
+            Request::Release(frame) => scheduler.release(frame),
         }
     }
 
     spawn("closing", &scheduler, |scheduler| scheduler.set_cameras(Vec::new()))?;
     let began = Instant::now();
-    while linewatch_capture::open_pipelines() > 0 && began.elapsed() < CLOSE_PATIENCE {
+    while linewatch_capture::open_pipelines() > 0 && began.elapsed() < CLOSE_TIMEOUT {
         std::thread::sleep(Duration::from_millis(10));
     }
     process::exit_now(0)
-}
-
-fn spawn(
-    name: &str,
-    scheduler: &Arc<Scheduler>,
-    work: impl FnOnce(&Arc<Scheduler>) + Send + 'static,
-) -> Result<(), WorkerError> {
-    let scheduler = Arc::clone(scheduler);
-    std::thread::Builder::new().name(name.into()).spawn(move || work(&scheduler))?;
-    Ok(())
 }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 /// What is left of the past at each observation. With two a second, the estimate follows the last few seconds.
-const MEMORY: f64 = 0.75;
+const DECAY: f64 = 0.75;
 /// An engine that is idle for more of the time than this leaves is not what limits the cameras. Its speed then says
 /// little about its capacity, since its batches are small.
 const BUSY_SHARE: f64 = 0.75;
 /// Cameras are held to this share of the capacity, so that a frame seldom has to wait for the engine.
 const HEADROOM: f64 = 0.92;
 
-/// Recent work, fading.
+/// Sums of recent work, which decay.
 #[derive(Debug, Default)]
 pub(crate) struct Load {
     totals: Option<(Duration, u64, Duration)>,
@@ -27,9 +27,9 @@ impl Load {
             return;
         }
         if let Some((then, frames_then, busy_then)) = self.totals.replace((now, frames, busy)) {
-            self.elapsed_s = self.elapsed_s * MEMORY + (now - then).as_secs_f64();
-            self.frames = self.frames * MEMORY + (frames - frames_then) as f64;
-            self.busy_s = self.busy_s * MEMORY + (busy - busy_then).as_secs_f64();
+            self.elapsed_s = self.elapsed_s * DECAY + (now - then).as_secs_f64();
+            self.frames = self.frames * DECAY + (frames - frames_then) as f64;
+            self.busy_s = self.busy_s * DECAY + (busy - busy_then).as_secs_f64();
         }
     }
 
@@ -45,10 +45,13 @@ mod tests {
 
     /// The limit after each half second in which cameras want `wanted_fps` of an engine with this capacity.
     fn limits(wanted_fps: f64, capacities: impl Iterator<Item = f64>) -> Vec<Option<f64>> {
-        let (mut load, mut frames, mut busy_s) = (Load::default(), 0.0, 0.0);
+        let mut load = Load::default();
+        let mut frames = 0.0;
+        let mut busy_s = 0.0;
         let steps = (0..).zip(capacities).map(|(step, capacity)| {
             let done = wanted_fps.min(load.limit_fps().unwrap_or(capacity)).min(capacity) / 2.0;
-            (frames, busy_s) = (frames + done, busy_s + done / capacity);
+            frames += done;
+            busy_s += done / capacity;
             load.observe(Duration::from_millis(500 * step), frames as u64, Duration::from_secs_f64(busy_s), false);
             load.limit_fps()
         });

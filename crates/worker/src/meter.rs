@@ -18,7 +18,8 @@ pub(crate) struct Meter {
 
 impl Meter {
     pub fn count(&mut self, now: Duration) {
-        (self.count, self.last) = (self.count + 1, now);
+        self.count += 1;
+        self.last = now;
         while self.marks.get(1).is_some_and(|(time, _)| *time + WINDOW <= now) {
             self.marks.pop_front();
         }
@@ -30,7 +31,8 @@ impl Meter {
     /// Frames per second. Once the next frame is overdue, the silence counts too.
     pub fn fps(&self, now: Duration) -> f64 {
         let Some(&(first, count_then)) = self.marks.front().filter(|(time, _)| *time < self.last) else { return 0.0 };
-        let (frames, span_s) = ((self.count - count_then) as f64, (self.last - first).as_secs_f64());
+        let frames = (self.count - count_then) as f64;
+        let span_s = (self.last - first).as_secs_f64();
         let overdue_s = now.saturating_sub(self.last).as_secs_f64() - 2.0 * span_s / frames;
         if overdue_s > WINDOW.as_secs_f64() { 0.0 } else { frames / (span_s + overdue_s.max(0.0)) }
     }

@@ -1,40 +1,56 @@
 //! The thread that encodes previews and snapshots.
 
+use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use crate::protocol::{FrameId, Message, Snapshot};
 use crate::scheduler::Scheduler;
+use crate::slot::KeptFrame;
 
-/// A request's id, its camera, and the longest side and the frame that it wants.
-type Wanted = (u64, String, u32, Option<FrameId>);
+/// Requests that may wait for the encoder. Further ones are answered with nothing.
+pub(crate) const MAX_WAITING: usize = 256;
 
-pub(crate) fn serve(requests: &Receiver<Wanted>, scheduler: &Scheduler) {
-    let encode = |camera: &str, max_side, wanted: Option<FrameId>| {
-        scheduler.with_last_frame(camera, |picture, frame, id| {
-            if wanted.is_some_and(|wanted| wanted != id) {
-                return None;
-            }
-            let jpeg = picture.jpeg(max_side).inspect_err(|error| tracing::warn!("camera {camera}: {error}")).ok()?;
-            Some(Snapshot { jpeg, id, frame: frame.clone() })
-        })?
-    };
-    answer_all(requests, encode, |id, picture| scheduler.outlet().send(&Message::Picture { id, picture }));
+/// A request that waits for the encoder.
+pub(crate) struct PictureJob {
+    pub id: u64,
+    pub camera: String,
+    pub max_side: u32,
+    /// Lent as the request was read, before the agent could release it. Without it, the newest frame is taken.
+    pub frame: Option<Arc<KeptFrame>>,
 }
 
-/// Every request gets its camera's newest frame, so like ones that wait together share one encoding. Otherwise a
-/// busy machine would fall ever further behind, and answer only those that the agent has given up on.
+impl PictureJob {
+    fn subject(&self) -> (&str, u32, Option<FrameId>) {
+        (&self.camera, self.max_side, self.frame.as_ref().map(|frame| frame.id))
+    }
+}
+
+pub(crate) fn serve(jobs: &Receiver<PictureJob>, scheduler: &Scheduler) {
+    let encode = |PictureJob { camera, max_side, frame, .. }| {
+        let frame = frame.or_else(|| scheduler.lend_frame(&camera, None))?;
+        let snapshot =
+            frame.picture.jpeg(max_side).map(|jpeg| Snapshot { jpeg, id: frame.id, frame: frame.result.clone() });
+        scheduler.return_frame(frame);
+        snapshot.inspect_err(|error| tracing::warn!("camera {camera}: {error}")).ok()
+    };
+    answer_all(jobs, encode, |id, picture| scheduler.pipe().send(Message::Picture { id, picture }));
+}
+
+/// Like requests that wait together share one encoding. Otherwise a busy machine would fall ever further behind,
+/// and answer only those that the agent has given up on.
 fn answer_all<T: Clone>(
-    requests: &Receiver<Wanted>,
-    mut encode: impl FnMut(&str, u32, Option<FrameId>) -> T,
+    jobs: &Receiver<PictureJob>,
+    mut encode: impl FnMut(PictureJob) -> T,
     mut answer: impl FnMut(u64, T),
 ) {
-    while let Ok(first) = requests.recv() {
-        let mut waiting: Vec<_> =
-            [first].into_iter().chain(requests.try_iter().take(crate::MAX_WAITING_PICTURES)).collect();
-        while let Some((_, camera, max_side, frame)) = waiting.first().cloned() {
-            let picture = encode(&camera, max_side, frame);
-            let alike = waiting.extract_if(.., |other| other.1 == camera && other.2 == max_side && other.3 == frame);
-            alike.for_each(|(id, ..)| answer(id, picture.clone()));
+    while let Ok(first) = jobs.recv() {
+        let mut waiting: Vec<_> = [first].into_iter().chain(jobs.try_iter().take(MAX_WAITING)).collect();
+        while !waiting.is_empty() {
+            let job = waiting.remove(0);
+            let mut ids = vec![job.id];
+            ids.extend(waiting.extract_if(.., |other| other.subject() == job.subject()).map(|other| other.id));
+            let picture = encode(job);
+            ids.into_iter().for_each(|id| answer(id, picture.clone()));
         }
     }
 }
@@ -45,13 +61,14 @@ mod tests {
 
     #[test]
     fn like_requests_that_wait_together_are_encoded_once() {
-        let (sender, requests) = std::sync::mpsc::channel();
+        let (sender, jobs) = std::sync::mpsc::channel();
         for (id, camera, max_side) in [(1, "a", 640), (2, "b", 640), (3, "a", 320), (4, "a", 640), (5, "b", 640)] {
-            sender.send((id, camera.into(), max_side, None)).unwrap();
+            sender.send(PictureJob { id, camera: camera.into(), max_side, frame: None }).unwrap();
         }
         drop(sender);
-        let (mut encodings, mut answers) = (1.., Vec::new());
-        answer_all(&requests, |_, _, _| encodings.next().unwrap(), |id, encoding| answers.push((id, encoding)));
+        let mut encodings = 1..;
+        let mut answers = Vec::new();
+        answer_all(&jobs, |_| encodings.next().unwrap(), |id, encoding| answers.push((id, encoding)));
         assert_eq!(answers, [(1, 1), (4, 1), (2, 2), (5, 2), (3, 3)]);
     }
 }

@@ -27,7 +27,7 @@ pub(crate) fn report_crashes_to(output: &File) -> io::Result<()> {
     // SAFETY: the action is zeroed and then filled, and its handler makes only async-signal-safe calls.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = last_words as extern "C" fn(c_int) as usize;
+        action.sa_sigaction = report_crash as extern "C" fn(c_int) as usize;
         action.sa_flags = libc::SA_RESETHAND | libc::SA_ONSTACK;
         for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP] {
             libc::sigaction(signal, &action, std::ptr::null_mut());
@@ -44,7 +44,7 @@ pub(crate) fn report_crashes_to(output: &File) -> io::Result<()> {
     Ok(())
 }
 
-extern "C" fn last_words(signal: c_int) {
+extern "C" fn report_crash(signal: c_int) {
     // The first newline ends any line that the crash tore.
     const OPENING: &[u8] = b"\n{\"crashed\":{\"thread\":\"";
     const CLOSING: &[u8] = b"\"}}\n";

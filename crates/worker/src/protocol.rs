@@ -3,6 +3,7 @@
 
 #![allow(missing_docs, reason = "each message is described as a whole, with its fields")]
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -41,9 +42,15 @@ pub enum Request {
         #[serde(default)]
         frame: Option<FrameId>,
     },
+    /// The whole set of cameras whose events take snapshots. Send it before those cameras. Each keeps a few analysed
+    /// frames until [`Self::Release`]; with no room left, a live one loses its oldest and an unpaced one waits.
+    HoldFrames(BTreeSet<String>),
+    /// No further picture will be asked of this frame, or of an earlier one of any camera. Send it for each result of
+    /// a camera in [`Self::HoldFrames`], after any [`Self::Picture`] for that frame.
+    Release(FrameId),
 }
 
-/// Tells a frame from every other in the same worker process. A camera's later frames have greater ids.
+/// Tells a frame from every other in the same worker process. Results arrive in the order of their ids.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FrameId(pub u64);
 
@@ -99,7 +106,17 @@ pub struct Heartbeat {
     pub unclassified: u64,
     /// Pipelines that hang in their teardown. Only a new worker frees what they hold.
     pub stuck_pipelines: usize,
+    pub pipe: PipeCounts,
     pub cameras: Vec<CameraHealth>,
+}
+
+/// What it has cost that the agent did not read the worker's messages in time.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct PipeCounts {
+    /// How often the engine had to wait. The frames that this cost are in their cameras' `dropped`.
+    pub stalls: u64,
+    /// Messages for which there was no room. None is a result, and a camera's state is sent again.
+    pub dropped: u64,
 }
 
 /// An upright JPEG and what was found in that very frame, in the source's pixels.

@@ -2,21 +2,22 @@
 //!
 //! Each camera holds at most one frame, its newest. Its rate is its share of the governor's budget or of the engine's
 //! capacity, whichever is less. What is ready is batched by a deadline, so a camera that gives nothing delays nobody.
+//!
+//! Every camera needs the scheduler's lock for every frame, so nothing is written or logged under it.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use linewatch_capture::{Capture, CaptureError, Picture, Report};
 use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::CameraSpec;
-use linewatch_core::detection::FrameDetections;
 use linewatch_engine::{Analysis, ModelSet, Plan};
 
 use crate::load::Load;
-use crate::outlet::Outlet;
+use crate::pipe::AgentPipe;
 use crate::protocol::{FrameId, Heartbeat, Message, monotonic, monotonic_now};
-use crate::slot::Slot;
-use crate::staging::Staged;
+use crate::slot::{Deferred, KeptFrame, Slot};
 
 /// How long a frame waits for others to share its pass.
 const BATCH_DEADLINE: Duration = Duration::from_millis(2);
@@ -31,13 +32,19 @@ pub(crate) struct Job {
     pub picture: Picture,
 }
 
+/// Models that are ready to take over.
+pub(crate) struct StagedModels {
+    pub fresh: ModelSet,
+    pub kept: Vec<String>,
+}
+
 pub(crate) struct Scheduler {
     state: Mutex<State>,
     /// Wakes the engine.
     frame_ready: Condvar,
     /// Wakes unpaced cameras.
     turn_changed: Condvar,
-    outlet: Arc<Outlet>,
+    pipe: AgentPipe,
 }
 
 #[derive(Default)]
@@ -45,12 +52,14 @@ struct State {
     slots: Vec<Slot>,
     slots_made: u64,
     frame_ids_made: u64,
+    /// The cameras whose events take snapshots.
+    holding_frames: BTreeSet<String>,
     /// Cameras open once the engine is ready, because they decode into its context.
     capture: Option<Capture>,
     max_batch: usize,
-    staged: Option<Staged>,
+    staged: Option<StagedModels>,
     /// What takes over with the next batch, in order.
-    incoming: Vec<Staged>,
+    incoming: Vec<StagedModels>,
     budget_fps: Option<f64>,
     load: Load,
     batch_began: Option<Duration>,
@@ -69,6 +78,12 @@ impl State {
 
     fn named(&mut self, name: &str) -> Option<&mut Slot> {
         self.slots.iter_mut().find(|slot| *slot.name == *name)
+    }
+
+    fn apply_holding(&mut self, deferred: &mut Deferred) {
+        for slot in &mut self.slots {
+            slot.set_holds_frames(self.holding_frames.contains(&*slot.name), deferred);
+        }
     }
 
     fn waiting(&self) -> impl Iterator<Item = Duration> {
@@ -98,12 +113,12 @@ impl State {
 }
 
 impl Scheduler {
-    pub fn new(outlet: Arc<Outlet>) -> Self {
-        Self { state: Mutex::default(), frame_ready: Condvar::new(), turn_changed: Condvar::new(), outlet }
+    pub fn new(pipe: AgentPipe) -> Self {
+        Self { state: Mutex::default(), frame_ready: Condvar::new(), turn_changed: Condvar::new(), pipe }
     }
 
-    pub fn outlet(&self) -> &Outlet {
-        &self.outlet
+    pub fn pipe(&self) -> &AgentPipe {
+        &self.pipe
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -115,15 +130,16 @@ impl Scheduler {
         let now = monotonic_now();
         state.share_rates(now);
         if state.capture.is_some() {
-            state.slots.iter_mut().for_each(|slot| slot.refresh(now, now, &self.outlet));
+            state.slots.iter_mut().for_each(|slot| slot.refresh(now, now, &self.pipe));
         }
         self.turn_changed.notify_all();
     }
 
     pub fn start(self: &Arc<Self>, capture: Capture, max_batch: usize) {
         let mut state = self.lock();
-        (state.capture, state.max_batch) = (Some(capture), max_batch.max(1));
-        self.open_cameras(&mut state);
+        state.capture = Some(capture);
+        state.max_batch = max_batch.max(1);
+        self.open_cameras(state);
     }
 
     pub fn set_max_batch(&self, max_batch: usize) {
@@ -131,7 +147,7 @@ impl Scheduler {
     }
 
     /// Holds models for [`Self::swap`], and gives back those that it held.
-    pub fn stage(&self, staged: Option<Staged>) -> Option<Staged> {
+    pub fn stage(&self, staged: Option<StagedModels>) -> Option<StagedModels> {
         std::mem::replace(&mut self.lock().staged, staged)
     }
 
@@ -152,8 +168,8 @@ impl Scheduler {
     fn replace_cameras(self: &Arc<Self>, mut state: MutexGuard<'_, State>, cameras: Vec<CameraSpec>) {
         let mut earlier = std::mem::take(&mut state.slots);
         for spec in cameras {
-            let namesake = earlier.iter().position(|slot| *slot.name == spec.name);
-            let slot = match namesake.filter(|index| earlier[*index].spec.capture == spec.capture) {
+            let same_name = earlier.iter().position(|slot| *slot.name == spec.name);
+            let slot = match same_name.filter(|index| earlier[*index].spec.capture == spec.capture) {
                 Some(index) => {
                     let mut slot = earlier.swap_remove(index);
                     slot.plan = Plan::new(&spec.stages).into();
@@ -162,29 +178,35 @@ impl Scheduler {
                 }
                 None => {
                     state.slots_made += 1;
-                    Slot::new(state.slots_made, spec, namesake.is_some_and(|index| earlier[index].paused))
+                    Slot::new(state.slots_made, spec, same_name.is_some_and(|index| earlier[index].paused))
                 }
             };
             state.slots.push(slot);
         }
-        self.open_cameras(&mut state);
-        drop(state);
+        self.open_cameras(state);
     }
 
-    fn open_cameras(self: &Arc<Self>, state: &mut State) {
-        if let Some(capture) = &state.capture {
-            for slot in state.slots.iter_mut().filter(|slot| slot.camera.is_none()) {
-                let (scheduler, id) = (Arc::clone(self), slot.id);
+    /// Releases the lock, so the caller can then drop the slots that it has removed.
+    fn open_cameras(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+        let mut deferred = Deferred::default();
+        state.apply_holding(&mut deferred);
+        if let State { capture: Some(capture), slots, .. } = &mut *state {
+            for slot in slots.iter_mut().filter(|slot| slot.camera.is_none()) {
+                let scheduler = Arc::clone(self);
+                let id = slot.id;
                 match capture.watch(&slot.name, &slot.spec.capture, move |report| scheduler.handle(id, report)) {
                     Ok(camera) => slot.camera = Some(camera),
                     Err(error) => {
                         let detail = format!("its thread cannot be started: {error}");
-                        slot.stream_failed(CaptureError { fault: CameraFault::Unavailable, detail }, monotonic_now());
+                        let error = CaptureError { fault: CameraFault::Unavailable, detail };
+                        slot.stream_failed(error, monotonic_now(), &mut deferred);
                     }
                 }
             }
         }
-        self.rebalance(state);
+        self.rebalance(&mut state);
+        drop(state);
+        deferred.run();
     }
 
     pub fn set_paused(&self, camera: &str, paused: bool) {
@@ -201,7 +223,7 @@ impl Scheduler {
         self.rebalance(&mut state);
     }
 
-    /// Runs on the camera's thread. A frame goes back to its driver only after the lock is released.
+    /// Runs on the camera's thread.
     fn handle(&self, id: u64, report: Report) {
         let mut state = self.lock();
         if matches!(report, Report::Frame(_)) {
@@ -210,30 +232,38 @@ impl Scheduler {
         let now = monotonic_now();
         let frame_id = state.next_frame_id();
         let Some(slot) = state.slot(id) else { return };
-        let (spare, changed_at) = match report {
+        let mut deferred = Deferred::default();
+        let changed_at = match report {
             Report::Streaming(info) => {
-                slot.stream_began(info);
-                return state.share_rates(now);
+                slot.stream_began(info, &mut deferred);
+                state.share_rates(now);
+                drop(state);
+                deferred.run();
+                return;
             }
-            Report::Overrun(frames) => return slot.health.dropped += frames,
+            Report::Overrun(frames) => {
+                slot.health.dropped += frames;
+                return;
+            }
             Report::Picture(alarm, since) => {
-                slot.picture_changed(alarm);
-                (None, monotonic(since))
+                slot.picture_changed(alarm, &mut deferred);
+                monotonic(since)
             }
-            Report::Failed(error) => slot.stream_failed(error, now),
+            Report::Failed(error) => slot.stream_failed(error, now, &mut deferred),
             Report::Frame(picture) => {
                 let decoded_at = monotonic(picture.decoded_at());
-                (slot.offer(frame_id, picture), decoded_at)
+                slot.offer(frame_id, picture, &mut deferred);
+                decoded_at
             }
         };
-        slot.refresh(now, changed_at, &self.outlet);
+        slot.refresh(now, changed_at, &self.pipe);
         let is_waiting = slot.pending.is_some();
         let wake = is_waiting && (state.waiting().count() == 1 || state.batch_is_full());
         drop(state);
         if wake {
             self.frame_ready.notify_one();
         }
-        drop(spare);
+        deferred.run();
     }
 
     /// Holds an unpaced camera back instead of letting it lose a frame.
@@ -246,7 +276,7 @@ impl Scheduler {
     }
 
     /// Waits for frames, and takes those that have waited longest. Gives the models that must take over first.
-    pub fn take_batch(&self, batch: &mut Vec<Job>) -> Vec<Staged> {
+    pub fn take_batch(&self, batch: &mut Vec<Job>) -> Vec<StagedModels> {
         let mut state = self.lock();
         while state.incoming.is_empty() {
             let wait = match state.waiting().min() {
@@ -272,60 +302,88 @@ impl Scheduler {
         incoming
     }
 
-    /// Sends the results and empties the batch. A frame without a result counts as dropped.
+    /// Queues the results and empties the batch. A frame without a result counts as dropped.
     pub fn finish_batch(&self, batch: &mut Vec<Job>, results: Vec<Analysis>, model_set: &ModelSet) {
         let ended = monotonic_now();
+        let mut messages = Vec::with_capacity(batch.len());
+        let mut unused = Vec::new();
+        let mut deferred = Deferred::default();
         let mut state = self.lock();
         let began = state.batch_began.take().unwrap_or(ended);
         state.totals.busy += ended - began;
         state.totals.frames += results.len() as u64;
-        (state.totals.non_finite, state.totals.unclassified) = (model_set.non_finite(), model_set.unclassified());
+        state.totals.non_finite = model_set.non_finite();
+        state.totals.unclassified = model_set.unclassified();
         let mut results = results.into_iter();
         for Job { slot, camera, picture, .. } in batch.drain(..) {
             let id = state.next_frame_id();
             match (state.slot(slot), results.next()) {
                 (Some(slot), Some(Analysis { detections, .. })) => {
-                    let (at, frame) = (monotonic(picture.decoded_at()), picture.with_detections(detections));
-                    let message = Message::Detections { camera, id, at, captured_at: at, frame };
-                    self.outlet.queue(&message);
-                    if let Message::Detections { frame, .. } = message {
-                        slot.analysed(id, frame, picture);
-                    }
+                    let at = monotonic(picture.decoded_at());
+                    let captured_at = monotonic(picture.captured_at());
+                    let result = picture.with_detections(detections);
+                    messages.push(Message::Detections { camera, id, at, captured_at, frame: result.clone() });
+                    slot.analysed(KeptFrame { id, picture, result }, &mut deferred);
                 }
-                (Some(slot), None) => slot.health.dropped += 1,
-                (None, _) => {}
+                (Some(slot), None) => {
+                    slot.health.dropped += 1;
+                    unused.push(picture);
+                }
+                (None, _) => unused.push(picture),
             }
         }
+        self.pipe.push_results(messages);
         drop(state);
-        self.outlet.flush();
+        drop(unused);
+        deferred.run();
     }
 
-    /// Lends out a camera's last analysed frame, without holding anything else up.
-    pub fn with_last_frame<T>(
-        &self,
-        camera: &str,
-        look: impl FnOnce(&Picture, &FrameDetections, FrameId) -> T,
-    ) -> Option<T> {
-        let (id, last) = self.lock().named(camera).and_then(|slot| Some((slot.id, slot.last.take()?)))?;
-        let seen = look(&last.0, &last.1, last.2);
-        if let Some(slot) = self.lock().slot(id).filter(|slot| slot.is_streaming()) {
-            slot.last.get_or_insert(last);
-        }
-        Some(seen)
+    /// Sets the cameras that hold their analysed frames until [`Self::release`].
+    pub fn hold_frames(&self, cameras: BTreeSet<String>) {
+        self.free_frames(|state, deferred| {
+            state.holding_frames = cameras;
+            state.apply_holding(deferred);
+        });
+    }
+
+    /// Stops holding this frame, and every camera's earlier ones.
+    pub fn release(&self, last: FrameId) {
+        self.free_frames(|state, deferred| state.slots.iter_mut().for_each(|slot| slot.release(last, deferred)));
+    }
+
+    /// Lends this very frame of a camera, or with `None` its newest, until [`Self::return_frame`].
+    pub fn lend_frame(&self, camera: &str, id: Option<FrameId>) -> Option<Arc<KeptFrame>> {
+        self.lock().named(camera)?.lend_frame(id)
+    }
+
+    pub fn return_frame(&self, frame: Arc<KeptFrame>) {
+        drop(frame);
+        self.free_frames(|state, deferred| state.slots.iter_mut().for_each(|slot| slot.trim(deferred)));
+    }
+
+    /// Applies a change that may make room for the frames of unpaced cameras.
+    fn free_frames(&self, change: impl FnOnce(&mut State, &mut Deferred)) {
+        let mut deferred = Deferred::default();
+        change(&mut self.lock(), &mut deferred);
+        self.turn_changed.notify_all();
+        deferred.run();
     }
 
     /// Follows the load, and tells the agent how things stand.
-    pub fn beat(&self) {
+    pub fn send_heartbeat(&self) {
+        let stuck_pipelines = linewatch_capture::stuck_pipelines(STUCK_AFTER);
         let mut state = self.lock();
-        let (at, frames, busy) = (monotonic_now(), state.totals.frames, state.totals.busy);
+        let at = monotonic_now();
+        let Heartbeat { frames, busy, .. } = state.totals;
         let is_in_batch = state.batch_began.is_some();
         state.load.observe(at, frames, busy, is_in_batch);
         self.rebalance(&mut state);
-        self.outlet.send(&Message::Heartbeat(Heartbeat {
+        self.pipe.try_push(Message::Heartbeat(Heartbeat {
             at,
             batch_age: state.batch_began.map(|began| at.saturating_sub(began)),
             overload_fps: state.overload_fps(),
-            stuck_pipelines: linewatch_capture::stuck_pipelines(STUCK_AFTER),
+            stuck_pipelines,
+            pipe: self.pipe.counts(),
             cameras: state.slots.iter().map(|slot| slot.health.clone()).collect(),
             ..state.totals
         }));

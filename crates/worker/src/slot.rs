@@ -1,4 +1,4 @@
-//! One camera as the scheduler sees it: its newest frame, its rate and its health.
+//! One camera as the scheduler sees it: its frames, its rate and its health.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,27 +12,62 @@ use linewatch_governor::Demand;
 
 use crate::demand::{demand, full_fps};
 use crate::meter::{self, Meter};
-use crate::outlet::Outlet;
+use crate::pipe::AgentPipe;
 use crate::protocol::{FrameId, Message, monotonic};
+use crate::recent::RecentFrames;
 
 /// A measured rate is under the floor below this share of it, which allows for jitter.
 const FLOOR_TOLERANCE: f64 = 0.8;
+/// The frames that a camera with snapshots can hold: a quarter of a second at 30 frames a second, where the agent
+/// usually answers within milliseconds.
+const RECENT_FRAMES: usize = 8;
+/// A Jetson's converter has eight buffers, of which capture, the slot and the engine can have four.
+const RECENT_FRAMES_OF_FIXED_POOL: usize = 4;
+
+/// A frame that is kept for pictures, with what was found in it.
+pub(crate) struct KeptFrame {
+    pub id: FrameId,
+    pub picture: Picture,
+    pub result: FrameDetections,
+}
+
+/// What is found under the scheduler's lock but must wait until that is released: a log can block, and so can a driver
+/// that is given its buffer back.
+#[derive(Default)]
+#[must_use]
+pub(crate) struct Deferred {
+    infos: Vec<String>,
+    warnings: Vec<String>,
+    unused: Option<Picture>,
+    spare: Vec<Arc<KeptFrame>>,
+}
+
+impl Deferred {
+    pub fn run(self) {
+        self.infos.iter().for_each(|line| tracing::info!("{line}"));
+        self.warnings.iter().for_each(|line| tracing::warn!("{line}"));
+        drop(self.unused);
+        drop(self.spare);
+    }
+}
 
 pub(crate) struct Slot {
     /// Tells this camera from an earlier one of the same name, whose thread may still be ending.
     pub id: u64,
     pub name: Arc<str>,
     pub spec: CameraSpec,
-    /// Those of `spec`, in a form that each frame can take along.
+    /// Made from `spec`. Each frame takes it along to the engine.
     pub plan: Arc<Plan>,
     pub camera: Option<Camera>,
     pub paused: bool,
     /// The frame to analyse next, and since when the camera has been waiting for the engine.
     pub pending: Option<(Picture, Duration)>,
-    /// The last frame analysed, kept for snapshots.
-    pub last: Option<(Picture, FrameDetections, FrameId)>,
+    /// Whether its events take snapshots, so that analysed frames are held until the agent releases them.
+    holds_frames: bool,
+    recent: RecentFrames<KeptFrame>,
     pub health: CameraHealth,
-    announced: Option<CameraHealth>,
+    /// What the agent was told last.
+    reported: Option<CameraHealth>,
     gate: RateGate,
     /// When an unpaced camera's last frame was due.
     last_turn: Duration,
@@ -53,9 +88,10 @@ impl Slot {
             camera: None,
             paused,
             pending: None,
-            last: None,
+            holds_frames: false,
+            recent: RecentFrames::new(RECENT_FRAMES),
             health: CameraHealth { name: spec.name.clone(), target_fps: spec.fps, ..CameraHealth::default() },
-            announced: None,
+            reported: None,
             gate: RateGate::new(spec.fps),
             last_turn: Duration::ZERO,
             decoded: Meter::default(),
@@ -65,10 +101,6 @@ impl Slot {
             is_streaming: false,
             spec,
         }
-    }
-
-    pub fn is_streaming(&self) -> bool {
-        self.is_streaming
     }
 
     pub fn is_active(&self) -> bool {
@@ -91,30 +123,35 @@ impl Slot {
         }
     }
 
-    pub fn stream_began(&mut self, info: StreamInfo) {
-        tracing::info!("camera {}: streaming; {info}", self.name);
+    pub fn stream_began(&mut self, info: StreamInfo, deferred: &mut Deferred) {
+        deferred.infos.push(format!("camera {}: streaming; {info}", self.name));
         self.is_streaming = true;
-        let health = &mut self.health;
-        (health.reason, health.detail, health.decoder, health.memory) =
-            (None, info.fallback, info.decoder, Some(info.memory));
+        self.health.reason = None;
+        self.health.detail = info.fallback;
+        self.health.decoder = info.decoder;
+        self.health.memory = Some(info.memory);
     }
 
-    /// Gives back the frame kept for snapshots, and the moment at which the camera went blind.
-    pub fn stream_failed(&mut self, error: CaptureError, now: Duration) -> (Option<Picture>, Duration) {
+    /// Gives the moment at which the camera went blind.
+    pub fn stream_failed(&mut self, error: CaptureError, now: Duration, deferred: &mut Deferred) -> Duration {
         if self.health.reason != Some(error.fault) {
-            tracing::warn!("camera {} ({}): {error}", self.name, self.spec.capture.source);
+            deferred.warnings.push(format!("camera {} ({}): {error}", self.name, self.spec.capture.source));
         }
         let since = self.last_frame_at.filter(|_| self.is_streaming).unwrap_or(now);
-        (self.is_streaming, self.decoded, self.analysed) = Default::default();
-        (self.health.reason, self.health.detail) = (Some(error.fault), Some(error.detail));
+        self.is_streaming = false;
+        self.decoded = Meter::default();
+        self.analysed = Meter::default();
+        self.health.reason = Some(error.fault);
+        self.health.detail = Some(error.detail);
         self.health.reconnects += 1;
-        (self.last.take().map(|(picture, ..)| picture), since)
+        self.trim(deferred);
+        since
     }
 
-    pub fn picture_changed(&mut self, alarm: Option<PictureFault>) {
+    pub fn picture_changed(&mut self, alarm: Option<PictureFault>, deferred: &mut Deferred) {
         match alarm {
-            Some(fault) => tracing::warn!("camera {}: picture alarm: {fault:?}", self.name),
-            None => tracing::info!("camera {}: the picture is back", self.name),
+            Some(fault) => deferred.warnings.push(format!("camera {}: picture alarm: {fault:?}", self.name)),
+            None => deferred.infos.push(format!("camera {}: the picture is back", self.name)),
         }
         self.health.picture = alarm;
     }
@@ -122,7 +159,8 @@ impl Slot {
     /// How long an unpaced camera must hold its frame, or `None` if it may offer it now.
     pub fn wait_for_turn(&mut self, now: Duration) -> Option<Duration> {
         let period = Duration::try_from_secs_f64(1.0 / self.health.target_fps).ok();
-        let Some(period) = period.filter(|_| self.pending.is_none()) else { return Some(Duration::MAX) };
+        let has_room = self.pending.is_none() && (!self.holds_frames || self.recent.has_room());
+        let Some(period) = period.filter(|_| has_room) else { return Some(Duration::MAX) };
         let due = self.last_turn.saturating_add(period);
         if now < due {
             return Some(due - now);
@@ -131,42 +169,74 @@ impl Slot {
         None
     }
 
-    /// Takes a frame, and gives back the one that is no longer needed. The newest frame always wins.
-    pub fn offer(&mut self, id: FrameId, picture: Picture) -> Option<Picture> {
+    /// Takes a decoded frame. The newest always wins. `id` is used only if the frame is kept without being analysed.
+    pub fn offer(&mut self, id: FrameId, picture: Picture, deferred: &mut Deferred) {
         let now = monotonic(picture.decoded_at());
         let (width, height) = picture.frame().upright_size();
-        (self.health.width, self.health.height, self.last_frame_at) = (Some(width), Some(height), Some(now));
+        self.health.width = Some(width);
+        self.health.height = Some(height);
+        self.last_frame_at = Some(now);
         self.decoded.count(now);
         let is_due = self.spec.capture.unpaced || self.gate.admit(now);
         self.health.skipped += u64::from(!is_due);
         match &mut self.pending {
             Some((older, _)) => {
                 self.health.dropped += u64::from(is_due);
-                Some(std::mem::replace(older, picture))
+                deferred.unused = Some(std::mem::replace(older, picture));
             }
-            None if is_due => self.pending.replace((picture, now)).map(|(older, _)| older),
+            None if is_due => self.pending = Some((picture, now)),
             // Nothing is being analysed, but someone may want to look.
-            None if self.health.target_fps == 0.0 => self.keep(id, picture.with_detections(Vec::new()), picture),
-            None => Some(picture),
+            None if self.health.target_fps == 0.0 => {
+                let result = picture.with_detections(Vec::new());
+                self.keep(KeptFrame { id, picture, result }, false, deferred);
+            }
+            None => deferred.unused = Some(picture),
         }
     }
 
-    /// Notes a result, and gives back the frame that is no longer needed.
-    pub fn analysed(&mut self, id: FrameId, result: FrameDetections, picture: Picture) -> Option<Picture> {
+    /// Takes a frame whose result goes to the agent.
+    pub fn analysed(&mut self, frame: KeptFrame, deferred: &mut Deferred) {
         self.health.frames += 1;
-        if !self.is_streaming {
-            return Some(picture);
+        if self.is_streaming {
+            self.analysed.count(monotonic(frame.picture.decoded_at()));
         }
-        self.analysed.count(monotonic(picture.decoded_at()));
-        self.keep(id, result, picture)
+        self.keep(frame, self.holds_frames, deferred);
     }
 
-    fn keep(&mut self, id: FrameId, result: FrameDetections, picture: Picture) -> Option<Picture> {
-        self.last.replace((picture, result, id)).map(|(older, ..)| older)
+    fn keep(&mut self, frame: KeptFrame, is_held: bool, deferred: &mut Deferred) {
+        self.recent.capacity = if frame.picture.has_fixed_pool() { RECENT_FRAMES_OF_FIXED_POOL } else { RECENT_FRAMES };
+        self.recent.push(frame.id, frame, is_held);
+        self.trim(deferred);
+    }
+
+    pub fn set_holds_frames(&mut self, holds_frames: bool, deferred: &mut Deferred) {
+        self.holds_frames = holds_frames;
+        if !holds_frames {
+            self.release(FrameId(u64::MAX), deferred);
+        }
+    }
+
+    pub fn release(&mut self, last: FrameId, deferred: &mut Deferred) {
+        self.recent.release(last);
+        self.trim(deferred);
+    }
+
+    /// Lets go of the frames that nobody needs. A camera that has failed shows no preview, so it keeps no newest.
+    pub fn trim(&mut self, deferred: &mut Deferred) {
+        self.recent.trim(self.is_streaming, &mut deferred.spare);
+    }
+
+    /// Lends this very frame, or with `None` the newest.
+    pub fn lend_frame(&self, id: Option<FrameId>) -> Option<Arc<KeptFrame>> {
+        match id {
+            Some(id) => self.recent.lend(id),
+            None if self.is_streaming => self.recent.lend_newest(),
+            None => None,
+        }
     }
 
     /// Brings `health` up to date, and tells the agent of any change that it acts on, as of `changed_at`.
-    pub fn refresh(&mut self, now: Duration, changed_at: Duration, outlet: &Outlet) {
+    pub fn refresh(&mut self, now: Duration, changed_at: Duration, pipe: &AgentPipe) {
         let floor_fps = self.spec.floor_fps;
         let is_held_under_floor = self.is_active() && self.health.target_fps < floor_fps * 0.999;
         self.floor_granted_at =
@@ -175,7 +245,8 @@ impl Slot {
         let has_settled = self.floor_granted_at.is_some_and(|since| now.saturating_sub(since).as_secs_f64() > settling);
         let round = |value: f64| (value * 1000.0).round() / 1000.0;
         let health = &mut self.health;
-        (health.fps, health.source_fps) = (round(self.analysed.fps(now)), round(self.decoded.fps(now)));
+        health.fps = round(self.analysed.fps(now));
+        health.source_fps = round(self.decoded.fps(now));
         health.frame_age_s = self.last_frame_at.map(|at| round(now.saturating_sub(at).as_secs_f64()));
         health.below_floor = is_held_under_floor || has_settled && health.fps < floor_fps * FLOOR_TOLERANCE;
         health.state = match (self.is_streaming, self.paused, health.reason) {
@@ -184,10 +255,11 @@ impl Slot {
             (false, _, Some(_)) => CameraState::Reconnecting,
             (false, _, None) => CameraState::Connecting,
         };
-        let news = |of: &CameraHealth| (of.state, of.reason, of.picture, of.below_floor, of.width, of.height);
-        if self.announced.as_ref().map(news) != Some(news(health)) {
-            self.announced = Some(health.clone());
-            outlet.send(&Message::Camera { at: changed_at, health: health.clone() });
+        let summary = |of: &CameraHealth| (of.state, of.reason, of.picture, of.below_floor, of.width, of.height);
+        let has_changed = self.reported.as_ref().map(summary) != Some(summary(health));
+        // A change for which there is no room is found again by the next call.
+        if has_changed && pipe.try_push(Message::Camera { at: changed_at, health: health.clone() }) {
+            self.reported = Some(health.clone());
         }
     }
 }

@@ -5,22 +5,16 @@ use std::sync::mpsc::Receiver;
 use linewatch_engine::ModelSet;
 
 use crate::protocol::{Message, Staging};
-use crate::scheduler::Scheduler;
-
-/// Models that are ready to take over.
-pub(crate) struct Staged {
-    pub fresh: ModelSet,
-    pub kept: Vec<String>,
-}
+use crate::scheduler::{Scheduler, StagedModels};
 
 pub(crate) fn serve(requests: &Receiver<Staging>, scheduler: &Scheduler) {
     for Staging { id, fresh, kept, cache_dir } in requests {
         drop(scheduler.stage(None));
         let outcome = ModelSet::open(&fresh, &cache_dir).map_err(|failure| failure.to_string()).map(|fresh| {
             let loaded = fresh.loaded();
-            scheduler.stage(Some(Staged { fresh, kept }));
+            scheduler.stage(Some(StagedModels { fresh, kept }));
             loaded
         });
-        scheduler.outlet().send(&Message::Staged { id, outcome });
+        scheduler.pipe().send(Message::Staged { id, outcome });
     }
 }
