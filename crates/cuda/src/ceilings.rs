@@ -37,13 +37,15 @@ impl Ceilings {
     pub fn measure(gpu: &Arc<Gpu>) -> Result<Self, CudaError> {
         let kernels = kernels(gpu.device().sms);
         let functions = compile::load(gpu, None, &kernels)?;
-        let (from, to) = (DeviceMemory::new(gpu, COPY_BYTES)?, DeviceMemory::new(gpu, COPY_BYTES)?);
+        let from = DeviceMemory::new(gpu, COPY_BYTES)?;
+        let to = DeviceMemory::new(gpu, COPY_BYTES)?;
         // Varied numbers near 1, since tensor cores draw less power and so clock higher on zeros.
         let varied =
             (0..kernels[1].grid.blocks(1) * BLOCK_BYTES).map(|at| if at % 2 == 0 { (at * 37) as u8 } else { 0x3b });
         from.write(0, &varied.collect::<Vec<_>>())?;
         let seconds = |which: usize| {
-            let (function, blocks) = (functions[which].clone(), kernels[which].grid.blocks(1));
+            let function = functions[which].clone();
+            let blocks = kernels[which].grid.blocks(1);
             let launch =
                 Launch { function, blocks, parameter: vec![1, to.address(), from.address()], after: Vec::new() };
             time_alone(gpu, &launch).map(|time| time.as_secs_f64().max(1e-9))

@@ -97,7 +97,8 @@ impl CudaEngine {
         options: Options<'_>,
     ) -> Result<Self, CudaError> {
         let max_batch = options.max_batch.max(1);
-        let (frames, found) = (Frames::new(gpu, max_batch)?, PinnedMemory::new(gpu, max_batch * FOUND_BYTES)?);
+        let frames = Frames::new(gpu, max_batch)?;
+        let found = PinnedMemory::new(gpu, max_batch * FOUND_BYTES)?;
         let program = detector_program(
             graph,
             contract,

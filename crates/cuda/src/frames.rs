@@ -80,7 +80,8 @@ impl Frames {
         let total = sizes().map(|(row_bytes, rows)| row_bytes * rows).sum();
         let roomy = self.uploads[place].take().filter(|staging| staging.device.size() >= total);
         let staging = self.uploads[place].insert(roomy.map_or_else(|| Staging::new(&self.gpu, total), Ok)?);
-        let (mut uploaded, mut start) = ([Plane::default(); 3], 0);
+        let mut uploaded = [Plane::default(); 3];
+        let mut start = 0;
         for ((plane, on_gpu), (row_bytes, rows)) in planes.iter().zip(&mut uploaded).zip(sizes()) {
             let packed = &mut staging.host.bytes_mut()[start..][..row_bytes * rows];
             for (to, from) in packed.chunks_mut(row_bytes).zip(plane.data.chunks(plane.stride)) {
@@ -104,7 +105,8 @@ fn describe(frame: &Frame<'_>, planes: &[Plane<u64>; 3], input: &Input, info: &m
         PixelFormat::Rgba => 4,
         PixelFormat::Gray => 5,
     };
-    let (size, turn) = (frame.upright_size(), frame.orientation);
+    let size = frame.upright_size();
+    let turn = frame.orientation;
     let placed = input.place(size);
     let numbers = planes
         .iter()

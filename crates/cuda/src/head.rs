@@ -85,7 +85,8 @@ fn reader(name: &str, field: Option<Field>, program: &Program, words: &mut Vec<W
     let value = field.map_or(literal(1.0), |Field { output, offset, row_stride, item_stride }| {
         let stored = &program.outputs[output].stored;
         words.push(Word::start_of(stored.buffer));
-        let (word, pitch) = (words.len() - 1, stored.image_pitch);
+        let word = words.len() - 1;
+        let pitch = stored.image_pitch;
         format!("__ldg(args.at<const float>({word}) + (u64)image * {pitch} + ({offset} + row * {row_stride} + item * {item_stride}))")
     });
     function(name, &value)

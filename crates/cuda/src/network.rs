@@ -71,7 +71,8 @@ impl Network {
     ) -> Result<Vec<Variant>, CudaError> {
         let steps = &self.program.steps;
         let mut chosen = HashMap::new();
-        let (mut tiles, mut kernels) = (Vec::new(), Vec::<Kernel>::new());
+        let mut tiles = Vec::new();
+        let mut kernels = Vec::<Kernel>::new();
         for (&batch, step) in batches.iter().flat_map(|batch| steps.iter().map(move |step| (batch, step))) {
             let (tile, kernel) = match &step.work {
                 Work::Fixed(kernel) => (None, kernel.clone()),
@@ -157,7 +158,8 @@ impl Network {
         let Port { shape, stored } = &self.program.input;
         let mut halves = vec![f16::ZERO.to_ne_bytes(); stored.image_pitch];
         for (at, &value) in tensor.to_floats().iter().enumerate() {
-            let (channel, pixel) = (at / (shape[2] * shape[3]), at % (shape[2] * shape[3]));
+            let channel = at / (shape[2] * shape[3]);
+            let pixel = at % (shape[2] * shape[3]);
             halves[pixel * stored.strides[3] + channel] = f16::from_f32(value).to_ne_bytes();
         }
         Ok(self.arena.write(self.span(&self.program.input, image).0, halves.as_flattened())?)

@@ -31,7 +31,8 @@ impl Plan {
         for (number, step) in program.steps.iter().enumerate() {
             let mut writers: Vec<usize> = step.reads().flat_map(|buffer| uses[buffer.0].writers.clone()).collect();
             writers.sort_unstable();
-            let (mut own, mut direct) = (vec![false; program.steps.len()], Vec::new());
+            let mut own = vec![false; program.steps.len()];
+            let mut direct = Vec::new();
             for writer in writers.into_iter().rev() {
                 if !std::mem::replace(&mut own[writer], true) {
                     own.iter_mut().zip(&ancestors[writer]).for_each(|(own, inherited)| *own |= inherited);
@@ -55,7 +56,8 @@ impl Plan {
         };
         let mut order: Vec<usize> = (0..uses.len()).filter(|&buffer| size(buffer) > 0).collect();
         order.sort_by_key(|&buffer| std::cmp::Reverse(size(buffer)));
-        let (mut offsets, mut arena_bytes) = (vec![0; uses.len()], 0);
+        let mut offsets = vec![0; uses.len()];
+        let mut arena_bytes = 0;
         for (placed, &buffer) in order.iter().enumerate() {
             let clashes = |&&other: &&usize| {
                 !ends_before(&uses[other], &uses[buffer]) && !ends_before(&uses[buffer], &uses[other])

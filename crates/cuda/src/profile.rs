@@ -40,7 +40,8 @@ impl CudaEngine {
     /// Every launch of the network, on a batch of `frames`, which must fit one pass.
     pub fn time_layers(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Layer>, CudaError> {
         self.pass(frames)?;
-        let (network, batch) = (&self.network, frames.len());
+        let network = &self.network;
+        let batch = frames.len();
         let variant = self.variant(batch);
         let mut layers = Vec::new();
         for (number, step) in network.program.steps.iter().enumerate().filter(|(_, step)| step.stage == Stage::Network)

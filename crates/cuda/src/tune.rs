@@ -45,7 +45,8 @@ fn shortlist(shape: &ConvShape, batch: usize, device: &Device) -> Vec<Tile> {
 
 /// Times the shortlist of every convolution that the cache has no choice for, and stores the winners.
 pub fn tune(network: &Network, batch: usize, cache: &Cache) -> Result<(), CudaError> {
-    let (gpu, mut seen) = (&network.gpu, HashSet::new());
+    let gpu = &network.gpu;
+    let mut seen = HashSet::new();
     let device = gpu.device();
     let mut layers: Vec<(usize, &Conv, Vec<Tile>)> = Vec::new();
     for (number, step) in network.program.steps.iter().enumerate() {

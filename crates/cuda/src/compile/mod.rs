@@ -21,7 +21,8 @@ pub fn load(gpu: &Arc<Gpu>, cache: Option<&Cache>, kernels: &[Kernel]) -> Result
     let key =
         |kernel: &Kernel| format!("cubin sm_{} cuda {}\n{}", device.architecture, device.driver / 1000, kernel.source);
     let distinct: HashMap<&str, &Kernel> = kernels.iter().map(|kernel| (kernel.source.as_str(), kernel)).collect();
-    let (mut functions, mut missing) = (HashMap::new(), Vec::new());
+    let mut functions = HashMap::new();
+    let mut missing = Vec::new();
     for (source, kernel) in distinct {
         match cache.and_then(|cache| cache.get(&key(kernel))) {
             Some(cubin) => drop(functions.insert(source, Arc::new(Function::load(gpu, kernel, &cubin)?))),

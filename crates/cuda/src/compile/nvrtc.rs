@@ -66,7 +66,8 @@ impl Nvrtc {
     pub fn compile(&self, kernel: &Kernel, architecture: u32) -> Result<Vec<u8>, CudaError> {
         let failure = |log: String| CudaError::Compile { entry: kernel.entry, log };
         let text = |text: String| CString::new(text).map_err(|cause| failure(cause.to_string()));
-        let (source, target) = (text(kernel.source.clone())?, text(format!("--gpu-architecture=sm_{architecture}"))?);
+        let source = text(kernel.source.clone())?;
+        let target = text(format!("--gpu-architecture=sm_{architecture}"))?;
         let options = [target.as_ptr(), c"--std=c++17".as_ptr(), c"--disable-warnings".as_ptr()];
         let mut program = null_mut();
         // SAFETY: every string outlives the calls, each buffer has the size that NVRTC asked for, and the program is

@@ -33,7 +33,8 @@ pub fn ranked_tiles(shape: &ConvShape, batch: usize, device: &Device) -> Vec<Til
 
 /// Chunk sizes that leave little padding in the last chunk.
 fn chunk_sizes(shape: &ConvShape) -> impl Iterator<Item = usize> {
-    let (octets, taps) = (shape.octets(), shape.taps());
+    let octets = shape.octets();
+    let taps = shape.taps();
     [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 32].into_iter().filter(move |&chunk| {
         let tight = octets.next_multiple_of(chunk) * 4 <= octets * 5 || chunk == 2 && octets > 1;
         tight && (chunk % 2 == 0 || chunk == octets || chunk == 1 && taps > 9)
@@ -76,8 +77,11 @@ fn pixel_block(shape: &ConvShape, pixels: usize) -> [usize; 2] {
 fn clocks(shape: &ConvShape, tile: &Tile, layout: &Layout, resident: usize, batch: usize, device: &Device) -> f64 {
     let blocks_per_sm = layout.grid.blocks(batch).div_ceil(device.sms);
     let together = resident.min(blocks_per_sm) as f64;
-    let (warps, chunks, blocks) = (tile.warps() as f64, layout.chunks as f64, blocks_per_sm as f64);
-    let (m_tiles, n_tiles) = (tile.m_tiles as f64, tile.n_tiles as f64);
+    let warps = tile.warps() as f64;
+    let chunks = layout.chunks as f64;
+    let blocks = blocks_per_sm as f64;
+    let m_tiles = tile.m_tiles as f64;
+    let n_tiles = tile.n_tiles as f64;
     let steps = chunks * layout.steps as f64;
     let copied = 16.0 * chunks * (layout.halo[0] * layout.halo[1] * tile.chunk_octets + layout.chunk_weights) as f64;
 

@@ -131,13 +131,15 @@ impl Tile {
     pub fn pack(&self, conv: &Conv) -> Vec<u8> {
         let shape = &conv.shape;
         let layout = self.layout(shape);
-        let (octets, warp_octets) = (shape.octets(), self.chunk_octets / self.warps_k);
+        let octets = shape.octets();
+        let warp_octets = self.chunk_octets / self.warps_k;
         let mut packed = Vec::with_capacity(16 * layout.grid.repeat * layout.chunks * layout.chunk_weights);
         for block in 0..layout.grid.repeat {
             for first_octet in (0..layout.chunks * self.chunk_octets).step_by(warp_octets) {
                 for step in 0..layout.steps {
                     let units = [2 * step, 2 * step + 1].map(|unit| {
-                        let (tap, octet) = (unit / warp_octets, first_octet + unit % warp_octets);
+                        let tap = unit / warp_octets;
+                        let octet = first_octet + unit % warp_octets;
                         (tap < shape.taps() && octet < octets).then_some(8 * (tap * octets + octet))
                     });
                     self.pack_step(conv, block * self.channels(), units, &mut packed);
@@ -183,7 +185,9 @@ fn find_source(shape: &ConvShape) -> String {
     let mut first = 0;
     for (number, source) in shape.sources.iter().enumerate() {
         let test = if number == 0 { String::new() } else { format!("if (octet >= {first}) ") };
-        let (word, pitch, coarse) = (4 + number, source.pitch, source.coarse);
+        let word = 4 + number;
+        let pitch = source.pitch;
+        let coarse = source.coarse;
         let address = format!("args.at<const uint4>({word}) + (octet - {first})");
         let _ = writeln!(code, "    {test}source = {address}, pitch = {pitch}, coarse = {coarse};");
         first += source.octets;
@@ -194,7 +198,8 @@ fn find_source(shape: &ConvShape) -> String {
 impl std::fmt::Display for Tile {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { size: [height, width], warps_m, warps_n, warps_k, chunk_octets, stages, .. } = self;
-        let (channels, chunk) = (self.channels(), 8 * chunk_octets);
+        let channels = self.channels();
+        let chunk = 8 * chunk_octets;
         write!(formatter, "[{height}x{width}x{channels} warps {warps_m}x{warps_n}x{warps_k} k {chunk}x{stages}]")
     }
 }

@@ -28,7 +28,8 @@ impl Function {
     /// `cubin` must be what NVRTC made of `kernel`.
     pub fn load(gpu: &Arc<Gpu>, kernel: &Kernel, cubin: &[u8]) -> Result<Self, DriverError> {
         gpu.bind()?;
-        let (threads, shared_bytes) = (kernel.threads as u32, kernel.shared_bytes as u32);
+        let threads = kernel.threads as u32;
+        let shared_bytes = kernel.shared_bytes as u32;
         // SAFETY: the image is whole, since the cache checks what it reads, and the module outlives its function.
         unsafe {
             let module = result::module::load_data(cubin.as_ptr().cast())?;
@@ -116,12 +117,15 @@ unsafe fn capture(stream: sys::CUstream, launches: &[Launch]) -> Result<(), Driv
     let mut nodes: Vec<sys::CUgraphNode> = Vec::with_capacity(launches.len());
     for Launch { function, blocks, parameter, after } in launches {
         let mut before: Vec<_> = after.iter().map(|&earlier| nodes[earlier]).collect();
-        let (mut status, mut last, mut count) = (sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE, null(), 0);
+        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        let mut last = null();
+        let mut count = 0;
         // SAFETY: the caller's promises. The driver copies the parameter, and after a launch its node is the
         // stream's only dependency.
         unsafe {
             sys::cuStreamUpdateCaptureDependencies(stream, before.as_mut_ptr(), before.len(), REPLACE).result()?;
-            let (grid, block) = ((*blocks as u32, 1, 1), (function.threads, 1, 1));
+            let grid = (*blocks as u32, 1, 1);
+            let block = (function.threads, 1, 1);
             let parameters = &mut [parameter.as_ptr().cast_mut().cast()];
             result::launch_kernel(function.handle, grid, block, function.shared_bytes, stream, parameters)?;
             sys::cuStreamGetCaptureInfo_v2(

@@ -30,7 +30,8 @@ impl DeviceMemory {
         gpu: &Arc<Gpu>,
         pieces: impl Iterator<Item = &'a [u8]>,
     ) -> Result<(Self, Vec<u64>), DriverError> {
-        let (mut bytes, mut offsets) = (Vec::new(), Vec::new());
+        let mut bytes = Vec::new();
+        let mut offsets = Vec::new();
         for piece in pieces {
             offsets.push(bytes.len() as u64);
             bytes.extend_from_slice(piece);

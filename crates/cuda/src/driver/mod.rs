@@ -139,11 +139,15 @@ fn partition(ordinal: i32, count: u32, device: &mut Device) -> Result<(sys::CUco
     if count as usize > device.sms {
         return Err(CudaError::NoGpu(format!("{} has {} multiprocessors, not {count}", device.name, device.sms)));
     }
-    let (mut description, mut green, mut context, mut stream) = (null_mut(), null_mut(), null_mut(), null_mut());
+    let mut description = null_mut();
+    let mut green = null_mut();
+    let mut context = null_mut();
+    let mut stream = null_mut();
     // SAFETY: every pointer is to a live local. A resource starts with its type, for which zero means "invalid",
     // and the split fills in the `sm` member of the union.
     unsafe {
-        let (mut whole, mut part): (sys::CUdevResource, sys::CUdevResource) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut whole: sys::CUdevResource = std::mem::zeroed();
+        let mut part: sys::CUdevResource = std::mem::zeroed();
         sys::cuDeviceGetDevResource(ordinal, &raw mut whole, sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM)
             .result()?;
         sys::cuDevSmResourceSplitByCount(&raw mut part, &mut 1, &raw const whole, null_mut(), 0, count).result()?;

@@ -66,7 +66,8 @@ impl Emitter<'_, '_> {
 
     fn compute(&mut self, node: &Node, at: &[Index], guard: &Guard) -> String {
         let scope = self.scope;
-        let (input, output) = (node.inputs[0], &scope.graph[node.outputs[0]]);
+        let input = node.inputs[0];
+        let output = &scope.graph[node.outputs[0]];
         let shape = scope.shape(input);
         let moved = match &node.op {
             Op::Reshape => self.reshaped(at, &output.shape, shape),
@@ -132,7 +133,8 @@ impl Emitter<'_, '_> {
     /// Axes are matched in groups of equal size, so that an index never mixes with one it need not.
     fn reshaped(&mut self, at: &[Index], from: &[usize], to: &[usize]) -> Vec<Index> {
         let mut moved = Vec::new();
-        let (mut from_start, mut from_end) = (0, 0);
+        let mut from_start = 0;
+        let mut from_end = 0;
         let volume = |sizes: &[usize]| sizes.iter().product::<usize>();
         for to_end in 1..=to.len() {
             let group = &to[moved.len()..to_end];
@@ -166,7 +168,9 @@ impl Emitter<'_, '_> {
     }
 
     fn source_coordinate(&mut self, index: &Index, map: AxisMap, size: usize) -> String {
-        let (index, scale, offset) = (self.atoms.text(index), literal(map.scale), literal(map.offset));
+        let index = self.atoms.text(index);
+        let scale = literal(map.scale);
+        let offset = literal(map.offset);
         // Rounded twice like the reference, since a fused multiply-add could land on the other side of a whole number.
         self.float(format!("clamp(__fmul_rn({index}, {scale}) + {offset}, 0.0f, {}.0f)", size - 1))
     }
@@ -189,7 +193,8 @@ impl Emitter<'_, '_> {
         let shape = self.scope.shape(node.inputs[0]);
         let point = [2, 3].map(|axis| {
             let grid_at = [at[0].clone(), at[2].clone(), at[3].clone(), Index::fixed(3 - axis)];
-            let (unit, size) = (self.element(node.inputs[1], &grid_at, guard), shape[axis]);
+            let unit = self.element(node.inputs[1], &grid_at, guard);
+            let size = shape[axis];
             let pixel = if align_corners {
                 format!("({unit} + 1.0f) * 0.5f * {}", size - 1)
             } else {
@@ -204,7 +209,8 @@ impl Emitter<'_, '_> {
     fn bilinear(&mut self, input: ValueId, point: &[String; 2], at: &[Index], guard: &Guard) -> String {
         let shape = self.scope.shape(input);
         let [rows, columns] = [0, 1].map(|axis| {
-            let (coordinate, size) = (&point[axis], shape[2 + axis]);
+            let coordinate = &point[axis];
+            let size = shape[2 + axis];
             [0, 1].map(|side| {
                 let pixel = self.bind("int", format!("(int)floorf({coordinate}) + {side}"));
                 let inside = Guard::of(format!("(unsigned){pixel} < {size}"));
@@ -223,7 +229,8 @@ impl Emitter<'_, '_> {
     }
 
     fn concatenated(&mut self, node: &Node, axis: usize, at: &[Index], guard: &Guard) -> String {
-        let (mut start, mut choices) = (0, Vec::new());
+        let mut start = 0;
+        let mut choices = Vec::new();
         for &part in &node.inputs {
             let size = self.scope.shape(part)[axis];
             let index = at[axis].clone() + -start;
@@ -265,7 +272,8 @@ impl Emitter<'_, '_> {
         let largest = self.fold("fmaxf", &line);
         let own = self.element(input, at, guard);
         let mut raise = |operand: &String| self.float(format!("__expf({operand} - {largest})"));
-        let (own, all) = (raise(&own), line.iter().map(&mut raise).collect::<Vec<_>>());
+        let own = raise(&own);
+        let all = line.iter().map(&mut raise).collect::<Vec<_>>();
         format!("{own} * {}", self.float(format!("__fdividef(1.0f, {})", all.join(" + "))))
     }
 
@@ -302,7 +310,8 @@ impl Emitter<'_, '_> {
     }
 
     fn dot_product(&mut self, node: &Node, at: &[Index], guard: &Guard) -> String {
-        let (a, b) = (node.inputs[0], node.inputs[1]);
+        let a = node.inputs[0];
+        let b = node.inputs[1];
         let depth = self.scope.shape(a).last().copied().unwrap_or(1);
         let term = |k: usize| {
             let left = self.operand(a, &replaced(at, at.len() - 1, Index::fixed(k)), guard);

@@ -60,8 +60,16 @@ pub struct Emitter<'s, 'g> {
 impl<'s, 'g> Emitter<'s, 'g> {
     /// Sources take the kernel's words from `first_word` on.
     pub fn new(scope: &'s Scope<'g>, first_word: usize) -> Self {
-        let (atoms, elements, names) = Default::default();
-        Self { scope, atoms, elements, loads: 0, first_word, sources: Vec::new(), names, body: String::new() }
+        Self {
+            scope,
+            atoms: Atoms::default(),
+            elements: HashMap::new(),
+            loads: 0,
+            first_word,
+            sources: Vec::new(),
+            names: HashMap::new(),
+            body: String::new(),
+        }
     }
 
     pub fn into_sources(self) -> Vec<Source> {
@@ -99,7 +107,10 @@ impl<'s, 'g> Emitter<'s, 'g> {
 
     /// Ends the function and starts afresh.
     pub(super) fn finish(&mut self, signature: &str) -> String {
-        (self.atoms, self.elements, self.names, self.loads) = Default::default();
+        self.atoms = Atoms::default();
+        self.elements = HashMap::new();
+        self.names = HashMap::new();
+        self.loads = 0;
         format!("DEVICE {signature} {{\n{}}}\n", std::mem::take(&mut self.body))
     }
 

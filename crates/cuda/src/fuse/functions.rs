@@ -71,7 +71,8 @@ impl Emitter<'_, '_> {
         };
         let first = self.atoms.ravel(&at, &target.strides) + target.offset as i64;
         let kind = if target.half { "half_bits" } else { "float" };
-        let (pitch, position) = (target.image_pitch, self.atoms.text(&first));
+        let pitch = target.image_pitch;
+        let position = self.atoms.text(&first);
         self.statement(&format!("{kind}* const out = args.at<{kind}>(0) + (u64)image * {pitch} + {position};"));
         let aligned = stride == 1 && [first.step(), first.constant, elements.len() as i64].iter().all(|n| n % 4 == 0);
         let stores: Vec<String> = if target.half {

@@ -39,11 +39,13 @@ impl Emitter<'_, '_> {
 
     /// `depth` is the number of input channels that one output reads.
     fn take_window(&mut self, node: &Node, window: &Window, depth: usize) -> usize {
-        let (from, to) = (self.scope.shape(node.inputs[0]), self.scope.shape(node.outputs[0]));
+        let from = self.scope.shape(node.inputs[0]);
+        let to = self.scope.shape(node.outputs[0]);
         let taps = window.size[0] * window.size[1];
         let unrolled = if taps <= MAX_UNROLLED_TAPS { taps } else { 1 };
         let rounds = depth * taps / unrolled;
-        let (at, round) = (self.own_element(node), self.atoms.given("round", rounds));
+        let at = self.own_element(node);
+        let round = self.atoms.given("round", rounds);
         let group = self.atoms.div_mod(&at[1], to[1] / (from[1] / depth)).0;
         for step in 0..unrolled {
             let tap = self.atoms.unravel(&(&round * unrolled + step as i64), &[depth, window.size[0], window.size[1]]);
@@ -75,9 +77,11 @@ impl Emitter<'_, '_> {
 
     fn take_product(&mut self, node: &Node) -> usize {
         let depth = self.scope.shape(node.inputs[0]).last().copied().unwrap_or(1);
-        let (at, round) = (self.own_element(node), self.atoms.given("round", depth));
+        let at = self.own_element(node);
+        let round = self.atoms.given("round", depth);
         let [left, right] = [0, 1].map(|side| {
-            let (operand, mut moved) = (node.inputs[side], at.clone());
+            let operand = node.inputs[side];
+            let mut moved = at.clone();
             moved[at.len() - 1 - side] = round.clone();
             self.element(operand, &broadcast(&moved, self.scope.shape(operand)), &Guard::default())
         });

@@ -23,7 +23,8 @@ struct Feed {
 
 impl Feed {
     fn new(segments: Vec<Segment>, size: [usize; 2], window: Window) -> Self {
-        let (mut channels, mut start) = (Vec::new(), 0);
+        let mut channels = Vec::new();
+        let mut start = 0;
         for segment in &segments {
             channels.extend((0..segment.channels).map(|channel| start + segment.first % 8 + channel));
             start += 8 * segment.octets();
@@ -41,7 +42,9 @@ impl Feed {
             |y: usize, x: usize| (0..picture.channels).map(move |channel| y * pairs * 8 + (lead + x) * 4 + channel);
         let places = (0..window.size[0]).flat_map(|y| (0..window.size[1]).flat_map(move |x| place(y, x))).collect();
         let mut window = window;
-        (window.size[1], window.stride[1], window.pad[1]) = (pairs, window.stride[1] / 2, window.pad[1].div_ceil(2));
+        window.size[1] = pairs;
+        window.stride[1] = window.stride[1] / 2;
+        window.pad[1] = window.pad[1].div_ceil(2);
         Self { segments: vec![picture], size: [height, width / 2], window, places }
     }
 
@@ -179,7 +182,8 @@ impl<'g> Lowering<'g> {
         let input = self.single_segment(epilogue.node.inputs[0]);
         let residual = epilogue.residual.map(|value| self.single_segment(value));
         let bias = self.bias(epilogue);
-        let (pitch, taps) = (bias.len(), window.size[0] * window.size[1]);
+        let pitch = bias.len();
+        let taps = window.size[0] * window.size[1];
         let mut table = vec![0.0; taps * pitch];
         for (at, &weight) in self.floats(epilogue.node.inputs[1]).iter().enumerate() {
             table[at % taps * pitch + at / taps] = weight;

@@ -62,8 +62,15 @@ impl<'g> Lowering<'g> {
     fn longest_epilogue(&self, node: &'g Node, axis: usize, absorbed: &[bool]) -> Epilogue<'g> {
         let graph = self.scope.graph;
         let result = node.outputs[0];
-        let (taken, body) = Default::default();
-        let mut open = Epilogue { node, axis, extra_bias: None, residual: None, result, taken, body };
+        let mut open = Epilogue {
+            node,
+            axis,
+            extra_bias: None,
+            residual: None,
+            result,
+            taken: Default::default(),
+            body: Default::default(),
+        };
         let mut closed = open.clone();
         let mut names = HashMap::from([(result, "x0".to_owned())]);
         let outside = |value: &ValueId, taken: &[usize]| {
@@ -93,7 +100,8 @@ impl<'g> Lowering<'g> {
 
     fn extend(&self, epilogue: &mut Epilogue<'g>, node: &Node, names: &HashMap<ValueId, String>) -> Option<()> {
         let graph = self.scope.graph;
-        let (shape, output) = (self.scope.shape(epilogue.result), &graph[node.outputs[0]]);
+        let shape = self.scope.shape(epilogue.result);
+        let output = &graph[node.outputs[0]];
         if output.shape != shape || output.data_type != DataType::Float {
             return None;
         }

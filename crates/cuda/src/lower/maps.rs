@@ -44,7 +44,8 @@ impl Lowering<'_> {
     fn layout(&self, value: ValueId, axis: usize, segment: Segment) -> Stored {
         let mut padded = self.scope.shape(value).to_vec();
         padded[axis] = segment.pitch;
-        let (strides, image_pitch) = (strides_with_last(&padded, axis), padded.iter().product());
+        let strides = strides_with_last(&padded, axis);
+        let image_pitch = padded.iter().product();
         Stored { buffer: segment.buffer, half: true, offset: segment.first, strides, image_pitch }
     }
 
@@ -102,7 +103,8 @@ impl Lowering<'_> {
             return Some(vec![segment]);
         }
         let node = self.scope.lazy(value)?;
-        let (from, to) = (self.scope.shape(node.inputs[0]), self.scope.shape(value));
+        let from = self.scope.shape(node.inputs[0]);
+        let to = self.scope.shape(value);
         match &node.op {
             Op::Concat { axis: 1 } => {
                 let parts: Option<Vec<_>> = node.inputs.iter().map(|&part| self.view(part)).collect();
@@ -141,7 +143,8 @@ fn channel_range(segments: Vec<Segment>, mut skip: usize, mut take: usize) -> Ve
     let cut = |segment: Segment| {
         let skipped = skip.min(segment.channels);
         let channels = take.min(segment.channels - skipped);
-        (skip, take) = (skip - skipped, take - channels);
+        skip = skip - skipped;
+        take = take - channels;
         (channels > 0).then_some(Segment { first: segment.first + skipped, channels, ..segment })
     };
     segments.into_iter().filter_map(cut).collect()

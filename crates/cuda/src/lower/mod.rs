@@ -90,14 +90,23 @@ impl<'g> Lowering<'g> {
         let shape = graph[graph.input].shape.clone();
         let mut padded = shape.clone();
         padded[1] = if shape[1] <= 4 { 4 } else { shape[1].next_multiple_of(8) };
-        let (strides, image_pitch) = (strides_with_last(&padded, 1), padded.iter().product());
+        let strides = strides_with_last(&padded, 1);
+        let image_pitch = padded.iter().product();
         let stored = Stored { buffer: BufferId(0), half: true, offset: 0, strides, image_pitch };
         let mut scope = Scope::new(graph);
         scope.stored.insert(graph.input, stored.clone());
         let buffers = vec![Buffer::Computed(2 * image_pitch)];
         let program = Program { buffers, steps: Vec::new(), input: Port { shape, stored }, outputs: Vec::new() };
-        let (epilogues, packed, costs, constants) = Default::default();
-        Self { scope, precision, program, readers, epilogues, packed, costs, constants }
+        Self {
+            scope,
+            precision,
+            program,
+            readers,
+            epilogues: Default::default(),
+            packed: Default::default(),
+            costs: Default::default(),
+            constants: Default::default(),
+        }
     }
 
     fn node(&mut self, node: &'g Node) -> Result<(), CudaError> {

@@ -18,7 +18,8 @@ impl<'g> Lowering<'g> {
         let (code, rounds) = emitter.plain_sum(node);
         let sources = emitter.into_sources();
         let output = node.outputs[0];
-        let (shape, items) = (self.scope.shape(output), self.volume(output));
+        let shape = self.scope.shape(output);
+        let items = self.volume(output);
         let stored = self.allocate_floats(output, strides_in_order(shape, 0..shape.len()));
         let words = self.words(&[stored.buffer], &sources);
         let is_mean = matches!(node.op, Op::Pool { kind: PoolKind::Mean | PoolKind::MeanWithPadding, .. });

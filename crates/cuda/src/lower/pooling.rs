@@ -11,7 +11,8 @@ const MAX_LEVELS: usize = 8;
 
 impl<'g> Lowering<'g> {
     pub(super) fn pool(&mut self, node: &'g Node, kind: PoolKind, window: &Window) {
-        let (from, to) = (self.scope.shape(node.inputs[0]), self.scope.shape(node.outputs[0]));
+        let from = self.scope.shape(node.inputs[0]);
+        let to = self.scope.shape(node.outputs[0]);
         let pyramid_bytes = 2 * 16 * from[2] * from[3];
         if self.radius(node).is_some() && pyramid_bytes <= PORTABLE_SHARED_BYTES {
             return self.pyramid(node, pyramid_bytes);
@@ -55,7 +56,8 @@ impl<'g> Lowering<'g> {
 
     fn pyramid(&mut self, node: &'g Node, shared_bytes: usize) {
         let source = node.inputs[0];
-        let (shape, levels) = (self.scope.shape(source), self.levels(source));
+        let shape = self.scope.shape(source);
+        let levels = self.levels(source);
         let input = self.single_segment(source);
         let mut place = self.allocate_map(source, 1, 8 * input.octets() * levels.len());
         let growth = levels.iter().scan(0, |reached, &(radius, _)| Some(radius - std::mem::replace(reached, radius)));

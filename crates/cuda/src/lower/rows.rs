@@ -27,7 +27,8 @@ impl<'g> Lowering<'g> {
         let mut emitter = Emitter::new(&self.scope, node.outputs.len());
         let code = emitter.row_loader(input, axes);
         let sources = emitter.into_sources();
-        let (mut results, mut image_pitch) = (Vec::new(), 0);
+        let mut results = Vec::new();
+        let mut image_pitch = 0;
         for &output in &node.outputs {
             let stored = self.allocate_floats(output, strides_with_last(self.scope.shape(output), axes.start));
             results.push(stored.buffer);
@@ -55,7 +56,8 @@ impl<'g> Lowering<'g> {
     }
 
     pub(super) fn top_k(&mut self, node: &'g Node, axis: usize) -> Result<(), CudaError> {
-        let (length, k) = (self.scope.shape(node.inputs[0])[axis], self.scope.shape(node.outputs[0])[axis]);
+        let length = self.scope.shape(node.inputs[0])[axis];
+        let k = self.scope.shape(node.outputs[0])[axis];
         if k > MAX_K {
             return Err(unsupported(node, &format!("TopK of more than {MAX_K}")));
         }
@@ -71,10 +73,14 @@ impl<'g> Lowering<'g> {
 
     pub(super) fn matmul(&mut self, node: &'g Node) {
         const TILE: usize = 32;
-        let (a, b, output) = (node.inputs[0], node.inputs[1], node.outputs[0]);
+        let a = node.inputs[0];
+        let b = node.inputs[1];
+        let output = node.outputs[0];
         self.cheapen(a);
         self.cheapen(b);
-        let (a_rank, b_rank, shape) = (self.scope.shape(a).len(), self.scope.shape(b).len(), self.scope.shape(output));
+        let a_rank = self.scope.shape(a).len();
+        let b_rank = self.scope.shape(b).len();
+        let shape = self.scope.shape(output);
         let (matrices, sides) = shape.split_at(shape.len() - 2);
         let depth = self.scope.shape(a)[a_rank - 1];
         let tile_k = depth.next_multiple_of(TILE).min(4 * TILE);

@@ -29,7 +29,8 @@ pub fn convolutions() -> Vec<Case> {
 
 pub fn neck(net: &mut Net, x: V) -> Vec<V> {
     let wide = net.conv_silu(&x, 45, 1, 1);
-    let (kept, passed) = (net.slice(&wide, 1, 3, 1, 18), net.slice(&wide, 1, 24, 1, 21));
+    let kept = net.slice(&wide, 1, 3, 1, 18);
+    let passed = net.slice(&wide, 1, 24, 1, 21);
     let inner = net.conv_silu(&passed, 21, 3, 1);
     let sum = net.binary(BinaryOp::Add, &passed, &inner);
     let coarse = net.conv_silu(&sum, 16, 3, 2);
@@ -41,7 +42,8 @@ pub fn neck(net: &mut Net, x: V) -> Vec<V> {
 pub fn pyramid(net: &mut Net, x: V) -> Vec<V> {
     let base = net.conv(&x, 20, 1, 1);
     let near = net.pool(&base, PoolKind::Max, square(5, 1));
-    let (far, side) = (net.pool(&near, PoolKind::Max, square(5, 1)), net.pool(&base, PoolKind::Max, square(7, 1)));
+    let far = net.pool(&near, PoolKind::Max, square(5, 1));
+    let side = net.pool(&base, PoolKind::Max, square(7, 1));
     let joined = net.concat(&[&base, &near, &side, &far], 1);
     vec![net.conv(&joined, 8, 1, 1)]
 }
@@ -69,13 +71,15 @@ fn windows() -> Vec<Case> {
 /// As in networks that fold windows, heads or groups into the first axis.
 fn several_maps(net: &mut Net, x: V) -> Vec<V> {
     let maps = net.reshape(&x, &[3, 10, 6, 7]);
-    let (spread, mixed) = (net.conv_silu(&maps, 12, 3, 1), net.conv(&maps, 9, 1, 1));
+    let spread = net.conv_silu(&maps, 12, 3, 1);
+    let mixed = net.conv(&maps, 9, 1, 1);
     let each = net.grouped(&spread, 12, square(3, 2), 12);
     vec![each, net.pool(&mixed, PoolKind::Mean, square(3, 2)), net.pool(&spread, PoolKind::Max, square(3, 1))]
 }
 
 fn pole_at_zero(net: &mut Net, x: V) -> Vec<V> {
-    let (weights, bias) = (net.weights(&[11, 16, 1, 1], 0.1), net.constant(Tensor::from_floats(&[11], [3.0; 11])));
+    let weights = net.weights(&[11, 16, 1, 1], 0.1);
+    let bias = net.constant(Tensor::from_floats(&[11], [3.0; 11]));
     let positive = net.op(Op::Conv { window: square(1, 1), groups: 1 }, &[&x, &weights, &bias], &[1, 11, 5, 6]);
     let logarithm = net.unary(UnaryOp::Log, &positive);
     vec![net.conv(&logarithm, 8, 3, 1)]
@@ -90,20 +94,24 @@ pub fn box_head(net: &mut Net, x: V) -> Vec<V> {
     });
     let all = net.concat(&[&levels[0], &levels[1]], 2);
     let rows = all.1[2];
-    let (bins, classes) = (net.slice(&all, 1, 0, 1, 64), net.slice(&all, 1, 64, 1, 19));
+    let bins = net.slice(&all, 1, 0, 1, 64);
+    let classes = net.slice(&all, 1, 64, 1, 19);
     let sides = net.reshape(&bins, &[1, 4, 16, rows]);
     let turned = net.transpose(&sides, &[0, 2, 1, 3]);
     let shares = net.op(Op::Softmax { axis: 1 }, &[&turned], &turned.1);
     let distances = net.conv(&shares, 1, 1, 1);
-    let (flat, anchors) = (net.reshape(&distances, &[1, 4, rows]), net.weights(&[1, 1, rows], 3.0));
-    let (boxes, scores) = (net.binary(BinaryOp::Add, &flat, &anchors), net.unary(UnaryOp::Sigmoid, &classes));
+    let flat = net.reshape(&distances, &[1, 4, rows]);
+    let anchors = net.weights(&[1, 1, rows], 3.0);
+    let boxes = net.binary(BinaryOp::Add, &flat, &anchors);
+    let scores = net.unary(UnaryOp::Sigmoid, &classes);
     vec![net.concat(&[&boxes, &scores], 1)]
 }
 
 fn arithmetic(net: &mut Net, x: V) -> Vec<V> {
     use BinaryOp::*;
     use UnaryOp::*;
-    let (four, other) = (net.scalar(4.0), net.weights(&[3, 1, 7], 2.0));
+    let four = net.scalar(4.0);
+    let other = net.weights(&[3, 1, 7], 2.0);
     let wide = net.binary(Mul, &x, &four);
     let positive = net.unary(Exp, &x);
     let any = [Abs, Ceil, Cos, Erf, Floor, Neg, Relu, Round, Sigmoid, Sign, Sin, Softplus, Tanh];
@@ -113,7 +121,8 @@ fn arithmetic(net: &mut Net, x: V) -> Vec<V> {
     parts.extend([Log, Sqrt].map(|op| net.unary(op, &positive)));
     parts.extend([Add, Sub, Mod, Pow, Min, Max].map(|op| net.binary(op, &positive, &other)));
     parts.push(net.binary(Div, &wide, &positive));
-    let (whole, three) = (net.op(Op::Cast, &[&wide], &x.1), net.constant(Tensor::from_ints(&[], [3])));
+    let whole = net.op(Op::Cast, &[&wide], &x.1);
+    let three = net.constant(Tensor::from_ints(&[], [3]));
     let integers = [Div, Mod, Equal, Less, LessOrEqual].map(|op| net.binary(op, &whole, &three));
     parts.extend(integers.iter().map(|integer| net.op(Op::Cast, &[integer], &x.1)));
     parts.push(net.op(Op::Where, &[&integers[1], &wide, &other], &x.1));
@@ -128,7 +137,8 @@ fn views(net: &mut Net, x: V) -> Vec<V> {
     let regrouped = net.reshape(&turned, &[7, 1, 72]);
     let indices = net.constant(Tensor::from_ints(&[2, 2], [0, -1, 4, 4]));
     let grid = net.slice(&x, 1, 0, 1, 2);
-    let (grid, reach) = (net.transpose(&grid, &[0, 2, 3, 1]), net.scalar(1.5));
+    let grid = net.transpose(&grid, &[0, 2, 3, 1]);
+    let reach = net.scalar(1.5);
     let grid = net.binary(BinaryOp::Mul, &grid, &reach);
     vec![
         net.op(Op::Repeat, &[&regrouped], &[2, 14, 3, 72]),
@@ -192,7 +202,9 @@ fn attention(net: &mut Net, x: V) -> Vec<V> {
     let shares = net.transpose(&shares, &[0, 1, 3, 2]);
     let attended = net.matmul(&value, &shares);
     let tokens = net.transpose(&attended, &[0, 1, 3, 2]);
-    let (weights, bias, few) = (net.weights(&[20, 37], 0.5), net.weights(&[37], 0.5), net.weights(&[37, 1], 0.5));
+    let weights = net.weights(&[20, 37], 0.5);
+    let bias = net.weights(&[37], 0.5);
+    let few = net.weights(&[37, 1], 0.5);
     let product = net.matmul(&tokens, &weights);
     let biased = net.binary(BinaryOp::Add, &product, &bias);
     let hidden = net.unary(UnaryOp::Relu, &biased);

@@ -23,7 +23,8 @@ fn column(offset: usize) -> Field {
 }
 
 fn contract(fit: Fit, rows: usize, box_form: BoxForm, scores: Scores, needs_nms: bool) -> Contract {
-    let (scale, offset) = ([1.0 / 255.0, 0.003, 0.002], [0.0, 0.1, 0.2]);
+    let scale = [1.0 / 255.0, 0.003, 0.002];
+    let offset = [0.0, 0.1, 0.2];
     Contract {
         input: Input {
             height: SIDES[0],
@@ -80,9 +81,10 @@ pub fn heads() -> Vec<(Graph, Contract)> {
         table[COLUMNS..2 * COLUMNS].copy_from_slice(&[f32::NAN, 0.5, 0.5, 0.5, 1.0, 1.0, 0.0, 0.0, 0.0]);
         let graph = graph([3, SIDES[0], SIDES[1]], |net, x| {
             let corner = net.op(Op::Slice { starts: vec![0; 4], steps: vec![1; 4] }, &[&x], &[1; 4]);
-            let (corner, zero) = (net.reshape(&corner, &[1]), net.scalar(0.0));
-            let (nothing, table) =
-                (net.binary(BinaryOp::Mul, &corner, &zero), net.constant(Tensor::from_floats(&shape, table)));
+            let corner = net.reshape(&corner, &[1]);
+            let zero = net.scalar(0.0);
+            let nothing = net.binary(BinaryOp::Mul, &corner, &zero);
+            let table = net.constant(Tensor::from_floats(&shape, table));
             vec![net.binary(BinaryOp::Add, &table, &nothing)]
         });
         (graph, contract)
@@ -94,7 +96,8 @@ pub fn heads() -> Vec<(Graph, Contract)> {
 #[ignore = "needs a GPU"]
 fn gpu_preprocessing_matches_the_cpu_for_every_format_and_orientation() {
     use PixelFormat::*;
-    let (gpu, folder) = (Gpu::open(None).unwrap(), tempfile::tempdir().unwrap());
+    let gpu = Gpu::open(None).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let mut rng = fastrand::Rng::with_seed(6);
     let noise: Vec<u8> = (0..1 << 16).map(|_| rng.u8(..)).collect();
     let (_memory, on_gpu) = DeviceMemory::holding(&gpu, [noise.as_slice()].into_iter()).unwrap();
@@ -102,7 +105,8 @@ fn gpu_preprocessing_matches_the_cpu_for_every_format_and_orientation() {
         let (graph, contract) = mirror(fit);
         let mut engine = CudaEngine::build(&gpu, &graph, &contract, Half, options(folder.path(), 2)).unwrap();
         for format in [Nv12, P010, I420, Rgb, Rgba, Gray].repeat(4) {
-            let (width, height) = (rng.u32(1..90), rng.u32(1..70));
+            let width = rng.u32(1..90);
+            let height = rng.u32(1..70);
             let matrix = [ColorMatrix::Bt601, ColorMatrix::Bt709, ColorMatrix::Bt2020][rng.usize(..3)];
             let layout = [0, 1, 2].map(|_| (rng.usize(..999), 4 * width as usize + 4 + rng.usize(..9)));
             let host = Frame {
@@ -128,7 +132,8 @@ fn gpu_preprocessing_matches_the_cpu_for_every_format_and_orientation() {
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_decoding_matches_the_cpu_for_every_head() {
-    let (gpu, folder) = (Gpu::open(None).unwrap(), tempfile::tempdir().unwrap());
+    let gpu = Gpu::open(None).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     for (graph, contract) in heads() {
         let mut engine = CudaEngine::build(&gpu, &graph, &contract, Half, options(folder.path(), 2)).unwrap();
         let picture = probe::Picture::new(&contract.input);
@@ -163,7 +168,8 @@ fn gpu_decoding_matches_the_cpu_for_every_head() {
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_probe_passes_a_right_kernel_and_catches_a_wrong_one() {
-    let (gpu, folder) = (Gpu::open(None).unwrap(), tempfile::tempdir().unwrap());
+    let gpu = Gpu::open(None).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let (_, mut contract) = mirror(Fit::Centre);
     contract.head.rows = SIDES[0] * SIDES[1];
     // The wrong engine computes the same weights with its window shifted by one pixel.
@@ -195,7 +201,8 @@ fn colour_classifier(gain: f32) -> Model {
         let weights = (0..rows * columns).map(|at| if at / columns == at % columns { value } else { 0.0 });
         Tensor::from_floats(&[rows, columns, 1, 1], weights.collect::<Vec<_>>())
     };
-    let (up, down) = (writer.constant(&diagonal(WIDE, 3, gain)), writer.constant(&diagonal(3, WIDE, 1.0 / gain)));
+    let up = writer.constant(&diagonal(WIDE, 3, gain));
+    let down = writer.constant(&diagonal(3, WIDE, 1.0 / gain));
     let large = writer.node("Conv", &["images", &up], &[]);
     let large = writer.node("Relu", &[&large], &[]);
     let small = writer.node("Conv", &[&large, &down], &[]);
@@ -209,7 +216,8 @@ fn colour_classifier(gain: f32) -> Model {
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_crops_are_classified_as_on_the_cpu_and_an_overflow_moves_the_engine_to_fp32() {
-    let (gpu, folder) = (Gpu::open(None).unwrap(), tempfile::tempdir().unwrap());
+    let gpu = Gpu::open(None).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let stripes: Vec<u8> = (0..3 * 90 * 20).map(|at| if at % 3 == at / 3 % 90 / 30 { 90 } else { 50 }).collect();
     let (_memory, address) = DeviceMemory::holding(&gpu, [stripes.as_slice()].into_iter()).unwrap();
     let host = Frame::packed(PixelFormat::Rgb, 90, 20, &stripes);

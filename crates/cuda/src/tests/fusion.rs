@@ -79,7 +79,8 @@ fn every_plausible_convolution_has_a_tile_that_fits_an_orin() {
             Window { size: [size; 2], stride: [rng.usize(1..=size.max(2)); 2], dilation: [1; 2], pad: [size / 2; 2] };
         // Only a patch embedding has a window as large as 16, and it reads the picture.
         let depth = if size == 16 { 3 } else { rng.usize(1..90) };
-        let (input, channels) = ([depth, rng.usize(1..200), rng.usize(1..200)], rng.usize(41..300));
+        let input = [depth, rng.usize(1..200), rng.usize(1..200)];
+        let channels = rng.usize(41..300);
         let program = lower(&graph(input, |net, x| vec![net.grouped(&x, channels, window, 1)]), Half).unwrap();
         let conv =
             program.steps.iter().find_map(|step| if let Work::Conv(conv) = &step.work { Some(conv) } else { None });

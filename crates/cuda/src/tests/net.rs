@@ -103,8 +103,12 @@ impl Net {
     }
 
     pub fn slice(&mut self, x: &V, axis: usize, start: usize, step: isize, length: usize) -> V {
-        let (mut starts, mut steps, mut shape) = (vec![0; x.1.len()], vec![1; x.1.len()], x.1.clone());
-        (starts[axis], steps[axis], shape[axis]) = (start, step, length);
+        let mut starts = vec![0; x.1.len()];
+        let mut steps = vec![1; x.1.len()];
+        let mut shape = x.1.clone();
+        starts[axis] = start;
+        steps[axis] = step;
+        shape[axis] = length;
         self.op(Op::Slice { starts, steps }, &[x], &shape)
     }
 

@@ -34,7 +34,8 @@ fn check(
         for (image, expected) in expected.iter().enumerate() {
             for (output, (got, wanted)) in network.read_outputs(image).unwrap().iter().zip(expected).enumerate() {
                 let exact = graph[graph.outputs[output]].data_type == DataType::Int;
-                let (got, wanted) = (got.to_floats(), wanted.to_floats());
+                let got = got.to_floats();
+                let wanted = wanted.to_floats();
                 let typical = (wanted.iter().map(|value| value * value).sum::<f32>() / wanted.len() as f32).sqrt();
                 for (at, (got, wanted)) in got.iter().zip(wanted.iter()).enumerate() {
                     let tolerance = if exact { 0.0 } else { 0.008 * (typical + wanted.abs()) };

@@ -14,7 +14,8 @@ const STEPS: usize = 14;
 pub fn network(seed: u64) -> Graph {
     let rng = &mut fastrand::Rng::with_seed(seed);
     graph([[3, 8, 12, 20][rng.usize(..4)], 2 * rng.usize(1..5), 2 * rng.usize(1..5)], |net, x| {
-        let (mut values, mut read) = (vec![x], Vec::new());
+        let mut values = vec![x];
+        let mut read = Vec::new();
         for _ in 0..STEPS {
             let x = values[rng.usize(values.len().saturating_sub(3)..values.len())].clone();
             let same_map = |other: &&V| other.1[0] == x.1[0] && other.1[2..] == x.1[2..];
@@ -30,7 +31,8 @@ pub fn network(seed: u64) -> Graph {
 /// `other` differs from `x` in its channels at most.
 fn step(net: &mut Net, rng: &mut fastrand::Rng, x: &V, other: &V) -> V {
     let [maps, channels, height, width] = x.1[..] else { unreachable!("every step keeps four axes") };
-    let (axis, size) = (rng.usize(1..4), [1, 3][rng.usize(..2)]);
+    let axis = rng.usize(1..4);
+    let size = [1, 3][rng.usize(..2)];
     match rng.usize(..16) {
         0 => net.conv_silu(x, rng.usize(1..30), size, rng.usize(1..3)),
         1 => net.conv(x, other.1[1], size, 1),
@@ -39,7 +41,8 @@ fn step(net: &mut Net, rng: &mut fastrand::Rng, x: &V, other: &V) -> V {
         4 | 5 if other.1 == x.1 => net.binary([BinaryOp::Add, BinaryOp::Max][rng.usize(..2)], x, other),
         4..=6 => net.concat(&[other, x], 1),
         7 | 8 => {
-            let (start, step) = (rng.usize(..x.1[axis].div_ceil(2)), [1, 1, 2][rng.usize(..3)]);
+            let start = rng.usize(..x.1[axis].div_ceil(2));
+            let step = [1, 1, 2][rng.usize(..3)];
             match rng.usize(..4) {
                 0 => net.slice(x, axis, x.1[axis] - 1, -(step as isize), x.1[axis].div_ceil(step)),
                 _ => net.slice(x, axis, start, step as isize, (x.1[axis] - start).div_ceil(step)),
