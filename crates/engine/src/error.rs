@@ -7,7 +7,7 @@ use linewatch_core::detector::DetectError;
 use linewatch_cuda::CudaError;
 use linewatch_model::LoadError;
 
-use crate::EngineKind;
+use crate::kind::EngineKind;
 
 /// Why a model cannot serve.
 #[derive(Debug, thiserror::Error)]

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use linewatch_core::health::ModelHealth;
 use serde::{Deserialize, Serialize};
 
-use crate::{Engine, EngineKind};
+use crate::kind::EngineKind;
+use crate::open::Engine;
 
 /// The models that have started, by the names of their tables.
 pub type LoadedModels = BTreeMap<String, LoadedModel>;

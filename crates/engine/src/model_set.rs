@@ -8,10 +8,12 @@ use linewatch_core::config::model::ModelConfig;
 use linewatch_core::detector::{DetectError, GpuContext, Output, Task, Thresholds};
 use linewatch_core::frame::Frame;
 
+use crate::error::EngineError;
+use crate::loaded::{LoadedModel, LoadedModels};
+use crate::open::{Engine, open};
 use crate::plan::{self, Analysis, Input, Plan, Runner};
-use crate::{Engine, EngineError, LoadedModel, LoadedModels};
 
-struct Member {
+struct RunningModel {
     engine: Engine,
     /// As configured. A detector's engine runs with a lower score, since the tracker uses weak boxes too.
     thresholds: Thresholds,
@@ -20,7 +22,7 @@ struct Member {
 /// Models that are ready to run, by the names of their tables.
 #[derive(Default)]
 pub struct ModelSet {
-    members: BTreeMap<String, Member>,
+    models: BTreeMap<String, RunningModel>,
     unclassified: u64,
     /// What the models that were replaced had counted.
     earlier_non_finite: u64,
@@ -35,19 +37,19 @@ impl ModelSet {
                 Task::Detection => linewatch_scene::candidate_score(config.score),
                 Task::Classification => config.score,
             };
-            let engine = crate::open(&ModelConfig { score, ..config.clone() }, cache_dir)?;
+            let engine = open(&ModelConfig { score, ..config.clone() }, cache_dir)?;
             set.insert(name, engine, config.thresholds());
         }
         Ok(set)
     }
 
     pub(crate) fn insert(&mut self, name: &str, engine: Engine, thresholds: Thresholds) {
-        self.members.insert(name.into(), Member { engine, thresholds });
+        self.models.insert(name.into(), RunningModel { engine, thresholds });
     }
 
     /// Describes the models.
     pub fn loaded(&self) -> LoadedModels {
-        self.members.iter().map(|(name, member)| (name.clone(), LoadedModel::of(&member.engine))).collect()
+        self.models.iter().map(|(name, model)| (name.clone(), LoadedModel::of(&model.engine))).collect()
     }
 
     /// Frames may stay on the GPU only if every engine reads them there.
@@ -72,8 +74,8 @@ impl ModelSet {
 
     /// Takes the models of `fresh` in the place of all but those in `kept`, and gives back the old ones.
     pub fn replace(&mut self, mut fresh: Self, kept: &[String]) -> Self {
-        fresh.members.extend(kept.iter().filter_map(|name| self.members.remove_entry(name)));
-        std::mem::swap(&mut self.members, &mut fresh.members);
+        fresh.models.extend(kept.iter().filter_map(|name| self.models.remove_entry(name)));
+        std::mem::swap(&mut self.models, &mut fresh.models);
         self.earlier_non_finite += fresh.non_finite();
         fresh
     }
@@ -91,14 +93,14 @@ impl ModelSet {
     }
 
     fn engines(&self) -> impl Iterator<Item = &Engine> {
-        self.members.values().map(|member| &member.engine)
+        self.models.values().map(|model| &model.engine)
     }
 }
 
 impl Runner for ModelSet {
     fn run(&mut self, inputs: &[Input<'_>]) -> Result<Vec<Option<Output>>, DetectError> {
         let mut outputs = vec![None; inputs.len()];
-        for (name, Member { engine, .. }) in &mut self.members {
+        for (name, RunningModel { engine, .. }) in &mut self.models {
             let is_own = |input: &&Input<'_>| input.model == name;
             let frames: Vec<_> = inputs.iter().filter(is_own).map(|input| input.frame).collect();
             if frames.is_empty() {
@@ -113,7 +115,7 @@ impl Runner for ModelSet {
     }
 
     fn thresholds(&self, model: &str) -> Thresholds {
-        self.members.get(model).map(|member| member.thresholds).unwrap_or_default()
+        self.models.get(model).map(|model| model.thresholds).unwrap_or_default()
     }
 }
 

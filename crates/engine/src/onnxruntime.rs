@@ -15,7 +15,8 @@ use ort::session::Session;
 use ort::value::TensorRef;
 use sha2::{Digest, Sha256};
 
-use crate::{EngineKind, StartError};
+use crate::error::StartError;
+use crate::kind::EngineKind;
 
 const LIBRARY_NAMES: [&str; 2] = ["libonnxruntime.so.1", "libonnxruntime.so"];
 
