@@ -16,13 +16,13 @@ use crate::failure::Failure;
 /// The loader's own limit.
 pub const MAX_BYTES: u64 = 1 << 30;
 /// Attempts in a row that may bring no new byte.
-const FRUITLESS_ATTEMPTS: u32 = 3;
-const ANSWER_LIMIT: Duration = Duration::from_secs(30);
+const MAX_ATTEMPTS_WITHOUT_PROGRESS: u32 = 3;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// One connection's time. A slow download carries on over the next, and a stalled one is noticed.
-const TRANSFER_LIMIT: Duration = Duration::from_secs(120);
+const TRANSFER_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A server that trickles must not hold its caller for ever.
-const TOTAL_LIMIT: Duration = Duration::from_secs(4 * 3600);
+const TOTAL_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 /// What is left free on the disk, which the outbox may share.
 const SPARE_BYTES: u64 = 64 << 20;
 
@@ -42,6 +42,30 @@ pub struct Remote {
     pub version: String,
 }
 
+/// Why one connection did not bring the rest of a file.
+#[derive(Debug, thiserror::Error)]
+enum TransferError {
+    /// The client's own message would quote the address, which may hold a login.
+    #[error("its address is malformed")]
+    BadAddress,
+    #[error(transparent)]
+    Http(ureq::Error),
+    #[error("the server answered {0}")]
+    Status(u16),
+    #[error("the server cannot resume it")]
+    CannotResume,
+    #[error("it would leave under {} MiB free on the disk", SPARE_BYTES >> 20)]
+    DiskFull,
+    #[error("the connection closed early")]
+    ClosedEarly,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected 64 hexadecimal digits")]
+pub struct NotASha256;
+
 impl Client {
     /// Follows the proxy variables and the system's certificates. The token goes to no host that it is redirected to.
     pub fn new(token: Option<String>) -> Self {
@@ -51,9 +75,9 @@ impl Client {
             .http_status_as_error(false)
             .redirect_auth_headers(RedirectAuthHeaders::SameHost)
             .user_agent(concat!("linewatch/", env!("CARGO_PKG_VERSION")))
-            .timeout_connect(Some(ANSWER_LIMIT))
-            .timeout_recv_response(Some(TRANSFER_LIMIT))
-            .timeout_recv_body(Some(TRANSFER_LIMIT));
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_recv_response(Some(TRANSFER_TIMEOUT))
+            .timeout_recv_body(Some(TRANSFER_TIMEOUT));
         Self { agent: config.build().into(), token }
     }
 
@@ -70,18 +94,20 @@ impl Client {
             // Nothing would show that an old part belongs to this file.
             file.set_len(0).map_err(unwritable)?;
         }
-        let (began, mut fruitless, mut furthest) = (Instant::now(), 0, 0);
+        let began = Instant::now();
+        let mut attempts_without_progress = 0;
+        let mut furthest = 0;
         while let Err(error) = self.append(remote, &mut file) {
             let length = file.metadata().map_err(unwritable)?.len();
-            fruitless = if length > furthest { 0 } else { fruitless + 1 };
+            attempts_without_progress = if length > furthest { 0 } else { attempts_without_progress + 1 };
             furthest = furthest.max(length);
-            if fruitless == FRUITLESS_ATTEMPTS || began.elapsed() > TOTAL_LIMIT {
+            if attempts_without_progress == MAX_ATTEMPTS_WITHOUT_PROGRESS || began.elapsed() > TOTAL_TIMEOUT {
                 return Err(Failure::failed(match length {
                     0 => format!("{} cannot be fetched: {error}", remote.name),
                     _ => format!("{} stopped after {length} bytes: {error}. Try again to resume", remote.name),
                 }));
             }
-            std::thread::sleep(Duration::from_millis(500) * fruitless);
+            std::thread::sleep(Duration::from_millis(500) * attempts_without_progress);
         }
         let digest = sha256_of(&partial).map_err(unwritable)?;
         if file.metadata().map_err(unwritable)?.len() > MAX_BYTES {
@@ -102,16 +128,16 @@ impl Client {
     }
 
     /// Adds what one connection brings to the end of `file`.
-    fn append(&self, remote: &Remote, file: &mut File) -> Result<(), Box<dyn std::error::Error>> {
+    fn append(&self, remote: &Remote, file: &mut File) -> Result<(), TransferError> {
         let mut done = file.metadata()?.len();
         if Some(done) == remote.size {
             return Ok(());
         }
-        let request = self.signed(self.agent.get(&remote.url));
+        let request = self.with_token(self.agent.get(&remote.url));
         let response = if done > 0 { request.header("range", format!("bytes={done}-")) } else { request }.call();
         let response = response.map_err(|error| match error {
-            ureq::Error::BadUri(_) | ureq::Error::Http(_) => "its address is malformed".into(),
-            other => other.to_string(),
+            ureq::Error::BadUri(_) | ureq::Error::Http(_) => TransferError::BadAddress,
+            other => TransferError::Http(other),
         })?;
         match response.status().as_u16() {
             206 if header(&response, "content-range")
@@ -120,27 +146,28 @@ impl Client {
                 file.set_len(0)?;
                 done = 0;
                 if status != 200 {
-                    return Err("the server cannot resume it".into());
+                    return Err(TransferError::CannotResume);
                 }
             }
-            status => return Err(format!("the server answered {status}").into()),
+            status => return Err(TransferError::Status(status)),
         }
         let mut body = response.into_body().into_reader().take((MAX_BYTES + 1).saturating_sub(done));
-        let (mut buffer, mut progress) = (vec![0; 1 << 16], Progress::new(remote));
+        let mut buffer = vec![0; 1 << 16];
+        let mut progress = Progress::new(remote);
         while let count @ 1.. = body.read(&mut buffer)? {
             if rustix::fs::fstatvfs(&*file).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < SPARE_BYTES)
             {
                 file.set_len(0)?;
-                return Err(format!("it would leave under {} MiB free on the disk", SPARE_BYTES >> 20).into());
+                return Err(TransferError::DiskFull);
             }
             file.write_all(&buffer[..count])?;
             done += count as u64;
             progress.show(done);
         }
-        if remote.size.is_some_and(|size| done < size) { Err("the connection closed early".into()) } else { Ok(()) }
+        if remote.size.is_some_and(|size| done < size) { Err(TransferError::ClosedEarly) } else { Ok(()) }
     }
 
-    pub fn signed<T>(&self, request: ureq::RequestBuilder<T>) -> ureq::RequestBuilder<T> {
+    pub fn with_token<T>(&self, request: ureq::RequestBuilder<T>) -> ureq::RequestBuilder<T> {
         match &self.token {
             Some(token) => request.header("authorization", format!("Bearer {token}")),
             None => request,
@@ -148,9 +175,9 @@ impl Client {
     }
 }
 
-pub fn parse_sha256(text: &str) -> Result<String, String> {
+pub fn parse_sha256(text: &str) -> Result<String, NotASha256> {
     let is_digest = text.len() == 64 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
-    if is_digest { Ok(text.to_ascii_lowercase()) } else { Err("expected 64 hexadecimal digits".into()) }
+    if is_digest { Ok(text.to_ascii_lowercase()) } else { Err(NotASha256) }
 }
 
 pub fn too_large(name: &str) -> Failure {

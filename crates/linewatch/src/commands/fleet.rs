@@ -67,7 +67,7 @@ enum Action {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let config = args.broker()?;
-    let order = match &args.action {
+    let to_send = match &args.action {
         Some(Action::Send { .. }) if args.nodes.is_empty() => {
             return Err(Failure::bad_input("choose the nodes with --node; --node '*' is all of them"));
         }
@@ -82,7 +82,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
             return Err(Failure::bad_input(format!("no node on the broker matches {unknown:?}")));
         }
         nodes.retain(|id, _| args.nodes.is_empty() || args.nodes.iter().any(|pattern| matches(pattern, id)));
-        let outcome = match order {
+        let outcome = match to_send {
             Some((request, timeout)) => send(&mut fleet, &nodes, &request, timeout, args.json).await,
             None => {
                 print(&LIST_COLUMNS, &nodes.iter().map(|(id, node)| summary(id, node)).collect::<Vec<_>>(), args.json)
@@ -96,7 +96,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
 impl Args {
     fn broker(&self) -> Result<MqttConfig, Failure> {
         let url = self.mqtt.as_ref().ok_or_else(|| Failure::bad_input("name the broker with --mqtt URL"))?;
-        let (ca, certificate, key) = (self.ca.clone(), self.certificate.clone(), self.key.clone());
+        let ca = self.ca.clone();
+        let certificate = self.certificate.clone();
+        let key = self.key.clone();
         let config = MqttConfig {
             prefix: self.prefix.clone(),
             username: self.username.clone(),

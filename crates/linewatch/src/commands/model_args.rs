@@ -26,13 +26,13 @@ pub struct ModelSettings {
     #[arg(long)]
     device: Option<Device>,
     /// The lowest score kept [default: 0.25]
-    #[arg(long, value_parser = |text: &str| check_fraction(number(text)?), allow_negative_numbers = true)]
+    #[arg(long, value_parser = fraction, allow_negative_numbers = true)]
     score: Option<f32>,
     /// The overlap above which the worse of two boxes of a class is dropped [default: 0.45]
-    #[arg(long, value_parser = |text: &str| check_fraction(number(text)?), allow_negative_numbers = true)]
+    #[arg(long, value_parser = fraction, allow_negative_numbers = true)]
     iou: Option<f32>,
     /// The most frames in one pass on a GPU [default: 8]
-    #[arg(long, value_parser = |text: &str| check_batch(number(text)?))]
+    #[arg(long, value_parser = batch)]
     batch: Option<usize>,
     #[command(flatten)]
     contract: ContractArgs,
@@ -99,7 +99,8 @@ impl ModelArgs {
 
 impl ModelSettings {
     pub fn config(&self, path: PathBuf) -> ModelConfig {
-        let (defaults, contract) = (ModelConfig::new(path), &self.contract);
+        let defaults = ModelConfig::new(path);
+        let contract = &self.contract;
         ModelConfig {
             device: self.device.unwrap_or(defaults.device),
             score: self.score.unwrap_or(defaults.score),
@@ -122,14 +123,34 @@ impl ModelSettings {
     }
 }
 
-fn number<T: FromStr>(text: &str) -> Result<T, String> {
-    text.trim().parse().map_err(|_| format!("{text:?} is not a number of the right kind"))
+/// Why an option's value was refused.
+#[derive(Debug, thiserror::Error)]
+enum ValueError {
+    #[error("{0:?} is not a number of the right kind")]
+    NotANumber(String),
+    #[error("expected {0} numbers")]
+    WrongCount(usize),
+    /// In the words that the configuration's own check has for it.
+    #[error("{0}")]
+    OutOfRange(String),
+}
+
+fn fraction(text: &str) -> Result<f32, ValueError> {
+    check_fraction(number(text)?).map_err(ValueError::OutOfRange)
+}
+
+fn batch(text: &str) -> Result<usize, ValueError> {
+    check_batch(number(text)?).map_err(ValueError::OutOfRange)
+}
+
+fn number<T: FromStr>(text: &str) -> Result<T, ValueError> {
+    text.trim().parse().map_err(|_| ValueError::NotANumber(text.into()))
 }
 
 /// `COUNT` numbers, or one that stands for all.
-fn numbers<T: FromStr + Copy, const COUNT: usize>(text: &str) -> Result<[T; COUNT], String> {
+fn numbers<T: FromStr + Copy, const COUNT: usize>(text: &str) -> Result<[T; COUNT], ValueError> {
     match text.split([',', 'x', 'X']).map(number).collect::<Result<Vec<T>, _>>()?[..] {
         [all] => Ok([all; COUNT]),
-        ref list => list.try_into().map_err(|_| format!("expected {COUNT} numbers")),
+        ref list => list.try_into().map_err(|_| ValueError::WrongCount(COUNT)),
     }
 }

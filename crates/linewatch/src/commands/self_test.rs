@@ -24,7 +24,7 @@ pub struct Args {
 pub fn run(Args { device }: Args) -> Result<(), Failure> {
     let mut stdout = linewatch_worker::claim_stdout().map_err(Failure::failed)?;
     let (engine, accuracy) =
-        examine(device).map_err(|cause| Failure::failed(format!("the self-test failed: {cause}")))?;
+        detect_conveyor(device).map_err(|cause| Failure::failed(format!("the self-test failed: {cause}")))?;
     let Accuracy { found, missed, wrong } = accuracy;
     let result = format!("the {engine} engine found {found} parts, missed {missed} and reported {wrong} wrongly");
     if accuracy.precision() < PASS_MARK || accuracy.recall() < PASS_MARK {
@@ -33,12 +33,13 @@ pub fn run(Args { device }: Args) -> Result<(), Failure> {
     output::write(&mut stdout, format!("passed: {result}\n")).map(drop)
 }
 
-fn examine(device: Device) -> Result<(EngineKind, Accuracy), Failure> {
+fn detect_conveyor(device: Device) -> Result<(EngineKind, Accuracy), Failure> {
     let spec = CaptureSpec::new(Source::Conveyor);
     linewatch_capture::preflight(&spec)?;
     let model = ModelConfig { device, ..ModelConfig::new(linewatch_conveyor::NAME) };
     let (mut engine, capture) = linewatch_worker::open_engine(&model, &linewatch_engine::default_cache_dir())?;
-    let (mut reader, scene) = (capture.read(&spec)?, Conveyor::new(0));
+    let mut reader = capture.read(&spec)?;
+    let scene = Conveyor::new(0);
     let mut accuracy = Accuracy::default();
     for _ in 0..FRAMES {
         let picture = reader.next_picture()?.ok_or_else(|| Failure::failed("the built-in scene ended"))?;

@@ -61,7 +61,8 @@ fn joined(parts: Vec<Option<String>>) -> Option<String> {
 
 fn describe_governor(status: &PowerStatus) -> String {
     let state = format!("{:?}", status.state).to_lowercase();
-    let (budget, limit) = (amount(status.budget_w, "W budget"), amount(status.max_temp_c, "°C limit"));
+    let budget = amount(status.budget_w, "W budget");
+    let limit = amount(status.max_temp_c, "°C limit");
     joined(vec![Some(state), budget, limit, amount(status.load_budget_fps, "fps allowed"), status.degraded.clone()])
         .unwrap_or_default()
 }
@@ -71,8 +72,8 @@ fn describe(board: &Board, governor: Option<String>) -> String {
         Some(format!("{name} {}", value.map_or("-".into(), |value| format!("{value:.1}"))))
     };
     let clock = |clock: Clock, load_percent: Option<f64>| {
-        let (now, most) =
-            (clock.mhz.map(|mhz| format!("{mhz:.0} MHz")), clock.max_mhz.map(|mhz| format!("at most {mhz:.0} MHz")));
+        let now = clock.mhz.map(|mhz| format!("{mhz:.0} MHz"));
+        let most = clock.max_mhz.map(|mhz| format!("at most {mhz:.0} MHz"));
         joined(vec![now, most, load_percent.map(|percent| format!("{percent:.0}% busy"))])
     };
     let usage = |usage: Option<Usage>| {

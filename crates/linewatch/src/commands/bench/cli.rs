@@ -7,11 +7,15 @@ use serde::Serialize;
 
 use crate::failure::Failure;
 
+#[derive(Debug, thiserror::Error)]
+#[error("expected a number from {} to {}", .0.start(), .0.end())]
+pub struct OutOfRange(RangeInclusive<f64>);
+
 /// A parser of a number in `range`.
-pub fn number_in(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
+pub fn number_in(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, OutOfRange> + Clone {
     move |text| {
         let number = text.trim().parse().ok().filter(|number| range.contains(number));
-        number.ok_or_else(|| format!("expected a number from {} to {}", range.start(), range.end()))
+        number.ok_or_else(|| OutOfRange(range.clone()))
     }
 }
 

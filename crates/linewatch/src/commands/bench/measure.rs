@@ -10,7 +10,7 @@ use linewatch_cuda::{Ceilings, CudaEngine, CudaError, Gpu, Options, Stage};
 use linewatch_model::{Model, probe};
 use linewatch_platform::{Sensors, Tree};
 
-use super::report::{BatchReport, LayerReport, Report, Spread};
+use super::report::{BatchReport, BenchReport, LayerReport, Percentiles};
 use crate::failure::Failure;
 
 /// The frame that is timed: what a typical camera's decoder puts out.
@@ -21,7 +21,7 @@ const MAX_ROUNDS: usize = 2000;
 
 /// What to measure.
 #[derive(Debug, Clone, Copy)]
-pub struct Setup<'a> {
+pub struct BenchOptions<'a> {
     pub cache_dir: &'a Path,
     /// How long each figure is measured for.
     pub duration: Duration,
@@ -30,40 +30,41 @@ pub struct Setup<'a> {
     pub layers: bool,
 }
 
-pub fn measure(config: &ModelConfig, setup: Setup<'_>) -> Result<Report, Failure> {
+pub fn measure(config: &ModelConfig, options: BenchOptions<'_>) -> Result<BenchReport, Failure> {
     let model = linewatch_engine::load_model(config)?;
     let pixels = test_picture(&model);
     let frame = Frame::packed(PixelFormat::Nv12, FRAME_SIZE.0, FRAME_SIZE.1, &pixels);
-    let mut report = Report::new(config, &model);
+    let mut report = BenchReport::new(config, &model);
 
-    let Setup { cache_dir, tune, .. } = setup;
-    let options = Options { thresholds: config.thresholds(), max_batch: config.batch, cache_dir, tune };
-    let open = || Gpu::open(setup.sms).and_then(|gpu| Ok((CudaEngine::open(&gpu, &model, options)?, gpu)));
+    let BenchOptions { cache_dir, tune, .. } = options;
+    let cuda_options = Options { thresholds: config.thresholds(), max_batch: config.batch, cache_dir, tune };
+    let open = || Gpu::open(options.sms).and_then(|gpu| Ok((CudaEngine::open(&gpu, &model, cuda_options)?, gpu)));
     let opened = matches!(config.device, Device::Auto | Device::Cuda).then(open);
-    let needs_cuda = config.device == Device::Cuda || setup.sms.is_some() || setup.tune || setup.layers;
+    let needs_cuda = config.device == Device::Cuda || options.sms.is_some() || options.tune || options.layers;
     match opened {
         Some(Ok((mut cuda, gpu))) => {
-            (report.engine, report.gpu_bytes) = (linewatch_engine::cuda::describe(&cuda), Some(cuda.gpu_bytes()));
-            let ceilings = setup.layers.then(|| Ceilings::measure(&gpu)).transpose().map_err(Failure::failed)?;
+            report.engine = linewatch_engine::cuda::describe(&cuda);
+            report.gpu_bytes = Some(cuda.gpu_bytes());
+            let ceilings = options.layers.then(|| Ceilings::measure(&gpu)).transpose().map_err(Failure::failed)?;
             report.ceilings = ceilings.map(Into::into);
             for frames in batches(frame, config.batch) {
-                let mut batch = whole_calls(&mut cuda, &frames, setup.duration)?;
-                add_gpu_detail(&mut batch, &mut cuda, &frames, setup.duration, ceilings).map_err(Failure::failed)?;
+                let mut batch = whole_calls(&mut cuda, &frames, options.duration)?;
+                add_gpu_detail(&mut batch, &mut cuda, &frames, options.duration, ceilings).map_err(Failure::failed)?;
                 report.batches.push(batch);
             }
             let mut on_cpu = config.clone();
             on_cpu.device = Device::Cpu;
-            let mut cpu = linewatch_engine::open_loaded(&model, &on_cpu, setup.cache_dir)?;
-            report.cpu_detect = Some(whole_calls(cpu.detector.as_mut(), &[frame], setup.duration)?.detect);
+            let mut cpu = linewatch_engine::open_loaded(&model, &on_cpu, options.cache_dir)?;
+            report.cpu_detect = Some(whole_calls(cpu.detector.as_mut(), &[frame], options.duration)?.detect);
         }
         Some(Err(cause)) if needs_cuda => return Err(Failure::bad_input(cause)),
         None if needs_cuda => return Err(Failure::bad_input("--sms, --tune and --layers need --device cuda")),
         // Also a model that the CUDA engine refuses: what counts is the engine that `run` would take.
         _ => {
-            let mut other = linewatch_engine::open_loaded(&model, config, setup.cache_dir)?;
+            let mut other = linewatch_engine::open_loaded(&model, config, options.cache_dir)?;
             report.engine = other.description;
             for frames in batches(frame, other.detector.max_batch()) {
-                report.batches.push(whole_calls(other.detector.as_mut(), &frames, setup.duration)?);
+                report.batches.push(whole_calls(other.detector.as_mut(), &frames, options.duration)?);
             }
         }
     }
@@ -74,7 +75,8 @@ pub fn measure(config: &ModelConfig, setup: Setup<'_>) -> Result<Report, Failure
 /// The probe picture as NV12: textured, so that the GPU is not timed on zeros.
 fn test_picture(model: &Model) -> Vec<u8> {
     let mut input = model.contract.input.clone();
-    (input.width, input.height) = (FRAME_SIZE.0 as usize, FRAME_SIZE.1 as usize);
+    input.width = FRAME_SIZE.0 as usize;
+    input.height = FRAME_SIZE.1 as usize;
     let picture = probe::Picture::new(&input);
     let Pixels::Host([rgb, ..]) = picture.frame().pixels else { return Vec::new() };
     let luma = rgb.data.iter().skip(1).step_by(3).copied();
@@ -90,7 +92,8 @@ fn whole_calls(detector: &mut dyn Detector, frames: &[Frame<'_>], duration: Dura
     detector.detect(frames).map_err(Failure::failed)?;
     let root = Path::new("/");
     let sensors = Tree::open(root).ok().filter(|_| duration >= POWER_SETTLES).map(|tree| Sensors::open(&tree, root));
-    let (start, mut times) = (Instant::now(), Vec::new());
+    let start = Instant::now();
+    let mut times = Vec::new();
     while times.len() < 3 || start.elapsed() < duration {
         let call = Instant::now();
         detector.detect(frames).map_err(Failure::failed)?;
@@ -98,7 +101,7 @@ fn whole_calls(detector: &mut dyn Detector, frames: &[Frame<'_>], duration: Dura
     }
     let frames_per_s = (times.len() * frames.len()) as f64 / start.elapsed().as_secs_f64();
     let watts = sensors.and_then(|mut sensors| sensors.read().power_w);
-    Ok(BatchReport::new(frames.len(), Spread::of(times), frames_per_s, watts))
+    Ok(BatchReport::new(frames.len(), Percentiles::of(times), frames_per_s, watts))
 }
 
 fn add_gpu_detail(
@@ -109,9 +112,10 @@ fn add_gpu_detail(
     ceilings: Option<Ceilings>,
 ) -> Result<(), CudaError> {
     let rounds = ((duration.as_secs_f64() * 1000.0 / report.detect.median_ms) as usize).clamp(100, MAX_ROUNDS);
-    let mut stage = |stage| cuda.time_stage(frames, stage, rounds).map(|times| Some(Spread::of(times)));
-    (report.preprocess, report.network, report.decode) =
-        (stage(Stage::Preprocess)?, stage(Stage::Network)?, stage(Stage::Decode)?);
+    let mut stage = |stage| cuda.time_stage(frames, stage, rounds).map(|times| Some(Percentiles::of(times)));
+    report.preprocess = stage(Stage::Preprocess)?;
+    report.network = stage(Stage::Network)?;
+    report.decode = stage(Stage::Decode)?;
     if let Some(ceilings) = ceilings {
         report.layers = cuda.time_layers(frames)?.into_iter().map(|layer| LayerReport::new(layer, &ceilings)).collect();
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use linewatch_engine::default_cache_dir;
 
 use self::cli::{number_in, print};
-use self::measure::{Setup, measure};
+use self::measure::{BenchOptions, measure};
 use super::model_args::ModelArgs;
 use crate::failure::Failure;
 
@@ -41,6 +41,6 @@ pub struct Args {
 pub fn run(args: Args) -> Result<(), Failure> {
     let Args { sms, tune, layers, .. } = args;
     let cache_dir = &args.cache.unwrap_or_else(default_cache_dir);
-    let setup = Setup { cache_dir, duration: Duration::from_secs_f64(args.seconds), sms, tune, layers };
-    print(&measure(&args.model.config_or_builtin(), setup)?, args.json)
+    let options = BenchOptions { cache_dir, duration: Duration::from_secs_f64(args.seconds), sms, tune, layers };
+    print(&measure(&args.model.config_or_builtin(), options)?, args.json)
 }

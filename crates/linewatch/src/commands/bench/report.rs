@@ -9,12 +9,12 @@ use linewatch_model::Model;
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-pub struct Spread {
+pub struct Percentiles {
     pub median_ms: f64,
     pub p99_ms: f64,
 }
 
-impl Spread {
+impl Percentiles {
     pub fn of(mut times: Vec<Duration>) -> Self {
         times.sort();
         let at = |percent: usize| {
@@ -56,11 +56,11 @@ impl From<Ceilings> for CeilingsReport {
 #[derive(Debug, Serialize)]
 pub struct BatchReport {
     pub batch: usize,
-    pub preprocess: Option<Spread>,
-    pub network: Option<Spread>,
-    pub decode: Option<Spread>,
+    pub preprocess: Option<Percentiles>,
+    pub network: Option<Percentiles>,
+    pub decode: Option<Percentiles>,
     /// The whole call on the wall clock, with the copy of the frames from the host.
-    pub detect: Spread,
+    pub detect: Percentiles,
     pub frames_per_s: f64,
     joules_per_frame: Option<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -68,7 +68,7 @@ pub struct BatchReport {
 }
 
 impl BatchReport {
-    pub fn new(batch: usize, detect: Spread, frames_per_s: f64, watts: Option<f64>) -> Self {
+    pub fn new(batch: usize, detect: Percentiles, frames_per_s: f64, watts: Option<f64>) -> Self {
         let joules_per_frame = watts.map(|watts| watts / frames_per_s);
         Self {
             batch,
@@ -84,7 +84,7 @@ impl BatchReport {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Report {
+pub struct BenchReport {
     model: String,
     /// Width and height.
     input: [usize; 2],
@@ -92,13 +92,13 @@ pub struct Report {
     pub engine: String,
     pub batches: Vec<BatchReport>,
     /// One frame on the CPU engine, when another was measured.
-    pub cpu_detect: Option<Spread>,
+    pub cpu_detect: Option<Percentiles>,
     pub ceilings: Option<CeilingsReport>,
     pub gpu_bytes: Option<usize>,
     pub peak_resident_bytes: Option<u64>,
 }
 
-impl Report {
+impl BenchReport {
     pub fn new(config: &ModelConfig, model: &Model) -> Self {
         Self {
             model: config.path.display().to_string(),
@@ -123,8 +123,8 @@ impl fmt::Display for BatchReport {
             ("decode and NMS", self.decode),
             ("host 1080p frames to boxes", Some(self.detect)),
         ];
-        for (name, Spread { median_ms, p99_ms }) in
-            stages.into_iter().filter_map(|(name, spread)| Some((name, spread?)))
+        for (name, Percentiles { median_ms, p99_ms }) in
+            stages.into_iter().filter_map(|(name, times)| Some((name, times?)))
         {
             writeln!(out, "  {name:<32}{median_ms:>10.3}{p99_ms:>10.3}")?;
         }
@@ -139,7 +139,7 @@ impl fmt::Display for BatchReport {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for BenchReport {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { model, input: [width, height], gflop, engine, .. } = self;
         writeln!(out, "{model}: {width}x{height}, {gflop:.1} GFLOP a frame\nEngine: {engine}")?;
@@ -166,7 +166,7 @@ mod tests {
     #[test]
     fn percentiles_are_by_nearest_rank() {
         let times = (1..=200).rev().map(Duration::from_millis).collect();
-        assert_eq!(Spread::of(times), Spread { median_ms: 100.0, p99_ms: 198.0 });
-        assert_eq!(Spread::of(vec![Duration::from_millis(3)]), Spread { median_ms: 3.0, p99_ms: 3.0 });
+        assert_eq!(Percentiles::of(times), Percentiles { median_ms: 100.0, p99_ms: 198.0 });
+        assert_eq!(Percentiles::of(vec![Duration::from_millis(3)]), Percentiles { median_ms: 3.0, p99_ms: 3.0 });
     }
 }

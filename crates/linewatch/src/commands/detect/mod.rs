@@ -34,7 +34,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let source: Source = args.source.parse().map_err(|mistake| Failure::bad_input(format!("the source {mistake}")))?;
-    let (model, spec) = (args.model.config()?, CaptureSpec::new(source));
+    let model = args.model.config()?;
+    let spec = CaptureSpec::new(source);
     let mut stdout = linewatch_worker::claim_stdout().map_err(Failure::failed)?;
     linewatch_capture::preflight(&spec)?;
     let mut annotator = args.annotate.map(|path| Annotator::new(path, &spec.source)).transpose()?;

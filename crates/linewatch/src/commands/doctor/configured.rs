@@ -9,7 +9,7 @@ use linewatch_core::config::{Config, Problems};
 use linewatch_core::delivery::LinkProblemKind;
 use linewatch_engine::{Engine, EngineError};
 
-use super::Finding;
+use super::finding::Finding;
 use crate::agent;
 
 pub fn model(config: &Config) -> Finding {

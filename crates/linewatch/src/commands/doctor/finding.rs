@@ -6,7 +6,7 @@ use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum Severity {
     Ok,
     /// The appliance will run, but not as well as it could.
     Warn,
@@ -16,33 +16,34 @@ pub enum Verdict {
 #[derive(Debug, Serialize)]
 pub struct Finding {
     check: String,
-    pub verdict: Verdict,
+    #[serde(rename = "verdict")]
+    pub severity: Severity,
     detail: String,
     fix: Option<String>,
 }
 
 impl Finding {
     pub fn ok(check: &str, detail: impl ToString) -> Self {
-        Self { check: check.into(), verdict: Verdict::Ok, detail: detail.to_string(), fix: None }
+        Self { check: check.into(), severity: Severity::Ok, detail: detail.to_string(), fix: None }
     }
 
     pub fn warn(check: &str, detail: impl ToString, fix: &str) -> Self {
-        Self { verdict: Verdict::Warn, fix: Some(fix.into()), ..Self::ok(check, detail) }
+        Self { severity: Severity::Warn, fix: Some(fix.into()), ..Self::ok(check, detail) }
     }
 
     pub fn fail(check: &str, detail: impl ToString, fix: &str) -> Self {
-        Self { verdict: Verdict::Fail, ..Self::warn(check, detail, fix) }
+        Self { severity: Severity::Fail, ..Self::warn(check, detail, fix) }
     }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verdict = match self.verdict {
-            Verdict::Ok => "ok",
-            Verdict::Warn => "warn",
-            Verdict::Fail => "FAIL",
+        let severity = match self.severity {
+            Severity::Ok => "ok",
+            Severity::Warn => "warn",
+            Severity::Fail => "FAIL",
         };
-        write!(formatter, "{verdict:<5} {}: {}", self.check, self.detail.replace('\n', "\n      "))?;
+        write!(formatter, "{severity:<5} {}: {}", self.check, self.detail.replace('\n', "\n      "))?;
         self.fix.iter().try_for_each(|fix| write!(formatter, "\n      fix: {fix}"))
     }
 }

@@ -6,12 +6,12 @@ use std::path::Path;
 use linewatch_core::config::model::{BUILTIN_CONVEYOR, Device, ModelConfig};
 use rustix::fs::{Access, access, statvfs};
 
-use super::Finding;
+use super::finding::Finding;
 use crate::agent::clock;
 
 /// Room for the outbox, the snapshots and a copy of a large model.
-const COMFORTABLE_MB: u64 = 1000;
-const LEAST_MB: u64 = 50;
+const WARN_BELOW_MB: u64 = 1000;
+const FAIL_BELOW_MB: u64 = 50;
 
 /// Runs the built-in model on the GPU, which needs the driver, CUDA and NVRTC all to work.
 pub fn gpu() -> Finding {
@@ -51,7 +51,9 @@ pub fn plugins() -> Finding {
     if let Err(error) = gstreamer::init() {
         return Finding::fail("GStreamer", error, "reinstall libgstreamer1.0-0");
     }
-    let (mut found, mut absent, mut packages) = (Vec::new(), Vec::new(), std::collections::BTreeSet::new());
+    let mut found = Vec::new();
+    let mut absent = Vec::new();
+    let mut packages = std::collections::BTreeSet::new();
     for (purpose, elements, package) in NEEDS {
         match elements.iter().find(|name| gstreamer::ElementFactory::find(name).is_some()) {
             Some(element) => found.push(*element),
@@ -87,8 +89,8 @@ pub fn state_dir(folder: &Path) -> Finding {
     }
     let fix = "free some space, or move node.state_dir";
     match statvfs(existing).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) / 1_000_000) {
-        Ok(free) if free < LEAST_MB => Finding::fail(CHECK, format!("{name} has only {free} MB free"), fix),
-        Ok(free) if free < COMFORTABLE_MB => Finding::warn(CHECK, format!("{name} has only {free} MB free"), fix),
+        Ok(free) if free < FAIL_BELOW_MB => Finding::fail(CHECK, format!("{name} has only {free} MB free"), fix),
+        Ok(free) if free < WARN_BELOW_MB => Finding::warn(CHECK, format!("{name} has only {free} MB free"), fix),
         Ok(free) => Finding::ok(CHECK, format!("{name} has {free} MB free")),
         Err(error) => Finding::warn(CHECK, format!("the free space of {name} is unknown: {error}"), "check its disk"),
     }

@@ -1,15 +1,15 @@
-//! `linewatch doctor`: tries everything that the appliance needs, and says how to mend what fails.
+//! `linewatch doctor`: tries everything that the appliance needs, and says how to fix what fails.
 
+mod configured;
 mod finding;
 mod machine;
-mod site;
 
 use std::path::{Path, PathBuf};
 
 use linewatch_core::config::{Config, ConfigError};
 use linewatch_platform::{Sensors, Tree};
 
-use self::finding::{Finding, Verdict};
+use self::finding::{Finding, Severity};
 use crate::failure::Failure;
 use crate::{output, support_archive};
 
@@ -32,7 +32,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<(), Failure> {
     let file = args.config.or_else(|| USUAL_FILES.iter().map(Path::new).find(|it| it.exists()).map(Path::to_owned));
     let loaded = file.as_deref().map(Config::load);
-    let findings = examine(loaded.as_ref());
+    let findings = run_checks(loaded.as_ref());
     let report: String = findings.iter().map(|finding| format!("{finding}\n")).collect();
     let json = || format!("{}\n", serde_json::json!(findings));
     output::print(if args.json { json() } else { report.clone() })?;
@@ -46,14 +46,14 @@ pub fn run(args: Args) -> Result<(), Failure> {
         written.map_err(|error| Failure::bad_input(format!("cannot write {}: {error}", archive.display())))?;
         tracing::info!("wrote {}", archive.display());
     }
-    match findings.iter().filter(|finding| finding.verdict == Verdict::Fail).count() {
+    match findings.iter().filter(|finding| finding.severity == Severity::Fail).count() {
         0 => Ok(()),
         failed => Err(Failure::failed(format!("{failed} of {} checks failed", findings.len()))),
     }
 }
 
-/// Examines the machine, and all that the configuration names if there is a valid one.
-fn examine(config: Option<&Result<Config, ConfigError>>) -> Vec<Finding> {
+/// Checks the machine, and all that the configuration names if there is a valid one.
+fn run_checks(config: Option<&Result<Config, ConfigError>>) -> Vec<Finding> {
     let mut findings = vec![machine::gpu(), machine::plugins(), machine::clock()];
     match config {
         None => findings.push(Finding::warn("configuration", "none was found", "write one with `linewatch init`")),
@@ -61,9 +61,9 @@ fn examine(config: Option<&Result<Config, ConfigError>>) -> Vec<Finding> {
         Some(Ok(config)) => {
             findings.push(Finding::ok("configuration", format!("node {:?}", config.node.id)));
             findings.push(machine::state_dir(&config.node.state_dir));
-            findings.push(site::model(config));
-            findings.extend(site::cameras(config));
-            findings.extend(site::brokers(config));
+            findings.push(configured::model(config));
+            findings.extend(configured::cameras(config));
+            findings.extend(configured::brokers(config));
         }
     }
     findings

@@ -23,7 +23,7 @@ impl Hub {
     pub fn find(&self, repository: &str, revision: &str, name: &str) -> Result<Option<Remote>, Failure> {
         let url = format!("{}/{repository}/resolve/{revision}/{name}", self.endpoint);
         // A large file is a redirect to a store, and only the redirect carries the checksum.
-        let response = self.client.signed(self.client.agent.head(&url)).config().max_redirects(0).build().call();
+        let response = self.client.with_token(self.client.agent.head(&url)).config().max_redirects(0).build().call();
         let response = response.map_err(|error| Failure::failed(format!("the hub cannot be reached: {error}")))?;
         let is_direct = match response.status().as_u16() {
             200 => true,

@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct ModelSummary {
     sha256: String,
     family: Family,
     opset: i64,
@@ -40,7 +40,7 @@ struct Report {
     scale: [f32; 3],
     offset: [f32; 3],
     resize: Resize,
-    outputs: Vec<Output>,
+    outputs: Vec<OutputTensor>,
     boxes: &'static str,
     nms: bool,
     nms_replaced: bool,
@@ -49,17 +49,17 @@ struct Report {
     gflop: f64,
     /// Those that only the CPU engine and ONNX Runtime have.
     other_operators: BTreeSet<String>,
-    engines: Vec<Verdict>,
+    engines: Vec<EngineCheck>,
 }
 
 #[derive(Serialize)]
-struct Output {
+struct OutputTensor {
     name: String,
     shape: Vec<usize>,
 }
 
 #[derive(Serialize)]
-struct Verdict {
+struct EngineCheck {
     device: EngineKind,
     works: bool,
     detail: String,
@@ -70,7 +70,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     let model = linewatch_engine::load_model(&config)?;
     let named = EngineKind::named_by(config.device);
     let devices = if named.is_some() { named.as_slice() } else { &TRIED };
-    let verdict = |&device: &EngineKind| match linewatch_engine::start(
+    let check = |&device: &EngineKind| match linewatch_engine::start(
         device,
         &model,
         &config,
@@ -78,24 +78,26 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     ) {
         Ok(engine) => {
             let detail: Vec<_> = std::iter::once(engine.description).chain(engine.fallback).collect();
-            Verdict { device, works: true, detail: detail.join("; ") }
+            EngineCheck { device, works: true, detail: detail.join("; ") }
         }
-        Err(cause) => Verdict { device, works: false, detail: cause.to_string() },
+        Err(cause) => EngineCheck { device, works: false, detail: cause.to_string() },
     };
-    let report = Report::new(&model, devices.iter().map(verdict).collect());
-    let text = if args.json { serde_json::to_string(&report).map_err(Failure::failed)? } else { report.table() };
+    let summary = ModelSummary::new(&model, devices.iter().map(check).collect());
+    let text = if args.json { serde_json::to_string(&summary).map_err(Failure::failed)? } else { summary.table() };
     crate::output::print(format_args!("{text}\n"))?;
-    if report.engines.iter().any(|verdict| verdict.works) {
+    if summary.engines.iter().any(|check| check.works) {
         Ok(())
     } else {
         Err(Failure::bad_input("no engine that was tried can run this model"))
     }
 }
 
-impl Report {
-    fn new(model: &Model, engines: Vec<Verdict>) -> Self {
-        let (graph, input, head) = (&model.graph, &model.contract.input, &model.contract.head);
-        let output = |&id| Output { name: graph[id].name.clone(), shape: graph[id].shape.clone() };
+impl ModelSummary {
+    fn new(model: &Model, engines: Vec<EngineCheck>) -> Self {
+        let graph = &model.graph;
+        let input = &model.contract.input;
+        let head = &model.contract.head;
+        let output = |&id| OutputTensor { name: graph[id].name.clone(), shape: graph[id].shape.clone() };
         let foreign = graph.nodes.iter().filter_map(|node| match &node.op {
             Op::Foreign { op_type } => Some(op_type.clone()),
             _ => None,
@@ -133,7 +135,8 @@ impl Report {
     }
 
     fn table(&self) -> String {
-        let ([width, height], count) = (self.input_size, self.labels.len());
+        let [width, height] = self.input_size;
+        let count = self.labels.len();
         let triple = |numbers: [f32; 3]| numbers.map(|number| format!("{number:.4}")).join(" ");
         let outputs: Vec<_> =
             self.outputs.iter().map(|output| format!("{:?} {:?}", output.name, output.shape)).collect();
@@ -159,9 +162,9 @@ impl Report {
         if !self.other_operators.is_empty() {
             rows.push(("not on cuda", Vec::from_iter(self.other_operators.iter().cloned()).join(", ")));
         }
-        let verdicts = self.engines.iter().map(|verdict| {
-            (verdict.device.name(), format!("{}: {}", if verdict.works { "works" } else { "no" }, verdict.detail))
+        let checks = self.engines.iter().map(|check| {
+            (check.device.name(), format!("{}: {}", if check.works { "works" } else { "no" }, check.detail))
         });
-        rows.into_iter().chain(verdicts).map(|(name, text)| format!("{name:<17}{text}")).collect::<Vec<_>>().join("\n")
+        rows.into_iter().chain(checks).map(|(name, text)| format!("{name:<17}{text}")).collect::<Vec<_>>().join("\n")
     }
 }

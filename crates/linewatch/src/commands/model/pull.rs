@@ -123,7 +123,8 @@ impl Pull<'_> {
         let mut found =
             files.iter().filter_map(|&file| Some(self.find(file).transpose()?.map(|remote| (file, remote))));
         let (file, mut remote) = found.next().transpose()?.ok_or_else(|| {
-            let (repository, files) = (&self.repository, files.join(" or "));
+            let repository = &self.repository;
+            let files = files.join(" or ");
             Failure::bad_input(format!(
                 "the hub gives no {files} in {repository}. Check the name, or set HF_TOKEN if it is private"
             ))

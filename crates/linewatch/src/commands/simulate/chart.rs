@@ -35,7 +35,8 @@ pub fn draw(board: &str, hardware: &Hardware, scenarios: &[Scenario]) -> String 
         },
         Quantity { title: "frames a second", range: (0.0, 130.0), value: |at| at.fps, limit: &|_| None },
     ];
-    let (width, height) = ((MARGIN.0 + CELL.0 * scenarios.len() as f64).max(640.0), MARGIN.1 + CELL.1 * 3.0);
+    let width = (MARGIN.0 + CELL.0 * scenarios.len() as f64).max(640.0);
+    let height = MARGIN.1 + CELL.1 * 3.0;
     let board = board.replace('&', "&amp;").replace('<', "&lt;");
     let mut parts = vec![
         format!(
@@ -61,7 +62,8 @@ pub fn draw(board: &str, hardware: &Hardware, scenarios: &[Scenario]) -> String 
             points
         });
         for (row, quantity) in quantities.iter().enumerate() {
-            let (x, y) = (MARGIN.0 + CELL.0 * column as f64, MARGIN.1 + CELL.1 * row as f64);
+            let x = MARGIN.0 + CELL.0 * column as f64;
+            let y = MARGIN.1 + CELL.1 * row as f64;
             parts.push(format!(r#"<g transform="translate({x} {y})">{}</g>"#, plot(scenario.name(), quantity, &runs)));
         }
     }
@@ -69,7 +71,8 @@ pub fn draw(board: &str, hardware: &Hardware, scenarios: &[Scenario]) -> String 
 }
 
 fn plot(scenario: &str, quantity: &Quantity, runs: &[Vec<Point>; 3]) -> String {
-    let ((low, high), (width, height)) = (quantity.range, PLOT);
+    let (low, high) = quantity.range;
+    let (width, height) = PLOT;
     let end_s = runs[0].last().map_or(1.0, |point| point.time_s);
     let line = |points: &[Point], value: &dyn Fn(&Point) -> Option<f64>, style: &str| {
         let corners = points.chunks(STEPS_PER_POINT).filter_map(|chunk| {

@@ -8,7 +8,7 @@ use linewatch_engine::default_cache_dir;
 
 use self::sizing::{Load, Sizing};
 use super::bench::cli::{number_in, print};
-use super::bench::measure::{Setup, measure};
+use super::bench::measure::{BenchOptions, measure};
 use super::model_args::ModelArgs;
 use crate::failure::Failure;
 
@@ -50,7 +50,8 @@ fn measured_latency_ms(args: &Args) -> Result<f64, Failure> {
     let mut config = args.model.config()?;
     // A batch holds at most one frame of each camera.
     config.batch = config.batch.min(args.cameras as usize);
-    let (cache_dir, duration) = (&default_cache_dir(), Duration::from_secs(1));
-    let report = measure(&config, Setup { cache_dir, duration, sms: None, tune: false, layers: false })?;
+    let cache_dir = &default_cache_dir();
+    let duration = Duration::from_secs(1);
+    let report = measure(&config, BenchOptions { cache_dir, duration, sms: None, tune: false, layers: false })?;
     Ok(1000.0 / report.batches.iter().map(|batch| batch.frames_per_s).fold(0.0, f64::max))
 }

@@ -36,7 +36,8 @@ impl Sizing {
     pub fn new(load: Load, latency_ms: f64) -> Self {
         /// Keeps a load that fits exactly from failing by a rounding error.
         const SLACK: f64 = 1.0 + 1e-9;
-        let (cameras, models) = (f64::from(load.cameras), f64::from(load.models));
+        let cameras = f64::from(load.cameras);
+        let models = f64::from(load.models);
         let required_per_s = cameras * load.fps * models;
         let capacity_per_s = 1000.0 / latency_ms;
         let usable_per_s = capacity_per_s * (100.0 - load.headroom_percent) / 100.0;
@@ -87,9 +88,11 @@ mod tests {
     fn what_it_says_would_fit_does() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..1000 {
-            let (cameras, fps, models) = (rng.u32(1..20), f64::from(rng.u8(1..61)), rng.u32(1..4));
-            let (load, latency_ms) =
-                (Load { cameras, fps, models, headroom_percent: rng.u8(..90).into() }, rng.u8(1..20).into());
+            let cameras = rng.u32(1..20);
+            let fps = f64::from(rng.u8(1..61));
+            let models = rng.u32(1..4);
+            let load = Load { cameras, fps, models, headroom_percent: rng.u8(..90).into() };
+            let latency_ms = rng.u8(1..20).into();
             let Sizing { max_cameras, max_fps, .. } = Sizing::new(load, latency_ms);
             let fits = |load| Sizing::new(load, latency_ms).fits;
             assert!(fits(Load { cameras: max_cameras as u32, ..load }) && fits(Load { fps: max_fps, ..load }));

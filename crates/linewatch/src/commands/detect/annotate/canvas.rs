@@ -47,7 +47,8 @@ impl Canvas {
         let point = |x, y| Point::new(along(x, found.width, width), along(y, found.height, height));
         // The best comes last, so that it lies on top.
         for detection in found.detections.iter().rev() {
-            let (bounds, colour) = (detection.bounds, colour_of(&detection.label));
+            let bounds = detection.bounds;
+            let colour = colour_of(&detection.label);
             let outline = Rectangle::with_corners(point(bounds.x1, bounds.y1), point(bounds.x2, bounds.y2));
             let Ok(()) = outline.into_styled(PrimitiveStyle::with_stroke(colour, 2)).draw(self);
 
@@ -81,7 +82,8 @@ impl DrawTarget for Canvas {
     fn draw_iter<Dots: IntoIterator<Item = Pixel<Rgb888>>>(&mut self, dots: Dots) -> Result<(), Infallible> {
         let inside = self.bounding_box();
         for Pixel(at, colour) in dots.into_iter().filter(|Pixel(at, _)| inside.contains(*at)) {
-            let (left, top) = (at.x as usize * self.dot, at.y as usize * self.dot);
+            let left = at.x as usize * self.dot;
+            let top = at.y as usize * self.dot;
             for row in top..top + self.dot {
                 let pixels = self.rgb[(row * self.width + left) * 3..].chunks_exact_mut(3).take(self.dot);
                 pixels.for_each(|pixel| pixel.copy_from_slice(&[colour.r(), colour.g(), colour.b()]));

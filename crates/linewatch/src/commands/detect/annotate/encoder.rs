@@ -26,14 +26,24 @@ pub struct Format {
     elements: String,
 }
 
+/// Why a file cannot be written in the format that its name asks for.
+#[derive(Debug, thiserror::Error)]
+pub enum FormatError {
+    #[error(transparent)]
+    GStreamer(#[from] gst::glib::Error),
+    #[error("GStreamer has no H.264 encoder: install gstreamer1.0-plugins-ugly")]
+    NoEncoder,
+    #[error("the name must end in .jpg, .png, .mp4 or .mkv")]
+    UnknownEnding,
+}
+
 impl Format {
-    pub fn of(path: &Path) -> Result<Self, String> {
-        gst::init().map_err(|error| error.to_string())?;
+    pub fn of(path: &Path) -> Result<Self, FormatError> {
+        gst::init()?;
         let is_installed = |element: &&str| element.split(' ').next().and_then(gst::ElementFactory::find).is_some();
         let picture = |elements: &str| Ok(Self { is_video: false, elements: elements.into() });
         let video = |muxer: &str| {
-            let missing = "GStreamer has no H.264 encoder: install gstreamer1.0-plugins-ugly";
-            let encoder = H264_ENCODERS.into_iter().find(is_installed).ok_or(missing)?;
+            let encoder = H264_ENCODERS.into_iter().find(is_installed).ok_or(FormatError::NoEncoder)?;
             Ok(Self { is_video: true, elements: format!("video/x-raw,format=I420 ! {encoder} ! h264parse ! {muxer}") })
         };
         match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
@@ -42,7 +52,7 @@ impl Format {
             // In fragments, since Ctrl-C is how a live source ends, and a plain MP4 would then have no index.
             "mp4" => video("mp4mux fragment-duration=250"),
             "mkv" => video("matroskamux"),
-            _ => Err("the name must end in .jpg, .png, .mp4 or .mkv".into()),
+            _ => Err(FormatError::UnknownEnding),
         }
     }
 
@@ -66,7 +76,8 @@ impl Encoder {
         let file = File::create(path).map_err(|error| Failure::BadInput(cannot_write(path, error)))?;
         // The rate is nominal: each frame carries its own time.
         let caps = format!("video/x-raw,format=RGB,width={width},height={height},framerate=30/1");
-        let (elements, descriptor) = (&format.elements, file.as_raw_fd());
+        let elements = &format.elements;
+        let descriptor = file.as_raw_fd();
         let description = format!(
             "appsrc name=input format=time ! {caps} ! videoconvert ! {elements} ! fdsink sync=false fd={descriptor}"
         );
@@ -83,7 +94,7 @@ impl Encoder {
     pub fn write<'a>(&self, rows: impl Iterator<Item = &'a [u8]>, at: Duration) -> Result<(), Failure> {
         // A push that blocks would never wake if the encoder failed, so the queue is kept short here.
         while self.input.current_level_bytes() > 0 {
-            self.watch(Some(POLL))?;
+            self.wait_for_end(Some(POLL))?;
         }
         let mut bytes = Vec::new();
         for row in rows {
@@ -98,13 +109,13 @@ impl Encoder {
 
     pub fn finish(self) -> Result<(), Failure> {
         self.input.end_of_stream().map_err(|error| self.failure(error))?;
-        self.watch(None)
+        self.wait_for_end(None)
     }
 
-    /// Waits for an error or the end of the file, for at most `patience`.
-    fn watch(&self, patience: Option<gst::ClockTime>) -> Result<(), Failure> {
+    /// Waits for an error or the end of the file, for at most `timeout`.
+    fn wait_for_end(&self, timeout: Option<gst::ClockTime>) -> Result<(), Failure> {
         let kinds = [gst::MessageType::Error, gst::MessageType::Eos];
-        let message = self.pipeline.bus().and_then(|bus| bus.timed_pop_filtered(patience, &kinds));
+        let message = self.pipeline.bus().and_then(|bus| bus.timed_pop_filtered(timeout, &kinds));
         match message.as_ref().map(|message| message.view()) {
             Some(gst::MessageView::Error(error)) => Err(self.failure(error.error())),
             _ => Ok(()),

@@ -3,6 +3,7 @@
 mod canvas;
 mod encoder;
 
+use std::fmt::Display;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -20,11 +21,11 @@ pub struct Annotator {
     path: PathBuf,
     format: Format,
     /// Opened by the first frame, so that a run which gives none leaves an older file as it was.
-    output: Option<Output>,
+    output: Option<OutputFile>,
     left_out: u64,
 }
 
-struct Output {
+struct OutputFile {
     encoder: Encoder,
     /// The first frame's, to which later ones are scaled.
     size: (usize, usize),
@@ -33,12 +34,12 @@ struct Output {
 
 impl Annotator {
     pub fn new(path: PathBuf, source: &Source) -> Result<Self, Failure> {
-        let refuse = |why| Failure::bad_input(format!("--annotate {}: {why}", path.display()));
+        let refuse = |why: &dyn Display| Failure::bad_input(format!("--annotate {}: {why}", path.display()));
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         if matches!(source, Source::File(read) if identity(read).is_some_and(|it| Some(it) == identity(&path))) {
-            return Err(refuse("this is the source itself".into()));
+            return Err(refuse(&"this is the source itself"));
         }
-        let format = Format::of(&path).map_err(refuse)?;
+        let format = Format::of(&path).map_err(|error| refuse(&error))?;
         Ok(Self { path, format, output: None, left_out: 0 })
     }
 
@@ -52,7 +53,7 @@ impl Annotator {
             unopened => {
                 let size = self.format.fit((found.width as usize, found.height as usize));
                 let encoder = Encoder::create(&self.path, &self.format, size)?;
-                unopened.insert(Output { encoder, size, start: picture.position() })
+                unopened.insert(OutputFile { encoder, size, start: picture.position() })
             }
         };
         let mut canvas = Canvas::new(picture.rgb(output.size)?, output.size);
@@ -62,7 +63,8 @@ impl Annotator {
 
     pub fn finish(self) -> Result<(), Failure> {
         if self.left_out > 0 {
-            let (file, frames) = (self.path.display(), self.left_out + 1);
+            let file = self.path.display();
+            let frames = self.left_out + 1;
             tracing::warn!("{file} shows the first of {frames} frames: choose one with --frames, or write a video");
         }
         self.output.map_or(Ok(()), |output| output.encoder.finish())
