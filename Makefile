@@ -22,7 +22,7 @@ test:
 	tools/test
 
 lint:
-	@tools/setup test
+	@tools/setup lint
 	tools/lint
 
 test-gpu:

@@ -20,7 +20,9 @@ export class Camera {
   #editor = null;
   #rows = [];
   #labels = new Set();
-  #watcher = new IntersectionObserver((entries) => (this.#isOnScreen = entries.at(-1).isIntersecting));
+  #watcher = new IntersectionObserver((entries) => {
+    this.#isOnScreen = entries.at(-1).isIntersecting;
+  });
 
   #canvas = make("canvas", { role: "img" });
   #state = make("span.pill");
@@ -127,8 +129,8 @@ export class Camera {
   #showCounts(counts) {
     for (const { kind, name, total, detail } of this.#rows) {
       const count = counts?.[`${kind}s`][name];
-      const sum = kind === "line" ? crossings : (count) => count?.entered ?? 0;
-      const labels = Object.entries(count?.labels ?? {}).map(([label, count]) => `${label} ${sum(count)}`);
+      const sum = kind === "line" ? crossings : (zone) => zone?.entered ?? 0;
+      const labels = Object.entries(count?.labels ?? {}).map(([label, ofLabel]) => `${label} ${sum(ofLabel)}`);
       const split =
         kind === "line" ? `crossed, ${count?.backward ?? 0} backward` : `entered, ${count?.occupancy ?? 0} inside`;
       setText(total, sum(count).toLocaleString());

@@ -29,7 +29,10 @@ const shown = new WeakMap();
 
 const colours = {};
 /** One of the style sheet's colours. */
-export const colour = (name) => (colours[name] ||= getComputedStyle(document.body).getPropertyValue(`--${name}`));
+export function colour(name) {
+  colours[name] ||= getComputedStyle(document.body).getPropertyValue(`--${name}`);
+  return colours[name];
+}
 
 export const words = (name) => name.replaceAll("_", " ");
 export const sentence = (name) => words(name).replace(/^./, (first) => first.toUpperCase());
@@ -41,7 +44,7 @@ export function duration(seconds) {
     [86400, "d"],
     [3600, "h"],
     [60, "min"],
-  ].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  ].find(([length]) => seconds >= 2 * length) ?? [1, "s"];
   return `${Math.round(seconds / size)} ${unit}`;
 }
 

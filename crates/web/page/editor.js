@@ -20,7 +20,8 @@ export class Editor {
   #save = make("button.primary", {}, "Save");
 
   constructor(options) {
-    const { kind, rule, canvas } = (this.#options = options);
+    const { kind, rule, canvas } = options;
+    this.#options = options;
     this.kind = kind;
     this.replaces = rule?.name;
     this.#points = structuredClone(rule?.points ?? []);
@@ -29,7 +30,9 @@ export class Editor {
       target.addEventListener(type, handler, { signal: this.#listeners.signal });
     listen(canvas, "pointerdown", (event) => this.#press(event));
     listen(canvas, "pointermove", (event) => this.#drag(event));
-    listen(canvas, "lostpointercapture", () => (this.#held = null));
+    listen(canvas, "lostpointercapture", () => {
+      this.#held = null;
+    });
     listen(document, "keydown", ({ key }) => key === "Escape" && this.close());
     this.#save.disabled = !rule;
   }
