@@ -8,8 +8,7 @@ use crate::contract::literal;
 
 /// The names in JSON, a Python literal, a data set's YAML, one line with separators, or one name a line.
 pub(in crate::contract) fn parse(text: &str) -> Option<Vec<String>> {
-    let lines: Vec<&str> =
-        text.split(['\n', '\r']).filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#')).collect();
+    let lines: Vec<&str> = text.split(['\n', '\r']).filter(|line| is_content(line.trim())).collect();
     let names = if is_bracketed(lines.first()?) {
         from_brackets(&lines.join(" "))?
     } else if let Some(start) = lines.iter().position(|line| line.starts_with("names:")) {
@@ -22,6 +21,11 @@ pub(in crate::contract) fn parse(text: &str) -> Option<Vec<String>> {
         from_lines(&lines)?
     };
     ((1..=MAX_CLASSES).contains(&names.len()) && names.iter().all(|name| is_sound(name))).then_some(names)
+}
+
+/// Not blank, a comment, or the fence of a block that was copied from Markdown.
+fn is_content(line: &str) -> bool {
+    !line.is_empty() && !["#", "// ", "```"].iter().any(|start| line.starts_with(start))
 }
 
 fn is_bracketed(text: &str) -> bool {
@@ -127,6 +131,13 @@ mod tests {
     #[test]
     fn a_number_can_be_part_of_a_name() {
         assert_eq!(parse("10 mm bolt\n8 mm bolt").unwrap(), ["10 mm bolt", "8 mm bolt"]);
+    }
+
+    #[test]
+    fn comments_and_fences_are_not_names() {
+        for text in ["// parts\n[\"nut\", \"bolt\"]", "```json\n[\"nut\", \"bolt\"]\n```\n"] {
+            assert_eq!(parse(text).unwrap(), ["nut", "bolt"], "{text}");
+        }
     }
 
     #[test]

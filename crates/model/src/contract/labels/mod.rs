@@ -60,7 +60,10 @@ pub(super) fn read_nearby(paths: &[PathBuf], count: usize) -> Result<Option<Vec<
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Vec<String>, LoadError> {
-    let problem = format!("expected 1 to {MAX_CLASSES} class names: one a line, a JSON list, or YAML with `names`");
+    let problem = format!(
+        "expected 1 to {MAX_CLASSES} class names: one a line, a JSON list, or YAML with `names`. \
+         A name is 1 to {MAX_NAME_BYTES} bytes, with no control character"
+    );
     parse(&read_text(path)?).ok_or(LoadError::companion(path, problem))
 }
 
