@@ -65,7 +65,9 @@ pub struct Decoded {
 pub fn decode(contract: &Contract, outputs: &[Tensor], thresholds: Thresholds) -> Decoded {
     let rows = Rows::new(contract, outputs);
     let every_class = matches!(contract.head.scores, Scores::PerClass { every_class: true, .. });
-    let (mut ranked, mut scores, mut non_finite) = (Vec::new(), Vec::new(), 0);
+    let mut ranked = Vec::new();
+    let mut scores = Vec::new();
+    let mut non_finite = 0;
     for row in 0..contract.head.rows {
         rows.scores(row, &mut scores);
         let mut is_finite = scores.iter().all(|(_, score)| score.is_finite());
@@ -135,7 +137,8 @@ impl<'a> Rows<'a> {
                 cells.find(|(level, cell)| *cell < level.columns * level.lines).map_or(
                     [f32::NAN; 4],
                     |(level, cell)| {
-                        let (x, y) = (a + (cell % level.columns) as f32, b + (cell / level.columns) as f32);
+                        let x = a + (cell % level.columns) as f32;
+                        let y = b + (cell / level.columns) as f32;
                         around(x, y, c.exp(), d.exp()).map(|at| at * level.stride as f32)
                     },
                 )

@@ -139,7 +139,8 @@ fn names(slots: Option<usize>, hints: &Hints) -> Result<Vec<String>, LoadError> 
         let nearby = labels::read_nearby(&hints.nearby_label_files, count)?;
         return Ok(nearby.unwrap_or_else(|| labels::default_names(count)));
     };
-    let (named, origin) = (names.list.len(), &names.origin);
+    let named = names.list.len();
+    let origin = &names.origin;
     if named != count {
         let doubt = if named < count && !hints.is_classifier {
             ". A pose, oriented-box or segmentation export has such extra numbers, and cannot be used"
@@ -170,10 +171,11 @@ fn input(graph: &Graph, family: Family, hints: &Hints, config: &ModelConfig) -> 
         matches!(family, Family::Detr | Family::RfDetr) || family == Family::Classifier && !hints.is_ultralytics;
     let usual = if is_normalised { IMAGENET } else { [[0.0; 3], [1.0; 3]] };
     let [mean, std] = hints.mean_and_std.unwrap_or(usual);
-    let (mean, std) = (config.mean.unwrap_or(mean), config.std.unwrap_or(std));
+    let mean = config.mean.unwrap_or(mean);
+    let std = config.std.unwrap_or(std);
     let pixel_max = config.pixel_max.or(hints.pixel_max).unwrap_or(if is_yolox { 255.0 } else { 1.0 });
-    let (scale, offset) =
-        (std.map(|std| pixel_max / 255.0 / std), [0, 1, 2].map(|channel| -mean[channel] / std[channel]));
+    let scale = std.map(|std| pixel_max / 255.0 / std);
+    let offset = [0, 1, 2].map(|channel| -mean[channel] / std[channel]);
     if !scale.iter().all(|scale| scale.is_normal() && *scale > 0.0) || !offset.iter().all(|offset| offset.is_finite()) {
         return Err(LoadError::Setting("`pixel_max` and `std` must be above 0, and `mean` must be finite".into()));
     }

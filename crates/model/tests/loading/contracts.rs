@@ -79,10 +79,8 @@ fn six_columns(rows: usize, row: [f32; 6], finish: impl FnOnce(&mut OnnxWriter, 
 /// Puts the arg-max over the last two columns in place of the last.
 fn choose_class(writer: &mut OnnxWriter, table: String) -> String {
     let [zero, four, five, six, axis] = [0, 4, 5, 6, 2].map(|number| writer.ints(&[number]));
-    let (kept, scores) = (
-        writer.node("Slice", &[&table, &zero, &five, &axis], &[]),
-        writer.node("Slice", &[&table, &four, &six, &axis], &[]),
-    );
+    let kept = writer.node("Slice", &[&table, &zero, &five, &axis], &[]);
+    let scores = writer.node("Slice", &[&table, &four, &six, &axis], &[]);
     let class = writer.node("ArgMax", &[&scores], &[("axis", Int(2))]);
     let class = writer.node("Cast", &[&class], &[("to", Int(1))]);
     writer.node("Concat", &[&kept, &class], &[("axis", Int(2))])
@@ -97,8 +95,9 @@ fn touch(writer: &mut OnnxWriter, table: &str, operator: &str, inputs: &[&str]) 
 
 #[test]
 fn the_meanings_of_six_columns_are_told_apart() {
-    let (centred, corners, middle) =
-        ([32.0, 32.0, 16.0, 8.0, 0.8, 0.5], [24.0, 28.0, 40.0, 36.0, 0.8, 1.0], [48.0, 24.0, 80.0, 40.0]);
+    let centred = [32.0, 32.0, 16.0, 8.0, 0.8, 0.5];
+    let corners = [24.0, 28.0, 40.0, 36.0, 0.8, 1.0];
+    let middle = [48.0, 24.0, 80.0, 40.0];
     assert_finds(&six_columns(3 * CELLS, centred, |_, table| table), Family::Yolov5, "class_0", 0.4, middle);
     let decoded = six_columns(CELLS, centred, |writer, table| touch(writer, &table, "Exp", &[&table]));
     assert_finds(&decoded, Family::YoloxDecoded, "class_0", 0.4, [48.0, 56.0, 80.0, 64.0]);
