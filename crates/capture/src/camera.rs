@@ -8,11 +8,11 @@ use linewatch_core::camera::{CameraFault, PictureFault};
 use linewatch_core::secret::Secret;
 use linewatch_core::time::Timestamp;
 
-use crate::blind::BlindCheck;
 use crate::error::CaptureError;
 use crate::generator::WantedRate;
 use crate::picture::Picture;
-use crate::pipeline::Plan;
+use crate::picture_check::PictureCheck;
+use crate::pipeline::PipelineSpec;
 use crate::reader::{Next, Reader, StreamInfo, timed_out};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -47,12 +47,12 @@ pub struct Camera {
 }
 
 impl Camera {
-    pub(crate) fn start(plan: Plan, report: impl FnMut(Report) + Send + 'static) -> std::io::Result<Self> {
+    pub(crate) fn start(plan: PipelineSpec, report: impl FnMut(Report) + Send + 'static) -> std::io::Result<Self> {
         let (_owner, owner) = mpsc::sync_channel(1);
         let wanted = plan.wanted.clone();
         let thread = std::thread::Builder::new().name(plan.thread_name.clone());
-        let blind_check = BlindCheck::new(&plan.spec);
-        thread.spawn(move || Supervisor { plan, report, owner, blind_check, frames: 0 }.run())?;
+        let picture_check = PictureCheck::new(&plan.spec);
+        thread.spawn(move || CameraThread { plan, report, owner, picture_check, frames: 0 }.run())?;
         Ok(Self { _owner, wanted })
     }
 
@@ -63,39 +63,39 @@ impl Camera {
 }
 
 /// Why a pipeline was given up.
-enum Ending {
+enum StopReason {
     Failed(CaptureError),
     Dropped,
 }
 
-impl From<CaptureError> for Ending {
+impl From<CaptureError> for StopReason {
     fn from(error: CaptureError) -> Self {
         Self::Failed(error)
     }
 }
 
-struct Supervisor<F> {
-    plan: Plan,
+struct CameraThread<F> {
+    plan: PipelineSpec,
     report: F,
     owner: Receiver<Infallible>,
-    blind_check: BlindCheck,
+    picture_check: PictureCheck,
     frames: u64,
 }
 
-impl<F: FnMut(Report)> Supervisor<F> {
+impl<F: FnMut(Report)> CameraThread<F> {
     fn run(mut self) {
         let mut backoff = Backoff::default();
         loop {
             let frames_before = self.frames;
             let began = Instant::now();
             let password = self.stored_password();
-            let Err(Ending::Failed(error)) = self.stream() else { return };
+            let Err(StopReason::Failed(error)) = self.stream() else { return };
             if self.frames > frames_before {
                 backoff.handle_streamed(began.elapsed());
             }
             let wait = backoff.after(error.fault);
             (self.report)(Report::Failed(error));
-            if let Err(Ending::Dropped) = self.wait_to_retry(wait, password) {
+            if let Err(StopReason::Dropped) = self.wait_to_retry(wait, password) {
                 return;
             }
         }
@@ -106,7 +106,7 @@ impl<F: FnMut(Report)> Supervisor<F> {
     }
 
     /// Waits, but no longer once the password's file holds another password than the one `tried`.
-    fn wait_to_retry(&self, mut wait: Duration, tried: Option<Secret>) -> Result<(), Ending> {
+    fn wait_to_retry(&self, mut wait: Duration, tried: Option<Secret>) -> Result<(), StopReason> {
         loop {
             self.sleep(wait.min(MAX_BACKOFF))?;
             wait = wait.saturating_sub(MAX_BACKOFF);
@@ -116,7 +116,7 @@ impl<F: FnMut(Report)> Supervisor<F> {
         }
     }
 
-    fn stream(&mut self) -> Result<Infallible, Ending> {
+    fn stream(&mut self) -> Result<Infallible, StopReason> {
         let mut reader = Reader::open(self.plan.clone())?;
         let mut pacer = Pacer::default();
         loop {
@@ -132,7 +132,7 @@ impl<F: FnMut(Report)> Supervisor<F> {
             if let overruns @ 1.. = reader.pipeline().take_overruns() {
                 (self.report)(Report::Overrun(overruns));
             }
-            if let Some((alarm, since)) = self.blind_check.inspect(&picture) {
+            if let Some((alarm, since)) = self.picture_check.inspect(&picture) {
                 (self.report)(Report::Picture(alarm, since));
             }
             picture.number = self.frames;
@@ -141,25 +141,25 @@ impl<F: FnMut(Report)> Supervisor<F> {
         }
     }
 
-    fn next_picture(&self, reader: &mut Reader) -> Result<Picture, Ending> {
-        let patience = reader.patience();
+    fn next_picture(&self, reader: &mut Reader) -> Result<Picture, StopReason> {
+        let timeout = reader.frame_timeout();
         let began = Instant::now();
         loop {
             self.sleep(Duration::ZERO)?;
-            match reader.next_within(POLL_INTERVAL.min(patience))? {
+            match reader.next_within(POLL_INTERVAL.min(timeout))? {
                 Next::Picture(picture) => return Ok(picture),
-                Next::Pending if began.elapsed() < patience => {}
-                Next::Pending => return Err(timed_out(patience).into()),
+                Next::Pending if began.elapsed() < timeout => {}
+                Next::Pending => return Err(timed_out(timeout).into()),
                 Next::End => return Err(CaptureError::new(CameraFault::Disconnected, "the stream ended").into()),
             }
         }
     }
 
     /// Waits, unless the camera is dropped.
-    fn sleep(&self, duration: Duration) -> Result<(), Ending> {
+    fn sleep(&self, duration: Duration) -> Result<(), StopReason> {
         match self.owner.recv_timeout(duration) {
             Err(RecvTimeoutError::Timeout) => Ok(()),
-            Err(RecvTimeoutError::Disconnected) => Err(Ending::Dropped),
+            Err(RecvTimeoutError::Disconnected) => Err(StopReason::Dropped),
         }
     }
 }

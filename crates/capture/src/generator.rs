@@ -21,7 +21,7 @@ pub(crate) struct WantedRate(Arc<AtomicU64>);
 impl WantedRate {
     /// Above this the scene runs at its own rate like any camera. At or under it, the machine may be an emulator
     /// that cannot afford to draw frames only to skip them.
-    const FRUGAL_FPS: f64 = 2.0;
+    const LOW_FPS: f64 = 2.0;
 
     pub fn set(&self, fps: f64) {
         self.0.store(fps.to_bits(), Ordering::Relaxed);
@@ -30,8 +30,8 @@ impl WantedRate {
     /// How far to advance a scene of this rate between drawings: a second at most.
     fn step(&self, scene_fps: u32) -> u64 {
         let wanted = f64::from_bits(self.0.load(Ordering::Relaxed));
-        let is_frugal = wanted > 0.0 && wanted <= Self::FRUGAL_FPS;
-        if is_frugal { ((f64::from(scene_fps) / wanted.max(1.0)) as u64).max(1) } else { 1 }
+        let is_low = wanted > 0.0 && wanted <= Self::LOW_FPS;
+        if is_low { ((f64::from(scene_fps) / wanted.max(1.0)) as u64).max(1) } else { 1 }
     }
 }
 

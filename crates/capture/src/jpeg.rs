@@ -27,7 +27,7 @@ impl Picture {
     /// The upright picture as packed RGB, scaled to this width and height.
     pub fn rgb(&self, size: (usize, usize)) -> Result<Vec<u8>, CaptureError> {
         let frame = self.frame();
-        let mut planes: [Rows; 3] = Default::default();
+        let mut planes: [PlaneRows; 3] = Default::default();
         for (index, plane) in planes.iter_mut().enumerate().take(frame.format.plane_sizes(1, 1).count()) {
             plane.row_bytes = self.copy_rows(index, 1, &mut plane.bytes)?;
         }
@@ -36,18 +36,18 @@ impl Picture {
 }
 
 #[derive(Default)]
-struct Rows {
+struct PlaneRows {
     bytes: Vec<u8>,
     row_bytes: usize,
 }
 
-impl Rows {
+impl PlaneRows {
     fn at(&self, byte: usize, row: usize) -> f32 {
         f32::from(self.bytes[row * self.row_bytes + byte])
     }
 }
 
-fn upright_rgb(frame: &Frame<'_>, planes: &[Rows; 3], (out_width, out_height): (usize, usize)) -> Vec<u8> {
+fn upright_rgb(frame: &Frame<'_>, planes: &[PlaneRows; 3], (out_width, out_height): (usize, usize)) -> Vec<u8> {
     let (width, height) = frame.upright_size();
     let width = width as usize;
     let height = height as usize;
@@ -57,7 +57,7 @@ fn upright_rgb(frame: &Frame<'_>, planes: &[Rows; 3], (out_width, out_height): (
     let mut rgb = Vec::with_capacity(out_width * out_height * 3);
     for row in 0..out_height {
         for column in 0..out_width {
-            // Two points on the output pixel's diagonal, which tames the worst aliasing of a large reduction.
+            // Two points on the output pixel's diagonal, which removes the worst aliasing of a large reduction.
             let [near, far] = [1, 3].map(|quarter| {
                 let x = (4 * column + quarter) * width / (4 * out_width);
                 let y = (4 * row + quarter) * height / (4 * out_height);
@@ -76,7 +76,7 @@ fn upright_rgb(frame: &Frame<'_>, planes: &[Rows; 3], (out_width, out_height): (
 }
 
 /// A stored pixel's Y, U and V, or its R, G and B.
-fn samples(format: PixelFormat, [first, second, third]: &[Rows; 3], x: usize, y: usize) -> [f32; 3] {
+fn samples(format: PixelFormat, [first, second, third]: &[PlaneRows; 3], x: usize, y: usize) -> [f32; 3] {
     let half_x = x / 2;
     let half_y = y / 2;
     let packed = |start: usize| [first.at(start, y), first.at(start + 1, y), first.at(start + 2, y)];

@@ -3,7 +3,6 @@
 //! A [`Capture`] opens sources in two ways. A [`Reader`] gives every frame in order, at its caller's pace.
 //! A [`Camera`] runs on its own thread, in real time, and rebuilds its pipeline for ever.
 
-mod blind;
 mod camera;
 mod error;
 mod generator;
@@ -11,6 +10,7 @@ mod gpu;
 mod jpeg;
 mod pace;
 mod picture;
+mod picture_check;
 mod pipeline;
 mod reader;
 
@@ -45,7 +45,7 @@ impl Capture {
 
     /// Opens a source to read each of its frames once.
     pub fn read(&self, spec: &CaptureSpec) -> Result<Reader, CaptureError> {
-        Reader::open(pipeline::Plan::once(self.clone(), spec.clone())).map_err(|error| error.of(&spec.source))
+        Reader::open(pipeline::PipelineSpec::once(self.clone(), spec.clone())).map_err(|error| error.of(&spec.source))
     }
 
     /// Starts a camera, which calls `report` from its own thread until it is dropped.
@@ -55,7 +55,7 @@ impl Capture {
         spec: &CaptureSpec,
         report: impl FnMut(Report) + Send + 'static,
     ) -> std::io::Result<Camera> {
-        Camera::start(pipeline::Plan::endless(self.clone(), spec.clone(), name), report)
+        Camera::start(pipeline::PipelineSpec::endless(self.clone(), spec.clone(), name), report)
     }
 }
 

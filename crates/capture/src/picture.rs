@@ -28,7 +28,7 @@ pub(crate) const FORMATS: [(VideoFormat, PixelFormat); 7] = [
 ];
 
 /// What the caps say about every buffer that follows them.
-pub(crate) struct Layout {
+pub(crate) struct BufferLayout {
     pub caps: gst::Caps,
     pub info: VideoInfo,
     pub memory: gpu::MemoryKind,
@@ -38,7 +38,7 @@ pub(crate) struct Layout {
     clock: Option<RefCell<SourceClock>>,
 }
 
-impl Layout {
+impl BufferLayout {
     pub fn new(caps: gst::Caps, spec: &CaptureSpec) -> Result<Self, CaptureError> {
         let info = VideoInfo::from_caps(&caps)?;
         let known = FORMATS.iter().find(|(name, _)| *name == info.format());
@@ -121,7 +121,7 @@ pub struct Picture {
 impl Picture {
     pub(crate) fn map(
         buffer: gst::Buffer,
-        layout: &Layout,
+        layout: &BufferLayout,
         orientation: Orientation,
         gpu: Option<&Arc<Gpu>>,
     ) -> Result<Self, CaptureError> {

@@ -1,4 +1,4 @@
-//! Takes frames from a pipeline in order, and falls back to a plainer route when the fast one fails.
+//! Takes frames from a pipeline in order, and falls back to a slower route when the fast one fails.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -9,13 +9,13 @@ use linewatch_core::config::camera::Source;
 
 use crate::error::CaptureError;
 use crate::gpu::MemoryKind;
-use crate::picture::{Layout, Picture};
-use crate::pipeline::{Decoded, Event, Pipeline, Plan, Route};
+use crate::picture::{BufferLayout, Picture};
+use crate::pipeline::{DecodedBuffer, Pipeline, PipelineEvent, PipelineSpec, Route};
 
 /// The interval assumed for a stream that states neither timestamps nor a rate.
 const DEFAULT_INTERVAL: Duration = Duration::from_nanos(1_000_000_000 / 30);
 /// A file has no deadline of its own, but a decoder that hangs must not hang its reader for ever.
-const FILE_PATIENCE: Duration = Duration::from_secs(60);
+const FILE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How a stream is being decoded.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -50,21 +50,21 @@ pub(crate) enum Next {
 
 /// An open source.
 pub struct Reader {
-    plan: Plan,
+    plan: PipelineSpec,
     pipeline: Pipeline,
     fallback: Option<String>,
-    layout: Option<Layout>,
+    layout: Option<BufferLayout>,
     frames: u64,
     frames_since_rewind: u64,
     position: Duration,
     last_timestamp: Option<gst::ClockTime>,
     /// The first frame, kept until a second one shows that the source is not a still picture.
-    only_frame: Option<Decoded>,
+    only_frame: Option<DecodedBuffer>,
     is_still: bool,
 }
 
 impl Reader {
-    pub(crate) fn open(plan: Plan) -> Result<Self, CaptureError> {
+    pub(crate) fn open(plan: PipelineSpec) -> Result<Self, CaptureError> {
         Ok(Self {
             pipeline: Pipeline::start(&plan)?,
             plan,
@@ -82,10 +82,10 @@ impl Reader {
     /// The next frame, or `None` at the end. A source that ends without giving one is an error.
     pub fn next_picture(&mut self) -> Result<Option<Picture>, CaptureError> {
         let is_local = matches!(self.plan.spec.source, Source::File(_) | Source::Conveyor);
-        let patience = if is_local { FILE_PATIENCE } else { self.patience() };
-        let outcome = self.next_within(patience).and_then(|next| match next {
+        let timeout = if is_local { FILE_TIMEOUT } else { self.frame_timeout() };
+        let outcome = self.next_within(timeout).and_then(|next| match next {
             Next::Picture(picture) => Ok(Some(picture)),
-            Next::Pending => Err(timed_out(patience)),
+            Next::Pending => Err(timed_out(timeout)),
             Next::End => {
                 self.warn_if_cut_short();
                 Ok(None)
@@ -115,7 +115,7 @@ impl Reader {
     }
 
     /// How long the next frame may take. The first waits for a connection and a key frame too.
-    pub(crate) fn patience(&self) -> Duration {
+    pub(crate) fn frame_timeout(&self) -> Duration {
         self.plan.spec.timeout * if self.frames == 0 { 2 } else { 1 }
     }
 
@@ -130,7 +130,7 @@ impl Reader {
                 Err(error) if self.frames == 0 => error,
                 outcome => return outcome,
             };
-            match (error.fault, self.pipeline.plainer_route()) {
+            match (error.fault, self.pipeline.fallback_route()) {
                 (CameraFault::BadStream, Some(route)) => {
                     self.plan.route = route;
                     self.fallback.get_or_insert(format!("a faster way to decode failed: {error}"));
@@ -150,16 +150,18 @@ impl Reader {
             }
             match self.pipeline.next(deadline)? {
                 None => return Ok(Next::Pending),
-                Some(Event::Frame(decoded)) => {
+                Some(PipelineEvent::Frame(decoded)) => {
                     self.only_frame = (self.frames == 0 && self.plan.loops()).then(|| decoded.clone());
                     return self.picture(decoded).map(Next::Picture);
                 }
-                Some(Event::End) if self.frames == 0 => return Err(self.ended_empty()),
-                Some(Event::End) if !self.plan.loops() => return Ok(Next::End),
-                Some(Event::End) if self.frames == 1 => self.is_still = true,
+                Some(PipelineEvent::End) if self.frames == 0 => return Err(self.ended_empty()),
+                Some(PipelineEvent::End) if !self.plan.loops() => return Ok(Next::End),
+                Some(PipelineEvent::End) if self.frames == 1 => self.is_still = true,
                 // It could not be wound back, so it is opened again.
-                Some(Event::End) if self.frames_since_rewind == 0 => self.pipeline = Pipeline::start(&self.plan)?,
-                Some(Event::End) => {
+                Some(PipelineEvent::End) if self.frames_since_rewind == 0 => {
+                    self.pipeline = Pipeline::start(&self.plan)?
+                }
+                Some(PipelineEvent::End) => {
                     self.frames_since_rewind = 0;
                     self.pipeline.rewind();
                 }
@@ -187,11 +189,11 @@ impl Reader {
         }
     }
 
-    fn picture(&mut self, decoded: Decoded) -> Result<Picture, CaptureError> {
-        let Decoded { buffer, caps, orientation } = decoded;
+    fn picture(&mut self, decoded: DecodedBuffer) -> Result<Picture, CaptureError> {
+        let DecodedBuffer { buffer, caps, orientation } = decoded;
         let layout = match self.layout.take() {
             Some(layout) if layout.caps.as_ptr() == caps.as_ptr() => layout,
-            _ => Layout::new(caps, &self.plan.spec)?,
+            _ => BufferLayout::new(caps, &self.plan.spec)?,
         };
         let layout = self.layout.insert(layout);
         let timestamp = buffer.pts();
@@ -213,6 +215,6 @@ impl Reader {
     }
 }
 
-pub(crate) fn timed_out(patience: Duration) -> CaptureError {
-    CaptureError::new(CameraFault::TimedOut, format!("no frame came for {} s", patience.as_secs_f64()))
+pub(crate) fn timed_out(timeout: Duration) -> CaptureError {
+    CaptureError::new(CameraFault::TimedOut, format!("no frame came for {} s", timeout.as_secs_f64()))
 }

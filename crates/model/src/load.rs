@@ -85,7 +85,7 @@ impl Model {
             source.initializer.push(tensor::encode(&extra.name, &fixed_value(&extra, width, height)?, extra.element));
         }
         external.read_into(&mut source)?;
-        let lower::Network { graph, tail_removed } =
+        let lower::LoweredNetwork { graph, tail_removed } =
             lower::lower(&source, opset, &picture.name, &[1, 3, height, width])?;
         if graph.flops() > MAX_FLOPS {
             return Err(LoadError::TooLarge(format!(

@@ -16,7 +16,7 @@ use linewatch_core::frame::Plane;
 use self::cuda_memory::CudaMemory;
 use self::error::GpuError;
 use self::nvmm::Nvmm;
-use crate::picture::Layout;
+use crate::picture::BufferLayout;
 
 pub(crate) const CUDA_FEATURE: &str = "memory:CUDAMemory";
 pub(crate) const NVMM_FEATURE: &str = "memory:NVMM";
@@ -82,7 +82,7 @@ impl Gpu {
     }
 
     /// The buffer's planes, complete, and valid for as long as the buffer is held.
-    pub fn planes(&self, buffer: &gst::BufferRef, layout: &Layout) -> Result<[Plane<u64>; 3], GpuError> {
+    pub fn planes(&self, buffer: &gst::BufferRef, layout: &BufferLayout) -> Result<[Plane<u64>; 3], GpuError> {
         if buffer.n_memory() != 1 {
             return Err(GpuError::Fragmented);
         }

@@ -9,7 +9,7 @@ use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::frame::{ColorMatrix, FrameError, MAX_FRAME_SIDE};
 
 use super::elements::{filter, make, no_decoder, set_if_present};
-use super::{Plan, Route};
+use super::{PipelineSpec, Route};
 use crate::error::CaptureError;
 use crate::gpu::{CUDA_FEATURE, MemoryKind, NVMM_FEATURE};
 use crate::picture::{FORMATS, colorimetry};
@@ -23,7 +23,7 @@ pub(super) struct Chain {
     pub elements: Vec<gst::Element>,
     pub decoder: Option<String>,
     /// What to try if these fail.
-    pub plainer_route: Option<Route>,
+    pub fallback_route: Option<Route>,
 }
 
 /// Who does a decoder's work.
@@ -51,7 +51,7 @@ impl Decoder {
     }
 
     /// Lower is better. Hardware that we have no fast path for serves only where nothing else can.
-    fn preference(self, wanted: Wanted) -> u8 {
+    fn preference(self, wanted: WantedHardware) -> u8 {
         match self {
             Self::Jetson if wanted.jetson => 0,
             Self::Nvdec(device) if wanted.nvdec == Some(device) => 0,
@@ -63,7 +63,7 @@ impl Decoder {
 
 /// The hardware that is worth using for a stream.
 #[derive(Clone, Copy)]
-struct Wanted {
+struct WantedHardware {
     jetson: bool,
     nvdec: Option<i32>,
 }
@@ -73,13 +73,13 @@ pub(super) fn is_final(media_type: &str) -> bool {
     matches!(media_type, "video/x-raw" | "video/x-bayer" | "image/jpeg") || media_type.starts_with("audio/")
 }
 
-pub(super) fn chain(caps: &gst::Caps, plan: &Plan) -> Result<Chain, CaptureError> {
+pub(super) fn chain(caps: &gst::Caps, plan: &PipelineSpec) -> Result<Chain, CaptureError> {
     let structure = caps.structure(0).ok_or_else(|| CaptureError::bad_stream("the stream has no format"))?;
     let [width, height] = ["width", "height"].map(|side| structure.get::<i32>(side).unwrap_or(1).unsigned_abs());
     if width.max(height) > MAX_FRAME_SIDE {
         return Err(CaptureError::bad_stream(FrameError::Size(width, height)));
     }
-    let mut chain = Chain { elements: Vec::new(), decoder: None, plainer_route: None };
+    let mut chain = Chain { elements: Vec::new(), decoder: None, fallback_route: None };
     let memory = match structure.name().as_str() {
         "video/x-raw" => MemoryKind::of(caps),
         "video/x-bayer" => {
@@ -93,19 +93,19 @@ pub(super) fn chain(caps: &gst::Caps, plan: &Plan) -> Result<Chain, CaptureError
 }
 
 impl Chain {
-    fn add_decoder(&mut self, media_type: &str, plan: &Plan) -> Result<MemoryKind, CaptureError> {
+    fn add_decoder(&mut self, media_type: &str, plan: &PipelineSpec) -> Result<MemoryKind, CaptureError> {
         let is_jpeg = media_type == "image/jpeg";
         let is_file = matches!(plan.spec.source, Source::File(_));
         let allow_hardware = plan.route != Route::Software;
         let gpu = plan.capture.gpu.as_ref();
-        let wanted = Wanted {
+        let wanted = WantedHardware {
             jetson: allow_hardware && !(is_jpeg && is_file),
             // NVDEC's JPEG decoder takes few kinds of JPEG, and mislabels their range.
             nvdec: gpu.filter(|_| allow_hardware && !is_jpeg).map(|gpu| gpu.device()),
         };
         let (factory, kind) = best_decoder(media_type, wanted).ok_or_else(|| no_decoder(media_type))?;
         if kind.preference(wanted) == 0 {
-            self.plainer_route = Some(Route::Software);
+            self.fallback_route = Some(Route::Software);
         }
         match media_type {
             "video/x-h264" => self.elements.push(repacker("h264parse")?),
@@ -113,7 +113,7 @@ impl Chain {
             // This parser reads a photograph's orientation, but refuses some files that the decoder takes.
             "image/jpeg" if is_file && allow_hardware => {
                 self.elements.extend(make("jpegparse"));
-                self.plainer_route = Some(Route::Software);
+                self.fallback_route = Some(Route::Software);
             }
             _ => {}
         }
@@ -135,7 +135,7 @@ impl Chain {
         })
     }
 
-    fn add_output(&mut self, memory: MemoryKind, plan: &Plan) -> Result<(), CaptureError> {
+    fn add_output(&mut self, memory: MemoryKind, plan: &PipelineSpec) -> Result<(), CaptureError> {
         let on_gpu = keeps_on_gpu(memory, plan);
         match memory {
             MemoryKind::Nvmm => {
@@ -161,7 +161,7 @@ impl Chain {
             }
         };
         if on_gpu {
-            self.plainer_route = Some(Route::Copy);
+            self.fallback_route = Some(Route::Copy);
         }
         self.elements.push(filter(&caps)?);
         Ok(())
@@ -174,14 +174,14 @@ impl Chain {
 /// as limited range.
 fn repacker(parser: &str) -> Result<gst::Element, CaptureError> {
     let parser = make(parser)?;
-    let containers_label = Arc::new(Mutex::new(None::<String>));
-    let kept = Arc::clone(&containers_label);
+    let container_colorimetry = Arc::new(Mutex::new(None::<String>));
+    let kept = Arc::clone(&container_colorimetry);
     rewrite_caps(&parser, "sink", move |structure| {
         *kept.lock().unwrap_or_else(PoisonError::into_inner) = structure.get("colorimetry").ok();
         structure.remove_field("colorimetry");
     });
     rewrite_caps(&parser, "src", move |structure| {
-        let label = containers_label.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let label = container_colorimetry.lock().unwrap_or_else(PoisonError::into_inner).clone();
         if let Some(label) = label.filter(|_| !structure.has_field("colorimetry")) {
             structure.set("colorimetry", label);
         }
@@ -204,7 +204,7 @@ fn rewrite_caps(element: &gst::Element, pad: &str, edit: impl Fn(&mut gst::Struc
     });
 }
 
-fn keeps_on_gpu(memory: MemoryKind, plan: &Plan) -> bool {
+fn keeps_on_gpu(memory: MemoryKind, plan: &PipelineSpec) -> bool {
     // A Jetson's compositor converts to RGB by the stream's own label, which an override says is wrong.
     let relabelled = memory == MemoryKind::Nvmm && overrides_colour(&plan.spec);
     plan.route == Route::Gpu && !relabelled && plan.capture.gpu.as_ref().is_some_and(|gpu| gpu.can_read(memory))
@@ -214,7 +214,7 @@ fn overrides_colour(spec: &CaptureSpec) -> bool {
     spec.color_matrix.is_some() || spec.color_range.is_some()
 }
 
-fn best_decoder(media_type: &str, wanted: Wanted) -> Option<(gst::ElementFactory, Decoder)> {
+fn best_decoder(media_type: &str, wanted: WantedHardware) -> Option<(gst::ElementFactory, Decoder)> {
     let caps = gst::Caps::new_empty_simple(media_type);
     let factories = gst::ElementFactory::factories_with_type(gst::ElementFactoryType::DECODER, gst::Rank::MARGINAL);
     let makes_pictures = |factory: &gst::ElementFactory| {
@@ -284,7 +284,7 @@ mod tests {
             Decoder::of("vah264dec", "va", hardware),
             Decoder::of("avdec_h264", "libav", "Codec/Decoder/Video"),
         ];
-        let preferences = |jetson, nvdec| decoders.map(|decoder| decoder.preference(Wanted { jetson, nvdec }));
+        let preferences = |jetson, nvdec| decoders.map(|decoder| decoder.preference(WantedHardware { jetson, nvdec }));
         assert_eq!(preferences(true, Some(0)), [0, 0, 2, 2, 2, 1]);
         assert_eq!(preferences(true, Some(1)), [0, 2, 0, 2, 2, 1]);
         assert_eq!(preferences(false, None), [2, 2, 2, 2, 2, 1]);

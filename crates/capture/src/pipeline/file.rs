@@ -13,7 +13,7 @@ use crate::error::CaptureError;
 /// Holds the largest frame, uncompressed.
 const MAX_BITMAP_BYTES: u64 = 1 << 29;
 
-/// Refuses a file that would fail with no word of the cause.
+/// Refuses a file that would fail with an error that does not name the cause.
 pub(super) fn check(path: &Path) -> Result<(), CaptureError> {
     let unreadable = |error: std::io::Error| match error.kind() {
         ErrorKind::NotFound => CaptureError::new(CameraFault::NotFound, "there is no such file"),

@@ -10,7 +10,7 @@ use gstreamer as gst;
 use gstreamer::prelude::*;
 use linewatch_core::camera::CameraFault;
 
-use super::{Event, Shared};
+use super::{CallbackState, PipelineEvent};
 use crate::error::CaptureError;
 
 /// A camera opens no further pipeline while this many of its old ones hang, which bounds what it can leak.
@@ -19,20 +19,20 @@ const MAX_CLOSING_PER_CAMERA: usize = 4;
 const MAX_THREAD_NAME_BYTES: usize = 15;
 
 /// Every pipeline that is not yet torn down. Its thread holds the strong reference.
-static PIPELINES: Mutex<Vec<Weak<Record>>> = Mutex::new(Vec::new());
+static PIPELINES: Mutex<Vec<Weak<PipelineRecord>>> = Mutex::new(Vec::new());
 
-struct Record {
+struct PipelineRecord {
     thread_name: String,
     closing_since: std::sync::OnceLock<Instant>,
 }
 
-fn pipelines() -> MutexGuard<'static, Vec<Weak<Record>>> {
+fn pipelines() -> MutexGuard<'static, Vec<Weak<PipelineRecord>>> {
     let mut pipelines = PIPELINES.lock().unwrap_or_else(PoisonError::into_inner);
     pipelines.retain(|record| record.strong_count() > 0);
     pipelines
 }
 
-fn count_closing(matches: impl Fn(&Record, Instant) -> bool) -> usize {
+fn count_closing(matches: impl Fn(&PipelineRecord, Instant) -> bool) -> usize {
     let pipelines = pipelines();
     let records = pipelines.iter().filter_map(Weak::upgrade);
     records.filter(|record| record.closing_since.get().is_some_and(|since| matches(record, *since))).count()
@@ -44,8 +44,8 @@ pub fn open_pipelines() -> usize {
 }
 
 /// How many of this process's pipelines have been in their teardown for longer than this.
-pub fn stuck_pipelines(patience: Duration) -> usize {
-    count_closing(|_, since| since.elapsed() > patience)
+pub fn stuck_pipelines(timeout: Duration) -> usize {
+    count_closing(|_, since| since.elapsed() > timeout)
 }
 
 /// The name of every thread that works for a camera, so that a crash or a busy core can be traced to it.
@@ -62,24 +62,24 @@ pub fn thread_name(camera: &str) -> String {
 /// Plays a pipeline until it is dropped, and then tears it down without making anyone wait.
 pub(super) struct Lifecycle {
     rewinds: SyncSender<()>,
-    record: Weak<Record>,
+    record: Weak<PipelineRecord>,
 }
 
 impl Lifecycle {
     /// Also gives a channel that disconnects when the teardown is over.
-    pub fn start(pipeline: gst::Pipeline, shared: Arc<Shared>) -> Result<(Self, Receiver<()>), CaptureError> {
+    pub fn start(pipeline: gst::Pipeline, shared: Arc<CallbackState>) -> Result<(Self, Receiver<()>), CaptureError> {
         let thread_name = shared.plan.thread_name.clone();
         if count_closing(|record, _| record.thread_name == thread_name) >= MAX_CLOSING_PER_CAMERA {
             return Err(CaptureError::new(CameraFault::Unavailable, "its earlier pipelines are stuck in teardown"));
         }
         let thread = std::thread::Builder::new().name(thread_name.clone());
-        let record = Arc::new(Record { thread_name, closing_since: Default::default() });
-        let (rewinds, orders) = mpsc::sync_channel(1);
+        let record = Arc::new(PipelineRecord { thread_name, closing_since: Default::default() });
+        let (rewinds, rewind_requests) = mpsc::sync_channel(1);
         let (running, finished) = mpsc::sync_channel(0);
         let lifecycle = Self { rewinds, record: Arc::downgrade(&record) };
         pipelines().push(Arc::downgrade(&record));
         let spawned = thread.spawn(move || {
-            run(pipeline, &shared, &orders);
+            run(pipeline, &shared, &rewind_requests);
             drop((shared, record, running));
         });
         spawned.map_err(|error| CaptureError::new(CameraFault::Unavailable, error))?;
@@ -100,18 +100,18 @@ impl Drop for Lifecycle {
     }
 }
 
-fn run(pipeline: gst::Pipeline, shared: &Shared, rewinds: &Receiver<()>) {
+fn run(pipeline: gst::Pipeline, shared: &CallbackState, rewinds: &Receiver<()>) {
     let started = pipeline.set_state(gst::State::Paused).and_then(|paused| {
         shared.is_live.store(paused == gst::StateChangeSuccess::NoPreroll, Ordering::Release);
         pipeline.set_state(gst::State::Playing)
     });
     if started.is_err() {
-        // The element at fault has usually said why already, and the first word stands.
+        // The element at fault has usually said why already, and the first error is kept.
         shared.fail(CaptureError::new(CameraFault::Unavailable, "the source cannot be started"));
     }
     for () in rewinds {
         if pipeline.seek_simple(gst::SeekFlags::FLUSH, gst::ClockTime::ZERO).is_err() {
-            shared.send(Event::End);
+            shared.send(PipelineEvent::End);
         }
     }
     // Twice, because a streaming thread may add the decoder while the first change is under way.

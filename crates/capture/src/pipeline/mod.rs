@@ -29,7 +29,7 @@ use crate::generator::WantedRate;
 use crate::picture::orientation;
 
 /// How long a failed pipeline gets to release its device before the next route opens it.
-const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 /// The longest that an error can wait to be seen, if it came just as the owner began to wait for a frame.
 const ERROR_POLL: Duration = Duration::from_millis(200);
 
@@ -46,7 +46,7 @@ pub(crate) enum Route {
 
 /// Everything that a pipeline is built from.
 #[derive(Clone)]
-pub(crate) struct Plan {
+pub(crate) struct PipelineSpec {
     pub capture: Capture,
     pub spec: CaptureSpec,
     pub thread_name: String,
@@ -58,7 +58,7 @@ pub(crate) struct Plan {
     is_endless: bool,
 }
 
-impl Plan {
+impl PipelineSpec {
     pub fn once(capture: Capture, spec: CaptureSpec) -> Self {
         Self {
             capture,
@@ -86,22 +86,22 @@ impl Plan {
 
 /// A buffer with what is needed to read it.
 #[derive(Clone)]
-pub(crate) struct Decoded {
+pub(crate) struct DecodedBuffer {
     pub buffer: gst::Buffer,
     pub caps: gst::Caps,
     pub orientation: Orientation,
 }
 
-pub(crate) enum Event {
-    Frame(Decoded),
+pub(crate) enum PipelineEvent {
+    Frame(DecodedBuffer),
     End,
 }
 
 /// What a pipeline's callbacks share with its owner. It holds no element, so nothing keeps a pipeline alive.
-struct Shared {
-    plan: Plan,
+struct CallbackState {
+    plan: PipelineSpec,
     /// `None` wakes the owner to look at `error`.
-    events: SyncSender<Option<Event>>,
+    events: SyncSender<Option<PipelineEvent>>,
     error: OnceLock<CaptureError>,
     /// The decoder's name and the next route to try, once the video is found.
     plugged: OnceLock<(Option<String>, Option<Route>)>,
@@ -114,9 +114,9 @@ struct Shared {
     duration: OnceLock<Duration>,
 }
 
-impl Shared {
+impl CallbackState {
     /// Waits until the owner takes it, which holds the decoder back. False once the owner has gone.
-    fn send(&self, event: Event) -> bool {
+    fn send(&self, event: PipelineEvent) -> bool {
         self.events.send(Some(event)).is_ok()
     }
 
@@ -130,17 +130,17 @@ impl Shared {
 
 /// A running pipeline. Dropping it starts its teardown, for which a camera does not wait.
 pub(crate) struct Pipeline {
-    shared: Arc<Shared>,
-    /// The receiver goes first, which frees a streaming thread that waits in [`Shared::send`].
-    running: Option<(Receiver<Option<Event>>, Lifecycle)>,
+    shared: Arc<CallbackState>,
+    /// The receiver goes first, which frees a streaming thread that waits in [`CallbackState::send`].
+    running: Option<(Receiver<Option<PipelineEvent>>, Lifecycle)>,
     finished: Receiver<()>,
 }
 
 impl Pipeline {
-    pub fn start(plan: &Plan) -> Result<Self, CaptureError> {
+    pub fn start(plan: &PipelineSpec) -> Result<Self, CaptureError> {
         // No queue: a file would keep it full, and a decoder's pool never gives back a buffer, 4 MB each at 1080p.
         let (sender, events) = mpsc::sync_channel(0);
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(CallbackState {
             plan: plan.clone(),
             events: sender,
             error: OnceLock::new(),
@@ -164,13 +164,13 @@ impl Pipeline {
     }
 
     /// The next event, or `None` at the deadline. Frames decoded before a failure are still given.
-    pub fn next(&self, deadline: Instant) -> Result<Option<Event>, CaptureError> {
-        let Some((events, _)) = &self.running else { return Ok(Some(Event::End)) };
+    pub fn next(&self, deadline: Instant) -> Result<Option<PipelineEvent>, CaptureError> {
+        let Some((events, _)) = &self.running else { return Ok(Some(PipelineEvent::End)) };
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
             let wait = if self.shared.error.get().is_some() { Duration::ZERO } else { left.min(ERROR_POLL) };
             match (events.recv_timeout(wait).ok().flatten(), self.shared.error.get()) {
-                (Some(Event::End) | None, Some(error)) => return Err(error.clone()),
+                (Some(PipelineEvent::End) | None, Some(error)) => return Err(error.clone()),
                 (None, None) if left > ERROR_POLL => {}
                 (event, _) => return Ok(event),
             }
@@ -186,14 +186,14 @@ impl Pipeline {
 
     pub fn close_and_wait(&mut self) {
         self.running = None;
-        let _ = self.finished.recv_timeout(CLOSE_PATIENCE);
+        let _ = self.finished.recv_timeout(CLOSE_TIMEOUT);
     }
 
     pub fn decoder(&self) -> Option<String> {
         self.shared.plugged.get()?.0.clone()
     }
 
-    pub fn plainer_route(&self) -> Option<Route> {
+    pub fn fallback_route(&self) -> Option<Route> {
         self.shared.plugged.get()?.1
     }
 
@@ -221,7 +221,7 @@ impl Drop for Pipeline {
 }
 
 /// A sink that ignores the camera's clock: frames are ordered and timed by their arrival alone.
-fn sink(shared: &Arc<Shared>) -> Result<gst::Element, CaptureError> {
+fn sink(shared: &Arc<CallbackState>) -> Result<gst::Element, CaptureError> {
     let element = make("appsink")?;
     for property in ["sync", "async", "enable-last-sample"] {
         element.set_property(property, false);
@@ -234,14 +234,14 @@ fn sink(shared: &Arc<Shared>) -> Result<gst::Element, CaptureError> {
         let (buffer, caps) = sample.buffer_owned().zip(sample.caps_owned()).ok_or(gst::FlowError::NotNegotiated)?;
         let tagged = *for_frames.tagged_orientation.lock().unwrap_or_else(PoisonError::into_inner);
         let orientation = for_frames.plan.spec.rotate.map_or(tagged, |degrees| orientation(degrees, false));
-        let is_wanted = for_frames.send(Event::Frame(Decoded { buffer, caps, orientation }));
+        let is_wanted = for_frames.send(PipelineEvent::Frame(DecodedBuffer { buffer, caps, orientation }));
         if is_wanted { Ok(gst::FlowSuccess::Ok) } else { Err(gst::FlowError::Flushing) }
     };
     let end = move |sink: &gst_app::AppSink| {
         if let Some(duration) = sink.query_duration::<gst::ClockTime>() {
             for_end.duration.get_or_init(|| duration.into());
         }
-        for_end.send(Event::End);
+        for_end.send(PipelineEvent::End);
     };
     let callbacks = gst_app::AppSinkCallbacks::builder().new_sample(deliver).eos(end);
     element.downcast_ref::<gst_app::AppSink>().expect("appsink makes an AppSink").set_callbacks(callbacks.build());
@@ -271,7 +271,7 @@ fn sink(shared: &Arc<Shared>) -> Result<gst::Element, CaptureError> {
 }
 
 /// Handles messages as they are posted, so that none piles up and no main loop is needed.
-fn watch_bus(pipeline: &gst::Pipeline, shared: Arc<Shared>) {
+fn watch_bus(pipeline: &gst::Pipeline, shared: Arc<CallbackState>) {
     pipeline.bus().expect("a pipeline has a bus").set_sync_handler(move |_, message| {
         match message.view() {
             gst::MessageView::Error(error) => shared.fail(CaptureError::from_bus(error, &shared.plan.spec.source)),

@@ -8,7 +8,7 @@ use gstreamer as gst;
 use gstreamer::prelude::*;
 
 use super::elements::{make, set_if_present};
-use super::{Shared, decode};
+use super::{CallbackState, decode};
 use crate::error::CaptureError;
 
 /// Frames that may wait for the decoder of a live stream. Losing one spoils those up to the next key frame, so
@@ -21,7 +21,7 @@ fn media_type(caps: &gst::Caps) -> &str {
 }
 
 /// Plugs the first video that the parser finds into the sink.
-pub(super) fn watch(parser: &gst::Element, sink: &gst::Element, shared: &Arc<Shared>) {
+pub(super) fn watch(parser: &gst::Element, sink: &gst::Element, shared: &Arc<CallbackState>) {
     let caps_argument = |arguments: &[gst::glib::Value]| arguments.get(2)?.get::<gst::Caps>().ok();
     parser.connect("autoplug-continue", false, move |arguments| {
         Some(caps_argument(arguments).is_none_or(|caps| !decode::is_final(media_type(&caps))).to_value())
@@ -56,7 +56,7 @@ pub(super) fn watch(parser: &gst::Element, sink: &gst::Element, shared: &Arc<Sha
 }
 
 /// A short stream of something else, such as a camera's login page, would otherwise end unnoticed.
-fn fail_if_it_ends_without_video(other: &gst::Pad, shared: Arc<Shared>) {
+fn fail_if_it_ends_without_video(other: &gst::Pad, shared: Arc<CallbackState>) {
     other.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, probe| {
         if probe.event().is_some_and(|event| event.type_() == gst::EventType::Eos) && shared.plugged.get().is_none() {
             shared.fail(CaptureError::no_video());
@@ -66,9 +66,14 @@ fn fail_if_it_ends_without_video(other: &gst::Pad, shared: Arc<Shared>) {
 }
 
 /// Joins the parser's video to the sink.
-fn plug(video: &gst::Pad, caps: &gst::Caps, sink: gst::Element, shared: &Arc<Shared>) -> Result<(), CaptureError> {
-    let decode::Chain { mut elements, decoder, plainer_route } = decode::chain(caps, &shared.plan)?;
-    shared.plugged.get_or_init(|| (decoder, plainer_route));
+fn plug(
+    video: &gst::Pad,
+    caps: &gst::Caps,
+    sink: gst::Element,
+    shared: &Arc<CallbackState>,
+) -> Result<(), CaptureError> {
+    let decode::Chain { mut elements, decoder, fallback_route } = decode::chain(caps, &shared.plan)?;
+    shared.plugged.get_or_init(|| (decoder, fallback_route));
     if shared.plan.is_endless && shared.is_live.load(Ordering::Acquire) {
         elements.insert(0, leaky_queue(decode::is_final(media_type(caps)), Arc::clone(shared))?);
     }
@@ -81,7 +86,7 @@ fn plug(video: &gst::Pad, caps: &gst::Caps, sink: gst::Element, shared: &Arc<Sha
 }
 
 /// Keeps a slow decoder from falling behind a live source, and counts what that costs.
-fn leaky_queue(whole_frames: bool, shared: Arc<Shared>) -> Result<gst::Element, CaptureError> {
+fn leaky_queue(whole_frames: bool, shared: Arc<CallbackState>) -> Result<gst::Element, CaptureError> {
     let queue = make("queue")?;
     let frames = if whole_frames { MAX_WAITING_WHOLE_FRAMES } else { MAX_WAITING_CODED_FRAMES };
     let settings =
@@ -95,8 +100,8 @@ fn leaky_queue(whole_frames: bool, shared: Arc<Shared>) -> Result<gst::Element, 
 }
 
 /// Holds a demultiplexer's new thread until `parsebin` has finished plugging it in. Until then `parsebin` swallows
-/// its errors, so a truncated file would give neither a frame nor a word.
-pub(super) fn wait_until_plugged(owner: &gst::Element, shared: &Shared) {
+/// its errors, so a truncated file would give neither a frame nor an error.
+pub(super) fn wait_until_plugged(owner: &gst::Element, shared: &CallbackState) {
     let in_parser = owner.parent().is_some_and(|parent| parent.type_().name() == "GstParseBin");
     let deadline = Instant::now() + Duration::from_secs(1);
     while in_parser

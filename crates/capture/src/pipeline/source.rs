@@ -8,7 +8,7 @@ use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::{Address, CaptureSpec, DeviceFormat, Login, Source, Transport};
 
 use super::elements::{filter, init, make, missing, require, set_if_present};
-use super::{Plan, file};
+use super::{PipelineSpec, file};
 use crate::error::CaptureError;
 use crate::gpu::NVMM_FEATURE;
 
@@ -39,7 +39,7 @@ fn check(spec: &CaptureSpec) -> Result<(), CaptureError> {
 }
 
 /// A pipeline that feeds the source into the parser given back.
-pub(super) fn build(plan: &Plan) -> Result<(gst::Pipeline, gst::Element), CaptureError> {
+pub(super) fn build(plan: &PipelineSpec) -> Result<(gst::Pipeline, gst::Element), CaptureError> {
     let spec = &plan.spec;
     if let Source::Pipeline(description) = &spec.source {
         return launch(description);
@@ -101,7 +101,7 @@ fn login(spec: &CaptureSpec, address: &Address, reading: usize) -> Result<Option
 }
 
 /// The login goes in properties, never in the URL, so that nothing encodes it twice or quotes it in an error.
-fn network(element: &str, address: &Address, plan: &Plan) -> Result<gst::Element, CaptureError> {
+fn network(element: &str, address: &Address, plan: &PipelineSpec) -> Result<gst::Element, CaptureError> {
     let source = with(element, "location", &address.url().replace(' ', "%20"))?;
     if let Some(login) = login(&plan.spec, address, plan.login)? {
         set_text(&source, "user-id", &login.user);

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::authority::Authority;
-use super::problems::unfit_for_a_topic;
+use super::problems::invalid_topic_char;
 use super::{Problems, Table};
 use crate::command::Permission;
 use crate::secret::Password;
@@ -286,7 +286,7 @@ impl Default for HomeAssistantConfig {
 fn check_topic_level(name: &str) -> Result<(), String> {
     if name.is_empty() || name.len() > 128 {
         Err("a name in a topic has 1 to 128 bytes".into())
-    } else if let Some(found) = unfit_for_a_topic(name) {
+    } else if let Some(found) = invalid_topic_char(name) {
         Err(format!("{name:?} goes into MQTT topics, so it cannot hold {found:?}"))
     } else {
         Ok(())

@@ -61,7 +61,7 @@ impl Problems {
             self.add(key, "the name is empty");
         } else if name.chars().count() > MAX_NAME_CHARS {
             self.add(key, format!("a name has at most {MAX_NAME_CHARS} characters"));
-        } else if let Some(bad) = unfit_for_a_topic(name) {
+        } else if let Some(bad) = invalid_topic_char(name) {
             self.add(key, format!("the name {name:?} contains {bad:?}, which an MQTT topic cannot hold"));
         }
     }
@@ -69,7 +69,7 @@ impl Problems {
 
 /// The first character that one level of a topic cannot hold. Brokers drop a client whose topic has a control
 /// character or a Unicode non-character.
-pub(super) fn unfit_for_a_topic(name: &str) -> Option<char> {
+pub(super) fn invalid_topic_char(name: &str) -> Option<char> {
     let is_noncharacter = |c: char| matches!(c as u32, 0xfdd0..=0xfdef) || c as u32 & 0xfffe == 0xfffe;
     name.chars().find(|&c| "/+#".contains(c) || c.is_control() || is_noncharacter(c))
 }

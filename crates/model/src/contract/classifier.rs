@@ -2,7 +2,7 @@
 
 use linewatch_core::config::model::{Activation, ModelConfig};
 
-use super::{BoxForm, Field, Head, Input, ScoreActivation, Scores, survey};
+use super::{BoxForm, Field, Head, Input, ScoreActivation, Scores, structure};
 use crate::LoadError;
 use crate::graph::Graph;
 
@@ -19,7 +19,7 @@ pub(super) fn head(graph: &Graph, input: &Input, config: &ModelConfig) -> Result
     let activation = match config.activation {
         Some(Activation::None) => ScoreActivation::None,
         Some(Activation::Sigmoid) => ScoreActivation::Sigmoid,
-        None if survey::gives_probabilities(graph, output) => ScoreActivation::None,
+        None if structure::gives_probabilities(graph, output) => ScoreActivation::None,
         Some(Activation::Softmax) | None => ScoreActivation::Softmax,
     };
     let classes = Field { output: 0, offset: 0, row_stride: count, item_stride: 1 };

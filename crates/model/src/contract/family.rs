@@ -3,7 +3,7 @@
 use linewatch_core::config::model::Family;
 
 use super::hints::{Hints, misplaced_classifier, not_detector};
-use super::survey;
+use super::structure;
 use crate::LoadError;
 use crate::graph::Graph;
 
@@ -12,7 +12,7 @@ const SOFTMAX_MODEL_TYPES: [&str; 3] = ["detr", "yolos", "table-transformer"];
 
 /// An output of the form `[1, rows, items]`, or its transpose.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Table {
+pub(super) struct OutputTable {
     pub output: usize,
     pub rows: usize,
     pub items: usize,
@@ -21,19 +21,19 @@ pub(super) struct Table {
 
 /// How the outputs are laid out, whatever they mean.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Layout {
+pub(super) enum OutputLayout {
     /// Each row holds a box and its scores.
-    Joined(Table),
+    Joined(OutputTable),
     /// Boxes, and a number for each class.
-    Queries { boxes: Table, classes: Table },
+    Queries { boxes: OutputTable, classes: OutputTable },
     /// Boxes, and the outputs with each one's score and class.
-    Final { boxes: Table, scores: usize, classes: usize },
+    Final { boxes: OutputTable, scores: usize, classes: usize },
 }
 
-pub(super) fn layout(graph: &Graph, hints: &Hints) -> Result<Layout, LoadError> {
+pub(super) fn layout(graph: &Graph, hints: &Hints) -> Result<OutputLayout, LoadError> {
     let outputs: Vec<_> = graph.outputs.iter().map(|&output| &graph[output]).collect();
     let table = |output: usize| match outputs[output].shape[..] {
-        [1, rows, items] => Some(Table { output, rows, items, transposed: false }),
+        [1, rows, items] => Some(OutputTable { output, rows, items, transposed: false }),
         _ => None,
     };
     let named = |words: &[&str]| outputs.iter().position(|output| words.iter().any(|word| output.name.contains(word)));
@@ -50,18 +50,18 @@ pub(super) fn layout(graph: &Graph, hints: &Hints) -> Result<Layout, LoadError> 
         let boxes = table(named(&["box", "dets"])?).filter(|boxes| boxes.items == 4)?;
         let per_row = |words| named(words).filter(|&output| outputs[output].elements() == boxes.rows);
         match (per_row(&["score"]), per_row(&["label", "class"])) {
-            (Some(scores), Some(classes)) => Some(Layout::Final { boxes, scores, classes }),
+            (Some(scores), Some(classes)) => Some(OutputLayout::Final { boxes, scores, classes }),
             _ => {
                 let classes =
                     table(named(&["logits", "labels", "scores"])?).filter(|classes| classes.rows == boxes.rows)?;
-                Some(Layout::Queries { boxes, classes })
+                Some(OutputLayout::Queries { boxes, classes })
             }
         }
     };
     // Old YOLOv5 exports add their three raw maps after the decoded rows.
     let is_alone = outputs.iter().skip(1).all(|output| output.shape.len() == 5);
     let joined = || table(outputs.first().filter(|_| is_alone).map(|_| 0)?).map(|table| orient(graph, table, hints));
-    apart().or_else(|| joined().filter(|table| table.items > 4).map(Layout::Joined)).ok_or_else(|| {
+    apart().or_else(|| joined().filter(|table| table.items > 4).map(OutputLayout::Joined)).ok_or_else(|| {
         let list: Vec<_> =
             outputs.iter().take(6).map(|output| format!("{:?} {:?}", output.name, output.shape)).collect();
         LoadError::NotDetector(format!("this is no detector of a known kind: its outputs are {}", list.join(", ")))
@@ -69,46 +69,49 @@ pub(super) fn layout(graph: &Graph, hints: &Hints) -> Result<Layout, LoadError> 
 }
 
 /// Decides which axis holds the rows.
-fn orient(graph: &Graph, table: Table, hints: &Hints) -> Table {
-    let Table { rows: first, items: second, .. } = table;
-    let is_rows = |count| survey::grid(graph, count).is_some() || survey::is_anchored(graph, count);
+fn orient(graph: &Graph, table: OutputTable, hints: &Hints) -> OutputTable {
+    let OutputTable { rows: first, items: second, .. } = table;
+    let is_rows = |count| structure::grid(graph, count).is_some() || structure::is_anchored(graph, count);
     let is_items =
         |count: usize| hints.names.as_ref().is_some_and(|names| [4, 5].contains(&count.wrapping_sub(names.list.len())));
-    let transposed = if second == 6 && survey::holds_index(graph, graph.outputs[0]) || survey::is_transformer(graph) {
-        false
-    } else if is_items(first) != is_items(second) {
-        is_items(first)
-    } else if is_rows(first) != is_rows(second) {
-        is_rows(second)
-    } else {
-        first < second
-    };
-    if transposed { Table { rows: second, items: first, transposed, ..table } } else { table }
+    let transposed =
+        if second == 6 && structure::holds_index(graph, graph.outputs[0]) || structure::is_transformer(graph) {
+            false
+        } else if is_items(first) != is_items(second) {
+            is_items(first)
+        } else if is_rows(first) != is_rows(second) {
+            is_rows(second)
+        } else {
+            first < second
+        };
+    if transposed { OutputTable { rows: second, items: first, transposed, ..table } } else { table }
 }
 
-pub(super) fn identify(graph: &Graph, layout: Layout, hints: &Hints) -> Result<Family, LoadError> {
+pub(super) fn identify(graph: &Graph, layout: OutputLayout, hints: &Hints) -> Result<Family, LoadError> {
     let table = match layout {
-        Layout::Joined(table) => table,
-        Layout::Final { boxes, .. } if survey::grid(graph, boxes.rows).is_some() && !survey::is_transformer(graph) => {
+        OutputLayout::Joined(table) => table,
+        OutputLayout::Final { boxes, .. }
+            if structure::grid(graph, boxes.rows).is_some() && !structure::is_transformer(graph) =>
+        {
             return Ok(Family::DeepstreamYolo);
         }
-        Layout::Final { .. } => return Ok(Family::RtDetr),
-        Layout::Queries { classes, .. } => return identify_queries(graph, classes, hints),
+        OutputLayout::Final { .. } => return Ok(Family::RtDetr),
+        OutputLayout::Queries { classes, .. } => return identify_queries(graph, classes, hints),
     };
     let output = graph.outputs[table.output];
-    let is_chosen = table.items == 6 && survey::holds_index(graph, output);
-    let is_dense = survey::grid(graph, table.rows).is_some();
+    let is_chosen = table.items == 6 && structure::holds_index(graph, output);
+    let is_dense = structure::grid(graph, table.rows).is_some();
     let classes = hints.names.as_ref().map_or(80, |names| names.list.len());
     Ok(match () {
-        () if survey::is_transformer(graph) => Family::UltralyticsRtDetr,
-        () if is_chosen && (is_dense || survey::is_anchored(graph, table.rows)) && !survey::ranks(graph) => {
+        () if structure::is_transformer(graph) => Family::UltralyticsRtDetr,
+        () if is_chosen && (is_dense || structure::is_anchored(graph, table.rows)) && !structure::ranks(graph) => {
             Family::DeepstreamYolo
         }
         () if is_chosen => Family::YoloEndToEnd,
         () if table.transposed => Family::Yolov8,
-        () if is_dense && survey::is_undecoded(graph, output) => Family::Yolox,
-        () if is_dense && survey::has_exponential(graph) => Family::YoloxDecoded,
-        () if survey::is_anchored(graph, table.rows) || table.items == classes + 5 => Family::Yolov5,
+        () if is_dense && structure::is_undecoded(graph, output) => Family::Yolox,
+        () if is_dense && structure::has_exponential(graph) => Family::YoloxDecoded,
+        () if structure::is_anchored(graph, table.rows) || table.items == classes + 5 => Family::Yolov5,
         () if table.items == classes + 4 => Family::Yolov8,
         () => {
             let rows = table.rows;
@@ -124,13 +127,13 @@ pub(super) fn identify(graph: &Graph, layout: Layout, hints: &Hints) -> Result<F
     })
 }
 
-fn identify_queries(graph: &Graph, classes: Table, hints: &Hints) -> Result<Family, LoadError> {
+fn identify_queries(graph: &Graph, classes: OutputTable, hints: &Hints) -> Result<Family, LoadError> {
     let has_background = hints.names.as_ref().is_some_and(|names| names.list.len() + 1 == classes.items);
     Ok(match (graph[graph.outputs[classes.output]].name.as_str(), hints.model_type.as_deref()) {
         ("labels", _) | (_, Some("rf_detr")) => Family::RfDetr,
         (_, Some(model_type)) if SOFTMAX_MODEL_TYPES.contains(&model_type) => Family::Detr,
         (_, Some(_)) => Family::RtDetr,
-        _ if survey::is_transformer(graph) => Family::RtDetr,
+        _ if structure::is_transformer(graph) => Family::RtDetr,
         (name, None) if name.contains("logits") && (has_background || classes.items == 92) => Family::Detr,
         _ => {
             return Err(LoadError::Setting(

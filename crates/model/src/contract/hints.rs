@@ -11,7 +11,7 @@ use crate::LoadError;
 
 /// Class names, and where they come from.
 #[derive(Debug, Clone)]
-pub(super) struct Names {
+pub(super) struct ClassNames {
     pub list: Vec<String>,
     pub origin: String,
 }
@@ -20,7 +20,7 @@ pub(super) struct Names {
 pub(crate) struct Hints {
     /// The width and height at which the model was trained or exported.
     pub size: Option<[usize; 2]>,
-    pub(super) names: Option<Names>,
+    pub(super) names: Option<ClassNames>,
     /// Label files that lie beside the model. One counts only if nothing else names the classes and it has as many.
     pub(super) nearby_label_files: Vec<PathBuf>,
     /// Hugging Face's name for the architecture.
@@ -55,7 +55,7 @@ impl Hints {
                 hints.read_hugging_face(path)?;
             }
         }
-        let named = |list, origin: &str| Some(Names { list, origin: origin.into() });
+        let named = |list, origin: &str| Some(ClassNames { list, origin: origin.into() });
         match (&config.labels, entry("names")) {
             (Some(Labels::Names(list)), _) => hints.names = named(list.clone(), "the setting `labels`"),
             (Some(Labels::File(path)), _) => hints.names = named(labels::read_file(path)?, &path.to_string_lossy()),
@@ -78,7 +78,8 @@ impl Hints {
             self.model_type = config["model_type"].as_str().map(str::to_owned);
             let pairs = config["id2label"].as_object().into_iter().flatten();
             let pairs = pairs.filter_map(|(id, name)| Some((id.parse().ok()?, name.as_str()?.to_owned())));
-            self.names = labels::from_pairs(pairs.collect()).map(|list| Names { list, origin: "config.json".into() });
+            self.names =
+                labels::from_pairs(pairs.collect()).map(|list| ClassNames { list, origin: "config.json".into() });
         }
         let Some(processor) = read_json(model, "preprocessor_config.json")? else { return Ok(()) };
         let size = &processor["size"];

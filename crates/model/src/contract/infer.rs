@@ -3,9 +3,9 @@
 use linewatch_core::config::model::{Activation, BoxFormat, ChannelOrder, Family, ModelConfig, Resize};
 use linewatch_core::detector::Task;
 
-use super::family::{self, Layout, Table};
+use super::family::{self, OutputLayout, OutputTable};
 use super::labels::{self, MAX_CLASSES, MAX_NAME_BYTES};
-use super::{BoxForm, Contract, Field, Fit, Head, Hints, Input, ScoreActivation, Scores, classifier, survey};
+use super::{BoxForm, Contract, Field, Fit, Head, Hints, Input, ScoreActivation, Scores, classifier, structure};
 use crate::LoadError;
 use crate::graph::Graph;
 
@@ -65,7 +65,7 @@ fn infer_detector(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Result<
     Ok((family, Contract { input, head, labels }))
 }
 
-impl Table {
+impl OutputTable {
     fn field(self, first_item: usize) -> Field {
         let (row_stride, item_stride) = if self.transposed { (1, self.rows) } else { (self.items, 1) };
         Field { output: self.output, offset: first_item * item_stride, row_stride, item_stride }
@@ -73,56 +73,69 @@ impl Table {
 }
 
 /// Where the boxes and scores are, and the number of class slots if the graph shows it.
-fn fields(graph: &Graph, family: Family, layout: Layout) -> Result<(Table, Scores, Option<usize>), LoadError> {
+fn fields(
+    graph: &Graph,
+    family: Family,
+    layout: OutputLayout,
+) -> Result<(OutputTable, Scores, Option<usize>), LoadError> {
     use Family::*;
-    let per_class = |boxes, table: Table, first, objectness, activation, every_class| {
+    let per_class = |boxes, table: OutputTable, first, objectness, activation, every_class| {
         let scores = Scores::PerClass { classes: table.field(first), objectness, activation, every_class };
         (boxes, scores, Some(table.items - first))
     };
-    let chosen = |boxes, score, class| (boxes, Scores::Chosen { score, class }, survey::chosen_among(graph));
+    let chosen = |boxes, score, class| (boxes, Scores::Chosen { score, class }, structure::chosen_among(graph));
     let column = |output| Field { output, offset: 0, row_stride: 1, item_stride: 1 };
-    let has_index = |table: Table| table.items == 6 && survey::holds_index(graph, graph.outputs[table.output]);
+    let has_index = |table: OutputTable| table.items == 6 && structure::holds_index(graph, graph.outputs[table.output]);
     Ok(match (family, layout) {
-        (YoloEndToEnd | DeepstreamYolo, Layout::Joined(table)) if table.items == 6 => {
+        (YoloEndToEnd | DeepstreamYolo, OutputLayout::Joined(table)) if table.items == 6 => {
             chosen(table, table.field(4), table.field(5))
         }
-        (UltralyticsRtDetr, Layout::Joined(table)) if has_index(table) => chosen(table, table.field(4), table.field(5)),
-        (Yolov8 | UltralyticsRtDetr, Layout::Joined(table)) => {
+        (UltralyticsRtDetr, OutputLayout::Joined(table)) if has_index(table) => {
+            chosen(table, table.field(4), table.field(5))
+        }
+        (Yolov8 | UltralyticsRtDetr, OutputLayout::Joined(table)) => {
             per_class(table, table, 4, None, ScoreActivation::None, false)
         }
-        (Yolov5 | Yolox | YoloxDecoded, Layout::Joined(table)) if table.items > 5 => {
+        (Yolov5 | Yolox | YoloxDecoded, OutputLayout::Joined(table)) if table.items > 5 => {
             per_class(table, table, 5, Some(table.field(4)), ScoreActivation::None, false)
         }
-        (Yolov8, Layout::Queries { boxes, classes }) => {
+        (Yolov8, OutputLayout::Queries { boxes, classes }) => {
             per_class(boxes, classes, 0, None, ScoreActivation::None, false)
         }
-        (RtDetr | RfDetr, Layout::Queries { boxes, classes }) => {
+        (RtDetr | RfDetr, OutputLayout::Queries { boxes, classes }) => {
             per_class(boxes, classes, 0, None, ScoreActivation::Sigmoid, true)
         }
-        (Detr, Layout::Queries { boxes, classes }) => {
+        (Detr, OutputLayout::Queries { boxes, classes }) => {
             per_class(boxes, classes, 0, None, ScoreActivation::SoftmaxWithBackground, false)
         }
-        (RtDetr | YoloEndToEnd | DeepstreamYolo, Layout::Final { boxes, scores, classes }) => {
+        (RtDetr | YoloEndToEnd | DeepstreamYolo, OutputLayout::Final { boxes, scores, classes }) => {
             chosen(boxes, column(scores), column(classes))
         }
-        _ => return Err(misfit(graph, family)),
+        _ => return Err(family_mismatch(graph, family)),
     })
 }
 
-fn misfit(graph: &Graph, family: Family) -> LoadError {
+fn family_mismatch(graph: &Graph, family: Family) -> LoadError {
     let shapes: Vec<_> = graph.outputs.iter().map(|&output| format!("{:?}", graph[output].shape)).collect();
     LoadError::Setting(format!("outputs of shape {} do not fit the family {family}", shapes.join(", ")))
 }
 
 /// The family's boxes, and whether they run from 0 to 1.
-fn box_form(graph: &Graph, family: Family, layout: Layout, boxes: Table) -> Result<(BoxForm, bool), LoadError> {
+fn box_form(
+    graph: &Graph,
+    family: Family,
+    layout: OutputLayout,
+    boxes: OutputTable,
+) -> Result<(BoxForm, bool), LoadError> {
     Ok(match family {
-        Family::Classifier => return Err(misfit(graph, family)),
-        Family::Yolox => (BoxForm::Grid(survey::grid(graph, boxes.rows).ok_or_else(|| misfit(graph, family))?), false),
-        Family::Yolov8 if survey::gives_corners(graph, graph.outputs[boxes.output]) => (BoxForm::Corners, false),
+        Family::Classifier => return Err(family_mismatch(graph, family)),
+        Family::Yolox => {
+            (BoxForm::Grid(structure::grid(graph, boxes.rows).ok_or_else(|| family_mismatch(graph, family))?), false)
+        }
+        Family::Yolov8 if structure::gives_corners(graph, graph.outputs[boxes.output]) => (BoxForm::Corners, false),
         Family::Yolov8 | Family::Yolov5 | Family::YoloxDecoded => (BoxForm::CentreSize, false),
         Family::YoloEndToEnd | Family::DeepstreamYolo => (BoxForm::Corners, false),
-        _ if matches!(layout, Layout::Final { .. }) => (BoxForm::Corners, false),
+        _ if matches!(layout, OutputLayout::Final { .. }) => (BoxForm::Corners, false),
         Family::UltralyticsRtDetr | Family::RtDetr | Family::Detr | Family::RfDetr => (BoxForm::CentreSize, true),
     })
 }
@@ -142,14 +155,14 @@ fn names(slots: Option<usize>, hints: &Hints) -> Result<Vec<String>, LoadError> 
     let named = names.list.len();
     let origin = &names.origin;
     if named != count {
-        let doubt = if named < count && !hints.is_classifier {
+        let advice = if named < count && !hints.is_classifier {
             ". A pose, oriented-box or segmentation export has such extra numbers, and cannot be used"
         } else {
             ""
         };
-        return Err(LoadError::Setting(format!("its output has {count} classes, but {origin} names {named}{doubt}")));
+        return Err(LoadError::Setting(format!("its output has {count} classes, but {origin} names {named}{advice}")));
     }
-    if let Some(class) = names.list.iter().position(|name| !labels::is_sound(name)) {
+    if let Some(class) = names.list.iter().position(|name| !labels::is_valid_name(name)) {
         let rule = format!("a name is 1 to {MAX_NAME_BYTES} bytes on one line");
         return Err(LoadError::Setting(format!("class {class} has an unusable name in {origin}: {rule}")));
     }

@@ -8,7 +8,7 @@ mod infer;
 mod input;
 mod labels;
 mod literal;
-mod survey;
+mod structure;
 
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use crate::onnx::{MAX_NODES, checked_elements};
 
 /// The most elements in one constant that folding creates.
 const MAX_FOLDED_ELEMENTS: usize = 1 << 24;
-/// Multiplications that cost as much of the folding allowance as one element does.
+/// Multiplications that cost as much of the folding budget as one element does.
 const PRODUCTS_PER_ELEMENT: u64 = 64;
 
 pub(super) fn broadcast(left: &[usize], right: &[usize]) -> Lowered<Vec<usize>> {
@@ -25,7 +25,7 @@ impl Lowering {
         self[value].shape.clone()
     }
 
-    /// Takes from the allowance for constants, before they are made.
+    /// Takes from the budget for constants, before they are made.
     pub(super) fn reserve(&mut self, shape: &[usize], products_each: u64) -> Lowered<usize> {
         let count = checked_elements(shape)?;
         let cost = count as u64 + (count as u64).saturating_mul(products_each) / PRODUCTS_PER_ELEMENT;
@@ -70,11 +70,11 @@ impl Lowering {
             Op::TopK { .. } => self.builder.node_pair(op, inputs, shape).to_vec(),
             _ => vec![self.builder.node(op, inputs, shape)],
         };
-        self.sign_last_node();
+        self.name_last_node();
         Ok(outputs)
     }
 
-    pub(super) fn sign_last_node(&mut self) {
+    pub(super) fn name_last_node(&mut self) {
         let nodes = &mut self.builder.graph.nodes;
         let index = nodes.len() - 1;
         nodes[index].name.clone_from(&self.node_name);

@@ -5,7 +5,7 @@
 use rten_onnx::onnx::{self, GraphProto, NodeProto};
 
 use super::call::Call;
-use super::{Lowered, Lowering, Refusal};
+use super::{Lowered, Lowering, LoweringError};
 use crate::cpu::runtime::{Runtime, RuntimeError};
 use crate::graph::{DataType, Op, Tensor, ValueId};
 use crate::onnx::tensor::encode;
@@ -16,13 +16,13 @@ impl Lowering {
     pub(super) fn foreign(&mut self, call: &Call, variant: &'static str) -> Lowered<Vec<ValueId>> {
         // A loop's length is up to the file, and it would run while loading.
         if call.node.attribute.iter().any(|attribute| attribute.g.is_some()) {
-            return Err(Refusal::Uncovered(variant));
+            return Err(LoweringError::Unsupported(variant));
         }
-        let alone = self.alone(call);
+        let alone = self.single_node_model(call);
         let results =
             Runtime::load(alone, false).and_then(|runtime| runtime.run(None)).map_err(|error| match error {
-                RuntimeError::Operator(_) => Refusal::Uncovered(variant),
-                RuntimeError::Other(problem) => Refusal::Invalid(problem),
+                RuntimeError::Operator(_) => LoweringError::Unsupported(variant),
+                RuntimeError::Other(problem) => LoweringError::Invalid(problem),
             })?;
         let inputs = call.present_inputs();
         let is_constant = self.all_constant(&inputs);
@@ -38,13 +38,13 @@ impl Lowering {
         if !is_constant {
             let op_type = format!("{} {variant}", call.operator).trim_end().to_owned();
             self.builder.push(Op::Foreign { op_type }, &inputs, &outputs);
-            self.sign_last_node();
+            self.name_last_node();
         }
         Ok(outputs)
     }
 
     /// A model of this node, with zeros for whatever depends on the picture.
-    fn alone(&self, call: &Call) -> Vec<u8> {
+    fn single_node_model(&self, call: &Call) -> Vec<u8> {
         let mut node = NodeProto { name: None, ..call.node.clone() };
         let mut graph = GraphProto::default();
         for (index, (name, input)) in node.input.iter_mut().zip(&call.inputs).enumerate() {

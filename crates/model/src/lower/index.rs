@@ -1,7 +1,7 @@
 //! The operators that pick elements by index.
 
 use super::call::{Call, position, sizes};
-use super::{Lowered, Lowering, Refusal};
+use super::{Lowered, Lowering, LoweringError};
 use crate::graph::{BinaryOp, DataType, Op, ReduceKind, UnaryOp, ValueId};
 
 impl Lowering {
@@ -57,7 +57,7 @@ impl Lowering {
 
     pub(super) fn gather_nd(&mut self, call: &Call) -> Lowered {
         if call.int("batch_dims", 0) != 0 {
-            return Err(Refusal::Uncovered("with batch axes"));
+            return Err(LoweringError::Unsupported("with batch axes"));
         }
         let [rows, indices] = self.flatten_tuples(call.input(0)?, call.input(1)?)?;
         self.gather(rows, indices, 0)
@@ -68,7 +68,7 @@ impl Lowering {
         let data = call.input(0)?;
         let tuples = call.input(1)?;
         if call.text("reduction", "none") != "none" || !self.all_constant(&[tuples]) {
-            return Err(Refusal::Uncovered("with computed indices or a reduction"));
+            return Err(LoweringError::Unsupported("with computed indices or a reduction"));
         }
         let [rows, targets] = self.flatten_tuples(data, tuples)?;
         let mut shape = self.shape(rows);
@@ -130,7 +130,7 @@ impl Lowering {
             }
             "edge" => |at, last| at.min(last).max(0),
             "reflect" => |at, last| last - (at.rem_euclid((2 * last).max(1)) - last).abs(),
-            _ => return Err(Refusal::Uncovered("in this mode")),
+            _ => return Err(LoweringError::Unsupported("in this mode")),
         };
         for axis in (0..rank).filter(|&axis| shape[axis] != inner[axis]) {
             let count = self.reserve(&shape[axis..=axis], 0)? as i64;

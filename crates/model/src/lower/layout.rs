@@ -2,13 +2,13 @@
 
 use super::call::{Call, axis_set, position, sizes};
 use super::emit::broadcast;
-use super::{Lowered, Lowering, Refusal};
+use super::{Lowered, Lowering, LoweringError};
 use crate::graph::{DataType, Tensor, ValueId};
 use crate::onnx::checked_elements;
 
 impl Lowering {
     pub(super) fn layout(&mut self, call: &Call) -> Lowered {
-        let input = call.optional(0).ok_or(Refusal::Uncovered(""))?;
+        let input = call.optional(0).ok_or(LoweringError::Unsupported(""))?;
         let shape = self.shape(input);
         let rank = shape.len();
         match call.operator {
@@ -66,7 +66,7 @@ impl Lowering {
                 self.repeat(input, &shape.iter().zip(counts).map(|(size, count)| size * count).collect::<Vec<_>>())
             }
             "DepthToSpace" | "SpaceToDepth" => self.shuffle_blocks(call),
-            _ => Err(Refusal::Uncovered("")),
+            _ => Err(LoweringError::Unsupported("")),
         }
     }
 

@@ -5,7 +5,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 use rten_onnx::onnx;
 
 use super::call::{Call, axis_set, position};
-use super::{Lowered, Lowering, Refusal};
+use super::{Lowered, Lowering, LoweringError};
 use crate::graph::BinaryOp::{Add, Div, Equal, Less, LessOrEqual, Max, Min, Mod, Mul, Pow, Sub};
 use crate::graph::{BinaryOp, DataType, Op, ReduceKind, UnaryOp, ValueId};
 use crate::onnx::tensor::is_float;
@@ -53,7 +53,7 @@ fn plain_binary(call: &Call) -> Option<BinaryOp> {
 
 impl Lowering {
     pub(super) fn math(&mut self, call: &Call) -> Lowered {
-        let x = call.optional(0).ok_or(Refusal::Uncovered(""))?;
+        let x = call.optional(0).ok_or(LoweringError::Unsupported(""))?;
         if let Some(function) = plain_unary(call) {
             return self.unary(function, x);
         }
@@ -69,7 +69,7 @@ impl Lowering {
             "Where" => self.select(x, call.input(1)?, call.input(2)?),
             "Cast" => match onnx::DataType(call.int("to", 0) as i32) {
                 onnx::DataType::BOOL => self.not(x).and_then(|is_zero| self.not(is_zero)),
-                onnx::DataType::INT8 | onnx::DataType::UINT8 => Err(Refusal::Uncovered("to bytes")),
+                onnx::DataType::INT8 | onnx::DataType::UINT8 => Err(LoweringError::Unsupported("to bytes")),
                 element => self.cast(x, if is_float(element) { DataType::Float } else { DataType::Int }),
             },
             "CastLike" => self.cast(x, self[call.input(1)?].data_type),
@@ -114,13 +114,13 @@ impl Lowering {
                 self.reduction(call, ReduceKind::Sum, squares).and_then(|sum| self.unary(UnaryOp::Sqrt, sum))
             }
             "ArgMax" | "ArgMin" if call.flag("select_last_index", false) => {
-                Err(Refusal::Uncovered("of the last index"))
+                Err(LoweringError::Unsupported("of the last index"))
             }
             "ArgMax" => self.reduction(call, ReduceKind::ArgMax, x),
             "ArgMin" => {
                 self.unary(UnaryOp::Neg, x).and_then(|negated| self.reduction(call, ReduceKind::ArgMax, negated))
             }
-            _ => Err(Refusal::Uncovered("")),
+            _ => Err(LoweringError::Unsupported("")),
         }
     }
 
@@ -192,10 +192,10 @@ impl Lowering {
 
     /// Two operands with plain subscripts, as one matrix product.
     fn einsum(&mut self, call: &Call) -> Lowered {
-        let uncovered = || Refusal::Uncovered("with this equation");
+        let unsupported = || LoweringError::Unsupported("with this equation");
         let equation = call.text("equation", "").replace(' ', "");
-        let (operands, result) = equation.split_once("->").ok_or_else(uncovered)?;
-        let (left, right) = operands.split_once(',').ok_or_else(uncovered)?;
+        let (operands, result) = equation.split_once("->").ok_or_else(unsupported)?;
+        let (left, right) = operands.split_once(',').ok_or_else(unsupported)?;
         let [left, right, result] = [left, right, result].map(str::as_bytes);
         let group = |from: &[u8], other: &[u8], shared: bool, kept: bool| -> Vec<u8> {
             from.iter()
@@ -211,7 +211,7 @@ impl Lowering {
             let order: Vec<usize> = to.iter().filter_map(|name| from.iter().position(|other| other == name)).collect();
             let is_plain =
                 from.iter().all(u8::is_ascii_alphabetic) && (0..from.len()).all(|axis| order.contains(&axis));
-            if is_plain && to.len() == from.len() { Ok(order) } else { Err(uncovered()) }
+            if is_plain && to.len() == from.len() { Ok(order) } else { Err(unsupported()) }
         };
         let mut matrices = |input: usize, names: &[u8], first: &[u8], second: &[u8]| -> Lowered<_> {
             let moved = self.transpose(call.input(input)?, &order(names, &[&batch, first, second].concat())?)?;

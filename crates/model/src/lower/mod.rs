@@ -26,38 +26,38 @@ use crate::onnx::{self, Port, TensorError};
 /// Operators whose output's shape depends on the picture. They begin a suppression tail.
 const DATA_DEPENDENT: [&str; 5] = ["NonZero", "NonMaxSuppression", "EfficientNMS_TRT", "Compress", "Unique"];
 /// Elements that folding may create, beyond those it needs to rearrange the weights.
-const FOLDING_ALLOWANCE: usize = 1 << 25;
+const FOLDING_BUDGET: usize = 1 << 25;
 
 /// Why one node cannot be lowered.
-enum Refusal {
+enum LoweringError {
     /// It is wrong, or too large.
     Invalid(String),
     /// The plain operations do not cover it. This names the variant, if others are covered.
-    Uncovered(&'static str),
+    Unsupported(&'static str),
 }
 
-impl From<String> for Refusal {
+impl From<String> for LoweringError {
     fn from(problem: String) -> Self {
         Self::Invalid(problem)
     }
 }
 
-impl From<&str> for Refusal {
+impl From<&str> for LoweringError {
     fn from(problem: &str) -> Self {
         Self::Invalid(problem.into())
     }
 }
 
-impl From<TensorError> for Refusal {
+impl From<TensorError> for LoweringError {
     fn from(error: TensorError) -> Self {
         Self::Invalid(error.to_string())
     }
 }
 
-type Lowered<T = ValueId> = Result<T, Refusal>;
+type Lowered<T = ValueId> = Result<T, LoweringError>;
 
 /// A network as a static graph.
-pub(crate) struct Network {
+pub(crate) struct LoweredNetwork {
     pub graph: Graph,
     /// The file's own suppression was cut off, and the output is the head that fed it.
     pub tail_removed: bool,
@@ -68,7 +68,7 @@ pub(crate) fn lower(
     opset: i64,
     picture: &str,
     input_shape: &[usize],
-) -> Result<Network, LoadError> {
+) -> Result<LoweredNetwork, LoadError> {
     let builder = GraphBuilder::new(input_shape);
     let mut lowering = Lowering {
         names: HashMap::from([(picture.to_owned(), builder.input())]),
@@ -79,7 +79,7 @@ pub(crate) fn lower(
         tail: HashSet::new(),
         tail_start: None,
         node_name: String::new(),
-        folding_left: FOLDING_ALLOWANCE,
+        folding_left: FOLDING_BUDGET,
     };
     lowering.builder.graph.values[0].name = picture.into();
     let mut names = lowering.run(source)?;
@@ -89,7 +89,7 @@ pub(crate) fn lower(
     }
     let outputs: Result<Vec<_>, _> = names.iter().map(|name| lowering.output(name)).collect();
     let graph = fold::scales_into_convolutions(lowering.builder.finish(&outputs?));
-    Ok(Network { graph, tail_removed })
+    Ok(LoweredNetwork { graph, tail_removed })
 }
 
 /// The version of the standard operators.
@@ -137,9 +137,11 @@ impl Lowering {
         let outputs: Vec<String> = source.output.iter().map(|output| Port::new(output).name).collect();
         for index in onnx::needed_nodes(source, &outputs)? {
             let node = &source.node[index];
-            self.node(node).map_err(|refusal| match refusal {
-                Refusal::Invalid(problem) => node_error(node, problem),
-                Refusal::Uncovered(variant) => node_error(node, format!("no engine has this operator {variant}")),
+            self.node(node).map_err(|error| match error {
+                LoweringError::Invalid(problem) => node_error(node, problem),
+                LoweringError::Unsupported(variant) => {
+                    node_error(node, format!("no engine has this operator {variant}"))
+                }
             })?;
         }
         Ok(outputs)
@@ -173,8 +175,8 @@ impl Lowering {
             return Ok(());
         }
         self.node_name = display_name(node);
-        let results = match self.covered(&call) {
-            Err(Refusal::Uncovered(variant)) => self.foreign(&call, variant),
+        let results = match self.supported(&call) {
+            Err(LoweringError::Unsupported(variant)) => self.foreign(&call, variant),
             results => results,
         }?;
         for (index, name) in node.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
@@ -186,9 +188,9 @@ impl Lowering {
         Ok(())
     }
 
-    fn covered(&mut self, call: &Call) -> Lowered<Vec<ValueId>> {
+    fn supported(&mut self, call: &Call) -> Lowered<Vec<ValueId>> {
         let result = match call.operator {
-            _ if !is_standard(call.node.domain.as_deref()) => Err(Refusal::Uncovered("")),
+            _ if !is_standard(call.node.domain.as_deref()) => Err(LoweringError::Unsupported("")),
             "If" => return self.branch(call),
             "Split" => return self.split(call),
             "TopK" => return self.top_k(call),
@@ -203,7 +205,7 @@ impl Lowering {
             "ScatterND" => self.scatter_nd(call),
             "Pad" => self.pad(call),
             _ => match self.layout(call) {
-                Err(Refusal::Uncovered("")) => self.math(call),
+                Err(LoweringError::Unsupported("")) => self.math(call),
                 result => result,
             },
         };

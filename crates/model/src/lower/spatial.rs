@@ -1,12 +1,12 @@
 //! The operators on `[n, c, h, w]` maps.
 
 use super::call::{Call, position, sizes};
-use super::{Lowered, Lowering, Refusal};
+use super::{Lowered, Lowering, LoweringError};
 use crate::graph::{AxisMap, Op, PoolKind, ValueId, Window};
 
 impl Lowering {
     fn map_shape(&self, value: ValueId) -> Lowered<[usize; 4]> {
-        self[value].shape[..].try_into().map_err(|_| Refusal::Uncovered("in other than two dimensions"))
+        self[value].shape[..].try_into().map_err(|_| LoweringError::Unsupported("in other than two dimensions"))
     }
 
     pub(super) fn convolution(&mut self, call: &Call) -> Lowered {
@@ -27,7 +27,7 @@ impl Lowering {
             return Err(format!("the bias does not fit {outputs} channels").into());
         }
         if !self.all_constant(&inputs[1..]) {
-            return Err(Refusal::Uncovered("with computed weights"));
+            return Err(LoweringError::Unsupported("with computed weights"));
         }
         let (window, [height, width], _) = window(call, taps, [height, width])?;
         self.emit(Op::Conv { window, groups }, &inputs, &[n, outputs, height, width])
@@ -40,10 +40,10 @@ impl Lowering {
         let is_padded = call.ints("pads").is_some_and(|pads| pads.iter().any(|&pad| pad != 0))
             || call.text("auto_pad", "").starts_with("SAME");
         let kind = match call.operator {
-            "MaxPool" if call.node.output.len() > 1 => return Err(Refusal::Uncovered("with indices")),
+            "MaxPool" if call.node.output.len() > 1 => return Err(LoweringError::Unsupported("with indices")),
             "MaxPool" => PoolKind::Max,
             _ if !is_padded || !call.flag("count_include_pad", false) => PoolKind::Mean,
-            _ if overhangs => return Err(Refusal::Uncovered("that counts padding and rounds up")),
+            _ if overhangs => return Err(LoweringError::Unsupported("that counts padding and rounds up")),
             _ => PoolKind::MeanWithPadding,
         };
         self.emit(Op::Pool { kind, window }, &[input], &[n, channels, height, width])
@@ -74,14 +74,14 @@ impl Lowering {
             scales[axis] = if is_sizes { number / size } else { number };
         }
         let linear = match call.text("mode", "nearest") {
-            _ if shape[..2] != from[..2] => return Err(Refusal::Uncovered("across channels")),
-            _ if call.flag("antialias", false) => return Err(Refusal::Uncovered("with antialiasing")),
+            _ if shape[..2] != from[..2] => return Err(LoweringError::Unsupported("across channels")),
+            _ if call.flag("antialias", false) => return Err(LoweringError::Unsupported("with antialiasing")),
             _ if call.text("keep_aspect_ratio_policy", "stretch") != "stretch" => {
-                return Err(Refusal::Uncovered("that keeps proportions"));
+                return Err(LoweringError::Unsupported("that keeps proportions"));
             }
             "nearest" => false,
             "linear" => true,
-            _ => return Err(Refusal::Uncovered("in cubic mode")),
+            _ => return Err(LoweringError::Unsupported("in cubic mode")),
         };
         let map = |axis: usize| {
             let step = 1.0 / scales[axis];
@@ -93,7 +93,7 @@ impl Lowering {
                 "pytorch_half_pixel" | "align_corners" if shape[axis] == 1 => (0.0, 0.0),
                 "half_pixel" | "pytorch_half_pixel" => (step, step / 2.0 - 0.5),
                 "align_corners" => ((size - 1.0) / (new_size - 1.0), 0.0),
-                _ => return Err(Refusal::Uncovered("with this coordinate mode")),
+                _ => return Err(LoweringError::Unsupported("with this coordinate mode")),
             };
             // Engines take the floor. The nudge keeps rounding errors from tipping a coordinate that lies on an edge.
             let nudge = 0.125 / new_size;
@@ -122,7 +122,7 @@ impl Lowering {
             (call.text("mode", "linear"), call.text("padding_mode", "zeros")),
             ("linear" | "bilinear", "zeros")
         ) {
-            return Err(Refusal::Uncovered("other than bilinear with zeros outside"));
+            return Err(LoweringError::Unsupported("other than bilinear with zeros outside"));
         }
         let align_corners = call.flag("align_corners", false);
         self.emit(Op::GridSample { align_corners }, &[input, grid], &[n, channels, height, width])

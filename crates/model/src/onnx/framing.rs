@@ -43,12 +43,12 @@ pub(super) fn check_start(bytes: &[u8]) -> Result<(), LoadError> {
 
 /// Checks that every field lies inside its parent, and that there are not too many.
 pub(super) fn check_fields(bytes: &[u8]) -> Result<(), LoadError> {
-    Tally::default().walk(bytes, Message::Model, 0)
+    FieldCounts::default().walk(bytes, MessageKind::Model, 0)
 }
 
 /// The messages of onnx.proto that hold others.
 #[derive(Clone, Copy, PartialEq)]
-enum Message {
+enum MessageKind {
     Model,
     Graph,
     Node,
@@ -62,7 +62,7 @@ enum Message {
     Leaf,
 }
 
-impl Message {
+impl MessageKind {
     fn child(self, field: u64) -> Option<Self> {
         Some(match (self, field) {
             (Self::Model, 7) | (Self::Attribute, 6) => Self::Graph,
@@ -81,21 +81,21 @@ impl Message {
 }
 
 #[derive(Default)]
-struct Tally {
+struct FieldCounts {
     nodes: usize,
     messages: usize,
     fields: usize,
     packed_integer_bytes: usize,
 }
 
-impl Tally {
-    fn walk(&mut self, mut rest: &[u8], message: Message, depth: usize) -> Result<(), LoadError> {
+impl FieldCounts {
+    fn walk(&mut self, mut rest: &[u8], message: MessageKind, depth: usize) -> Result<(), LoadError> {
         let cut_short = || match depth {
             0 => LoadError::NotOnnx("the ONNX file is truncated. Copy or download it again".into()),
             _ => LoadError::damaged("a field runs past the end of its parent"),
         };
         self.messages += 1;
-        self.nodes += usize::from(message == Message::Node);
+        self.nodes += usize::from(message == MessageKind::Node);
         while !rest.is_empty() {
             self.fields += 1;
             self.check(depth)?;
@@ -108,7 +108,7 @@ impl Tally {
                 _ => return Err(LoadError::damaged("a field is of no known kind")),
             };
             let body = length.and_then(|length| rest.split_off(..length.try_into().ok()?)).ok_or_else(cut_short)?;
-            if matches!((message, key >> 3), (Message::Tensor, 1 | 7) | (Message::Attribute, 8)) {
+            if matches!((message, key >> 3), (MessageKind::Tensor, 1 | 7) | (MessageKind::Attribute, 8)) {
                 self.packed_integer_bytes += body.len();
             }
             if let Some(child) = message.child(key >> 3).filter(|_| key & 7 == 2) {

@@ -5,21 +5,21 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use toml::de::{DeArray, DeTable, DeValue};
 
-use super::mistake::{DECIMAL_COMMA, Findings};
+use super::mistake::{DECIMAL_COMMA, MistakeList};
 use super::scalar;
 use super::schema::{allows, forms};
 use super::tree::{Content, Node};
 use super::unknown_key::advise;
 
 /// The parts of `document` that fit `schema`.
-pub fn document(document: &DeValue<'_>, schema: &Value, findings: &mut Findings<'_>) -> Node {
-    let node = Conformer { root: schema, findings }.value(document, schema, "", None);
-    node.unwrap_or(Node { offset: None, damaged: true, content: Content::Table(BTreeMap::new()) })
+pub fn document(document: &DeValue<'_>, schema: &Value, mistakes: &mut MistakeList<'_>) -> Node {
+    let node = Conformer { root: schema, mistakes }.value(document, schema, "", None);
+    node.unwrap_or(Node { offset: None, has_mistake: true, content: Content::Table(BTreeMap::new()) })
 }
 
 struct Conformer<'a, 'text> {
     root: &'a Value,
-    findings: &'a mut Findings<'text>,
+    mistakes: &'a mut MistakeList<'text>,
 }
 
 impl<'a> Conformer<'a, '_> {
@@ -27,7 +27,7 @@ impl<'a> Conformer<'a, '_> {
     fn value(&mut self, value: &DeValue<'_>, schema: &'a Value, key: &str, offset: Option<usize>) -> Option<Node> {
         let forms = forms(self.root, schema);
         let form = |kind| forms.iter().copied().find(|form| allows(form, kind));
-        let node = |content| Some(Node { offset, damaged: false, content });
+        let node = |content| Some(Node { offset, has_mistake: false, content });
         match (value, form("object"), form("array")) {
             (DeValue::Table(table), Some(first), _) => {
                 let knows_a_key =
@@ -42,7 +42,7 @@ impl<'a> Conformer<'a, '_> {
             _ => match scalar::convert(value, &forms) {
                 Ok(converted) => node(Content::Scalar(converted)),
                 Err(error) => {
-                    self.findings.add(offset, format!("{key} {error}"));
+                    self.mistakes.add(offset, format!("{key} {error}"));
                     None
                 }
             },
@@ -51,14 +51,14 @@ impl<'a> Conformer<'a, '_> {
 
     fn table(&mut self, table: &DeTable<'_>, schema: &'a Value, offset: Option<usize>) -> Node {
         let mut entries = BTreeMap::new();
-        let mut damaged = self.findings.has_syntax_errors();
+        let mut has_mistake = self.mistakes.has_syntax_errors();
         for (key, value) in table {
             let written: &str = key.get_ref();
             let at = Some(key.span().start);
             let known = match (schema["properties"].get(written), &schema["additionalProperties"]) {
                 (None, Value::Bool(false)) => {
                     let advice = advise(written, schema, self.root);
-                    self.findings.unknown_key(at, format!("unknown key `{}`: {advice}", written.escape_debug()));
+                    self.mistakes.unknown_key(at, format!("unknown key `{}`: {advice}", written.escape_debug()));
                     advice.meant().map(|name| (name, &schema["properties"][name]))
                 }
                 (property, others) => Some((written, property.unwrap_or(others))),
@@ -69,19 +69,19 @@ impl<'a> Conformer<'a, '_> {
                 .and_then(|(name, schema)| Some((name, self.value(value.get_ref(), schema, &format!("`{name}`"), at)?)))
             {
                 Some((name, node)) => drop(entries.insert(name.to_owned(), node)),
-                None => damaged = true,
+                None => has_mistake = true,
             }
         }
-        if !damaged {
+        if !has_mistake {
             let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
             for key in required.filter(|key| !entries.contains_key(*key)) {
                 let missing =
                     if offset.is_some() { format!("this table needs `{key}`") } else { format!("`{key}` is missing") };
-                self.findings.add(offset, missing);
-                damaged = true;
+                self.mistakes.add(offset, missing);
+                has_mistake = true;
             }
         }
-        Node { offset, damaged, content: Content::Table(entries) }
+        Node { offset, has_mistake, content: Content::Table(entries) }
     }
 
     fn list(&mut self, items: &DeArray<'_>, schema: &'a Value, key: &str, at: Option<usize>) -> Option<Vec<Node>> {
@@ -90,7 +90,7 @@ impl<'a> Conformer<'a, '_> {
         {
             let has_commas = items.len() as u64 > length && items.iter().all(|item| item.get_ref().is_integer());
             let hint = if has_commas { format!(" ({DECIMAL_COMMA})") } else { String::new() };
-            self.findings.add(at, format!("{key} needs {length} values, not {}{hint}", items.len()));
+            self.mistakes.add(at, format!("{key} needs {length} values, not {}{hint}", items.len()));
             return None;
         }
         let nodes: Vec<_> = (items.iter().enumerate())

@@ -59,14 +59,14 @@ impl fmt::Display for ConfigError {
 }
 
 /// Collects the mistakes in one text.
-pub struct Findings<'a> {
+pub struct MistakeList<'a> {
     text: &'a str,
     mistakes: Vec<Mistake>,
     /// What the parser made of these lines is a guess, so nothing more is said about them.
     broken_lines: Vec<usize>,
 }
 
-impl<'a> Findings<'a> {
+impl<'a> MistakeList<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { text, mistakes: Vec::new(), broken_lines: Vec::new() }
     }

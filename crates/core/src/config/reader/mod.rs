@@ -22,7 +22,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::{Problems, Table};
 pub use file::{decode_text, read_text, read_text_lossy};
-use mistake::Findings;
+use mistake::MistakeList;
 pub use mistake::{ConfigError, Mistake};
 use tree::Node;
 pub use unknown_key::nearest;
@@ -58,14 +58,14 @@ pub fn parse_and_check<T: Table + JsonSchema + DeserializeOwned>(
     check: impl FnOnce(&T, &mut Problems),
 ) -> Result<T, ConfigError> {
     file::check_size(text.len())?;
-    let mut findings = Findings::new(text);
+    let mut mistakes = MistakeList::new(text);
     let (document, syntax_errors) = DeTable::parse_recoverable(text);
     for error in syntax_errors {
-        findings.syntax(error.span().map_or(0, |span| span.start), error.message());
+        mistakes.syntax(error.span().map_or(0, |span| span.start), error.message());
     }
     let schema = schemars::schema_for!(T).to_value();
-    let mut root = conform::document(&DeValue::Table(document.into_inner()), &schema, &mut findings);
-    let Some(mut table) = build::<T>(&mut root, &mut findings) else { return Err(findings.into_error()) };
+    let mut root = conform::document(&DeValue::Table(document.into_inner()), &schema, &mut mistakes);
+    let Some(mut table) = build::<T>(&mut root, &mut mistakes) else { return Err(mistakes.into_error()) };
     table.resolve_paths(base);
     let mut problems = Problems::default();
     table.validate(&mut problems);
@@ -73,12 +73,12 @@ pub fn parse_and_check<T: Table + JsonSchema + DeserializeOwned>(
     for (key, message) in problems.into_list() {
         let steps: Vec<_> = key.split('.').filter(|step| !step.is_empty()).map(str::to_owned).collect();
         let (node, exact) = root.nearest(&steps);
-        if exact || !node.damaged {
-            findings
+        if exact || !node.has_mistake {
+            mistakes
                 .add(node.offset, steps.last().filter(|_| !exact).map_or(message.clone(), |key| named(key, &message)));
         }
     }
-    if findings.is_empty() { Ok(table) } else { Err(findings.into_error()) }
+    if mistakes.is_empty() { Ok(table) } else { Err(mistakes.into_error()) }
 }
 
 /// A message about a key that is not in the file must name it, since its line cannot.
@@ -87,7 +87,7 @@ fn named(key: &str, message: &str) -> String {
 }
 
 /// Builds as much of the type as can be built, so that the valid parts are still validated.
-fn build<T: DeserializeOwned>(root: &mut Node, findings: &mut Findings<'_>) -> Option<T> {
+fn build<T: DeserializeOwned>(root: &mut Node, mistakes: &mut MistakeList<'_>) -> Option<T> {
     for _ in 0..mistake::MAX_MISTAKES * 4 {
         let error = match serde_path_to_error::deserialize(root.to_json()) {
             Ok(table) => return Some(table),
@@ -97,8 +97,8 @@ fn build<T: DeserializeOwned>(root: &mut Node, findings: &mut Findings<'_>) -> O
         let (node, _) = root.nearest(&steps);
         let message = error.inner().to_string();
         // A table that fails for want of what was taken out of it has been reported already.
-        if !node.damaged {
-            findings
+        if !node.has_mistake {
+            mistakes
                 .add(node.offset, message.replace("unknown variant", "unknown choice").replace(" field `", " key `"));
         }
         if !root.remove(&steps) {

@@ -9,7 +9,7 @@ pub struct Node {
     /// The byte at which its key, or else the value itself, begins. The document has none.
     pub offset: Option<usize>,
     /// A mistake in this table has been reported, and one of its keys may be missing for that reason.
-    pub damaged: bool,
+    pub has_mistake: bool,
     pub content: Content,
 }
 
@@ -58,7 +58,7 @@ impl Node {
                 let Some(child) = entries.get_mut(step) else { return false };
                 if !child.remove(rest) {
                     entries.remove(step);
-                    self.damaged = true;
+                    self.has_mistake = true;
                 }
                 true
             }

@@ -3,7 +3,7 @@
 use saphyr_parser::{Event, Parser};
 use serde_json::Value;
 
-use super::{MAX_CLASSES, from_pairs, is_sound};
+use super::{MAX_CLASSES, from_pairs, is_valid_name};
 use crate::contract::literal;
 
 /// The names in JSON, a Python literal, a data set's YAML, one line with separators, or one name a line.
@@ -20,7 +20,7 @@ pub(in crate::contract) fn parse(text: &str) -> Option<Vec<String>> {
     } else {
         from_lines(&lines)?
     };
-    ((1..=MAX_CLASSES).contains(&names.len()) && names.iter().all(|name| is_sound(name))).then_some(names)
+    ((1..=MAX_CLASSES).contains(&names.len()) && names.iter().all(|name| is_valid_name(name))).then_some(names)
 }
 
 /// Not blank, a comment, or the fence of a block that was copied from Markdown.
@@ -79,7 +79,7 @@ fn read_yaml(text: &str) -> Option<Yaml> {
     for event in Parser::new_from_str(text) {
         match event.ok()?.0 {
             // An anchor or a tag on a name is an unquoted `&` or `!` that belongs to it.
-            Event::Scalar(text, _, 0, None) if is_sound(&text) => scalars.push(text.into_owned()),
+            Event::Scalar(text, _, 0, None) if is_valid_name(&text) => scalars.push(text.into_owned()),
             start @ (Event::SequenceStart(..) | Event::MappingStart(..)) if collection.is_none() => {
                 collection = Some(start)
             }
@@ -175,7 +175,7 @@ mod tests {
     }
 
     #[test]
-    fn random_text_gives_sound_names_or_none() {
+    fn random_text_gives_valid_names_or_none() {
         let pieces = [
             "{",
             "}",

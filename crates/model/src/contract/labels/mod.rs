@@ -67,7 +67,7 @@ pub(super) fn read_file(path: &Path) -> Result<Vec<String>, LoadError> {
     parse(&read_text(path)?).ok_or(LoadError::companion(path, problem))
 }
 
-pub(super) fn is_sound(name: &str) -> bool {
+pub(super) fn is_valid_name(name: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
 }
 

@@ -20,7 +20,7 @@ const MAX_BLANK_EDGES: usize = 4;
 const BLACK_LEVEL: usize = 40;
 
 /// Watches one camera's frames.
-pub(crate) struct BlindCheck {
+pub(crate) struct PictureCheck {
     blank_alarm: Option<Duration>,
     frozen_alarm: Option<Duration>,
     checked: Option<Instant>,
@@ -28,11 +28,11 @@ pub(crate) struct BlindCheck {
     earlier_rows: Vec<u8>,
     cells: Vec<u8>,
     /// What has looked wrong at every check since this moment.
-    suspicion: Option<(PictureFault, Instant)>,
+    pending_fault: Option<(PictureFault, Instant)>,
     alarm: Option<PictureFault>,
 }
 
-impl BlindCheck {
+impl PictureCheck {
     pub fn new(spec: &CaptureSpec) -> Self {
         Self {
             blank_alarm: spec.blank_alarm,
@@ -41,7 +41,7 @@ impl BlindCheck {
             rows: Vec::new(),
             earlier_rows: Vec::new(),
             cells: Vec::new(),
-            suspicion: None,
+            pending_fault: None,
             alarm: None,
         }
     }
@@ -58,31 +58,31 @@ impl BlindCheck {
         std::mem::swap(&mut self.rows, &mut self.earlier_rows);
         self.rows.clear();
         let row_bytes = picture.copy_rows(0, (frame.height as usize / GRID).max(1), &mut self.rows).ok()?;
-        let seen = self.judge(frame.format, row_bytes);
+        let seen = self.classify(frame.format, row_bytes);
         self.advance(seen, now)
     }
 
-    fn judge(&mut self, format: PixelFormat, row_bytes: usize) -> Option<PictureFault> {
-        let blank = self.blank_alarm.and_then(|_| blankness(&self.rows, row_bytes, format, &mut self.cells));
+    fn classify(&mut self, format: PixelFormat, row_bytes: usize) -> Option<PictureFault> {
+        let blank = self.blank_alarm.and_then(|_| blank_fault(&self.rows, row_bytes, format, &mut self.cells));
         blank.or_else(|| self.frozen_alarm.filter(|_| self.rows == self.earlier_rows).map(|_| PictureFault::Frozen))
     }
 
     fn advance(&mut self, seen: Option<PictureFault>, now: Instant) -> Option<(Option<PictureFault>, Instant)> {
-        // Dusk turns covered into black and back; it is one spell of blindness.
+        // Dusk turns covered into black and back; it is one fault.
         let is_frozen = |fault| fault == PictureFault::Frozen;
-        let continued = self.suspicion.filter(|(earlier, _)| seen.map(is_frozen) == Some(is_frozen(*earlier)));
+        let continued = self.pending_fault.filter(|(earlier, _)| seen.map(is_frozen) == Some(is_frozen(*earlier)));
         let since = continued.map_or(now, |(_, since)| since);
-        self.suspicion = seen.map(|fault| (fault, since));
+        self.pending_fault = seen.map(|fault| (fault, since));
         let alarm = seen.and_then(|fault| {
-            let patience = if is_frozen(fault) { self.frozen_alarm } else { self.blank_alarm };
-            self.alarm.or((now >= since + patience?).then_some(fault))
+            let delay = if is_frozen(fault) { self.frozen_alarm } else { self.blank_alarm };
+            self.alarm.or((now >= since + delay?).then_some(fault))
         });
         (std::mem::replace(&mut self.alarm, alarm) != alarm).then_some((alarm, since))
     }
 }
 
 /// Whether the sampled rows lack all detail. The top and bottom eighths are left out: cameras print the time there.
-fn blankness(rows: &[u8], row_bytes: usize, format: PixelFormat, cells: &mut Vec<u8>) -> Option<PictureFault> {
+fn blank_fault(rows: &[u8], row_bytes: usize, format: PixelFormat, cells: &mut Vec<u8>) -> Option<PictureFault> {
     // Green stands in for the brightness of RGB, and the high byte for a 16-bit sample.
     let (pixel_bytes, brightness) = match format {
         PixelFormat::Nv12 | PixelFormat::I420 | PixelFormat::Gray => (1, 0),
@@ -116,9 +116,9 @@ mod tests {
 
     use super::*;
 
-    fn verdict(width: usize, rows: usize, mut level: impl FnMut(usize, usize) -> u8) -> Option<PictureFault> {
+    fn fault_of(width: usize, rows: usize, mut level: impl FnMut(usize, usize) -> u8) -> Option<PictureFault> {
         let bytes: Vec<u8> = (0..width * rows).map(|index| level(index % width, index / width)).collect();
-        blankness(&bytes, width, PixelFormat::Gray, &mut Vec::new())
+        blank_fault(&bytes, width, PixelFormat::Gray, &mut Vec::new())
     }
 
     #[test]
@@ -126,18 +126,18 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let clock = |x: usize, y: usize| y < 5 && x < 300 && x % 40 < 20;
         assert_eq!(
-            verdict(1280, 64, |x, y| if clock(x, y) { 235 } else { random.u8(10..26) }),
+            fault_of(1280, 64, |x, y| if clock(x, y) { 235 } else { random.u8(10..26) }),
             Some(PictureFault::Black)
         );
-        assert_eq!(verdict(1280, 64, |x, y| (60 + x / 16 + y) as u8), Some(PictureFault::Covered));
+        assert_eq!(fault_of(1280, 64, |x, y| (60 + x / 16 + y) as u8), Some(PictureFault::Covered));
         let part = |x, y| (600..640).contains(&x) && (30..33).contains(&y);
-        assert_eq!(verdict(1280, 64, |x, y| if part(x, y) { 120 } else { 16 }), None);
+        assert_eq!(fault_of(1280, 64, |x, y| if part(x, y) { 120 } else { 16 }), None);
     }
 
     #[test]
     fn a_picture_of_any_size_can_be_judged() {
         for (width, rows) in [(1, 1), (1, 127), (8192, 1), (63, 7), (129, 9)] {
-            assert_eq!(verdict(width, rows, |_, _| 0), Some(PictureFault::Black));
+            assert_eq!(fault_of(width, rows, |_, _| 0), Some(PictureFault::Black));
         }
     }
 
@@ -145,7 +145,7 @@ mod tests {
     fn an_alarm_needs_an_unbroken_spell_is_dated_from_its_start_and_clears_at_once() {
         use PictureFault::{Black, Covered};
         let spec = CaptureSpec { blank_alarm: Some(Duration::from_secs(2)), ..CaptureSpec::new(Source::Conveyor) };
-        let mut check = BlindCheck::new(&spec);
+        let mut check = PictureCheck::new(&spec);
         let start = Instant::now();
         let at = |second| start + Duration::from_secs(second);
         let seen = [Some(Black), None, Some(Covered), Some(Black), Some(Black), Some(Covered), None];
