@@ -26,7 +26,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// What a camera tells its owner.
 #[allow(clippy::large_enum_variant, reason = "boxing would allocate for every frame")]
-pub enum Report {
+pub enum CameraEvent {
     /// A pipeline gave its first frame, which follows.
     Streaming(StreamInfo),
     /// A frame. Numbers keep rising across rebuilds. The camera waits for as long as the call takes.
@@ -47,7 +47,7 @@ pub struct Camera {
 }
 
 impl Camera {
-    pub(crate) fn start(plan: PipelineSpec, report: impl FnMut(Report) + Send + 'static) -> std::io::Result<Self> {
+    pub(crate) fn start(plan: PipelineSpec, report: impl FnMut(CameraEvent) + Send + 'static) -> std::io::Result<Self> {
         let (_owner, owner) = mpsc::sync_channel(1);
         let wanted = plan.wanted.clone();
         let thread = std::thread::Builder::new().name(plan.thread_name.clone());
@@ -82,7 +82,7 @@ struct CameraThread<F> {
     frames: u64,
 }
 
-impl<F: FnMut(Report)> CameraThread<F> {
+impl<F: FnMut(CameraEvent)> CameraThread<F> {
     fn run(mut self) {
         let mut backoff = Backoff::default();
         loop {
@@ -94,7 +94,7 @@ impl<F: FnMut(Report)> CameraThread<F> {
                 backoff.handle_streamed(began.elapsed());
             }
             let wait = backoff.after(error.fault);
-            (self.report)(Report::Failed(error));
+            (self.report)(CameraEvent::Failed(error));
             if let Err(StopReason::Dropped) = self.wait_to_retry(wait, password) {
                 return;
             }
@@ -122,7 +122,7 @@ impl<F: FnMut(Report)> CameraThread<F> {
         loop {
             let mut picture = self.next_picture(&mut reader)?;
             if picture.number == 0 {
-                (self.report)(Report::Streaming(reader.info()));
+                (self.report)(CameraEvent::Streaming(reader.info()));
             }
             if !self.plan.spec.unpaced && !reader.pipeline().is_live() {
                 self.sleep(pacer.delay(picture.position, Instant::now()))?;
@@ -130,14 +130,14 @@ impl<F: FnMut(Report)> CameraThread<F> {
                 picture.time = Timestamp::now();
             }
             if let overruns @ 1.. = reader.pipeline().take_overruns() {
-                (self.report)(Report::Overrun(overruns));
+                (self.report)(CameraEvent::Overrun(overruns));
             }
             if let Some((alarm, since)) = self.picture_check.inspect(&picture) {
-                (self.report)(Report::Picture(alarm, since));
+                (self.report)(CameraEvent::Picture(alarm, since));
             }
             picture.number = self.frames;
             self.frames += 1;
-            (self.report)(Report::Frame(picture));
+            (self.report)(CameraEvent::Frame(picture));
         }
     }
 

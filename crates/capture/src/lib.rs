@@ -19,7 +19,7 @@ use std::sync::Arc;
 use linewatch_core::config::camera::CaptureSpec;
 use linewatch_core::detector::GpuContext;
 
-pub use crate::camera::{Camera, Report};
+pub use crate::camera::{Camera, CameraEvent};
 pub use crate::error::CaptureError;
 pub use crate::generator::Generator;
 use crate::gpu::Gpu;
@@ -28,6 +28,10 @@ pub use crate::picture::Picture;
 pub use crate::pipeline::lifecycle::{open_pipelines, stuck_pipelines, thread_name};
 pub use crate::pipeline::source::preflight;
 pub use crate::reader::{Reader, StreamInfo};
+
+/// The former name of [`CameraEvent`].
+#[deprecated(note = "use `CameraEvent`")]
+pub type Report = CameraEvent;
 
 /// What all of a process's sources share.
 #[derive(Clone)]
@@ -53,7 +57,7 @@ impl Capture {
         &self,
         name: &str,
         spec: &CaptureSpec,
-        report: impl FnMut(Report) + Send + 'static,
+        report: impl FnMut(CameraEvent) + Send + 'static,
     ) -> std::io::Result<Camera> {
         Camera::start(pipeline::PipelineSpec::endless(self.clone(), spec.clone(), name), report)
     }

@@ -80,7 +80,7 @@ impl CudaEngine {
         let verdict = format!("probe {} {:?} {:?} {kernels:?}", model.digest, model.contract, gpu.device());
         let cache = Cache::new(options.cache_dir);
         if cache.get(&verdict).is_none() {
-            let picture = probe::Picture::new(&model.contract.input);
+            let picture = probe::ProbePicture::new(&model.contract.input);
             let mut reference = CpuEngine::new(model, options.thresholds).map_err(CudaError::Probe)?;
             let expected = reference.outputs(&picture.frame()).map_err(|cause| CudaError::Probe(cause.to_string()))?;
             engine.probe(picture.frame(), &expected)?;
@@ -122,7 +122,7 @@ impl CudaEngine {
         engine.load_kernels(max_batch, &cache)?;
         if options.tune {
             // Tensor cores run faster on zeros, so the arena gets real activations first.
-            engine.pass(&vec![probe::Picture::new(&engine.contract.input).frame(); max_batch])?;
+            engine.pass(&vec![probe::ProbePicture::new(&engine.contract.input).frame(); max_batch])?;
             engine.variants.iter().try_for_each(|variant| tune::tune(&engine.network, variant.batch, &cache))?;
             engine.load_kernels(max_batch, &cache)?;
         }

@@ -8,7 +8,7 @@ use linewatch_core::detector::Detector;
 use linewatch_model::Model;
 use linewatch_model::cpu::CpuEngine;
 use linewatch_model::graph::{Op, Tensor};
-use linewatch_model::probe::{self, Picture};
+use linewatch_model::probe::{self, ProbePicture};
 use ort::environment::Environment;
 use ort::ep::{self, ExecutionProviderDispatch};
 use ort::session::Session;
@@ -30,7 +30,7 @@ pub fn open(
     refusals: &mut Vec<String>,
 ) -> Result<(Box<dyn Detector>, String), StartError> {
     let environment = environment(config)?;
-    let picture = Picture::new(&model.contract.input);
+    let picture = ProbePicture::new(&model.contract.input);
     let reference = CpuEngine::new(model, config.thresholds()).map_err(StartError::Cpu)?.outputs(&picture.frame())?;
     let is_quantised = model
         .graph

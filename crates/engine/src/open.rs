@@ -7,7 +7,7 @@ use linewatch_core::config::model::{BUILTIN_CONVEYOR, ModelConfig};
 use linewatch_core::detector::{DetectError, Detector, Output};
 use linewatch_model::Model;
 use linewatch_model::cpu::CpuEngine;
-use linewatch_model::probe::Picture;
+use linewatch_model::probe::ProbePicture;
 
 use crate::error::{self, EngineError, StartError};
 use crate::kind::EngineKind;
@@ -116,7 +116,7 @@ pub fn default_cache_dir() -> PathBuf {
 
 /// The model's scores on the probe picture, best first.
 fn probe_scores(detector: &mut dyn Detector, model: &Model) -> Result<Vec<f32>, DetectError> {
-    let picture = Picture::new(&model.contract.input);
+    let picture = ProbePicture::new(&model.contract.input);
     Ok(match detector.infer(&[picture.frame()])?.pop() {
         Some(Output::Objects(objects)) => objects.iter().map(|object| object.score).collect(),
         Some(Output::Class(Some(verdict))) => vec![verdict.score],

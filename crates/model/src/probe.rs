@@ -26,13 +26,17 @@ const MAX_RANKED_ROWS: usize = 2000;
 
 /// Shaded, textured shapes on a gradient: the same for every run and machine.
 #[derive(Debug, Clone)]
-pub struct Picture {
+pub struct ProbePicture {
     width: u32,
     height: u32,
     rgb: Vec<u8>,
 }
 
-impl Picture {
+/// The former name of [`ProbePicture`].
+#[deprecated(note = "use `ProbePicture`")]
+pub type Picture = ProbePicture;
+
+impl ProbePicture {
     /// Draws it at the input's size, so that no padding gives rows that tie.
     pub fn new(input: &Input) -> Self {
         let width = input.width;

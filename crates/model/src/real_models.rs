@@ -9,7 +9,7 @@ use linewatch_core::config::model::ModelConfig;
 use crate::Model;
 use crate::cpu::{CpuEngine, preprocess};
 use crate::graph::{DataType, Node, Op, Tensor, evaluate_op};
-use crate::probe::{Picture, agreement, compare};
+use crate::probe::{ProbePicture, agreement, compare};
 
 /// A model under `LINEWATCH_TEST_DATA`, with the probe picture as its input and rten's outputs for that.
 struct Case {
@@ -26,7 +26,7 @@ impl Case {
         };
         let config = ModelConfig { input_size, ..ModelConfig::new(root.join("models").join(name)) };
         let model = Model::load(&config).unwrap();
-        let picture = Picture::new(&model.contract.input);
+        let picture = ProbePicture::new(&model.contract.input);
         let reference = CpuEngine::new(&model, config.thresholds()).unwrap().outputs(&picture.frame()).unwrap();
         Some(Self { input: preprocess(&picture.frame(), &model.contract.input).unwrap(), model, reference })
     }

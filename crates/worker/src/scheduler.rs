@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use linewatch_capture::{Capture, CaptureError, Picture, Report};
+use linewatch_capture::{CameraEvent, Capture, CaptureError, Picture};
 use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_engine::{Analysis, ModelSet, Plan};
@@ -224,9 +224,9 @@ impl Scheduler {
     }
 
     /// Runs on the camera's thread.
-    fn handle(&self, id: u64, report: Report) {
+    fn handle(&self, id: u64, report: CameraEvent) {
         let mut state = self.lock();
-        if matches!(report, Report::Frame(_)) {
+        if matches!(report, CameraEvent::Frame(_)) {
             state = self.wait_for_turn(state, id);
         }
         let now = monotonic_now();
@@ -234,23 +234,23 @@ impl Scheduler {
         let Some(slot) = state.slot(id) else { return };
         let mut deferred = Deferred::default();
         let changed_at = match report {
-            Report::Streaming(info) => {
+            CameraEvent::Streaming(info) => {
                 slot.stream_began(info, &mut deferred);
                 state.share_rates(now);
                 drop(state);
                 deferred.run();
                 return;
             }
-            Report::Overrun(frames) => {
+            CameraEvent::Overrun(frames) => {
                 slot.health.dropped += frames;
                 return;
             }
-            Report::Picture(alarm, since) => {
+            CameraEvent::Picture(alarm, since) => {
                 slot.picture_changed(alarm, &mut deferred);
                 monotonic(since)
             }
-            Report::Failed(error) => slot.stream_failed(error, now, &mut deferred),
-            Report::Frame(picture) => {
+            CameraEvent::Failed(error) => slot.stream_failed(error, now, &mut deferred),
+            CameraEvent::Frame(picture) => {
                 let decoded_at = monotonic(picture.decoded_at());
                 slot.offer(frame_id, picture, &mut deferred);
                 decoded_at

@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use linewatch_capture::{Camera, Report, stuck_pipelines};
+use linewatch_capture::{Camera, CameraEvent, stuck_pipelines};
 use linewatch_core::camera::{CameraFault, PictureFault};
 use linewatch_core::config::camera::CaptureSpec;
 use linewatch_core::secret::Password;
@@ -19,7 +19,7 @@ const LIVE: &str = "gst:videotestsrc is-live=true";
 
 struct Watched {
     camera: Camera,
-    reports: Receiver<Report>,
+    reports: Receiver<CameraEvent>,
 }
 
 impl Watched {
@@ -31,7 +31,7 @@ impl Watched {
 
     /// The first of the coming reports that `pick` takes.
     #[track_caller]
-    fn next<T>(&self, pick: impl FnMut(Report) -> Option<T>) -> T {
+    fn next<T>(&self, pick: impl FnMut(CameraEvent) -> Option<T>) -> T {
         let deadline = Instant::now() + PATIENCE;
         let wait = || self.reports.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok();
         std::iter::from_fn(wait).find_map(pick).expect("the report never came")
@@ -41,20 +41,20 @@ impl Watched {
     #[track_caller]
     fn frame(&self) -> u64 {
         self.next(|report| match report {
-            Report::Frame(picture) => Some(picture.number()),
-            Report::Failed(error) => panic!("{error}"),
+            CameraEvent::Frame(picture) => Some(picture.number()),
+            CameraEvent::Failed(error) => panic!("{error}"),
             _ => None,
         })
     }
 
     #[track_caller]
     fn fault(&self) -> CameraFault {
-        self.next(|report| if let Report::Failed(error) = report { Some(error.fault) } else { None })
+        self.next(|report| if let CameraEvent::Failed(error) = report { Some(error.fault) } else { None })
     }
 
     #[track_caller]
     fn alarm(&self) -> Option<PictureFault> {
-        self.next(|report| if let Report::Picture(alarm, _) = report { Some(alarm) } else { None })
+        self.next(|report| if let CameraEvent::Picture(alarm, _) = report { Some(alarm) } else { None })
     }
 }
 
@@ -83,8 +83,9 @@ fn a_file_loops_without_losing_a_frame_and_a_still_picture_repeats() {
     ] {
         let file = record(folder.path(), name, &format!("{TWENTY_FRAMES} ! {encoding}"));
         let camera = Watched::start(&CaptureSpec { unpaced: true, timeout: PATIENCE, ..spec(file) });
-        let jpeg =
-            || camera.next(|report| if let Report::Frame(picture) = report { picture.jpeg(96).ok() } else { None });
+        let jpeg = || {
+            camera.next(|report| if let CameraEvent::Frame(picture) = report { picture.jpeg(96).ok() } else { None })
+        };
         let frames: Vec<_> = std::iter::repeat_with(jpeg).take(65).collect();
         assert!(frames[..45] == frames[20..], "{name}");
         assert_eq!(camera.frame(), 65, "{name}");
@@ -107,7 +108,7 @@ fn a_stream_that_stalls_is_rebuilt_and_its_frame_numbers_keep_rising() {
     let camera = Watched::start(&CaptureSpec { timeout: Duration::from_millis(300), ..stalls });
     for expected in 0..3 {
         assert_eq!(
-            camera.next(|report| if let Report::Frame(picture) = report { Some(picture.number()) } else { None }),
+            camera.next(|report| if let CameraEvent::Frame(picture) = report { Some(picture.number()) } else { None }),
             expected
         );
         assert_eq!(camera.fault(), CameraFault::TimedOut);
@@ -131,7 +132,7 @@ fn a_pipeline_that_hangs_before_its_first_frame_and_in_teardown_blocks_nothing()
 fn a_generated_scene_draws_few_frames_when_few_are_wanted() {
     let camera = Watched::start(&CaptureSpec { unpaced: true, ..spec("builtin:conveyor") });
     let position =
-        || camera.next(|report| if let Report::Frame(picture) = report { Some(picture.position()) } else { None });
+        || camera.next(|report| if let CameraEvent::Frame(picture) = report { Some(picture.position()) } else { None });
     for (fps, step_ms) in [(2.0, 500), (0.1, 1000), (15.0, 10)] {
         camera.camera.set_wanted_fps(fps);
         let positions = [(); 10].map(|()| position());
@@ -213,7 +214,7 @@ fn each_way_for_a_camera_to_be_dead_has_its_own_reason() {
     ] {
         let timeout = if fault == CameraFault::TimedOut { Duration::from_millis(150) } else { PATIENCE / 6 };
         let camera = Watched::start(&CaptureSpec { timeout, ..spec(&source) });
-        let error = camera.next(|report| if let Report::Failed(error) = report { Some(error) } else { None });
+        let error = camera.next(|report| if let CameraEvent::Failed(error) = report { Some(error) } else { None });
         assert!(error.fault == fault && !error.detail.contains("hunter2"), "{source}: {error:?}");
     }
 }

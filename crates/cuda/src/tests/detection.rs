@@ -136,7 +136,7 @@ fn gpu_decoding_matches_the_cpu_for_every_head() {
     let folder = tempfile::tempdir().unwrap();
     for (graph, contract) in heads() {
         let mut engine = CudaEngine::build(&gpu, &graph, &contract, Half, options(folder.path(), 2)).unwrap();
-        let picture = probe::Picture::new(&contract.input);
+        let picture = probe::ProbePicture::new(&contract.input);
         let frame = picture.frame();
         let outputs = graph.evaluate(&cpu::preprocess(&frame, &contract.input).unwrap()).unwrap();
         let decoded = decode::decode(&contract, &outputs, Thresholds::default());
@@ -182,7 +182,7 @@ fn gpu_probe_passes_a_right_kernel_and_catches_a_wrong_one() {
             vec![net.transpose(&table, &[0, 2, 3, 1])]
         })
     };
-    let picture = probe::Picture::new(&contract.input);
+    let picture = probe::ProbePicture::new(&contract.input);
     let expected = detector(1).evaluate(&cpu::preprocess(&picture.frame(), &contract.input).unwrap()).unwrap();
     let verdict = |pad| {
         CudaEngine::build(&gpu, &detector(pad), &contract, Half, options(folder.path(), 2))

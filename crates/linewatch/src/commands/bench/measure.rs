@@ -77,7 +77,7 @@ fn test_picture(model: &Model) -> Vec<u8> {
     let mut input = model.contract.input.clone();
     input.width = FRAME_SIZE.0 as usize;
     input.height = FRAME_SIZE.1 as usize;
-    let picture = probe::Picture::new(&input);
+    let picture = probe::ProbePicture::new(&input);
     let Pixels::Host([rgb, ..]) = picture.frame().pixels else { return Vec::new() };
     let luma = rgb.data.iter().skip(1).step_by(3).copied();
     luma.chain(std::iter::repeat_n(128, input.width * input.height / 2)).collect()
