@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use linewatch_core::power::{Heartbeat, PowerCause, PowerState, Request};
+use linewatch_core::power::{Heartbeat, PowerCause, PowerState, WatchdogRequest};
 use linewatch_tests::jetson::{CPU_MAX, GPU_MAX, GPU_MIN, Jetson, MEMORY_MAX, MODE_STATUS, TOP_HZ};
 use linewatch_tests::process::{cpu_s, status_field};
 use linewatch_tests::{files, wait};
@@ -157,7 +157,7 @@ fn the_socket_refuses_malformed_requests_and_clamps_the_rest() {
     ] {
         assert_refused(watchdog::send(&board, bytes).unwrap(), words);
     }
-    assert_refused(watchdog.ask(&Request::Reboot), "allow.reboot_command is off");
+    assert_refused(watchdog.ask(&WatchdogRequest::Reboot), "allow.reboot_command is off");
     for (asked, held) in [((500.0, 120.0), (20.0, 90.0)), ((15.0, 80.0), (15.0, 80.0)), ((-1.0, -1.0), (5.0, 40.0))] {
         let heartbeat = Heartbeat { budget_w: Some(asked.0), max_temp_c: Some(asked.1), ..Heartbeat::default() };
         let status = watchdog.until(Some(&heartbeat), |_| true).status;
@@ -198,7 +198,7 @@ fn the_watchdog_uses_under_ten_megabytes_and_a_hundredth_of_a_core() {
     let began = Instant::now();
     let cpu_before = cpu_s(watchdog.pid());
     for _ in 0..120 {
-        watchdog.ask(&Request::Heartbeat(Heartbeat { received: u64::MAX, ..Heartbeat::default() }));
+        watchdog.ask(&WatchdogRequest::Heartbeat(Heartbeat { received: u64::MAX, ..Heartbeat::default() }));
         std::thread::sleep(Duration::from_millis(500));
     }
     let percent = 100.0 * (cpu_s(watchdog.pid()) - cpu_before) / began.elapsed().as_secs_f64();

@@ -1,6 +1,6 @@
 //! Power modes, against stand-ins for nvpmodel that behave as the real one is documented to.
 
-use linewatch_core::power::{PowerEvent, Reply, Request};
+use linewatch_core::power::{PowerEvent, WatchdogReply, WatchdogRequest};
 use linewatch_tests::jetson::{BOOT_ID, GPU_MAX, Jetson, MASK, MODE_STATUS};
 use tempfile::TempDir;
 
@@ -10,8 +10,8 @@ const PROMPTS: &str = r#"echo "NVPM WARN: Reboot required for changing to this p
 echo "DO YOU WANT TO REBOOT NOW? enter YES/yes to confirm:"; read -r answer; echo "answer $answer" >> calls
 [ "$answer" = YES ] || echo "NVPM ERROR: optMask is 1, no request for power mode""#;
 
-fn select(watchdog: &Watchdog, name: &str) -> Reply {
-    watchdog.ask(&Request::SetPowerMode { name: name.into() })
+fn select(watchdog: &Watchdog, name: &str) -> WatchdogReply {
+    watchdog.ask(&WatchdogRequest::SetPowerMode { name: name.into() })
 }
 
 fn board_with_nvpmodel(dir: &TempDir, script: &str) -> Jetson {
@@ -25,9 +25,9 @@ fn a_mode_is_found_by_name_in_the_live_file_and_never_forced() {
     let dir = TempDir::new().unwrap();
     let board = board_with_nvpmodel(&dir, &format!("echo 612000000 > {GPU_MAX}; echo pmode:000$2 > {MODE_STATUS}"));
     let watchdog = Watchdog::start(&board, "");
-    assert_eq!(select(&watchdog, "maxn_super"), Reply::Done("power mode MAXN_SUPER is in force".into()));
+    assert_eq!(select(&watchdog, "maxn_super"), WatchdogReply::Done("power mode MAXN_SUPER is in force".into()));
     assert_refused(select(&watchdog, "--force"), "this board has 15W, MAXN_SUPER, 7W, 40W");
-    assert_eq!(select(&watchdog, "15w"), Reply::Done("power mode 15W is in force".into()));
+    assert_eq!(select(&watchdog, "15w"), WatchdogReply::Done("power mode 15W is in force".into()));
     assert_eq!(board.calls(), ["nvpmodel -m 0"]);
 }
 
@@ -76,7 +76,7 @@ fn a_mode_that_needs_a_reboot_gets_one_only_if_allowed_and_is_verified_after_it(
             "7W needs a reboot, and allow.reboot_for_mode is off",
         );
         let allowed = "[allow]\nreboot_for_mode = true";
-        assert!(matches!(select(&Watchdog::start(&board, allowed), "7W"), Reply::Done(_)));
+        assert!(matches!(select(&Watchdog::start(&board, allowed), "7W"), WatchdogReply::Done(_)));
 
         board.put(BOOT_ID, "second");
         if takes {
@@ -88,7 +88,7 @@ fn a_mode_that_needs_a_reboot_gets_one_only_if_allowed_and_is_verified_after_it(
         assert!(
             matches!(watchdog.event("after the reboot"), PowerEvent::PowerMode { applied, .. } if applied == takes)
         );
-        assert_eq!(matches!(select(&watchdog, "7W"), Reply::Done(_)), takes);
+        assert_eq!(matches!(select(&watchdog, "7W"), WatchdogReply::Done(_)), takes);
         assert_eq!(board.calls(), ["nvpmodel -m 3", "answer YES"]);
     }
 }

@@ -1,6 +1,6 @@
 //! The recovery ladder in the real watchdog, with a stand-in for systemctl.
 
-use linewatch_core::power::{Heartbeat, Inference, PowerEvent, Request};
+use linewatch_core::power::{Heartbeat, Inference, PowerEvent, WatchdogRequest};
 use linewatch_tests::jetson::{BOOT_ID, Jetson};
 use linewatch_tests::wait;
 use tempfile::TempDir;
@@ -61,7 +61,7 @@ fn a_damaged_ledger_is_set_aside_and_grants_no_reboot() {
     board.put("var/lib/linewatch-watchdog/ledger.json", "{\"version\": 1, \"reb");
     let watchdog = Watchdog::start(&board, "[allow]\nreboot_command = true");
     watchdog.event("set aside as ledger.damaged");
-    assert_refused(watchdog.ask(&Request::Reboot), "is spent");
+    assert_refused(watchdog.ask(&WatchdogRequest::Reboot), "is spent");
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_reboot_that_systemd_refuses_is_answered_with_why_and_does_not_explain_the_n
     let board = Jetson::orin_nx(&dir);
     board.program("systemctl", "echo Access denied; exit 1");
     let watchdog = Watchdog::start(&board, "[allow]\nreboot_command = true");
-    assert_refused(watchdog.ask(&Request::Reboot), "Access denied");
+    assert_refused(watchdog.ask(&WatchdogRequest::Reboot), "Access denied");
     watchdog.event("systemctl reboot failed");
     drop(watchdog);
     board.put(BOOT_ID, "second");

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, ExitStatus};
 
-use linewatch_core::power::{Heartbeat, PowerEvent, Reply, Report, Request, SOCKET_PATH};
+use linewatch_core::power::{Heartbeat, PowerEvent, SOCKET_PATH, WatchdogReply, WatchdogReport, WatchdogRequest};
 use linewatch_tests::jetson::Jetson;
 use linewatch_tests::{files, wait};
 use rustix::process::{Pid, Signal, kill_process};
@@ -25,7 +25,7 @@ pub fn command(board: &Jetson, settings: &str) -> Command {
 }
 
 /// Sends any bytes, and gives the answer.
-pub fn send(board: &Jetson, bytes: &[u8]) -> Option<Reply> {
+pub fn send(board: &Jetson, bytes: &[u8]) -> Option<WatchdogReply> {
     let mut stream = UnixStream::connect(board.root.join(SOCKET_PATH)).ok()?;
     stream.write_all(bytes).ok();
     let mut line = String::new();
@@ -46,16 +46,16 @@ impl Watchdog {
         self.process.id()
     }
 
-    pub fn ask(&self, request: &Request) -> Reply {
+    pub fn ask(&self, request: &WatchdogRequest) -> WatchdogReply {
         send(&self.board, (serde_json::to_string(request).unwrap() + "\n").as_bytes()).unwrap()
     }
 
     /// Repeats a heartbeat, or with `None` only looks, until the report passes `test`.
     #[track_caller]
-    pub fn until(&self, heartbeat: Option<&Heartbeat>, test: impl Fn(&Report) -> bool) -> Report {
-        let request = heartbeat.cloned().map_or(Request::Status, Request::Heartbeat);
+    pub fn until(&self, heartbeat: Option<&Heartbeat>, test: impl Fn(&WatchdogReport) -> bool) -> WatchdogReport {
+        let request = heartbeat.cloned().map_or(WatchdogRequest::Status, WatchdogRequest::Heartbeat);
         wait::until("the watchdog's report", || match self.ask(&request) {
-            Reply::Report(report) if test(&report) => Some(*report),
+            WatchdogReply::Report(report) if test(&report) => Some(*report),
             _ => {
                 std::thread::sleep(std::time::Duration::from_millis(75));
                 None
@@ -65,8 +65,9 @@ impl Watchdog {
 
     #[track_caller]
     pub fn event(&self, words: &str) -> PowerEvent {
-        let find =
-            |report: &Report| report.notices.iter().map(|it| it.event.clone()).find(|it| it.reason().contains(words));
+        let find = |report: &WatchdogReport| {
+            report.notices.iter().map(|it| it.event.clone()).find(|it| it.reason().contains(words))
+        };
         find(&self.until(None, |report| find(report).is_some())).unwrap()
     }
 
@@ -90,6 +91,6 @@ impl Drop for Watchdog {
 }
 
 #[track_caller]
-pub fn assert_refused(reply: Reply, words: &str) {
-    assert!(matches!(&reply, Reply::Refused(why) if why.contains(words)), "{reply:?}");
+pub fn assert_refused(reply: WatchdogReply, words: &str) {
+    assert!(matches!(&reply, WatchdogReply::Refused(why) if why.contains(words)), "{reply:?}");
 }

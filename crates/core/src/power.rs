@@ -1,7 +1,7 @@
 //! What the agent and the watchdog say to each other, and the governor's vocabulary.
 //!
-//! The agent connects to [`SOCKET_PATH`] and writes one [`Request`] as a line of JSON. The watchdog answers with one
-//! [`Reply`] and closes the connection. The watchdog runs as root and believes none of it beyond its own ceilings.
+//! The agent connects to [`SOCKET_PATH`] and writes one [`WatchdogRequest`] as a line of JSON. The watchdog answers with one
+//! [`WatchdogReply`] and closes the connection. The watchdog runs as root and believes none of it beyond its own ceilings.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,10 +18,10 @@ pub const MAX_REQUEST_BYTES: usize = 8192;
 /// Everything that the agent can ask of the watchdog.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Request {
-    /// Reports progress, and is answered with [`Reply::Report`].
+pub enum WatchdogRequest {
+    /// Reports progress, and is answered with [`WatchdogReply::Report`].
     Heartbeat(Heartbeat),
-    /// Asks for [`Reply::Report`] and changes nothing.
+    /// Asks for [`WatchdogReply::Report`] and changes nothing.
     Status,
     /// Selects an nvpmodel mode.
     SetPowerMode {
@@ -35,14 +35,26 @@ pub enum Request {
 /// The watchdog's answer.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reply {
+pub enum WatchdogReply {
     /// The board and the governor now.
-    Report(Box<Report>),
+    Report(Box<WatchdogReport>),
     /// The request was carried out, as described.
     Done(String),
     /// It was not, for this reason.
     Refused(String),
 }
+
+/// The former name of [`WatchdogRequest`].
+#[deprecated(note = "use `WatchdogRequest`")]
+pub type Request = WatchdogRequest;
+
+/// The former name of [`WatchdogReply`].
+#[deprecated(note = "use `WatchdogReply`")]
+pub type Reply = WatchdogReply;
+
+/// The former name of [`WatchdogReport`].
+#[deprecated(note = "use `WatchdogReport`")]
+pub type Report = WatchdogReport;
 
 /// The agent's evidence of progress.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -91,7 +103,7 @@ pub enum Inference {
 
 /// The watchdog's view.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Report {
+pub struct WatchdogReport {
     /// The latest readings.
     pub board: Board,
     /// What the governor makes of them.

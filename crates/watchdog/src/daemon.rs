@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use linewatch_core::power::{Envelope, Heartbeat, PowerStatus, Reply, Report, Request};
+use linewatch_core::power::{Envelope, Heartbeat, PowerStatus, WatchdogReply, WatchdogReport, WatchdogRequest};
 use linewatch_governor::{FaultDebouncer, Governor, Limits, Recovery, TICK};
 use linewatch_platform::{Sensors, Tree};
 use sd_notify::NotifyState;
@@ -23,7 +23,7 @@ const TICKS_BETWEEN_SEARCHES: u64 = 20;
 
 /// What wakes the loop between ticks.
 pub enum Input {
-    Request(Request, Caller),
+    WatchdogRequest(WatchdogRequest, Caller),
     ModeChanged(ModeChanged),
     SystemctlFailed(SystemctlError),
     RebootFailed(SystemctlError, Option<Caller>),
@@ -115,7 +115,7 @@ impl Daemon {
                 next_tick.checked_duration_since(Instant::now()).and_then(|left| inputs.recv_timeout(left).ok())
             {
                 match input {
-                    Input::Request(request, caller) => self.handle_request(request, caller),
+                    Input::WatchdogRequest(request, caller) => self.handle_request(request, caller),
                     Input::ModeChanged(changed) => self.finish_switch(changed),
                     Input::SystemctlFailed(error) => self.ledger.record_fault(&error),
                     Input::RebootFailed(error, caller) => self.reboot_failed(&error, caller),
@@ -172,14 +172,14 @@ impl Daemon {
         }
     }
 
-    fn handle_request(&mut self, request: Request, caller: Caller) {
+    fn handle_request(&mut self, request: WatchdogRequest, caller: Caller) {
         let reply = match request {
-            Request::SetPowerMode { name } if name.len() > 64 => {
-                Reply::Refused("a mode's name has at most 64 bytes".into())
+            WatchdogRequest::SetPowerMode { name } if name.len() > 64 => {
+                WatchdogReply::Refused("a mode's name has at most 64 bytes".into())
             }
-            Request::SetPowerMode { name } => return self.select_mode(&name, Some(caller)),
-            Request::Status => self.report(None),
-            Request::Heartbeat(heartbeat) => {
+            WatchdogRequest::SetPowerMode { name } => return self.select_mode(&name, Some(caller)),
+            WatchdogRequest::Status => self.report(None),
+            WatchdogRequest::Heartbeat(heartbeat) => {
                 self.ledger.confirm(heartbeat.received);
                 self.run_recovery(&heartbeat);
                 self.heartbeat = Some((Instant::now(), heartbeat));
@@ -187,15 +187,15 @@ impl Daemon {
                 let restart_worker = self.restart_worker.take();
                 self.report(restart_worker)
             }
-            Request::Reboot if !self.settings.allow.reboot_command => {
-                Reply::Refused("allow.reboot_command is off in watchdog.toml".into())
+            WatchdogRequest::Reboot if !self.settings.allow.reboot_command => {
+                WatchdogReply::Refused("allow.reboot_command is off in watchdog.toml".into())
             }
-            Request::Reboot => return self.reboot("an operator's command rebooted it".into(), Some(caller)),
+            WatchdogRequest::Reboot => return self.reboot("an operator's command rebooted it".into(), Some(caller)),
         };
         caller.answer(&reply);
     }
 
-    fn report(&self, restart_worker: Option<String>) -> Reply {
+    fn report(&self, restart_worker: Option<String>) -> WatchdogReply {
         let mut board = self.sensors.latest().clone();
         board.problems.extend(self.control_faults.iter().cloned());
         let status = PowerStatus {
@@ -205,6 +205,6 @@ impl Daemon {
             ..self.governor.status()
         };
         let notices = self.ledger.entries.notices.iter().cloned().collect();
-        Reply::Report(Box::new(Report { board, status, notices, restart_worker }))
+        WatchdogReply::Report(Box::new(WatchdogReport { board, status, notices, restart_worker }))
     }
 }

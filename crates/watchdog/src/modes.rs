@@ -1,6 +1,6 @@
 //! Changes of power mode. nvpmodel runs on a thread, since it may hang.
 
-use linewatch_core::power::{PowerEvent, Reply};
+use linewatch_core::power::{PowerEvent, WatchdogReply};
 use linewatch_platform::nvpmodel::{ModeChange, Modes};
 
 use crate::daemon::{Daemon, Input};
@@ -41,9 +41,9 @@ impl Daemon {
         let prepared = self.may_select(name, caller.is_some()).and_then(|()| self.prepare_switch(name));
         match prepared {
             Ok((_, plan)) if plan.in_force => {
-                caller
-                    .into_iter()
-                    .for_each(|caller| caller.answer(&Reply::Done(format!("power mode {} is in force", plan.name))));
+                caller.into_iter().for_each(|caller| {
+                    caller.answer(&WatchdogReply::Done(format!("power mode {} is in force", plan.name)))
+                });
             }
             Ok((modes, plan)) => {
                 self.switching = true;
@@ -127,7 +127,7 @@ impl Daemon {
         let (Ok(reason) | Err(reason)) = outcome.clone();
         self.ledger.record_event(PowerEvent::PowerMode { mode: name.into(), applied, reason });
         if let Some(caller) = caller {
-            caller.answer(&outcome.map_or_else(Reply::Refused, Reply::Done));
+            caller.answer(&outcome.map_or_else(WatchdogReply::Refused, WatchdogReply::Done));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use linewatch_core::power::{Heartbeat, PowerEvent, RecoveryStep, Reply};
+use linewatch_core::power::{Heartbeat, PowerEvent, RecoveryStep, WatchdogReply};
 use linewatch_governor::Progress;
 use linewatch_platform::{Tree, csi_sensors};
 
@@ -76,14 +76,14 @@ impl Daemon {
     /// Reboots for `caller`, or for recovery if there is none. The caller is answered once systemd has.
     pub fn reboot(&mut self, reason: String, caller: Option<Caller>) {
         match (self.record_reboot(reason, None), caller) {
-            (Err(error), Some(caller)) => caller.answer(&Reply::Refused(error.to_string())),
+            (Err(error), Some(caller)) => caller.answer(&WatchdogReply::Refused(error.to_string())),
             (Err(error), None) => self.ledger.record_fault(&error),
             (Ok(()), caller) => {
                 let tree = self.tree.clone();
                 let inputs = self.inputs.clone();
                 std::thread::spawn(move || match (systemctl(&tree, &["reboot"]), caller) {
                     // Not through the loop, which the shutdown is about to end.
-                    (Ok(()), Some(caller)) => caller.answer(&Reply::Done("rebooting".into())),
+                    (Ok(()), Some(caller)) => caller.answer(&WatchdogReply::Done("rebooting".into())),
                     (Ok(()), None) => {}
                     (Err(error), caller) => _ = inputs.send(Input::RebootFailed(error, caller)),
                 });
@@ -96,7 +96,7 @@ impl Daemon {
         self.ledger.entries.reboot_reason = None;
         self.ledger.record_fault(error);
         if let Some(caller) = caller {
-            caller.answer(&Reply::Refused(error.to_string()));
+            caller.answer(&WatchdogReply::Refused(error.to_string()));
         }
     }
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
-use linewatch_core::power::{MAX_REQUEST_BYTES, Reply, Request, SOCKET_PATH};
+use linewatch_core::power::{MAX_REQUEST_BYTES, SOCKET_PATH, WatchdogReply, WatchdogRequest};
 use linewatch_platform::Tree;
 
 use crate::daemon::Input;
@@ -35,7 +35,7 @@ pub struct Caller(UnixStream);
 
 impl Caller {
     /// The answer fits the socket's buffer, so this never waits. A caller that has gone is no fault of ours.
-    pub fn answer(mut self, reply: &Reply) {
+    pub fn answer(mut self, reply: &WatchdogReply) {
         let mut line = serde_json::to_vec(reply).unwrap_or_default();
         line.push(b'\n');
         self.0.set_nonblocking(true).and_then(|()| self.0.write_all(&line)).ok();
@@ -57,15 +57,15 @@ pub fn listen(tree: &Tree, callers: Vec<u32>, inputs: SyncSender<Input>) -> io::
                 continue;
             };
             match read_request(&mut stream, &callers) {
-                Ok(request) => _ = inputs.send(Input::Request(request, Caller(stream))),
-                Err(error) => Caller(stream).answer(&Reply::Refused(error.to_string())),
+                Ok(request) => _ = inputs.send(Input::WatchdogRequest(request, Caller(stream))),
+                Err(error) => Caller(stream).answer(&WatchdogReply::Refused(error.to_string())),
             }
         }
     })?;
     Ok(path)
 }
 
-fn read_request(stream: &mut UnixStream, callers: &[u32]) -> Result<Request, RequestError> {
+fn read_request(stream: &mut UnixStream, callers: &[u32]) -> Result<WatchdogRequest, RequestError> {
     let user = rustix::net::sockopt::socket_peercred(&*stream)?.uid.as_raw();
     if !callers.contains(&user) {
         return Err(RequestError::UserNotAllowed(user));

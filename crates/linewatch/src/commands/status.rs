@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use linewatch_core::board::{Board, Clock, Usage};
-use linewatch_core::power::{PowerStatus, Reply, Request};
+use linewatch_core::power::{PowerStatus, WatchdogReply, WatchdogRequest};
 use linewatch_platform::{Sensors, Tree};
 
 use crate::failure::Failure;
@@ -36,9 +36,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
             serde_json::to_string(sensors.latest()).map_err(Failure::failed)?
         } else {
             let clear = if args.watch && io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
-            let governor = match power::ask(&tree, &Request::Status) {
-                Ok(Reply::Report(report)) => Some(describe_governor(&report.status)),
-                Ok(Reply::Refused(why)) => Some(format!("unknown: {why}")),
+            let governor = match power::ask(&tree, &WatchdogRequest::Status) {
+                Ok(WatchdogReply::Report(report)) => Some(describe_governor(&report.status)),
+                Ok(WatchdogReply::Refused(why)) => Some(format!("unknown: {why}")),
                 _ => None,
             };
             format!("{clear}{}", describe(sensors.latest(), governor))
