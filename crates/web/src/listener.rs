@@ -1,25 +1,24 @@
-//! Limits on connections, so that a slow client holds nothing for long. hyper speaks HTTP, and OpenSSL TLS.
-//!
-//! `axum::serve` is not used because it has no limit on the number of connections, their age or the wait for headers,
-//! and its connections outlive it.
+//! Runs `axum-server` with limits on connections, so that a slow client holds nothing for long.
 
+use std::future::{Ready, ready};
+use std::io;
 use std::net::SocketAddr;
-use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use axum::Router;
-use axum::extract::ConnectInfo;
-use axum::serve::Listener;
-use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
-use openssl::ssl::{Ssl, SslAcceptor};
-use tokio::io::{AsyncRead, AsyncWrite};
+use axum::extract::Request;
+use axum::middleware::{AddExtension, map_request};
+use axum::{Extension, Router};
+use axum_server::accept::Accept;
+use axum_server::tls_openssl::{OpenSSLAcceptor, OpenSSLConfig};
+use axum_server::{ConnectionShutdown, Handle, Server};
+use openssl::ssl::SslAcceptor;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
-use tokio::time::timeout;
-use tokio_openssl::SslStream;
+use tokio::time::{Instant, sleep_until};
+use tower_layer::Layer;
 
 /// A browser opens up to six.
 const MAX_CONNECTIONS: usize = 256;
@@ -30,46 +29,81 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_AGE: Duration = Duration::from_secs(60);
 
 /// Serves until it is dropped, which closes every connection.
-pub async fn serve(mut listener: TcpListener, tls: Option<SslAcceptor>, router: Router) {
-    let mut connections = JoinSet::new();
-    let mut refused = 0_u64;
-    loop {
-        let (stream, peer) = Listener::accept(&mut listener).await;
-        while connections.try_join_next().is_some() {}
-        if connections.len() < MAX_CONNECTIONS {
-            connections.spawn(serve_connection(stream, peer, tls.clone(), router.clone()));
-        } else {
-            refused += 1;
+pub async fn serve(listener: TcpListener, tls: Option<SslAcceptor>, router: Router) {
+    let shutdown = ShutdownOnDrop(Handle::new());
+    let mut server = Server::from_listener(listener).handle(shutdown.0.clone()).http1_only();
+    server.http_builder().http1().header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
+    let limit = ConnectionLimit { free: Arc::new(Semaphore::new(MAX_CONNECTIONS)), refused: Arc::default() };
+    let service = router.layer(map_request(limit_age)).into_make_service_with_connect_info::<SocketAddr>();
+    let outcome = match tls {
+        Some(tls) => {
+            let tls = OpenSSLAcceptor::new(OpenSSLConfig::from_acceptor(Arc::new(tls)));
+            server.acceptor(tls.handshake_timeout(HEADER_TIMEOUT).acceptor(limit)).serve(service).await
+        }
+        None => server.acceptor(limit).serve(service).await,
+    };
+    if let Err(error) = outcome {
+        tracing::error!("the page is no longer served: {error}");
+    }
+}
+
+/// Connections are tasks of their own. They must not outlive the server, whose password may have been replaced.
+struct ShutdownOnDrop(Handle<SocketAddr>);
+
+impl Drop for ShutdownOnDrop {
+    fn drop(&mut self) {
+        self.0.shutdown();
+    }
+}
+
+/// What is held for as long as a connection is open.
+struct Connection {
+    _permit: OwnedSemaphorePermit,
+    opened: Instant,
+    /// A set aborts its task when it is dropped.
+    age_timer: OnceLock<JoinSet<()>>,
+}
+
+#[derive(Clone)]
+struct ConnectionLimit {
+    free: Arc<Semaphore>,
+    refused: Arc<AtomicU64>,
+}
+
+impl<S> Accept<TcpStream, S> for ConnectionLimit {
+    type Stream = TcpStream;
+    type Service = AddExtension<S, Arc<Connection>>;
+    type Future = Ready<io::Result<(TcpStream, Self::Service)>>;
+
+    fn accept(&self, stream: TcpStream, service: S) -> Self::Future {
+        let Ok(permit) = self.free.clone().try_acquire_owned() else {
+            let refused = self.refused.fetch_add(1, Ordering::Relaxed) + 1;
             if refused.is_power_of_two() {
                 tracing::warn!("the page has {MAX_CONNECTIONS} connections open; {refused} refused so far");
             }
-        }
+            return ready(Err(io::ErrorKind::ConnectionRefused.into()));
+        };
+        let connection = Connection { _permit: permit, opened: Instant::now(), age_timer: OnceLock::new() };
+        let service = Extension(Arc::new(connection)).layer(service);
+        ready(stream.set_nodelay(true).map(|()| (stream, service)))
     }
 }
 
-/// A failure here is one client's, so it only ends the connection.
-async fn serve_connection(stream: TcpStream, peer: SocketAddr, tls: Option<SslAcceptor>, router: Router) -> Option<()> {
-    stream.set_nodelay(true).ok()?;
-    let Some(tls) = tls else { return serve_http(stream, peer, router).await };
-    let mut stream = SslStream::new(Ssl::new(tls.context()).ok()?, stream).ok()?;
-    timeout(HEADER_TIMEOUT, Pin::new(&mut stream).accept()).await.ok()?.ok()?;
-    serve_http(stream, peer, router).await
-}
-
-async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, router: Router) -> Option<()> {
-    let router = TowerToHyperService::new(router);
-    let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
-        request.extensions_mut().insert(ConnectInfo(peer));
-        router.call(request)
-    });
-    let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    if let Ok(ended) = timeout(MAX_AGE, connection.as_mut()).await {
-        return ended.ok();
-    }
-    connection.as_mut().graceful_shutdown();
-    timeout(MAX_AGE, connection).await.ok()?.ok()
+/// The means to close a connection comes with its first request. Until then, [`HEADER_TIMEOUT`] is the limit.
+async fn limit_age(
+    Extension(connection): Extension<Arc<Connection>>,
+    Extension(shutdown): Extension<ConnectionShutdown>,
+    request: Request,
+) -> Request {
+    let opened = connection.opened;
+    let close_when_old = async move {
+        sleep_until(opened + MAX_AGE).await;
+        shutdown.graceful_shutdown();
+        sleep_until(opened + 2 * MAX_AGE).await;
+        shutdown.shutdown();
+    };
+    connection.age_timer.get_or_init(|| JoinSet::from_iter([close_when_old]));
+    request
 }
 
 #[cfg(test)]
@@ -77,13 +111,15 @@ mod tests {
     use axum::routing::get;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::task::JoinHandle;
+    use tokio::time::{pause, resume, sleep};
 
     use super::*;
 
     async fn start() -> (SocketAddr, JoinHandle<()>) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        (address, tokio::spawn(serve(listener, None, Router::new().route("/", get(async || ())))))
+        let router = Router::new().route("/", get(async || ())).route("/never", get(std::future::pending::<()>));
+        (address, tokio::spawn(serve(listener, None, router)))
     }
 
     /// The status of the answer, or `None` if the server closes the connection instead.
@@ -115,5 +151,33 @@ mod tests {
         let mut stream = TcpStream::connect(address).await.unwrap();
         assert_eq!(status(&mut stream, MAX_HEADER_BYTES / 2).await, Some(200));
         assert_ne!(status(&mut stream, 4 * MAX_HEADER_BYTES).await, Some(200));
+    }
+
+    /// How long the server keeps a connection open after being sent `request`, on a clock that skips the waiting.
+    async fn open_for(request: &str) -> Duration {
+        let (address, _server) = start().await;
+        let mut stream = TcpStream::connect(address).await.unwrap();
+        let start = Instant::now();
+        stream.write_all(request.as_bytes()).await.unwrap();
+        loop {
+            pause();
+            sleep(Duration::from_secs(1)).await;
+            resume();
+            let mut byte = [0];
+            let read = tokio::time::timeout(Duration::from_millis(1), stream.read(&mut byte));
+            if read.await.is_ok() || start.elapsed() > 3 * MAX_AGE {
+                return start.elapsed();
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn silence_unfinished_headers_and_unfinished_answers_end_at_their_limits() {
+        for (request, limit) in
+            [("", HEADER_TIMEOUT), ("GET / HT", HEADER_TIMEOUT), ("GET /never HTTP/1.1\r\n\r\n", 2 * MAX_AGE)]
+        {
+            let open = open_for(request).await;
+            assert!((limit - Duration::from_secs(5)..limit + Duration::from_secs(5)).contains(&open), "{open:?}");
+        }
     }
 }
