@@ -212,7 +212,7 @@ mod tests {
     }
 
     #[test]
-    fn a_new_fault_on_a_degraded_node_gets_the_ladder_once() {
+    fn a_new_fault_on_a_degraded_node_gets_each_step_once() {
         let stalled_too = Progress { inference: Inference::Stalled, ..CSI_DEAD };
         let both_dead = Progress { csi_streaming: 0, csi_stalled: 0b11, ..HEALTHY };
         let after_degrading =
@@ -223,13 +223,13 @@ mod tests {
     }
 
     #[test]
-    fn a_lull_without_results_does_not_send_it_back_to_the_first_rung() {
+    fn a_lull_without_results_does_not_send_it_back_to_the_first_step() {
         let phases = [(5, HEALTHY), (35, STALLED), (600, Progress::default()), (35, STALLED)];
         assert_eq!(steps(&phases, true), [RestartWorker, RestartService]);
     }
 
     #[test]
-    fn a_step_that_works_ends_the_climb_and_a_brief_stall_starts_none() {
+    fn a_step_that_works_ends_the_escalation_and_a_brief_stall_starts_none() {
         let phases = [(5, HEALTHY), (20, STALLED), (5, HEALTHY), (35, CSI_DEAD), (100, HEALTHY), (35, CSI_DEAD)];
         assert_eq!(steps(&phases, true), [RestartArgus, Recovered, RestartArgus]);
     }
