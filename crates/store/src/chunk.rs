@@ -39,7 +39,8 @@ impl Chunk {
                     chunk.last_seq = event.seq;
                 }
                 None => {
-                    let (seq, time) = (event.seq, event.what.time);
+                    let seq = event.seq;
+                    let time = event.what.time;
                     chunks.push(Self { first_seq: seq, last_seq: seq, offset, time, lines: line });
                 }
             }

@@ -40,8 +40,16 @@ struct Gap {
 
 impl Ledger {
     pub fn new() -> Self {
-        let (gaps, later) = Default::default();
-        Self { format: FORMAT, epoch: new_epoch(), last_seq: 0, gone: 0, bytes: 0, dropped: 0, gaps, later }
+        Self {
+            format: FORMAT,
+            epoch: new_epoch(),
+            last_seq: 0,
+            gone: 0,
+            bytes: 0,
+            dropped: 0,
+            gaps: Default::default(),
+            later: Default::default(),
+        }
     }
 
     /// Notes that the broker has the events up to `seq`, apart from those that were dropped.
@@ -104,7 +112,8 @@ impl Ledger {
         let unreported = self.gaps.iter_mut().filter(|gap| gap.report.is_none());
         let report = |(gap, seq): (&mut Gap, u64)| {
             gap.report = Some(seq);
-            let (first_seq, last_seq) = (Some(gap.first_seq), Some(gap.last_seq));
+            let first_seq = Some(gap.first_seq);
+            let last_seq = Some(gap.last_seq);
             EventKind::EventsLost { first_seq, last_seq, count: gap.count, reason: gap.reason.clone() }
         };
         unreported.zip(self.last_seq + 1..).map(report).collect()

@@ -14,7 +14,7 @@ mod writer;
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use linewatch_core::config::mqtt::OutboxConfig;
@@ -44,10 +44,10 @@ pub enum OpenError {
     },
 }
 
-/// The store. Dropping it commits what is waiting, and blocks until that is done.
+/// The store. Dropping it [closes](Self::close) it.
 pub struct Store {
     queue: Arc<Queue>,
-    writer: Option<JoinHandle<()>>,
+    writer: Mutex<Option<JoinHandle<()>>>,
     lock: File,
 }
 
@@ -62,7 +62,13 @@ impl Store {
         let queue = Arc::new(Queue::default());
         let writer = Writer::open(folder, limits, boot_id, queue.clone(), on_commit).map_err(unusable)?;
         let writer = thread::Builder::new().name("store".into()).spawn(move || writer.run());
-        Ok(Self { queue, writer: Some(writer.map_err(|error| unusable(error.to_string()))?), lock })
+        let writer = writer.map_err(|error| unusable(error.to_string()))?;
+        Ok(Self { queue, writer: Mutex::new(Some(writer)), lock })
+    }
+
+    /// Changes the cap and the commit interval, without reading the outbox again. Never blocks.
+    pub fn set_limits(&self, limits: OutboxConfig) {
+        self.queue.set_limits(limits);
     }
 
     /// Adds an event to the next batch. Never blocks: if the disk has stalled, the event is counted and reported lost.
@@ -84,15 +90,21 @@ impl Store {
     pub fn health(&self) -> OutboxHealth {
         self.queue.health()
     }
-}
 
-impl Drop for Store {
-    fn drop(&mut self) {
+    /// Commits what is waiting, blocks until that is done, and frees the folder. Later events are not stored.
+    pub fn close(&self) {
         self.queue.close();
-        if self.writer.take().is_some_and(|writer| writer.join().is_err()) {
+        let writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if writer.is_some_and(|writer| writer.join().is_err()) {
             tracing::error!("the store's thread failed");
         }
         // A child between fork and exec shares the descriptor, so closing it would not be enough.
         let _ = self.lock.unlock();
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.close();
     }
 }

@@ -47,7 +47,8 @@ impl StorageBackend for Overlay {
         self.file.read_exact_at(in_file, offset)?;
         beyond.fill(0);
         for (start, bytes) in &changes.writes {
-            let (from, to) = (offset.max(*start), end.min(start + bytes.len() as u64));
+            let from = offset.max(*start);
+            let to = end.min(start + bytes.len() as u64);
             if from < to {
                 out[(from - offset) as usize..(to - offset) as usize]
                     .copy_from_slice(&bytes[(from - start) as usize..(to - start) as usize]);

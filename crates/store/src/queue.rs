@@ -5,6 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
+use linewatch_core::config::mqtt::OutboxConfig;
 use linewatch_core::counts::Totals;
 use linewatch_core::delivery::{Outbox, OutboxHealth, QueuedEvent};
 use linewatch_core::event::{EventKind, NewEvent};
@@ -37,6 +38,8 @@ pub struct Work {
     pub accepted: u64,
     /// Everything must be committed now.
     pub urgent: bool,
+    /// Set when they have changed.
+    pub limits: Option<OutboxConfig>,
     pub closing: bool,
 }
 
@@ -58,6 +61,7 @@ struct State {
     accepted_since: u64,
     health: OutboxHealth,
     wants_refill: bool,
+    new_limits: Option<OutboxConfig>,
     flushes_asked: u64,
     flushes_begun: u64,
     flushes_done: u64,
@@ -100,7 +104,12 @@ impl Queue {
         state.flushes_asked += 1;
         let ticket = state.flushes_asked;
         self.changed.notify_all();
-        drop(self.changed.wait_while(state, |state| state.flushes_done < ticket));
+        drop(self.changed.wait_while(state, |state| state.flushes_done < ticket && !state.closing));
+    }
+
+    pub fn set_limits(&self, limits: OutboxConfig) {
+        self.state().new_limits = Some(limits);
+        self.changed.notify_all();
     }
 
     pub fn close(&self) {
@@ -126,11 +135,12 @@ impl Queue {
             let urgent = state.closing || state.flushes_asked > state.flushes_done;
             let waiting = state.intake.events.len();
             let takes_batch = urgent || waiting >= FULL_BATCH || (waiting > 0 && now >= batch_due);
-            if takes_batch || state.wants_refill || now >= deadline {
+            if takes_batch || state.wants_refill || state.new_limits.is_some() || now >= deadline {
                 state.wants_refill = false;
                 state.flushes_begun = state.flushes_asked;
                 let batch = if takes_batch { std::mem::take(&mut state.intake) } else { Batch::default() };
-                return Work { batch, accepted: state.accepted, urgent, closing: state.closing };
+                let limits = state.new_limits.take();
+                return Work { batch, accepted: state.accepted, urgent, limits, closing: state.closing };
             }
             let wake = if waiting > 0 { deadline.min(batch_due) } else { deadline };
             state = self.changed.wait_timeout(state, wake - now).unwrap_or_else(PoisonError::into_inner).0;

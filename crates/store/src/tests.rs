@@ -40,7 +40,8 @@ impl Rig {
 
     /// Reads and accepts up to `limit` events.
     fn deliver(&self, limit: usize) -> Vec<Event> {
-        let (outbox, mut events) = (self.store.outbox(), Vec::new());
+        let outbox = self.store.outbox();
+        let mut events = Vec::new();
         self.store.flush();
         while events.len() < limit && self.store.health().depth > 0 {
             while events.len() < limit
@@ -118,14 +119,16 @@ fn a_long_outage_keeps_the_newest_events_and_one_report_names_the_rest() {
 
     let events = rig.deliver(usize::MAX);
     assert_eq!(numbers(&events), (health.dropped + 1..=12_001).collect::<Vec<_>>());
-    let (last_seq, reason) = (Some(health.dropped), "the outbox was full".into());
+    let last_seq = Some(health.dropped);
+    let reason = "the outbox was full".into();
     let report = EventKind::EventsLost { first_seq: Some(1), last_seq, count: health.dropped, reason };
     assert_eq!(events.last().unwrap().what.kind, report);
 }
 
 #[test]
 fn events_lost_to_a_stall_are_reported_even_if_the_store_closes_next() {
-    let (folder, stall) = (tempdir().unwrap(), Arc::new(std::sync::Barrier::new(2)));
+    let folder = tempdir().unwrap();
+    let stall = Arc::new(std::sync::Barrier::new(2));
     let for_writer = stall.clone();
     let stall_on_the_first = move |events: Vec<Event>, _| {
         if events.first().is_some_and(|event| event.seq == 1) {
@@ -185,7 +188,8 @@ fn random_damage_never_yields_a_wrong_event_or_count() {
     let used: Vec<usize> = (0..sound.len()).filter(|&index| sound[index] != 0).collect();
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..40 {
-        let (folder, mut file) = (tempdir().unwrap(), sound.clone());
+        let folder = tempdir().unwrap();
+        let mut file = sound.clone();
         let reach = random.usize(1..used.len());
         file[used[random.usize(..reach)]] ^= random.u8(1..);
         fs::write(folder.path().join(disk::FILE), file).unwrap();
@@ -245,4 +249,29 @@ fn a_file_from_a_later_release_opens_and_keeps_its_additions() {
     let database = redb::Database::open(&path).unwrap();
     let meta = database.begin_read().unwrap().open_table(disk::META).unwrap();
     assert!(redb::ReadableTable::get(&meta, "ledger").unwrap().unwrap().value().contains(r#""new":true"#));
+}
+
+#[test]
+fn a_new_cap_holds_without_reopening_and_costs_no_total() {
+    let folder = tempdir().unwrap();
+    let rig = Rig::open(&folder, 100);
+    rig.count(10_000);
+    let before = rig.store.health();
+    assert!(before.bytes > 1_500_000 && before.dropped == 0, "{before:?}");
+
+    rig.store.set_limits(OutboxConfig { max_mb: 1, commit_interval_ms: 0 });
+    rig.count(1);
+    let after = rig.store.health();
+    assert!(after.bytes <= 1_000_000 && after.dropped > 0, "{after:?}");
+    assert_eq!((after.epoch, rig.total()), (before.epoch, 10_001));
+}
+
+#[test]
+fn closing_commits_and_frees_the_folder_while_the_store_is_still_held() {
+    let folder = tempdir().unwrap();
+    let rig = Rig::open(&folder, 1);
+    rig.count(3);
+    rig.store.close();
+    rig.store.flush();
+    assert_eq!(Rig::open(&folder, 1).total(), 3);
 }

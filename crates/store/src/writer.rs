@@ -89,7 +89,10 @@ impl Writer {
             set_aside: None,
         };
         match writer.disk.load() {
-            Ok(Some((ledger, totals))) => (writer.ledger, writer.totals) = (ledger, Arc::new(totals)),
+            Ok(Some((ledger, totals))) => {
+                writer.ledger = ledger;
+                writer.totals = Arc::new(totals);
+            }
             Ok(None) => {}
             Err(Fault::Corrupt(reason)) => writer.replace_file(reason),
             Err(Fault::Io(error)) => return Err(error.to_string()),
@@ -102,15 +105,19 @@ impl Writer {
         }
         writer.save();
         (writer.on_commit)(Vec::new(), writer.totals.clone());
-        writer.finish_turn();
+        writer.publish_state();
         Ok(writer)
     }
 
     pub fn run(mut self) {
-        let interval = Duration::from_millis(self.limits.commit_interval_ms.into());
         let mut batch_due = Instant::now();
         loop {
-            let Work { batch, accepted, urgent, closing } = self.queue.next_work(batch_due, Instant::now() + TICK);
+            let Work { batch, accepted, urgent, limits, closing } =
+                self.queue.next_work(batch_due, Instant::now() + TICK);
+            if let Some(limits) = limits {
+                self.limits = limits;
+                batch_due = Instant::now();
+            }
             self.ledger.accept(accepted);
             // A gap is reported once the broker takes events again, so one outage makes one report.
             let reports_gaps = std::mem::replace(&mut self.accepted, accepted) < accepted;
@@ -118,7 +125,7 @@ impl Writer {
                 || !self.notices.is_empty()
                 || (reports_gaps && self.ledger.has_unreported_gap())
             {
-                batch_due = Instant::now() + interval;
+                batch_due = Instant::now() + Duration::from_millis(self.limits.commit_interval_ms.into());
                 self.commit(batch, reports_gaps);
             } else if self.outage.is_some()
                 || (self.ledger.gone > self.saved_gone && (urgent || self.last_commit.elapsed() >= REMOVAL_DELAY))
@@ -126,13 +133,13 @@ impl Writer {
                 self.save();
             }
             if closing {
-                return self.save_for_the_last_time();
+                return self.save_before_closing();
             }
-            self.finish_turn();
+            self.publish_state();
         }
     }
 
-    fn save_for_the_last_time(&mut self) {
+    fn save_before_closing(&mut self) {
         // No later batch will carry the report of what the last one lost.
         if !self.notices.is_empty() {
             self.commit(Batch::default(), false);
@@ -176,7 +183,8 @@ impl Writer {
                     .extend(totals.extract_if(.., |key, _| key.is_reset_by(&what)).map(|(key, _)| key));
             }
             self.ledger.last_seq += 1;
-            let (epoch, boot_id) = (self.ledger.epoch.clone(), self.boot_id.clone());
+            let epoch = self.ledger.epoch.clone();
+            let boot_id = self.boot_id.clone();
             events.push(Event { epoch, seq: self.ledger.last_seq, boot_id, clock_synchronised, what });
         }
         for (key, count) in raised.into_iter().chain(batch.lost_counts) {
@@ -245,18 +253,18 @@ impl Writer {
                     tracing::info!("the outbox is on disk again");
                 }
             }
-            Err(fault) => self.survive(fault),
+            Err(fault) => self.handle_write_failure(fault),
         }
     }
 
-    fn survive(&mut self, fault: Fault) {
+    fn handle_write_failure(&mut self, fault: Fault) {
         let cause = format!("the outbox cannot be written, so events and counts are held in memory: {fault}");
         let first_failure = self.outage.is_none();
         let retry_delay = self.outage.take().map_or(TICK, |outage| (outage.retry_delay * 2).min(MAX_RETRY_DELAY));
         if first_failure {
             tracing::error!("{cause}");
             if self.disk.set_marked(true).is_err() {
-                self.restamp();
+                self.start_new_epoch();
             }
         }
         self.outage = Some(Outage { cause, retry_at: Instant::now() + retry_delay, retry_delay });
@@ -267,7 +275,7 @@ impl Writer {
     }
 
     /// Moves the events that have not been sent to a new epoch, as the disk can keep no trace of their numbers.
-    fn restamp(&mut self) {
+    fn start_new_epoch(&mut self) {
         let old = std::mem::replace(&mut self.ledger.epoch, new_epoch());
         for chunk in &mut self.unsaved {
             chunk.lines = String::from_utf8_lossy(&chunk.lines).replace(&old, &self.ledger.epoch).into_bytes();
@@ -278,8 +286,8 @@ impl Writer {
     fn replace_file(&mut self, reason: String) {
         let name = self.disk.set_aside().unwrap_or_else(|error| format!("(it could not be renamed: {error})"));
         tracing::error!("the outbox is corrupt ({reason}); it is set aside as {name}, and a new epoch begins");
-        let (first_seq, last_seq) = (self.offered.max(self.ledger.gone) + 1, self.ledger.last_seq);
-        let last_on_disk = self.unsaved.first().map_or(last_seq, |chunk| chunk.first_seq - 1);
+        let first_seq = self.offered.max(self.ledger.gone) + 1;
+        let last_on_disk = self.unsaved.first().map_or(self.ledger.last_seq, |chunk| chunk.first_seq - 1);
         self.ledger.lose(first_seq, last_on_disk, "the outbox was corrupt");
         self.ledger.epoch = new_epoch();
         self.unsaved_counters.extend(self.totals.keys().cloned());
@@ -287,7 +295,7 @@ impl Writer {
         self.set_aside = Some(name);
     }
 
-    fn finish_turn(&mut self) {
+    fn publish_state(&mut self) {
         let bytes = self.read_ahead().unwrap_or_else(|fault| {
             self.replace_file(fault.to_string());
             0
