@@ -1,8 +1,9 @@
-//! Commands sent over MQTT, and their replies.
+//! What an operator can ask of a node, and its replies.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::config::rules::{LineConfig, ZoneConfig};
 use crate::time::Timestamp;
 
 /// The payload of the `command` topic.
@@ -164,4 +165,36 @@ impl Reply {
     pub fn new(id: Option<String>, outcome: Result<String, String>) -> Self {
         Self { id, ok: outcome.is_ok(), time: Timestamp::now(), result: outcome.clone().ok(), error: outcome.err() }
     }
+}
+
+/// Adds, changes or deletes one zone or line.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RuleChange {
+    /// The camera's name.
+    pub camera: String,
+    /// The rule's name until now, unless it is new.
+    pub replaces: Option<String>,
+    /// What it becomes, unless it is deleted.
+    pub rule: Option<Rule>,
+}
+
+/// A zone or a line.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rule {
+    /// An area.
+    Zone(ZoneConfig),
+    /// A segment.
+    Line(LineConfig),
+}
+
+/// Where a change is kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SavedIn {
+    /// The configuration file.
+    File,
+    /// The state folder, because the file cannot be written or is already overridden there.
+    State,
 }

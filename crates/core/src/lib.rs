@@ -1,5 +1,6 @@
 //! The vocabulary of Linewatch: frames, detections, events, health and configuration.
 
+pub mod alarm;
 pub mod board;
 pub mod camera;
 pub mod command;
@@ -18,4 +19,5 @@ pub mod tags;
 pub mod text;
 pub mod time;
 pub mod track;
+pub mod trial;
 pub mod update;

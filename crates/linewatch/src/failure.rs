@@ -52,3 +52,9 @@ impl From<WorkerError> for Failure {
         if error.is_bad_input() { Self::bad_input(error) } else { Self::failed(error) }
     }
 }
+
+impl From<crate::agent::Error> for Failure {
+    fn from(error: crate::agent::Error) -> Self {
+        if error.is_bad_input() { Self::bad_input(error) } else { Self::failed(error) }
+    }
+}

@@ -1,10 +1,12 @@
 //! The `linewatch` command line.
 
 mod agent;
+mod appliance;
 mod commands;
 mod download;
 mod failure;
 mod logging;
+mod machine;
 mod output;
 mod services;
 mod support_archive;

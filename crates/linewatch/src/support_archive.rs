@@ -7,8 +7,6 @@ use std::process::{Command, Stdio};
 use linewatch_core::config::Config;
 use linewatch_core::time::Timestamp;
 
-use crate::agent::Handle;
-
 const SYSTEM_FILES: [&str; 6] = [
     "/etc/os-release",
     "/etc/nv_tegra_release",
@@ -18,17 +16,6 @@ const SYSTEM_FILES: [&str; 6] = [
     "/proc/meminfo",
 ];
 const JOURNAL_LINES: &str = "--lines=1000";
-
-/// The archive of a running service, with its health and counts.
-pub async fn of_the_service(handle: &Handle) -> Result<Vec<u8>, String> {
-    let config = handle.config().borrow().clone();
-    let files = vec![
-        ("health.json", format!("{:#}\n", serde_json::json!(*handle.health().borrow()))),
-        ("counts.json", format!("{:#}\n", serde_json::json!(*handle.counts().borrow()))),
-    ];
-    let packed = tokio::task::spawn_blocking(move || pack(Some(&config), files)).await;
-    packed.unwrap_or_else(|error| Err(error.into())).map_err(|error| error.to_string())
-}
 
 /// A tar archive of `files`, with the configuration, the system's versions and the services' recent logs.
 pub fn pack(config: Option<&Config>, mut files: Vec<(&str, String)>) -> io::Result<Vec<u8>> {

@@ -17,16 +17,15 @@ use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 
+pub use linewatch_core::command::{Rule, RuleChange, SavedIn};
 use linewatch_core::config::Config;
 use linewatch_core::config::http::HttpConfig;
-use linewatch_core::config::rules::{LineConfig, ZoneConfig};
 use linewatch_core::counts::Counts;
 use linewatch_core::event::Event;
 use linewatch_core::health::Health;
 use linewatch_core::track::SceneFrame;
 use linewatch_core::update::JournalEntry;
 use openssl::ssl::SslAcceptor;
-use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tokio::sync::{broadcast, watch};
 
@@ -57,38 +56,6 @@ pub trait Appliance: Send + Sync {
     fn picture(&self, camera: &str, max_side: u32) -> AsyncResult<(Vec<u8>, Arc<SceneFrame>)>;
     /// Validates, applies and saves a change. It must run to its end even if the answer is dropped.
     fn change_rule(&self, change: RuleChange) -> AsyncResult<SavedIn>;
-}
-
-/// Adds, changes or deletes one zone or line.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RuleChange {
-    /// The camera's name.
-    pub camera: String,
-    /// The rule's name until now, unless it is new.
-    pub replaces: Option<String>,
-    /// What it becomes, unless it is deleted.
-    pub rule: Option<Rule>,
-}
-
-/// A zone or a line.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Rule {
-    /// An area.
-    Zone(ZoneConfig),
-    /// A segment.
-    Line(LineConfig),
-}
-
-/// Where a change is kept.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SavedIn {
-    /// The configuration file.
-    File,
-    /// The state folder, because the file cannot be written or is already overridden there.
-    State,
 }
 
 /// An `[http]` table that cannot be served.

@@ -10,6 +10,7 @@ pub mod node;
 pub mod power;
 mod problems;
 mod reader;
+pub mod remote;
 pub mod rules;
 
 use std::collections::BTreeSet;

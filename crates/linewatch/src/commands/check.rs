@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use linewatch_core::config::{self, Config, Problems};
 
 use crate::failure::Failure;
-use crate::{agent, output};
+use crate::machine::Machine;
+use crate::output;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -36,7 +37,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
 fn check(file: &Path, root: Option<&PathBuf>) -> Result<Config, Failure> {
     let check_machine = |config: &Config, problems: &mut Problems| {
         let Some(root) = root else { return };
-        agent::check_surroundings(config, root, problems);
+        crate::agent::check_surroundings(config, &Machine::new(root), problems);
         let mut classes = BTreeMap::new();
         for (name, model) in config.models_in_use() {
             match linewatch_engine::load_model(&model) {

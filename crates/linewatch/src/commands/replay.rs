@@ -4,6 +4,8 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::agent::Camera;
+use crate::agent::clock::Now;
 use linewatch_capture::{Capture, Picture, RateGate, Reader};
 use linewatch_core::config::camera::{CameraConfig, Source};
 use linewatch_core::config::{self, Config, Problems};
@@ -11,7 +13,6 @@ use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::time::Timestamp;
 use linewatch_engine::{ModelSet, Plan};
-use linewatch_scene::Scene;
 
 use crate::failure::Failure;
 use crate::output;
@@ -65,27 +66,35 @@ pub fn run(args: Args) -> Result<(), Failure> {
     Ok(())
 }
 
+/// A recording's clock starts at the Unix epoch.
+fn clock_at(position: Duration) -> Now {
+    Now { at: position, time: Timestamp::from_unix_ms(position.as_millis() as i64) }
+}
+
 struct Recording {
     reader: Reader,
     gate: RateGate,
     length: Duration,
     plan: Plan,
-    scene: Scene,
+    camera: Camera,
     next: Option<Picture>,
 }
 
 impl Recording {
     fn open(capture: &Capture, camera: &CameraConfig, score: f32, length: Option<Duration>) -> Result<Self, Failure> {
-        let spec = camera.spec().map_err(Failure::BadInput)?.capture;
+        let spec = camera.spec().map_err(Failure::BadInput)?;
         let mut recording = Self {
-            reader: capture.read(&spec).map_err(Failure::bad_input)?,
+            reader: capture.read(&spec.capture).map_err(Failure::bad_input)?,
             gate: RateGate::new(camera.fps),
-            length: length.unwrap_or(if spec.source == Source::Conveyor { CONVEYOR_LENGTH } else { Duration::MAX }),
+            length: length.unwrap_or(if spec.capture.source == Source::Conveyor {
+                CONVEYOR_LENGTH
+            } else {
+                Duration::MAX
+            }),
             plan: Plan::new(&camera.stages()),
-            scene: Scene::new(&camera.name),
+            camera: Camera::new(clock_at(Duration::ZERO), camera, &spec, score, None),
             next: None,
         };
-        recording.scene.configure(score, &camera.zones, &camera.lines, &camera.masks);
         recording.advance()?;
         Ok(recording)
     }
@@ -97,15 +106,16 @@ impl Recording {
     /// Analyses the next frame. After the last, whoever is still in a zone leaves it.
     fn step(&mut self, model_set: &mut ModelSet) -> Result<Vec<NewEvent>, Failure> {
         let Some(picture) = self.next.take() else { return Ok(Vec::new()) };
-        let position = picture.position();
+        let now = clock_at(picture.position());
         let detections = model_set.analyse_one(picture.frame(), &self.plan).map_err(Failure::failed)?.detections;
-        let time = Timestamp::from_unix_ms(position.as_millis() as i64);
-        let found = FrameDetections { time, ..picture.with_detections(detections) };
-        let (_, mut events) = self.scene.observe(position, found);
+        let found = FrameDetections { time: now.time, ..picture.with_detections(detections) };
+        let mut events = self.camera.tick(now);
+        let (_, of_the_frame) = self.camera.handle_frame(now.at, found);
+        events.extend(of_the_frame);
         drop(picture);
         self.advance()?;
         if self.next.is_none() {
-            events.extend(self.scene.clear());
+            events.extend(self.camera.finish(now));
         }
         Ok(events)
     }

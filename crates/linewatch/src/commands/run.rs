@@ -4,7 +4,9 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::agent::{self, Options};
+use crate::agent::{Stop, this_program};
+
+use crate::appliance::{self, Options};
 use crate::failure::Failure;
 
 #[derive(Debug, clap::Args)]
@@ -18,20 +20,18 @@ pub struct Args {
 }
 
 pub fn run(Args { config, root }: Args) -> Result<(), Failure> {
-    let runtime = agent::runtime()?;
-    let mut handle = None;
+    let runtime = appliance::runtime()?;
     let options = Options { config_file: config, root };
-    let outcome = runtime.block_on(async { agent::run(options, agent::stop_signal(), |it| handle = Some(it)).await });
+    let outcome = runtime.block_on(async { appliance::run(options, appliance::stop_signal(), drop).await });
     // A read that hangs on a dead disk must not hold up the exit.
     runtime.shutdown_background();
-    outcome?;
-    if !handle.is_some_and(|handle| handle.wants_restart()) {
+    if outcome? == Stop::Asked {
         return Ok(());
     }
     // systemd has been told that the service is stopping, so it is systemd that starts the next.
     if std::env::var_os("NOTIFY_SOCKET").is_some() {
         return Err(Failure::failed("stopped in order to be restarted"));
     }
-    let error = Command::new(agent::this_program()).args(std::env::args_os().skip(1)).exec();
+    let error = Command::new(this_program()).args(std::env::args_os().skip(1)).exec();
     Err(Failure::failed(format!("cannot restart: {error}")))
 }

@@ -1,20 +1,22 @@
 //! Which commands may run: their form, their permission, their expiry, and whether they have run before.
 
-mod guard;
 mod journal;
 mod model_key;
-mod trial;
 
 use std::collections::BTreeSet;
 
 use linewatch_core::command::{Permission, Reply, Request};
+pub use linewatch_core::config::remote::vet_config;
+use linewatch_core::text;
 use linewatch_core::time::Timestamp;
+pub use linewatch_core::trial::Evidence;
 use serde_json::Value;
 
-pub use self::guard::vet_config;
 pub use self::journal::Journal;
 pub use self::model_key::ModelKey;
-pub use self::trial::{Evidence, Trial};
+
+/// The trial of a configuration, on the system's monotonic clock.
+pub type Trial = linewatch_core::trial::Trial<std::time::Instant>;
 
 /// The largest command, in bytes. A configuration of 64 cameras with their rules takes about a tenth of it.
 pub const MAX_COMMAND_BYTES: usize = 256 * 1024;
@@ -24,7 +26,7 @@ const MAX_ERROR_CHARS: usize = 2000;
 
 /// What to do with a message on the `command` topic.
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum Decision {
     /// Carry it out.
     Run(Request),
     /// Send this: a refusal, or the reply that its id has had before.
@@ -33,14 +35,18 @@ pub enum Verdict {
     Ignore,
 }
 
+/// The earlier name of [`Decision`].
+#[deprecated(note = "renamed to `Decision`")]
+pub type Verdict = Decision;
+
 /// Judges a message on the `command` topic.
-pub fn judge(payload: &[u8], allowed: &BTreeSet<Permission>, journal: &Journal, now: Timestamp) -> Verdict {
+pub fn judge(payload: &[u8], allowed: &BTreeSet<Permission>, journal: &Journal, now: Timestamp) -> Decision {
     let request = match parse(payload) {
         Ok(request) => request,
-        Err(error) => return Verdict::Answer(reply(salvage_id(payload), Err(error))),
+        Err(error) => return Decision::Answer(reply(salvage_id(payload), Err(error))),
     };
     let refusal = match journal.find(&request.id) {
-        Some(earlier) => return earlier.cloned().map_or(Verdict::Ignore, Verdict::Answer),
+        Some(earlier) => return earlier.cloned().map_or(Decision::Ignore, Decision::Answer),
         None if !allowed.contains(&request.command.permission()) => {
             format!(
                 "this command is not allowed: {} is not in mqtt.commands",
@@ -50,9 +56,9 @@ pub fn judge(payload: &[u8], allowed: &BTreeSet<Permission>, journal: &Journal, 
         None if request.expires < now => {
             format!("the command expired at {}, and the node's clock says {now}", request.expires)
         }
-        None => return Verdict::Run(request),
+        None => return Decision::Run(request),
     };
-    Verdict::Answer(reply(Some(request.id), Err(refusal)))
+    Decision::Answer(reply(Some(request.id), Err(refusal)))
 }
 
 /// A reply whose error, which may quote the request, is of bounded length.
@@ -65,9 +71,9 @@ pub fn parse(payload: &[u8]) -> Result<Request, String> {
     if payload.len() > MAX_COMMAND_BYTES {
         return Err(format!("the command is too large: the limit is {MAX_COMMAND_BYTES} bytes"));
     }
-    let json = payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload);
+    let json = text::decode(payload).map_err(|error| format!("the command is not a JSON object: {error}"))?;
     let fields: serde_json::Map<String, Value> =
-        serde_json::from_slice(json).map_err(|error| format!("the command is not a JSON object: {error}"))?;
+        serde_json::from_str(&json).map_err(|error| format!("the command is not a JSON object: {error}"))?;
     if !fields.get("id").and_then(Value::as_str).is_some_and(is_id) {
         return Err(format!("a command needs an `id`: text of 1 to {MAX_ID_BYTES} bytes"));
     }
@@ -89,7 +95,7 @@ fn is_id(id: &str) -> bool {
 
 /// Finds the id of a request that is malformed or cut off, so that its sender can match the refusal.
 fn salvage_id(payload: &[u8]) -> Option<String> {
-    let text = String::from_utf8_lossy(payload);
+    let text = text::decode_lossy(payload);
     let value = text.split(r#""id""#).skip(1).find_map(|after| after.trim_start().strip_prefix(':'))?;
     serde_json::Deserializer::from_str(value).into_iter::<String>().next()?.ok().filter(|id| is_id(id))
 }
@@ -100,7 +106,7 @@ mod tests {
 
     const PAUSE: &str = r#"{"id": "a", "expires": "2030-01-01T00:00:00Z", "command": "pause", "camera": "belt"}"#;
 
-    fn verdict(payload: &[u8], journal: &Journal) -> Verdict {
+    fn decide(payload: &[u8], journal: &Journal) -> Decision {
         judge(payload, &[Permission::Pause].into(), journal, Timestamp::from_unix_ms(1_700_000_000_000))
     }
 
@@ -117,7 +123,7 @@ mod tests {
             ("}", "", "not a JSON object"),
             ("belt", &"x".repeat(MAX_COMMAND_BYTES), "too large"),
         ] {
-            let Verdict::Answer(reply) = verdict(PAUSE.replace(from, to).as_bytes(), &Journal::default()) else {
+            let Decision::Answer(reply) = decide(PAUSE.replace(from, to).as_bytes(), &Journal::default()) else {
                 panic!("{expected}")
             };
             assert!(!reply.ok && reply.id.as_deref() == Some("a"), "{reply:?}");
@@ -128,12 +134,12 @@ mod tests {
     #[test]
     fn a_repeat_is_silent_while_it_runs_and_then_gets_the_same_reply() {
         let mut journal = Journal::default();
-        assert!(matches!(verdict(PAUSE.as_bytes(), &journal), Verdict::Run(_)));
+        assert!(matches!(decide(PAUSE.as_bytes(), &journal), Decision::Run(_)));
         journal.begin("a");
-        assert_eq!(verdict(PAUSE.as_bytes(), &journal), Verdict::Ignore);
+        assert_eq!(decide(PAUSE.as_bytes(), &journal), Decision::Ignore);
         let done = reply(Some("a".into()), Ok("paused".into()));
         journal.finish(&done);
-        assert_eq!(verdict(PAUSE.as_bytes(), &Journal::from_bytes(&journal.to_bytes())), Verdict::Answer(done));
+        assert_eq!(decide(PAUSE.as_bytes(), &Journal::from_bytes(&journal.to_bytes())), Decision::Answer(done));
     }
 
     #[test]
@@ -143,7 +149,7 @@ mod tests {
             let mut payload = PAUSE.as_bytes().to_vec();
             payload[random.usize(..PAUSE.len())] = random.u8(..);
             payload.truncate(random.usize(..2 * PAUSE.len()));
-            if let Verdict::Run(request) = verdict(&payload, &Journal::default()) {
+            if let Decision::Run(request) = decide(&payload, &Journal::default()) {
                 assert_eq!(request.command.permission(), Permission::Pause);
             }
         }

@@ -82,9 +82,11 @@ struct Client {
 impl Client {
     async fn converse(&mut self, mut stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
-        let (mut input, mut live) = (BytesMut::new(), self.topics.live.subscribe());
+        let mut input = BytesMut::new();
+        let mut live = self.topics.live.subscribe();
         loop {
-            let (mut replies, mut is_over) = (Vec::new(), false);
+            let mut replies = Vec::new();
+            let mut is_over = false;
             tokio::select! {
                 // Messages first, so that a new subscription gets nothing older than its retained ones.
                 biased;

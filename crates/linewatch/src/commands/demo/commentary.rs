@@ -6,6 +6,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use crate::agent::Handle;
 use linewatch_core::counts::Counts;
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::Event;
@@ -13,8 +14,6 @@ use linewatch_core::health::Health;
 use linewatch_core::time::Timestamp;
 use serde_json::Value;
 use tokio::time::{MissedTickBehavior, interval};
-
-use crate::agent::Handle;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_WAITING_LINES: usize = 1024;
@@ -52,7 +51,8 @@ impl Screen {
     }
 
     fn message(&mut self, time: Timestamp, topic: &str, summary: &str) {
-        let (time, topic) = (time.to_string(), format!("linewatch/demo/{topic}"));
+        let time = time.to_string();
+        let topic = format!("linewatch/demo/{topic}");
         // A label comes from a model's file, and must not drive the terminal.
         let summary = summary.replace(char::is_control, " ");
         self.say(format!("{}  {topic:<41} {summary}", time.get(11..19).unwrap_or_default()));
@@ -61,10 +61,13 @@ impl Screen {
 
 /// Comments until nobody reads.
 pub async fn follow(handle: &Handle, screen: &mut Screen) {
-    let (mut health, mut events, mut frames) = (handle.health(), handle.events(), handle.frames());
+    let mut health = handle.health();
+    let mut events = handle.events();
+    let mut frames = handle.frames();
     let mut ticks = interval(SAMPLE_INTERVAL);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut wants_frame, mut is_online) = (true, false);
+    let mut wants_frame = true;
+    let mut is_online = false;
     while !screen.is_closed() {
         tokio::select! {
             _ = ticks.tick() => wants_frame = true,

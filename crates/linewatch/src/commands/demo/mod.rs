@@ -11,6 +11,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::time::Duration;
 
+use crate::agent::Handle;
 use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::config::model::Device;
 use linewatch_core::config::mqtt::Broker;
@@ -19,7 +20,7 @@ use tokio::sync::oneshot;
 
 use self::commentary::Screen;
 use self::setting::Setting;
-use crate::agent::{self, Handle, Options};
+use crate::appliance::{self, Options};
 use crate::commands::model_args::ModelArgs;
 use crate::failure::Failure;
 use crate::services::power::SimulatedBoard;
@@ -64,7 +65,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     // The configuration in it may hold a camera's password.
     let private = Permissions::from_mode(0o700);
     let folder = tempfile::Builder::new().prefix("linewatch-demo-").permissions(private).tempdir();
-    let (folder, runtime, mut screen) = (folder.map_err(cannot_prepare)?, agent::runtime()?, Screen::new());
+    let folder = folder.map_err(cannot_prepare)?;
+    let runtime = appliance::runtime()?;
+    let mut screen = Screen::new();
     let outcome = runtime.block_on(demonstrate(args, folder.path(), &mut screen));
     runtime.shutdown_background();
     screen.finish();
@@ -72,7 +75,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
 }
 
 async fn demonstrate(args: Args, folder: &Path, screen: &mut Screen) -> Result<(), Failure> {
-    let signal = agent::stop_signal();
+    let signal = appliance::stop_signal();
     let board = args.board.as_ref().map(|name| SimulatedBoard::start(name, args.ambient)).transpose()?;
     let setting = prepare(&args).await?;
     let config_file = folder.join("linewatch.toml");
@@ -95,7 +98,7 @@ async fn demonstrate(args: Args, folder: &Path, screen: &mut Screen) -> Result<(
         }
     };
     let root = board.as_ref().map_or(Path::new("/"), SimulatedBoard::root).to_owned();
-    agent::run(Options { config_file, root }, show, |handle| drop(started.send(handle))).await?;
+    appliance::run(Options { config_file, root }, show, |handle| drop(started.send(handle))).await?;
     agent.inspect(|handle| commentary::show_counts(handle, screen));
     Ok(())
 }

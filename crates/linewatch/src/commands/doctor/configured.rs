@@ -10,7 +10,7 @@ use linewatch_core::delivery::LinkProblemKind;
 use linewatch_engine::{Engine, EngineError};
 
 use super::finding::Finding;
-use crate::agent;
+use crate::appliance;
 
 pub fn model(config: &Config) -> Finding {
     let open = |(name, model)| Ok((name, linewatch_engine::open(&model, &linewatch_engine::default_cache_dir())?));
@@ -87,7 +87,7 @@ pub fn brokers(config: &Config) -> Vec<Finding> {
     let Some(mqtt) = &config.mqtt else {
         return vec![Finding::warn("broker", "none is configured, so nothing is published", "add an [mqtt] table")];
     };
-    let runtime = match agent::runtime() {
+    let runtime = match appliance::runtime() {
         Ok(runtime) => runtime,
         Err(failure) => return vec![Finding::fail("broker", failure, "raise the limit on open files")],
     };

@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::Path;
 
+use crate::agent::clock;
 use linewatch_core::config::model::{BUILTIN_CONVEYOR, Device, ModelConfig};
 use rustix::fs::{Access, access, statvfs};
 
 use super::finding::Finding;
-use crate::agent::clock;
 
 /// Room for the outbox, the snapshots and a copy of a large model.
 const WARN_BELOW_MB: u64 = 1000;

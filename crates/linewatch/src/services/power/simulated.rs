@@ -6,13 +6,13 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 use std::{fs, io};
 
+use crate::agent::Handle;
 use linewatch_governor::TICK;
-use linewatch_governor::simulation::{Constants, Hardware, Plant, Setting, Weather};
+use linewatch_governor::simulation::{ClockShares, Constants, Environment, Hardware, Plant};
 use linewatch_platform::{Profile, SIMULATED_MARKER};
 use tempfile::TempDir;
 
-use super::evidence::Witness;
-use crate::agent::Handle;
+use super::progress_monitor::ProgressMonitor;
 use crate::failure::Failure;
 
 const AMBIENT_C: std::ops::RangeInclusive<f64> = -40.0..=85.0;
@@ -76,23 +76,25 @@ struct Model {
     root: std::path::PathBuf,
     profile: Profile,
     plant: Plant,
-    weather: Weather,
+    environment: Environment,
 }
 
 impl Model {
     fn warm(profile: Profile, ambient_c: f64, root: &Path) -> Self {
-        let weather = Weather { ambient_c, fan_works: true };
+        let environment = Environment { ambient_c, fan_works: true };
         let mut plant = Plant::new(&hardware(&profile), Constants::NOMINAL, ambient_c);
         for _ in 0..1000 {
             if plant.temperature_c() < profile.max_temp_c - 2.0 {
-                plant.advance(1.0, weather, Setting::FULL, FULL_RATE_LOAD);
+                plant.advance(1.0, environment, ClockShares::FULL, FULL_RATE_LOAD);
             }
         }
-        Self { root: root.to_owned(), profile, plant, weather }
+        Self { root: root.to_owned(), profile, plant, environment }
     }
 
     fn run(mut self, attached: &mpsc::Receiver<Handle>) {
-        let (mut agent, mut witness, mut load) = (None, Witness::default(), 0.0);
+        let mut agent = None;
+        let mut monitor = ProgressMonitor::default();
+        let mut load = 0.0;
         loop {
             match attached.recv_timeout(TICK) {
                 Ok(handle) => agent = Some(handle),
@@ -100,7 +102,7 @@ impl Model {
                 Err(RecvTimeoutError::Disconnected) => return,
             }
             if let Some(agent) = &agent {
-                let work = witness.heartbeat(Instant::now(), &agent.progress().borrow(), None).load;
+                let work = monitor.heartbeat(Instant::now(), &agent.progress().borrow()).load;
                 let share = if work.wanted_fps > 0.0 { (work.achieved_fps / work.wanted_fps).min(1.0) } else { 0.0 };
                 load = f64::midpoint(load, share * FULL_RATE_LOAD);
             }
@@ -136,12 +138,12 @@ impl Model {
             let text = fs::read_to_string(self.root.join(node)).unwrap_or_default();
             text.trim().parse::<f64>().map_or(1.0, |cap| (cap / top).clamp(0.1, 1.0))
         };
-        let caps = Setting {
+        let caps = ClockShares {
             gpu: share(&self.profile.gpu_node.join("max_freq"), gpu_hz),
             cpu: share(&Path::new(CPU).join("scaling_max_freq"), CPU_KHZ),
             memory: share(&self.profile.memory_cap_node, memory_hz),
         };
-        self.plant.advance(TICK.as_secs_f64(), self.weather, caps, load);
+        self.plant.advance(TICK.as_secs_f64(), self.environment, caps, load);
         let readings = self.plant.sense();
         let whole = |reading: Option<f64>, scale: f64| (reading.unwrap_or_default() * scale).round();
         self.put(self.profile.gpu_node.join("cur_freq"), whole(readings.gpu_hz, 1.0))?;
@@ -156,7 +158,8 @@ impl Model {
 
     /// Replaces a file whole, as sysfs would appear to.
     fn put(&self, path: impl AsRef<Path>, value: impl ToString) -> io::Result<()> {
-        let (path, draft) = (self.root.join(path), self.root.join("draft"));
+        let path = self.root.join(path);
+        let draft = self.root.join("draft");
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::write(&draft, value.to_string())?;
         fs::rename(draft, path)

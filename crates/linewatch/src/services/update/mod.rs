@@ -8,15 +8,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use linewatch_core::config::Models;
-use linewatch_core::update::{Fingerprint, MAX_SOURCE_BYTES, SOCKET, UpdateReply, UpdateRequest, is_bundle_url};
-pub use relay::Relay;
+use linewatch_core::update::{Fingerprint, SOCKET, UpdateReply, UpdateRequest};
 
+pub use self::relay::relay;
 use crate::failure::Failure;
 
 /// Where the agent says which models it is running, which need not be those in the configuration file.
-const MODEL_IN_FORCE: &str = "run/linewatch/model.json";
+const MODELS_IN_USE: &str = "run/linewatch/model.json";
 /// The updater and RAUC are both started on demand.
-const REPLY_TIME: Duration = Duration::from_secs(60);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A request that the updater has taken on.
 pub struct Accepted {
@@ -30,7 +30,7 @@ pub struct Accepted {
 pub fn ask(root: &Path, request: &UpdateRequest) -> io::Result<Result<Accepted, String>> {
     let exchange = || {
         let mut connection = UnixStream::connect(root.join(SOCKET))?;
-        connection.set_read_timeout(Some(REPLY_TIME))?;
+        connection.set_read_timeout(Some(REPLY_TIMEOUT))?;
         connection.write_all(format!("{}\n", serde_json::json!(request)).as_bytes())?;
         let mut line = String::new();
         BufReader::new(&connection).read_line(&mut line)?;
@@ -46,23 +46,16 @@ pub fn ask(root: &Path, request: &UpdateRequest) -> io::Result<Result<Accepted, 
     })
 }
 
-/// Carries out a command from the network. Progress and the result follow as events.
-pub async fn request(request: UpdateRequest) -> Result<(), String> {
-    if matches!(&request, UpdateRequest::Install { source } if !is_bundle_url(source)) {
-        return Err(format!("url must be an HTTP or HTTPS address of at most {MAX_SOURCE_BYTES} bytes"));
-    }
-    let asked = tokio::task::spawn_blocking(move || ask(Path::new("/"), &request)).await;
-    asked.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?.map(drop)
-}
-
-/// What the models in force make of the probe picture, for the health gate to compare across releases.
+/// What the models in use make of the probe picture, for the health gate to compare across releases.
 pub fn fingerprint(root: &Path) -> Result<Fingerprint, Failure> {
-    let text = std::fs::read(root.join(MODEL_IN_FORCE));
+    let text = std::fs::read(root.join(MODELS_IN_USE));
     let text = text.map_err(|error| Failure::Failed(format!("the service is not running: {error}")))?;
     let models: Models = serde_json::from_slice(&text).map_err(Failure::failed)?;
-    // The built-in model may change with the release, so it speaks only where the site has none of its own.
+    // The built-in model may change with the release, so it is compared only where the site has none of its own.
     let built_in = models.values().all(|config| config.is_builtin());
-    let (mut digests, mut engines, mut scores) = (Vec::new(), Vec::new(), Vec::new());
+    let mut digests = Vec::new();
+    let mut engines = Vec::new();
+    let mut scores = Vec::new();
     for config in models.values().filter(|config| config.is_builtin() == built_in) {
         let (engine, own_scores) = linewatch_engine::fingerprint(config, &linewatch_engine::default_cache_dir())?;
         digests.push(engine.digest);

@@ -1,0 +1,62 @@
+//! The conditions that need a person's attention.
+
+use std::fmt;
+
+/// An alarm about the node itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Alarm {
+    /// The file is not in force: a reload was refused, or the last good configuration is in use.
+    Configuration,
+    /// `device = "auto"` found no working GPU.
+    CpuFallback,
+    /// Several vision workers in a row have failed.
+    VisionWorker,
+    /// A camera kept crashing the worker.
+    CameraSetAside,
+    /// Snapshots cannot be saved.
+    Snapshots,
+    /// The last good configuration cannot be saved.
+    LastGood,
+    /// The outbox cannot be written.
+    Outbox,
+    /// The page cannot be served.
+    Http,
+    /// The broker refuses the node.
+    Mqtt,
+    /// A certificate is about to expire.
+    Certificate,
+    /// The governor has stopped inference.
+    InferenceStopped,
+    /// The watchdog refuses the agent, or no longer answers.
+    Watchdog,
+    /// Recovery has run out of steps.
+    Degraded,
+}
+
+impl Alarm {
+    /// Its key in `health.alarms`, and the `alarm` of its events.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Configuration => "configuration",
+            Self::CpuFallback => "cpu_fallback",
+            Self::VisionWorker => "vision_worker",
+            Self::CameraSetAside => "camera_set_aside",
+            Self::Snapshots => "snapshots",
+            Self::LastGood => "last_good",
+            Self::Outbox => "outbox",
+            Self::Http => "http",
+            Self::Mqtt => "mqtt",
+            Self::Certificate => "certificate",
+            Self::InferenceStopped => "inference_stopped",
+            Self::Watchdog => "watchdog",
+            Self::Degraded => "degraded",
+        }
+    }
+}
+
+impl fmt::Display for Alarm {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}

@@ -1,0 +1,7 @@
+//! Reloads, trials and supervision, on a clock that the tests move.
+
+mod changes;
+mod frames;
+mod properties;
+mod reloads;
+mod rig;

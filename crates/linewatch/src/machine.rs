@@ -1,0 +1,103 @@
+//! What the agent asks of the machine and of the services.
+
+use std::path::{Path, PathBuf};
+
+use crate::agent::{Host, HostError};
+use linewatch_core::config::{Config, Problems};
+use linewatch_core::power::WatchdogRequest;
+use linewatch_core::update::{self, MAX_SOURCE_BYTES, UpdateRequest, is_bundle_url};
+use linewatch_link::commands::ModelKey;
+use linewatch_platform::Tree;
+use serde_json::Value;
+
+use crate::download::{Client, Remote, parse_sha256};
+use crate::services::power::{self, BoardLimits};
+use crate::services::{self, mqtt, page};
+use crate::support_archive;
+
+pub struct Machine {
+    root: PathBuf,
+    limits: BoardLimits,
+}
+
+impl Machine {
+    /// `root` is the tree in which the board is read.
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), limits: BoardLimits::new(root) }
+    }
+
+    fn order_from_watchdog(&self, request: &WatchdogRequest) -> Result<String, HostError> {
+        power::order(&Tree::open(&self.root).map_err(HostError::new)?, request).map_err(HostError::new)
+    }
+}
+
+impl Host for Machine {
+    fn check(&self, config: &Config, problems: &mut Problems) {
+        mqtt::check(config, problems);
+        self.limits.check(&config.power, problems);
+        page::check(config, problems);
+    }
+
+    fn check_budget(&self, budget_w: f64) -> Result<(), HostError> {
+        self.limits.check_budget(budget_w)
+    }
+
+    fn set_power_mode(&self, name: String) -> Result<String, HostError> {
+        self.order_from_watchdog(&WatchdogRequest::SetPowerMode { name })
+    }
+
+    fn reboot(&self) -> Result<String, HostError> {
+        self.order_from_watchdog(&WatchdogRequest::Reboot)
+    }
+
+    fn update_system(&self, request: UpdateRequest) -> Result<(), HostError> {
+        if let UpdateRequest::Install { source } = &request {
+            check_url(source)?;
+        }
+        let answer = services::update::ask(Path::new("/"), &request).map_err(HostError::new)?;
+        answer.map(drop).map_err(HostError::new)
+    }
+
+    fn is_update_on_trial(&self) -> bool {
+        update::on_trial()
+    }
+
+    fn verify_model(
+        &self,
+        config: &Config,
+        url: &str,
+        sha256: &str,
+        signature: Option<&str>,
+    ) -> Result<String, HostError> {
+        check_url(url)?;
+        let sha256 = parse_sha256(sha256.trim()).map_err(|mistake| HostError::new(format!("sha256: {mistake}")))?;
+        if let Some(key) = config.mqtt.as_ref().and_then(|mqtt| mqtt.model_key.as_ref()) {
+            ModelKey::read(key).and_then(|key| key.verify(&sha256, signature)).map_err(HostError::new)?;
+        }
+        Ok(sha256)
+    }
+
+    fn download_model(&self, url: &str, sha256: &str, file: &Path) -> Result<(), HostError> {
+        let remote = Remote {
+            url: url.into(),
+            name: "the model".into(),
+            size: None,
+            version: sha256.into(),
+            sha256: Some(sha256.into()),
+        };
+        Client::new(None).download(&remote, file).map_err(HostError::new)
+    }
+
+    fn support_archive(&self, config: &Config, files: &[(&str, Value)]) -> Result<Vec<u8>, HostError> {
+        let files = files.iter().map(|(name, json)| (*name, format!("{json:#}\n"))).collect();
+        support_archive::pack(Some(config), files).map_err(HostError::new)
+    }
+}
+
+/// A command from the network may not name a local file.
+fn check_url(url: &str) -> Result<(), HostError> {
+    if is_bundle_url(url) {
+        return Ok(());
+    }
+    Err(HostError::new(format!("url must be an HTTP or HTTPS address of at most {MAX_SOURCE_BYTES} bytes")))
+}

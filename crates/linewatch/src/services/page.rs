@@ -1,0 +1,133 @@
+//! Joins the web server to the agent.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::agent::{CameraCounts, Command, Handle, Outcome};
+use linewatch_core::alarm::Alarm;
+use linewatch_core::command::{RuleChange, SavedIn};
+use linewatch_core::config::http::HttpConfig;
+use linewatch_core::config::{Config, Problems};
+use linewatch_core::event::Event;
+use linewatch_core::health::Health;
+use linewatch_core::track::SceneFrame;
+use linewatch_core::update::{Journal, JournalEntry};
+use linewatch_web::{Appliance, AsyncResult, Server, SetupError};
+use tokio::net::TcpListener;
+use tokio::sync::{broadcast, watch};
+use tokio::task::spawn_blocking;
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Reports a password, certificate or key that cannot be used.
+pub fn check(config: &Config, problems: &mut Problems) {
+    if let Some(Err(error)) = config.http.as_ref().map(server) {
+        problems.add(&format!("http.{}", error.key), error);
+    }
+}
+
+fn server(config: &HttpConfig) -> Result<Server, SetupError> {
+    Server::new(config, &rustix::system::uname().nodename().to_string_lossy())
+}
+
+/// Serves the page whenever there is an `[http]` table, and starts afresh when that changes.
+pub async fn serve(handle: Handle, root: PathBuf) {
+    let mut config = handle.config();
+    let appliance = Arc::new(Adapter { handle: handle.clone(), root });
+    loop {
+        let table = config.borrow_and_update().http.clone();
+        let serving = async {
+            let Some(table) = &table else {
+                handle.set_alarm(Alarm::Http, None);
+                return std::future::pending().await;
+            };
+            let (server, listener) = listen(table, &handle).await;
+            server.serve(listener, appliance.clone()).await;
+        };
+        tokio::select! {
+            () = serving => return,
+            _ = config.wait_for(|config| config.http != table) => {}
+        }
+    }
+}
+
+/// An address that is taken, or not yet up at boot, must not stop the counting: it is an alarm, and is tried again.
+async fn listen(table: &HttpConfig, handle: &Handle) -> (Server, TcpListener) {
+    loop {
+        match try_to_listen(table.clone()).await {
+            Ok(listening) => {
+                handle.set_alarm(Alarm::Http, None);
+                return listening;
+            }
+            Err(error) => {
+                handle.set_alarm(Alarm::Http, Some(format!("the page cannot be served on {}: {error}", table.listen)));
+                tokio::time::sleep(RETRY_INTERVAL).await;
+            }
+        }
+    }
+}
+
+async fn try_to_listen(table: HttpConfig) -> std::io::Result<(Server, TcpListener)> {
+    let server = spawn_blocking(move || server(&table)).await?.map_err(std::io::Error::other)?;
+    let listener = server.listen().await?;
+    Ok((server, listener))
+}
+
+struct Adapter {
+    handle: Handle,
+    root: PathBuf,
+}
+
+impl Adapter {
+    /// `pick` takes what the page wants from the outcome.
+    fn execute<T: 'static>(&self, command: Command, pick: fn(Outcome) -> Option<T>) -> AsyncResult<T> {
+        let handle = self.handle.clone();
+        Box::pin(async move {
+            let outcome = handle.execute(command).await.map_err(|error| error.to_string())?;
+            pick(outcome).ok_or_else(|| "the agent gave the wrong kind of answer".into())
+        })
+    }
+}
+
+impl Appliance for Adapter {
+    fn config(&self) -> Arc<Config> {
+        self.handle.config().borrow().clone()
+    }
+
+    fn health(&self) -> watch::Receiver<Arc<Health>> {
+        self.handle.health()
+    }
+
+    fn counts(&self) -> Arc<CameraCounts> {
+        self.handle.counts().borrow().clone()
+    }
+
+    fn events(&self) -> broadcast::Receiver<Arc<Event>> {
+        self.handle.events()
+    }
+
+    fn update(&self) -> AsyncResult<Option<JournalEntry>> {
+        let root = self.root.clone();
+        let latest = spawn_blocking(move || Journal::read(&root).entries.pop());
+        Box::pin(async { latest.await.map_err(|error| error.to_string()) })
+    }
+
+    fn snapshot_dir(&self) -> PathBuf {
+        self.handle.snapshot_dir()
+    }
+
+    fn picture(&self, camera: &str, max_side: u32) -> AsyncResult<(Vec<u8>, Arc<SceneFrame>)> {
+        self.execute(Command::Preview { camera: camera.into(), max_side }, |outcome| match outcome {
+            Outcome::Preview(preview) => Some((preview.jpeg, preview.frame)),
+            _ => None,
+        })
+    }
+
+    fn change_rule(&self, change: RuleChange) -> AsyncResult<SavedIn> {
+        self.execute(Command::ChangeRule(change), |outcome| match outcome {
+            Outcome::Saved(saved_in) => Some(saved_in),
+            _ => None,
+        })
+    }
+}
