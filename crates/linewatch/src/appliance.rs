@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::agent::{Agent, Command, Handle, Stop};
+use linewatch_agent::{Agent, Command, Handle, Stop};
 use linewatch_platform::Tree;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{JoinSet, spawn_blocking};

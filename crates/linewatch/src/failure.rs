@@ -53,8 +53,8 @@ impl From<WorkerError> for Failure {
     }
 }
 
-impl From<crate::agent::Error> for Failure {
-    fn from(error: crate::agent::Error) -> Self {
+impl From<linewatch_agent::Error> for Failure {
+    fn from(error: linewatch_agent::Error) -> Self {
         if error.is_bad_input() { Self::bad_input(error) } else { Self::failed(error) }
     }
 }

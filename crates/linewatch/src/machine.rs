@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::agent::{Host, HostError};
+use linewatch_agent::{Host, HostError};
 use linewatch_core::config::{Config, Problems};
 use linewatch_core::power::WatchdogRequest;
 use linewatch_core::update::{self, MAX_SOURCE_BYTES, UpdateRequest, is_bundle_url};

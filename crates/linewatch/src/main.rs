@@ -1,6 +1,5 @@
 //! The `linewatch` command line.
 
-mod agent;
 mod appliance;
 mod commands;
 mod download;

@@ -37,7 +37,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
 fn check(file: &Path, root: Option<&PathBuf>) -> Result<Config, Failure> {
     let check_machine = |config: &Config, problems: &mut Problems| {
         let Some(root) = root else { return };
-        crate::agent::check_surroundings(config, &Machine::new(root), problems);
+        linewatch_agent::check_surroundings(config, &Machine::new(root), problems);
         let mut classes = BTreeMap::new();
         for (name, model) in config.models_in_use() {
             match linewatch_engine::load_model(&model) {

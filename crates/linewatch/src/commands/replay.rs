@@ -4,8 +4,8 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::agent::Camera;
-use crate::agent::clock::Now;
+use linewatch_agent::Camera;
+use linewatch_agent::clock::Now;
 use linewatch_capture::{Capture, Picture, RateGate, Reader};
 use linewatch_core::config::camera::{CameraConfig, Source};
 use linewatch_core::config::{self, Config, Problems};

@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::agent::{Stop, this_program};
+use linewatch_agent::{Stop, this_program};
 
 use crate::appliance::{self, Options};
 use crate::failure::Failure;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::agent::{CameraCounts, Command, Handle, Outcome};
+use linewatch_agent::{CameraCounts, Command, Handle, Outcome};
 use linewatch_core::alarm::Alarm;
 use linewatch_core::command::{RuleChange, SavedIn};
 use linewatch_core::config::http::HttpConfig;

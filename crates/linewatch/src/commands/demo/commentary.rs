@@ -6,7 +6,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::agent::Handle;
+use linewatch_agent::Handle;
 use linewatch_core::counts::Counts;
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::Event;

@@ -11,7 +11,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::time::Duration;
 
-use crate::agent::Handle;
+use linewatch_agent::Handle;
 use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::config::model::Device;
 use linewatch_core::config::mqtt::Broker;

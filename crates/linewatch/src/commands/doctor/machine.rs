@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::agent::clock;
+use linewatch_agent::clock;
 use linewatch_core::config::model::{BUILTIN_CONVEYOR, Device, ModelConfig};
 use rustix::fs::{Access, access, statvfs};
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::agent::{Command, CommandError, Handle, Outcome};
 use bytes::Bytes;
+use linewatch_agent::{Command, CommandError, Handle, Outcome};
 use linewatch_core::command::{Reply, Request};
 use linewatch_core::durable::write_durably;
 use linewatch_core::time::Timestamp;

@@ -6,7 +6,7 @@ mod publisher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::agent::{Handle, clock};
+use linewatch_agent::{Handle, clock};
 use linewatch_core::config::{Config, Problems};
 use linewatch_link::commands::ModelKey;
 use linewatch_link::{Commands, Link};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::agent::{CameraCounts, Handle};
+use linewatch_agent::{CameraCounts, Handle};
 use linewatch_core::alarm::Alarm;
 use linewatch_core::delivery::{LinkHealth, LinkProblemKind};
 use linewatch_core::health::Health;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::agent::Handle;
+use linewatch_agent::Handle;
 use linewatch_core::alarm::Alarm;
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::power::{Heartbeat, PowerEvent, PowerState, WatchdogReply, WatchdogReport, WatchdogRequest};
@@ -70,11 +70,7 @@ impl GovernorClient {
         self.apply(report, heartbeat.load.achieved_fps);
     }
 
-    fn apply(
-        &mut self,
-        WatchdogReport { mut board, status, notices, restart_worker }: WatchdogReport,
-        achieved_fps: f64,
-    ) {
+    fn apply(&mut self, WatchdogReport { mut board, status, notices, restart_worker }: WatchdogReport, achieved_fps: f64) {
         if let Some(power_w) = board.power_w {
             self.mean_power_w += (power_w - self.mean_power_w) * ENERGY_WEIGHT;
             self.mean_fps += (achieved_fps - self.mean_fps) * ENERGY_WEIGHT;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::agent::HostError;
+use linewatch_agent::HostError;
 use linewatch_core::config::Problems;
 use linewatch_core::config::power::PowerConfig;
 use linewatch_core::power::Envelope;

@@ -12,7 +12,7 @@ mod simulated;
 
 use std::time::{Duration, Instant};
 
-use crate::agent::Handle;
+use linewatch_agent::Handle;
 use linewatch_core::power::Heartbeat;
 use linewatch_platform::Tree;
 use sd_notify::NotifyState;

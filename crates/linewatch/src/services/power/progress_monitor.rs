@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use crate::agent::Progress;
+use linewatch_agent::Progress;
 use linewatch_core::camera::{CameraHealth, CameraState};
 use linewatch_core::config::camera::{CameraSpec, Source};
 use linewatch_core::power::{Heartbeat, Inference, Load};

@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 use std::{fs, io};
 
-use crate::agent::Handle;
+use linewatch_agent::Handle;
 use linewatch_governor::TICK;
 use linewatch_governor::simulation::{ClockShares, Constants, Environment, Hardware, Plant};
 use linewatch_platform::{Profile, SIMULATED_MARKER};

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::agent::Handle;
+use linewatch_agent::Handle;
 use linewatch_core::camera::CameraState;
 use linewatch_core::durable::write_durably;
 use linewatch_core::event::{EventKind, NewEvent};

@@ -1,0 +1,210 @@
+//! One camera's way from frames to events. `run` and `replay` both use it.
+
+mod counts;
+mod coverage;
+
+use std::time::Duration;
+
+use linewatch_core::camera::{CameraFault, CameraHealth, CameraState};
+use linewatch_core::config::camera::{CameraConfig, CameraSpec};
+use linewatch_core::counts::{Counts, Totals};
+use linewatch_core::detection::FrameDetections;
+use linewatch_core::event::{EventKind, NewEvent};
+use linewatch_core::time::Timestamp;
+use linewatch_core::track::SceneFrame;
+use linewatch_scene::Scene;
+use serde::Serialize;
+
+use self::coverage::Coverage;
+use crate::clock::Now;
+use crate::command::{CommandError, RATES};
+
+/// An unexplained wait for a frame is a gap once it is this many times the wait at the camera's floor, or at 1 fps.
+const TIMEOUT_FRAMES: f64 = 3.0;
+/// After this long without a frame, nobody can say who is still in a zone.
+const FORGET_AFTER: Duration = Duration::from_secs(30);
+
+/// All that the agent knows of one camera. It outlives any worker, is handed the time and does no I/O.
+pub struct Camera {
+    pub(crate) config: CameraConfig,
+    pub(crate) paused: bool,
+    pub(crate) scene: Scene,
+    spec: CameraSpec,
+    health: CameraHealth,
+    size: Option<(u32, u32)>,
+    coverage: Coverage,
+    last_frame_at: Option<Duration>,
+}
+
+impl Camera {
+    /// `score` begins a track, and `earlier` is how far an earlier run of the service had accounted for the camera.
+    pub fn new(now: Now, config: &CameraConfig, spec: &CameraSpec, score: f32, earlier: Option<Timestamp>) -> Self {
+        let mut scene = Scene::new(&config.name);
+        scene.configure(score, &config.zones, &config.lines, &config.masks);
+        Self {
+            config: config.clone(),
+            paused: false,
+            scene,
+            spec: spec.clone(),
+            health: CameraHealth { name: config.name.clone(), ..CameraHealth::default() },
+            size: None,
+            coverage: Coverage::new(now.at, earlier),
+            last_frame_at: None,
+        }
+    }
+
+    /// Takes the detections of a frame from the monotonic time `at`, and gives its tracks and events.
+    pub fn handle_frame(&mut self, at: Duration, frame: FrameDetections) -> (SceneFrame, Vec<NewEvent>) {
+        let gap = self.coverage.handle_frame(Now { at, time: frame.time }, self.frame_timeout());
+        let (frame, mut events) = self.scene.observe(at, frame);
+        events.splice(..0, self.on_this_camera(gap));
+        self.last_frame_at = Some(at);
+        (frame, events)
+    }
+
+    /// Gives the events that are due because no frame has come.
+    pub fn tick(&mut self, now: Now) -> Vec<NewEvent> {
+        let timeout = self.frame_timeout();
+        let gap = self.coverage.tick(now, timeout);
+        let mut events = self.on_this_camera(gap);
+        if self.last_frame_at.is_some_and(|at| now.at > at + FORGET_AFTER.max(timeout)) {
+            events.extend(self.scene.clear());
+        }
+        events
+    }
+
+    /// Closes its visits and its gap, because it is removed, its recording has ended or the service is stopping.
+    pub fn finish(&mut self, now: Now) -> Vec<NewEvent> {
+        let gap = self.coverage.finish(now);
+        [self.scene.clear(), self.on_this_camera(gap)].concat()
+    }
+
+    pub(crate) fn reconfigure(
+        &mut self,
+        now: Now,
+        config: &CameraConfig,
+        spec: &CameraSpec,
+        score: f32,
+    ) -> Vec<NewEvent> {
+        let mut events = Vec::new();
+        if spec.capture != self.spec.capture {
+            self.coverage.lose(now.at, "its settings were changed");
+        }
+        if spec.capture.source != self.spec.capture.source || spec.capture.rotate != self.spec.capture.rotate {
+            events = self.scene.clear();
+        }
+        events.extend(self.scene.configure(score, &config.zones, &config.lines, &config.masks));
+        // A rate that was set by command lasts until the file says something new about it.
+        let fps = if config.fps == self.config.fps { self.spec.fps } else { config.fps };
+        self.config = config.clone();
+        self.spec = CameraSpec { fps, ..spec.clone() };
+        events
+    }
+
+    pub(crate) fn set_rate(&mut self, fps: f64) -> Result<(), CommandError> {
+        if !RATES.contains(&fps) {
+            return Err(CommandError::BadRate { fps });
+        }
+        self.spec.fps = fps;
+        Ok(())
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.config.name
+    }
+
+    /// What the worker is to do.
+    pub(crate) fn spec(&self) -> CameraSpec {
+        CameraSpec { floor_fps: self.spec.floor_fps.min(self.spec.fps), ..self.spec.clone() }
+    }
+
+    pub(crate) fn health(&self, now: Now) -> CameraHealth {
+        let is_reported = !matches!(self.health.reason, Some(CameraFault::WorkerDown | CameraFault::CrashedWorker));
+        let own_age = self.last_frame_at.map(|at| now.at.saturating_sub(at).as_millis() as f64 / 1000.0);
+        CameraHealth { frame_age_s: if is_reported { self.health.frame_age_s } else { own_age }, ..self.health.clone() }
+    }
+
+    /// The stored totals of its rules, with the live occupancy of its zones. The result has no time.
+    pub(crate) fn counts(&self, totals: &Totals) -> Counts {
+        counts::of(&self.config, totals, self.scene.occupants())
+    }
+
+    pub(crate) fn has_rule(&self, name: &str) -> bool {
+        self.config.zones.iter().any(|zone| zone.name == name) || self.config.lines.iter().any(|line| line.name == name)
+    }
+
+    pub(crate) fn wants_snapshot(&self, rule: &str) -> bool {
+        self.config.zones.iter().any(|zone| zone.snapshot && zone.name == rule)
+            || self.config.lines.iter().any(|line| line.snapshot && line.name == rule)
+    }
+
+    /// Takes the camera's state, which has held since the monotonic time `since`.
+    pub(crate) fn handle_health(&mut self, now: Now, since: Duration, health: CameraHealth) -> Vec<NewEvent> {
+        let gap_reason = match (health.state, health.reason, health.picture) {
+            (_, Some(fault), _) => Some(fault.to_string()),
+            (CameraState::Paused, ..) => Some("paused".into()),
+            (_, _, Some(fault)) => Some(format!("the picture is {}", published_name(fault))),
+            _ => health.below_floor.then(|| "under its lowest rate".into()),
+        };
+        match gap_reason {
+            Some(reason) => self.coverage.lose(since, &reason),
+            None if health.state == CameraState::Streaming => self.coverage.regain(),
+            None => {}
+        }
+
+        let mut kinds = Vec::new();
+        if health.state != self.health.state && health.state != CameraState::Connecting {
+            kinds.push(EventKind::CameraChanged { state: health.state, reason: health.reason });
+        }
+        match health.picture {
+            Some(fault) if self.health.picture != Some(fault) => kinds.push(EventKind::PictureFault { fault }),
+            None if self.health.picture.is_some() && health.state == CameraState::Streaming => {
+                kinds.push(EventKind::PictureRestored)
+            }
+            _ => {}
+        }
+        if let Some((width, height)) = health.width.zip(health.height)
+            && self.size.replace((width, height)).is_some_and(|old| old != (width, height))
+        {
+            kinds.push(EventKind::ResolutionChanged { width, height });
+        }
+        self.health = health;
+        self.on_this_camera(kinds.into_iter().map(|kind| now.event(kind)))
+    }
+
+    /// Notes that no worker runs this camera.
+    pub(crate) fn mark_down(
+        &mut self,
+        now: Now,
+        state: CameraState,
+        fault: CameraFault,
+        detail: &str,
+    ) -> Vec<NewEvent> {
+        let health = CameraHealth {
+            name: self.config.name.clone(),
+            state,
+            reason: Some(fault),
+            detail: Some(detail.to_owned()),
+            ..CameraHealth::default()
+        };
+        self.handle_health(now, now.at, health)
+    }
+
+    pub(crate) fn accounted_until(&self, now: Now) -> Timestamp {
+        self.coverage.accounted_until(now)
+    }
+
+    fn frame_timeout(&self) -> Duration {
+        let floor = if self.spec.floor_fps > 0.0 { self.spec.floor_fps } else { 1.0 };
+        Duration::from_secs_f64(TIMEOUT_FRAMES / floor.min(self.spec.fps).clamp(*RATES.start(), 1.0))
+    }
+
+    fn on_this_camera(&self, events: impl IntoIterator<Item = NewEvent>) -> Vec<NewEvent> {
+        events.into_iter().map(|event| event.on_camera(&self.config.name)).collect()
+    }
+}
+
+/// A choice as it is spelt in payloads.
+fn published_name(choice: impl Serialize) -> String {
+    serde_json::json!(choice).as_str().unwrap_or_default().to_owned()
+}

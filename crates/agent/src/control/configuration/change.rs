@@ -1,0 +1,271 @@
+//! A change that came by command or from the page, from the request to its one reply. There is one at a time.
+//!
+//! ```text
+//! Fetching ──► Loading ──► OnTrial ──► Saving ──► Pruning ──► reply
+//! (a model)                   │          │           ▲        (only a model is pruned after)
+//!                             └──────────┴──► Undoing┘
+//! ```
+//!
+//! A changed rule has no trial. Nothing is written before `Saving`, so a crash or a power cut undoes a change too.
+
+use std::io;
+use std::time::Duration;
+
+use linewatch_core::alarm::Alarm;
+use linewatch_core::camera::CameraHealth;
+use linewatch_core::command::SavedIn;
+use linewatch_core::event::EventKind;
+use linewatch_core::trial::{Evidence, Trial};
+
+use super::Configuration;
+use super::load::Purpose;
+use crate::command::{CommandError, Outcome};
+use crate::control::context::{Context, Stop};
+use crate::control::effect::Effect;
+use crate::control::input::{ChangeRequest, Responder};
+use crate::control::vision::Vision;
+use crate::error::Error;
+use crate::setup::{ModelChange, Origin, Setup, Source};
+
+const DEFAULT_TRIAL_TIMEOUT: Duration = Duration::from_secs(60);
+/// More than all the page's viewers can have under way.
+const MAX_WAITING: usize = 64;
+
+pub struct Change {
+    kind: Kind,
+    phase: Phase,
+    responder: Responder,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Config { timeout: Duration },
+    Model,
+    ModelRollback,
+    Rule,
+}
+
+pub enum Phase {
+    Fetching,
+    Loading,
+    OnTrial(Trial<Duration>, Previous),
+    /// There is nothing to return to if another configuration has taken over meanwhile.
+    Saving(Option<Previous>),
+    Undoing(Undo),
+    Pruning(Result<Outcome, CommandError>),
+}
+
+/// What undoing a change returns to.
+pub struct Previous {
+    setup: Box<Setup>,
+    alarm: Option<String>,
+}
+
+pub struct Undo {
+    cause: String,
+    /// The `configuration` alarm from before the change.
+    alarm: Option<String>,
+}
+
+impl Kind {
+    fn is_of_a_model(self) -> bool {
+        matches!(self, Self::Model | Self::ModelRollback)
+    }
+
+    fn noun(self) -> &'static str {
+        if self.is_of_a_model() { "model" } else { "configuration" }
+    }
+
+    fn trial_timeout(self) -> Option<Duration> {
+        match self {
+            Self::Config { timeout } => Some(timeout),
+            Self::Model | Self::ModelRollback => Some(DEFAULT_TRIAL_TIMEOUT),
+            Self::Rule => None,
+        }
+    }
+
+    fn outcome(self, saved_in: SavedIn) -> Outcome {
+        match self {
+            Self::Config { .. } => Outcome::done("the configuration is in force and saved"),
+            Self::Model => Outcome::done("the model is serving and saved"),
+            Self::ModelRollback => Outcome::done("the earlier model is serving again"),
+            Self::Rule => Outcome::Saved(saved_in),
+        }
+    }
+}
+
+impl Configuration {
+    pub(super) fn phase(&self) -> Option<&Phase> {
+        self.change.as_ref().map(|change| &change.phase)
+    }
+
+    /// Whether the reply to a change depends on the disk's answer.
+    pub fn is_saving(&self) -> bool {
+        matches!(self.phase(), Some(Phase::Saving(_) | Phase::Pruning(_)))
+    }
+
+    pub fn handle_change(
+        &mut self,
+        cx: &mut Context,
+        vision: &mut Vision,
+        request: ChangeRequest,
+        responder: Responder,
+    ) {
+        if self.change.as_ref().is_some_and(|change| change.kind != Kind::Rule) {
+            return cx.reply(responder, Err(CommandError::OnTrial));
+        }
+        if self.change.is_some() || self.is_loading() {
+            match request {
+                // The sender chose the model for the configuration that is being replaced.
+                ChangeRequest::Model(_) | ChangeRequest::ModelRollback(_) => {
+                    cx.reply(responder, Err(CommandError::Loading))
+                }
+                _ if self.waiting.len() == MAX_WAITING => cx.reply(responder, Err(CommandError::Busy)),
+                _ => self.waiting.push_back((request, responder)),
+            }
+            return;
+        }
+        let (kind, source) = match request {
+            ChangeRequest::Model(offer) => {
+                self.change = Some(Change { kind: Kind::Model, phase: Phase::Fetching, responder });
+                return cx.emit(Effect::FetchModel(offer));
+            }
+            ChangeRequest::Config { text, timeout } => {
+                (Kind::Config { timeout: timeout.unwrap_or(DEFAULT_TRIAL_TIMEOUT) }, Source::Sent(text))
+            }
+            ChangeRequest::ModelRollback(model) => {
+                (Kind::ModelRollback, Source::Model(ModelChange::RollBack { model }))
+            }
+            ChangeRequest::Rule(change) => (Kind::Rule, Source::Rule(change)),
+        };
+        self.change = Some(Change { kind, phase: Phase::Loading, responder });
+        self.begin_load(cx, vision, Purpose::Change, source);
+    }
+
+    pub fn handle_fetched(&mut self, cx: &mut Context, vision: &mut Vision, result: Result<ModelChange, Error>) {
+        match result {
+            Ok(_) if self.is_loading() => self.end_change(cx, Err(CommandError::Loading)),
+            Ok(model) => {
+                self.replace_phase(Phase::Loading);
+                self.begin_load(cx, vision, Purpose::Change, Source::Model(model));
+            }
+            Err(error) => self.end_change(cx, Err(error.into())),
+        }
+    }
+
+    /// The change's load has ended, and has replaced `previous`.
+    pub(super) fn handle_change_in_use(&mut self, cx: &mut Context, previous: Setup, cameras_before: &[CameraHealth]) {
+        let Some(Change { kind, ref phase, .. }) = self.change else { return };
+        if let Phase::Undoing(undo) = phase {
+            // A reload that failed during the trial has raised a newer one.
+            if !cx.alarms().contains_key(&Alarm::Configuration) {
+                cx.set_alarm(Alarm::Configuration, undo.alarm.clone());
+            }
+            cx.record_kind(EventKind::ConfigApplied);
+            return self.end_undo(cx);
+        }
+        let alarm = cx.alarms().get(&Alarm::Configuration).cloned();
+        // A change of model builds on the running text, so it says nothing of a file that was refused.
+        if !kind.is_of_a_model() || previous.is_last_good() {
+            cx.set_alarm(Alarm::Configuration, None);
+        }
+        if !kind.is_of_a_model() {
+            cx.record_kind(EventKind::ConfigApplied);
+        }
+        let deadline = kind.trial_timeout().map(|timeout| cx.now.at + timeout);
+        let trial = deadline.map(|deadline| Trial::new(&previous.config, cameras_before, &self.setup.config, deadline));
+        let previous = Previous { setup: Box::new(previous), alarm };
+        match trial {
+            Some(trial) => drop(self.replace_phase(Phase::OnTrial(trial, previous))),
+            None => self.save(cx, previous),
+        }
+    }
+
+    /// The change's load has failed.
+    pub(super) fn handle_change_refused(&mut self, cx: &mut Context, error: Error) {
+        let Some(Change { kind, phase: Phase::Undoing(_), .. }) = self.change else {
+            return self.end_change(cx, Err(error.into()));
+        };
+        cx.stop(Ok(Stop::Restart(format!("a {} on trial could not be undone otherwise", kind.noun()))));
+        self.end_undo(cx);
+    }
+
+    pub(super) fn observe_trial(&mut self, cx: &mut Context, vision: &mut Vision, is_connected: bool) {
+        let Some(Change { phase: Phase::OnTrial(trial, _), .. }) = &mut self.change else { return };
+        let evidence = Evidence {
+            model_ready: vision.is_serving(),
+            connected: is_connected || self.setup.config.mqtt.is_none(),
+            cameras: &vision.cameras.health(cx.now),
+        };
+        let Some(result) = trial.observe(&evidence, cx.now.at) else { return };
+        let Some(Phase::OnTrial(_, previous)) = self.replace_phase(Phase::Saving(None)) else { return };
+        match result {
+            Ok(()) => self.save(cx, previous),
+            Err(cause) => self.undo(cx, vision, previous, cause),
+        }
+    }
+
+    pub fn handle_saved(&mut self, cx: &mut Context, vision: &mut Vision, result: io::Result<SavedIn>) {
+        let Some(Change { kind, phase: Phase::Saving(previous), .. }) = &mut self.change else { return };
+        let kind = *kind;
+        match (result.map_err(Error::Save), previous.take()) {
+            (Ok(saved_in), previous) => {
+                if previous.is_some() {
+                    self.setup.origin = Origin::Saved;
+                    self.save_as_last_good(cx, vision);
+                }
+                self.end_change(cx, Ok(kind.outcome(saved_in)));
+            }
+            (Err(error), Some(previous)) => self.undo(cx, vision, previous, error.to_string()),
+            (Err(error), None) => self.end_change(cx, Err(error.into())),
+        }
+    }
+
+    pub fn handle_pruned(&mut self, cx: &mut Context) {
+        if let Some(Change { phase: Phase::Pruning(result), responder, .. }) = self.change.take() {
+            cx.reply(responder, result);
+        }
+    }
+
+    /// A configuration other than the change's own has taken over.
+    pub(super) fn interrupt_change(&mut self, cx: &mut Context) {
+        match self.change.as_mut().map(|change| &mut change.phase) {
+            Some(Phase::Loading | Phase::OnTrial(..)) => self.end_change(cx, Err(CommandError::Superseded)),
+            Some(Phase::Saving(previous)) => *previous = None,
+            Some(Phase::Undoing(_)) => self.end_undo(cx),
+            Some(Phase::Fetching | Phase::Pruning(_)) | None => {}
+        }
+    }
+
+    /// A change of model is answered once the files that are no longer needed have gone.
+    pub(super) fn end_change(&mut self, cx: &mut Context, result: Result<Outcome, CommandError>) {
+        let Some(change) = self.change.take() else { return };
+        if change.kind.is_of_a_model() {
+            self.change = Some(Change { phase: Phase::Pruning(result), ..change });
+            cx.emit(Effect::PruneModels);
+        } else {
+            cx.reply(change.responder, result);
+        }
+    }
+
+    fn save(&mut self, cx: &mut Context, previous: Previous) {
+        self.replace_phase(Phase::Saving(Some(previous)));
+        cx.emit(Effect::Save(Box::new(self.setup.clone())));
+    }
+
+    fn undo(&mut self, cx: &mut Context, vision: &mut Vision, previous: Previous, cause: String) {
+        self.replace_phase(Phase::Undoing(Undo { cause, alarm: previous.alarm }));
+        self.begin_load(cx, vision, Purpose::Change, Source::Previous(previous.setup));
+    }
+
+    fn end_undo(&mut self, cx: &mut Context) {
+        let Some(Change { kind, phase: Phase::Undoing(undo), .. }) = &self.change else { return };
+        let error = CommandError::Undone { what: kind.noun(), cause: undo.cause.clone() };
+        cx.record_kind(EventKind::ConfigRejected { reason: error.to_string() });
+        self.end_change(cx, Err(error));
+    }
+
+    fn replace_phase(&mut self, phase: Phase) -> Option<Phase> {
+        self.change.as_mut().map(|change| std::mem::replace(&mut change.phase, phase))
+    }
+}

@@ -1,0 +1,113 @@
+//! What the control wants done.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use linewatch_core::alarm::Alarm;
+use linewatch_core::camera::CameraHealth;
+use linewatch_core::config::camera::CameraSpec;
+use linewatch_core::config::{Config, Models};
+use linewatch_core::counts::Counts;
+use linewatch_core::event::NewEvent;
+use linewatch_core::health::Health;
+use linewatch_core::track::SceneFrame;
+use linewatch_worker::protocol::{self, LoadedModels};
+use tracing::Level;
+
+use super::input::Responder;
+use crate::command::{CommandError, ModelOffer, Outcome};
+use crate::error::Error;
+use crate::setup::{Setup, Source};
+use crate::state::coverage_record::CoverageRecord;
+
+/// Each camera's counts, by its name.
+pub type CameraCounts = BTreeMap<String, Counts>;
+
+#[derive(Debug)]
+pub enum Effect {
+    /// Commits an event with the counter that it changes.
+    Record(NewEvent),
+    Reply(Responder, Result<Outcome, CommandError>),
+    Log(LogLine),
+
+    PublishConfig(Arc<Config>),
+    PublishHealth(Box<Health>),
+    PublishCounts(Arc<CameraCounts>),
+    PublishProgress(Progress),
+    PublishFrame(Arc<SceneFrame>),
+
+    StartWorker {
+        models: Models,
+        cache_dir: PathBuf,
+    },
+    /// Closes the worker, and puts the subprocess of the load that has just ended in its place.
+    PromoteWorker,
+    KillWorker,
+    SendToWorker(protocol::Request),
+
+    /// Prepares a configuration beside the running one, and gives up any earlier load.
+    Load(Box<LoadJob>),
+    CancelLoad,
+    /// Looks for the last good configuration, because `running` does not work.
+    FindFallback {
+        fault: StartFault,
+        running: Box<Setup>,
+    },
+    FetchModel(ModelOffer),
+    /// Makes a changed configuration the one that a start uses.
+    Save(Box<Setup>),
+    PruneModels,
+
+    SaveLastGood(Box<Setup>, LoadedModels),
+    SaveCoverage(CoverageRecord),
+    SaveSnapshot {
+        name: String,
+        jpeg: Vec<u8>,
+    },
+}
+
+/// A log can block, as when the journal's disk has stalled, so it too is written elsewhere.
+#[derive(Debug)]
+pub struct LogLine {
+    pub level: Level,
+    pub alarm: Option<Alarm>,
+    pub text: String,
+}
+
+#[derive(Debug)]
+pub struct LoadJob {
+    pub source: Source,
+    pub running: Setup,
+    /// The models of `running`, if a worker is serving them.
+    pub serving: Option<LoadedModels>,
+}
+
+/// Why a worker cannot run the configuration that it was started for.
+#[derive(Debug)]
+pub enum StartFault {
+    Error(Error),
+    /// These models lack a class that a rule names.
+    MissingLabels(LoadedModels),
+}
+
+/// Evidence that the tracking thread is running, which it sends every 250 ms.
+#[derive(Debug, Clone, Default)]
+pub struct Progress {
+    /// Frames analysed since the service started.
+    pub frames: u64,
+    /// Whether the models are serving.
+    pub worker_ready: bool,
+    /// How often the worker has been replaced after a fault.
+    pub worker_restarts: u64,
+    /// Every configured camera.
+    pub cameras: Vec<CameraHealth>,
+    /// What each of them is to do, in the same order.
+    pub specs: Vec<CameraSpec>,
+    /// The most frames a second that the worker may analyse.
+    pub load_budget_fps: Option<f64>,
+    /// The power budget: the configured one, unless a command has set another.
+    pub budget_w: Option<f64>,
+    /// Whether a broker is connected.
+    pub broker_connected: bool,
+}

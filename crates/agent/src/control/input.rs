@@ -1,0 +1,134 @@
+//! What the control is told.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use linewatch_core::alarm::Alarm;
+use linewatch_core::board::Board;
+use linewatch_core::command::{RuleChange, SavedIn};
+use linewatch_core::counts::Totals;
+use linewatch_core::delivery::{LinkHealth, OutboxHealth};
+use linewatch_core::event::NewEvent;
+use linewatch_core::power::PowerStatus;
+use linewatch_worker::protocol::{LoadedModels, Message, Staging};
+use tokio::sync::oneshot;
+
+use crate::command::{CommandError, ModelOffer, Outcome};
+use crate::error::{Error, WorkerFault};
+use crate::setup::{ModelChange, Setup};
+
+/// Where a request's answer goes.
+pub type Responder = oneshot::Sender<Result<Outcome, CommandError>>;
+
+#[derive(Debug)]
+pub enum Input {
+    /// From the serving worker. One that has been replaced is no longer heard.
+    Worker(Message),
+    /// The worker has ended, or must be ended.
+    WorkerEnded(WorkerFault),
+    Request(Request, Responder),
+    /// An event from a service.
+    Event(NewEvent),
+    /// An alarm is raised, or with `None` cleared.
+    Alarm(Alarm, Option<String>),
+    Power(Box<Board>, Box<PowerStatus>),
+    /// The state of the broker's connection, if there is to be one.
+    Link(Option<Box<LinkHealth>>),
+    /// The totals that the store has committed.
+    Totals(Arc<Totals>),
+    /// Answers `Effect::SaveSnapshot`.
+    SnapshotSaved(io::Result<()>),
+    /// Answers the latest `Effect::Load`.
+    Loaded(Result<Box<Prepared>, Error>),
+    /// Answers `Effect::FetchModel`.
+    ModelFetched(Result<ModelChange, Error>),
+    /// Answers `Effect::Save`.
+    Saved(io::Result<SavedIn>),
+    /// Answers `Effect::PruneModels`.
+    ModelsPruned,
+    /// Answers the latest `Effect::FindFallback`.
+    FallbackFound {
+        cause: Error,
+        last_good: Option<Box<Setup>>,
+    },
+    /// The service is told to stop.
+    Stop,
+}
+
+/// The part of a command that needs the agent's state.
+#[derive(Debug)]
+pub enum Request {
+    SetRate {
+        camera: String,
+        fps: f64,
+    },
+    SetPaused {
+        camera: Option<String>,
+        paused: bool,
+    },
+    ResetCounter {
+        camera: String,
+        rule: Option<String>,
+    },
+    /// Without `max_side`, the picture is as large as a snapshot.
+    Preview {
+        camera: String,
+        max_side: Option<u32>,
+    },
+    /// `None` returns to the configured budget.
+    SetBudget(Option<f64>),
+    Change(ChangeRequest),
+    Reload,
+    Restart,
+}
+
+/// A change that is saved if it works, and undone if not.
+#[derive(Debug)]
+pub enum ChangeRequest {
+    /// `timeout` is that of its trial.
+    Config {
+        text: String,
+        timeout: Option<Duration>,
+    },
+    Model(ModelOffer),
+    ModelRollback(String),
+    Rule(RuleChange),
+}
+
+/// A configuration whose checks have passed, and where its models stand.
+#[derive(Debug)]
+pub struct Prepared {
+    pub setup: Setup,
+    pub swap: ModelSwap,
+}
+
+#[derive(Debug)]
+pub enum ModelSwap {
+    Unchanged,
+    /// They worked in a subprocess. The serving worker is to load them within `timeout`.
+    Validated {
+        models: LoadedModels,
+        staging: Staging,
+        timeout: Duration,
+    },
+    /// The subprocess has them, and is to become the serving worker.
+    NewWorker(LoadedModels),
+}
+
+/// What is read afresh for each timeout.
+#[derive(Debug, Default)]
+pub struct Readings {
+    pub worker: Activity,
+    pub outbox: OutboxHealth,
+    /// Inputs that found the agent's queue full.
+    pub dropped_inputs: u64,
+    pub clock_synchronised: bool,
+}
+
+/// What the kernel says of a worker. It tells a slow start from a hung one.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Activity {
+    pub cpu_ticks: u64,
+    pub is_stopped: bool,
+}

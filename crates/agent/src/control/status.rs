@@ -1,0 +1,112 @@
+//! What the agent publishes about itself: health, counts and progress.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use linewatch_core::board::Board;
+use linewatch_core::config::Config;
+use linewatch_core::counts::{Counts, Totals};
+use linewatch_core::delivery::LinkHealth;
+use linewatch_core::health::{Dropped, Health, VisionHealth};
+use linewatch_core::power::PowerStatus;
+
+use super::cameras::Cameras;
+use super::context::Context;
+use super::effect::{CameraCounts, Effect, Progress};
+use super::input::Readings;
+use super::vision::Vision;
+use crate::camera::Camera;
+use crate::clock::{self, Now};
+
+pub struct Status {
+    pub board: Board,
+    pub power: PowerStatus,
+    /// Absent until the store has given them.
+    pub totals: Option<Arc<Totals>>,
+    link: Option<LinkHealth>,
+    counts: Arc<CameraCounts>,
+    started: Duration,
+}
+
+impl Status {
+    pub fn new(now: Now) -> Self {
+        Self {
+            board: Board::default(),
+            power: PowerStatus::default(),
+            link: None,
+            totals: None,
+            counts: Arc::default(),
+            started: now.at,
+        }
+    }
+
+    pub fn set_link(&mut self, cx: &mut Context, link: Option<LinkHealth>) {
+        let state = |link: &Option<LinkHealth>| link.as_ref().map(|link| link.connected);
+        if state(&link) != state(&self.link) {
+            cx.hasten_health();
+        }
+        self.link = link;
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.connected)
+    }
+
+    pub fn tick(&mut self, cx: &mut Context, vision: &Vision, budget_w: Option<f64>) {
+        self.publish_counts(cx, &vision.cameras);
+        cx.emit(Effect::PublishProgress(Progress {
+            frames: vision.frames(),
+            worker_ready: vision.is_serving(),
+            worker_restarts: vision.restarts(),
+            cameras: vision.cameras.health(cx.now),
+            specs: vision.cameras.iter().map(Camera::spec).collect(),
+            load_budget_fps: self.power.load_budget_fps,
+            budget_w,
+            broker_connected: self.is_connected(),
+        }));
+    }
+
+    pub fn publish_health(&mut self, cx: &mut Context, config: &Config, vision: &Vision, readings: Readings) {
+        // Adapters publish the counts with each health message, so the two must name the same cameras.
+        self.publish_counts(cx, &vision.cameras);
+        let model = config.model.path.file_name().unwrap_or_default().to_string_lossy().into();
+        let health = Health {
+            time: cx.now.time,
+            node: config.node.id.clone(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            uptime_s: (cx.now.at - self.started).as_secs(),
+            boot_id: clock::boot_id().into(),
+            clock_synchronised: readings.clock_synchronised,
+            alarms: cx.alarms().iter().map(|(alarm, message)| (alarm.to_string(), message.clone())).collect(),
+            cameras: vision.cameras.health(cx.now),
+            vision: VisionHealth { model, ..vision.health() },
+            board: self.board.clone(),
+            power: self.power.clone(),
+            mqtt: self.link.clone(),
+            outbox: readings.outbox,
+            dropped: Dropped {
+                tracks: vision.cameras.iter().map(|camera| camera.scene.tracks_refused()).sum(),
+                snapshots: vision.pictures.dropped_snapshots(),
+                requests: readings.dropped_inputs,
+            },
+        };
+        cx.emit(Effect::PublishHealth(Box::new(health)));
+        cx.health_due = cx.now.at + Duration::from_secs_f64(config.health.interval_s);
+    }
+
+    /// Publishes the counts if any has changed. A camera's `time` is when its own last did.
+    pub fn publish_counts(&mut self, cx: &mut Context, cameras: &Cameras) {
+        let Some(totals) = &self.totals else { return };
+        let latest = |camera: &Camera| {
+            let counts = camera.counts(totals);
+            let before = self.counts.get(camera.name());
+            let unchanged = before.filter(|old| old.zones == counts.zones && old.lines == counts.lines);
+            (camera.name().to_owned(), Counts { time: unchanged.map_or(cx.now.time, |old| old.time), ..counts })
+        };
+        let counts: CameraCounts = cameras.iter().map(latest).collect();
+        if counts != *self.counts {
+            self.counts = Arc::new(counts);
+            cx.emit(Effect::PublishCounts(self.counts.clone()));
+        }
+    }
+}

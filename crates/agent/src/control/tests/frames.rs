@@ -1,0 +1,82 @@
+//! From the worker's frames to events and pictures, and the worker's supervision.
+
+use std::time::Duration;
+
+use linewatch_core::alarm::Alarm;
+use linewatch_core::detection::FrameDetections;
+use linewatch_core::event::EventKind;
+use linewatch_worker::protocol::{self, FrameId, Message, Snapshot};
+
+use super::rig::*;
+use crate::control::{Effect, Input, Request};
+use crate::error::WorkerFault;
+
+fn gear_at(rig: &Rig, x: u64) -> FrameDetections {
+    let gear = serde_json::json!({"label": "gear", "class": 0, "score": 0.9, "box": [x, 40, x + 20, 60]});
+    let detections = vec![serde_json::from_value(gear).unwrap()];
+    FrameDetections { time: now(rig.at).time, frame: x, width: 100, height: 100, detections }
+}
+
+/// Moves a gear over the line. Gives the snapshot that the event names, and the id of the event's frame.
+fn cross_the_line(rig: &mut Rig) -> (String, FrameId) {
+    for x in (0..80).step_by(4) {
+        rig.at += Duration::from_millis(50);
+        let frame = gear_at(rig, x);
+        rig.hear(Message::Detections { camera: "a".into(), id: FrameId(x), at: rig.at, captured_at: rig.at, frame });
+        if let Some(EventKind::LineCrossed { object, .. }) = rig.events.last().map(|event| &event.kind) {
+            return (object.snapshot.clone().unwrap(), FrameId(x));
+        }
+    }
+    panic!("the gear was not counted");
+}
+
+#[test]
+fn the_snapshot_that_an_event_names_is_asked_for_by_its_frames_id() {
+    let mut rig = Rig::serving();
+    let (file, frame_id) = cross_the_line(&mut rig);
+    let [protocol::Request::Picture { id, frame, .. }] = rig.to_worker[..] else { panic!("{:?}", rig.to_worker) };
+    assert_eq!(frame, Some(frame_id));
+
+    let picture = Snapshot { jpeg: vec![7], id: frame_id, frame: gear_at(&rig, frame_id.0) };
+    rig.hear(Message::Picture { id, picture: Some(picture) });
+    assert!(rig.take(|effect| matches!(effect, Effect::SaveSnapshot { name, jpeg } if *name == file && *jpeg == [7])));
+}
+
+#[test]
+fn a_picture_that_never_comes_is_counted_or_refused() {
+    let mut rig = Rig::serving();
+    cross_the_line(&mut rig);
+    let mut preview = rig.ask(Request::Preview { camera: "a".into(), max_side: None });
+    rig.wait(10.5);
+    assert_eq!(preview.get().unwrap(), "the vision worker did not answer");
+    assert_eq!(rig.control.vision.pictures.dropped_snapshots(), 1);
+}
+
+#[test]
+fn a_new_worker_is_told_the_rate_and_the_pause_that_commands_have_set() {
+    let mut rig = Rig::serving();
+    rig.ask(Request::SetRate { camera: "a".into(), fps: 2.0 });
+    rig.ask(Request::SetPaused { camera: Some("a".into()), paused: true });
+    rig.input(Input::WorkerEnded(WorkerFault::Killed));
+    rig.to_worker.clear();
+    rig.wait(0.25);
+    use protocol::Request::{Budget, Cameras, Pause};
+    assert!(
+        matches!(&rig.to_worker[..], [Budget(None), Cameras(cameras), Pause { paused: true, .. }] if cameras[0].fps == 2.0)
+    );
+}
+
+#[test]
+fn workers_that_keep_dying_are_an_alarm_until_one_has_served_for_a_minute() {
+    let mut rig = Rig::serving();
+    for _ in 0..3 {
+        assert_eq!(rig.alarm(Alarm::VisionWorker), None);
+        rig.input(Input::WorkerEnded(WorkerFault::Killed));
+        rig.wait(0.25);
+        rig.hear(Message::Ready(models("old")));
+    }
+    rig.wait(59.0);
+    assert_eq!(rig.alarm(Alarm::VisionWorker), Some("it keeps failing: the vision worker was killed"));
+    rig.wait(1.0);
+    assert_eq!(rig.alarm(Alarm::VisionWorker), None);
+}

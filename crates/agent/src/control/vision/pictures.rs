@@ -1,0 +1,123 @@
+//! Previews and snapshots that the worker has been asked for.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use linewatch_core::alarm::Alarm;
+use linewatch_core::track::SceneFrame;
+use linewatch_worker::protocol::{FrameId, Request, Snapshot};
+
+use crate::command::{CommandError, Outcome, Preview};
+use crate::control::cameras::Cameras;
+use crate::control::context::Context;
+use crate::control::effect::Effect;
+use crate::control::input::Responder;
+
+/// The most pictures that may be awaited at once, and for how long.
+const MAX_PENDING: usize = 256;
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// A picture arrives a few frames after the one that it shows.
+const RECENT_FRAMES: usize = 16;
+
+#[derive(Debug)]
+pub enum Recipient {
+    /// Wants the newest frame.
+    Caller(Responder),
+    /// Events of this frame name this file.
+    Snapshot { name: String, frame: FrameId },
+}
+
+#[derive(Debug)]
+struct Pending {
+    camera: String,
+    recipient: Recipient,
+    deadline: Duration,
+}
+
+#[derive(Debug, Default)]
+pub struct Pictures {
+    pending: BTreeMap<u64, Pending>,
+    last_id: u64,
+    /// Each camera's newest frames with their tracks, the newest first.
+    recent: BTreeMap<Arc<str>, VecDeque<(FrameId, Arc<SceneFrame>)>>,
+    dropped_snapshots: u64,
+}
+
+impl Pictures {
+    pub fn dropped_snapshots(&self) -> u64 {
+        self.dropped_snapshots
+    }
+
+    pub fn remember(&mut self, id: FrameId, frame: Arc<SceneFrame>) {
+        let recent = self.recent.entry(frame.camera.clone()).or_default();
+        recent.truncate(RECENT_FRAMES - 1);
+        recent.push_front((id, frame));
+    }
+
+    pub fn forget_camera(&mut self, camera: &str) {
+        self.recent.remove(camera);
+    }
+
+    /// The next worker numbers its frames afresh, and knows nothing of what this one was asked.
+    pub fn handle_worker_end(&mut self, cx: &mut Context) {
+        self.recent.clear();
+        for pending in std::mem::take(&mut self.pending).into_values() {
+            self.deliver(cx, pending.recipient, Err(CommandError::WorkerSilent));
+        }
+    }
+
+    /// The worker must be serving.
+    pub fn request(&mut self, cx: &mut Context, camera: String, max_side: u32, recipient: Recipient) {
+        if self.pending.len() == MAX_PENDING {
+            return self.deliver(cx, recipient, Err(CommandError::TooManyPictures));
+        }
+        self.last_id += 1;
+        let frame = if let Recipient::Snapshot { frame, .. } = recipient { Some(frame) } else { None };
+        cx.emit(Effect::SendToWorker(Request::Picture { id: self.last_id, camera: camera.clone(), max_side, frame }));
+        self.pending.insert(self.last_id, Pending { camera, recipient, deadline: cx.now.at + TIMEOUT });
+    }
+
+    pub fn handle_picture(&mut self, cx: &mut Context, cameras: &Cameras, id: u64, picture: Option<Snapshot>) {
+        let Some(Pending { camera, recipient, .. }) = self.pending.remove(&id) else { return };
+        let preview = match picture {
+            Some(picture) => self.with_tracks(cameras, &camera, picture),
+            None => Err(CommandError::NoPicture(camera)),
+        };
+        self.deliver(cx, recipient, preview);
+    }
+
+    pub fn handle_saved(&mut self, cx: &mut Context, result: io::Result<()>) {
+        self.dropped_snapshots += u64::from(result.is_err());
+        cx.set_alarm(Alarm::Snapshots, result.err().map(|error| format!("snapshots cannot be saved: {error}")));
+    }
+
+    pub fn tick(&mut self, cx: &mut Context) {
+        let late: Vec<_> = self.pending.extract_if(.., |_, pending| cx.now.at > pending.deadline).collect();
+        for (_, pending) in late {
+            self.deliver(cx, pending.recipient, Err(CommandError::WorkerSilent));
+        }
+    }
+
+    /// A frame that is no longer remembered has its detections, but no tracks.
+    fn with_tracks(&self, cameras: &Cameras, camera: &str, picture: Snapshot) -> Result<Preview, CommandError> {
+        let Snapshot { jpeg, id, frame: mut detections } = picture;
+        if let Some((_, frame)) = self.recent.get(camera).into_iter().flatten().find(|(known, _)| *known == id) {
+            return Ok(Preview { jpeg, frame: frame.clone() });
+        }
+        cameras.get(camera)?.scene.filter_detections(&mut detections);
+        let frame = SceneFrame { camera: camera.into(), detections, tracks: Vec::new(), occupancy: BTreeMap::new() };
+        Ok(Preview { jpeg, frame: Arc::new(frame) })
+    }
+
+    fn deliver(&mut self, cx: &mut Context, recipient: Recipient, preview: Result<Preview, CommandError>) {
+        match (recipient, preview) {
+            (Recipient::Caller(responder), preview) => cx.reply(responder, preview.map(Outcome::Preview)),
+            (Recipient::Snapshot { name, .. }, Ok(Preview { jpeg, .. })) => {
+                cx.emit(Effect::SaveSnapshot { name, jpeg })
+            }
+            (Recipient::Snapshot { .. }, Err(_)) => self.dropped_snapshots += 1,
+        }
+    }
+}

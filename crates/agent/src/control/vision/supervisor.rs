@@ -1,0 +1,160 @@
+//! The serving worker: what it has been told, whether it is hung, and when the next one is due.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use linewatch_core::config::camera::CameraSpec;
+use linewatch_worker::protocol::{Request, Staging};
+
+use super::backoff::{Backoff, STEADY_AFTER};
+use super::hang_detector::HangDetector;
+use crate::control::context::Context;
+use crate::control::effect::Effect;
+use crate::control::input::Activity;
+use crate::error::WorkerFault;
+
+#[derive(Debug)]
+enum State {
+    Running(Worker),
+    /// The next worker starts at this time.
+    Waiting(Duration),
+    /// It is not yet known which configuration the next worker is to run.
+    Held,
+}
+
+#[derive(Debug, Default)]
+struct Worker {
+    hang_detector: HangDetector,
+    ready_at: Option<Duration>,
+    cameras: Vec<CameraSpec>,
+    paused: BTreeSet<String>,
+    /// The request for the models that it is loading, or holds, beside its own.
+    staging: Option<u64>,
+}
+
+#[derive(Debug)]
+pub struct Supervisor {
+    state: State,
+    backoff: Backoff,
+    stagings: u64,
+}
+
+impl Supervisor {
+    /// The first worker has been started.
+    pub fn new() -> Self {
+        Self { state: State::Running(Worker::default()), backoff: Backoff::default(), stagings: 0 }
+    }
+
+    /// Another worker has been started. It knows of no camera yet.
+    pub fn handle_start(&mut self) {
+        self.state = State::Running(Worker::default());
+    }
+
+    pub fn handle_ready(&mut self, now: Duration) {
+        if let State::Running(worker) = &mut self.state {
+            worker.ready_at = Some(now);
+            worker.hang_detector.heartbeat();
+        }
+    }
+
+    pub fn handle_heartbeat(&mut self) {
+        if let State::Running(worker) = &mut self.state {
+            worker.hang_detector.heartbeat();
+        }
+    }
+
+    /// Fails if the worker is hung.
+    pub fn tick(&mut self, elapsed: Duration, activity: Activity) -> Result<(), WorkerFault> {
+        let State::Running(worker) = &mut self.state else { return Ok(()) };
+        worker.hang_detector.tick(elapsed, worker.ready_at.is_none().then_some(activity))
+    }
+
+    /// Ends the worker, and sets the time for the next.
+    pub fn kill(&mut self, cx: &mut Context) {
+        let delay = self.backoff.after(self.served(cx.now.at).unwrap_or_default());
+        self.state = State::Waiting(cx.now.at + delay);
+        cx.emit(Effect::KillWorker);
+    }
+
+    /// Ends the worker, and starts no other by itself.
+    pub fn hold(&mut self, cx: &mut Context) {
+        self.state = State::Held;
+        cx.emit(Effect::KillWorker);
+    }
+
+    pub fn is_held(&self) -> bool {
+        matches!(self.state, State::Held)
+    }
+
+    pub fn is_start_due(&self, now: Duration) -> bool {
+        matches!(self.state, State::Waiting(due) if now >= due)
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.worker().is_some_and(|worker| worker.ready_at.is_some())
+    }
+
+    /// How long the worker has been serving, if it is.
+    pub fn served(&self, now: Duration) -> Option<Duration> {
+        Some(now - self.worker()?.ready_at?)
+    }
+
+    pub fn keeps_failing(&self, now: Duration) -> bool {
+        self.backoff.keeps_failing() && self.served(now).is_none_or(|served| served < STEADY_AFTER)
+    }
+
+    pub fn at_max_backoff(&self) -> bool {
+        self.backoff.at_max_backoff()
+    }
+
+    /// The cameras that the worker has been given.
+    pub fn cameras(&self) -> impl Iterator<Item = &str> {
+        self.worker().into_iter().flat_map(|worker| &worker.cameras).map(|camera| camera.name.as_str())
+    }
+
+    /// A request with no worker to take it is dropped: the next worker is told everything anew.
+    pub fn send(&self, cx: &mut Context, request: Request) {
+        if self.worker().is_some() {
+            cx.emit(Effect::SendToWorker(request));
+        }
+    }
+
+    /// Has the worker load models beside its own, and gives the request's id. A worker that is still starting is not
+    /// asked: its `Ready` would come after the swap, and name the old models.
+    pub fn stage(&mut self, cx: &mut Context, staging: Staging) -> Option<u64> {
+        let State::Running(worker @ Worker { ready_at: Some(_), .. }) = &mut self.state else { return None };
+        self.stagings += 1;
+        worker.staging = Some(self.stagings);
+        cx.emit(Effect::SendToWorker(Request::Stage(Staging { id: self.stagings, ..staging })));
+        worker.staging
+    }
+
+    /// Whether the worker that was given this request is still the one that serves.
+    pub fn is_staging(&self, id: u64) -> bool {
+        self.worker().is_some_and(|worker| worker.staging == Some(id))
+    }
+
+    /// Tells the worker whatever has changed about its cameras. With `swap`, the staged models take over too.
+    pub fn set_cameras(&mut self, cx: &mut Context, cameras: Vec<CameraSpec>, paused: BTreeSet<String>, swap: bool) {
+        let State::Running(worker) = &mut self.state else { return };
+        let has_changed = cameras != worker.cameras;
+        if swap {
+            cx.emit(Effect::SendToWorker(Request::Swap(cameras.clone())));
+        } else if has_changed {
+            cx.emit(Effect::SendToWorker(Request::Cameras(cameras.clone())));
+        }
+        for CameraSpec { name, .. } in &cameras {
+            let is_paused = paused.contains(name);
+            // A camera that the worker has just opened anew is not paused.
+            if is_paused != worker.paused.contains(name) || has_changed && is_paused {
+                cx.emit(Effect::SendToWorker(Request::Pause { camera: name.clone(), paused: is_paused }));
+            }
+        }
+        worker.cameras = cameras;
+        worker.paused = paused;
+    }
+
+    fn worker(&self) -> Option<&Worker> {
+        if let State::Running(worker) = &self.state { Some(worker) } else { None }
+    }
+}

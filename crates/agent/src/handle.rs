@@ -1,0 +1,207 @@
+//! How the services watch the agent and ask things of it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use linewatch_core::alarm::Alarm;
+use linewatch_core::board::Board;
+use linewatch_core::command::Command as Operator;
+use linewatch_core::config::{Config, DEFAULT_MODEL};
+use linewatch_core::delivery::{LinkHealth, Outbox, OutboxHealth};
+use linewatch_core::event::{Event, NewEvent};
+use linewatch_core::health::Health;
+use linewatch_core::power::PowerStatus;
+use linewatch_core::track::SceneFrame;
+use linewatch_core::update::UpdateRequest;
+use linewatch_store::Store;
+use tokio::sync::mpsc::error::TrySendError;
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
+
+use crate::command::{Command, CommandError, ModelOffer, Outcome, TRIAL_TIMEOUTS_S};
+use crate::control::{CameraCounts, ChangeRequest, Input, Progress, Request};
+use crate::error::WorkerFault;
+use crate::host::{Host, HostError};
+use crate::state::snapshots;
+
+/// How many inputs may wait for the agent, and how far a listener may fall behind before it misses something.
+pub(crate) const QUEUE: usize = 1024;
+
+/// The channels between the tracking thread and everyone else.
+pub(crate) struct Shared {
+    pub host: Arc<dyn Host>,
+    pub store: Store,
+    pub config: watch::Sender<Arc<Config>>,
+    pub health: watch::Sender<Arc<Health>>,
+    pub counts: watch::Sender<Arc<CameraCounts>>,
+    pub progress: watch::Sender<Progress>,
+    pub frames: broadcast::Sender<Arc<SceneFrame>>,
+    pub events: broadcast::Sender<Arc<Event>>,
+    pub inputs: mpsc::Sender<Input>,
+    pub dropped_inputs: AtomicU64,
+}
+
+/// A way to the agent, from any task or thread. Only [`Self::execute`] waits.
+#[derive(Clone)]
+pub struct Handle(pub(crate) Arc<Shared>);
+
+impl Handle {
+    /// The configuration in use. A service follows its own table.
+    pub fn config(&self) -> watch::Receiver<Arc<Config>> {
+        self.0.config.subscribe()
+    }
+
+    /// Sent every `health.interval_s`, and at once on a change of state. Until the first, `node` is empty.
+    pub fn health(&self) -> watch::Receiver<Arc<Health>> {
+        self.0.health.subscribe()
+    }
+
+    /// Committed totals and live occupancy.
+    pub fn counts(&self) -> watch::Receiver<Arc<CameraCounts>> {
+        self.0.counts.subscribe()
+    }
+
+    /// Changes only while the tracking thread runs.
+    pub fn progress(&self) -> watch::Receiver<Progress> {
+        self.0.progress.subscribe()
+    }
+
+    /// Each analysed frame, with its tracks.
+    pub fn frames(&self) -> broadcast::Receiver<Arc<SceneFrame>> {
+        self.0.frames.subscribe()
+    }
+
+    /// Events, once they are committed. A listener that falls behind misses some.
+    pub fn events(&self) -> broadcast::Receiver<Arc<Event>> {
+        self.0.events.subscribe()
+    }
+
+    /// The committed events that wait for delivery. It has one reader at a time, and outlives any of them.
+    pub fn outbox(&self) -> Arc<dyn Outbox> {
+        self.0.store.outbox()
+    }
+
+    /// The state of the outbox at this moment.
+    pub fn outbox_health(&self) -> OutboxHealth {
+        self.0.store.health()
+    }
+
+    /// The folder of the pictures that events name.
+    pub fn snapshot_dir(&self) -> PathBuf {
+        snapshots::folder(&self.state_dir())
+    }
+
+    /// The state folder, which does not change while the agent runs.
+    pub fn state_dir(&self) -> PathBuf {
+        self.0.config.borrow().node.state_dir.clone()
+    }
+
+    /// Stores an event and has it delivered.
+    pub fn record(&self, event: NewEvent) {
+        self.tell(Input::Event(event));
+    }
+
+    /// Raises an alarm, or with `None` clears it. It is listed in health, and each change is an event.
+    pub fn set_alarm(&self, alarm: Alarm, message: Option<String>) {
+        self.tell(Input::Alarm(alarm, message));
+    }
+
+    /// Gives the board's readings and the governor's decision, whose load budget then limits the cameras.
+    pub fn report_power(&self, board: Board, status: PowerStatus) {
+        self.tell(Input::Power(Box::new(board), Box::new(status)));
+    }
+
+    /// Says that inference has stalled, so that the vision worker is replaced.
+    pub fn report_stall(&self, reason: String) {
+        self.tell(Input::WorkerEnded(WorkerFault::Stalled(reason)));
+    }
+
+    /// Gives the state of the connection to the broker, or `None` if there is to be none.
+    pub fn report_link(&self, link: Option<LinkHealth>) {
+        self.tell(Input::Link(link.map(Box::new)));
+    }
+
+    /// Carries out a command. A change that has begun runs to its end even if this future is dropped.
+    pub async fn execute(&self, command: Command) -> Result<Outcome, CommandError> {
+        match command {
+            Command::Operator(command) => self.execute_for_operator(command).await,
+            Command::ChangeRule(change) => self.ask(Request::Change(ChangeRequest::Rule(change))).await,
+            Command::Preview { camera, max_side } => {
+                self.ask(Request::Preview { camera, max_side: Some(max_side) }).await
+            }
+            Command::Reload => self.ask(Request::Reload).await,
+        }
+    }
+
+    async fn execute_for_operator(&self, command: Operator) -> Result<Outcome, CommandError> {
+        let or_default = |model: Option<String>| model.unwrap_or_else(|| DEFAULT_MODEL.into());
+        let request = match command {
+            Operator::SetCameraRate { camera, fps } => Request::SetRate { camera, fps },
+            Operator::Pause { camera } => Request::SetPaused { camera, paused: true },
+            Operator::Resume { camera } => Request::SetPaused { camera, paused: false },
+            Operator::ResetCounter { camera, rule } => Request::ResetCounter { camera, rule },
+            Operator::Snapshot { camera } => Request::Preview { camera, max_side: None },
+            Operator::Restart => Request::Restart,
+            Operator::SetBudget { budget_w } => {
+                self.on_host(move |host| budget_w.map_or(Ok(()), |watts| host.check_budget(watts))).await?;
+                Request::SetBudget(budget_w)
+            }
+            Operator::ApplyConfig { config, timeout_s } => {
+                if timeout_s.is_some_and(|seconds| !TRIAL_TIMEOUTS_S.contains(&seconds)) {
+                    return Err(CommandError::BadTimeout);
+                }
+                Request::Change(ChangeRequest::Config { text: config, timeout: timeout_s.map(Duration::from_secs_f64) })
+            }
+            Operator::UpdateModel { url, sha256, signature, model } => {
+                Request::Change(ChangeRequest::Model(ModelOffer { model: or_default(model), url, sha256, signature }))
+            }
+            Operator::RollbackModel { model } => Request::Change(ChangeRequest::ModelRollback(or_default(model))),
+            Operator::SetPowerMode { mode } => {
+                return self.on_host(|host| host.set_power_mode(mode)).await.map(Outcome::Done);
+            }
+            Operator::Reboot => return self.on_host(|host| host.reboot()).await.map(Outcome::Done),
+            Operator::Update { url } => {
+                self.on_host(|host| host.update_system(UpdateRequest::Install { source: url })).await?;
+                return Ok(Outcome::done("the update has begun"));
+            }
+            Operator::UpdateRollback => {
+                self.on_host(|host| host.update_system(UpdateRequest::Rollback)).await?;
+                return Ok(Outcome::done("the rollback has begun"));
+            }
+            Operator::SupportBundle => return self.support_archive().await.map(Outcome::SupportArchive),
+        };
+        self.ask(request).await
+    }
+
+    async fn support_archive(&self) -> Result<Vec<u8>, CommandError> {
+        let config = self.0.config.borrow().clone();
+        let health = self.0.health.borrow().clone();
+        let counts = self.0.counts.borrow().clone();
+        let files = [("health.json", serde_json::json!(health)), ("counts.json", serde_json::json!(counts))];
+        self.on_host(move |host| host.support_archive(&config, &files)).await
+    }
+
+    async fn on_host<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&dyn Host) -> Result<T, HostError> + Send + 'static,
+    ) -> Result<T, CommandError> {
+        let host = self.0.host.clone();
+        Ok(tokio::task::spawn_blocking(move || call(&*host)).await.map_err(HostError::new)??)
+    }
+
+    async fn ask(&self, request: Request) -> Result<Outcome, CommandError> {
+        let (responder, answer) = oneshot::channel();
+        if !self.tell(Input::Request(request, responder)) {
+            return Err(CommandError::Busy);
+        }
+        answer.await.unwrap_or(Err(CommandError::Interrupted))
+    }
+
+    /// Gives false if the queue is full.
+    pub(crate) fn tell(&self, input: Input) -> bool {
+        let is_full = matches!(self.0.inputs.try_send(input), Err(TrySendError::Full(_)));
+        self.0.dropped_inputs.fetch_add(is_full.into(), Ordering::Relaxed);
+        !is_full
+    }
+}

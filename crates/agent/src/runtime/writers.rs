@@ -1,0 +1,120 @@
+//! Everything that the tracking thread wants written: records, snapshots and the log. None of it makes that thread wait.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use linewatch_core::alarm::Alarm;
+use linewatch_worker::protocol::LoadedModels;
+use tokio::sync::{mpsc, watch};
+use tokio::task::{JoinSet, spawn_blocking};
+use tracing::Level;
+
+use crate::control::{Input, LogLine};
+use crate::handle::Handle;
+use crate::setup::{ConfigFiles, Setup};
+use crate::state::coverage_record::CoverageRecord;
+use crate::state::snapshots;
+
+/// What may wait for a slow disk or journal.
+const MAX_WAITING_SNAPSHOTS: usize = 16;
+const MAX_WAITING_LINES: usize = 256;
+/// How long the last writes may take when the service stops.
+const FINISH_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Writers {
+    coverage: watch::Sender<Option<CoverageRecord>>,
+    last_good: watch::Sender<Option<(Setup, LoadedModels)>>,
+    snapshots: mpsc::Sender<(String, Vec<u8>)>,
+    log: mpsc::Sender<LogLine>,
+    dropped_lines: u64,
+    tasks: JoinSet<()>,
+}
+
+impl Writers {
+    /// Must be called inside a tokio runtime.
+    pub fn start(handle: &Handle, files: Arc<ConfigFiles>) -> Self {
+        let mut tasks = JoinSet::new();
+        let state_dir = handle.state_dir();
+        // If this fails, the older record makes the next gap longer than it was, which errs on the safe side.
+        let coverage = write_latest(&mut tasks, move |record: CoverageRecord| drop(record.write(&state_dir)));
+
+        let agent = handle.clone();
+        let last_good = write_latest(&mut tasks, move |(setup, models)| {
+            let error = files.save_as_last_good(&setup, &models).err();
+            agent.set_alarm(
+                Alarm::LastGood,
+                error.map(|error| format!("no copy to fall back on can be saved: {error}")),
+            );
+        });
+
+        let (snapshots, waiting) = mpsc::channel(MAX_WAITING_SNAPSHOTS);
+        let agent = handle.clone();
+        tasks.spawn_blocking(move || write_snapshots(waiting, &agent));
+
+        let (log, mut lines) = mpsc::channel(MAX_WAITING_LINES);
+        tasks.spawn_blocking(move || std::iter::from_fn(|| lines.blocking_recv()).for_each(write_line));
+        Self { coverage, last_good, snapshots, log, dropped_lines: 0, tasks }
+    }
+
+    pub fn save_coverage(&self, record: CoverageRecord) {
+        self.coverage.send_replace(Some(record));
+    }
+
+    pub fn save_last_good(&self, setup: Setup, models: LoadedModels) {
+        self.last_good.send_replace(Some((setup, models)));
+    }
+
+    /// Fails if the picture cannot even wait. Otherwise the agent is told the result later.
+    pub fn save_snapshot(&self, name: String, jpeg: Vec<u8>) -> io::Result<()> {
+        self.snapshots.try_send((name, jpeg)).map_err(|_| io::Error::other("the disk is not keeping up"))
+    }
+
+    pub fn log(&mut self, mut line: LogLine) {
+        if self.dropped_lines > 0 {
+            line.text = format!("{} ({} earlier lines were left out)", line.text, self.dropped_lines);
+        }
+        self.dropped_lines = if self.log.try_send(line).is_ok() { 0 } else { self.dropped_lines + 1 };
+    }
+
+    /// Waits for what has been queued, but not for a disk that hangs.
+    pub async fn finish(self) {
+        let Self { coverage, last_good, snapshots, log, tasks, .. } = self;
+        drop((coverage, last_good, snapshots, log));
+        let _ = tokio::time::timeout(FINISH_TIMEOUT, tasks.join_all()).await;
+    }
+}
+
+/// Starts a writer for a record of which only the latest matters, so that nothing has to be dropped or queued.
+fn write_latest<T: Clone + Send + Sync + 'static>(
+    tasks: &mut JoinSet<()>,
+    write: impl Fn(T) + Send + Sync + 'static,
+) -> watch::Sender<Option<T>> {
+    let (sender, mut latest) = watch::channel(None);
+    let write = Arc::new(write);
+    tasks.spawn(async move {
+        while latest.changed().await.is_ok() {
+            let record = latest.borrow_and_update().clone();
+            let write = write.clone();
+            let _ = spawn_blocking(move || record.map(&*write)).await;
+        }
+    });
+    sender
+}
+
+fn write_snapshots(mut waiting: mpsc::Receiver<(String, Vec<u8>)>, handle: &Handle) {
+    let mut folder = snapshots::Folder::open(handle.snapshot_dir());
+    while let Some((name, jpeg)) = waiting.blocking_recv() {
+        let max_bytes = (handle.config().borrow().snapshots.max_mb * 1e6) as u64;
+        handle.tell(Input::SnapshotSaved(folder.save(&name, &jpeg, max_bytes)));
+    }
+}
+
+fn write_line(LogLine { level, alarm, text }: LogLine) {
+    let alarm = alarm.map(Alarm::name);
+    match level {
+        Level::ERROR => tracing::error!(alarm, "{text}"),
+        Level::WARN => tracing::warn!(alarm, "{text}"),
+        _ => tracing::info!(alarm, "{text}"),
+    }
+}

@@ -1,0 +1,93 @@
+//! A configuration that has passed every check short of loading its models, and the files that it comes from.
+
+mod edit;
+mod files;
+mod installed;
+mod kept;
+mod last_good;
+mod last_good_folders;
+mod model_files;
+mod state_dir_pointer;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use linewatch_core::config::camera::{CameraConfig, CameraSpec};
+use linewatch_core::config::{Config, Models, Problems};
+use linewatch_worker::protocol::{LoadedModels, classes_in};
+
+pub use self::files::{ConfigFiles, Source, check_surroundings};
+use self::installed::Installed;
+pub use self::installed::ModelChange;
+use self::model_files::ModelFiles;
+use crate::error::Error;
+
+/// Where a configuration is from. A restart undoes all but the first two.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Origin {
+    /// The file, or a text that was kept in its place.
+    Saved,
+    /// The copy of what last worked.
+    LastGood,
+    /// A text that came by command.
+    Sent,
+    /// The saved text with another model.
+    NewModel,
+    /// The saved text with a rule changed.
+    Edited {
+        /// What the file held at the time.
+        file_text: Arc<str>,
+        /// Whether that was the text that was edited, and not one kept in its place.
+        is_of_the_file: bool,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct Setup {
+    pub config: Arc<Config>,
+    pub text: Arc<str>,
+    pub origin: Origin,
+    pub models: Models,
+    /// What the worker is told of each camera, in the order of the configuration.
+    pub specs: Vec<CameraSpec>,
+    model_files: BTreeMap<String, ModelFiles>,
+    installed: Installed,
+}
+
+impl Setup {
+    /// Looks at the models' files and reads the cameras' passwords, so it waits for the disk.
+    pub fn new(config: Config, text: &str, origin: Origin) -> Result<Self, Error> {
+        let specs = config.cameras.iter().map(CameraConfig::spec).collect::<Result<_, _>>().map_err(Error::Camera)?;
+        let models = config.models_in_use();
+        Ok(Self {
+            model_files: models.iter().map(|(name, model)| (name.clone(), ModelFiles::of(model))).collect(),
+            models,
+            installed: Installed::default(),
+            config: Arc::new(config),
+            text: text.into(),
+            origin,
+            specs,
+        })
+    }
+
+    pub fn is_last_good(&self) -> bool {
+        self.origin == Origin::LastGood
+    }
+
+    pub fn cache_dir(&self) -> PathBuf {
+        self.config.node.state_dir.join("cache")
+    }
+
+    /// Whether the two have the same settings and files for this model.
+    pub fn shares_model(&self, other: &Self, name: &str) -> bool {
+        self.models.get(name) == other.models.get(name) && self.model_files.get(name) == other.model_files.get(name)
+    }
+
+    /// Whether the models have every class that a rule names. [`ConfigFiles::check_labels`] says which they lack.
+    pub fn has_labels(&self, models: &LoadedModels) -> bool {
+        let mut problems = Problems::default();
+        self.config.check_labels(classes_in(models), &mut problems);
+        problems.into_list().is_empty()
+    }
+}
