@@ -133,6 +133,10 @@ impl Camera {
         self.config.zones.iter().any(|zone| zone.name == name) || self.config.lines.iter().any(|line| line.name == name)
     }
 
+    pub(crate) fn takes_snapshots(&self) -> bool {
+        self.config.zones.iter().any(|zone| zone.snapshot) || self.config.lines.iter().any(|line| line.snapshot)
+    }
+
     pub(crate) fn wants_snapshot(&self, rule: &str) -> bool {
         self.config.zones.iter().any(|zone| zone.snapshot && zone.name == rule)
             || self.config.lines.iter().any(|line| line.snapshot && line.name == rule)

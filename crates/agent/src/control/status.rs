@@ -87,7 +87,7 @@ impl Status {
             dropped: Dropped {
                 tracks: vision.cameras.iter().map(|camera| camera.scene.tracks_refused()).sum(),
                 snapshots: vision.pictures.dropped_snapshots(),
-                requests: readings.dropped_inputs,
+                requests: readings.dropped_inputs + vision.supervisor.dropped_messages(),
             },
         };
         cx.emit(Effect::PublishHealth(Box::new(health)));

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use linewatch_core::config::Models;
-use linewatch_worker::protocol::{Message, Request};
+use linewatch_worker::protocol::{FrameId, Message, Request};
 use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 
@@ -24,6 +24,8 @@ pub struct Worker {
     child: Child,
     requests: mpsc::Sender<Request>,
     messages: mpsc::Receiver<Message>,
+    /// Each release covers the earlier ones, so only the newest is kept, and it waits for room.
+    pending_release: Option<FrameId>,
     has_missed_a_request: bool,
     out_of_memory_kills_before: Option<u64>,
 }
@@ -44,15 +46,25 @@ impl Worker {
         let (incoming, messages) = mpsc::channel(QUEUE);
         thread::Builder::new().name("worker-input".into()).spawn(move || write(input, outgoing))?;
         thread::Builder::new().name("worker-output".into()).spawn(move || read(output, &incoming))?;
-        let out_of_memory_kills_before = out_of_memory_kills();
-        let mut worker = Self { child, requests, messages, has_missed_a_request: false, out_of_memory_kills_before };
+        let mut worker = Self {
+            child,
+            requests,
+            messages,
+            pending_release: None,
+            has_missed_a_request: false,
+            out_of_memory_kills_before: out_of_memory_kills(),
+        };
         worker.send(Request::Start { models, cache_dir });
         Ok(worker)
     }
 
     /// Never waits. A worker that cannot take a request fails its [`Self::next`].
     pub fn send(&mut self, request: Request) {
-        self.has_missed_a_request |= matches!(self.requests.try_send(request), Err(mpsc::error::TrySendError::Full(_)));
+        if let Request::Release(frame) = request {
+            self.pending_release = Some(frame);
+        } else if let Err(mpsc::error::TrySendError::Full(_)) = self.requests.try_send(request) {
+            self.has_missed_a_request = true;
+        }
     }
 
     /// Its next message, or why there will be no more. It is safe to cancel.
@@ -60,7 +72,7 @@ impl Worker {
         if self.has_missed_a_request {
             return Err(WorkerFault::NotReading);
         }
-        if let Some(message) = self.messages.recv().await {
+        if let Some(message) = self.next_message().await {
             return Ok(message);
         }
         Err(match self.child.wait().await {
@@ -69,6 +81,21 @@ impl Worker {
             Ok(_) => WorkerFault::Killed,
             Err(error) => WorkerFault::Lost(error),
         })
+    }
+
+    async fn next_message(&mut self) -> Option<Message> {
+        if let Some(frame) = self.pending_release {
+            tokio::select! {
+                biased;
+                // Releases leave half of the queue to the requests that cannot wait.
+                Ok(room) = self.requests.reserve_many(QUEUE / 2) => {
+                    room.take(1).for_each(|permit| permit.send(Request::Release(frame)));
+                    self.pending_release = None;
+                }
+                message = self.messages.recv() => return message,
+            }
+        }
+        self.messages.recv().await
     }
 
     /// Lets it close its cameras, since Argus refuses the next client after one that did not.

@@ -5,11 +5,13 @@ use std::time::Duration;
 use linewatch_core::alarm::Alarm;
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::EventKind;
-use linewatch_worker::protocol::{self, FrameId, Message, Snapshot};
+use linewatch_worker::protocol::Request::{Budget, Cameras, HoldFrames, Pause, Picture, Release};
+use linewatch_worker::protocol::{FrameId, Heartbeat, Message, PipeCounts, Snapshot};
 
 use super::rig::*;
 use crate::control::{Effect, Input, Request};
 use crate::error::WorkerFault;
+use crate::setup::Origin;
 
 fn gear_at(rig: &Rig, x: u64) -> FrameDetections {
     let gear = serde_json::json!({"label": "gear", "class": 0, "score": 0.9, "box": [x, 40, x + 20, 60]});
@@ -34,12 +36,38 @@ fn cross_the_line(rig: &mut Rig) -> (String, FrameId) {
 fn the_snapshot_that_an_event_names_is_asked_for_by_its_frames_id() {
     let mut rig = Rig::serving();
     let (file, frame_id) = cross_the_line(&mut rig);
-    let [protocol::Request::Picture { id, frame, .. }] = rig.to_worker[..] else { panic!("{:?}", rig.to_worker) };
+    let [.., Release(earlier), Picture { id, frame, .. }, Release(own)] = rig.to_worker[..] else {
+        panic!("{:?}", rig.to_worker)
+    };
     assert_eq!(frame, Some(frame_id));
+    assert!(earlier < frame_id && own == frame_id);
 
     let picture = Snapshot { jpeg: vec![7], id: frame_id, frame: gear_at(&rig, frame_id.0) };
     rig.hear(Message::Picture { id, picture: Some(picture) });
     assert!(rig.take(|effect| matches!(effect, Effect::SaveSnapshot { name, jpeg } if *name == file && *jpeg == [7])));
+}
+
+#[test]
+fn the_frames_of_a_camera_without_snapshots_are_neither_held_nor_released() {
+    let mut rig = Rig::starting(setup_of(&text("a").replace("snapshot = true", ""), Origin::Saved), None);
+    rig.hear(Message::Ready(models("old")));
+    let frame = gear_at(&rig, 0);
+    rig.hear(Message::Detections { camera: "a".into(), id: FrameId(0), at: rig.at, captured_at: rig.at, frame });
+    assert!(matches!(rig.to_worker[..], [Cameras(_)]), "{:?}", rig.to_worker);
+}
+
+#[test]
+fn the_messages_that_successive_workers_dropped_add_up() {
+    let mut rig = Rig::serving();
+    let heartbeat =
+        |dropped| Message::Heartbeat(Heartbeat { pipe: PipeCounts { stalls: 0, dropped }, ..Heartbeat::default() });
+    rig.hear(heartbeat(2));
+    rig.hear(heartbeat(3));
+    rig.input(Input::WorkerEnded(WorkerFault::Killed));
+    rig.wait(0.25);
+    rig.hear(Message::Ready(models("old")));
+    rig.hear(heartbeat(1));
+    assert_eq!(rig.control.vision.supervisor.dropped_messages(), 4);
 }
 
 #[test]
@@ -60,9 +88,9 @@ fn a_new_worker_is_told_the_rate_and_the_pause_that_commands_have_set() {
     rig.input(Input::WorkerEnded(WorkerFault::Killed));
     rig.to_worker.clear();
     rig.wait(0.25);
-    use protocol::Request::{Budget, Cameras, Pause};
     assert!(
-        matches!(&rig.to_worker[..], [Budget(None), Cameras(cameras), Pause { paused: true, .. }] if cameras[0].fps == 2.0)
+        matches!(&rig.to_worker[..], [Budget(None), HoldFrames(held), Cameras(cameras), Pause { paused: true, .. }]
+            if cameras[0].fps == 2.0 && held.contains("a"))
     );
 }
 

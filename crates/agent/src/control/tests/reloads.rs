@@ -29,7 +29,9 @@ fn a_refused_file_changes_nothing_and_is_an_alarm_until_a_good_one_is_read() {
     rig.ask(Request::Reload);
     rig.loaded(setup("b", Origin::Saved), ModelSwap::Unchanged);
     assert_eq!(rig.node_events(), ["config_rejected", "alarm_raised", "alarm_cleared", "config_applied"]);
-    assert!(matches!(&rig.to_worker[..], [protocol::Request::Cameras(cameras)] if cameras[0].name == "b"));
+    assert!(
+        matches!(&rig.to_worker[..], [protocol::Request::HoldFrames(_), protocol::Request::Cameras(cameras)] if cameras[0].name == "b")
+    );
     assert!(rig.take(|effect| matches!(effect, Effect::SaveLastGood(setup, _) if *setup.text == text("b"))));
 }
 
@@ -42,7 +44,11 @@ fn a_new_model_and_its_cameras_take_over_in_one_request() {
     assert_eq!(rig.camera(), "a");
 
     rig.hear(Message::Staged { id: rig.last_staging().unwrap(), outcome: Ok(models("new")) });
-    let [protocol::Request::Stage(_), protocol::Request::Swap(cameras)] = &rig.to_worker[..] else { panic!() };
+    let [protocol::Request::Stage(_), protocol::Request::HoldFrames(_), protocol::Request::Swap(cameras)] =
+        &rig.to_worker[..]
+    else {
+        panic!()
+    };
     assert_eq!(cameras[0].name, "b");
     assert_eq!(rig.node_events(), ["model_changed", "config_applied"]);
 }

@@ -177,11 +177,11 @@ impl Vision {
                 object.snapshot = Some(snapshot.get_or_insert_with(|| snapshots::name(frame.detections.time)).clone());
             }
         }
-        // It goes first, since the worker holds the frame only for a while.
         if let Some(file) = snapshot {
             let recipient = Recipient::Snapshot { name: file, frame: id };
             self.pictures.request(cx, name.into(), self.snapshot_max_side, recipient);
         }
+        self.supervisor.release_frame(cx, name, id);
         let frame = Arc::new(frame);
         self.pictures.remember(id, frame.clone());
         cx.emit(Effect::PublishFrame(frame));
@@ -197,7 +197,7 @@ impl Vision {
         if heartbeat.stuck_pipelines > MAX_STUCK_PIPELINES {
             return self.replace_worker(cx, WorkerFault::StuckPipelines(heartbeat.stuck_pipelines));
         }
-        self.supervisor.handle_heartbeat();
+        self.supervisor.handle_heartbeat(cx, heartbeat.pipe);
         for health in heartbeat.cameras {
             self.handle_camera_health(cx, heartbeat.at, health);
         }
@@ -283,6 +283,8 @@ impl Vision {
 
         let admitted = self.cameras.iter().filter(|camera| self.crash_tracker.admits(camera.name()));
         let paused = admitted.clone().filter(|camera| camera.paused).map(|camera| camera.name().to_owned()).collect();
+        let with_snapshots = admitted.clone().filter(|camera| camera.takes_snapshots());
+        self.supervisor.hold_frames(cx, with_snapshots.map(|camera| camera.name().to_owned()).collect());
         self.supervisor.set_cameras(cx, admitted.map(Camera::spec).collect(), paused, swap);
     }
 

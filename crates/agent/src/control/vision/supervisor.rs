@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use linewatch_core::config::camera::CameraSpec;
-use linewatch_worker::protocol::{Request, Staging};
+use linewatch_worker::protocol::{FrameId, PipeCounts, Request, Staging};
+use tracing::Level;
 
 use super::backoff::{Backoff, STEADY_AFTER};
 use super::hang_detector::HangDetector;
@@ -28,6 +29,9 @@ struct Worker {
     ready_at: Option<Duration>,
     cameras: Vec<CameraSpec>,
     paused: BTreeSet<String>,
+    /// The cameras whose frames it keeps until they are released.
+    holding_frames: BTreeSet<String>,
+    pipe: PipeCounts,
     /// The request for the models that it is loading, or holds, beside its own.
     staging: Option<u64>,
 }
@@ -37,12 +41,14 @@ pub struct Supervisor {
     state: State,
     backoff: Backoff,
     stagings: u64,
+    /// Of all workers so far.
+    dropped_messages: u64,
 }
 
 impl Supervisor {
     /// The first worker has been started.
     pub fn new() -> Self {
-        Self { state: State::Running(Worker::default()), backoff: Backoff::default(), stagings: 0 }
+        Self { state: State::Running(Worker::default()), backoff: Backoff::default(), stagings: 0, dropped_messages: 0 }
     }
 
     /// Another worker has been started. It knows of no camera yet.
@@ -57,10 +63,19 @@ impl Supervisor {
         }
     }
 
-    pub fn handle_heartbeat(&mut self) {
-        if let State::Running(worker) = &mut self.state {
-            worker.hang_detector.heartbeat();
+    pub fn handle_heartbeat(&mut self, cx: &mut Context, pipe: PipeCounts) {
+        let State::Running(worker) = &mut self.state else { return };
+        worker.hang_detector.heartbeat();
+        if worker.pipe.stalls == 0 && pipe.stalls > 0 {
+            cx.log(Level::WARN, "the vision worker had to wait for the agent to take its results");
         }
+        self.dropped_messages += pipe.dropped.saturating_sub(worker.pipe.dropped);
+        worker.pipe = pipe;
+    }
+
+    /// The messages that workers had no room for, because the agent did not read in time.
+    pub fn dropped_messages(&self) -> u64 {
+        self.dropped_messages
     }
 
     /// Fails if the worker is hung.
@@ -132,6 +147,23 @@ impl Supervisor {
     /// Whether the worker that was given this request is still the one that serves.
     pub fn is_staging(&self, id: u64) -> bool {
         self.worker().is_some_and(|worker| worker.staging == Some(id))
+    }
+
+    /// Has the worker keep the frames of these cameras, so that their events can have snapshots.
+    pub fn hold_frames(&mut self, cx: &mut Context, cameras: BTreeSet<String>) {
+        if let State::Running(worker) = &mut self.state
+            && worker.holding_frames != cameras
+        {
+            cx.emit(Effect::SendToWorker(Request::HoldFrames(cameras.clone())));
+            worker.holding_frames = cameras;
+        }
+    }
+
+    /// Tells the worker that no further snapshot will be asked of this frame.
+    pub fn release_frame(&self, cx: &mut Context, camera: &str, frame: FrameId) {
+        if self.worker().is_some_and(|worker| worker.holding_frames.contains(camera)) {
+            cx.emit(Effect::SendToWorker(Request::Release(frame)));
+        }
     }
 
     /// Tells the worker whatever has changed about its cameras. With `swap`, the staged models take over too.

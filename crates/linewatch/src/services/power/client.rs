@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use linewatch_core::power::{WatchdogReply, WatchdogRequest, SOCKET_PATH};
+use linewatch_core::power::{SOCKET_PATH, WatchdogReply, WatchdogRequest};
 use linewatch_platform::Tree;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 

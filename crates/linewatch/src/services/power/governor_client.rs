@@ -70,7 +70,11 @@ impl GovernorClient {
         self.apply(report, heartbeat.load.achieved_fps);
     }
 
-    fn apply(&mut self, WatchdogReport { mut board, status, notices, restart_worker }: WatchdogReport, achieved_fps: f64) {
+    fn apply(
+        &mut self,
+        WatchdogReport { mut board, status, notices, restart_worker }: WatchdogReport,
+        achieved_fps: f64,
+    ) {
         if let Some(power_w) = board.power_w {
             self.mean_power_w += (power_w - self.mean_power_w) * ENERGY_WEIGHT;
             self.mean_fps += (achieved_fps - self.mean_fps) * ENERGY_WEIGHT;
