@@ -3,3 +3,4 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 mod floors;
+mod imports;
