@@ -3,4 +3,6 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 mod belt;
+mod broker_change;
+mod snapshots;
 mod stalled_disk;
