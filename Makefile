@@ -2,7 +2,7 @@
 
 export PATH := $(HOME)/.cargo/bin:$(PATH):/usr/sbin
 
-.PHONY: demo release deb test lint test-gpu hil
+.PHONY: demo release deb test lint test-gpu test-rollback hil
 
 # Options go in ARGS, as in: make demo ARGS="--seconds 30"
 demo:
@@ -28,6 +28,10 @@ lint:
 test-gpu:
 	@tools/setup test
 	tools/gpu-test
+
+test-rollback:
+	@tools/setup test
+	tools/rollback-test
 
 hil:
 	hil/virtual/run

@@ -8,5 +8,6 @@ mod fixture;
 mod library;
 mod list;
 mod outputs;
+mod rollback;
 mod schemas;
 mod state;
