@@ -95,6 +95,6 @@ pub struct Dropped {
     pub tracks: u64,
     /// Snapshots that an event names but that could not be taken or saved.
     pub snapshots: u64,
-    /// Events and requests from other parts of the service that found the agent's queue full.
+    /// Events, requests and messages from other parts of the service that found the agent's queue full.
     pub requests: u64,
 }

@@ -76,7 +76,8 @@ impl Recorder {
         loop {
             tokio::select! {
                 Ok(()) = health.changed() => {
-                    push(&mut self.history().samples, Sample::of(&health.borrow_and_update()), MAX_SAMPLES);
+                    let latest = health.borrow_and_update().clone();
+                    push(&mut self.history().samples, Sample::of(&latest), MAX_SAMPLES);
                 }
                 event = events.recv() => match event {
                     Ok(event) => push(&mut self.history().events, event, MAX_EVENTS),

@@ -11,6 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use linewatch_core::event::Event;
+use linewatch_core::health::Health;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -109,15 +110,20 @@ async fn healthz(app: State<Arc<AppState>>) -> (StatusCode, &'static str) {
     }
 }
 
+/// The agent cannot publish health while it is borrowed, so nothing is rendered from the borrow.
+fn latest_health(app: &AppState) -> Arc<Health> {
+    app.appliance.health().borrow().clone()
+}
+
 async fn metrics(app: State<Arc<AppState>>) -> Response {
-    with_content_type(metrics::CONTENT_TYPE, metrics::render(&app.appliance.health().borrow(), &app.appliance.counts()))
+    with_content_type(metrics::CONTENT_TYPE, metrics::render(&latest_health(&app), &app.appliance.counts()))
 }
 
 async fn state(app: State<Arc<AppState>>) -> Json<Value> {
     let update = app.appliance.update().await.unwrap_or_default();
     let config = app.appliance.config();
     let counts = app.appliance.counts();
-    let health = app.appliance.health();
+    let health = latest_health(&app);
     // Fields are picked one by one because a camera's table can hold a password.
     let cameras = config.cameras.iter().map(|camera| {
         json!({
@@ -129,7 +135,7 @@ async fn state(app: State<Arc<AppState>>) -> Json<Value> {
             "counts": counts.get(&camera.name),
         })
     });
-    Json(json!({ "health": *health.borrow(), "cameras": cameras.collect::<Vec<_>>(), "update": update }))
+    Json(json!({ "health": *health, "cameras": cameras.collect::<Vec<_>>(), "update": update }))
 }
 
 async fn history(app: State<Arc<AppState>>) -> Response {

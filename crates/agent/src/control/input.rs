@@ -119,6 +119,7 @@ pub enum ModelSwap {
 /// What is read afresh for each timeout.
 #[derive(Debug, Default)]
 pub struct Readings {
+    /// Only that of a worker that is still starting.
     pub worker: Activity,
     pub outbox: OutboxHealth,
     /// Inputs that found the agent's queue full.

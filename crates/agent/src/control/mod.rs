@@ -114,6 +114,10 @@ impl Control {
         }
     }
 
+    pub fn is_serving(&self) -> bool {
+        self.vision.is_serving()
+    }
+
     pub fn poll_effect(&mut self) -> Option<Effect> {
         self.cx.poll_effect()
     }

@@ -158,8 +158,9 @@ impl EventLoop {
     }
 
     async fn handle_timeout(&mut self) {
+        let starting_worker = self.worker.as_ref().filter(|_| !self.control.is_serving());
         let readings = Readings {
-            worker: self.worker.as_ref().and_then(Worker::activity).unwrap_or_default(),
+            worker: starting_worker.and_then(Worker::activity).unwrap_or_default(),
             outbox: self.handle.outbox_health(),
             dropped_inputs: self.handle.0.dropped_inputs.load(Ordering::Relaxed),
             clock_synchronised: clock::is_synchronised(),

@@ -93,7 +93,8 @@ pub async fn follow(handle: &Handle, screen: &mut Screen) {
 }
 
 pub fn show_counts(handle: &Handle, screen: &mut Screen) {
-    for (camera, counts) in handle.counts().borrow().iter() {
+    let all_counts = handle.counts().borrow().clone();
+    for (camera, counts) in all_counts.iter() {
         screen.message(Timestamp::now(), &format!("camera/{camera}/counts"), &describe_counts(counts));
     }
 }
