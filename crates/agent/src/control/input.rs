@@ -39,6 +39,8 @@ pub enum Input {
     Totals(Arc<Totals>),
     /// Answers `Effect::SaveSnapshot`.
     SnapshotSaved(io::Result<()>),
+    /// Answers `Effect::SaveSnapshot` when too many wait for the disk.
+    SnapshotDropped,
     /// Answers the latest `Effect::Load`.
     Loaded(Result<Box<Prepared>, Error>),
     /// Answers `Effect::FetchModel`.

@@ -83,6 +83,7 @@ impl Control {
                 status.publish_counts(cx, &vision.cameras);
             }
             Input::SnapshotSaved(result) => vision.pictures.handle_saved(cx, result),
+            Input::SnapshotDropped => vision.pictures.count_dropped_snapshot(),
             Input::Loaded(result) => configuration.handle_loaded(cx, vision, result),
             Input::ModelFetched(result) => configuration.handle_fetched(cx, vision, result),
             Input::Saved(result) => configuration.handle_saved(cx, vision, result),

@@ -234,8 +234,8 @@ impl EventLoop {
             Effect::SaveLastGood(setup, models) => self.writers.save_last_good(*setup, models),
             Effect::SaveCoverage(record) => self.writers.save_coverage(record),
             Effect::SaveSnapshot { name, jpeg } => {
-                if let Err(error) = self.writers.save_snapshot(name, jpeg) {
-                    self.feedback.push_back(Input::SnapshotSaved(Err(error)));
+                if self.writers.save_snapshot(name, jpeg).is_err() {
+                    self.feedback.push_back(Input::SnapshotDropped);
                 }
             }
         }

@@ -1,11 +1,11 @@
 //! Everything that the tracking thread wants written: records, snapshots and the log. None of it makes that thread wait.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use linewatch_core::alarm::Alarm;
 use linewatch_worker::protocol::LoadedModels;
+use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 use tracing::Level;
@@ -66,8 +66,8 @@ impl Writers {
     }
 
     /// Fails if the picture cannot even wait. Otherwise the agent is told the result later.
-    pub fn save_snapshot(&self, name: String, jpeg: Vec<u8>) -> io::Result<()> {
-        self.snapshots.try_send((name, jpeg)).map_err(|_| io::Error::other("the disk is not keeping up"))
+    pub fn save_snapshot(&self, name: String, jpeg: Vec<u8>) -> Result<(), TrySendError<(String, Vec<u8>)>> {
+        self.snapshots.try_send((name, jpeg))
     }
 
     pub fn log(&mut self, mut line: LogLine) {

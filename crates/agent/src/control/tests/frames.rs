@@ -71,6 +71,14 @@ fn the_messages_that_successive_workers_dropped_add_up() {
 }
 
 #[test]
+fn a_snapshot_that_finds_the_disk_busy_is_counted_without_an_alarm() {
+    let mut rig = Rig::serving();
+    rig.input(Input::SnapshotDropped);
+    assert_eq!(rig.control.vision.pictures.dropped_snapshots(), 1);
+    assert_eq!(rig.alarm(Alarm::Snapshots), None);
+}
+
+#[test]
 fn a_picture_that_never_comes_is_counted_or_refused() {
     let mut rig = Rig::serving();
     cross_the_line(&mut rig);

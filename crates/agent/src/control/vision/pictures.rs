@@ -88,6 +88,11 @@ impl Pictures {
         self.deliver(cx, recipient, preview);
     }
 
+    /// It raises no alarm, since on a slow disk each write would clear it again.
+    pub fn count_dropped_snapshot(&mut self) {
+        self.dropped_snapshots += 1;
+    }
+
     pub fn handle_saved(&mut self, cx: &mut Context, result: io::Result<()>) {
         self.dropped_snapshots += u64::from(result.is_err());
         cx.set_alarm(Alarm::Snapshots, result.err().map(|error| format!("snapshots cannot be saved: {error}")));
