@@ -13,14 +13,13 @@ use linewatch_core::delivery::{LinkHealth, Outbox, OutboxHealth};
 use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::health::Health;
 use linewatch_core::power::PowerStatus;
-use linewatch_core::track::SceneFrame;
 use linewatch_core::update::UpdateRequest;
 use linewatch_store::Store;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use crate::command::{Command, CommandError, ModelOffer, Outcome, TRIAL_TIMEOUTS_S};
-use crate::control::{CameraCounts, ChangeRequest, Input, Progress, Request};
+use crate::control::{CameraCounts, ChangeRequest, Input, Progress, Request, TrackedFrame};
 use crate::error::WorkerFault;
 use crate::host::{Host, HostError};
 use crate::state::snapshots;
@@ -36,7 +35,7 @@ pub(crate) struct Shared {
     pub health: watch::Sender<Arc<Health>>,
     pub counts: watch::Sender<Arc<CameraCounts>>,
     pub progress: watch::Sender<Progress>,
-    pub frames: broadcast::Sender<Arc<SceneFrame>>,
+    pub frames: broadcast::Sender<Arc<TrackedFrame>>,
     pub events: broadcast::Sender<Arc<Event>>,
     pub inputs: mpsc::Sender<Input>,
     pub dropped_inputs: AtomicU64,
@@ -67,8 +66,8 @@ impl Handle {
         self.0.progress.subscribe()
     }
 
-    /// Each analysed frame, with its tracks.
-    pub fn frames(&self) -> broadcast::Receiver<Arc<SceneFrame>> {
+    /// Each analysed frame, with its tracks and events. It does not wait for the disk.
+    pub fn frames(&self) -> broadcast::Receiver<Arc<TrackedFrame>> {
         self.0.frames.subscribe()
     }
 

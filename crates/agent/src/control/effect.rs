@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use linewatch_core::alarm::Alarm;
 use linewatch_core::camera::CameraHealth;
@@ -12,7 +13,7 @@ use linewatch_core::counts::Counts;
 use linewatch_core::event::NewEvent;
 use linewatch_core::health::Health;
 use linewatch_core::track::SceneFrame;
-use linewatch_worker::protocol::{self, LoadedModels};
+use linewatch_worker::protocol::{self, FrameId, LoadedModels};
 use tracing::Level;
 
 use super::input::Responder;
@@ -35,7 +36,7 @@ pub enum Effect {
     PublishHealth(Box<Health>),
     PublishCounts(Arc<CameraCounts>),
     PublishProgress(Progress),
-    PublishFrame(Arc<SceneFrame>),
+    PublishFrame(Arc<TrackedFrame>),
 
     StartWorker {
         models: Models,
@@ -89,6 +90,19 @@ pub enum StartFault {
     Error(Error),
     /// These models lack a class that a rule names.
     MissingLabels(LoadedModels),
+}
+
+/// One analysed frame, as soon as it has been tracked.
+#[derive(Debug, Clone)]
+pub struct TrackedFrame {
+    /// Tells it from the other frames of the same worker.
+    pub id: FrameId,
+    /// When it was taken, on the monotonic clock.
+    pub captured_at: Duration,
+    /// Its detections and tracks.
+    pub scene: Arc<SceneFrame>,
+    /// Its events, which are not committed yet.
+    pub events: Vec<NewEvent>,
 }
 
 /// Evidence that the tracking thread is running, which it sends every 250 ms.

@@ -23,7 +23,7 @@ use linewatch_worker::protocol::Message;
 use self::configuration::Configuration;
 use self::context::Context;
 pub use self::context::Stop;
-pub use self::effect::{CameraCounts, Effect, LoadJob, LogLine, Progress, StartFault};
+pub use self::effect::{CameraCounts, Effect, LoadJob, LogLine, Progress, StartFault, TrackedFrame};
 pub use self::input::{Activity, ChangeRequest, Input, ModelSwap, Prepared, Readings, Request, Responder};
 use self::status::Status;
 pub use self::vision::HangDetector;
@@ -162,8 +162,8 @@ impl Control {
                 configuration.fall_back(cx, vision, StartFault::Error(Error::Model(message)));
             }
             Message::StartFailed { message, .. } => vision.replace_worker(cx, WorkerFault::StartFailed(message)),
-            Message::Detections { camera, id, at, frame, .. } => {
-                vision.handle_frame(cx, &camera, id, at, frame);
+            Message::Detections { camera, id, at, captured_at, frame } => {
+                vision.handle_frame(cx, &camera, id, at, captured_at, frame);
                 if vision.frames() == 1 && vision.cameras.are_all_recordings() {
                     configuration.save_as_last_good(cx, vision);
                 }

@@ -13,6 +13,8 @@ use crate::control::{Effect, Input, Request};
 use crate::error::WorkerFault;
 use crate::setup::Origin;
 
+const DECODING: Duration = Duration::from_millis(20);
+
 fn gear_at(rig: &Rig, x: u64) -> FrameDetections {
     let gear = serde_json::json!({"label": "gear", "class": 0, "score": 0.9, "box": [x, 40, x + 20, 60]});
     let detections = vec![serde_json::from_value(gear).unwrap()];
@@ -24,7 +26,13 @@ fn cross_the_line(rig: &mut Rig) -> (String, FrameId) {
     for x in (0..80).step_by(4) {
         rig.at += Duration::from_millis(50);
         let frame = gear_at(rig, x);
-        rig.hear(Message::Detections { camera: "a".into(), id: FrameId(x), at: rig.at, captured_at: rig.at, frame });
+        rig.hear(Message::Detections {
+            camera: "a".into(),
+            id: FrameId(x),
+            at: rig.at,
+            captured_at: rig.at - DECODING,
+            frame,
+        });
         if let Some(EventKind::LineCrossed { object, .. }) = rig.events.last().map(|event| &event.kind) {
             return (object.snapshot.clone().unwrap(), FrameId(x));
         }
@@ -76,6 +84,15 @@ fn a_snapshot_that_finds_the_disk_busy_is_counted_without_an_alarm() {
     rig.input(Input::SnapshotDropped);
     assert_eq!(rig.control.vision.pictures.dropped_snapshots(), 1);
     assert_eq!(rig.alarm(Alarm::Snapshots), None);
+}
+
+#[test]
+fn a_frame_is_published_with_its_id_its_capture_time_and_its_events() {
+    let mut rig = Rig::serving();
+    let (_, id) = cross_the_line(&mut rig);
+    let frame = rig.last_frame.unwrap();
+    assert_eq!((frame.id, frame.captured_at), (id, rig.at - DECODING));
+    assert!(matches!(&frame.events[..], [event] if Some(event) == rig.events.last()));
 }
 
 #[test]

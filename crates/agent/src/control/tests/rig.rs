@@ -16,7 +16,9 @@ use tokio::sync::oneshot;
 
 use crate::clock::Now;
 use crate::command::{CommandError, Outcome};
-use crate::control::{ChangeRequest, Control, Effect, Input, ModelSwap, Prepared, Readings, Request, TICK};
+use crate::control::{
+    ChangeRequest, Control, Effect, Input, ModelSwap, Prepared, Readings, Request, TICK, TrackedFrame,
+};
 use crate::error::Error;
 use crate::setup::{Origin, Setup, Source};
 use crate::state::coverage_record::CoverageRecord;
@@ -93,6 +95,7 @@ pub struct Rig {
     pub dead_cameras: BTreeSet<String>,
     pub config: Arc<Config>,
     pub events: Vec<NewEvent>,
+    pub last_frame: Option<Arc<TrackedFrame>>,
     pub to_worker: Vec<protocol::Request>,
     /// The load that has not been answered.
     pub load: Option<Source>,
@@ -110,6 +113,7 @@ impl Rig {
             at,
             dead_cameras: BTreeSet::new(),
             events: Vec::new(),
+            last_frame: None,
             to_worker: Vec::new(),
             load: None,
             effects: VecDeque::new(),
@@ -227,8 +231,9 @@ impl Rig {
                 Effect::PublishConfig(config) => self.config = config,
                 Effect::SendToWorker(request) => self.to_worker.push(request),
                 Effect::Load(job) => self.load = Some(job.source),
+                Effect::PublishFrame(frame) => self.last_frame = Some(frame),
                 Effect::CancelLoad => self.load = None,
-                Effect::Log(_) | Effect::PublishHealth(_) | Effect::PublishProgress(_) | Effect::PublishFrame(_) => {}
+                Effect::Log(_) | Effect::PublishHealth(_) | Effect::PublishProgress(_) => {}
                 other => self.effects.push_back(other),
             }
         }

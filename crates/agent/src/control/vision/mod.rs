@@ -28,7 +28,7 @@ use self::pictures::{Pictures, Recipient};
 use self::supervisor::Supervisor;
 use super::cameras::Cameras;
 use super::context::Context;
-use super::effect::Effect;
+use super::effect::{Effect, TrackedFrame};
 use super::input::{Activity, Responder};
 use crate::camera::Camera;
 use crate::command::CommandError;
@@ -165,7 +165,15 @@ impl Vision {
         self.set_models(cx, setup, models);
     }
 
-    pub fn handle_frame(&mut self, cx: &mut Context, name: &str, id: FrameId, at: Duration, frame: FrameDetections) {
+    pub fn handle_frame(
+        &mut self,
+        cx: &mut Context,
+        name: &str,
+        id: FrameId,
+        at: Duration,
+        captured_at: Duration,
+        frame: FrameDetections,
+    ) {
         let Ok(camera) = self.cameras.get_mut(name) else { return };
         let (frame, mut events) = camera.handle_frame(at, frame);
         let mut snapshot = None;
@@ -184,7 +192,7 @@ impl Vision {
         self.supervisor.release_frame(cx, name, id);
         let frame = Arc::new(frame);
         self.pictures.remember(id, frame.clone());
-        cx.emit(Effect::PublishFrame(frame));
+        cx.emit(Effect::PublishFrame(Arc::new(TrackedFrame { id, captured_at, scene: frame, events: events.clone() })));
         cx.record_all(events);
         self.health.frames += 1;
         self.latency.add(cx.now.at.saturating_sub(at));

@@ -84,8 +84,8 @@ pub async fn follow(handle: &Handle, screen: &mut Screen) {
                 screen.message(health.time, "health", &describe_health(&health));
             }
             frame = frames.recv() => if let Ok(frame) = frame && std::mem::take(&mut wants_frame) {
-                let topic = format!("camera/{}/detections", frame.camera);
-                screen.message(frame.detections.time, &topic, &describe_frame(&frame.detections));
+                let topic = format!("camera/{}/detections", frame.scene.camera);
+                screen.message(frame.scene.detections.time, &topic, &describe_frame(&frame.scene.detections));
                 show_counts(handle, screen);
             },
         }

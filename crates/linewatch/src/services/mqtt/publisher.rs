@@ -51,7 +51,7 @@ impl Publisher {
                 () = link.changed() => self.publish_health(link),
                 Ok(()) = counts.changed() => self.publish_counts(link),
                 frame = frames.recv() => match frame {
-                    Ok(frame) => link.publish_detections(&frame.camera, &frame.detections),
+                    Ok(frame) => link.publish_detections(&frame.scene.camera, &frame.scene.detections),
                     Err(RecvError::Lagged(missed)) => link.count_missed_frames(missed),
                     Err(RecvError::Closed) => return std::future::pending().await,
                 },
