@@ -124,4 +124,6 @@ pub struct Progress {
     pub budget_w: Option<f64>,
     /// Whether a broker is connected.
     pub broker_connected: bool,
+    /// Whether tracking has ended. No further progress comes, though the last commit may take long.
+    pub is_stopping: bool,
 }

@@ -63,6 +63,7 @@ impl Status {
             load_budget_fps: self.power.load_budget_fps,
             budget_w,
             broker_connected: self.is_connected(),
+            is_stopping: false,
         }));
     }
 

@@ -112,6 +112,7 @@ impl EventLoop {
         if let Ok(stop) = ending {
             self.writers.log(LogLine { level: Level::INFO, alarm: None, text: format!("stopping: {stop}") });
         }
+        self.handle.0.progress.send_modify(|progress| progress.is_stopping = true);
         self.load = None;
         if let Some(worker) = self.worker.take() {
             worker.close().await;

@@ -47,7 +47,9 @@ impl Power {
     }
 
     pub fn stop(self) {
-        sd_notify::notify(&[NotifyState::Stopping]).ok();
+        if !self.task.is_finished() {
+            sd_notify::notify(&[NotifyState::Stopping]).ok();
+        }
         self.task.abort();
     }
 }
@@ -59,6 +61,11 @@ async fn report_progress(handle: Handle, heartbeats: mpsc::Sender<Heartbeat>) {
     let mut last_heartbeat = Instant::now();
     sd_notify::notify(&[NotifyState::Ready]).ok();
     while progress.changed().await.is_ok() {
+        // Otherwise systemd's watchdog would cut short the last commit on a slow disk.
+        if progress.borrow().is_stopping {
+            sd_notify::notify(&[NotifyState::Stopping]).ok();
+            return;
+        }
         let now = Instant::now();
         if now - last_heartbeat >= BETWEEN_HEARTBEATS {
             last_heartbeat = now;
