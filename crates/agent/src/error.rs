@@ -39,6 +39,9 @@ pub enum Error {
     /// The change builds on the file, which cannot be used.
     #[error("the configuration file must be mended first: {0}")]
     BrokenFile(Box<Error>),
+    /// The text that the state folder keeps in place of the file cannot be used.
+    #[error("the changed copy in the state folder is at fault, and any edit of the file discards it: {0}")]
+    KeptText(Box<Error>),
     /// The store and the topics depend on `[node]`, so changing it takes a restart.
     #[error("the [node] table can be changed only in the file")]
     NodeTable,

@@ -49,7 +49,12 @@ impl ConfigFiles {
 
     /// The configuration that a start uses.
     pub fn read_saved(&self) -> Result<Setup, Error> {
-        self.check(&self.saved_text(&config::read_text(&self.file)?), Origin::Saved, None)
+        let file_text = config::read_text(&self.file)?;
+        let text = self.saved_text(&file_text);
+        self.check(&text, Origin::Saved, None).map_err(|error| match text == file_text {
+            true => error,
+            false => Error::KeptText(Box::new(error)),
+        })
     }
 
     /// The configuration that is to follow `running`.

@@ -23,6 +23,9 @@ pub struct LastGood {
     /// The greatest is that of the release that ran last. File times would not do, on a board that starts in 1970.
     #[serde(default)]
     pub sequence: u64,
+    /// The digest of release 0.1.0's record at the time. That release has no sequence, so a change shows that it ran.
+    #[serde(default)]
+    pub first_record: String,
     /// The file that it is a copy of. Another configuration may share the state folder.
     pub config_file: PathBuf,
     pub text: String,

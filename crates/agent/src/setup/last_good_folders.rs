@@ -41,7 +41,9 @@ pub fn save(state_dir: &Path, release: &str, record: LastGood, models: &Models) 
         None => first.clone(),
     };
     let sequence = records.first().map_or(0, |(_, last)| last.sequence + u64::from(last.release != release));
-    LastGood { release: release.into(), sequence, ..record }.save(&folder, models)?;
+    let first_record = records.iter().find(|(_, record)| record.release.is_empty()).map(|(_, record)| digest(record));
+    LastGood { release: release.into(), sequence, first_record: first_record.unwrap_or_default(), ..record }
+        .save(&folder, models)?;
 
     let others = records.iter().map(|(other, _)| other).filter(|other| **other != first && **other != folder);
     others.skip(KEPT_RELEASES - 1).try_for_each(fs::remove_dir_all)
@@ -54,7 +56,17 @@ fn records(state_dir: &Path) -> Vec<(PathBuf, LastGood)> {
     let mut records: Vec<_> =
         later.chain([first]).filter_map(|folder| LastGood::read(&folder).map(|record| (folder, record))).collect();
     records.sort_by_key(|(_, record)| Reverse(record.sequence));
+    if let Some(index @ 1..) = records.iter().position(|(_, record)| record.release.is_empty())
+        && records[0].1.first_record != digest(&records[index].1)
+    {
+        records[index].1.sequence = records[0].1.sequence + 1;
+        records[..=index].rotate_right(1);
+    }
     records
+}
+
+fn digest(record: &LastGood) -> String {
+    format!("{:x}", Sha256::digest(serde_json::json!([record.text, record.models]).to_string()))
 }
 
 #[cfg(test)]
@@ -81,9 +93,15 @@ mod tests {
 
         run(dir.path(), "b");
         run(dir.path(), "c");
-        assert_eq!(fs::read_to_string(file).unwrap(), old);
+        assert_eq!(fs::read_to_string(&file).unwrap(), old);
         assert_eq!(texts(dir.path(), "b"), ["text of b", "text of c", "old"]);
         assert_eq!(texts(dir.path(), "d"), ["text of c", "text of b", "old"]);
+
+        // Release 0.1.0 runs again, with a file that has been edited.
+        fs::write(&file, old.replace("old", "edited")).unwrap();
+        assert_eq!(texts(dir.path(), "d"), ["edited", "text of c", "text of b"]);
+        run(dir.path(), "b");
+        assert_eq!(texts(dir.path(), "d")[0], "text of b");
     }
 
     #[test]
