@@ -19,7 +19,7 @@ use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use crate::command::{Command, CommandError, ModelOffer, Outcome, TRIAL_TIMEOUTS_S};
-use crate::control::{CameraCounts, ChangeRequest, Input, Progress, Request, TrackedFrame};
+use crate::control::{CameraCounts, ChangeRequest, ControlRequest, Input, Progress, TrackedFrame};
 use crate::error::WorkerFault;
 use crate::host::{Host, HostError};
 use crate::state::snapshots;
@@ -125,37 +125,47 @@ impl Handle {
     pub async fn execute(&self, command: Command) -> Result<Outcome, CommandError> {
         match command {
             Command::Operator(command) => self.execute_for_operator(command).await,
-            Command::ChangeRule(change) => self.ask(Request::Change(ChangeRequest::Rule(change))).await,
+            Command::ChangeRule(change) => self.ask(ControlRequest::Change(ChangeRequest::Rule(change))).await,
             Command::Preview { camera, max_side } => {
-                self.ask(Request::Preview { camera, max_side: Some(max_side) }).await
+                self.ask(ControlRequest::Preview { camera, max_side: Some(max_side) }).await
             }
-            Command::Reload => self.ask(Request::Reload).await,
+            Command::Reload => self.ask(ControlRequest::Reload).await,
         }
     }
 
     async fn execute_for_operator(&self, command: Operator) -> Result<Outcome, CommandError> {
         let or_default = |model: Option<String>| model.unwrap_or_else(|| DEFAULT_MODEL.into());
         let request = match command {
-            Operator::SetCameraRate { camera, fps } => Request::SetRate { camera, fps },
-            Operator::Pause { camera } => Request::SetPaused { camera, paused: true },
-            Operator::Resume { camera } => Request::SetPaused { camera, paused: false },
-            Operator::ResetCounter { camera, rule } => Request::ResetCounter { camera, rule },
-            Operator::Snapshot { camera } => Request::Preview { camera, max_side: None },
-            Operator::Restart => Request::Restart,
+            Operator::SetCameraRate { camera, fps } => ControlRequest::SetRate { camera, fps },
+            Operator::Pause { camera } => ControlRequest::SetPaused { camera, paused: true },
+            Operator::Resume { camera } => ControlRequest::SetPaused { camera, paused: false },
+            Operator::ResetCounter { camera, rule } => ControlRequest::ResetCounter { camera, rule },
+            Operator::Snapshot { camera } => ControlRequest::Preview { camera, max_side: None },
+            Operator::Restart => ControlRequest::Restart,
             Operator::SetBudget { budget_w } => {
                 self.on_host(move |host| budget_w.map_or(Ok(()), |watts| host.check_budget(watts))).await?;
-                Request::SetBudget(budget_w)
+                ControlRequest::SetBudget(budget_w)
             }
             Operator::ApplyConfig { config, timeout_s } => {
                 if timeout_s.is_some_and(|seconds| !TRIAL_TIMEOUTS_S.contains(&seconds)) {
                     return Err(CommandError::BadTimeout);
                 }
-                Request::Change(ChangeRequest::Config { text: config, timeout: timeout_s.map(Duration::from_secs_f64) })
+                ControlRequest::Change(ChangeRequest::Config {
+                    text: config,
+                    timeout: timeout_s.map(Duration::from_secs_f64),
+                })
             }
             Operator::UpdateModel { url, sha256, signature, model } => {
-                Request::Change(ChangeRequest::Model(ModelOffer { model: or_default(model), url, sha256, signature }))
+                ControlRequest::Change(ChangeRequest::Model(ModelOffer {
+                    model: or_default(model),
+                    url,
+                    sha256,
+                    signature,
+                }))
             }
-            Operator::RollbackModel { model } => Request::Change(ChangeRequest::ModelRollback(or_default(model))),
+            Operator::RollbackModel { model } => {
+                ControlRequest::Change(ChangeRequest::ModelRollback(or_default(model)))
+            }
             Operator::SetPowerMode { mode } => {
                 return self.on_host(|host| host.set_power_mode(mode)).await.map(Outcome::Done);
             }
@@ -189,7 +199,7 @@ impl Handle {
         Ok(tokio::task::spawn_blocking(move || call(&*host)).await.map_err(HostError::new)??)
     }
 
-    async fn ask(&self, request: Request) -> Result<Outcome, CommandError> {
+    async fn ask(&self, request: ControlRequest) -> Result<Outcome, CommandError> {
         let (responder, answer) = oneshot::channel();
         if !self.tell(Input::Request(request, responder)) {
             return Err(CommandError::Busy);

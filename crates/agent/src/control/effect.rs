@@ -19,7 +19,7 @@ use tracing::Level;
 use super::input::Responder;
 use crate::command::{CommandError, ModelOffer, Outcome};
 use crate::error::Error;
-use crate::setup::{Setup, Source};
+use crate::setup::{ConfigSource, Setup};
 use crate::state::coverage_record::CoverageRecord;
 
 /// Each camera's counts, by its name.
@@ -78,7 +78,7 @@ pub struct LogLine {
 
 #[derive(Debug)]
 pub struct LoadJob {
-    pub source: Source,
+    pub source: ConfigSource,
     pub running: Setup,
     /// The models of `running`, if a worker is serving them.
     pub serving: Option<LoadedModels>,

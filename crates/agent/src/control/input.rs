@@ -27,7 +27,7 @@ pub enum Input {
     Worker(Message),
     /// The worker has ended, or must be ended.
     WorkerEnded(WorkerFault),
-    Request(Request, Responder),
+    Request(ControlRequest, Responder),
     /// An event from a service.
     Event(NewEvent),
     /// An alarm is raised, or with `None` cleared.
@@ -60,7 +60,7 @@ pub enum Input {
 
 /// The part of a command that needs the agent's state.
 #[derive(Debug)]
-pub enum Request {
+pub enum ControlRequest {
     SetRate {
         camera: String,
         fps: f64,

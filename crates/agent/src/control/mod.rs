@@ -24,7 +24,7 @@ use self::configuration::Configuration;
 use self::context::Context;
 pub use self::context::Stop;
 pub use self::effect::{CameraCounts, Effect, LoadJob, LogLine, Progress, StartFault, TrackedFrame};
-pub use self::input::{Activity, ChangeRequest, Input, ModelSwap, Prepared, Readings, Request, Responder};
+pub use self::input::{Activity, ChangeRequest, ControlRequest, Input, ModelSwap, Prepared, Readings, Responder};
 use self::status::Status;
 pub use self::vision::HangDetector;
 use self::vision::Vision;
@@ -185,32 +185,32 @@ impl Control {
         }
     }
 
-    fn handle_request(&mut self, request: Request, responder: Responder) {
+    fn handle_request(&mut self, request: ControlRequest, responder: Responder) {
         let Self { cx, vision, configuration, .. } = self;
         let result = match request {
-            Request::Change(change) => return configuration.handle_change(cx, vision, change, responder),
-            Request::Preview { camera, max_side } => return vision.preview(cx, camera, max_side, responder),
-            Request::SetRate { camera, fps } => {
+            ControlRequest::Change(change) => return configuration.handle_change(cx, vision, change, responder),
+            ControlRequest::Preview { camera, max_side } => return vision.preview(cx, camera, max_side, responder),
+            ControlRequest::SetRate { camera, fps } => {
                 let result = vision.cameras.get_mut(&camera).and_then(|camera| camera.set_rate(fps));
                 vision.send_cameras(cx);
                 result.map(|()| Outcome::done("the rate is set"))
             }
-            Request::SetPaused { camera, paused } => {
+            ControlRequest::SetPaused { camera, paused } => {
                 let result = vision.cameras.set_paused(camera.as_deref(), paused);
                 vision.send_cameras(cx);
                 result.map(|()| Outcome::done(if paused { "paused" } else { "resumed" }))
             }
-            Request::ResetCounter { camera, rule } => self.reset_counter(camera, rule),
-            Request::SetBudget(budget_w) => {
+            ControlRequest::ResetCounter { camera, rule } => self.reset_counter(camera, rule),
+            ControlRequest::SetBudget(budget_w) => {
                 configuration.budget_override = budget_w;
                 let budget = configuration.budget_w().map_or("lifted".into(), |watts| format!("{watts} W"));
                 Ok(Outcome::Done(format!("the budget is {budget}, unless the watchdog's own is lower")))
             }
-            Request::Reload => {
+            ControlRequest::Reload => {
                 configuration.handle_reload(cx, vision);
                 Ok(Outcome::done("the file is being read"))
             }
-            Request::Restart => {
+            ControlRequest::Restart => {
                 cx.stop(Ok(Stop::Restart("a command asked for it".into())));
                 Ok(Outcome::done("restarting"))
             }

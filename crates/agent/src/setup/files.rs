@@ -22,7 +22,7 @@ use crate::host::Host;
 
 /// What the next configuration is made from.
 #[derive(Debug)]
-pub enum Source {
+pub enum ConfigSource {
     /// The file, read again.
     File,
     /// A text that came by command.
@@ -58,22 +58,24 @@ impl ConfigFiles {
     }
 
     /// The configuration that is to follow `running`.
-    pub fn read(&self, source: Source, running: &Setup) -> Result<Setup, Error> {
+    pub fn read(&self, source: ConfigSource, running: &Setup) -> Result<Setup, Error> {
         let setup = match source {
-            Source::File => return self.read_saved(),
-            Source::Previous(setup) => return Ok(*setup),
-            Source::Sent(_) | Source::Model(_) if self.host.is_update_on_trial() => return Err(Error::UpdateOnTrial),
-            Source::Sent(sent) => {
+            ConfigSource::File => return self.read_saved(),
+            ConfigSource::Previous(setup) => return Ok(*setup),
+            ConfigSource::Sent(_) | ConfigSource::Model(_) if self.host.is_update_on_trial() => {
+                return Err(Error::UpdateOnTrial);
+            }
+            ConfigSource::Sent(sent) => {
                 let vetted = vet_config(&sent, &running.text, &running.config, &self.absolute_file);
                 let (text, _) = vetted.map_err(Error::PastLimits)?;
                 self.check(&text, Origin::Sent, None)?
             }
             // Another model may be just what the file needs.
-            Source::Model(change) if running.is_last_good() => {
+            ConfigSource::Model(change) if running.is_last_good() => {
                 self.check(&self.saved_text(&config::read_text(&self.file)?), Origin::NewModel, Some(&change))?
             }
-            Source::Model(change) => self.check(&running.text, Origin::NewModel, Some(&change))?,
-            Source::Rule(change) => self.with_rule(&change)?,
+            ConfigSource::Model(change) => self.check(&running.text, Origin::NewModel, Some(&change))?,
+            ConfigSource::Rule(change) => self.with_rule(&change)?,
         };
         if setup.config.node != running.config.node {
             return Err(Error::NodeTable);

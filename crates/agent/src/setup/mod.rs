@@ -17,7 +17,7 @@ use linewatch_core::config::camera::{CameraConfig, CameraSpec};
 use linewatch_core::config::{Config, Models, Problems};
 use linewatch_worker::protocol::{LoadedModels, classes_in};
 
-pub use self::files::{ConfigFiles, Source, check_surroundings};
+pub use self::files::{ConfigFiles, ConfigSource, check_surroundings};
 use self::installed::Installed;
 pub use self::installed::ModelChange;
 use self::model_files::ModelFiles;

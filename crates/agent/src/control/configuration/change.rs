@@ -25,7 +25,7 @@ use crate::control::effect::Effect;
 use crate::control::input::{ChangeRequest, Responder};
 use crate::control::vision::Vision;
 use crate::error::Error;
-use crate::setup::{ModelChange, Origin, Setup, Source};
+use crate::setup::{ConfigSource, ModelChange, Origin, Setup};
 
 const DEFAULT_TRIAL_TIMEOUT: Duration = Duration::from_secs(60);
 /// More than all the page's viewers can have under way.
@@ -131,12 +131,12 @@ impl Configuration {
                 return cx.emit(Effect::FetchModel(offer));
             }
             ChangeRequest::Config { text, timeout } => {
-                (Kind::Config { timeout: timeout.unwrap_or(DEFAULT_TRIAL_TIMEOUT) }, Source::Sent(text))
+                (Kind::Config { timeout: timeout.unwrap_or(DEFAULT_TRIAL_TIMEOUT) }, ConfigSource::Sent(text))
             }
             ChangeRequest::ModelRollback(model) => {
-                (Kind::ModelRollback, Source::Model(ModelChange::RollBack { model }))
+                (Kind::ModelRollback, ConfigSource::Model(ModelChange::RollBack { model }))
             }
-            ChangeRequest::Rule(change) => (Kind::Rule, Source::Rule(change)),
+            ChangeRequest::Rule(change) => (Kind::Rule, ConfigSource::Rule(change)),
         };
         self.change = Some(Change { kind, phase: Phase::Loading, responder });
         self.begin_load(cx, vision, Purpose::Change, source);
@@ -147,7 +147,7 @@ impl Configuration {
             Ok(_) if self.is_loading() => self.end_change(cx, Err(CommandError::Loading)),
             Ok(model) => {
                 self.replace_phase(Phase::Loading);
-                self.begin_load(cx, vision, Purpose::Change, Source::Model(model));
+                self.begin_load(cx, vision, Purpose::Change, ConfigSource::Model(model));
             }
             Err(error) => self.end_change(cx, Err(error.into())),
         }
@@ -255,7 +255,7 @@ impl Configuration {
 
     fn undo(&mut self, cx: &mut Context, vision: &mut Vision, previous: Previous, cause: String) {
         self.replace_phase(Phase::Undoing(Undo { cause, alarm: previous.alarm }));
-        self.begin_load(cx, vision, Purpose::Change, Source::Previous(previous.setup));
+        self.begin_load(cx, vision, Purpose::Change, ConfigSource::Previous(previous.setup));
     }
 
     fn end_undo(&mut self, cx: &mut Context) {

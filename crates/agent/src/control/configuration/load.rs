@@ -13,7 +13,7 @@ use crate::control::effect::{Effect, LoadJob};
 use crate::control::input::{ModelSwap, Prepared};
 use crate::control::vision::Vision;
 use crate::error::{Error, StagingError};
-use crate::setup::{Setup, Source};
+use crate::setup::{ConfigSource, Setup};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -53,7 +53,7 @@ impl Configuration {
         self.load.as_ref().is_some_and(|load| load.purpose != Purpose::Retry)
     }
 
-    pub(super) fn begin_load(&mut self, cx: &mut Context, vision: &mut Vision, purpose: Purpose, source: Source) {
+    pub(super) fn begin_load(&mut self, cx: &mut Context, vision: &mut Vision, purpose: Purpose, source: ConfigSource) {
         self.cancel_load(cx, vision);
         self.retry_due = cx.now.at + RETRY_INTERVAL;
         self.load = Some(Load { purpose, staged: None });

@@ -22,7 +22,7 @@ use super::input::{ChangeRequest, Responder};
 use super::vision::Vision;
 use crate::command::CommandError;
 use crate::error::{Error, WorkerFault};
-use crate::setup::{Origin, Setup, Source};
+use crate::setup::{ConfigSource, Origin, Setup};
 
 /// What made the service fall back may pass by itself, as when a driver or a disk comes late.
 const RETRY_INTERVAL: Duration = Duration::from_secs(300);
@@ -72,7 +72,7 @@ impl Configuration {
             Some(Phase::Loading) => self.end_change(cx, Err(CommandError::Superseded)),
             _ => {}
         }
-        self.begin_load(cx, vision, Purpose::Reload, Source::File);
+        self.begin_load(cx, vision, Purpose::Reload, ConfigSource::File);
     }
 
     /// Starts whatever has been waiting for something that has now ended.
@@ -96,7 +96,7 @@ impl Configuration {
         }
         self.observe_trial(cx, vision, is_connected);
         if self.setup.is_last_good() && self.change.is_none() && cx.now.at >= self.retry_due {
-            self.begin_load(cx, vision, Purpose::Retry, Source::File);
+            self.begin_load(cx, vision, Purpose::Retry, ConfigSource::File);
         }
     }
 

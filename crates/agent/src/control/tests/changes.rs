@@ -6,9 +6,9 @@ use linewatch_core::alarm::Alarm;
 use linewatch_core::command::SavedIn;
 
 use super::rig::*;
-use crate::control::{Effect, Input, ModelSwap, Request, Stop};
+use crate::control::{ControlRequest, Effect, Input, ModelSwap, Stop};
 use crate::error::Error;
-use crate::setup::{Origin, Source};
+use crate::setup::{ConfigSource, Origin};
 
 /// Camera `b` has come by command.
 fn on_trial() -> (Rig, Answer) {
@@ -71,7 +71,7 @@ fn a_change_that_cannot_be_saved_is_undone_and_one_that_cannot_be_undone_restart
 #[test]
 fn undoing_a_change_brings_back_the_alarm_about_the_file() {
     let mut rig = Rig::serving();
-    rig.ask(Request::Reload);
+    rig.ask(ControlRequest::Reload);
     rig.load_failed(Error::Model("truncated".into()));
     rig.ask(apply_config());
     rig.loaded(setup("b", Origin::Sent), ModelSwap::Unchanged);
@@ -88,21 +88,21 @@ fn no_adapter_can_change_what_is_on_trial() {
     for request in [apply_config(), roll_back_model(), change_rule()] {
         assert_eq!(rig.ask(request).get().unwrap(), "another configuration or model is on trial");
     }
-    assert_eq!(rig.ask(Request::SetPaused { camera: None, paused: true }).get().unwrap(), "paused");
+    assert_eq!(rig.ask(ControlRequest::SetPaused { camera: None, paused: true }).get().unwrap(), "paused");
     assert!(rig.load.is_none());
 }
 
 #[test]
 fn a_trial_waits_for_a_reload_and_ends_only_if_that_succeeds() {
     let (mut rig, mut answer) = on_trial();
-    rig.ask(Request::Reload);
+    rig.ask(ControlRequest::Reload);
     rig.wait(60.0);
     assert!(!is_saving(&mut rig));
     rig.loaded(setup("c", Origin::Saved), ModelSwap::Unchanged);
     assert_eq!(answer.get().unwrap(), "another configuration took its place");
 
     let (mut rig, _answer) = on_trial();
-    rig.ask(Request::Reload);
+    rig.ask(ControlRequest::Reload);
     rig.load_failed(Error::Model("truncated".into()));
     rig.wait(4.0);
     assert!(is_saving(&mut rig));
@@ -112,10 +112,10 @@ fn a_trial_waits_for_a_reload_and_ends_only_if_that_succeeds() {
 fn a_reload_and_a_stop_wait_for_a_change_that_is_being_saved() {
     let (mut rig, _answer) = on_trial();
     rig.wait(4.0);
-    rig.ask(Request::Reload);
+    rig.ask(ControlRequest::Reload);
     assert!(rig.load.is_none());
     rig.input(Input::Saved(Ok(SavedIn::State)));
-    assert!(matches!(rig.load, Some(Source::File)));
+    assert!(matches!(rig.load, Some(ConfigSource::File)));
 
     let (mut rig, _answer) = on_trial();
     rig.wait(4.0);
@@ -156,7 +156,7 @@ fn a_request_past_the_limits_is_told_only_to_its_sender_and_a_broken_file_to_eve
 #[test]
 fn a_model_is_refused_during_a_reload_and_leaves_the_alarm_about_the_file() {
     let mut rig = Rig::serving();
-    rig.ask(Request::Reload);
+    rig.ask(ControlRequest::Reload);
     assert_eq!(rig.ask(roll_back_model()).get().unwrap(), "another configuration is being loaded");
     rig.load_failed(Error::Model("truncated".into()));
     rig.events.clear();

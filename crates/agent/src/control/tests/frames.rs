@@ -9,7 +9,7 @@ use linewatch_worker::protocol::Request::{Budget, Cameras, HoldFrames, Pause, Pi
 use linewatch_worker::protocol::{FrameId, Heartbeat, Message, PipeCounts, Snapshot};
 
 use super::rig::*;
-use crate::control::{Effect, Input, Request};
+use crate::control::{ControlRequest, Effect, Input};
 use crate::error::WorkerFault;
 use crate::setup::Origin;
 
@@ -99,7 +99,7 @@ fn a_frame_is_published_with_its_id_its_capture_time_and_its_events() {
 fn a_picture_that_never_comes_is_counted_or_refused() {
     let mut rig = Rig::serving();
     cross_the_line(&mut rig);
-    let mut preview = rig.ask(Request::Preview { camera: "a".into(), max_side: None });
+    let mut preview = rig.ask(ControlRequest::Preview { camera: "a".into(), max_side: None });
     rig.wait(10.5);
     assert_eq!(preview.get().unwrap(), "the vision worker did not answer");
     assert_eq!(rig.control.vision.pictures.dropped_snapshots(), 1);
@@ -108,8 +108,8 @@ fn a_picture_that_never_comes_is_counted_or_refused() {
 #[test]
 fn a_new_worker_is_told_the_rate_and_the_pause_that_commands_have_set() {
     let mut rig = Rig::serving();
-    rig.ask(Request::SetRate { camera: "a".into(), fps: 2.0 });
-    rig.ask(Request::SetPaused { camera: Some("a".into()), paused: true });
+    rig.ask(ControlRequest::SetRate { camera: "a".into(), fps: 2.0 });
+    rig.ask(ControlRequest::SetPaused { camera: Some("a".into()), paused: true });
     rig.input(Input::WorkerEnded(WorkerFault::Killed));
     rig.to_worker.clear();
     rig.wait(0.25);

@@ -7,9 +7,9 @@ use linewatch_worker::protocol::Message;
 
 use super::rig::*;
 use crate::command::ModelOffer;
-use crate::control::{ChangeRequest, Effect, Input, ModelSwap, Request};
+use crate::control::{ChangeRequest, ControlRequest, Effect, Input, ModelSwap};
 use crate::error::{Error, WorkerFault};
-use crate::setup::{ModelChange, Origin, Setup, Source};
+use crate::setup::{ConfigSource, ModelChange, Origin, Setup};
 
 /// The disk, the loader and the worker, which answer in any order and may fail.
 struct World {
@@ -29,11 +29,11 @@ impl World {
         let fresh = format!("camera {}", self.random.u32(..));
         let next: Setup = match &self.rig.load {
             None => return,
-            Some(Source::File) => setup(&self.saved, Origin::Saved),
-            Some(Source::Sent(_)) => setup(&fresh, Origin::Sent),
-            Some(Source::Model(_)) => setup(&fresh, Origin::NewModel),
-            Some(Source::Rule(_)) => setup(&fresh, edited()),
-            Some(Source::Previous(previous)) => (**previous).clone(),
+            Some(ConfigSource::File) => setup(&self.saved, Origin::Saved),
+            Some(ConfigSource::Sent(_)) => setup(&fresh, Origin::Sent),
+            Some(ConfigSource::Model(_)) => setup(&fresh, Origin::NewModel),
+            Some(ConfigSource::Rule(_)) => setup(&fresh, edited()),
+            Some(ConfigSource::Previous(previous)) => (**previous).clone(),
         };
         match self.random.u8(..3) {
             _ if self.fails() => self.rig.load_failed(Error::Model("truncated".into())),
@@ -88,11 +88,11 @@ impl World {
     fn request(&mut self) -> Answer {
         let offer = ModelOffer { model: "default".into(), url: String::new(), sha256: String::new(), signature: None };
         let requests = [
-            Request::Reload,
+            ControlRequest::Reload,
             apply_config(),
             roll_back_model(),
             change_rule(),
-            Request::Change(ChangeRequest::Model(offer)),
+            ControlRequest::Change(ChangeRequest::Model(offer)),
         ];
         self.rig.ask(self.random.choice(requests).unwrap())
     }

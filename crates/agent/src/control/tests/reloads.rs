@@ -4,7 +4,7 @@ use linewatch_core::alarm::Alarm;
 use linewatch_worker::protocol::{self, Message};
 
 use super::rig::*;
-use crate::control::{Effect, Input, ModelSwap, Request, StartFault, Stop};
+use crate::control::{ControlRequest, Effect, Input, ModelSwap, StartFault, Stop};
 use crate::error::{Error, WorkerFault};
 use crate::setup::Origin;
 
@@ -21,12 +21,12 @@ fn fallback_found(rig: &mut Rig, camera: Option<&str>) {
 #[test]
 fn a_refused_file_changes_nothing_and_is_an_alarm_until_a_good_one_is_read() {
     let mut rig = Rig::serving();
-    rig.ask(Request::Reload);
+    rig.ask(ControlRequest::Reload);
     rig.load_failed(Error::Model("truncated".into()));
     assert_eq!(rig.alarm(Alarm::Configuration), Some("the file is not in force: truncated"));
     assert!(rig.camera() == "a" && rig.to_worker.is_empty());
 
-    rig.ask(Request::Reload);
+    rig.ask(ControlRequest::Reload);
     rig.loaded(setup("b", Origin::Saved), ModelSwap::Unchanged);
     assert_eq!(rig.node_events(), ["config_rejected", "alarm_raised", "alarm_cleared", "config_applied"]);
     assert!(
@@ -38,7 +38,7 @@ fn a_refused_file_changes_nothing_and_is_an_alarm_until_a_good_one_is_read() {
 #[test]
 fn a_new_model_and_its_cameras_take_over_in_one_request() {
     let mut rig = Rig::serving();
-    rig.ask(Request::Reload);
+    rig.ask(ControlRequest::Reload);
     rig.loaded(setup("b", Origin::Saved), validated("new"));
     rig.wait(5.0);
     assert_eq!(rig.camera(), "a");
@@ -63,7 +63,7 @@ fn models_that_the_serving_worker_does_not_deliver_are_refused() {
     ];
     for (words, fault) in faults {
         let mut rig = Rig::serving();
-        rig.ask(Request::Reload);
+        rig.ask(ControlRequest::Reload);
         rig.loaded(setup("b", Origin::Saved), validated("new"));
         let id = rig.last_staging().unwrap();
         fault(&mut rig, id);
@@ -78,7 +78,7 @@ fn models_that_the_serving_worker_does_not_deliver_are_refused() {
 #[test]
 fn a_new_node_table_restarts_the_service() {
     let mut rig = Rig::serving();
-    rig.ask(Request::Reload);
+    rig.ask(ControlRequest::Reload);
     rig.loaded(setup_of(&text("a").replace("'cell'", "'other'"), Origin::Saved), ModelSwap::Unchanged);
     assert_eq!(rig.control.poll_stop().unwrap().unwrap(), Stop::Restart("the [node] table changed".into()));
     assert_eq!(rig.config.node.id, "cell");
@@ -132,7 +132,7 @@ fn a_model_that_lacks_a_rules_label_never_serves() {
 #[test]
 fn a_file_that_is_mended_while_the_last_good_is_looked_for_stays_in_use() {
     let mut rig = Rig::serving();
-    rig.ask(Request::Reload);
+    rig.ask(ControlRequest::Reload);
     refuse_model(&mut rig);
     rig.loaded(setup("b", Origin::Saved), ModelSwap::Unchanged);
     fallback_found(&mut rig, Some("good"));
@@ -144,9 +144,9 @@ fn a_file_that_is_mended_while_the_last_good_is_looked_for_stays_in_use() {
 fn a_budget_set_by_command_lasts_until_the_configured_one_changes() {
     let with_budget = |watts: u32| setup_of(&format!("{}[power]\nbudget_w = {watts}\n", text("a")), Origin::Saved);
     let mut rig = Rig::starting(with_budget(15), None);
-    assert!(rig.ask(Request::SetBudget(Some(10.0))).get().unwrap().starts_with("the budget is 10 W"));
+    assert!(rig.ask(ControlRequest::SetBudget(Some(10.0))).get().unwrap().starts_with("the budget is 10 W"));
     for (configured, expected) in [(15, 10.0), (20, 20.0), (15, 15.0)] {
-        rig.ask(Request::Reload);
+        rig.ask(ControlRequest::Reload);
         rig.loaded(with_budget(configured), ModelSwap::Unchanged);
         assert_eq!(rig.control.configuration.budget_w(), Some(expected));
     }

@@ -17,10 +17,10 @@ use tokio::sync::oneshot;
 use crate::clock::Now;
 use crate::command::{CommandError, Outcome};
 use crate::control::{
-    ChangeRequest, Control, Effect, Input, ModelSwap, Prepared, Readings, Request, TICK, TrackedFrame,
+    ChangeRequest, Control, ControlRequest, Effect, Input, ModelSwap, Prepared, Readings, TICK, TrackedFrame,
 };
 use crate::error::Error;
-use crate::setup::{Origin, Setup, Source};
+use crate::setup::{ConfigSource, Origin, Setup};
 use crate::state::coverage_record::CoverageRecord;
 
 pub const STAGING_TIMEOUT: Duration = Duration::from_secs(90);
@@ -61,16 +61,16 @@ pub fn validated(digest: &str) -> ModelSwap {
     ModelSwap::Validated { models: models(digest), staging: Staging::default(), timeout: STAGING_TIMEOUT }
 }
 
-pub fn apply_config() -> Request {
-    Request::Change(ChangeRequest::Config { text: String::new(), timeout: Some(Duration::from_secs(10)) })
+pub fn apply_config() -> ControlRequest {
+    ControlRequest::Change(ChangeRequest::Config { text: String::new(), timeout: Some(Duration::from_secs(10)) })
 }
 
-pub fn roll_back_model() -> Request {
-    Request::Change(ChangeRequest::ModelRollback("default".into()))
+pub fn roll_back_model() -> ControlRequest {
+    ControlRequest::Change(ChangeRequest::ModelRollback("default".into()))
 }
 
-pub fn change_rule() -> Request {
-    Request::Change(ChangeRequest::Rule(RuleChange { camera: "a".into(), replaces: None, rule: None }))
+pub fn change_rule() -> ControlRequest {
+    ControlRequest::Change(ChangeRequest::Rule(RuleChange { camera: "a".into(), replaces: None, rule: None }))
 }
 
 pub struct Answer(oneshot::Receiver<Result<Outcome, CommandError>>);
@@ -98,7 +98,7 @@ pub struct Rig {
     pub last_frame: Option<Arc<TrackedFrame>>,
     pub to_worker: Vec<protocol::Request>,
     /// The load that has not been answered.
-    pub load: Option<Source>,
+    pub load: Option<ConfigSource>,
     /// The effects that no field above stands for.
     pub effects: VecDeque<Effect>,
 }
@@ -142,7 +142,7 @@ impl Rig {
         self.input(Input::Worker(message));
     }
 
-    pub fn ask(&mut self, request: Request) -> Answer {
+    pub fn ask(&mut self, request: ControlRequest) -> Answer {
         let (responder, answer) = oneshot::channel();
         self.input(Input::Request(request, responder));
         Answer(answer)
@@ -182,7 +182,7 @@ impl Rig {
     /// Answers a load that is to undo a change.
     #[track_caller]
     pub fn undone(&mut self) {
-        let Some(Source::Previous(setup)) = &self.load else { panic!("nothing is being undone") };
+        let Some(ConfigSource::Previous(setup)) = &self.load else { panic!("nothing is being undone") };
         self.loaded((**setup).clone(), ModelSwap::Unchanged);
     }
 

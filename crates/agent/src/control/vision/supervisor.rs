@@ -16,7 +16,7 @@ use crate::error::WorkerFault;
 
 #[derive(Debug)]
 enum State {
-    Running(Worker),
+    Running(WorkerRecord),
     /// The next worker starts at this time.
     Waiting(Duration),
     /// It is not yet known which configuration the next worker is to run.
@@ -24,7 +24,7 @@ enum State {
 }
 
 #[derive(Debug, Default)]
-struct Worker {
+struct WorkerRecord {
     hang_detector: HangDetector,
     ready_at: Option<Duration>,
     cameras: Vec<CameraSpec>,
@@ -48,12 +48,17 @@ pub struct Supervisor {
 impl Supervisor {
     /// The first worker has been started.
     pub fn new() -> Self {
-        Self { state: State::Running(Worker::default()), backoff: Backoff::default(), stagings: 0, dropped_messages: 0 }
+        Self {
+            state: State::Running(WorkerRecord::default()),
+            backoff: Backoff::default(),
+            stagings: 0,
+            dropped_messages: 0,
+        }
     }
 
     /// Another worker has been started. It knows of no camera yet.
     pub fn handle_start(&mut self) {
-        self.state = State::Running(Worker::default());
+        self.state = State::Running(WorkerRecord::default());
     }
 
     pub fn handle_ready(&mut self, now: Duration) {
@@ -137,7 +142,7 @@ impl Supervisor {
     /// Has the worker load models beside its own, and gives the request's id. A worker that is still starting is not
     /// asked: its `Ready` would come after the swap, and name the old models.
     pub fn stage(&mut self, cx: &mut Context, staging: Staging) -> Option<u64> {
-        let State::Running(worker @ Worker { ready_at: Some(_), .. }) = &mut self.state else { return None };
+        let State::Running(worker @ WorkerRecord { ready_at: Some(_), .. }) = &mut self.state else { return None };
         self.stagings += 1;
         worker.staging = Some(self.stagings);
         cx.emit(Effect::SendToWorker(Request::Stage(Staging { id: self.stagings, ..staging })));
@@ -186,7 +191,7 @@ impl Supervisor {
         worker.paused = paused;
     }
 
-    fn worker(&self) -> Option<&Worker> {
+    fn worker(&self) -> Option<&WorkerRecord> {
         if let State::Running(worker) = &self.state { Some(worker) } else { None }
     }
 }
