@@ -43,7 +43,8 @@ pub async fn serve(handle: Handle, root: PathBuf) {
                 return std::future::pending().await;
             };
             let (server, listener) = listen(table, &handle).await;
-            server.serve(listener, appliance.clone()).await;
+            // The server goes first, so that its list of events has the one that says the alarm has cleared.
+            tokio::join!(biased; server.serve(listener, appliance.clone()), async { handle.set_alarm(Alarm::Http, None) });
         };
         tokio::select! {
             () = serving => return,
@@ -56,10 +57,7 @@ pub async fn serve(handle: Handle, root: PathBuf) {
 async fn listen(table: &HttpConfig, handle: &Handle) -> (Server, TcpListener) {
     loop {
         match try_to_listen(table.clone()).await {
-            Ok(listening) => {
-                handle.set_alarm(Alarm::Http, None);
-                return listening;
-            }
+            Ok(listening) => return listening,
             Err(error) => {
                 handle.set_alarm(Alarm::Http, Some(format!("the page cannot be served on {}: {error}", table.listen)));
                 tokio::time::sleep(RETRY_INTERVAL).await;
