@@ -43,7 +43,7 @@ impl Feed {
         let places = (0..window.size[0]).flat_map(|y| (0..window.size[1]).flat_map(move |x| place(y, x))).collect();
         let mut window = window;
         window.size[1] = pairs;
-        window.stride[1] = window.stride[1] / 2;
+        window.stride[1] /= 2;
         window.pad[1] = window.pad[1].div_ceil(2);
         Self { segments: vec![picture], size: [height, width / 2], window, places }
     }

@@ -143,8 +143,8 @@ fn channel_range(segments: Vec<Segment>, mut skip: usize, mut take: usize) -> Ve
     let cut = |segment: Segment| {
         let skipped = skip.min(segment.channels);
         let channels = take.min(segment.channels - skipped);
-        skip = skip - skipped;
-        take = take - channels;
+        skip -= skipped;
+        take -= channels;
         (channels > 0).then_some(Segment { first: segment.first + skipped, channels, ..segment })
     };
     segments.into_iter().filter_map(cut).collect()
