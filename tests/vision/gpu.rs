@@ -241,11 +241,13 @@ fn decoders(clip: &Path, count: usize, sink: &str) -> Command {
 
 /// The frames per second of 16 decoders with nothing behind them. Two lengths cancel the time to start.
 fn decoder_alone_fps(clip: &Path) -> f64 {
-    let [short, long] = [100, 1100].map(|frames| {
+    let time = |frames: u32| {
         let began = Instant::now();
         assert!(decoders(clip, 16, &format!("identity eos-after={frames} ! fakesink")).status().unwrap().success());
         began.elapsed().as_secs_f64()
-    });
+    };
+    // The time to start varies by half a second, which is a sixth of the difference.
+    let [short, long] = [100, 1100].map(|frames| (0..5).map(|_| time(frames)).fold(f64::INFINITY, f64::min));
     16.0 * 1000.0 / (long - short)
 }
 
