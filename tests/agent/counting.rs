@@ -59,8 +59,8 @@ fn assert_counts_right(frames: &[FrameDetections]) {
             if frame.frame % 30 == 0 {
                 let (fewest, most) = truths[frame.frame as usize / 30];
                 let surplus = counted - drift - (counted - drift).clamp(fewest, most);
-                drift = drift + surplus;
-                errors = errors + surplus.abs();
+                drift += surplus;
+                errors += surplus.abs();
             }
         }
         let parts = conveyor.crossed(WIDTH as f32 / 2.0, position(FRAMES - 1));

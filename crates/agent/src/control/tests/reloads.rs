@@ -55,7 +55,8 @@ fn a_new_model_and_its_cameras_take_over_in_one_request() {
 
 #[test]
 fn models_that_the_serving_worker_does_not_deliver_are_refused() {
-    let faults: [(&str, fn(&mut Rig, u64)); 4] = [
+    type Fault = fn(&mut Rig, u64);
+    let faults: [(&str, Fault); 4] = [
         ("out of memory", |rig, id| rig.hear(Message::Staged { id, outcome: Err("out of memory".into()) })),
         ("its file changed", |rig, id| rig.hear(Message::Staged { id, outcome: Ok(models("third")) })),
         ("the vision worker ended", |rig, _| rig.input(Input::WorkerEnded(WorkerFault::Killed))),
