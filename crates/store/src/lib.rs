@@ -16,6 +16,7 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
 use linewatch_core::config::mqtt::OutboxConfig;
 use linewatch_core::counts::Totals;
@@ -74,6 +75,12 @@ impl Store {
     /// Adds an event to the next batch. Never blocks: if the disk has stalled, the event is counted and reported lost.
     pub fn record(&self, event: NewEvent, clock_synchronised: bool) {
         self.queue.record(event, clock_synchronised);
+    }
+
+    /// When the oldest event that a crash would lose was recorded: one that waits for a commit, is being written, or is
+    /// held in memory because the disk fails. `None` if the disk has them all. Never blocks.
+    pub fn oldest_uncommitted(&self) -> Option<Instant> {
+        self.queue.oldest_uncommitted()
     }
 
     /// Commits what has been recorded now, and blocks until that is done.

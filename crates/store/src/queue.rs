@@ -52,6 +52,10 @@ pub struct Queue {
 #[derive(Default)]
 struct State {
     intake: Batch,
+    /// When the oldest event of `intake` was recorded.
+    intake_since: Option<Instant>,
+    /// The same for the events that the store's thread has taken, and the disk does not have yet.
+    unsaved_since: Option<Instant>,
     /// The oldest committed events, each with about the time when it happened.
     ready: VecDeque<(QueuedEvent, Timestamp)>,
     ready_bytes: usize,
@@ -69,6 +73,11 @@ struct State {
 }
 
 impl State {
+    fn take_batch(&mut self) -> Batch {
+        self.unsaved_since = self.unsaved_since.or(self.intake_since.take());
+        std::mem::take(&mut self.intake)
+    }
+
     fn discard_through(&mut self, seq: u64) -> u64 {
         let count = self.ready.partition_point(|(event, _)| event.seq <= seq);
         self.ready_bytes -= self.ready.drain(..count).map(|(event, _)| event.payload.len()).sum::<usize>();
@@ -82,7 +91,9 @@ impl Queue {
     }
 
     pub fn record(&self, event: NewEvent, clock_synchronised: bool) {
-        let intake = &mut self.state().intake;
+        let mut state = self.state();
+        state.intake_since.get_or_insert_with(Instant::now);
+        let intake = &mut state.intake;
         // A reset is rare, and losing one would leave the counters wrong for good.
         if event.kind == EventKind::CounterReset && intake.events.len() < 2 * MAX_INTAKE {
             intake.lost_counts.retain(|key, _| !key.is_reset_by(&event));
@@ -97,6 +108,16 @@ impl Queue {
         if matches!(intake.events.len(), 1 | FULL_BATCH) {
             self.changed.notify_all();
         }
+    }
+
+    pub fn oldest_uncommitted(&self) -> Option<Instant> {
+        let state = self.state();
+        state.unsaved_since.or(state.intake_since)
+    }
+
+    /// Notes that the disk has every event that [`Queue::next_work`] has given.
+    pub fn note_saved(&self) {
+        self.state().unsaved_since = None;
     }
 
     pub fn flush(&self) {
@@ -138,7 +159,7 @@ impl Queue {
             if takes_batch || state.wants_refill || state.new_limits.is_some() || now >= deadline {
                 state.wants_refill = false;
                 state.flushes_begun = state.flushes_asked;
-                let batch = if takes_batch { std::mem::take(&mut state.intake) } else { Batch::default() };
+                let batch = if takes_batch { state.take_batch() } else { Batch::default() };
                 let limits = state.new_limits.take();
                 return Work { batch, accepted: state.accepted, urgent, limits, closing: state.closing };
             }

@@ -91,6 +91,21 @@ fn a_burst_is_one_commit_and_is_not_offered_before_it() {
 }
 
 #[test]
+fn an_event_is_uncommitted_until_the_disk_has_it() {
+    let folder = tempdir().unwrap();
+    let rig = Rig::open(&folder, 10);
+    rig.count(1);
+    assert_eq!(rig.store.oldest_uncommitted(), None);
+    let before = Instant::now();
+    rig.store.record(NewEvent::now(EventKind::ConfigApplied), true);
+    let between = Instant::now();
+    rig.store.record(NewEvent::now(EventKind::ConfigApplied), true);
+    assert!((before..=between).contains(&rig.store.oldest_uncommitted().unwrap()));
+    rig.store.flush();
+    assert_eq!(rig.store.oldest_uncommitted(), None);
+}
+
+#[test]
 fn a_reset_takes_effect_in_order_and_lasts() {
     let folder = tempdir().unwrap();
     let rig = Rig::open(&folder, 10);

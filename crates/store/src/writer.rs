@@ -245,6 +245,7 @@ impl Writer {
             Ok(()) => {
                 self.unsaved.clear();
                 self.unsaved_counters.clear();
+                self.queue.note_saved();
                 self.saved_gone = self.ledger.gone;
                 if self.disk.is_marked() && self.disk.set_marked(false).is_err() {
                     tracing::warn!("cannot remove the outbox's marker, so the next start will begin a new epoch");
