@@ -1,15 +1,13 @@
 //! The state folder's disk answers nothing for half a minute.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
 use linewatch_tests::appliance::Signal;
 use linewatch_tests::cell::{Cell, CellOptions};
-use linewatch_tests::process::succeed;
+use linewatch_tests::disk::{DiskFault, FaultyDisk};
 use linewatch_tests::wait;
 use tempfile::TempDir;
 
@@ -26,17 +24,16 @@ fn last_writes(state: &Path) -> [SystemTime; 2] {
 fn tracking_misses_no_frame_while_the_disk_stalls_for_30_seconds() {
     let _alone = run_alone();
     let dir = TempDir::new().unwrap();
-    let [library, flag, state] = ["stall.so", "stalled", "state"].map(|name| dir.path().join(name));
-    fs::write(dir.path().join("stall.c"), include_str!("stall.c")).unwrap();
-    succeed(Command::new("cc").args(["-shared", "-fPIC", "-o", "stall.so", "stall.c"]).current_dir(&dir));
-    let environment = &[("LD_PRELOAD", library.to_str().unwrap()), ("LINEWATCH_TEST_STALL", flag.to_str().unwrap())];
+    let state = dir.path().join("state");
+    let disk = FaultyDisk::new(dir.path());
+    let environment = &disk.environment();
     let cell = Cell::start_in(dir, BELT, &CellOptions { mqtt: COMMANDS, environment, ..CellOptions::default() });
     let first_snapshot = state.join("snapshots").join(cell.event("line_crossed")["snapshot"].as_str().unwrap());
     wait::until("a snapshot", || first_snapshot.exists().then_some(()));
     cell.counted("belt", 5);
     let before = cell.seen.messages("/health").last().unwrap().json();
 
-    fs::write(&flag, "").unwrap();
+    disk.begin(DiskFault::Stalled);
     let began = Instant::now();
     // A write that had begun may still end.
     sleep(Duration::from_secs(2));
@@ -46,7 +43,7 @@ fn tracking_misses_no_frame_while_the_disk_stalls_for_30_seconds() {
     cell.app.signal(Signal::HUP);
     sleep(STALL - Duration::from_secs(2));
     assert_eq!(last_writes(&state), written, "the disk did not stall");
-    fs::remove_file(&flag).unwrap();
+    disk.end(DiskFault::Stalled);
     let ended = Instant::now();
 
     // Frames that were only queued, and tracked once the disk was back, would leave a silence here.

@@ -5,6 +5,7 @@
 pub mod appliance;
 pub mod backlog;
 pub mod cell;
+pub mod disk;
 pub mod files;
 pub mod http;
 pub mod jetson;
