@@ -4,9 +4,9 @@ use std::fs;
 
 use linewatch_tests::appliance::Appliance;
 use linewatch_tests::mosquitto::{Mosquitto, free_port};
+use linewatch_tests::proxy::Proxy;
 
 use crate::commands::ask;
-use crate::proxy::Proxy;
 use crate::rig::*;
 
 const LOGIN: &str = "username = 'test-node'\npassword = 'right horse'";

@@ -16,11 +16,11 @@ use linewatch_tests::appliance::{Appliance, write_config};
 use linewatch_tests::files;
 use linewatch_tests::mosquitto::{Mosquitto, Subscriber};
 use linewatch_tests::process::status_field;
+use linewatch_tests::proxy::Proxy;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::proxy::Proxy;
 use crate::rig::*;
 
 /// Opens a store, and gives it with the sum of its counters.

@@ -8,7 +8,6 @@ mod dashboards;
 mod delivery;
 mod fleet;
 mod models;
-mod proxy;
 mod rig;
 mod sparkplug;
 mod tls;

@@ -11,4 +11,5 @@ pub mod http;
 pub mod jetson;
 pub mod mosquitto;
 pub mod process;
+pub mod proxy;
 pub mod wait;
