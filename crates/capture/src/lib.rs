@@ -4,6 +4,7 @@
 //! A [`Camera`] runs on its own thread, in real time, and rebuilds its pipeline for ever.
 
 mod camera;
+mod dependencies;
 mod error;
 mod generator;
 mod gpu;
@@ -20,6 +21,7 @@ use linewatch_core::config::camera::CaptureSpec;
 use linewatch_core::detector::GpuContext;
 
 pub use crate::camera::{Camera, CameraEvent};
+pub use crate::dependencies::Dependency;
 pub use crate::error::CaptureError;
 pub use crate::generator::Generator;
 use crate::gpu::Gpu;

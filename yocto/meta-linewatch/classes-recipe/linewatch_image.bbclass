@@ -10,9 +10,7 @@ IMAGE_LINGUAS = ""
 IMAGE_INSTALL = "\
     packagegroup-base packagegroup-core-boot \
     linewatch linewatch-appliance \
-    ${@bb.utils.contains('LINEWATCH_OPTIONS', 'aravis', 'aravis', '', d)} \
     ${@bb.utils.contains('LINEWATCH_OPTIONS', 'hawkbit', 'rauc-hawkbit-updater', '', d)} \
-    ${@bb.utils.contains('LINEWATCH_OPTIONS', 'tensorrt', 'onnxruntime tensorrt-core tensorrt-plugins-prebuilt', '', d)} \
     ${CORE_IMAGE_EXTRA_INSTALL} \
 "
 # The health gate alone marks a slot good.
@@ -40,8 +38,9 @@ python () {
     if production and open_doors:
         raise bb.parse.SkipRecipe("a production image may not have " + open_doors)
 
-    if unknown := set(d.getVar("LINEWATCH_OPTIONS").split()) - {"aravis", "hawkbit", "tensorrt"}:
-        raise bb.parse.SkipRecipe("LINEWATCH_OPTIONS takes aravis, hawkbit and tensorrt, not " + " ".join(sorted(unknown)))
+    options = ["aravis", "hawkbit", "libav", "tensorrt"]
+    if unknown := set(d.getVar("LINEWATCH_OPTIONS").split()) - set(options):
+        raise bb.parse.SkipRecipe("LINEWATCH_OPTIONS takes %s, not %s" % (", ".join(options), " ".join(sorted(unknown))))
 
     import re
     if not re.fullmatch(r"(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}(-[0-9a-z.-]+)?", d.getVar("LINEWATCH_VERSION")):

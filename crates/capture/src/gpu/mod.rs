@@ -146,6 +146,11 @@ fn open_library(name: &'static str) -> Result<&'static libloading::Library, GpuE
     Ok(Box::leak(Box::new(library)))
 }
 
+pub(crate) fn can_open_library(name: &str) -> bool {
+    // SAFETY: as in `open_library`. It stays loaded, since not every such library survives being closed.
+    unsafe { libloading::Library::new(name) }.map(std::mem::forget).is_ok()
+}
+
 /// # Safety
 /// `F` must be the function's C signature.
 unsafe fn function<F: Copy>(library: &'static libloading::Library, name: &str) -> Result<F, GpuError> {

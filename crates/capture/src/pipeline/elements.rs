@@ -4,11 +4,8 @@ use gstreamer as gst;
 use gstreamer::prelude::*;
 use linewatch_core::camera::CameraFault;
 
+use crate::dependencies::Dependency;
 use crate::error::CaptureError;
-
-const BASE: &str = "gstreamer1.0-plugins-base";
-const GOOD: &str = "gstreamer1.0-plugins-good";
-const BAD: &str = "gstreamer1.0-plugins-bad";
 
 pub(crate) fn init() -> Result<(), CaptureError> {
     gst::init().map_err(|error| CaptureError::new(CameraFault::MissingPlugin, format!("GStreamer failed: {error}")))
@@ -38,25 +35,15 @@ pub(crate) fn set_if_present(element: &gst::Element, property: &str, value: &str
 }
 
 pub(crate) fn missing(element: &str) -> CaptureError {
-    let package = match element {
-        "filesrc" | "queue" | "capsfilter" | "typefind" => "libgstreamer1.0-0",
-        "appsrc" | "appsink" | "parsebin" | "typefindfunctions" | "videoconvert" | "videotestsrc" => BASE,
-        "rtspsrc" | "rtpbin" | "udpsrc" | "souphttpsrc" | "v4l2src" => GOOD,
-        "h264parse" | "h265parse" | "bayer2rgb" | "cudadownload" => BAD,
-        "nvarguscamerasrc" | "nvvidconv" => "nvidia-l4t-gstreamer, on a Jetson",
-        "aravissrc" => "libaravis-0.8-0",
-        _ => "the package that has it",
-    };
-    CaptureError::new(CameraFault::MissingPlugin, format!("GStreamer lacks {element}: install {package}"))
+    let advice = advice(Dependency::of_element(element));
+    CaptureError::new(CameraFault::MissingPlugin, format!("GStreamer lacks {element}: {advice}"))
 }
 
 pub(crate) fn no_decoder(media_type: &str) -> CaptureError {
-    let package = match media_type {
-        "video/quicktime" | "video/x-matroska" | "video/webm" | "video/x-msvideo" | "video/x-flv" => GOOD,
-        "image/jpeg" | "image/png" | "video/x-vp8" | "video/x-vp9" => GOOD,
-        "application/x-rtp" | "multipart/x-mixed-replace" => GOOD,
-        "video/mpegts" | "video/x-av1" | "image/webp" => BAD,
-        _ => "gstreamer1.0-libav",
-    };
-    CaptureError::new(CameraFault::NoDecoder, format!("nothing installed decodes {media_type}: install {package}"))
+    let advice = advice(Dependency::of_format(media_type));
+    CaptureError::new(CameraFault::NoDecoder, format!("nothing installed decodes {media_type}: {advice}"))
+}
+
+fn advice(dependency: Option<&Dependency>) -> String {
+    dependency.map_or_else(|| "install the package that has it".into(), Dependency::advice)
 }

@@ -9,6 +9,7 @@ use linewatch_core::config::camera::{Address, CaptureSpec, DeviceFormat, Login, 
 
 use super::elements::{filter, init, make, missing, require, set_if_present};
 use super::{PipelineSpec, file};
+use crate::dependencies::{Dependency, is_installed};
 use crate::error::CaptureError;
 use crate::gpu::NVMM_FEATURE;
 
@@ -24,18 +25,18 @@ pub fn preflight(spec: &CaptureSpec) -> Result<(), CaptureError> {
 
 fn check(spec: &CaptureSpec) -> Result<(), CaptureError> {
     init()?;
-    let needed: &[&str] = match &spec.source {
-        Source::File(path) => file::check(path).map(|()| &["filesrc"])?,
-        Source::Rtsp(address) => login(spec, address, 0).map(|_| &["rtspsrc", "rtpbin", "udpsrc"])?,
-        Source::Http(address) => login(spec, address, 0).map(|_| &["souphttpsrc"])?,
-        Source::V4l2(_) => &["v4l2src"],
-        Source::Csi(_) => &["nvarguscamerasrc", "nvvidconv"],
-        Source::Gige(_) => &["aravissrc"],
-        Source::Pipeline(description) => launch(description).map(|_| &[])?,
-        Source::Conveyor => &["appsrc"],
+    let kind = match &spec.source {
+        Source::File(path) => file::check(path).map(|()| "file")?,
+        Source::Rtsp(address) => login(spec, address, 0).map(|_| "rtsp")?,
+        Source::Http(address) => login(spec, address, 0).map(|_| "http")?,
+        Source::V4l2(_) => "v4l2",
+        Source::Csi(_) => "csi",
+        Source::Gige(_) => "gige",
+        Source::Pipeline(description) => launch(description).map(|_| "pipeline")?,
+        Source::Conveyor => "conveyor",
     };
-    needed.iter().chain(&["parsebin", "videoconvert", "appsink"]).try_for_each(|name| require(name).map(drop))?;
-    gst::Registry::get().find_plugin("typefindfunctions").map(drop).ok_or_else(|| missing("typefindfunctions"))
+    let absent = Dependency::elements_of_source(kind).find(|element| !is_installed(element));
+    absent.map_or(Ok(()), |element| Err(missing(element)))
 }
 
 /// A pipeline that feeds the source into the parser given back.

@@ -15,6 +15,7 @@ SRC_URI = "\
     file://board;subdir=source \
     file://crates;subdir=source \
     file://kernels;subdir=source \
+    file://packaging;subdir=source \
     file://systemd;subdir=source \
     file://tests;subdir=source \
 "
@@ -43,22 +44,10 @@ PACKAGE_ARCH = "${MACHINE_ARCH}"
 PACKAGES =+ "${PN}-appliance"
 FILES:${PN}-appliance += "/data ${sysconfdir} ${nonarch_libdir}/linewatch ${nonarch_libdir}/sysusers.d ${nonarch_libdir}/tmpfiles.d ${systemd_unitdir}"
 
-# All of these are opened at run time, so Yocto cannot find them by itself.
-RDEPENDS:${PN} += "\
-    ca-certificates \
-    cuda-cudart \
-    cuda-nvrtc \
-    glib-networking \
-    gstreamer1.0-plugins-bad-jpegformat \
-    gstreamer1.0-plugins-bad-videoparsersbad \
-    gstreamer1.0-plugins-base-meta \
-    gstreamer1.0-plugins-good-meta \
-    gstreamer1.0-plugins-tegra \
-    tegra-argus-daemon \
-    tegra-libraries-cuda \
-    tegra-libraries-nvml \
-    tegra-nvpmodel \
-"
+# What is opened at run time, which Yocto cannot find by itself.
+require linewatch-dependencies.inc
+
+RDEPENDS:${PN} += "ca-certificates"
 
 RDEPENDS:${PN}-appliance += "\
     ${PN} \

@@ -74,7 +74,7 @@ fn camera_fix(fault: CameraFault) -> &'static str {
         CameraFault::Unavailable => {
             "stop whatever else has it open, such as the service, and add this user to the group video"
         }
-        CameraFault::NoDecoder => "install gstreamer1.0-libav, or set the camera to H.264 or MJPEG",
+        CameraFault::NoDecoder => "add the package that is named, or set the camera to H.264 or MJPEG",
         CameraFault::MissingPlugin => "install the package that is named",
         CameraFault::Disconnected => "check how many clients the camera admits at once",
         CameraFault::BadStream | CameraFault::WorkerDown | CameraFault::CrashedWorker => {

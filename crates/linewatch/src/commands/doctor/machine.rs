@@ -37,39 +37,6 @@ pub fn gpu() -> Finding {
     }
 }
 
-/// What network cameras need. Each configured camera's own needs show when it is opened.
-pub fn plugins() -> Finding {
-    /// Any one of each row's elements will do.
-    const NEEDS: [(&str, &[&str], &str); 6] = [
-        ("conversion", &["videoconvert"], "gstreamer1.0-plugins-base"),
-        ("RTSP", &["rtspsrc"], "gstreamer1.0-plugins-good"),
-        ("parsing", &["h264parse"], "gstreamer1.0-plugins-bad"),
-        ("H.264", &["nvv4l2decoder", "nvh264dec", "avdec_h264", "openh264dec"], "gstreamer1.0-libav"),
-        ("H.265", &["nvv4l2decoder", "nvh265dec", "avdec_h265", "libde265dec"], "gstreamer1.0-libav"),
-        ("JPEG", &["jpegdec"], "gstreamer1.0-plugins-good"),
-    ];
-    if let Err(error) = gstreamer::init() {
-        return Finding::fail("GStreamer", error, "reinstall libgstreamer1.0-0");
-    }
-    let mut found = Vec::new();
-    let mut absent = Vec::new();
-    let mut packages = std::collections::BTreeSet::new();
-    for (purpose, elements, package) in NEEDS {
-        match elements.iter().find(|name| gstreamer::ElementFactory::find(name).is_some()) {
-            Some(element) => found.push(*element),
-            None => {
-                absent.push(purpose);
-                packages.insert(package);
-            }
-        }
-    }
-    if absent.is_empty() {
-        return Finding::ok("plugins", format!("{}, with {}", gstreamer::version_string(), found.join(", ")));
-    }
-    let fix = format!("apt install {}", Vec::from_iter(packages).join(" "));
-    Finding::warn("plugins", format!("there is none for {}", absent.join(", ")), &fix)
-}
-
 pub fn clock() -> Finding {
     if clock::is_synchronised() {
         return Finding::ok("clock", "synchronised");

@@ -2,6 +2,7 @@
 
 mod configured;
 mod finding;
+mod installed;
 mod machine;
 
 use std::path::{Path, PathBuf};
@@ -54,7 +55,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
 
 /// Checks the machine, and all that the configuration names if there is a valid one.
 fn run_checks(config: Option<&Result<Config, ConfigError>>) -> Vec<Finding> {
-    let mut findings = vec![machine::gpu(), machine::plugins(), machine::clock()];
+    let mut findings = vec![machine::gpu(), installed::plugins()];
+    findings.extend(installed::drivers());
+    findings.push(machine::clock());
     match config {
         None => findings.push(Finding::warn("configuration", "none was found", "write one with `linewatch init`")),
         Some(Err(error)) => findings.push(Finding::fail("configuration", error, "correct the file")),
