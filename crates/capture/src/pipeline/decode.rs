@@ -179,6 +179,8 @@ fn repacker(parser: &str) -> Result<gst::Element, CaptureError> {
     rewrite_caps(&parser, "sink", move |structure| {
         *kept.lock().unwrap_or_else(PoisonError::into_inner) = structure.get("colorimetry").ok();
         structure.remove_field("colorimetry");
+        // The parser would repeat the container's size, and it is the stream's own that the decoder allocates.
+        structure.remove_fields(["width", "height"]);
     });
     rewrite_caps(&parser, "src", move |structure| {
         let label = container_colorimetry.lock().unwrap_or_else(PoisonError::into_inner).clone();

@@ -6,8 +6,10 @@
 mod decode;
 pub(crate) mod elements;
 mod file;
+mod frame_header;
 pub(crate) mod lifecycle;
 mod parser;
+mod size_limit;
 pub(crate) mod source;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};

@@ -77,6 +77,7 @@ fn plug(
     if shared.plan.is_endless && shared.is_live.load(Ordering::Acquire) {
         elements.insert(0, leaky_queue(decode::is_final(media_type(caps)), Arc::clone(shared))?);
     }
+    elements.iter().for_each(|element| super::size_limit::guard(element, shared));
     let Some(pipeline) = sink.parent().and_downcast::<gst::Bin>() else { return Ok(()) };
     pipeline.add_many(&elements)?;
     gst::Element::link_many(elements.iter().chain([&sink]))?;

@@ -5,6 +5,7 @@
 mod cameras;
 mod files;
 mod pictures;
+mod size_limit;
 
 use std::path::{Path, PathBuf};
 
