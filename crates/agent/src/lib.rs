@@ -18,7 +18,7 @@ mod runtime;
 mod setup;
 mod state;
 
-pub use camera::Camera;
+pub use camera::{Camera, Downtime};
 pub use command::{Command, CommandError, ModelOffer, Outcome, Preview};
 pub use control::{CameraCounts, Progress, Stop, TrackedFrame};
 pub use error::Error;

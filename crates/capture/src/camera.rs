@@ -122,6 +122,7 @@ impl<F: FnMut(CameraEvent)> CameraThread<F> {
         loop {
             let mut picture = self.next_picture(&mut reader)?;
             if picture.number == 0 {
+                self.picture_check.set_decoder(reader.info().decoder.as_deref());
                 (self.report)(CameraEvent::Streaming(reader.info()));
             }
             if !self.plan.spec.unpaced && !reader.pipeline().is_live() {
@@ -135,6 +136,7 @@ impl<F: FnMut(CameraEvent)> CameraThread<F> {
             if let Some((alarm, since)) = self.picture_check.inspect(&picture) {
                 (self.report)(CameraEvent::Picture(alarm, since));
             }
+            picture.doubt = self.picture_check.doubt();
             picture.number = self.frames;
             self.frames += 1;
             (self.report)(CameraEvent::Frame(picture));

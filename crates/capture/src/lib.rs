@@ -26,7 +26,7 @@ pub use crate::error::CaptureError;
 pub use crate::generator::Generator;
 use crate::gpu::Gpu;
 pub use crate::pace::RateGate;
-pub use crate::picture::Picture;
+pub use crate::picture::{Picture, PictureDoubt};
 pub use crate::pipeline::lifecycle::{open_pipelines, stuck_pipelines, thread_name};
 pub use crate::pipeline::source::preflight;
 pub use crate::reader::{Reader, StreamInfo};

@@ -102,6 +102,15 @@ enum Storage {
     },
 }
 
+/// A picture that has looked frozen or blank, though perhaps not for long enough to be a fault.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PictureDoubt {
+    /// The last moment at which it is known to have been sound.
+    pub since: Instant,
+    /// Whether it is known to be frozen, and not a still scene.
+    pub is_frozen: bool,
+}
+
 /// One decoded frame. It holds its decoder's buffer, so keep few.
 pub struct Picture {
     storage: Storage,
@@ -112,6 +121,7 @@ pub struct Picture {
     has_fixed_pool: bool,
     /// From its capture to `decoded_at`.
     age: Duration,
+    pub(crate) doubt: Option<PictureDoubt>,
     pub(crate) number: u64,
     pub(crate) position: Duration,
     pub(crate) decoded_at: Instant,
@@ -145,6 +155,7 @@ impl Picture {
             orientation,
             has_fixed_pool: layout.memory == gpu::MemoryKind::Nvmm,
             age: layout.clock.as_ref().map_or(Duration::ZERO, |clock| clock.borrow_mut().age(timestamp, decoded_at)),
+            doubt: None,
             number: 0,
             position: Duration::ZERO,
             decoded_at,
@@ -176,6 +187,11 @@ impl Picture {
     /// Its time in the stream since the first frame. It never goes backwards, whatever the source's timestamps do.
     pub fn position(&self) -> Duration {
         self.position
+    }
+
+    /// What a live camera's check of its picture suspects.
+    pub fn doubt(&self) -> Option<PictureDoubt> {
+        self.doubt
     }
 
     /// When it left the decoder, or for a file played in real time, when it was due.

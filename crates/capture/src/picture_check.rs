@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use linewatch_core::camera::PictureFault;
-use linewatch_core::config::camera::CaptureSpec;
+use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::frame::PixelFormat;
 
-use crate::picture::Picture;
+use crate::picture::{Picture, PictureDoubt};
 
 /// A few rows are read this often, which is all that ever leaves the GPU unasked.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
@@ -23,7 +23,16 @@ const BLACK_LEVEL: usize = 40;
 pub(crate) struct PictureCheck {
     blank_alarm: Option<Duration>,
     frozen_alarm: Option<Duration>,
+    /// A file may be generated, and a user's pipeline may hold any codec.
+    is_a_camera: bool,
+    /// Whether every frame carries its own sensor noise, so that not even a still scene repeats exactly.
+    has_noise: bool,
     checked: Option<Instant>,
+    /// The check before the last one that saw a new picture. A freeze began after it.
+    changed_after: Option<Instant>,
+    /// The value of `changed_after` when the present fault was first seen.
+    sound_at: Option<Instant>,
+    is_frozen: bool,
     rows: Vec<u8>,
     earlier_rows: Vec<u8>,
     cells: Vec<u8>,
@@ -37,13 +46,28 @@ impl PictureCheck {
         Self {
             blank_alarm: spec.blank_alarm,
             frozen_alarm: spec.frozen_alarm,
+            is_a_camera: !matches!(spec.source, Source::File(_) | Source::Pipeline(_)),
+            has_noise: false,
             checked: None,
+            changed_after: None,
+            sound_at: None,
+            is_frozen: false,
             rows: Vec::new(),
             earlier_rows: Vec::new(),
             cells: Vec::new(),
             pending_fault: None,
             alarm: None,
         }
+    }
+
+    /// Takes the element that decodes the stream, if it is not raw.
+    pub fn set_decoder(&mut self, decoder: Option<&str>) {
+        self.has_noise = self.is_a_camera && decoder.is_none_or(|name| name.contains("jpeg"));
+    }
+
+    /// What the last check made of the picture.
+    pub fn doubt(&self) -> Option<PictureDoubt> {
+        self.pending_fault.map(|(_, since)| PictureDoubt { since: self.sound_until(since), is_frozen: self.is_frozen })
     }
 
     /// Gives the alarm and since when it holds, if this frame changes it.
@@ -53,12 +77,20 @@ impl PictureCheck {
         if is_off || self.checked.is_some_and(|checked| now < checked + CHECK_INTERVAL) {
             return None;
         }
-        self.checked = Some(now);
+        let checked_before = self.checked.replace(now);
         let frame = picture.frame();
         std::mem::swap(&mut self.rows, &mut self.earlier_rows);
         self.rows.clear();
         let row_bytes = picture.copy_rows(0, (frame.height as usize / GRID).max(1), &mut self.rows).ok()?;
+        if self.rows != self.earlier_rows {
+            self.changed_after = checked_before;
+        }
         let seen = self.classify(frame.format, row_bytes);
+        // Black can be clipped until no noise is left, and a picture that never changed may be meant to be still.
+        self.is_frozen = seen == Some(PictureFault::Frozen)
+            && self.has_noise
+            && self.changed_after.is_some()
+            && blank_fault(&self.rows, row_bytes, frame.format, &mut self.cells).is_none();
         self.advance(seen, now)
     }
 
@@ -72,12 +104,21 @@ impl PictureCheck {
         let is_frozen = |fault| fault == PictureFault::Frozen;
         let continued = self.pending_fault.filter(|(earlier, _)| seen.map(is_frozen) == Some(is_frozen(*earlier)));
         let since = continued.map_or(now, |(_, since)| since);
+        if continued.is_none() {
+            self.sound_at = self.changed_after;
+        }
         self.pending_fault = seen.map(|fault| (fault, since));
         let alarm = seen.and_then(|fault| {
             let delay = if is_frozen(fault) { self.frozen_alarm } else { self.blank_alarm };
             self.alarm.or((now >= since + delay?).then_some(fault))
         });
-        (std::mem::replace(&mut self.alarm, alarm) != alarm).then_some((alarm, since))
+        let began = if alarm.is_some() { self.sound_until(since) } else { since };
+        (std::mem::replace(&mut self.alarm, alarm) != alarm).then_some((alarm, began))
+    }
+
+    /// A fault is first seen at `seen_at`, which is one or two checks after its first frame.
+    fn sound_until(&self, seen_at: Instant) -> Instant {
+        self.sound_at.map_or(seen_at, |sound_at| sound_at.min(seen_at))
     }
 }
 
@@ -112,8 +153,6 @@ fn blank_fault(rows: &[u8], row_bytes: usize, format: PixelFormat, cells: &mut V
 
 #[cfg(test)]
 mod tests {
-    use linewatch_core::config::camera::Source;
-
     use super::*;
 
     fn fault_of(width: usize, rows: usize, mut level: impl FnMut(usize, usize) -> u8) -> Option<PictureFault> {

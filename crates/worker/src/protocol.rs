@@ -75,7 +75,14 @@ pub enum Message {
     /// The worker cannot start, and exits.
     StartFailed { bad_input: bool, message: String },
     /// One frame's result; `at` is when it was decoded, and `captured_at`, which is never later, when it was taken.
-    Detections { camera: Arc<str>, id: FrameId, at: Duration, captured_at: Duration, frame: FrameDetections },
+    Detections {
+        camera: Arc<str>,
+        id: FrameId,
+        at: Duration,
+        captured_at: Duration,
+        doubt: Option<Doubt>,
+        frame: FrameDetections,
+    },
     /// A camera's state, reason, picture alarm, size or `below_floor` changed. For a fault, `at` is when it began.
     Camera { at: Duration, health: CameraHealth },
     /// Sent twice a second once ready.
@@ -86,6 +93,14 @@ pub enum Message {
     EngineFailed { message: String },
     /// The worker crashed. A camera is to blame if this is its [`linewatch_capture::thread_name`].
     Crashed { thread: String },
+}
+
+/// A picture that has looked frozen or blank `since` then, though perhaps not for long enough to be a fault.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Doubt {
+    pub since: Duration,
+    /// Whether it is known to be frozen, and not a still scene.
+    pub is_frozen: bool,
 }
 
 /// Evidence of progress. Totals count from the worker's start.

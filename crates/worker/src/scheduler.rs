@@ -16,7 +16,7 @@ use linewatch_engine::{Analysis, ModelSet, Plan};
 
 use crate::load::Load;
 use crate::pipe::AgentPipe;
-use crate::protocol::{FrameId, Heartbeat, Message, monotonic, monotonic_now};
+use crate::protocol::{Doubt, FrameId, Heartbeat, Message, monotonic, monotonic_now};
 use crate::slot::{Deferred, KeptFrame, Slot};
 
 /// How long a frame waits for others to share its pass.
@@ -321,8 +321,9 @@ impl Scheduler {
                 (Some(slot), Some(Analysis { detections, .. })) => {
                     let at = monotonic(picture.decoded_at());
                     let captured_at = monotonic(picture.captured_at());
+                    let doubt = picture.doubt().map(|it| Doubt { since: monotonic(it.since), is_frozen: it.is_frozen });
                     let result = picture.with_detections(detections);
-                    messages.push(Message::Detections { camera, id, at, captured_at, frame: result.clone() });
+                    messages.push(Message::Detections { camera, id, at, captured_at, doubt, frame: result.clone() });
                     slot.analysed(KeptFrame { id, picture, result }, &mut deferred);
                 }
                 (Some(slot), None) => {

@@ -236,7 +236,7 @@ impl Slot {
     }
 
     /// Brings `health` up to date, and tells the agent of any change that it acts on, as of `changed_at`.
-    pub fn refresh(&mut self, now: Duration, changed_at: Duration, pipe: &AgentPipe) {
+    pub fn refresh(&mut self, now: Duration, mut changed_at: Duration, pipe: &AgentPipe) {
         let floor_fps = self.spec.floor_fps;
         let is_held_under_floor = self.is_active() && self.health.target_fps < floor_fps * 0.999;
         self.floor_granted_at =
@@ -248,7 +248,15 @@ impl Slot {
         health.fps = round(self.analysed.fps(now));
         health.source_fps = round(self.decoded.fps(now));
         health.frame_age_s = self.last_frame_at.map(|at| round(now.saturating_sub(at).as_secs_f64()));
-        health.below_floor = is_held_under_floor || has_settled && health.fps < floor_fps * FLOOR_TOLERANCE;
+        let is_too_slow = has_settled && health.fps < floor_fps * FLOOR_TOLERANCE;
+        // The rate is an average, so it has been low for a while, and perhaps from the start.
+        let was_below_floor = self.reported.as_ref().is_some_and(|reported| reported.below_floor);
+        if is_too_slow && !was_below_floor {
+            let granted_at = self.floor_granted_at.unwrap_or(now);
+            let has_just_settled = now.saturating_sub(granted_at).as_secs_f64() < settling + 1.0;
+            changed_at = changed_at.min(if has_just_settled { granted_at } else { now.saturating_sub(meter::WINDOW) });
+        }
+        health.below_floor = is_held_under_floor || is_too_slow;
         health.state = match (self.is_streaming, self.paused, health.reason) {
             (true, false, _) => CameraState::Streaming,
             (true, true, _) => CameraState::Paused,

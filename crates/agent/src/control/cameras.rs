@@ -1,5 +1,6 @@
 //! The configured cameras, in the order of the configuration.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use linewatch_core::camera::{CameraFault, CameraHealth};
@@ -8,22 +9,32 @@ use linewatch_core::time::Timestamp;
 
 use super::context::Context;
 use super::effect::Effect;
-use crate::camera::Camera;
+use crate::camera::{Camera, Downtime};
 use crate::clock::Now;
 use crate::command::CommandError;
 use crate::error::Error;
 use crate::setup::Setup;
 use crate::state::coverage_record::CoverageRecord;
 
+const NOT_RUNNING: &str = "the service was not running";
+const NOT_CONFIGURED: &str = "it was not in the configuration";
+/// Four times the cameras that a node can have.
+const MAX_ABSENT: usize = 256;
+
 pub struct Cameras {
     cameras: Vec<Camera>,
-    /// How far an earlier run of the service had got with the cameras that this one has not had yet.
-    earlier_coverage: CoverageRecord,
+    /// The cameras that have been watched before, and are not now.
+    absent: BTreeMap<String, Downtime>,
+    /// Where the gap begins for a camera of the first configuration that the earlier run has no record of.
+    unrecorded: Option<Downtime>,
 }
 
 impl Cameras {
     pub fn new(earlier_coverage: CoverageRecord) -> Self {
-        Self { cameras: Vec::new(), earlier_coverage }
+        let downtime = |since| Downtime { since, reason: NOT_RUNNING };
+        let CoverageRecord { accounted_until, others } = earlier_coverage;
+        let absent = accounted_until.into_iter().map(|(name, since)| (name, downtime(since))).collect();
+        Self { cameras: Vec::new(), absent, unrecorded: others.map(downtime) }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Camera> + Clone {
@@ -53,8 +64,8 @@ impl Cameras {
         for (config, spec) in setup.config.cameras.iter().zip(&setup.specs) {
             let score = setup.config.detector_of(config).score;
             let Some(index) = old.iter().position(|camera| camera.name() == config.name) else {
-                let earlier = self.earlier_coverage.accounted_until.remove(&config.name);
-                self.cameras.push(Camera::new(cx.now, config, spec, score, earlier));
+                let downtime = self.absent.remove(&config.name).or(self.unrecorded);
+                self.cameras.push(Camera::new(cx.now, config, spec, score, downtime));
                 continue;
             };
             let mut camera = old.swap_remove(index);
@@ -66,7 +77,14 @@ impl Cameras {
         }
         for mut removed in old {
             cx.record_all(removed.finish(cx.now));
+            let since = removed.accounted_until(cx.now, Duration::ZERO);
+            self.absent.insert(removed.config.name.clone(), Downtime { since, reason: NOT_CONFIGURED });
             gone.push(removed.config.name);
+        }
+        self.unrecorded = None;
+        while self.absent.len() > MAX_ABSENT {
+            let oldest = self.absent.iter().min_by_key(|(_, downtime)| downtime.since).map(|(name, _)| name.clone());
+            self.absent.remove(&oldest.unwrap_or_default());
         }
         gone
     }
@@ -88,12 +106,16 @@ impl Cameras {
         self.iter_mut().for_each(|camera| cx.record_all(camera.finish(cx.now)));
     }
 
-    /// Saves coverage so that a restart can report the gap. The last `margin` counts as not covered.
-    pub fn save_coverage(&self, cx: &mut Context, margin: Duration) {
-        let latest = Timestamp::from_unix_ms(cx.now.time.unix_ms() - margin.as_millis() as i64);
-        let accounted = |camera: &Camera| (camera.name().to_owned(), camera.accounted_until(cx.now).min(latest));
-        let accounted_until = self.iter().map(accounted).collect();
-        cx.emit(Effect::SaveCoverage(CoverageRecord { accounted_until }));
+    /// Saves coverage so that a restart can report the gap. A run that goes on leaves out the last `margin`.
+    pub fn save_coverage(&self, cx: &mut Context, margin: Option<Duration>) {
+        let present =
+            |camera: &Camera| (camera.name().to_owned(), camera.accounted_until(cx.now, margin.unwrap_or_default()));
+        let absent = self.absent.iter().map(|(name, downtime)| (name.clone(), downtime.since));
+        let accounted_until: BTreeMap<_, _> = self.iter().map(present).chain(absent).collect();
+        // The clock may be behind what has been accounted for.
+        let latest = accounted_until.values().copied().fold(cx.now.time, Timestamp::max);
+        let others = margin.map(|_| latest);
+        cx.emit(Effect::SaveCoverage(CoverageRecord { accounted_until, others }));
     }
 
     pub fn are_all_recordings(&self) -> bool {

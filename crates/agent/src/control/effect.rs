@@ -61,6 +61,7 @@ pub enum Effect {
     PruneModels,
 
     SaveLastGood(Box<Setup>, LoadedModels),
+    /// It is written once every event so far is on the disk.
     SaveCoverage(CoverageRecord),
     SaveSnapshot {
         name: String,

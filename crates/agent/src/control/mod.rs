@@ -138,11 +138,11 @@ impl Control {
         }
     }
 
-    /// Saves coverage so that a restart can report the gap. Every event must have been committed.
+    /// Saves coverage so that a restart can report the gap.
     pub fn save_final_coverage(&mut self, now: Now) {
         self.cx.now = now;
         if self.vision.has_served() {
-            self.vision.cameras.save_coverage(&mut self.cx, Duration::ZERO);
+            self.vision.cameras.save_coverage(&mut self.cx, None);
         }
     }
 
@@ -162,7 +162,8 @@ impl Control {
                 configuration.fall_back(cx, vision, StartFault::Error(Error::Model(message)));
             }
             Message::StartFailed { message, .. } => vision.replace_worker(cx, WorkerFault::StartFailed(message)),
-            Message::Detections { camera, id, at, captured_at, frame } => {
+            Message::Detections { camera, id, at, captured_at, doubt, frame } => {
+                vision.cameras.get_mut(&camera).into_iter().for_each(|camera| camera.set_doubt(doubt));
                 vision.handle_frame(cx, &camera, id, at, captured_at, frame);
                 if vision.frames() == 1 && vision.cameras.are_all_recordings() {
                     configuration.save_as_last_good(cx, vision);

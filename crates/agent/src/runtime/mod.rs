@@ -95,12 +95,13 @@ impl Agent {
             inputs: input_sender,
             dropped_inputs: 0.into(),
         }));
+        let earlier_coverage = CoverageRecord::read(state_dir);
         // Only the store's lock shows that the folder is ours to write.
         if let Some(restart) = last_run::begin(state_dir) {
             tracing::info!(kind = restart.kind(), "{}", restart.reason());
             handle.record(NewEvent::now(EventKind::Power(restart)));
         }
-        let control = Control::new(Now::read(), setup, file_error, CoverageRecord::read(state_dir));
+        let control = Control::new(Now::read(), setup, file_error, earlier_coverage);
         let event_loop = EventLoop::new(control, handle.clone(), inputs, totals, files.clone(), worker);
         Ok(Self { handle, event_loop, runtime })
     }

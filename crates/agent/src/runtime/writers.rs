@@ -1,7 +1,7 @@
 //! Everything that the tracking thread wants written: records, snapshots and the log. None of it makes that thread wait.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use linewatch_core::alarm::Alarm;
 use linewatch_worker::protocol::LoadedModels;
@@ -19,11 +19,12 @@ use crate::state::snapshots;
 /// What may wait for a slow disk or journal.
 const MAX_WAITING_SNAPSHOTS: usize = 16;
 const MAX_WAITING_LINES: usize = 256;
+const COMMIT_POLL: Duration = Duration::from_millis(250);
 /// How long the last writes may take when the service stops.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Writers {
-    coverage: watch::Sender<Option<CoverageRecord>>,
+    coverage: watch::Sender<Option<(CoverageRecord, Instant)>>,
     last_good: watch::Sender<Option<(Setup, LoadedModels)>>,
     snapshots: mpsc::Sender<(String, Vec<u8>)>,
     log: mpsc::Sender<LogLine>,
@@ -35,9 +36,8 @@ impl Writers {
     /// Must be called inside a tokio runtime.
     pub fn start(handle: &Handle, files: Arc<ConfigFiles>) -> Self {
         let mut tasks = JoinSet::new();
-        let state_dir = handle.state_dir();
-        // If this fails, the older record makes the next gap longer than it was, which errs on the safe side.
-        let coverage = write_latest(&mut tasks, move |record: CoverageRecord| drop(record.write(&state_dir)));
+        let (coverage, latest) = watch::channel(None);
+        tasks.spawn(write_coverage(latest, handle.clone()));
 
         let agent = handle.clone();
         let last_good = write_latest(&mut tasks, move |(setup, models)| {
@@ -58,7 +58,7 @@ impl Writers {
     }
 
     pub fn save_coverage(&self, record: CoverageRecord) {
-        self.coverage.send_replace(Some(record));
+        self.coverage.send_replace(Some((record, Instant::now())));
     }
 
     pub fn save_last_good(&self, setup: Setup, models: LoadedModels) {
@@ -100,6 +100,23 @@ fn write_latest<T: Clone + Send + Sync + 'static>(
         }
     });
     sender
+}
+
+/// A record says that a time's events are known, so it waits until those recorded before it are on the disk.
+async fn write_coverage(mut latest: watch::Receiver<Option<(CoverageRecord, Instant)>>, handle: Handle) {
+    while latest.changed().await.is_ok() {
+        let Some((record, made_at)) = latest.borrow_and_update().clone() else { continue };
+        while handle.0.store.oldest_uncommitted().is_some_and(|oldest| oldest <= made_at) {
+            let is_stopping = latest.has_changed().is_err();
+            if is_stopping {
+                return;
+            }
+            tokio::time::sleep(COMMIT_POLL).await;
+        }
+        let state_dir = handle.state_dir();
+        // If this fails, the older record makes the next gap longer than it was, which errs on the safe side.
+        let _ = spawn_blocking(move || record.write(&state_dir)).await;
+    }
 }
 
 fn write_snapshots(mut waiting: mpsc::Receiver<(String, Vec<u8>)>, handle: &Handle) {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::records;
 use crate::clock;
 
-const FILE: &str = "last-run.json";
+pub(super) const FILE: &str = "last-run.json";
 /// The unit's `ExecStopPost` leaves systemd's result here.
 const SERVICE_RESULT: &str = "service-result";
 

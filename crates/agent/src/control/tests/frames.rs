@@ -31,6 +31,7 @@ fn cross_the_line(rig: &mut Rig) -> (String, FrameId) {
             id: FrameId(x),
             at: rig.at,
             captured_at: rig.at - DECODING,
+            doubt: None,
             frame,
         });
         if let Some(EventKind::LineCrossed { object, .. }) = rig.events.last().map(|event| &event.kind) {
@@ -60,7 +61,14 @@ fn the_frames_of_a_camera_without_snapshots_are_neither_held_nor_released() {
     let mut rig = Rig::starting(setup_of(&text("a").replace("snapshot = true", ""), Origin::Saved), None);
     rig.hear(Message::Ready(models("old")));
     let frame = gear_at(&rig, 0);
-    rig.hear(Message::Detections { camera: "a".into(), id: FrameId(0), at: rig.at, captured_at: rig.at, frame });
+    rig.hear(Message::Detections {
+        camera: "a".into(),
+        id: FrameId(0),
+        at: rig.at,
+        captured_at: rig.at,
+        doubt: None,
+        frame,
+    });
     assert!(matches!(rig.to_worker[..], [Cameras(_)]), "{:?}", rig.to_worker);
 }
 

@@ -43,8 +43,8 @@ const LONGEST_BATCH: Duration = Duration::from_secs(60);
 const MAX_STUCK_PIPELINES: usize = 8;
 /// After a power cut, a gap is reported as beginning up to this much earlier than it did. Less would wear the flash.
 const COVERAGE_INTERVAL: Duration = Duration::from_secs(30);
-/// Events this recent may not be committed yet, so their time does not count as covered on disk.
-const UNCOMMITTED: Duration = Duration::from_secs(3);
+/// A crossing this recent may not have made its event yet, so its time does not count as covered on disk.
+const UNSETTLED: Duration = Duration::from_secs(3);
 
 pub struct Vision {
     pub cameras: Cameras,
@@ -118,7 +118,7 @@ impl Vision {
         self.pictures.tick(cx);
         if self.has_served() && cx.now.at >= self.coverage_due {
             self.coverage_due = cx.now.at + COVERAGE_INTERVAL;
-            self.cameras.save_coverage(cx, UNCOMMITTED);
+            self.cameras.save_coverage(cx, Some(UNSETTLED));
         }
     }
 

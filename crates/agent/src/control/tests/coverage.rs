@@ -1,0 +1,85 @@
+//! The gaps that come of a change of configuration, a command or a camera's floor.
+
+use std::time::Duration;
+
+use linewatch_core::detection::FrameDetections;
+use linewatch_core::event::EventKind;
+use linewatch_worker::protocol::{FrameId, Message, Request};
+
+use super::rig::*;
+use crate::control::{ControlRequest, Effect, ModelSwap};
+use crate::setup::Origin;
+
+fn frame_after(rig: &mut Rig, ms: u64) {
+    rig.at += Duration::from_millis(ms);
+    let frame = FrameDetections { time: now(rig.at).time, frame: 0, width: 100, height: 100, detections: Vec::new() };
+    let at = rig.at;
+    rig.hear(Message::Detections {
+        camera: rig.camera().into(),
+        id: FrameId(0),
+        at,
+        captured_at: at,
+        doubt: None,
+        frame,
+    });
+}
+
+fn reload(rig: &mut Rig, text: &str) {
+    rig.ask(ControlRequest::Reload);
+    rig.loaded(setup_of(text, Origin::Saved), ModelSwap::Unchanged);
+    rig.wait(0.25);
+}
+
+/// The rule, length in milliseconds and reason of each gap of camera `a`.
+fn gaps(rig: &Rig) -> Vec<(Option<&str>, i64, &str)> {
+    let events = rig.events.iter().filter(|event| event.camera.as_deref() == Some("a"));
+    let gaps = events.filter_map(|event| match &event.kind {
+        EventKind::CoverageGap { from, to, reason, .. } => {
+            Some((event.rule.as_deref(), to.unix_ms() - from.unix_ms(), reason.as_str()))
+        }
+        _ => None,
+    });
+    gaps.collect()
+}
+
+#[test]
+fn a_stall_is_judged_by_the_cameras_own_floor() {
+    for (min_fps, longest_ms) in [(0.5, 4100), (3.0, 766), (10.0, 300)] {
+        let mut rig = Rig::serving();
+        reload(&mut rig, &text("a").replace("name = 'a'", &format!("name = 'a'\nmin_fps = {min_fps}")));
+        [0, longest_ms, longest_ms + 1].into_iter().for_each(|ms| frame_after(&mut rig, ms));
+        assert_eq!(gaps(&rig), [(None, longest_ms as i64 + 1, "no frame was analysed")]);
+    }
+}
+
+#[test]
+fn a_commanded_rate_does_not_lower_the_floor() {
+    let mut rig = Rig::serving();
+    rig.ask(ControlRequest::SetRate { camera: "a".into(), fps: 0.2 });
+    assert!(
+        matches!(&rig.to_worker[..], [Request::Cameras(specs)] if specs[0].fps == 0.2 && specs[0].floor_fps == 1.0)
+    );
+}
+
+#[test]
+fn a_camera_that_was_left_out_has_a_gap_when_it_returns_and_stays_in_the_record_meanwhile() {
+    let mut rig = Rig::serving();
+    frame_after(&mut rig, 0);
+    let last_frame = now(rig.at).time;
+    reload(&mut rig, &text("b"));
+    let has_it = |effect: &Effect| matches!(effect, Effect::SaveCoverage(it) if it.accounted_until["a"] == last_frame);
+    assert!(rig.take(has_it));
+    rig.wait(12.0);
+    reload(&mut rig, &text("a"));
+    frame_after(&mut rig, 500);
+    assert_eq!(gaps(&rig), [(None, 13_000, "it was not in the configuration")]);
+}
+
+#[test]
+fn so_has_a_rule() {
+    let mut rig = Rig::serving();
+    reload(&mut rig, &text("a").replace("gate", "other"));
+    rig.wait(5.0);
+    reload(&mut rig, &text("a"));
+    assert_eq!(gaps(&rig), [(Some("gate"), 5250, "the rule was not in the configuration")]);
+}
