@@ -183,6 +183,9 @@ fn a_corrupt_outbox_is_set_aside_and_reported() {
     let name = event["set_aside_as"].as_str().unwrap();
     assert_eq!(fs::read_to_string(app.dir().join("state").join(name)).unwrap(), "not a database");
     seen.wait_for_json("/health", |health| health["outbox"]["set_aside"] == name);
+    seen.wait_for_json("/health", |health| health["alarms"]["outbox"].is_string());
+    let first_counts = seen.wait_for_json("/counts", |_| true);
+    assert!(first_counts["lines"]["exit"]["forward"].as_u64() >= Some(1), "{first_counts}");
     app.wait_for_log("the outbox is corrupt");
 }
 

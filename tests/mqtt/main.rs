@@ -6,6 +6,7 @@ mod commands;
 mod connections;
 mod dashboards;
 mod delivery;
+mod disk;
 mod fleet;
 mod models;
 mod rig;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use linewatch_core::command::{self, RuleChange, SavedIn};
 use linewatch_core::track::SceneFrame;
+use linewatch_store::NotDurable;
 
 use crate::error::Error;
 use crate::host::HostError;
@@ -113,6 +114,8 @@ pub enum CommandError {
     Refused(#[from] Error),
     #[error(transparent)]
     Host(#[from] HostError),
+    #[error("nothing was changed, because {0}")]
+    NotDurable(#[from] NotDurable),
     #[error("the service is busy")]
     Busy,
     #[error("the service is stopping or restarting")]

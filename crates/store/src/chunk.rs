@@ -9,10 +9,15 @@ use linewatch_core::time::Timestamp;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-/// With its header, a row of this size fits one 16 KiB page.
-const MAX_BYTES: usize = 16_000;
+pub const HEADER_BYTES: usize = 32;
 
-/// What is left of each text in an event that would not fit a row.
+/// With its header, a row of this size fits one 4 KiB page. It is also the most that one damaged bit costs.
+const MAX_BYTES: usize = 4000;
+
+/// An event of this size is clipped. A smaller one that does not fit a row has a longer row to itself.
+const MAX_EVENT_BYTES: usize = 16_000;
+
+/// What is left of each text in an event that is too large.
 const CLIPPED_CHARS: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -67,24 +72,47 @@ impl Chunk {
 
     /// Gives `None` for a damaged row. redb checks its own checksums only when it opens a file.
     pub fn from_row(last_seq: u64, row: &[u8]) -> Option<Self> {
-        let (checksum, body) = row.split_first_chunk::<8>()?;
-        let (first_seq, rest) = body.split_first_chunk()?;
-        let (offset, rest) = rest.split_first_chunk()?;
-        let (time, lines) = rest.split_first_chunk()?;
-        (Sha256::digest(body)[..8] == *checksum).then(|| Self {
-            first_seq: u64::from_le_bytes(*first_seq),
-            last_seq,
-            offset: u64::from_le_bytes(*offset),
-            time: Timestamp::from_unix_ms(i64::from_le_bytes(*time)),
+        let (header, lines) = row.split_first_chunk::<HEADER_BYTES>()?;
+        let is_sound = Sha256::digest(&row[8..])[..8] == header[..8];
+        is_sound.then(|| Self::from_parts(header, lines)).filter(|chunk| chunk.last_seq == last_seq)
+    }
+
+    /// The sound row, of whatever length, that `bytes` begin with.
+    pub fn at_start_of(bytes: &[u8]) -> Option<Self> {
+        let (header, rest) = bytes.split_first_chunk::<HEADER_BYTES>()?;
+        // These are the top bytes of `first_seq` and `offset`. JSON has no zero, so this spares hashing from every event.
+        if header[15] != 0 || header[23] != 0 {
+            return None;
+        }
+        let mut hasher = Sha256::new_with_prefix(&header[8..]);
+        let mut length = 0;
+        for line in rest.split_inclusive(|&byte| byte == b'\n' || byte == 0).take_while(|line| line.ends_with(b"}\n")) {
+            hasher.update(line);
+            length += line.len();
+            if hasher.clone().finalize()[..8] == header[..8] {
+                return Some(Self::from_parts(header, &rest[..length]));
+            }
+        }
+        None
+    }
+
+    fn from_parts(header: &[u8; HEADER_BYTES], lines: &[u8]) -> Self {
+        let (fields, _) = header.as_chunks::<8>();
+        let first_seq = u64::from_le_bytes(fields[1]);
+        Self {
+            first_seq,
+            last_seq: first_seq + std::str::from_utf8(lines).unwrap_or_default().matches('\n').count() as u64 - 1,
+            offset: u64::from_le_bytes(fields[2]),
+            time: Timestamp::from_unix_ms(i64::from_le_bytes(fields[3])),
             lines: lines.to_vec(),
-        })
+        }
     }
 }
 
 /// An event too large for the broker would hold up all that follow it, so a huge text is clipped.
 fn line_of(event: &Event) -> Vec<u8> {
     let mut line = serde_json::to_vec(event).unwrap_or_default();
-    if line.len() >= MAX_BYTES
+    if line.len() >= MAX_EVENT_BYTES
         && let Ok(Value::Object(mut fields)) = serde_json::to_value(event)
     {
         for field in fields.values_mut() {

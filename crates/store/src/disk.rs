@@ -1,7 +1,9 @@
 //! The files: `outbox.redb`, and a marker that exists while events are being sent that it does not hold.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
@@ -10,8 +12,10 @@ use linewatch_core::time::Timestamp;
 use redb::{Builder, Database, ReadableDatabase, ReadableTable, TableDefinition};
 
 use crate::chunk::Chunk;
+use crate::copy::Snapshot;
 use crate::ledger::{FORMAT, Ledger};
 use crate::overlay::Overlay;
+use crate::salvage::Salvage;
 
 pub const FILE: &str = "outbox.redb";
 pub const MARKER: &str = "outbox.unsaved";
@@ -26,6 +30,12 @@ pub const COUNTERS: TableDefinition<&str, u64> = TableDefinition::new("counters"
 /// redb's default is 1 GiB. A queue is read once, in order, so a cache gains little.
 const CACHE_BYTES: usize = 2 << 20;
 
+/// Enough for a new file and its first commits.
+const ROOM_BYTES: usize = 256 << 10;
+
+/// `EIO`, which has no `ErrorKind` of its own.
+const DEVICE_ERROR: i32 = 5;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     /// The disk is full, read-only or failing, and may recover.
@@ -36,10 +46,22 @@ pub enum Fault {
     Corrupt(String),
 }
 
+impl Fault {
+    pub fn is_full(&self) -> bool {
+        matches!(self, Self::Io(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+    }
+
+    pub fn is_device_error(&self) -> bool {
+        matches!(self, Self::Io(error) if error.raw_os_error() == Some(DEVICE_ERROR))
+    }
+}
+
 impl From<redb::Error> for Fault {
     fn from(error: redb::Error) -> Self {
         match error {
-            redb::Error::Io(error) if !matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof) => {
+            redb::Error::Io(error)
+                if !matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof | ErrorKind::NotFound) =>
+            {
                 Self::Io(error)
             }
             redb::Error::PreviousIo | redb::Error::DatabaseAlreadyOpen => Self::Io(io::Error::other(error.to_string())),
@@ -51,106 +73,159 @@ impl From<redb::Error> for Fault {
 /// What one commit changes.
 pub struct Changes<'a> {
     pub ledger: &'a Ledger,
+    /// The newest event of the last commit that succeeded.
+    pub saved_seq: u64,
     pub chunks: &'a [Chunk],
-    /// Zero removes a counter.
-    pub counters: Vec<(&'a CounterKey, u64)>,
+    pub totals: &'a Totals,
+    /// The counters that the file lacks, or has wrong.
+    pub changed: &'a BTreeSet<CounterKey>,
+}
+
+/// How the file is held.
+enum Access {
+    /// There is no file.
+    Absent,
+    /// redb refuses all work after an error, so the file is opened again for the next.
+    Closed,
+    Reading(Database),
+    Writing(Database),
+    /// The file is damaged. It keeps its name until a new one is whole, so a restart salvages it again.
+    Salvaged {
+        salvage: Salvage,
+        set_aside_as: String,
+    },
 }
 
 pub struct Disk {
     folder: PathBuf,
-    database: Option<Database>,
-    writable: bool,
+    access: Access,
 }
 
 impl Disk {
     pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), database: None, writable: false }
+        Self { folder: folder.to_owned(), access: Access::Absent }
     }
 
-    /// Verifies and reads the file, if there is one, without changing it. Chunks can be read afterwards.
-    pub fn load(&mut self) -> Result<Option<(Ledger, Totals)>, Fault> {
-        self.close();
-        let overlay = match Overlay::open(&self.folder.join(FILE)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            opened => opened.map_err(Fault::Io)?,
-        };
-        let (database, ledger, totals) = guarded(|| {
-            let mut database = builder().create_with_backend(overlay)?;
-            database.check_integrity()?;
-            let transaction = database.begin_read()?;
-            let ledger = transaction.open_table(META)?.get("ledger")?.map(|row| row.value().to_owned());
-            let mut totals = Totals::new();
-            for row in transaction.open_table(COUNTERS)?.iter()? {
-                let (key, value) = row?;
-                // A kind of counter that a later release added stays in the file, untouched.
-                totals.extend(serde_json::from_str(key.value()).map(|key| (key, value.value())));
-            }
-            Ok((database, ledger.unwrap_or_default(), totals))
-        })?;
-        self.database = Some(database);
-        match serde_json::from_str::<Ledger>(&ledger) {
-            Ok(ledger) if ledger.format == FORMAT => Ok(Some((ledger, totals))),
-            Ok(ledger) => {
-                Err(Fault::Corrupt(format!("it has format {}, and this release reads {FORMAT}", ledger.format)))
-            }
-            Err(error) => Err(Fault::Corrupt(format!("its ledger cannot be read: {error}"))),
+    /// Verifies and reads the file, if there is one, without changing it.
+    pub fn load(&mut self) -> Result<Option<Snapshot>, Fault> {
+        self.set_access(Access::Closed);
+        if !self.folder.join(FILE).try_exists().map_err(Fault::Io)? {
+            self.access = Access::Absent;
+            return Ok(None);
         }
+        let database = self.open_verified()?;
+        let snapshot = read_snapshot(&database);
+        self.access = Access::Reading(database);
+        snapshot.map(Some)
     }
 
-    /// The chunk that holds `seq`, or else the first after it.
-    pub fn chunk_from(&self, seq: u64) -> Result<Option<Chunk>, Fault> {
-        let Some(database) = &self.database else { return Ok(None) };
+    /// What a damaged file says, if it says anything that could be true.
+    pub fn read_unverified(&self) -> Option<Snapshot> {
+        let overlay = Overlay::open(&self.folder.join(FILE)).ok()?;
+        guarded(|| Ok(read_snapshot(&builder().create_with_backend(overlay)?).ok())).ok()?
+    }
+
+    fn open_verified(&self) -> Result<Database, Fault> {
         guarded(|| {
-            let table = database.begin_read()?.open_table(CHUNKS)?;
-            let Some((key, row)) = table.range(seq..)?.next().transpose()? else { return Ok(None) };
-            let damaged = || redb::Error::Corrupted(format!("the events up to {} fail their checksum", key.value()));
-            Chunk::from_row(key.value(), row.value()).map(Some).ok_or_else(damaged)
+            let mut database = builder().create_with_backend(Overlay::open(&self.folder.join(FILE))?)?;
+            database.check_integrity()?;
+            Ok(database)
         })
     }
 
-    /// Commits the changes and removes the chunks that are gone. After a failure, call [`Disk::load`].
-    pub fn commit(&mut self, changes: &Changes<'_>) -> Result<(), Fault> {
-        let path = self.folder.join(FILE);
-        if !self.writable {
-            self.close();
-            if !path.exists() {
-                self.create(changes)?;
+    /// The chunk that holds `seq`, or else the first after it.
+    pub fn chunk_from(&mut self, seq: u64) -> Result<Option<Chunk>, Fault> {
+        let chunk = match &self.access {
+            Access::Absent => return Ok(None),
+            Access::Salvaged { salvage, .. } => return salvage.chunk_from(seq).map_err(Fault::Io),
+            Access::Closed => {
+                self.access = Access::Reading(self.open_verified()?);
+                return self.chunk_from(seq);
             }
-            self.database = Some(guarded(|| Ok(builder().open(path)?))?);
-            self.writable = true;
-        }
-        self.database.iter().try_for_each(|database| guarded(|| write(database, changes)))
+            Access::Reading(database) | Access::Writing(database) => guarded(|| read_chunk(database, seq)),
+        };
+        chunk.inspect_err(|_| self.set_access(Access::Closed))
+    }
+
+    /// Commits the changes and removes the chunks that are gone.
+    pub fn commit(&mut self, changes: &Changes<'_>) -> Result<(), Fault> {
+        let committed = match &self.access {
+            Access::Absent | Access::Salvaged { .. } => return self.create(changes),
+            Access::Closed | Access::Reading(_) => {
+                self.set_access(Access::Closed);
+                self.access = Access::Writing(guarded(|| Ok(builder().open(self.folder.join(FILE))?))?);
+                return self.commit(changes);
+            }
+            Access::Writing(database) => guarded(|| write(database, changes, None)),
+        };
+        committed.inspect_err(|_| self.set_access(Access::Closed))
     }
 
     /// The file gets its name only when it is whole, so a power cut now cannot look like corruption later.
-    fn create(&self, changes: &Changes<'_>) -> Result<(), Fault> {
+    fn create(&mut self, changes: &Changes<'_>) -> Result<(), Fault> {
         let scratch = self.folder.join(SCRATCH);
+        let every_counter = changes.totals.keys().cloned().collect();
+        let changes = Changes { changed: &every_counter, ..*changes };
         let created = guarded(|| {
+            fs::create_dir_all(&self.folder)?;
             File::create(&scratch)?;
-            write(&builder().create(&scratch)?, changes)?;
+            let database = builder().create(&scratch)?;
+            if let Access::Salvaged { salvage, set_aside_as } = &self.access {
+                write(&database, &changes, Some(salvage))?;
+                self.set_aside(set_aside_as)?;
+            } else {
+                write(&database, &changes, None)?;
+            }
             fs::rename(&scratch, self.folder.join(FILE))?;
-            Ok(self.sync_folder()?)
+            Ok(database)
         });
         let _ = fs::remove_file(scratch);
-        created
+        self.set_access(Access::Writing(created?));
+        self.sync_folder().map_err(Fault::Io)
     }
 
-    /// Whether a megabyte can be written. Asking is much cheaper than a failed commit, which means reading the file anew.
+    /// Gives the file a second name, so that there is no moment without an outbox, or else renames it.
+    fn set_aside(&self, name: &str) -> io::Result<()> {
+        let [old, new] = [FILE, name].map(|name| self.folder.join(name));
+        match fs::hard_link(&old, &new) {
+            Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists) => {
+                fs::rename(old, new)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether there is room for a commit. Asking is much cheaper than a commit that fails.
     pub fn has_room(&self) -> bool {
         let scratch = self.folder.join(SCRATCH);
-        let written = File::create(&scratch).and_then(|mut file| file.write_all(&vec![0xff; 1 << 20]));
+        let written = File::create(&scratch).and_then(|mut file| file.write_all(&vec![0xff; ROOM_BYTES]));
         fs::remove_file(scratch).is_ok() && written.is_ok()
     }
 
-    /// Renames the file and gives its new name.
-    pub fn set_aside(&mut self) -> io::Result<String> {
-        self.close();
+    /// Removes the file if that makes room for a new one, and says whether it did.
+    pub fn reclaim(&mut self) -> bool {
+        let path = self.folder.join(FILE);
+        let is_large = path.metadata().is_ok_and(|file| file.blocks() * 512 >= ROOM_BYTES as u64);
+        let is_removed = is_large && fs::remove_file(path).is_ok();
+        if is_removed {
+            self.set_access(Access::Absent);
+        }
+        is_removed
+    }
+
+    pub fn search(&self) -> io::Result<Salvage> {
+        Salvage::search(&self.folder.join(FILE))
+    }
+
+    /// Reads from `salvage` until the next commit has made a new file of it. Gives the name that the old one gets then.
+    pub fn replace_with(&mut self, salvage: Salvage) -> String {
         let name = |number: i64| format!("outbox.corrupt-{number}.redb");
         let mut number = Timestamp::now().unix_ms() / 1000;
         while self.folder.join(name(number)).exists() {
             number += 1;
         }
-        fs::rename(self.folder.join(FILE), self.folder.join(name(number))).map(|()| name(number))
+        self.set_access(Access::Salvaged { salvage, set_aside_as: name(number) });
+        name(number)
     }
 
     pub fn is_marked(&self) -> bool {
@@ -167,10 +242,15 @@ impl Disk {
         File::open(&self.folder)?.sync_all()
     }
 
-    fn close(&mut self) {
-        self.writable = false;
-        let database = self.database.take();
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(database)));
+    fn set_access(&mut self, access: Access) {
+        let old = std::mem::replace(&mut self.access, access);
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(old)));
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        self.set_access(Access::Closed);
     }
 }
 
@@ -180,18 +260,55 @@ fn builder() -> Builder {
     builder
 }
 
-fn write(database: &Database, changes: &Changes<'_>) -> Result<(), redb::Error> {
+fn read_snapshot(database: &Database) -> Result<Snapshot, Fault> {
+    let (ledger, totals) = guarded(|| {
+        let transaction = database.begin_read()?;
+        let ledger = transaction.open_table(META)?.get("ledger")?.map(|row| row.value().to_owned());
+        let mut totals = Totals::new();
+        for row in transaction.open_table(COUNTERS)?.iter()? {
+            let (key, value) = row?;
+            // A kind of counter that a later release added stays in the file, untouched.
+            totals.extend(serde_json::from_str(key.value()).map(|key| (key, value.value())));
+        }
+        Ok((ledger.unwrap_or_default(), totals))
+    })?;
+    let reason = match serde_json::from_str::<Ledger>(&ledger) {
+        Ok(ledger) if ledger.is_plausible() => return Ok(Snapshot { ledger, totals }),
+        Ok(ledger) if ledger.format == FORMAT => "its ledger contradicts itself".into(),
+        Ok(ledger) => format!("it has format {}, and this release reads {FORMAT}", ledger.format),
+        Err(error) => format!("its ledger cannot be read: {error}"),
+    };
+    Err(Fault::Corrupt(reason))
+}
+
+fn read_chunk(database: &Database, seq: u64) -> Result<Option<Chunk>, redb::Error> {
+    let table = database.begin_read()?.open_table(CHUNKS)?;
+    let Some((key, row)) = table.range(seq..)?.next().transpose()? else { return Ok(None) };
+    let damaged = || redb::Error::Corrupted(format!("the events up to {} fail their checksum", key.value()));
+    Chunk::from_row(key.value(), row.value()).filter(|chunk| chunk.last_seq >= seq).map(Some).ok_or_else(damaged)
+}
+
+fn write(database: &Database, changes: &Changes<'_>, salvage: Option<&Salvage>) -> Result<(), redb::Error> {
     let mut transaction = database.begin_write()?;
     // Otherwise damage to the newest commit would silently bring back the one before, and reuse its numbers.
     transaction.set_two_phase_commit(true);
     {
         let mut chunks = transaction.open_table(CHUNKS)?;
         chunks.retain_in(..=changes.ledger.gone, |_, _| false)?;
+        chunks.retain_in(changes.saved_seq + 1.., |_, _| false)?;
+        let mut next_seq = changes.ledger.gone + 1;
+        while let Some(salvage) = salvage
+            && let Some(chunk) = salvage.chunk_from(next_seq)?
+        {
+            chunks.insert(chunk.last_seq, chunk.to_row().as_slice())?;
+            next_seq = chunk.last_seq + 1;
+        }
         for chunk in changes.chunks.iter().filter(|chunk| chunk.last_seq > changes.ledger.gone) {
             chunks.insert(chunk.last_seq, chunk.to_row().as_slice())?;
         }
         let mut counters = transaction.open_table(COUNTERS)?;
-        for &(key, value) in &changes.counters {
+        for key in changes.changed {
+            let value = changes.totals.get(key).copied().unwrap_or(0);
             let key = serde_json::to_string(key).map_err(io::Error::from)?;
             if value == 0 { counters.remove(key.as_str()) } else { counters.insert(key.as_str(), value) }?;
         }

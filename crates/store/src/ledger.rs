@@ -1,7 +1,9 @@
 //! Which events exist, which are gone, and which of those the broker never had. Pure.
 
+use linewatch_core::counts::Totals;
 use linewatch_core::event::EventKind;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 /// The stored format. It changes only if an older release would misread the file.
 pub const FORMAT: u32 = 1;
@@ -23,6 +25,12 @@ pub struct Ledger {
     pub dropped: u64,
     /// The losses whose report the broker has not accepted yet, oldest first.
     gaps: Vec<Gap>,
+    /// Rises with every write, of the outbox or of the second copy.
+    #[serde(default)]
+    pub generation: u64,
+    /// A checksum of `generation`, `epoch`, `last_seq` and the totals.
+    #[serde(default)]
+    seal: u32,
     /// What a later release has added, kept for when it is back.
     #[serde(flatten)]
     later: serde_json::Map<String, serde_json::Value>,
@@ -48,8 +56,31 @@ impl Ledger {
             bytes: 0,
             dropped: 0,
             gaps: Default::default(),
+            generation: 0,
+            seal: 0,
             later: Default::default(),
         }
+    }
+
+    pub fn is_plausible(&self) -> bool {
+        self.format == FORMAT && self.gone <= self.last_seq
+    }
+
+    /// Begins a generation, which is about to be written with these totals.
+    pub fn seal(&mut self, totals: &Totals) {
+        self.generation += 1;
+        self.seal = self.checksum(totals);
+    }
+
+    /// False after damage, and after a release that keeps no second copy has added an event.
+    pub fn is_sealed_with(&self, totals: &Totals) -> bool {
+        self.seal == self.checksum(totals)
+    }
+
+    fn checksum(&self, totals: &Totals) -> u32 {
+        let sealed = (self.generation, &self.epoch, self.last_seq, Vec::from_iter(totals));
+        let digest = Sha256::digest(serde_json::to_vec(&sealed).unwrap_or_default());
+        u32::from_le_bytes([digest[0], digest[1], digest[2], digest[3]])
     }
 
     /// Notes that the broker has the events up to `seq`, apart from those that were dropped.
@@ -96,6 +127,19 @@ impl Ledger {
             }
             joins
         });
+    }
+
+    /// Like [`Ledger::lose`], for a range of which parts may be known to be lost already.
+    pub fn lose_missing(&mut self, first_seq: u64, last_seq: u64, reason: &str) {
+        let mut next_seq = first_seq.max(self.gone + 1);
+        while next_seq <= last_seq {
+            let known = self.gaps.iter().find(|gap| gap.last_seq >= next_seq && gap.first_seq <= last_seq);
+            let Some((known_first, known_last)) = known.map(|gap| (gap.first_seq, gap.last_seq)) else {
+                return self.lose(next_seq, last_seq, reason);
+            };
+            self.lose(next_seq, known_first.saturating_sub(1), reason);
+            next_seq = known_last + 1;
+        }
     }
 
     /// How many events after `gone` were dropped from the middle of the queue.

@@ -4,15 +4,20 @@
 //! batch with the counters that it changes, and only then offers it to the link.
 
 mod chunk;
+mod copy;
 mod disk;
 mod ledger;
+mod outage;
 mod overlay;
 mod queue;
+mod recovery;
+mod salvage;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -23,13 +28,36 @@ use linewatch_core::counts::Totals;
 use linewatch_core::delivery::{Outbox, OutboxHealth};
 use linewatch_core::event::{Event, NewEvent};
 
-use crate::queue::Queue;
+use crate::queue::{Queue, Request};
 use crate::writer::Writer;
 
-/// Told the totals once the store is open, and each batch with the new totals once it is committed.
+/// Told the totals once the store is open, and each batch once it is committed or held in memory. The totals are always
+/// ones that a restart would find.
 pub type OnCommit = Box<dyn Fn(Vec<Event>, Arc<Totals>) + Send>;
 
-/// Why the store could not be opened. A full disk or a corrupt file is survived, so neither is among the causes.
+/// Told how [`Store::record_durably`] ended.
+pub type OnDurable = Box<dyn FnOnce(Result<(), NotDurable>) + Send>;
+
+/// Why an event was refused. It has had no effect.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum NotDurable {
+    /// The disk is full, read-only or failing.
+    #[error("the outbox cannot be written: {0}")]
+    Failing(String),
+    /// The disk has stalled, or has yet to take an earlier such event.
+    #[error("the disk has not finished an earlier write")]
+    Busy,
+    /// The store has been closed.
+    #[error("the service is stopping")]
+    Closed,
+}
+
+/// Whether an error comes of a full or read-only disk, which the store outlasts, and not of a wrong path or owner.
+pub fn is_disk_unwritable(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::ReadOnlyFilesystem | ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+}
+
+/// Why the store could not be opened. A full or read-only disk and a corrupt file are survived, so they are no cause.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     /// Another process has the folder.
@@ -49,21 +77,25 @@ pub enum OpenError {
 pub struct Store {
     queue: Arc<Queue>,
     writer: Mutex<Option<JoinHandle<()>>>,
-    lock: File,
+    /// Absent if the disk would not take the folder.
+    lock: Option<File>,
 }
 
 impl Store {
     /// Opens or creates the store in `folder`. `boot_id` goes into every event.
     pub fn open(folder: &Path, limits: OutboxConfig, boot_id: &str, on_commit: OnCommit) -> Result<Self, OpenError> {
-        let unusable = |cause: String| OpenError::Unusable { folder: folder.to_owned(), cause };
-        let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder)).map_err(|e| unusable(e.to_string()))?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        let unusable = |cause: io::Error| OpenError::Unusable { folder: folder.to_owned(), cause: cause.to_string() };
+        let lock = match File::open(folder).or_else(|_| fs::create_dir_all(folder).and_then(|()| File::open(folder))) {
+            Err(error) if is_disk_unwritable(&error) => None,
+            opened => Some(opened.map_err(unusable)?),
+        };
+        if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {
             return Err(OpenError::InUse(folder.to_owned()));
         }
         let queue = Arc::new(Queue::default());
         let writer = Writer::open(folder, limits, boot_id, queue.clone(), on_commit).map_err(unusable)?;
         let writer = thread::Builder::new().name("store".into()).spawn(move || writer.run());
-        let writer = writer.map_err(|error| unusable(error.to_string()))?;
+        let writer = writer.map_err(unusable)?;
         Ok(Self { queue, writer: Mutex::new(Some(writer)), lock })
     }
 
@@ -75,6 +107,12 @@ impl Store {
     /// Adds an event to the next batch. Never blocks: if the disk has stalled, the event is counted and reported lost.
     pub fn record(&self, event: NewEvent, clock_synchronised: bool) {
         self.queue.record(event, clock_synchronised);
+    }
+
+    /// Commits an event at once, in its place among the others, or else refuses it. Never blocks: `done` is called
+    /// when the disk has answered, which is mostly on the store's thread.
+    pub fn record_durably(&self, event: NewEvent, clock_synchronised: bool, done: OnDurable) {
+        self.queue.request(Request { event: (event, clock_synchronised), done });
     }
 
     /// When the oldest event that a crash would lose was recorded: one that waits for a commit, is being written, or is
@@ -106,7 +144,7 @@ impl Store {
             tracing::error!("the store's thread failed");
         }
         // A child between fork and exec shares the descriptor, so closing it would not be enough.
-        let _ = self.lock.unlock();
+        let _ = self.lock.as_ref().map(File::unlock);
     }
 }
 

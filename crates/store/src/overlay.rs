@@ -42,7 +42,11 @@ impl StorageBackend for Overlay {
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
         let changes = self.changes();
-        let end = offset + out.len() as u64;
+        let end = offset.saturating_add(out.len() as u64);
+        // A damaged page number can ask for gigabytes.
+        if end > changes.len {
+            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+        }
         let (in_file, beyond) = out.split_at_mut((changes.intact.clamp(offset, end) - offset) as usize);
         self.file.read_exact_at(in_file, offset)?;
         beyond.fill(0);

@@ -3,13 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use linewatch_core::config::mqtt::OutboxConfig;
 use linewatch_core::counts::Totals;
 use linewatch_core::delivery::{Outbox, OutboxHealth, QueuedEvent};
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::time::Timestamp;
+
+use crate::{NotDurable, OnDurable};
 
 /// The most events that wait for a commit.
 pub const MAX_INTAKE: usize = 20_000;
@@ -19,6 +21,16 @@ const FULL_BATCH: usize = 2000;
 
 /// How much of the outbox is read ahead for the link.
 const READ_AHEAD_BYTES: usize = 1 << 20;
+
+/// A turn of the store's thread takes milliseconds. One that takes this long is waiting for the disk.
+const STALL: Duration = Duration::from_secs(3);
+
+/// An event that is to be committed at once or not at all.
+pub struct Request {
+    /// With whether the clock was synchronised.
+    pub event: (NewEvent, bool),
+    pub done: OnDurable,
+}
 
 /// Events that have not been numbered.
 #[derive(Default)]
@@ -34,6 +46,8 @@ pub struct Batch {
 /// What the store's thread was woken for.
 pub struct Work {
     pub batch: Batch,
+    /// It comes after the batch.
+    pub request: Option<Request>,
     /// The newest event that the broker has accepted.
     pub accepted: u64,
     /// Everything must be committed now.
@@ -56,6 +70,10 @@ struct State {
     intake_since: Option<Instant>,
     /// The same for the events that the store's thread has taken, and the disk does not have yet.
     unsaved_since: Option<Instant>,
+    /// With how many events of `intake` came before it.
+    request: Option<(usize, Request)>,
+    /// When the store's thread began its present turn, and how many events it took for it.
+    turn: Option<(Instant, u64)>,
     /// The oldest committed events, each with about the time when it happened.
     ready: VecDeque<(QueuedEvent, Timestamp)>,
     ready_bytes: usize,
@@ -73,9 +91,23 @@ struct State {
 }
 
 impl State {
+    /// Takes the waiting events, up to the request if there is one.
     fn take_batch(&mut self) -> Batch {
-        self.unsaved_since = self.unsaved_since.or(self.intake_since.take());
-        std::mem::take(&mut self.intake)
+        let later = self.request.as_ref().map(|(position, _)| self.intake.events.split_off(*position));
+        let batch =
+            std::mem::replace(&mut self.intake, Batch { events: later.unwrap_or_default(), ..Batch::default() });
+        if !batch.events.is_empty() {
+            self.unsaved_since = self.unsaved_since.or(self.intake_since);
+        }
+        if self.intake.events.is_empty() {
+            self.intake_since = None;
+        }
+        batch
+    }
+
+    /// How many events the store's thread holds, if it is waiting for the disk.
+    fn stalled_with(&self) -> Option<u64> {
+        self.turn.filter(|(began, _)| began.elapsed() >= STALL).map(|(_, events)| events)
     }
 
     fn discard_through(&mut self, seq: u64) -> u64 {
@@ -110,6 +142,20 @@ impl Queue {
         }
     }
 
+    pub fn request(&self, request: Request) {
+        let mut state = self.state();
+        let refusal = if state.closing {
+            NotDurable::Closed
+        } else if state.request.is_some() || state.stalled_with().is_some() {
+            NotDurable::Busy
+        } else {
+            state.request = Some((state.intake.events.len(), request));
+            return self.changed.notify_all();
+        };
+        drop(state);
+        (request.done)(Err(refusal));
+    }
+
     pub fn oldest_uncommitted(&self) -> Option<Instant> {
         let state = self.state();
         state.unsaved_since.or(state.intake_since)
@@ -141,11 +187,20 @@ impl Queue {
     pub fn health(&self) -> OutboxHealth {
         let state = self.state();
         let age_s = |time: Timestamp| (Timestamp::now().unix_ms() - time.unix_ms()).max(0) as f64 / 1000.0;
-        OutboxHealth {
+        let mut health = OutboxHealth {
             depth: state.health.depth.saturating_sub(state.accepted_since),
             oldest_age_s: state.ready.front().map(|(_, time)| age_s(*time)),
             ..state.health.clone()
+        };
+        if let Some(taken) = state.stalled_with() {
+            let waited_s = state.unsaved_since.or(state.intake_since).map(|since| since.elapsed().as_secs_f64());
+            health.depth += taken + state.intake.events.len() as u64;
+            health.dropped += state.intake.lost;
+            health.oldest_age_s = health.oldest_age_s.or(waited_s);
+            health.problem =
+                Some("the disk does not answer, so events wait in memory and the totals stand still".into());
         }
+        health
     }
 
     /// Waits for work, at most until `deadline`. New events are left waiting until `batch_due`.
@@ -153,15 +208,21 @@ impl Queue {
         let mut state = self.state();
         loop {
             let now = Instant::now();
-            let urgent = state.closing || state.flushes_asked > state.flushes_done;
+            let urgent = state.closing || state.request.is_some() || state.flushes_asked > state.flushes_done;
             let waiting = state.intake.events.len();
             let takes_batch = urgent || waiting >= FULL_BATCH || (waiting > 0 && now >= batch_due);
             if takes_batch || state.wants_refill || state.new_limits.is_some() || now >= deadline {
                 state.wants_refill = false;
-                state.flushes_begun = state.flushes_asked;
                 let batch = if takes_batch { state.take_batch() } else { Batch::default() };
+                let request = state.request.take().map(|(_, request)| request);
+                // Events may be left behind a request, and a flush or the end must wait for the turn that takes them.
+                if request.is_none() {
+                    state.flushes_begun = state.flushes_asked;
+                }
+                let closing = state.closing && request.is_none();
+                state.turn = Some((now, batch.events.len() as u64));
                 let limits = state.new_limits.take();
-                return Work { batch, accepted: state.accepted, urgent, limits, closing: state.closing };
+                return Work { batch, request, accepted: state.accepted, urgent, limits, closing };
             }
             let wake = if waiting > 0 { deadline.min(batch_due) } else { deadline };
             state = self.changed.wait_timeout(state, wake - now).unwrap_or_else(PoisonError::into_inner).0;
@@ -188,6 +249,7 @@ impl Queue {
     /// Ends a turn of work. `health` takes account of the events up to `gone`.
     pub fn finish_work(&self, health: OutboxHealth, gone: u64) {
         let mut state = self.state();
+        state.turn = None;
         state.health = health;
         state.accepted_since = state.accepted.saturating_sub(gone);
         if state.flushes_done < state.flushes_begun {

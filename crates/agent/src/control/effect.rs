@@ -29,6 +29,12 @@ pub type CameraCounts = BTreeMap<String, Counts>;
 pub enum Effect {
     /// Commits an event with the counter that it changes.
     Record(NewEvent),
+    /// Commits an event at once and then replies with `outcome`. If the disk does not take it, the reply is a refusal.
+    RecordAndReply {
+        event: NewEvent,
+        responder: Responder,
+        outcome: Outcome,
+    },
     Reply(Responder, Result<Outcome, CommandError>),
     Log(LogLine),
 

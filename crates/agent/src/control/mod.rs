@@ -201,7 +201,13 @@ impl Control {
                 vision.send_cameras(cx);
                 result.map(|()| Outcome::done(if paused { "paused" } else { "resumed" }))
             }
-            ControlRequest::ResetCounter { camera, rule } => self.reset_counter(camera, rule),
+            ControlRequest::ResetCounter { camera, rule } => match self.reset_event(camera, rule) {
+                Ok(event) => {
+                    let outcome = Outcome::done("the totals are zero");
+                    return self.cx.emit(Effect::RecordAndReply { event, responder, outcome });
+                }
+                Err(error) => Err(error),
+            },
             ControlRequest::SetBudget(budget_w) => {
                 configuration.budget_override = budget_w;
                 let budget = configuration.budget_w().map_or("lifted".into(), |watts| format!("{watts} W"));
@@ -219,12 +225,11 @@ impl Control {
         self.cx.reply(responder, result);
     }
 
-    fn reset_counter(&mut self, camera: String, rule: Option<String>) -> Result<Outcome, CommandError> {
+    fn reset_event(&self, camera: String, rule: Option<String>) -> Result<NewEvent, CommandError> {
         let found = self.vision.cameras.get(&camera)?;
         if let Some(unknown) = rule.as_ref().filter(|rule| !found.has_rule(rule)) {
             return Err(CommandError::NoSuchRule(unknown.clone()));
         }
-        self.cx.record(NewEvent { camera: Some(camera), rule, ..self.cx.now.event(EventKind::CounterReset) });
-        Ok(Outcome::done("the totals are zero"))
+        Ok(NewEvent { camera: Some(camera), rule, ..self.cx.now.event(EventKind::CounterReset) })
     }
 }

@@ -185,6 +185,11 @@ impl EventLoop {
         let shared = &self.handle.0;
         match effect {
             Effect::Record(event) => shared.store.record(event, clock::is_synchronised()),
+            Effect::RecordAndReply { event, responder, outcome } => {
+                let reply =
+                    move |saved: Result<_, _>| drop(responder.send(saved.map(|()| outcome).map_err(From::from)));
+                shared.store.record_durably(event, clock::is_synchronised(), Box::new(reply));
+            }
             Effect::Reply(responder, result) => drop(responder.send(result)),
             Effect::Log(line) => self.writers.log(line),
 

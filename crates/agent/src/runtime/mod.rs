@@ -12,7 +12,7 @@ use std::{fs, io, thread};
 use linewatch_core::config::Config;
 use linewatch_core::config::mqtt::OutboxConfig;
 use linewatch_core::event::{Event, EventKind, NewEvent};
-use linewatch_store::Store;
+use linewatch_store::{Store, is_disk_unwritable};
 use tokio::runtime::Runtime;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
@@ -67,6 +67,7 @@ impl Agent {
         let state_dir = &config.node.state_dir;
         fs::create_dir_all(state_dir)
             .and_then(|()| Ok(rustix::fs::access(state_dir, rustix::fs::Access::WRITE_OK)?))
+            .or_else(|cause| if is_disk_unwritable(&cause) { Ok(()) } else { Err(cause) })
             .map_err(|cause| Error::StateDir { folder: state_dir.clone(), cause })?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_name("agent-io").build()?;
         let _inside = runtime.enter();

@@ -1,26 +1,32 @@
 //! Gives the agent the commands that come over MQTT, one at a time and in order, and answers each once.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use linewatch_agent::{Command, CommandError, Handle, Outcome};
-use linewatch_core::command::{Reply, Request};
+use linewatch_core::command::{Command as Operator, Reply, Request};
 use linewatch_core::durable::write_durably;
 use linewatch_core::time::Timestamp;
 use linewatch_link::Link;
 use linewatch_link::commands::{Decision, Journal, judge, reply};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 
 const INTERRUPTED: &str = "the service restarted before the command had ended; a change on trial is undone";
+
+/// How long a command waits for a disk that has stalled.
+const JOURNAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct CommandRunner {
     handle: Handle,
     /// There is none while one replaces another, or while no broker is configured.
     link: watch::Receiver<Option<Arc<Link>>>,
     journal: Journal,
-    file: PathBuf,
+    /// Locked while it is written, so that a write which was given up cannot land after a later one.
+    file: Arc<Mutex<PathBuf>>,
     /// Commands that take minutes, by their ids. Others go on meanwhile.
     trials: JoinSet<(String, Result<Outcome, CommandError>)>,
 }
@@ -35,7 +41,7 @@ impl CommandRunner {
     ) {
         let file = handle.state_dir().join("commands.json");
         let journal = Journal::from_bytes(&tokio::fs::read(&file).await.unwrap_or_default());
-        let mut runner = Self { handle, link, journal, file, trials: JoinSet::new() };
+        let mut runner = Self { handle, link, journal, file: Arc::new(Mutex::new(file)), trials: JoinSet::new() };
         for id in runner.journal.unfinished() {
             runner.finish(id, Err(INTERRUPTED.into())).await;
         }
@@ -65,7 +71,12 @@ impl CommandRunner {
     async fn execute(&mut self, Request { id, command, .. }: Request) {
         tracing::info!("running the command {id:?}: {:?}", command.permission());
         self.journal.begin(&id);
-        self.save_journal().await;
+        if let Err(error) = self.save_journal().await
+            && must_not_run_twice(&command)
+        {
+            let refusal = format!("nothing was changed, because the command cannot be noted on the disk: {error}");
+            return self.finish(id, Err(refusal)).await;
+        }
         let command = Command::Operator(command);
         if command.has_trial() {
             let handle = self.handle.clone();
@@ -95,7 +106,8 @@ impl CommandRunner {
         }
         let reply = reply(Some(id), outcome);
         self.journal.finish(&reply);
-        self.save_journal().await;
+        // The effect is durable by now, and the note that the command began keeps a repeat from running.
+        let _ = self.save_journal().await;
         self.publish(&reply).await;
     }
 
@@ -110,12 +122,21 @@ impl CommandRunner {
         link
     }
 
-    /// A full disk must not stop commands, which may be the way to mend it.
-    async fn save_journal(&self) {
-        let file = self.file.clone();
+    async fn save_journal(&self) -> io::Result<()> {
         let bytes = self.journal.to_bytes();
-        if let Ok(Err(error)) = spawn_blocking(move || write_durably(&file, &bytes)).await {
-            tracing::warn!("cannot save {}, so a repeat after a restart would run again: {error}", self.file.display());
-        }
+        let write = async {
+            let file = self.file.clone().lock_owned().await;
+            spawn_blocking(move || write_durably(&file, &bytes)).await?
+        };
+        let written = tokio::time::timeout(JOURNAL_TIMEOUT, write).await;
+        let written = written.unwrap_or_else(|_| Err(io::Error::other("the disk does not answer")));
+        written.inspect_err(|error| tracing::warn!("cannot save the journal of commands: {error}"))
     }
+}
+
+/// Whether a command changes what is stored, so that a repeat after a restart would do harm. The others run on a
+/// failing disk too, as they may be the way to mend it.
+fn must_not_run_twice(command: &Operator) -> bool {
+    use Operator::{ApplyConfig, ResetCounter, RollbackModel, UpdateModel};
+    matches!(command, ResetCounter { .. } | ApplyConfig { .. } | UpdateModel { .. } | RollbackModel { .. })
 }

@@ -1,3 +1,5 @@
+mod damage;
+
 use std::sync::Mutex;
 use std::task::{Context, Poll, Waker};
 
@@ -26,12 +28,16 @@ impl Rig {
     }
 
     fn count(&self, parts: u64) {
+        self.record(parts);
+        self.store.flush();
+    }
+
+    fn record(&self, parts: u64) {
         for track in 0..parts {
             let object = Object { label: "gear".into(), track, verdict: None, snapshot: None };
             let kind = EventKind::LineCrossed { object, direction: Direction::Forward };
             self.store.record(NewEvent { rule: Some("exit".into()), ..NewEvent::now(kind).on_camera("belt") }, true);
         }
-        self.store.flush();
     }
 
     fn total(&self) -> u64 {
@@ -165,53 +171,20 @@ fn events_lost_to_a_stall_are_reported_even_if_the_store_closes_next() {
 }
 
 #[test]
-fn a_damaged_file_is_set_aside_untouched_and_a_new_epoch_begins() {
-    let damages: [fn(&mut Vec<u8>); 5] = [
-        |file| file.clear(),
-        |file| file.truncate(file.len() / 2),
-        |file| file.fill(0x5a),
-        |file| file[4096..].fill(0xff),
-        |file| {
-            let event = file.windows(10).position(|window| window == br#""seq":100,"#).unwrap();
-            file[event + 7] ^= 1;
-        },
-    ];
-    for (index, damage) in damages.into_iter().enumerate() {
-        let folder = tempdir().unwrap();
-        let rig = Rig::open(&folder, 10);
-        rig.count(200);
-        let old_epoch = rig.store.health().epoch;
-        drop(rig);
-        let mut file = fs::read(folder.path().join(disk::FILE)).unwrap();
-        damage(&mut file);
-        fs::write(folder.path().join(disk::FILE), &file).unwrap();
-
-        let rig = Rig::open(&folder, 10);
-        let name = rig.store.health().set_aside.unwrap_or_else(|| panic!("damage {index} went unnoticed"));
-        assert!(fs::read(folder.path().join(&name)).unwrap() == file);
-        let events = rig.deliver(usize::MAX);
-        assert!(matches!(&events[0].what.kind, EventKind::StoreReplaced { set_aside_as, .. } if *set_aside_as == name));
-        assert!(events[0].seq == 1 && events[0].epoch != old_epoch);
-    }
-}
-
-#[test]
-fn random_damage_never_yields_a_wrong_event_or_count() {
+fn a_durable_event_keeps_its_place_and_is_answered_once_a_crash_would_keep_it() {
     let folder = tempdir().unwrap();
-    Rig::open(&folder, 10).count(100);
-    let sound = fs::read(folder.path().join(disk::FILE)).unwrap();
-    let used: Vec<usize> = (0..sound.len()).filter(|&index| sound[index] != 0).collect();
-    let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..40 {
-        let folder = tempdir().unwrap();
-        let mut file = sound.clone();
-        let reach = random.usize(1..used.len());
-        file[used[random.usize(..reach)]] ^= random.u8(1..);
-        fs::write(folder.path().join(disk::FILE), file).unwrap();
-        let rig = Rig::open(&folder, 10);
-        let expected = if rig.store.health().set_aside.is_some() { (1, 0) } else { (100, 100) };
-        assert_eq!((rig.deliver(usize::MAX).len(), rig.total()), expected);
-    }
+    let rig = Rig::open(&folder, 10);
+    rig.count(3);
+    rig.record(2);
+    let (sender, answer) = std::sync::mpsc::channel();
+    let path = folder.path().to_owned();
+    let done = move |result| sender.send((result, disk::Disk::new(&path).load().unwrap().unwrap())).unwrap();
+    rig.store.record_durably(NewEvent::now(EventKind::CounterReset), true, Box::new(done));
+    rig.record(4);
+    let (result, on_disk) = answer.recv().unwrap();
+    assert_eq!((result, on_disk.ledger.last_seq, on_disk.totals.len()), (Ok(()), 6, 0));
+    drop(rig);
+    assert_eq!(Rig::open(&folder, 10).total(), 4);
 }
 
 #[test]
