@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use linewatch_tests::appliance::Appliance;
+use linewatch_tests::appliance::{Appliance, Signal};
 use linewatch_tests::mosquitto::{Mosquitto, free_port};
 use linewatch_tests::proxy::Proxy;
 
@@ -75,6 +75,30 @@ fn a_wrong_password_is_named_loses_nothing_and_is_mended_without_a_restart() {
     expect_events_through(&seen, 20);
     seen.wait_for_json("/health", |health| health["mqtt"]["last_problem"]["kind"] == "login_refused");
     assert!(!app.log().contains("horse") && !seen.messages("").iter().any(|message| message.text().contains("horse")));
+}
+
+#[test]
+fn a_changed_password_file_is_used_while_the_old_connection_still_works() {
+    let locked = LockedBroker::start("pattern readwrite #", "");
+    let folder = folder_with_backlog(1);
+    let seen = locked.broker.subscribe("linewatch/#");
+    let file = folder.path().join("password");
+    fs::write(&file, "right horse").unwrap();
+    let config = quiet_config(&locked.url, "username = 'test-node'\npassword = { file = 'password' }");
+    let app = Appliance::start_in(folder, &config, &[]);
+    expect_events_through(&seen, 1);
+    fs::write(&file, "wrong horse").unwrap();
+    app.signal(Signal::HUP);
+    app.wait_for_log("wrong username or password");
+}
+
+#[test]
+fn two_nodes_with_one_id_name_it_in_an_alarm() {
+    let broker = Mosquitto::start();
+    let seen = broker.subscribe("linewatch/#");
+    let _nodes = [(); 2].map(|()| Appliance::start(&quiet_config(&broker.url(), "")));
+    let alarm = seen.wait_for_json("/events", |event| event["kind"] == "alarm_raised" && event["alarm"] == "mqtt");
+    assert!(alarm["message"].as_str().unwrap().contains("this node's id"), "{alarm}");
 }
 
 /// Runs under the access list in `examples/`, first without its line for events.

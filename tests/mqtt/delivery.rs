@@ -3,15 +3,13 @@
 use std::io::Read;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use linewatch_core::config::mqtt::{MqttConfig, OutboxConfig};
+use linewatch_core::config::mqtt::MqttConfig;
 use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::time::Timestamp;
 use linewatch_link::Link;
-use linewatch_store::Store;
 use linewatch_tests::appliance::{Appliance, write_config};
 use linewatch_tests::files;
 use linewatch_tests::mosquitto::{Mosquitto, Subscriber};
@@ -22,15 +20,6 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::rig::*;
-
-/// Opens a store, and gives it with the sum of its counters.
-fn open_store(folder: &Path) -> (Store, u64) {
-    let (sender, totals) = mpsc::sync_channel(1);
-    let on_commit = Box::new(move |_, totals| drop(sender.try_send(totals)));
-    let store =
-        Store::open(folder, OutboxConfig { commit_interval_ms: 50, ..Default::default() }, "boot", on_commit).unwrap();
-    (store, totals.recv().unwrap().values().sum())
-}
 
 /// A process with the real store and link, which counts parts from where its counter stands and publishes live
 /// detections meanwhile. It ends with its parent.

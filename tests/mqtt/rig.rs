@@ -3,8 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
+use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::mpsc;
 
+use linewatch_core::config::mqtt::OutboxConfig;
+use linewatch_store::Store;
 pub use linewatch_tests::backlog::{crossing, folder_with_backlog};
 use linewatch_tests::files;
 pub use linewatch_tests::files::repository;
@@ -39,6 +43,15 @@ pub fn config(url: &str, mqtt: &str) -> String {
 /// Like [`config`], with a camera so slow that it costs nothing.
 pub fn quiet_config(url: &str, mqtt: &str) -> String {
     config(url, mqtt).replace("fps = 6", "fps = 0.5")
+}
+
+/// Opens a store, and gives it with the sum of its counters.
+pub fn open_store(folder: &Path) -> (Store, u64) {
+    let (sender, totals) = mpsc::sync_channel(1);
+    let on_commit = Box::new(move |_, totals| drop(sender.try_send(totals)));
+    let store =
+        Store::open(folder, OutboxConfig { commit_interval_ms: 50, ..Default::default() }, "boot", on_commit).unwrap();
+    (store, totals.recv().unwrap().values().sum())
 }
 
 /// The first copy of each event, as a consumer keeps them.

@@ -81,3 +81,48 @@ fn message_flow_edge_node_birth_publish_phid_offline() {
     assert!(app.stop().success());
     assert_eq!(seen.wait_for("/NDEATH/test-node", |_| true).qos, 1);
 }
+
+#[derive(prost::Message)]
+struct Payload {
+    #[prost(message, repeated, tag = "2")]
+    metrics: Vec<Metric>,
+}
+
+#[derive(prost::Message)]
+struct Metric {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(uint64, tag = "11")]
+    value: u64,
+}
+
+fn metric(message: &Message, name: &str) -> Option<u64> {
+    let payload: Payload = prost::Message::decode(&message.payload[..]).unwrap();
+    payload.metrics.iter().find(|metric| metric.name == name).map(|metric| metric.value)
+}
+
+#[test]
+fn each_run_has_one_birth_one_death_and_the_next_bd_seq() {
+    let broker = Mosquitto::start();
+    let seen = broker.subscribe("spBv1.0/#");
+    let settings = |protocol| config(&broker.url(), &format!("protocol = '{protocol}'\nsparkplug = {{ group = 'g' }}"));
+    let mut app = Appliance::start(&settings("5"));
+    let counted = |data: &Message| metric(data, "Lines/exit/Labels/gear/Forward").is_some();
+    for bd_seq in 0..2 {
+        seen.wait_for("/DDATA/test-node/belt", counted);
+        assert!(app.stop().success());
+        wait_for_count(&seen, "/NDEATH/test-node", 1);
+        seen.publish("spBv1.0/g/END/test-node", "");
+        wait_for_count(&seen, "/END/test-node", 1);
+
+        let life = seen.messages("");
+        let mut kinds: Vec<_> = life.iter().map(|message| message.topic.split('/').nth(2).unwrap()).collect();
+        assert_eq!(kinds[..2], ["NBIRTH", "DBIRTH"]);
+        kinds.retain(|kind| !["NDATA", "DDATA", "DDEATH"].contains(kind));
+        assert_eq!(kinds, ["NBIRTH", "DBIRTH", "NDEATH", "END"]);
+        assert_eq!([&life[0], &life[life.len() - 2]].map(|message| metric(message, "bdSeq")), [Some(bd_seq); 2]);
+        seen.clear();
+        app.rewrite(&settings("3.1.1"));
+        app.start_again();
+    }
+}

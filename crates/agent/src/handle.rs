@@ -19,7 +19,7 @@ use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use crate::command::{Command, CommandError, ModelOffer, Outcome, TRIAL_TIMEOUTS_S};
-use crate::control::{CameraCounts, ChangeRequest, ControlRequest, Input, Progress, TrackedFrame};
+use crate::control::{CameraCounts, ChangeRequest, ControlRequest, Input, ModelLabels, Progress, TrackedFrame};
 use crate::error::WorkerFault;
 use crate::host::{Host, HostError};
 use crate::state::snapshots;
@@ -34,6 +34,7 @@ pub(crate) struct Shared {
     pub config: watch::Sender<Arc<Config>>,
     pub health: watch::Sender<Arc<Health>>,
     pub counts: watch::Sender<Arc<CameraCounts>>,
+    pub labels: watch::Sender<Arc<ModelLabels>>,
     pub progress: watch::Sender<Progress>,
     pub frames: broadcast::Sender<Arc<TrackedFrame>>,
     pub events: broadcast::Sender<Arc<Event>>,
@@ -59,6 +60,11 @@ impl Handle {
     /// Committed totals and live occupancy.
     pub fn counts(&self) -> watch::Receiver<Arc<CameraCounts>> {
         self.0.counts.subscribe()
+    }
+
+    /// The classes of the models that served last. It is empty until one has, and a change brings a health message.
+    pub fn labels(&self) -> Arc<ModelLabels> {
+        self.0.labels.borrow().clone()
     }
 
     /// Changes only while the tracking thread runs.

@@ -20,7 +20,7 @@ mod state;
 
 pub use camera::{Camera, Downtime};
 pub use command::{Command, CommandError, ModelOffer, Outcome, Preview};
-pub use control::{CameraCounts, Progress, Stop, TrackedFrame};
+pub use control::{CameraCounts, ModelLabels, Progress, Stop, TrackedFrame};
 pub use error::Error;
 pub use handle::Handle;
 pub use host::{Host, HostError};

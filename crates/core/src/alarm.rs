@@ -24,6 +24,8 @@ pub enum Alarm {
     Http,
     /// The broker refuses the node.
     Mqtt,
+    /// Events are falling behind although a broker is connected.
+    Backlog,
     /// A certificate is about to expire.
     Certificate,
     /// The governor has stopped inference.
@@ -47,6 +49,7 @@ impl Alarm {
             Self::Outbox => "outbox",
             Self::Http => "http",
             Self::Mqtt => "mqtt",
+            Self::Backlog => "backlog",
             Self::Certificate => "certificate",
             Self::InferenceStopped => "inference_stopped",
             Self::Watchdog => "watchdog",

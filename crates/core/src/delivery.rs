@@ -62,8 +62,14 @@ pub struct LinkHealth {
     pub last_problem: Option<LinkProblem>,
     /// Live messages dropped because the link was down or slow.
     pub dropped_live: u64,
-    /// Commands dropped unanswered because too many came at once.
+    /// Commands dropped unanswered because too many came at once, or because they were retained.
     pub dropped_commands: u64,
+    /// Health and counts messages that a newer one replaced while they waited for the link.
+    #[serde(default)]
+    pub skipped_states: u64,
+    /// Events that the broker would not take whole, which went with their text cut short or as `events_lost`.
+    #[serde(default)]
+    pub replaced_events: u64,
     /// When the first of the certificates in use expires.
     pub certificate_expires: Option<Timestamp>,
     /// Names that certificate, once it is within `tls.warn_days` of expiring.

@@ -18,6 +18,9 @@ const MAX_BACKOFF: Duration = Duration::from_secs(10);
 /// The most events that are sent and not yet accepted.
 const MAX_SENT: usize = 400;
 
+/// An event that has been objected to this often may be at fault itself.
+const MAX_OBJECTIONS: u32 = 5;
+
 struct Sent {
     id: u16,
     event: QueuedEvent,
@@ -25,16 +28,26 @@ struct Sent {
     echoed: bool,
 }
 
+pub struct Accepted {
+    /// The number of the newest.
+    pub through: u64,
+    pub largest_bytes: usize,
+}
+
 pub struct Delivery {
     needs_echo: bool,
     sent: VecDeque<Sent>,
     /// After a refusal: when to try again, with one event, and how long that wait is.
     backoff: Option<(Instant, Duration)>,
+    /// The objections since an event was last accepted.
+    objections: u32,
+    /// The event that is to go as a report of its loss.
+    given_up: Option<u64>,
 }
 
 impl Delivery {
     pub fn new(needs_echo: bool) -> Self {
-        Self { needs_echo, sent: VecDeque::new(), backoff: None }
+        Self { needs_echo, sent: VecDeque::new(), backoff: None, objections: 0, given_up: None }
     }
 
     /// If another event may be sent now, the number that it must be above.
@@ -48,14 +61,25 @@ impl Delivery {
         self.sent.is_empty()
     }
 
+    /// The oldest event that is on its way.
+    pub fn oldest(&self) -> Option<&QueuedEvent> {
+        self.sent.front().map(|sent| &sent.event)
+    }
+
+    /// Whether events are held back after a refusal.
+    pub fn is_backing_off(&self) -> bool {
+        self.backoff.is_some()
+    }
+
     pub fn handle_sent(&mut self, id: u16, event: QueuedEvent) {
         self.sent.push_back(Sent { id, event, acknowledged: None, echoed: !self.needs_echo });
     }
 
-    /// Says whether the acknowledgement was for an event.
-    pub fn handle_acknowledged(&mut self, id: u16, now: Instant) -> bool {
-        let sent = self.sent.iter_mut().find(|sent| sent.id == id && sent.acknowledged.is_none());
-        sent.map(|sent| sent.acknowledged = Some(now)).is_some()
+    /// Gives the event that the acknowledgement was for, if any.
+    pub fn handle_acknowledged(&mut self, id: u16, now: Instant) -> Option<&QueuedEvent> {
+        let sent = self.sent.iter_mut().find(|sent| sent.id == id && sent.acknowledged.is_none())?;
+        sent.acknowledged = Some(now);
+        Some(&sent.event)
     }
 
     pub fn handle_echo(&mut self, payload: &[u8]) {
@@ -69,6 +93,23 @@ impl Delivery {
         let wait = self.backoff.map_or(FIRST_BACKOFF, |(_, wait)| (wait * 2).min(MAX_BACKOFF));
         self.backoff = Some((now + wait, wait));
         self.sent.clear();
+        self.given_up = None;
+    }
+
+    /// A refusal that may concern only this event. If it persists, a report of the loss follows it at once. A broker
+    /// that refuses everything refuses that too, and then the event itself is tried again.
+    pub fn handle_objection(&mut self, seq: u64, now: Instant) {
+        let was_report = self.is_given_up(seq);
+        self.objections += 1;
+        self.handle_refused(now);
+        if self.objections >= MAX_OBJECTIONS && !was_report {
+            self.given_up = Some(seq);
+            self.backoff = self.backoff.map(|(_, wait)| (now, wait));
+        }
+    }
+
+    pub fn is_given_up(&self, seq: u64) -> bool {
+        self.given_up == Some(seq)
     }
 
     /// Sends nothing for the longest wait, and then one event.
@@ -80,18 +121,32 @@ impl Delivery {
         self.sent.front().and_then(|sent| sent.acknowledged).is_some_and(|since| now >= since + ECHO_TIMEOUT)
     }
 
-    /// The newest event that has been accepted with all before it, if that has changed.
-    pub fn poll_accepted(&mut self) -> Option<u64> {
+    /// The events that have now been accepted with all before them.
+    pub fn poll_accepted(&mut self) -> Option<Accepted> {
         let count = self.sent.iter().take_while(|sent| sent.acknowledged.is_some() && sent.echoed).count();
+        let largest_bytes = self.sent.iter().take(count).map(|sent| sent.event.payload.len()).max()?;
         let newest = self.sent.drain(..count).next_back()?;
         self.backoff = None;
-        Some(newest.event.seq)
+        self.objections = 0;
+        Some(Accepted { through: newest.event.seq, largest_bytes })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_event_is_given_up_only_right_after_the_broker_has_again_objected_to_it() {
+        let now = Instant::now();
+        let mut delivery = Delivery::new(false);
+        let given_up = [(); 8].map(|()| {
+            delivery.handle_objection(7, now);
+            assert_eq!(delivery.wanted_after(now).is_some(), delivery.is_given_up(7));
+            delivery.is_given_up(7)
+        });
+        assert_eq!(given_up, [false, false, false, false, true, false, true, false]);
+    }
 
     #[test]
     fn an_event_is_accepted_only_with_all_before_it_whatever_the_order_of_answers() {
@@ -109,9 +164,9 @@ mod tests {
                 if is_echo {
                     delivery.handle_echo(&[seq])
                 } else {
-                    assert!(delivery.handle_acknowledged(seq.into(), now))
+                    assert!(delivery.handle_acknowledged(seq.into(), now).is_some())
                 }
-                accepted = delivery.poll_accepted().unwrap_or(accepted);
+                accepted = delivery.poll_accepted().map_or(accepted, |events| events.through);
                 assert_eq!(accepted + 1, answers.iter().map(|(seq, _)| u64::from(*seq)).min().unwrap_or(10));
             }
         }

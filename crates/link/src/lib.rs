@@ -1,33 +1,40 @@
 //! MQTT, Sparkplug B and commands.
 
+mod backlog;
 mod client;
 pub mod commands;
 mod delivery;
 mod discovery;
 pub mod fleet;
+mod pacing;
 mod queue;
 mod session;
 mod sparkplug;
+mod stand_in;
 mod throttle;
 mod topics;
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use linewatch_core::command::Reply;
 use linewatch_core::config::mqtt::{Broker, MqttConfig};
 use linewatch_core::counts::Counts;
-use linewatch_core::delivery::{LinkHealth, Outbox};
+use linewatch_core::delivery::{LinkHealth, Outbox, OutboxHealth};
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::health::Health;
 use serde::Serialize;
 use tokio::sync::{mpsc, watch};
+use tokio::time::{sleep, timeout};
 
+use crate::backlog::BacklogWatch;
 use crate::client::{Dialer, Message};
 pub use crate::client::{LinkError, check_credentials};
 use crate::queue::PublishQueue;
+pub use crate::sparkplug::RuleLabels;
 use crate::throttle::Throttle;
 use crate::topics::Topics;
 
@@ -36,6 +43,13 @@ const MAX_WAITING_COMMANDS: usize = 64;
 
 const MAX_WAITING_PICTURE_BYTES: usize = 4 << 20;
 
+/// How long a stopping link goes on sending events. The rest stay in the outbox.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(1500);
+const DRAIN_CHECK_INTERVAL: Duration = Duration::from_millis(10);
+
+/// How long the last health and counts may take on a slow link. The service's stop timeout allows for it.
+const LAST_STATE_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// The former name of [`LinkError`].
 #[deprecated(note = "renamed to `LinkError`")]
 pub type Fault = LinkError;
@@ -43,15 +57,28 @@ pub type Fault = LinkError;
 /// The payloads of the `command` topic, apart from retained ones.
 pub type Commands = mpsc::Receiver<Bytes>;
 
+/// What a link takes over from those before it.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct LinkOptions {
+    /// The folder in which Sparkplug's `bdSeq` is kept. Without one, it starts from 0.
+    pub state_dir: Option<PathBuf>,
+    /// The last health of the link that this one replaces. Its counts of what was dropped go on.
+    pub earlier: LinkHealth,
+}
+
 /// A node's connection to a broker. It connects in the background for ever, and no call but the `async` ones waits.
 pub struct Link {
     config: MqttConfig,
     topics: Topics,
     queue: Arc<PublishQueue>,
     throttles: Mutex<HashMap<String, Throttle>>,
-    sparkplug: watch::Sender<Option<sparkplug::NodeMetrics>>,
+    backlog: Mutex<BacklogWatch>,
+    labels: Mutex<Option<Arc<RuleLabels>>>,
+    sparkplug: watch::Sender<Option<sparkplug::NodeState>>,
+    /// When the link's tasks give up on what is not acknowledged, once they are to stop.
     /// Its receivers are the link's tasks, so it closes when they have ended.
-    stopping: watch::Sender<bool>,
+    stopping: watch::Sender<Option<Instant>>,
 }
 
 impl Link {
@@ -62,13 +89,33 @@ impl Link {
         outbox: Arc<dyn Outbox>,
         clock_synchronised: fn() -> bool,
     ) -> (Self, Commands) {
+        Self::start_with(node, config, outbox, clock_synchronised, LinkOptions::default())
+    }
+
+    /// Like [`Self::start`], for a link that follows others.
+    pub fn start_with(
+        node: &str,
+        config: &MqttConfig,
+        outbox: Arc<dyn Outbox>,
+        clock_synchronised: fn() -> bool,
+        options: LinkOptions,
+    ) -> (Self, Commands) {
         let link = Self {
             config: config.clone(),
             topics: Topics::new(&config.prefix, node),
             queue: Arc::default(),
             throttles: Mutex::default(),
+            backlog: Mutex::default(),
+            labels: Mutex::default(),
             sparkplug: watch::Sender::new(None),
-            stopping: watch::Sender::new(false),
+            stopping: watch::Sender::new(None),
+        };
+        link.queue.state().health = LinkHealth {
+            dropped_live: options.earlier.dropped_live,
+            dropped_commands: options.earlier.dropped_commands,
+            skipped_states: options.earlier.skipped_states,
+            replaced_events: options.earlier.replaced_events,
+            ..LinkHealth::default()
         };
         let client_id = config.client_id.clone().unwrap_or_else(|| format!("linewatch-{node}"));
         if let Some(settings) = &config.sparkplug {
@@ -76,7 +123,9 @@ impl Link {
                 edge: sparkplug::Edge::new(settings, node),
                 dialer: Dialer::new(config, format!("{client_id}-sparkplug"), clock_synchronised),
                 has_other_brokers: config.brokers.len() > 1,
-                metrics: link.sparkplug.subscribe(),
+                state: link.sparkplug.subscribe(),
+                bd_seq_file: options.state_dir.as_deref().map(sparkplug::BdSeqFile::new),
+                lost_births: 0,
                 queue: link.queue.clone(),
                 stopping: link.stopping.subscribe(),
             };
@@ -90,7 +139,9 @@ impl Link {
             outbox,
             queue: link.queue.clone(),
             commands,
-            disconnects_on_events: 0,
+            history: session::History::default(),
+            accepted: 0,
+            last_replaced: 0,
             stopping: link.stopping.subscribe(),
         };
         tokio::spawn(session.run());
@@ -112,7 +163,9 @@ impl Link {
     /// Publishes the counts that have changed, and clears the topics of cameras that are gone.
     pub fn publish_counts(&self, health: &Health, counts: &BTreeMap<String, Counts>) {
         if self.config.sparkplug.is_some() {
-            self.sparkplug.send_replace(Some(sparkplug::NodeMetrics::new(health, counts)));
+            let labels = self.labels.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            let state = sparkplug::NodeState { health: health.clone(), counts: counts.clone(), labels };
+            self.sparkplug.send_replace(Some(state));
         }
         for (camera, counts) in counts {
             self.queue.push(Message::retained(self.topics.camera(camera, "counts"), json(counts)));
@@ -120,6 +173,11 @@ impl Link {
         let is_gone = |camera: &str| !counts.contains_key(camera);
         self.queue.state().clear_retained(|topic| self.topics.camera_of(topic).is_some_and(is_gone));
         self.queue.pushed.notify_one();
+    }
+
+    /// Gives the classes that Sparkplug is to declare with the next counts. A camera that is not listed gets no birth.
+    pub fn set_labels(&self, labels: RuleLabels) {
+        *self.labels.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(labels));
     }
 
     /// Publishes a frame's detections, if the configuration wants this frame.
@@ -168,6 +226,16 @@ impl Link {
         self.queue.state().health.clone()
     }
 
+    /// Says why, if events are falling behind although a broker is connected. To be called a few times a second.
+    pub fn check_backlog(&self, outbox: &OutboxHealth) -> Option<&'static str> {
+        let state = self.queue.state();
+        let mut watch = self.backlog.lock().unwrap_or_else(PoisonError::into_inner);
+        if state.health.connected {
+            watch.observe(Instant::now(), state.backlog_after, outbox);
+        }
+        watch.alarm()
+    }
+
     /// Waits until the connection comes, goes or has a new problem. For one caller.
     pub async fn changed(&self) {
         self.queue.changed.notified().await;
@@ -175,8 +243,35 @@ impl Link {
 
     /// Sends what it can, publishes `offline` and disconnects, all within three seconds.
     pub async fn stop(&self) {
-        self.stopping.send_replace(true);
+        self.stop_by(Instant::now() + DRAIN_TIMEOUT).await;
+    }
+
+    /// Like [`Self::stop`], but leaves the broker with the last state, which may take ten seconds more on a slow link.
+    ///
+    /// `publish_last_state` is called once events have had their time, so that it can say how many are left.
+    pub async fn finish(&self, publish_last_state: impl FnOnce()) {
+        let _ = timeout(DRAIN_TIMEOUT, self.events_settled()).await;
+        let deadline = Instant::now() + LAST_STATE_TIMEOUT;
+        self.queue.state().holds_events = true;
+        self.queue.pushed.notify_one();
+        // Those on their way change the depth that the last health reports.
+        let _ = timeout(LAST_STATE_TIMEOUT / 3, self.events_settled()).await;
+        publish_last_state();
+        self.stop_by(deadline).await;
+    }
+
+    /// Waits until no event is on its way or about to be sent.
+    async fn events_settled(&self) {
+        sleep(DRAIN_CHECK_INTERVAL).await;
+        while self.queue.state().backlog_after.is_some() {
+            sleep(DRAIN_CHECK_INTERVAL).await;
+        }
+    }
+
+    async fn stop_by(&self, deadline: Instant) {
+        self.stopping.send_replace(Some(deadline));
         self.stopping.closed().await;
+        self.queue.state().handle_stopped();
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use linewatch_core::delivery::{LinkHealth, LinkProblem};
@@ -12,6 +13,8 @@ use crate::client::{LinkError, Message, Qos};
 
 const MAX_LIVE: usize = 1024;
 const MAX_LIVE_BYTES: usize = 4 << 20;
+/// Detections that have waited this long are no longer live.
+const MAX_LIVE_AGE: Duration = Duration::from_secs(2);
 const MAX_REPLIES: usize = 256;
 const MAX_LOGGED: usize = 32;
 
@@ -30,11 +33,17 @@ pub struct PublishQueue {
 #[derive(Default)]
 pub struct QueueState {
     pub health: LinkHealth,
+    /// Whether other messages are giving way to events.
+    pub is_behind: bool,
+    /// Set when the link is stopping, and the events that have not been sent are left for the next start.
+    pub holds_events: bool,
+    /// While connected and with events on their way: the newest that the broker has accepted.
+    pub backlog_after: Option<u64>,
     /// The newest payload of each retained topic. Every connection sends them all.
     retained: BTreeMap<String, Bytes>,
     /// The retained topics that the broker does not have yet, in turn.
     unsent: VecDeque<String>,
-    live: VecDeque<Message>,
+    live: VecDeque<(Instant, Message)>,
     live_bytes: usize,
     replies: VecDeque<Message>,
     /// The problems logged since the connection last had none.
@@ -51,6 +60,7 @@ impl PublishQueue {
         let mut state = self.state();
         if message.retain {
             if state.retained.insert(message.topic.clone(), message.payload.clone()) != Some(message.payload) {
+                state.health.skipped_states += u64::from(state.unsent.contains(&message.topic));
                 state.mark_unsent(&message.topic);
             }
         } else if message.qos == Qos::AtLeastOnce {
@@ -61,7 +71,7 @@ impl PublishQueue {
             }
         } else if state.health.connected {
             state.live_bytes += message.payload.len();
-            state.live.push_back(message);
+            state.live.push_back((Instant::now(), message));
             while state.live.len() > MAX_LIVE || state.live_bytes > MAX_LIVE_BYTES {
                 state.next_live();
                 state.health.dropped_live += 1;
@@ -120,7 +130,7 @@ impl QueueState {
         self.health.connections += 1;
     }
 
-    /// `unanswered` holds the replies that the broker may not have.
+    /// `unacknowledged` holds the replies that the broker may not have.
     pub fn handle_disconnected(&mut self, unacknowledged: impl DoubleEndedIterator<Item = Message>) {
         for reply in unacknowledged.rev() {
             if reply.payload.len() <= MAX_RESENT_BYTES {
@@ -131,6 +141,8 @@ impl QueueState {
         }
         self.health.dropped_live += self.live.drain(..).len() as u64;
         self.live_bytes = 0;
+        self.is_behind = false;
+        self.backlog_after = None;
         self.health.connected = false;
         self.health.protocol = None;
     }
@@ -140,7 +152,34 @@ impl QueueState {
     }
 
     pub fn next_live(&mut self) -> Option<Message> {
-        self.live.pop_front().inspect(|message| self.live_bytes -= message.payload.len())
+        let (_, message) = self.live.pop_front()?;
+        self.live_bytes -= message.payload.len();
+        Some(message)
+    }
+
+    /// Drops the detections that have waited too long, and says whether any are left.
+    pub fn has_fresh_live(&mut self, now: Instant) -> bool {
+        while self.live.front().is_some_and(|(queued, _)| now > *queued + MAX_LIVE_AGE) {
+            self.next_live();
+            self.health.dropped_live += 1;
+        }
+        !self.live.is_empty()
+    }
+
+    pub fn has_reliable(&self) -> bool {
+        !self.replies.is_empty() || !self.unsent.is_empty()
+    }
+
+    /// A reply that need not give way to events. A large file must, and the reply that names it stays behind it.
+    pub fn next_short_reply(&mut self) -> Option<Message> {
+        let is_short = |index: usize| self.replies[index].payload.len() <= MAX_RESENT_BYTES;
+        let index = (0..self.replies.len()).find(|&index| is_short(index) && is_short(index.saturating_sub(1)))?;
+        self.replies.remove(index)
+    }
+
+    /// Counts the replies that no connection will send any more.
+    pub fn handle_stopped(&mut self) {
+        self.health.dropped_live += self.replies.drain(..).len() as u64;
     }
 
     pub fn next_reliable(&mut self) -> Option<Message> {
@@ -176,5 +215,28 @@ mod tests {
         let topics: Vec<_> = std::iter::from_fn(|| state.next_reliable()).map(|message| message.topic).collect();
         assert_eq!(topics, ["reply", "health"]);
         assert_eq!((state.next_live(), state.health.dropped_live), (None, 2001));
+        assert_eq!(state.health.skipped_states, 1);
+    }
+
+    #[test]
+    fn stale_detections_are_dropped_and_counted() {
+        let queue = PublishQueue::default();
+        queue.state().handle_connected();
+        let before = Instant::now();
+        queue.push(Message::live("detections", "frame"));
+        let mut state = queue.state();
+        assert!(state.has_fresh_live(before));
+        assert!(!state.has_fresh_live(Instant::now() + 2 * MAX_LIVE_AGE));
+        assert_eq!(state.health.dropped_live, 1);
+    }
+
+    #[test]
+    fn a_reply_overtakes_a_picture_unless_it_names_it() {
+        let queue = PublishQueue::default();
+        queue.push(Message::reliable("snapshot", vec![0; 100_000]));
+        queue.push(Message::reliable("reply", "the picture is on snapshot"));
+        queue.push(Message::reliable("reply", "paused"));
+        assert_eq!(queue.state().next_short_reply(), Some(Message::reliable("reply", "paused")));
+        assert_eq!(queue.state().next_short_reply(), None);
     }
 }

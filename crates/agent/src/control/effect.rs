@@ -25,6 +25,9 @@ use crate::state::coverage_record::CoverageRecord;
 /// Each camera's counts, by its name.
 pub type CameraCounts = BTreeMap<String, Counts>;
 
+/// The names of each model's classes, by the name of its table.
+pub type ModelLabels = BTreeMap<String, Vec<Arc<str>>>;
+
 #[derive(Debug)]
 pub enum Effect {
     /// Commits an event with the counter that it changes.
@@ -41,6 +44,7 @@ pub enum Effect {
     PublishConfig(Arc<Config>),
     PublishHealth(Box<Health>),
     PublishCounts(Arc<CameraCounts>),
+    PublishLabels(Arc<ModelLabels>),
     PublishProgress(Progress),
     PublishFrame(Arc<TrackedFrame>),
 

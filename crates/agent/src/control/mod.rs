@@ -23,7 +23,7 @@ use linewatch_worker::protocol::Message;
 use self::configuration::Configuration;
 use self::context::Context;
 pub use self::context::Stop;
-pub use self::effect::{CameraCounts, Effect, LoadJob, LogLine, Progress, StartFault, TrackedFrame};
+pub use self::effect::{CameraCounts, Effect, LoadJob, LogLine, ModelLabels, Progress, StartFault, TrackedFrame};
 pub use self::input::{Activity, ChangeRequest, ControlRequest, Input, ModelSwap, Prepared, Readings, Responder};
 use self::status::Status;
 pub use self::vision::HangDetector;

@@ -199,6 +199,7 @@ impl EventLoop {
             }
             Effect::PublishHealth(health) => drop(shared.health.send_replace(health.into())),
             Effect::PublishCounts(counts) => drop(shared.counts.send_replace(counts)),
+            Effect::PublishLabels(labels) => drop(shared.labels.send_replace(labels)),
             Effect::PublishProgress(progress) => drop(shared.progress.send_replace(progress)),
             Effect::PublishFrame(frame) => drop(shared.frames.send(frame)),
 

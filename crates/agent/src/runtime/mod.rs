@@ -90,6 +90,7 @@ impl Agent {
             config: watch::Sender::new(config.clone()),
             health: watch::Sender::default(),
             counts: watch::Sender::default(),
+            labels: watch::Sender::default(),
             progress: watch::Sender::default(),
             frames: broadcast::Sender::new(QUEUE),
             events,

@@ -105,6 +105,15 @@ pub(super) static NODE: &[Row<Health>] = &[
     counter("MQTT/Dropped", "mqtt_dropped_messages", "Live messages dropped")
         .diagnostic()
         .read(|health| Value::integer(health.mqtt.as_ref().map(|mqtt| mqtt.dropped_live))),
+    counter("MQTT/Dropped Commands", "mqtt_dropped_commands", "Commands dropped unanswered")
+        .diagnostic()
+        .read(|health| Value::integer(health.mqtt.as_ref().map(|mqtt| mqtt.dropped_commands))),
+    counter("MQTT/Skipped States", "mqtt_skipped_states", "Health and counts messages replaced before they were sent")
+        .diagnostic()
+        .read(|health| Value::integer(health.mqtt.as_ref().map(|mqtt| mqtt.skipped_states))),
+    counter("MQTT/Replaced Events", "mqtt_replaced_events", "Events that the broker would not take whole")
+        .diagnostic()
+        .read(|health| Value::integer(health.mqtt.as_ref().map(|mqtt| mqtt.replaced_events))),
     gauge("MQTT/Certificate Expiry", "certificate_expiry_timestamp_seconds", "When the first certificate expires")
         .unit(Unit::Seconds)
         .diagnostic()

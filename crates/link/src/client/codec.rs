@@ -5,13 +5,18 @@ use linewatch_core::delivery::LinkProblemKind as Kind;
 use rumqttc::v5::mqttbytes::v5 as packet5;
 use rumqttc::{self as v4, v5};
 
-use super::{Incoming, LinkError, Message, Qos};
+use super::{Cause, Incoming, LinkError, Message, Qos};
 
 /// A longer packet is cut to this length, so a huge message costs neither memory nor the connection.
 const MAX_PACKET_BYTES: usize = 512 * 1024;
 
 /// Packet ids wrap here, far above the number in flight, so that none is reused while it is out.
 const PACKET_IDS: u16 = 2048;
+
+const PINGRESP: [u8; 2] = [0xd0, 0];
+
+/// rumqttc's requests cannot give a DISCONNECT a reason.
+const DISCONNECT_WITH_WILL: [u8; 3] = [0xe0, 1, 0x04];
 
 enum State {
     V5(v5::MqttState),
@@ -32,6 +37,8 @@ pub struct Codec {
     pub output: BytesMut,
     /// What is still to come of a packet that was cut.
     skip: usize,
+    pings: u64,
+    pongs: u64,
 }
 
 impl Codec {
@@ -59,7 +66,7 @@ impl Codec {
                 .map_err(protocol_error)?;
             State::V311(v4::MqttState::new(PACKET_IDS, false))
         };
-        Ok(Self { state, input: BytesMut::new(), output, skip: 0 })
+        Ok(Self { state, input: BytesMut::new(), output, skip: 0, pings: 0, pongs: 0 })
     }
 
     pub fn is_v5(&self) -> bool {
@@ -105,16 +112,25 @@ impl Codec {
     }
 
     /// The caller times out on silence, not on a missing PINGRESP, which may be queued behind other traffic.
-    pub fn ping(&mut self) -> Result<(), LinkError> {
+    pub fn ping(&mut self) -> Result<u64, LinkError> {
         match &mut self.state {
             State::V5(state) => state.await_pingresp = false,
             State::V311(state) => state.await_pingresp = false,
         }
-        self.request(|| v5::Request::PingReq, || v4::Request::PingReq(v4::PingReq)).map(drop)
+        self.request(|| v5::Request::PingReq, || v4::Request::PingReq(v4::PingReq))?;
+        self.pings += 1;
+        Ok(self.pings)
     }
 
     pub fn disconnect(&mut self) -> Result<(), LinkError> {
         self.request(|| v5::Request::Disconnect, || v4::Request::Disconnect(v4::Disconnect)).map(drop)
+    }
+
+    /// On MQTT 3.1.1, that is asked for by closing the connection without a word.
+    pub fn disconnect_with_will(&mut self) {
+        if self.is_v5() {
+            self.output.put_slice(&DISCONNECT_WITH_WILL);
+        }
     }
 
     fn request(
@@ -150,6 +166,10 @@ impl Codec {
     /// The next packet of `input` that concerns the caller.
     pub fn decode(&mut self) -> Result<Option<Incoming>, LinkError> {
         while let Some(frame) = self.next_frame()? {
+            if frame[..] == PINGRESP {
+                self.pongs = self.pings.min(self.pongs + 1);
+                return Ok(Some(Incoming::Pong(self.pongs)));
+            }
             let incoming = match &mut self.state {
                 State::V5(state) => decode5(state, frame, &mut self.output)?,
                 State::V311(state) => decode4(state, frame, &mut self.output)?,
@@ -194,7 +214,7 @@ fn decode5(
         let reason = packet5::DisconnectReasonCode::try_from(rest.first().copied().unwrap_or(0));
         return Err(match reason.map_err(protocol_error)? {
             packet5::DisconnectReasonCode::SessionTakenOver => {
-                LinkError::new(Kind::Refused, "another client has this node's id")
+                LinkError::new(Kind::Refused, "another client has this node's id").caused_by(Cause::TakenOver)
             }
             reason => LinkError::new(Kind::Unreachable, format!("the broker ended the connection: {reason:?}")),
         });
@@ -223,7 +243,8 @@ fn decode5(
             refusal: match ack.reason {
                 PubAckReason::Success | PubAckReason::NoMatchingSubscribers => None,
                 PubAckReason::NotAuthorized => Some(denied()),
-                reason => Some(LinkError::new(Kind::Refused, format!("the broker refuses ({reason:?})"))),
+                PubAckReason::QuotaExceeded => Some(refused(ack.reason)),
+                reason => Some(refused(reason).caused_by(Cause::Objection)),
             },
         }),
         Packet::SubAck(ack) => {
@@ -281,6 +302,10 @@ fn connection_refused(for_login: bool, code: impl std::fmt::Debug) -> LinkError 
     } else {
         LinkError::new(Kind::Refused, format!("the broker refused the connection ({code:?})"))
     }
+}
+
+fn refused(reason: packet5::PubAckReason) -> LinkError {
+    LinkError::new(Kind::Refused, format!("the broker refuses ({reason:?})"))
 }
 
 fn denied() -> LinkError {

@@ -28,12 +28,23 @@ pub struct Dialer {
     delay: Duration,
     connected_at: Option<Instant>,
     pems: Option<Pems>,
+    /// That of the latest attempt.
+    password: Secret,
 }
 
 impl Dialer {
     pub fn new(config: &MqttConfig, client_id: String, clock_synchronised: fn() -> bool) -> Self {
         let config = config.clone();
-        Self { config, client_id, clock_synchronised, index: 0, delay: FIRST_DELAY, connected_at: None, pems: None }
+        Self {
+            config,
+            client_id,
+            clock_synchronised,
+            index: 0,
+            delay: FIRST_DELAY,
+            connected_at: None,
+            pems: None,
+            password: Secret::new(""),
+        }
     }
 
     pub fn broker(&self) -> &Broker {
@@ -43,6 +54,7 @@ impl Dialer {
     /// Tries the present broker. `will` is called once for each CONNECT packet.
     pub async fn dial(&mut self, mut will: impl FnMut() -> Option<Message>) -> Result<Client, LinkError> {
         let password = read_password(&self.config)?;
+        self.password = password.clone();
         self.pems = self.broker().tls.then(|| Pems::read(&self.config.tls)).transpose()?;
         let tls = self.pems.as_ref().map(Pems::load).transpose()?;
         let mut sent_connect = false;
@@ -98,8 +110,15 @@ impl Dialer {
             .unwrap_or_else(|_| Err(LinkError::new(Kind::Unreachable, "no answer in time")))
     }
 
-    /// Whether the certificate files have changed into a usable set. One that is half replaced does not count.
-    pub fn has_new_certificates(&self) -> bool {
+    /// Whether the password file has changed, or the certificate files have changed into a usable set.
+    pub fn has_new_credentials(&self) -> bool {
+        // A file is empty for a moment while it is written in place.
+        let is_new = |password: &str| !password.is_empty() && password != self.password.expose();
+        read_password(&self.config).is_ok_and(|password| is_new(password.expose())) || self.has_new_certificates()
+    }
+
+    /// A set that is half replaced does not count.
+    fn has_new_certificates(&self) -> bool {
         let differs = |old: &Pems| Pems::read(&self.config.tls).is_ok_and(|new| new != *old && new.load().is_ok());
         self.pems.as_ref().is_some_and(differs)
     }

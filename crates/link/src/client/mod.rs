@@ -22,7 +22,7 @@ pub use self::dialer::{Dialer, check_credentials};
 pub use self::tls::Expiry;
 
 /// The most messages that wait for an acknowledgement, unless the broker asks for fewer.
-const MAX_IN_FLIGHT: u16 = 200;
+pub const MAX_IN_FLIGHT: u16 = 200;
 
 /// Nothing more is queued while this much waits for the socket.
 const MAX_OUTPUT_BYTES: usize = 64 * 1024;
@@ -41,11 +41,29 @@ pub struct LinkError {
     /// What sort of failure it is.
     pub kind: Kind,
     pub(crate) message: String,
+    pub(crate) cause: Option<Cause>,
+}
+
+/// The causes of failure that bear on what is tried next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// The broker closed the connection, and gave no reason.
+    HungUp,
+    /// The broker said that another client has the same id.
+    TakenOver,
+    /// The broker read a message and did not acknowledge it.
+    Unacknowledged,
+    /// The broker refused a message, and not for its topic or a quota. It may take another.
+    Objection,
 }
 
 impl LinkError {
     pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), cause: None }
+    }
+
+    pub(crate) fn caused_by(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
     }
 
     /// A broker's refusal of our certificate comes as a TLS alert, which OpenSSL gives only as text.
@@ -63,7 +81,7 @@ impl LinkError {
     }
 
     pub(crate) fn at(self, broker: impl std::fmt::Display) -> Self {
-        Self::new(self.kind, format!("{broker}: {}", self.message))
+        Self { message: format!("{broker}: {}", self.message), ..self }
     }
 
     /// Completes a refusal with the topic that it concerns.
@@ -117,6 +135,8 @@ pub enum Incoming {
         id: u16,
         refusal: Option<LinkError>,
     },
+    /// The answer to the ping with this number. The broker has read all that was sent before that.
+    Pong(u64),
     /// The socket has caught up, so there may be room again.
     Drained,
 }
@@ -178,6 +198,11 @@ impl Client {
         self.codec.in_flight() == 0 && self.codec.output.is_empty()
     }
 
+    /// The longest payload that the broker takes on a topic, if it has announced a limit.
+    pub fn max_payload_bytes(&self, topic: &str) -> Option<usize> {
+        self.limits.max_packet_bytes.map(|limit| (limit as usize).saturating_sub(topic.len() + HEADER_BYTES))
+    }
+
     /// Refuses a message that the broker would disconnect on.
     pub fn check_size(&self, message: &Message) -> Result<(), LinkError> {
         match self.limits.max_packet_bytes {
@@ -195,6 +220,11 @@ impl Client {
 
     pub fn subscribe(&mut self, filter: &str, qos: Qos) -> Result<u16, LinkError> {
         self.codec.subscribe(filter, qos)
+    }
+
+    /// Queues a ping, and gives its number.
+    pub fn ping(&mut self) -> Result<u64, LinkError> {
+        self.codec.ping()
     }
 
     /// Sends what is queued, keeps the link alive, and gives what comes. It may be cancelled at any point.
@@ -222,8 +252,9 @@ impl Client {
             }
             self.codec.input.reserve(16 * 1024);
             if let Poll::Ready(read) = std::pin::pin!(self.stream.read_buf(&mut self.codec.input)).poll(context) {
-                if read.map_err(LinkError::from_transport)? == 0 {
-                    return Poll::Ready(Err(LinkError::new(Kind::Unreachable, "the broker closed the connection")));
+                if read.map_err(|error| LinkError::from_transport(error).caused_by(Cause::HungUp))? == 0 {
+                    let closed = LinkError::new(Kind::Unreachable, "the broker closed the connection");
+                    return Poll::Ready(Err(closed.caused_by(Cause::HungUp)));
                 }
                 self.received_since_ping = true;
                 continue;
@@ -237,7 +268,7 @@ impl Client {
         }
     }
 
-    /// Publishes a last message and disconnects. Unless the broker has acknowledged that, it sends the will.
+    /// Publishes a last message and disconnects. The will is cancelled only once that has been acknowledged.
     pub async fn disconnect(mut self, last_message: Option<&Message>, cancel_will: bool) {
         let disconnect = async {
             if let Some(message) = last_message {
@@ -249,6 +280,8 @@ impl Client {
             }
             if cancel_will {
                 self.codec.disconnect()?;
+            } else {
+                self.codec.disconnect_with_will();
             }
             self.stream.write_all(&self.codec.output).await.map_err(LinkError::from_transport)?;
             self.stream.shutdown().await.map_err(LinkError::from_transport)

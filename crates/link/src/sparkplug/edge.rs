@@ -12,6 +12,7 @@ use super::payload::{Metric, Payload, PropertySet, PropertyValue, Value, datatyp
 use crate::client::Message;
 
 const NAMESPACE: &str = "spBv1.0";
+const BD_SEQ: &str = "bdSeq";
 const REBIRTH: &str = "Node Control/Rebirth";
 
 /// The payload of a host's STATE topic.
@@ -45,6 +46,16 @@ impl Edge {
             reported: None,
             aliases: BTreeMap::new(),
         }
+    }
+
+    /// That of the latest CONNECT.
+    pub fn bd_seq(&self) -> Option<u8> {
+        self.bd_seq
+    }
+
+    /// Goes on from the `bdSeq` of an earlier run.
+    pub fn resume_after(&mut self, bd_seq: Option<u8>) {
+        self.bd_seq = bd_seq;
     }
 
     /// Begins a session, and gives the will for its CONNECT packet.
@@ -94,26 +105,40 @@ impl Edge {
         if self.is_host_offline() {
             return messages;
         }
-        // Data may name only what a birth has declared, so a new rule or label means new births.
+        // Data may name only what a birth has declared, so a new rule or model means new births.
         let is_declared = |reported: &NodeMetrics| {
             reported
                 .devices
                 .iter()
                 .all(|(name, old)| current.devices.get(name).is_none_or(|new| new.keys().eq(old.keys())))
         };
-        let reported = self.reported.replace(current.clone()).filter(is_declared);
+        let mut node = current.node.clone();
+        let reported = self.reported.take().filter(is_declared);
         if reported.is_none() {
             self.seq = 0;
             self.aliases.clear();
+            messages.extend(self.report(None, None, &current.node, now));
         }
-        messages.extend(self.report(None, reported.as_ref().map(|reported| &reported.node), &current.node, now));
-        let reported = reported.unwrap_or_default().devices;
-        for name in reported.keys().filter(|name| !current.devices.contains_key(*name)) {
+        let no_devices = BTreeMap::new();
+        let devices = reported.as_ref().map_or(&no_devices, |reported| &reported.devices);
+        for name in devices.keys().filter(|name| !current.devices.contains_key(*name)) {
             messages.push(self.numbered("DDEATH", Some(name), Vec::new(), now));
         }
-        for (name, values) in &current.devices {
-            messages.extend(self.report(Some(name), reported.get(name), values, now));
+        // All births come before any data.
+        for (name, values) in current.devices.iter().filter(|(name, _)| !devices.contains_key(*name)) {
+            messages.extend(self.report(Some(name), None, values, now));
         }
+        match &reported {
+            Some(reported) if current.is_starting => node.clone_from(&reported.node),
+            Some(reported) => messages.extend(self.report(None, Some(&reported.node), &current.node, now)),
+            None => {}
+        }
+        for (name, values) in &current.devices {
+            if let Some(before) = devices.get(name) {
+                messages.extend(self.report(Some(name), Some(before), values, now));
+            }
+        }
+        self.reported = Some(NodeMetrics { node, ..current.clone() });
         messages
     }
 
@@ -127,7 +152,8 @@ impl Edge {
     ) -> Option<Message> {
         let (kind, mut metrics) = match (device, reported) {
             (None, None) => {
-                ("NBIRTH", vec![self.bd_seq_metric(now), named_metric(REBIRTH, &MetricValue::flag(Some(false)), now)])
+                let bd_seq = Metric { alias: self.alias(None, BD_SEQ), ..self.bd_seq_metric(now) };
+                ("NBIRTH", vec![bd_seq, named_metric(REBIRTH, &MetricValue::flag(Some(false)), now)])
             }
             (None, Some(_)) => ("NDATA", Vec::new()),
             (Some(_), None) => ("DBIRTH", Vec::new()),
@@ -138,17 +164,19 @@ impl Edge {
         {
             let mut metric =
                 Metric { properties: Some(properties(value, reported.is_none())), ..named_metric(name, value, now) };
-            if self.config.aliases {
-                let next = self.aliases.len() as u64 + 1;
-                metric.alias = Some(*self.aliases.entry((device.map(Into::into), name.clone())).or_insert(next));
-                if reported.is_some() {
-                    metric.name = None;
-                    metric.datatype = None;
-                }
+            metric.alias = self.alias(device, name);
+            if metric.alias.is_some() && reported.is_some() {
+                metric.name = None;
+                metric.datatype = None;
             }
             metrics.push(metric);
         }
         (!metrics.is_empty()).then(|| self.numbered(kind, device, metrics, now))
+    }
+
+    fn alias(&mut self, device: Option<&str>, name: &str) -> Option<u64> {
+        let next = self.aliases.len() as u64 + 1;
+        self.config.aliases.then(|| *self.aliases.entry((device.map(Into::into), name.into())).or_insert(next))
     }
 
     fn numbered(&mut self, kind: &str, device: Option<&str>, metrics: Vec<Metric>, now: Timestamp) -> Message {
@@ -158,7 +186,7 @@ impl Edge {
     }
 
     fn bd_seq_metric(&self, now: Timestamp) -> Metric {
-        named_metric("bdSeq", &MetricValue::integer(self.bd_seq.unwrap_or(0).into()), now)
+        named_metric(BD_SEQ, &MetricValue::integer(self.bd_seq.unwrap_or(0).into()), now)
     }
 
     fn topic(&self, kind: &str, device: Option<&str>) -> String {

@@ -1,8 +1,10 @@
 //! The list of tags as Sparkplug metrics: the node's, and a device's for each camera that is up.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use linewatch_core::counts::Counts;
+use linewatch_core::camera::{CameraHealth, CameraState};
+use linewatch_core::counts::{Counts, RuleCounts};
 use linewatch_core::health::Health;
 use linewatch_core::tags::{self, Level, Owner, Reading, RuleKind, Unit};
 
@@ -12,6 +14,22 @@ use super::payload::{Value, datatype};
 pub const BAD: u32 = 0;
 pub const GOOD: u32 = 192;
 pub const STALE: u32 = 500;
+
+/// A rule that could count more classes than this declares each only at its first count.
+const MAX_DECLARED_LABELS: usize = 256;
+
+/// For how long after the start the node's data waits for a camera's first birth.
+const STARTING_S: u64 = 30;
+
+/// The classes that each rule can count, by camera and rule.
+pub type RuleLabels = BTreeMap<String, BTreeMap<String, Vec<Arc<str>>>>;
+
+/// What the metrics are made from.
+pub struct NodeState {
+    pub health: Health,
+    pub counts: BTreeMap<String, Counts>,
+    pub labels: Option<Arc<RuleLabels>>,
+}
 
 /// The part of a metric whose change is reported.
 #[derive(Debug, Clone, PartialEq)]
@@ -29,6 +47,8 @@ pub type MetricValues = BTreeMap<String, MetricValue>;
 pub struct NodeMetrics {
     pub node: MetricValues,
     pub devices: BTreeMap<String, MetricValues>,
+    /// Whether the service has just started, and a camera is about to become a device.
+    pub is_starting: bool,
 }
 
 impl MetricValue {
@@ -68,11 +88,25 @@ impl From<Reading<'_>> for MetricValue {
 }
 
 impl NodeMetrics {
-    pub fn new(health: &Health, counts: &BTreeMap<String, Counts>) -> Self {
-        let cameras = health.cameras.iter().filter(|camera| camera.state.is_up());
+    /// With `declares_labels`, a class that has not been counted yet has its metrics too.
+    pub fn new(state: &NodeState, declares_labels: bool) -> Self {
+        let NodeState { health, counts, labels } = state;
+        let mut counts = counts.clone();
+        for (camera, rules) in labels.iter().flat_map(|labels| labels.iter()).filter(|_| declares_labels) {
+            if let Some(counts) = counts.get_mut(camera) {
+                declare(&mut counts.zones, rules);
+                declare(&mut counts.lines, rules);
+            }
+        }
+        let has_labels = |camera: &str| labels.as_ref().is_none_or(|labels| labels.contains_key(camera));
+        let is_coming = |camera: &CameraHealth| {
+            camera.state == CameraState::Connecting || (camera.state.is_up() && !has_labels(&camera.name))
+        };
+        let is_starting = health.uptime_s < STARTING_S && health.cameras.iter().any(is_coming);
+        let cameras = health.cameras.iter().filter(|camera| camera.state.is_up() && has_labels(&camera.name));
         let mut devices: BTreeMap<_, _> = cameras.map(|camera| (camera.name.clone(), MetricValues::new())).collect();
         let mut node = MetricValues::new();
-        for reading in tags::read(Level::Operation, health, counts) {
+        for reading in tags::read(Level::Operation, health, &counts) {
             let values = match reading.owner {
                 Owner::Node | Owner::ThermalZone(_) => Some(&mut node),
                 Owner::Camera { name: camera, .. } | Owner::Rule { camera, .. } => devices.get_mut(camera),
@@ -81,7 +115,15 @@ impl NodeMetrics {
                 values.insert(metric_name(&reading), reading.into());
             }
         }
-        Self { node, devices }
+        Self { node, devices, is_starting }
+    }
+}
+
+fn declare<T: Default>(rules: &mut BTreeMap<String, RuleCounts<T>>, labels: &BTreeMap<String, Vec<Arc<str>>>) {
+    for (name, counts) in rules {
+        for label in labels.get(name).filter(|labels| labels.len() <= MAX_DECLARED_LABELS).into_iter().flatten() {
+            counts.labels.entry(label.to_string()).or_default();
+        }
     }
 }
 

@@ -35,7 +35,7 @@ fn metrics(count: u64) -> NodeMetrics {
         ("Sum", MetricValue::integer(count)),
     ]);
     let device = named([("Fixed", MetricValue::integer(7)), ("Sum", MetricValue::integer(count))]);
-    NodeMetrics { node, devices: [("a".into(), device.clone()), ("b".into(), device)].into() }
+    NodeMetrics { node, devices: [("a".into(), device.clone()), ("b".into(), device)].into(), is_starting: false }
 }
 
 fn poll(edge: &mut Edge, count: u64) -> Vec<Message> {
@@ -71,6 +71,15 @@ fn principles_birth_certificates_order() {
     assert_eq!(kinds(&poll(&mut edge, 1)), ["NDATA/n", "DDATA/n/a", "DDATA/n/b"]);
     edge.handle_connecting(now());
     assert_eq!(kinds(&poll(&mut edge, 2))[0], "NBIRTH/n");
+}
+
+#[test]
+fn principles_birth_certificates_order_while_cameras_start() {
+    let starting = |count| NodeMetrics { devices: Default::default(), is_starting: true, ..metrics(count) };
+    let mut edge = connected(None, false);
+    assert_eq!(kinds(&edge.poll(&starting(0), now())), ["NBIRTH/n"]);
+    assert_eq!(edge.poll(&starting(1), now()), []);
+    assert_eq!(kinds(&poll(&mut edge, 1)), ["DBIRTH/n/a", "DBIRTH/n/b", "NDATA/n"]);
 }
 
 #[test]
@@ -179,7 +188,8 @@ fn operational_behavior_device_ddeath() {
 fn payloads_alias_uniqueness() {
     let births = poll(&mut connected(None, true), 0);
     let aliases = births.iter().flat_map(|birth| payload(birth).metrics).filter_map(|metric| metric.alias);
-    assert_eq!(aliases.collect::<std::collections::BTreeSet<_>>().len(), 6);
+    assert_eq!(aliases.collect::<std::collections::BTreeSet<_>>().len(), 7);
+    assert!(metric(&births[0], "bdSeq").alias.is_some());
 }
 
 #[test]

@@ -233,7 +233,7 @@ impl Rig {
                 Effect::Load(job) => self.load = Some(job.source),
                 Effect::PublishFrame(frame) => self.last_frame = Some(frame),
                 Effect::CancelLoad => self.load = None,
-                Effect::Log(_) | Effect::PublishHealth(_) | Effect::PublishProgress(_) => {}
+                Effect::Log(_) | Effect::PublishHealth(_) | Effect::PublishLabels(_) | Effect::PublishProgress(_) => {}
                 other => self.effects.push_back(other),
             }
         }

@@ -315,6 +315,8 @@ impl Vision {
         self.health.fallback = fallback;
         self.health.digest = Some(digest);
         self.health.models = by_name;
+        let labels = models.iter().map(|(name, model)| (name.clone(), model.labels.clone()));
+        cx.emit(Effect::PublishLabels(Arc::new(labels.collect())));
         self.models = Some(models);
         cx.hasten_health();
     }

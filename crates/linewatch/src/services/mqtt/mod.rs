@@ -1,6 +1,7 @@
 //! Joins the broker to the agent. A change of `[mqtt]` replaces the link, and nothing else.
 
 mod commands;
+mod labels;
 mod publisher;
 
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use linewatch_agent::{Handle, clock};
 use linewatch_core::config::{Config, Problems};
 use linewatch_link::commands::ModelKey;
-use linewatch_link::{Commands, Link};
+use linewatch_link::{Commands, Link, LinkOptions};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
@@ -42,7 +43,7 @@ impl Mqtt {
         Self { stopping, task }
     }
 
-    /// Sends what it can, and publishes `offline`.
+    /// Sends the events that it can and the last state, and publishes `offline`.
     pub async fn stop(self) {
         self.stopping.send_replace(true);
         let _ = self.task.await;
@@ -56,11 +57,14 @@ async fn serve(handle: Handle, mut stopping: watch::Receiver<bool>) {
     let (payloads, received) = mpsc::channel(1);
     let runner = tokio::spawn(CommandRunner::run(handle.clone(), current_link.subscribe(), received, stopping.clone()));
     let mut publisher = Publisher::new(handle.clone());
+    let mut options = LinkOptions::default();
+    options.state_dir = Some(handle.state_dir());
 
     let last_link = loop {
         let running = config.borrow_and_update().clone();
         let link = running.mqtt.as_ref().map(|table| {
-            let (link, commands) = Link::start(&running.node.id, table, handle.outbox(), clock::is_synchronised);
+            let (link, commands) =
+                Link::start_with(&running.node.id, table, handle.outbox(), clock::is_synchronised, options.clone());
             tokio::spawn(forward(commands, payloads.clone()));
             Arc::new(link)
         });
@@ -76,12 +80,12 @@ async fn serve(handle: Handle, mut stopping: watch::Receiver<bool>) {
         if let Some(link) = link {
             publisher.report_closing(&link);
             link.stop().await;
+            options.earlier = link.health();
         }
     };
     let Some(link) = last_link else { return runner.abort() };
     let _ = tokio::time::timeout(COMMAND_TIMEOUT, runner).await;
-    publisher.publish_health(&link);
-    link.stop().await;
+    link.finish(|| publisher.publish_health(&link)).await;
 }
 
 /// Ends once the link has stopped and its last command has been taken.

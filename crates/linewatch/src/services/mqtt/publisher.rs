@@ -11,6 +11,8 @@ use linewatch_link::Link;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::time::{MissedTickBehavior, interval};
 
+use super::labels;
+
 /// How often the agent is given the link's figures.
 const REPORT_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -33,8 +35,10 @@ impl Publisher {
         self.alarmed_at = None;
         let Some(link) = link else {
             self.report(None);
+            self.handle.set_alarm(Alarm::Backlog, None);
             return std::future::pending().await;
         };
+        self.set_labels(link);
         // From the state that the link before it left, a link learns which retained topics are to be cleared.
         self.send_health(link);
 
@@ -46,7 +50,11 @@ impl Publisher {
         health.mark_changed();
         loop {
             tokio::select! {
-                _ = reports.tick() => self.report(Some(link.health())),
+                _ = reports.tick() => {
+                    self.report(Some(link.health()));
+                    let backlog = link.check_backlog(&self.handle.outbox_health());
+                    self.handle.set_alarm(Alarm::Backlog, backlog.map(Into::into));
+                }
                 Ok(()) = health.changed() => self.publish_health(link),
                 () = link.changed() => self.publish_health(link),
                 Ok(()) = counts.changed() => self.publish_counts(link),
@@ -60,7 +68,7 @@ impl Publisher {
     }
 
     pub fn publish_health(&mut self, link: &Link) {
-        self.read_state();
+        self.read_state(link);
         self.send_health(link);
     }
 
@@ -70,15 +78,23 @@ impl Publisher {
     }
 
     fn publish_counts(&mut self, link: &Link) {
-        self.read_state();
+        self.read_state(link);
         if self.has_health() {
             link.publish_counts(&self.health, &self.counts);
         }
     }
 
-    fn read_state(&mut self) {
+    fn read_state(&mut self, link: &Link) {
         self.health = self.handle.health().borrow().clone();
         self.counts = self.handle.counts().borrow().clone();
+        self.set_labels(link);
+    }
+
+    fn set_labels(&self, link: &Link) {
+        let config = self.handle.config().borrow().clone();
+        if config.mqtt.as_ref().is_some_and(|mqtt| mqtt.sparkplug.is_some()) {
+            link.set_labels(labels::by_rule(&config, &self.handle.labels()));
+        }
     }
 
     fn has_health(&self) -> bool {
