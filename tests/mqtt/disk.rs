@@ -163,3 +163,49 @@ fn read_errors_that_pass_cost_no_event() {
     assert!(health["outbox"]["dropped"] == 0 && health["outbox"]["set_aside"].is_null(), "{health}");
     assert!(!disk.has(DiskFault::OneReadError) && !app.log().contains("corrupt"));
 }
+
+#[test]
+fn a_reset_whose_commit_fails_is_refused_and_leaves_no_trace() {
+    let dir = folder_with_backlog(500);
+    let disk = FaultyDisk::new(dir.path());
+    let outbox = dir.path().join("state/outbox.redb");
+    let options = CellOptions {
+        mqtt: "commands = ['reset_counter', 'pause']",
+        environment: &disk.environment(),
+        ..Default::default()
+    };
+    let mut cell = Cell::start_in(dir, &BELT.replace("gate", "exit"), &options);
+    cell.fresh_frame("belt");
+    assert_eq!(cell.seen.command(NODE, "pause", json!({"command": "pause"}))["ok"], true);
+    // The reset's commit is to be the next, and accepted events are removed within 5 s.
+    let idle_s = || outbox.metadata().unwrap().modified().unwrap().elapsed().unwrap_or_default().as_secs();
+    wait::until("an idle outbox", || (idle_s() >= 7).then_some(()));
+    disk.begin(DiskFault::OneSyncError);
+    assert!(mentions(&reset(&cell, "shift")["error"], "Input/output error"));
+    cell.seen.wait_for_json("/events", |event| event["kind"] == "alarm_cleared" && event["alarm"] == "outbox");
+    assert!(cell.events("counter_reset").is_empty());
+
+    assert!(cell.app.stop().success());
+    cell.seen.wait_for("/status", |status| status.text() == "offline");
+    cell.seen.clear();
+    cell.app.start_again();
+    assert!(cell.seen.wait_for_json("/counts", |_| true)["lines"]["exit"]["forward"].as_u64() >= Some(500));
+}
+
+#[test]
+fn a_block_that_can_never_be_read_costs_only_its_events() {
+    let dir = folder_with_backlog(500);
+    let outbox = std::fs::read(dir.path().join("state/outbox.redb")).unwrap();
+    let offset = outbox.windows(10).position(|text| text == br#""seq":250,"#).unwrap();
+    let disk = FaultyDisk::new(dir.path());
+    disk.begin(DiskFault::BadBlock(offset as u64));
+    let options = CellOptions { environment: &disk.environment(), ..Default::default() };
+    let cell = Cell::start_in(dir, &BELT.replace("gate", "exit"), &options);
+    alarm(&cell, "damaged");
+    let loss = cell.event("events_lost");
+    let lost = loss["first_seq"].as_u64().unwrap()..=loss["last_seq"].as_u64().unwrap();
+    assert!(lost.contains(&250) && loss["count"].as_u64() <= Some(20), "{loss}");
+    let crossings = cell.events("line_crossed");
+    assert!((1..=500).all(|seq| lost.contains(&seq) != crossings.iter().any(|event| event["seq"] == seq)));
+    assert!(cell.seen.wait_for_json("/counts", |_| true)["lines"]["exit"]["forward"].as_u64() >= Some(500));
+}

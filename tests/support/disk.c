@@ -6,7 +6,9 @@
  *   disk-read-only   Every change fails
  *   disk-capacity    A write that needs new blocks fails if the folder's files would outgrow this file's length
  *   disk-unreadable  Every read at an offset fails
- *   disk-read-error  The next such read fails, and removes this file */
+ *   disk-read-error  The next such read fails, and removes this file
+ *   disk-sync-error  The same for the next fdatasync
+ *   disk-bad-block   Reads fail at the offset that is this file's length, in the file that disk-bad-file links to */
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <dlfcn.h>
@@ -73,8 +75,17 @@ static int write_error(int descriptor, long length, long offset) {
     return overwrites || used_bytes() + length <= capacity.st_size ? 0 : ENOSPC;
 }
 
-static int read_error(void) {
-    return has("disk-unreadable") || syscall(SYS_unlinkat, AT_FDCWD, BESIDE("disk-read-error"), 0) == 0 ? EIO : 0;
+static int error_once(const char *fault) { return syscall(SYS_unlinkat, AT_FDCWD, BESIDE(fault), 0) == 0 ? EIO : 0; }
+
+static int meets_bad_block(int descriptor, long length, long offset) {
+    struct stat block, bad_file, file;
+    if (fstatat(AT_FDCWD, BESIDE("disk-bad-block"), &block, 0) != 0) return 0;
+    if (fstatat(AT_FDCWD, BESIDE("disk-bad-file"), &bad_file, 0) != 0 || fstat(descriptor, &file) != 0) return 0;
+    return file.st_ino == bad_file.st_ino && offset <= block.st_size && block.st_size < offset + length;
+}
+
+static int read_error(int descriptor, long length, long offset) {
+    return has("disk-unreadable") || meets_bad_block(descriptor, length, offset) ? EIO : error_once("disk-read-error");
 }
 
 /* All of these take at most five integers or pointers, so one signature passes on the arguments of any. */
@@ -97,9 +108,9 @@ FAULTY(unlink, reach(a), change_error())
 FAULTY(stat64, reach(a), 0)
 FAULTY(statx, reach(b), 0)
 FAULTY(read, reach_descriptor(a), 0)
-FAULTY(pread64, reach_descriptor(a), read_error())
+FAULTY(pread64, reach_descriptor(a), read_error(a, c, d))
 FAULTY(write, reach_descriptor(a), write_error(a, c, -1))
 FAULTY(pwrite64, reach_descriptor(a), write_error(a, c, d))
 FAULTY(ftruncate64, reach_descriptor(a), change_error())
 FAULTY(fsync, reach_descriptor(a), 0)
-FAULTY(fdatasync, reach_descriptor(a), 0)
+FAULTY(fdatasync, reach_descriptor(a), error_once("disk-sync-error"))

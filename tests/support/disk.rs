@@ -22,6 +22,10 @@ pub enum DiskFault {
     Unreadable,
     /// The next read of the outbox fails.
     OneReadError,
+    /// The next commit is told that it failed, though its bytes are written.
+    OneSyncError,
+    /// The present outbox cannot be read at this offset.
+    BadBlock(u64),
 }
 
 impl DiskFault {
@@ -32,6 +36,8 @@ impl DiskFault {
             Self::Stalled => "disk-stalled",
             Self::Unreadable => "disk-unreadable",
             Self::OneReadError => "disk-read-error",
+            Self::OneSyncError => "disk-sync-error",
+            Self::BadBlock(_) => "disk-bad-block",
         }
     }
 }
@@ -59,12 +65,17 @@ impl FaultyDisk {
     /// Begins a fault.
     pub fn begin(&self, fault: DiskFault) {
         let file = File::create(self.dir.join(fault.file())).unwrap();
-        if let DiskFault::Small(bytes) = fault {
+        if let DiskFault::Small(bytes) | DiskFault::BadBlock(bytes) = fault {
             file.set_len(bytes).unwrap();
+        }
+        if let DiskFault::BadBlock(_) = fault {
+            let link = self.dir.join("disk-bad-file");
+            fs::remove_file(&link).ok();
+            fs::hard_link(self.dir.join("state/outbox.redb"), link).unwrap();
         }
     }
 
-    /// Whether a fault has begun and not ended. [`DiskFault::OneReadError`] ends by itself.
+    /// Whether a fault has begun and not ended. A single error ends by itself.
     pub fn has(&self, fault: DiskFault) -> bool {
         self.dir.join(fault.file()).exists()
     }

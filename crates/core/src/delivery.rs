@@ -39,7 +39,7 @@ pub struct OutboxHealth {
     pub oldest_age_s: Option<f64>,
     /// Events dropped in the life of the store.
     pub dropped: u64,
-    /// Why events are being held in memory and not on the disk.
+    /// What is wrong with the disk, or what damage was lately found.
     pub problem: Option<String>,
     /// Where a corrupt outbox was put since the agent started.
     pub set_aside: Option<String>,
