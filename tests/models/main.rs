@@ -7,6 +7,7 @@ mod expected;
 mod inspect;
 mod pull;
 mod speed;
+mod warnings;
 
 use std::path::Path;
 use std::process::Command;

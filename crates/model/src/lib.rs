@@ -5,6 +5,7 @@ pub mod cpu;
 pub mod decode;
 pub mod detr;
 mod error;
+mod form;
 pub mod graph;
 mod load;
 mod lower;
@@ -13,7 +14,10 @@ pub mod probe;
 pub mod published;
 #[cfg(test)]
 mod real_models;
+mod warning;
 
 pub use error::LoadError;
+pub use form::InputForm;
 pub use load::Model;
 pub use onnx::writer::{Attribute, OnnxWriter};
+pub use warning::Warning;

@@ -1,16 +1,20 @@
 //! A user's ONNX file, unmodified, to everything that an engine needs.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use linewatch_core::config::model::{Family, MAX_INPUT_SIDE, ModelConfig};
-use rten_onnx::onnx::GraphProto;
+use rten_onnx::onnx::{GraphProto, ModelProto};
 use sha2::{Digest, Sha256};
 
-use crate::contract::{self, Contract, Hints};
+use crate::LoadError;
+use crate::contract::{self, Contract, Hints, Input};
+use crate::cpu::runtime::Runtime;
+use crate::cpu::{CpuEngine, preprocess};
+use crate::form::{InputForm, PictureInput, batch};
 use crate::graph::{Graph, Tensor};
-use crate::onnx::{self, Port, tensor};
-use crate::{LoadError, lower};
+use crate::lower::{self, LoweredNetwork, WorkedOut};
+use crate::onnx::{self, INPUT_NAME, Port, tensor};
+use crate::probe::{self, ProbePicture};
 
 /// The side of an input that the export leaves free and nothing else settles.
 const USUAL_SIDE: usize = 640;
@@ -35,6 +39,11 @@ pub struct Model {
     pub opset: i64,
     /// The file's own suppression was cut off, and the engine's takes its place.
     pub tail_removed: bool,
+    /// How the file itself takes its picture. The graph and [`Self::onnx`] start with whatever adapts to that.
+    pub form: InputForm,
+    /// How many times the graph computes each picture, to fill a fixed batch.
+    pub(crate) copies: usize,
+    pub(crate) worked_out: WorkedOut,
     onnx: Vec<u8>,
 }
 
@@ -78,33 +87,100 @@ impl Model {
                 "its opset {opset} is too old. Export it with opset 11 or later"
             )));
         }
-        let (picture, extras) = inputs(&source)?;
-        let hints = Hints::gather(&header.metadata_props, path, &picture.name, config)?;
-        let [width, height] = input_size(&picture, &hints, config)?;
-        for extra in extras {
-            source.initializer.push(tensor::encode(&extra.name, &fixed_value(&extra, width, height)?, extra.element));
-        }
+        let (picture, extras) = PictureInput::find(&source)?;
+        let hints = Hints::gather(&header.metadata_props, path, &picture, config)?;
+        let size = input_size(&picture, &hints, config)?;
         external.read_into(&mut source)?;
-        let lower::LoweredNetwork { graph, tail_removed } =
-            lower::lower(&source, opset, &picture.name, &[1, 3, height, width])?;
+        let digest = format!("{:x}", external.digest.finalize());
+        let loader = Loader { header, opset, picture, extras, size, hints, config, digest };
+        match loader.picture.form.batch {
+            1 => loader.assemble(source, 1),
+            batch => loader.assemble_fixed_batch(source, batch),
+        }
+    }
+
+    /// Whether both give the same outputs for the probe picture.
+    fn agrees_with(&self, reference: &Self) -> bool {
+        let picture = ProbePicture::new(&reference.contract.input);
+        let outputs = |model| CpuEngine::new(model, Default::default()).ok()?.outputs(&picture.frame()).ok();
+        self.contract == reference.contract
+            && outputs(self)
+                .zip(outputs(reference))
+                .is_some_and(|(given, wanted)| probe::compare(&self.contract, &wanted, &given).is_ok())
+    }
+}
+
+/// All that is known of a file but its nodes and weights.
+struct Loader<'a> {
+    header: ModelProto,
+    opset: i64,
+    picture: PictureInput,
+    extras: Vec<Port>,
+    /// The input's width and height.
+    size: [usize; 2],
+    hints: Hints,
+    config: &'a ModelConfig,
+    digest: String,
+}
+
+impl Loader<'_> {
+    /// Feeds every input of the file from the engines' one, for a batch of `copies`, and lowers the result.
+    fn lower(&self, source: &mut GraphProto, copies: usize) -> Result<LoweredNetwork, LoadError> {
+        let [width, height] = self.size;
+        for extra in &self.extras {
+            let value = fixed_value(extra, copies, self.size)?;
+            source.initializer.push(tensor::encode(&extra.name, &value, extra.element));
+        }
+        source.node.splice(..0, self.picture.adapter(copies));
+        lower::lower(source, self.opset, INPUT_NAME, &[1, 3, height, width])
+    }
+
+    fn assemble(&self, mut source: GraphProto, copies: usize) -> Result<Model, LoadError> {
+        let LoweredNetwork { graph, tail_removed, worked_out, .. } = self.lower(&mut source, copies)?;
         if graph.flops() > MAX_FLOPS {
             return Err(LoadError::TooLarge(format!(
                 "it is over the limit of {} GFLOP a picture",
                 MAX_FLOPS / 1_000_000_000
             )));
         }
-        let (family, contract) = contract::infer(&graph, &hints, config)?;
-        let onnx = onnx::runnable(header, source, &picture, &graph)?;
-        Ok(Self {
-            graph,
-            contract,
-            digest: format!("{:x}", external.digest.finalize()),
-            family,
-            opset,
-            tail_removed,
-            onnx,
-        })
+        let onnx = onnx::runnable(&self.header, source, &graph)?;
+        let run = |input: &Input| {
+            run_on_probe_picture(&onnx, &worked_out, &graph, input)
+                .map_err(|problem| LoadError::NotDetector(format!("the CPU engine cannot run it: {problem}")))
+        };
+        let (family, contract) = contract::infer(&graph, &self.hints, self.config, &run)?;
+        let digest = self.digest.clone();
+        let form = self.picture.form;
+        Ok(Model { graph, contract, digest, family, opset: self.opset, tail_removed, form, copies, worked_out, onnx })
     }
+
+    fn assemble_fixed_batch(&self, mut source: GraphProto, batch: usize) -> Result<Model, LoadError> {
+        let LoweredNetwork { graph, tail_removed, values, .. } = self.lower(&mut source.clone(), batch)?;
+        source.output = graph.outputs.iter().map(|&output| onnx::tensor_info(&graph[output].name, None)).collect();
+        drop(graph);
+        let mut filled = source.clone();
+        batch::keep_first_picture(&mut filled, &values, batch)?;
+        let filled = self.assemble(filled, batch)?;
+        batch::shrink_to_one_picture(&mut source, &values, batch);
+        let shrunk = self.assemble(source, 1).ok().filter(|shrunk| shrunk.agrees_with(&filled));
+        Ok(Model { tail_removed, ..shrunk.unwrap_or(filled) })
+    }
+}
+
+/// The outputs of a network whose contract is not settled yet. They have the graph's shapes.
+fn run_on_probe_picture(
+    onnx: &[u8],
+    worked_out: &WorkedOut,
+    graph: &Graph,
+    input: &Input,
+) -> Result<Vec<Tensor>, Box<dyn std::error::Error>> {
+    let picture = preprocess(&ProbePicture::new(input).frame(), input)?;
+    let results = Runtime::load(onnx, worked_out, false)?.run(Some(&picture))?;
+    let outputs: Vec<_> = results.into_iter().map(|(tensor, _)| tensor).collect();
+    if !outputs.iter().map(|output| &output.shape).eq(graph.outputs.iter().map(|&output| &graph[output].shape)) {
+        return Err("its outputs are of other shapes than the file implies".into());
+    }
+    Ok(outputs)
 }
 
 fn file_in(folder: &Path) -> Result<PathBuf, LoadError> {
@@ -123,32 +199,10 @@ fn file_in(folder: &Path) -> Result<PathBuf, LoadError> {
     }
 }
 
-/// The input that takes the picture, and the others.
-fn inputs(source: &GraphProto) -> Result<(Port, Vec<Port>), LoadError> {
-    let weights: HashSet<_> = source.initializer.iter().filter_map(|tensor| tensor.name.as_deref()).collect();
-    let mut ports: Vec<Port> =
-        source.input.iter().map(Port::new).filter(|port| !weights.contains(port.name.as_str())).collect();
-    let is_picture =
-        |port: &Port| matches!(port.shape[..], [_, Some(3) | None, _, _]) && tensor::is_float(port.element);
-    let Some(picture) = ports.iter().position(is_picture).map(|index| ports.remove(index)) else {
-        let list: Vec<_> = ports.iter().take(6).map(Port::to_string).collect();
-        return Err(LoadError::NotDetector(format!(
-            "this is no detector of a known kind: none of its inputs ({}) is a picture of floats, [batch, 3, height, width]",
-            list.join(", ")
-        )));
-    };
-    match picture.shape[0] {
-        Some(batch @ 2..) => Err(LoadError::NotDetector(format!(
-            "it was exported for a fixed batch of {batch}. Export it with a batch of 1, or a free one: either runs at any batch size"
-        ))),
-        _ => Ok((picture, ports)),
-    }
-}
-
-fn input_size(picture: &Port, hints: &Hints, config: &ModelConfig) -> Result<[usize; 2], LoadError> {
+fn input_size(picture: &PictureInput, hints: &Hints, config: &ModelConfig) -> Result<[usize; 2], LoadError> {
     let usual = if hints.is_classifier { USUAL_CLASSIFIER_SIDE } else { USUAL_SIDE };
     let [width, height] = config.input_size.or(hints.size).unwrap_or([usual; 2]);
-    let size @ [width, height] = [picture.shape[3].unwrap_or(width), picture.shape[2].unwrap_or(height)];
+    let size @ [width, height] = [picture.size[0].unwrap_or(width), picture.size[1].unwrap_or(height)];
     if config.input_size.is_some_and(|wanted| wanted != size) {
         return Err(LoadError::Setting(format!(
             "its input is fixed at {width}x{height}, so `input_size` cannot change it"
@@ -163,13 +217,15 @@ fn input_size(picture: &Port, hints: &Hints, config: &ModelConfig) -> Result<[us
 }
 
 /// What a further input is given, so that boxes come out in input pixels and no part of the picture is masked.
-fn fixed_value(port: &Port, width: usize, height: usize) -> Result<Tensor, LoadError> {
+fn fixed_value(port: &Port, batch: usize, [width, height]: [usize; 2]) -> Result<Tensor, LoadError> {
     match (port.name.as_str(), &port.shape[..]) {
-        ("orig_target_sizes", _) => Ok(Tensor::from_ints(&[1, 2], [width as i64, height as i64])),
+        ("orig_target_sizes", _) => Ok(Tensor::from_ints(&[batch, 2], [width as i64, height as i64].repeat(batch))),
         ("pixel_mask", &[_, lines, columns]) if lines.max(columns) <= Some(MAX_INPUT_SIDE) => {
             let lines = lines.unwrap_or(height);
             let columns = columns.unwrap_or(width);
-            Ok(Tensor::from_ints(&[1, lines, columns], vec![1; lines * columns]))
+            let shape = [batch, lines, columns];
+            let count = onnx::checked_elements(&shape).map_err(|error| LoadError::TooLarge(error.to_string()))?;
+            Ok(Tensor::from_ints(&shape, vec![1; count]))
         }
         _ => {
             Err(LoadError::NotDetector(format!("this is no detector of a known kind: it has the further input {port}")))

@@ -6,7 +6,7 @@ use linewatch_core::detector::{Detector, Thresholds};
 use linewatch_core::frame::{ColorMatrix, Colorimetry, Frame, Orientation, PixelFormat, Pixels, Plane};
 use linewatch_model::contract::{BoxForm, Contract, Field, Fit, GridLevel, Head, Input, ScoreActivation, Scores};
 use linewatch_model::graph::{BinaryOp, Graph, Op, Tensor};
-use linewatch_model::{Attribute, Model, OnnxWriter, cpu, decode, probe};
+use linewatch_model::{Attribute, InputForm, Model, OnnxWriter, cpu, decode, probe};
 
 use super::net::graph;
 use super::options;
@@ -236,5 +236,48 @@ fn gpu_crops_are_classified_as_on_the_cpu_and_an_overflow_moves_the_engine_to_fp
             (&got.label, got.bounds) == (&wanted.label, wanted.bounds) && (got.score - wanted.score).abs() < 0.005
         };
         assert!(got.len() == 6 && got.iter().zip(wanted.iter().cycle()).all(agree), "{got:?} {wanted:?}");
+    }
+}
+
+/// A classifier of one convolution, whose file takes its picture in this form.
+fn classifier_in(form: InputForm) -> Model {
+    let channels = if form.is_grey { 1 } else { 3 };
+    let shape = if form.has_channels_last { [form.batch, 16, 16, channels] } else { [form.batch, channels, 16, 16] };
+    let mut writer = OnnxWriter::new("images", &shape, 17);
+    let mut picture = "images".to_owned();
+    if form.takes_bytes {
+        writer.take_bytes();
+        let full = writer.constant(&Tensor::from_floats(&[], [255.0]));
+        picture = writer.node("Cast", &[&picture], &[("to", Attribute::Int(1))]);
+        picture = writer.node("Div", &[&picture, &full], &[]);
+    }
+    if form.has_channels_last {
+        picture = writer.node("Transpose", &[&picture], &[("perm", Attribute::Ints(&[0, 3, 1, 2]))]);
+    }
+    let taps: Vec<_> = (0..2 * channels * 9).map(|tap| (tap * 7 % 11) as f32 / 10.0 - 0.5).collect();
+    let weights = writer.constant(&Tensor::from_floats(&[2, channels, 3, 3], taps));
+    let map = writer.node("Conv", &[&picture, &weights], &[("strides", Attribute::Ints(&[2, 2]))]);
+    let peaks = writer.node("GlobalMaxPool", &[&map], &[]);
+    let rows = writer.ints(&[form.batch as i64, 2]);
+    let logits = writer.node("Reshape", &[&peaks, &rows], &[]);
+    writer.output(&logits, "logits");
+    Model::from_bytes(&writer.finish(), &ModelConfig { family: Some(Family::Classifier), ..ModelConfig::new("") })
+        .unwrap()
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_every_form_of_input_passes_the_probe_in_fp16() {
+    let gpu = Gpu::open(None).unwrap();
+    let cache = tempfile::tempdir().unwrap();
+    let plain = InputForm::default();
+    for form in [
+        InputForm { is_grey: true, ..plain },
+        InputForm { takes_bytes: true, ..plain },
+        InputForm { has_channels_last: true, batch: 4, ..plain },
+        InputForm { is_grey: true, takes_bytes: true, has_channels_last: true, ..plain },
+    ] {
+        let engine = CudaEngine::open(&gpu, &classifier_in(form), options(cache.path(), 1)).unwrap();
+        assert_eq!(engine.half_refused(), None, "{form:?}");
     }
 }

@@ -5,7 +5,7 @@ use linewatch_core::config::model::Family;
 use super::hints::{Hints, misplaced_classifier, not_detector};
 use super::structure;
 use crate::LoadError;
-use crate::graph::Graph;
+use crate::graph::{DataType, Graph};
 
 /// Hugging Face's architectures whose last class means "nothing".
 const SOFTMAX_MODEL_TYPES: [&str; 3] = ["detr", "yolos", "table-transformer"];
@@ -38,6 +38,9 @@ pub(super) fn layout(graph: &Graph, hints: &Hints) -> Result<OutputLayout, LoadE
     };
     let named = |words: &[&str]| outputs.iter().position(|output| words.iter().any(|word| output.name.contains(word)));
     let has_rank = |rank| outputs.iter().any(|output| output.shape.len() == rank);
+    if let Some(layout) = boxes_and_scores(graph).filter(|_| named(&["mask"]).is_none()) {
+        return Ok(layout);
+    }
     if named(&["mask"]).is_some() || (outputs.len() == 2 && has_rank(3) && has_rank(4)) {
         return Err(not_detector("a segmentation model"));
     }
@@ -66,6 +69,40 @@ pub(super) fn layout(graph: &Graph, hints: &Hints) -> Result<OutputLayout, LoadE
             outputs.iter().take(6).map(|output| format!("{:?} {:?}", output.name, output.shape)).collect();
         LoadError::NotDetector(format!("this is no detector of a known kind: its outputs are {}", list.join(", ")))
     })
+}
+
+/// Two outputs with the same rows, one of four numbers and one of a score for each class, whatever their names.
+fn boxes_and_scores(graph: &Graph) -> Option<OutputLayout> {
+    let &[first, second] = &graph.outputs[..] else { return None };
+    let values = [&graph[first], &graph[second]];
+    let readings = |output: usize| {
+        let upright = |rows, items| OutputTable { output, rows, items, transposed: false };
+        match values[output].shape[..] {
+            [1, rows] => vec![upright(rows, 1)],
+            [1, rows, 1, 4] => vec![upright(rows, 4)],
+            [1, rows, items] => vec![upright(rows, items), OutputTable { transposed: true, ..upright(items, rows) }],
+            _ => Vec::new(),
+        }
+    };
+    let with_boxes_in = |output: usize| {
+        let boxes = readings(output).into_iter().find(|boxes| boxes.items == 4)?;
+        let classes = readings(1 - output).into_iter().find(|classes| classes.rows == boxes.rows)?;
+        let are_numbers = values.iter().all(|value| value.data_type == DataType::Float);
+        are_numbers.then_some(OutputLayout::Queries { boxes, classes })
+    };
+    let looks_like_scores = |output: usize| {
+        ["score", "logits", "conf", "labels"].iter().any(|word| values[output].name.contains(word))
+            || ["box", "dets"].iter().any(|word| values[1 - output].name.contains(word))
+    };
+    let gives_probabilities = |output: usize| structure::gives_probabilities(graph, graph.outputs[output]);
+    match (with_boxes_in(0), with_boxes_in(1)) {
+        // With four classes or four rows, the shapes fit both ways.
+        (Some(layout), Some(swapped)) => {
+            let signs = |output| (looks_like_scores(output), gives_probabilities(output));
+            (signs(0) != signs(1)).then(|| if signs(1) > signs(0) { layout } else { swapped })
+        }
+        (layout, swapped) => layout.or(swapped),
+    }
 }
 
 /// Decides which axis holds the rows.
@@ -134,7 +171,8 @@ fn identify_queries(graph: &Graph, classes: OutputTable, hints: &Hints) -> Resul
         (_, Some(model_type)) if SOFTMAX_MODEL_TYPES.contains(&model_type) => Family::Detr,
         (_, Some(_)) => Family::RtDetr,
         _ if structure::is_transformer(graph) => Family::RtDetr,
-        (name, None) if name.contains("logits") && (has_background || classes.items == 92) => Family::Detr,
+        (name, None) if !name.contains("logits") || structure::grid(graph, classes.rows).is_some() => Family::Yolov8,
+        _ if has_background || classes.items == 92 => Family::Detr,
         _ => {
             return Err(LoadError::Setting(
                 "its class scores could be a softmax with a background class (detr) or one sigmoid each (rt-detr). Put its \

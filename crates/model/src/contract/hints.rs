@@ -8,12 +8,26 @@ use serde_json::Value;
 
 use super::{labels, literal};
 use crate::LoadError;
+use crate::form::{InputForm, PictureInput};
 
 /// Class names, and where they come from.
 #[derive(Debug, Clone)]
 pub(super) struct ClassNames {
     pub list: Vec<String>,
+    /// What else its text could mean, should the model have another number of classes.
+    pub other_readings: Vec<Vec<String>>,
     pub origin: String,
+}
+
+impl ClassNames {
+    fn new(list: Vec<String>, origin: &str) -> Self {
+        Self { list, other_readings: Vec::new(), origin: origin.into() }
+    }
+
+    /// The likeliest reading that has this many names.
+    pub fn with_count(&self, count: usize) -> Option<&Vec<String>> {
+        std::iter::once(&self.list).chain(&self.other_readings).find(|names| names.len() == count)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -28,6 +42,7 @@ pub(crate) struct Hints {
     pub(super) is_ultralytics: bool,
     /// It is to be read as one.
     pub(crate) is_classifier: bool,
+    pub(super) form: InputForm,
     pub(super) pixel_max: Option<f32>,
     pub(super) mean_and_std: Option<[[f32; 3]; 2]>,
 }
@@ -37,7 +52,7 @@ impl Hints {
     pub fn gather(
         metadata: &[StringStringEntryProto],
         path: Option<&Path>,
-        input_name: &str,
+        picture: &PictureInput,
         config: &ModelConfig,
     ) -> Result<Self, LoadError> {
         let entry = |key| metadata.iter().find(|entry| entry.key.as_deref() == Some(key))?.value.as_deref();
@@ -47,18 +62,21 @@ impl Hints {
         }
         let size = entry("imgsz").and_then(height_and_width);
         let is_ultralytics = entry("task").is_some();
-        let mut hints = Self { size, is_ultralytics, is_classifier, ..Self::default() };
+        let mut hints = Self { size, is_ultralytics, is_classifier, form: picture.form, ..Self::default() };
         if let Some(path) = path {
             hints.nearby_label_files = ["txt", "names"].map(|suffix| path.with_extension(suffix)).into();
             hints.nearby_label_files.extend(["labels.txt", "classes.txt"].map(|name| path.with_file_name(name)));
-            if input_name == "pixel_values" {
+            if picture.name == "pixel_values" {
                 hints.read_hugging_face(path)?;
             }
         }
-        let named = |list, origin: &str| Some(ClassNames { list, origin: origin.into() });
         match (&config.labels, entry("names")) {
-            (Some(Labels::Names(list)), _) => hints.names = named(list.clone(), "the setting `labels`"),
-            (Some(Labels::File(path)), _) => hints.names = named(labels::read_file(path)?, &path.to_string_lossy()),
+            (Some(Labels::Names(list)), _) => hints.names = Some(ClassNames::new(list.clone(), "the setting `labels`")),
+            (Some(Labels::File(path)), _) => {
+                let mut other_readings = labels::read_file(path)?;
+                let list = other_readings.remove(0);
+                hints.names = Some(ClassNames { list, other_readings, origin: path.to_string_lossy().into() });
+            }
             (None, Some(text)) => {
                 let unreadable =
                     || LoadError::Setting("the class names in its metadata cannot be read: set `labels`".into());
@@ -66,7 +84,7 @@ impl Hints {
                     .filter(|text| text.len() as u64 <= labels::MAX_TEXT_BYTES)
                     .and_then(labels::parse)
                     .ok_or_else(unreadable)?;
-                hints.names = named(list, "its metadata");
+                hints.names = Some(ClassNames::new(list, "its metadata"));
             }
             (None, None) => {}
         }
@@ -78,8 +96,7 @@ impl Hints {
             self.model_type = config["model_type"].as_str().map(str::to_owned);
             let pairs = config["id2label"].as_object().into_iter().flatten();
             let pairs = pairs.filter_map(|(id, name)| Some((id.parse().ok()?, name.as_str()?.to_owned())));
-            self.names =
-                labels::from_pairs(pairs.collect()).map(|list| ClassNames { list, origin: "config.json".into() });
+            self.names = labels::from_pairs(pairs.collect()).map(|list| ClassNames::new(list, "config.json"));
         }
         let Some(processor) = read_json(model, "preprocessor_config.json")? else { return Ok(()) };
         let size = &processor["size"];
@@ -89,7 +106,10 @@ impl Hints {
         self.size = side("width").zip(side("height")).map(Into::into).or(self.size);
         let factor = processor["rescale_factor"].as_f64().map(|factor| (factor * 255.0) as f32);
         self.pixel_max = if processor["do_rescale"] == false { Some(255.0) } else { factor };
-        let triple = |key: &str| serde_json::from_value::<[f32; 3]>(processor[key].clone()).ok();
+        let triple = |key: &str| match serde_json::from_value::<Vec<f32>>(processor[key].clone()).ok()?[..] {
+            [grey] => Some([grey; 3]),
+            ref colours => colours.try_into().ok(),
+        };
         self.mean_and_std = match processor["do_normalize"].as_bool() {
             Some(true) => triple("image_mean").zip(triple("image_std")).map(Into::into),
             Some(false) => Some([[0.0; 3], [1.0; 3]]),

@@ -5,15 +5,24 @@ use linewatch_core::detector::Task;
 
 use super::family::{self, OutputLayout, OutputTable};
 use super::labels::{self, MAX_CLASSES, MAX_NAME_BYTES};
+use super::measure::Measured;
 use super::{BoxForm, Contract, Field, Fit, Head, Hints, Input, ScoreActivation, Scores, classifier, structure};
 use crate::LoadError;
-use crate::graph::Graph;
+use crate::graph::{Graph, Tensor};
 
 const IMAGENET: [[f32; 3]; 2] = [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]];
 
-pub(crate) fn infer(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Result<(Family, Contract), LoadError> {
+/// Gives the network's outputs for the probe picture.
+type Run<'a> = &'a dyn Fn(&Input) -> Result<Vec<Tensor>, LoadError>;
+
+pub(crate) fn infer(
+    graph: &Graph,
+    hints: &Hints,
+    config: &ModelConfig,
+    run: Run<'_>,
+) -> Result<(Family, Contract), LoadError> {
     match config.task() {
-        Task::Detection => infer_detector(graph, hints, config),
+        Task::Detection => infer_detector(graph, hints, config, run),
         Task::Classification => Ok((Family::Classifier, infer_classifier(graph, hints, config)?)),
     }
 }
@@ -25,13 +34,31 @@ fn infer_classifier(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Resul
     Ok(Contract { input, head, labels })
 }
 
-fn infer_detector(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Result<(Family, Contract), LoadError> {
+fn infer_detector(
+    graph: &Graph,
+    hints: &Hints,
+    config: &ModelConfig,
+    run: Run<'_>,
+) -> Result<(Family, Contract), LoadError> {
     let layout = family::layout(graph, hints)?;
     let family = config.family.map_or_else(|| family::identify(graph, layout, hints), Ok)?;
     let input = input(graph, family, hints, config)?;
     let (boxes, mut scores, mut slots) = fields(graph, family, layout)?;
+    let measured = match layout {
+        OutputLayout::Queries { classes, .. } if !has_known_outputs(graph, family, classes) => {
+            Some(Measured::new(&run(&input)?, boxes, classes))
+        }
+        _ => None,
+    };
+    if config.family.is_none() && measured.as_ref().is_some_and(|measured| measured.has_background) {
+        return Err(LoadError::NotDetector(
+            "its scores add up to 1, so one of its classes is a background, as in SSD. Export it without that class"
+                .into(),
+        ));
+    }
     if let Scores::PerClass { activation, .. } = &mut scores {
-        *activation = config.activation.map_or(*activation, |chosen| match chosen {
+        let usual = measured.as_ref().map_or(*activation, |measured| measured.activation);
+        *activation = config.activation.map_or(usual, |chosen| match chosen {
             Activation::None => ScoreActivation::None,
             Activation::Sigmoid => ScoreActivation::Sigmoid,
             Activation::Softmax => ScoreActivation::SoftmaxWithBackground,
@@ -48,7 +75,10 @@ fn infer_detector(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Result<
         Some(BoxFormat::Cxcywh) => (BoxForm::CentreSize, false),
         Some(BoxFormat::XyxyNormalized) => (BoxForm::Corners, true),
         Some(BoxFormat::CxcywhNormalized) => (BoxForm::CentreSize, true),
-        None => box_form(graph, family, layout, boxes)?,
+        None => match measured {
+            Some(measured) => (measured.box_form, measured.is_normalized),
+            None => box_form(graph, family, layout, boxes)?,
+        },
     };
     let is_dense = matches!(
         family,
@@ -65,8 +95,17 @@ fn infer_detector(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Result<
     Ok((family, Contract { input, head, labels }))
 }
 
+/// Whether separate boxes and classes are as a family's own exporter writes them.
+fn has_known_outputs(graph: &Graph, family: Family, classes: OutputTable) -> bool {
+    match family {
+        Family::Yolov8 => false,
+        Family::RtDetr => graph[graph.outputs[classes.output]].name.contains("logits"),
+        _ => true,
+    }
+}
+
 impl OutputTable {
-    fn field(self, first_item: usize) -> Field {
+    pub(super) fn field(self, first_item: usize) -> Field {
         let (row_stride, item_stride) = if self.transposed { (1, self.rows) } else { (self.items, 1) };
         Field { output: self.output, offset: first_item * item_stride, row_stride, item_stride }
     }
@@ -154,23 +193,22 @@ fn names(slots: Option<usize>, hints: &Hints) -> Result<Vec<String>, LoadError> 
     };
     let named = names.list.len();
     let origin = &names.origin;
-    if named != count {
+    let Some(list) = names.with_count(count) else {
         let advice = if named < count && !hints.is_classifier {
             ". A pose, oriented-box or segmentation export has such extra numbers, and cannot be used"
         } else {
             ""
         };
         return Err(LoadError::Setting(format!("its output has {count} classes, but {origin} names {named}{advice}")));
-    }
-    if let Some(class) = names.list.iter().position(|name| !labels::is_valid_name(name)) {
+    };
+    if let Some(class) = list.iter().position(|name| !labels::is_valid_name(name)) {
         let rule = format!("a name is 1 to {MAX_NAME_BYTES} bytes on one line");
         return Err(LoadError::Setting(format!("class {class} has an unusable name in {origin}: {rule}")));
     }
-    Ok(names.list.clone())
+    Ok(list.clone())
 }
 
 fn input(graph: &Graph, family: Family, hints: &Hints, config: &ModelConfig) -> Result<Input, LoadError> {
-    let is_yolox = matches!(family, Family::Yolox | Family::YoloxDecoded);
     let fit = match (config.resize, family) {
         (Some(Resize::Letterbox), _) => Fit::Centre,
         (Some(Resize::TopLeft), _) | (None, Family::Yolox | Family::YoloxDecoded) => Fit::TopLeft,
@@ -180,20 +218,9 @@ fn input(graph: &Graph, family: Family, hints: &Hints, config: &ModelConfig) -> 
         }
         (None, _) => Fit::Centre,
     };
-    let is_normalised =
-        matches!(family, Family::Detr | Family::RfDetr) || family == Family::Classifier && !hints.is_ultralytics;
-    let usual = if is_normalised { IMAGENET } else { [[0.0; 3], [1.0; 3]] };
-    let [mean, std] = hints.mean_and_std.unwrap_or(usual);
-    let mean = config.mean.unwrap_or(mean);
-    let std = config.std.unwrap_or(std);
-    let pixel_max = config.pixel_max.or(hints.pixel_max).unwrap_or(if is_yolox { 255.0 } else { 1.0 });
-    let scale = std.map(|std| pixel_max / 255.0 / std);
-    let offset = [0, 1, 2].map(|channel| -mean[channel] / std[channel]);
-    if !scale.iter().all(|scale| scale.is_normal() && *scale > 0.0) || !offset.iter().all(|offset| offset.is_finite()) {
-        return Err(LoadError::Setting("`pixel_max` and `std` must be above 0, and `mean` must be finite".into()));
-    }
+    let [scale, offset] = scale_and_offset(family, hints, config)?;
     let shape = &graph[graph.input].shape;
-    let bgr = config.channels.map_or(is_yolox, |order| order == ChannelOrder::Bgr);
+    let bgr = !hints.form.is_grey && config.channels.map_or(is_yolox(family), |order| order == ChannelOrder::Bgr);
     Ok(Input {
         width: shape[3],
         height: shape[2],
@@ -203,4 +230,34 @@ fn input(graph: &Graph, family: Family, hints: &Hints, config: &ModelConfig) -> 
         fit,
         padding: config.padding.unwrap_or(114).into(),
     })
+}
+
+fn is_yolox(family: Family) -> bool {
+    matches!(family, Family::Yolox | Family::YoloxDecoded)
+}
+
+/// What each channel's samples are multiplied by, and what is then added.
+fn scale_and_offset(family: Family, hints: &Hints, config: &ModelConfig) -> Result<[[f32; 3]; 2], LoadError> {
+    if hints.form.takes_bytes {
+        let is_unscaled = config.pixel_max.is_none_or(|max| max == 255.0)
+            && config.mean.is_none_or(|mean| mean == [0.0; 3])
+            && config.std.is_none_or(|std| std == [1.0; 3]);
+        let problem = "it takes bytes and scales them itself, so `pixel_max`, `mean` and `std` cannot apply";
+        return if is_unscaled { Ok([[1.0; 3], [0.0; 3]]) } else { Err(LoadError::Setting(problem.into())) };
+    }
+    let is_normalised =
+        matches!(family, Family::Detr | Family::RfDetr) || family == Family::Classifier && !hints.is_ultralytics;
+    let usual = if is_normalised { IMAGENET } else { [[0.0; 3], [1.0; 3]] };
+    let [mean, std] = hints.mean_and_std.unwrap_or(usual);
+    // Grey is mixed from the scaled channels, which is the same as scaling it only if they are scaled alike.
+    let for_form = |each: [f32; 3]| if hints.form.is_grey { [each.iter().sum::<f32>() / 3.0; 3] } else { each };
+    let mean = for_form(config.mean.unwrap_or(mean));
+    let std = for_form(config.std.unwrap_or(std));
+    let pixel_max = config.pixel_max.or(hints.pixel_max).unwrap_or(if is_yolox(family) { 255.0 } else { 1.0 });
+    let scale = std.map(|std| pixel_max / 255.0 / std);
+    let offset = [0, 1, 2].map(|channel| -mean[channel] / std[channel]);
+    if !scale.iter().all(|scale| scale.is_normal() && *scale > 0.0) || !offset.iter().all(|offset| offset.is_finite()) {
+        return Err(LoadError::Setting("`pixel_max` and `std` must be above 0, and `mean` must be finite".into()));
+    }
+    Ok([scale, offset])
 }

@@ -8,6 +8,7 @@ mod infer;
 mod input;
 mod labels;
 mod literal;
+mod measure;
 mod structure;
 
 use std::sync::Arc;

@@ -1,5 +1,6 @@
 //! The CPU engine, which is also the reference that every other engine must agree with.
 
+mod mend;
 mod preprocess;
 pub(crate) mod runtime;
 
@@ -28,7 +29,7 @@ pub struct CpuEngine {
 impl CpuEngine {
     /// Runs the network on the CPU too.
     pub fn new(model: &Model, thresholds: Thresholds) -> Result<Self, String> {
-        let runtime = Runtime::load(model.onnx().to_vec(), true).map_err(|error| error.to_string())?;
+        let runtime = Runtime::load(model.onnx(), &model.worked_out, true).map_err(|error| error.to_string())?;
         let network = move |input: &Tensor| match runtime.run(Some(input)) {
             Ok(outputs) => Ok(outputs.into_iter().map(|(tensor, _)| tensor).collect()),
             Err(error) => Err(error.to_string()),

@@ -5,10 +5,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rten::{LoadErrorKind, ModelOptions, Value, ValueView};
-use rten_onnx::onnx::DataType;
+use rten_onnx::onnx::{DataType, ModelProto};
 use rten_tensor::prelude::*;
 
+use super::mend::mend;
 use crate::graph::{Tensor, TensorData};
+use crate::lower::WorkedOut;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RuntimeError {
@@ -23,7 +25,8 @@ pub(crate) struct Runtime(rten::Model);
 
 impl Runtime {
     /// Loads a model with one input or none. Optimising pays only if it runs more than once.
-    pub fn load(onnx: Vec<u8>, optimise: bool) -> Result<Self, RuntimeError> {
+    pub fn load(onnx: &[u8], worked_out: &WorkedOut, optimise: bool) -> Result<Self, RuntimeError> {
+        let onnx = mended(onnx, worked_out)?;
         let mut options = ModelOptions::with_all_ops();
         options.enable_optimization(optimise).prepack_weights(optimise);
         guarded(|| {
@@ -41,6 +44,16 @@ impl Runtime {
         let inputs = self.0.input_ids().iter().copied().zip(view.map(Into::into)).collect();
         guarded(|| self.0.run(inputs, self.0.output_ids(), None).map_err(other))?.into_iter().map(convert).collect()
     }
+}
+
+fn mended(onnx: &[u8], worked_out: &WorkedOut) -> Result<Vec<u8>, RuntimeError> {
+    let mut model = ModelProto::parse_buf(onnx).map_err(other)?;
+    let graph = model.graph.get_or_insert_default();
+    if mend(graph, worked_out).map_err(|error| RuntimeError::Operator(error.to_string()))? {
+        return model.write_buf().map_err(other);
+    }
+    drop(model);
+    Ok(onnx.to_vec())
 }
 
 fn other(error: impl std::fmt::Display) -> RuntimeError {

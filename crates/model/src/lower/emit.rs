@@ -135,6 +135,13 @@ impl Lowering {
         if order.iter().filter(|&&axis| from[axis] != 1).is_sorted() {
             return self.reshape(value, &shape);
         }
+        // A file with its channels last starts by undoing what the loader did to the picture.
+        if let Some(node) = self.producers.get(&value).map(|&index| &self.builder.graph.nodes[index])
+            && let Op::Transpose { order: earlier } = &node.op
+            && order.iter().map(|&axis| earlier[axis]).is_sorted()
+        {
+            return Ok(node.inputs[0]);
+        }
         self.emit(Op::Transpose { order: order.to_vec() }, &[value], &shape)
     }
 

@@ -5,7 +5,7 @@
 use rten_onnx::onnx::{self, GraphProto, NodeProto};
 
 use super::call::Call;
-use super::{Lowered, Lowering, LoweringError};
+use super::{Lowered, Lowering, LoweringError, WorkedOut};
 use crate::cpu::runtime::{Runtime, RuntimeError};
 use crate::graph::{DataType, Op, Tensor, ValueId};
 use crate::onnx::tensor::encode;
@@ -18,9 +18,18 @@ impl Lowering {
         if call.node.attribute.iter().any(|attribute| attribute.g.is_some()) {
             return Err(LoweringError::Unsupported(variant));
         }
+        if call.operator.starts_with("QLinear") || matches!(call.operator, "QGemm" | "QAttention") {
+            return Err(LoweringError::Unsupported(
+                "of the QOperator form. Quantise the model in the QDQ form instead (`quant_format=QuantFormat.QDQ`)",
+            ));
+        }
+        if call.text("auto_pad", "") == "SAME_LOWER" {
+            return Err(LoweringError::Unsupported("in this form with `auto_pad` SAME_LOWER"));
+        }
         let alone = self.single_node_model(call);
-        let results =
-            Runtime::load(alone, false).and_then(|runtime| runtime.run(None)).map_err(|error| match error {
+        let results = Runtime::load(&alone, &WorkedOut::default(), false)
+            .and_then(|runtime| runtime.run(None))
+            .map_err(|error| match error {
                 RuntimeError::Operator(_) => LoweringError::Unsupported(variant),
                 RuntimeError::Other(problem) => LoweringError::Invalid(problem),
             })?;

@@ -57,6 +57,9 @@ impl Lowering {
         if let Some(function) = plain_unary(call) {
             return self.unary(function, x);
         }
+        if call.operator == "Mod" && !call.flag("fmod", false) && self[x].data_type == DataType::Float {
+            return Err(LoweringError::Unsupported("of floats without fmod"));
+        }
         if let Some(function) = plain_binary(call) {
             return call.present_inputs()[1..].iter().try_fold(x, |left, &right| self.binary(function, left, right));
         }
@@ -69,7 +72,7 @@ impl Lowering {
             "Where" => self.select(x, call.input(1)?, call.input(2)?),
             "Cast" => match onnx::DataType(call.int("to", 0) as i32) {
                 onnx::DataType::BOOL => self.not(x).and_then(|is_zero| self.not(is_zero)),
-                onnx::DataType::INT8 | onnx::DataType::UINT8 => Err(LoweringError::Unsupported("to bytes")),
+                element @ (onnx::DataType::INT8 | onnx::DataType::UINT8) => self.cast_to_bytes(x, element),
                 element => self.cast(x, if is_float(element) { DataType::Float } else { DataType::Int }),
             },
             "CastLike" => self.cast(x, self[call.input(1)?].data_type),
@@ -122,6 +125,21 @@ impl Lowering {
             }
             _ => Err(LoweringError::Unsupported("")),
         }
+    }
+
+    /// Floats stop at the ends of a byte's range, as in the CPU runtime. Wider integers would wrap around.
+    fn cast_to_bytes(&mut self, x: ValueId, element: onnx::DataType) -> Lowered {
+        if self.bytes.get(&x) == Some(&element) {
+            return Ok(x);
+        }
+        if self[x].data_type == DataType::Int {
+            return Err(LoweringError::Unsupported("from integers to bytes"));
+        }
+        let min = if element == onnx::DataType::INT8 { -128.0 } else { 0.0 };
+        let clipped = self.unary(UnaryOp::Clip { min, max: min + 255.0 }, x)?;
+        let bytes = self.cast(clipped, DataType::Int)?;
+        self.bytes.insert(bytes, element);
+        Ok(bytes)
     }
 
     fn not(&mut self, x: ValueId) -> Lowered {

@@ -4,6 +4,7 @@
 //! an operation on constants is computed at once. Shape arithmetic therefore disappears without a pass of its own.
 
 mod call;
+mod cubic;
 mod emit;
 mod fold;
 mod foreign;
@@ -25,6 +26,9 @@ use crate::onnx::{self, Port, TensorError};
 
 /// Operators whose output's shape depends on the picture. They begin a suppression tail.
 const DATA_DEPENDENT: [&str; 5] = ["NonZero", "NonMaxSuppression", "EfficientNMS_TRT", "Compress", "Unique"];
+/// Operators whose output has the type of their first input, and that run on bytes.
+const TYPE_KEEPING: &str =
+    "Concat Expand Flatten Gather MaxPool Pad Reshape Resize Slice Split Squeeze Tile Transpose Unsqueeze";
 /// Elements that folding may create, beyond those it needs to rearrange the weights.
 const FOLDING_BUDGET: usize = 1 << 25;
 
@@ -61,6 +65,25 @@ pub(crate) struct LoweredNetwork {
     pub graph: Graph,
     /// The file's own suppression was cut off, and the output is the head that fed it.
     pub tail_removed: bool,
+    /// What each of the file's names stands for.
+    pub values: HashMap<String, NamedValue>,
+    pub worked_out: WorkedOut,
+}
+
+/// What the CPU runtime would get wrong by itself, and is told instead. Nodes are known by their first output.
+#[derive(Clone, Default)]
+pub(crate) struct WorkedOut {
+    /// The matrices that multiply a cubic Resize's input from the left and from the right.
+    pub cubic: HashMap<String, [Tensor; 2]>,
+    /// The `pads` that `auto_pad = SAME_LOWER` comes to.
+    pub pads: HashMap<String, [i64; 4]>,
+}
+
+/// What is known of one of the file's values.
+pub(crate) struct NamedValue {
+    pub shape: Vec<usize>,
+    /// It does not depend on the picture.
+    pub is_constant: bool,
 }
 
 pub(crate) fn lower(
@@ -76,6 +99,7 @@ pub(crate) fn lower(
         opset,
         producers: HashMap::new(),
         bytes: HashMap::new(),
+        worked_out: WorkedOut::default(),
         tail: HashSet::new(),
         tail_start: None,
         node_name: String::new(),
@@ -88,8 +112,10 @@ pub(crate) fn lower(
         names = vec![lowering.head_before_tail()?];
     }
     let outputs: Result<Vec<_>, _> = names.iter().map(|name| lowering.output(name)).collect();
+    let describe = |value: &Value| NamedValue { shape: value.shape.clone(), is_constant: value.constant.is_some() };
+    let values = lowering.names.iter().map(|(name, &value)| (name.clone(), describe(&lowering[value]))).collect();
     let graph = fold::scales_into_convolutions(lowering.builder.finish(&outputs?));
-    Ok(LoweredNetwork { graph, tail_removed })
+    Ok(LoweredNetwork { graph, tail_removed, values, worked_out: lowering.worked_out })
 }
 
 /// The version of the standard operators.
@@ -97,7 +123,7 @@ pub(crate) fn opset(opsets: &[OperatorSetIdProto]) -> i64 {
     opsets.iter().find(|opset| is_standard(opset.domain.as_deref())).and_then(|opset| opset.version).unwrap_or(0)
 }
 
-fn is_standard(domain: Option<&str>) -> bool {
+pub(crate) fn is_standard(domain: Option<&str>) -> bool {
     matches!(domain, None | Some("" | "ai.onnx"))
 }
 
@@ -109,6 +135,7 @@ struct Lowering {
     producers: HashMap<ValueId, usize>,
     /// The values that are 8-bit integers, which quantised operators tell from wider ones.
     bytes: HashMap<ValueId, DataType>,
+    worked_out: WorkedOut,
     /// The names that have no static shape.
     tail: HashSet<String>,
     /// The first node without one.
@@ -179,6 +206,11 @@ impl Lowering {
             Err(LoweringError::Unsupported(variant)) => self.foreign(&call, variant),
             results => results,
         }?;
+        if let Some(&element) = call.optional(0).and_then(|input| self.bytes.get(&input))
+            && TYPE_KEEPING.split(' ').any(|operator| operator == call.operator)
+        {
+            self.bytes.extend(results.iter().take(node.output.len()).map(|&result| (result, element)));
+        }
         for (index, name) in node.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
             // An extra output, such as a dropout mask, is an error only for a node that reads it.
             if let Some(&value) = results.get(index) {
@@ -240,7 +272,7 @@ impl Lowering {
             let first = &self[node.inputs[0]];
             let is_joined = node.op == Op::Concat { axis: 1 } && self.names.get(&head.name) == Some(&node.outputs[0]);
             is_joined
-                && matches!(first.shape[..], [1, count, items] if items > 5 && (count == 4 || (count > items && count % 3 == 0)))
+                && matches!(first.shape[..], [_, count, items] if items > 5 && (count == 4 || (count > items && count % 3 == 0)))
         };
         let head = self.builder.graph.nodes.iter().rfind(is_head).map(|node| self[node.outputs[0]].name.clone());
         head.ok_or_else(|| {

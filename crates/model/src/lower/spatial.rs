@@ -30,6 +30,7 @@ impl Lowering {
             return Err(LoweringError::Unsupported("with computed weights"));
         }
         let (window, [height, width], _) = window(call, taps, [height, width])?;
+        self.note_padding(call, &window, [height, width]);
         self.emit(Op::Conv { window, groups }, &inputs, &[n, outputs, height, width])
     }
 
@@ -46,7 +47,23 @@ impl Lowering {
             _ if overhangs => return Err(LoweringError::Unsupported("that counts padding and rounds up")),
             _ => PoolKind::MeanWithPadding,
         };
+        self.note_padding(call, &window, [height, width]);
         self.emit(Op::Pool { kind, window }, &[input], &[n, channels, height, width])
+    }
+
+    /// Records the padding of a node that asks for the odd pixel of it above and to the left.
+    fn note_padding(&mut self, call: &Call, window: &Window, output: [usize; 2]) {
+        if call.text("auto_pad", "") != "SAME_LOWER" {
+            return;
+        }
+        let Some((input, name)) = call.optional(0).zip(call.node.output.first()) else { return };
+        let [below, right] = [0, 1].map(|axis| {
+            let extent = (window.size[axis] - 1) * window.dilation[axis] + 1;
+            let covered = (output[axis] - 1) * window.stride[axis] + extent;
+            covered.saturating_sub(window.pad[axis] + self[input].shape[2 + axis])
+        });
+        let pads = [window.pad[0], window.pad[1], below, right].map(|pad| pad as i64);
+        self.worked_out.pads.insert(name.clone(), pads);
     }
 
     pub(super) fn resize(&mut self, call: &Call) -> Lowered {
@@ -81,7 +98,8 @@ impl Lowering {
             }
             "nearest" => false,
             "linear" => true,
-            _ => return Err(LoweringError::Unsupported("in cubic mode")),
+            "cubic" if !call.flag("exclude_outside", false) => true,
+            _ => return Err(LoweringError::Unsupported("in this mode")),
         };
         let map = |axis: usize| {
             let step = 1.0 / scales[axis];
@@ -107,7 +125,11 @@ impl Lowering {
             };
             Ok(AxisMap { scale: scale as f32, offset: (offset + rounding) as f32 })
         };
-        self.emit(Op::Resize { linear, source: [map(2)?, map(3)?] }, &[input], &shape)
+        let source = [map(2)?, map(3)?];
+        if call.text("mode", "nearest") == "cubic" {
+            return self.cubic_resize(call, source, [shape[2], shape[3]]);
+        }
+        self.emit(Op::Resize { linear, source }, &[input], &shape)
     }
 
     pub(super) fn grid_sample(&mut self, call: &Call) -> Lowered {

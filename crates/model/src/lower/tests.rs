@@ -22,8 +22,9 @@ fn lowered(opset: i64, build: impl FnOnce(&mut OnnxWriter) -> String) -> Graph {
     writer.output(&result, "y");
     let bytes = writer.finish();
     let input = noise(&SHAPE, 0);
-    let graph = super::lower(&crate::onnx::parse(&bytes).unwrap().graph.unwrap(), opset, "x", &SHAPE).unwrap().graph;
-    let (wanted, _) = Runtime::load(bytes, false).unwrap().run(Some(&input)).unwrap().remove(0);
+    let source = crate::onnx::parse(&bytes).unwrap().graph.unwrap();
+    let super::LoweredNetwork { graph, worked_out, .. } = super::lower(&source, opset, "x", &SHAPE).unwrap();
+    let (wanted, _) = Runtime::load(&bytes, &worked_out, false).unwrap().run(Some(&input)).unwrap().remove(0);
     let given = graph.evaluate(&input).unwrap().remove(0);
     assert_eq!((&given.shape, given.data_type()), (&wanted.shape, wanted.data_type()), "{:?}", graph.nodes);
     for (given, wanted) in given.to_floats().iter().zip(wanted.to_floats().iter()) {
@@ -68,6 +69,7 @@ fn functions_of_elements() {
     check("Gelu", &[], &[("approximate", Text("tanh"))]);
     check("Clip", &[ints(&[]), number(0.5)], &[]);
     check("Cast", &[], &[("to", Int(7))]);
+    check("Cast", &[], &[("to", Int(9))]);
 }
 
 #[test]
@@ -170,6 +172,8 @@ fn random_windows() {
             &[weights, noise(&[8], 2)],
             &with(&[("dilations", Ints(&dilations)), ("group", Int(groups as i64))]),
         );
+        let lower = [window[0], window[1], ("auto_pad", Text("SAME_LOWER"))];
+        check("Conv", &[noise(&[2, 4, kernel[0] as usize, kernel[1] as usize], 3)], &lower);
         check("MaxPool", &[], &with(&[("ceil_mode", Int(random.i64(0..2)))]));
         check("AveragePool", &[], &with(&[("count_include_pad", Int(random.i64(0..2)))]));
     }

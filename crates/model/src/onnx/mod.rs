@@ -3,6 +3,7 @@
 mod framing;
 mod order;
 mod runnable;
+mod splice;
 pub(crate) mod tensor;
 pub(crate) mod writer;
 
@@ -12,7 +13,8 @@ use std::path::Path;
 
 pub(crate) use order::needed_nodes;
 use rten_onnx::onnx::{DataType, ModelProto, ValueInfoProto};
-pub(crate) use runnable::{runnable, tensor_info};
+pub(crate) use runnable::{INPUT_NAME, runnable, tensor_info};
+pub(crate) use splice::{Splice, rename};
 
 use crate::LoadError;
 

@@ -10,25 +10,18 @@ use rten_onnx::onnx::{
     ValueInfoProto,
 };
 
-use super::Port;
 use super::order::{names_read, needed_nodes};
 use super::writer::{Attribute, node};
 use crate::LoadError;
 use crate::graph::Graph;
 
-const INPUT_NAME: &str = "linewatch_input";
+/// The one input that every engine feeds.
+pub(crate) const INPUT_NAME: &str = "linewatch_input";
 
-pub(crate) fn runnable(
-    header: ModelProto,
-    mut source: GraphProto,
-    picture: &Port,
-    graph: &Graph,
-) -> Result<Vec<u8>, LoadError> {
+pub(crate) fn runnable(header: &ModelProto, mut source: GraphProto, graph: &Graph) -> Result<Vec<u8>, LoadError> {
     let outputs: Vec<String> = graph.outputs.iter().map(|&output| graph[output].name.clone()).collect();
     let order = needed_nodes(&source, &outputs)?;
-    let mut nodes = vec![cast(INPUT_NAME, &picture.name, picture.element)];
-    nodes.extend(order.into_iter().map(|index| std::mem::take(&mut source.node[index])));
-    nodes.iter_mut().for_each(|node| state_kernel_shape(node, &source));
+    let mut nodes: Vec<_> = order.into_iter().map(|index| std::mem::take(&mut source.node[index])).collect();
     let mut declared = Vec::new();
     for (index, (name, &output)) in outputs.iter().zip(&graph.outputs).enumerate() {
         let alias = format!("linewatch_output_{index}");
@@ -46,19 +39,9 @@ pub(crate) fn runnable(
     };
     // Before version 4, weights had to be listed among the inputs.
     let ir_version = header.ir_version.max(Some(4));
-    let model = ModelProto { graph: Some(edited), ir_version, opset_import: header.opset_import, ..Default::default() };
+    let opset_import = header.opset_import.clone();
+    let model = ModelProto { graph: Some(edited), ir_version, opset_import, ..Default::default() };
     model.write_buf().map_err(LoadError::damaged)
-}
-
-/// The attribute is optional, but without it rten gives the others no defaults.
-fn state_kernel_shape(conv: &mut NodeProto, source: &GraphProto) {
-    if matches!(conv.op_type.as_deref(), Some("Conv" | "ConvTranspose"))
-        && conv.attribute.iter().all(|attribute| attribute.name.as_deref() != Some("kernel_shape"))
-        && let Some(weights) = source.initializer.iter().find(|tensor| tensor.name.as_ref() == conv.input.get(1))
-        && let Some(size) = weights.dims.get(2..)
-    {
-        conv.attribute.extend(node(String::new(), "", &[], &[], &[("kernel_shape", Attribute::Ints(size))]).attribute);
-    }
 }
 
 fn cast(from: &str, to: &str, element: DataType) -> NodeProto {

@@ -33,6 +33,13 @@ impl OnnxWriter {
         Self { graph, metadata: Vec::new(), opset }
     }
 
+    /// Makes the input one of unsigned bytes.
+    pub fn take_bytes(&mut self) {
+        if let Some(tensor) = self.graph.input[0].r#type.as_mut().and_then(|kind| kind.tensor_type.as_mut()) {
+            tensor.elem_type = Some(DataType::UINT8);
+        }
+    }
+
     /// Adds a key of metadata.
     pub fn describe(&mut self, key: &str, value: &str) {
         self.metadata.push(StringStringEntryProto { key: Some(key.into()), value: Some(value.into()) });
@@ -96,21 +103,22 @@ pub(super) fn node(
     outputs: &[String],
     attributes: &[(&str, Attribute<'_>)],
 ) -> NodeProto {
-    let attribute = |&(name, value): &(&str, Attribute<'_>)| {
-        let typed = |kind| AttributeProto { name: Some(name.into()), r#type: Some(kind), ..AttributeProto::default() };
-        match value {
-            Attribute::Int(int) => AttributeProto { i: Some(int), ..typed(AttributeType::INT) },
-            Attribute::Ints(ints) => AttributeProto { ints: ints.into(), ..typed(AttributeType::INTS) },
-            Attribute::Float(float) => AttributeProto { f: Some(float), ..typed(AttributeType::FLOAT) },
-            Attribute::Text(text) => AttributeProto { s: Some(text.into()), ..typed(AttributeType::STRING) },
-        }
-    };
     NodeProto {
         domain: None,
         name: Some(name),
         op_type: Some(operator.into()),
         input: inputs.iter().map(|&input| input.into()).collect(),
         output: outputs.into(),
-        attribute: attributes.iter().map(attribute).collect(),
+        attribute: attributes.iter().map(|&(name, value)| attribute(name, value)).collect(),
+    }
+}
+
+pub(crate) fn attribute(name: &str, value: Attribute<'_>) -> AttributeProto {
+    let typed = |kind| AttributeProto { name: Some(name.into()), r#type: Some(kind), ..AttributeProto::default() };
+    match value {
+        Attribute::Int(int) => AttributeProto { i: Some(int), ..typed(AttributeType::INT) },
+        Attribute::Ints(ints) => AttributeProto { ints: ints.into(), ..typed(AttributeType::INTS) },
+        Attribute::Float(float) => AttributeProto { f: Some(float), ..typed(AttributeType::FLOAT) },
+        Attribute::Text(text) => AttributeProto { s: Some(text.into()), ..typed(AttributeType::STRING) },
     }
 }

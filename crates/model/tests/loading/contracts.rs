@@ -187,6 +187,43 @@ fn a_label_file_beside_the_model_counts_if_it_fits() {
 }
 
 #[test]
+fn a_label_file_gives_exactly_its_names_whether_it_is_named_or_lies_beside_the_model() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("labels.txt");
+    let cases: [(&str, &[&str]); 20] = [
+        ("1 euro\n2 euro\n", &["1 euro", "2 euro"]),
+        ("1 euro\n", &["1 euro"]),
+        ("1 euro\n2 euro\n3 pack\n", &["1 euro", "2 euro", "3 pack"]),
+        ("0 ohm\n47 ohm\n", &["0 ohm", "47 ohm"]),
+        ("0 mm shim\n5 mm washer\n", &["0 mm shim", "5 mm washer"]),
+        ("1,5 l\n2,5 l\n", &["1,5 l", "2,5 l"]),
+        ("0 1 euro\n1 2 euro\n", &["1 euro", "2 euro"]),
+        ("1 nut\n2 bolt\n", &["nut", "bolt"]),
+        ("\"1 inch nut\"\n\"2 inch bolt\"\n", &["1 inch nut", "2 inch bolt"]),
+        ("0 good\n1 good\n", &["good", "good"]),
+        ("#6 screw\n#8 screw\n", &["#6 screw", "#8 screw"]),
+        ("# parts\n#of line 3\nnut\n#6 screw\n", &["nut", "#6 screw"]),
+        ("#2024 parts\nnut\nbolt\n", &["nut", "bolt"]),
+        ("# parts\nnut\n#A1 gasket\n", &["nut", "#A1 gasket"]),
+        ("#6 screw, #8 screw\n", &["#6 screw", "#8 screw"]),
+        ("names:\n- #6 screw\n- nut # small\n", &["#6 screw", "nut"]),
+        ("names:\n  0: nut\n  1: #6 screw\n", &["nut", "#6 screw"]),
+        ("bolt, zinc\n", &["bolt, zinc"]),
+        ("[A] grade\n[B] grade\n", &["[A] grade", "[B] grade"]),
+        ("+ pole\n- pole\n", &["+ pole", "- pole"]),
+    ];
+    for (text, names) in cases {
+        std::fs::write(folder.path().join("parts.onnx"), shaped(&[("output0", &[1, 4 + names.len(), CELLS])], &[]))
+            .unwrap();
+        std::fs::write(&file, text).unwrap();
+        for labels in [None, Some(Labels::File(file.clone()))] {
+            let model = Model::load(&ModelConfig { labels, ..ModelConfig::new(folder.path()) }).unwrap();
+            assert_eq!(Vec::from_iter(model.contract.labels.iter().map(|name| &**name)), names, "{text}");
+        }
+    }
+}
+
+#[test]
 fn an_operator_that_only_the_general_runtime_has_runs_on_the_cpu() {
     let model = load(&six_columns(3 * CELLS, [32.0, 32.0, 16.0, 8.0, 0.8, 0.5], |writer, table| {
         writer.node("Elu", &[&table], &[])

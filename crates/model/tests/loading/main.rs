@@ -3,7 +3,10 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 mod contracts;
+mod forms;
+mod operators;
 mod refusals;
+mod warnings;
 
 use linewatch_core::config::model::ModelConfig;
 use linewatch_model::graph::Tensor;

@@ -40,7 +40,7 @@ fn other_kinds_of_model_are_named() {
     assert_refused(&shaped(&[("logits", &[1, 1000])], &[]), &["classifier"]);
     assert_refused(&single("Relu", &[]), &["no detector", "[1, 3, 64, 64]"]);
     assert_refused(&OnnxWriter::new("tokens", &[0, 128], 17).finish(), &["no detector", "tokens"]);
-    assert_refused(&OnnxWriter::new("images", &[8, 3, 64, 64], 17).finish(), &["batch of 8"]);
+    assert_refused(&OnnxWriter::new("images", &[64, 3, 64, 64], 17).finish(), &["batch of 64", "limit"]);
     assert_refused(&OnnxWriter::new("images", &[1, 3, 64, 64], 7).finish(), &["opset 7"]);
 }
 

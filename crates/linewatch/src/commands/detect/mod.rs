@@ -7,7 +7,8 @@ use std::path::PathBuf;
 
 use linewatch_capture::{Picture, Reader};
 use linewatch_core::config::camera::{CaptureSpec, Source};
-use linewatch_core::detection::FrameDetections;
+use linewatch_core::config::model::ModelConfig;
+use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::detector::Detector;
 
 use self::annotate::Annotator;
@@ -17,6 +18,8 @@ use crate::output;
 
 /// Frames of a file that share a pass. A Jetson's converter has only a few more buffers than this.
 const MAX_BATCH: usize = 4;
+/// A box that is longer than this share of its frame cannot be one pixel of a model's input.
+const CLEARLY_AN_OBJECT: f32 = 1.0 / 16.0;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -47,6 +50,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let batch_size = if is_file { engine.detector.max_batch().clamp(1, MAX_BATCH) } else { 1 };
 
     let mut batch = Vec::new();
+    let mut is_model_checked = false;
     let outcome = loop {
         let has_more = frames.next().map(|picture| picture.map(|picture| batch.push(picture)).is_some());
         if batch.len() == batch_size || !matches!(has_more, Ok(true)) {
@@ -57,6 +61,10 @@ pub fn run(args: Args) -> Result<(), Failure> {
             if !output::write(&mut stdout, json_lines(&results)?)? {
                 break Ok(());
             }
+            if !is_model_checked && !batch.is_empty() {
+                check_model(&model, &batch, &results);
+                is_model_checked = true;
+            }
             batch.clear();
         }
         if !matches!(has_more, Ok(true)) {
@@ -65,6 +73,24 @@ pub fn run(args: Args) -> Result<(), Failure> {
     };
     // What was read before a source failed is worth keeping.
     outcome.and(annotator.map_or(Ok(()), Annotator::finish))
+}
+
+/// Logs what is amiss with the model. That takes a pass on the CPU, which is spared if it has clearly found an object.
+fn check_model(model: &ModelConfig, batch: &[Picture], results: &[FrameDetections]) {
+    let shows_an_object = |(picture, found): (&Picture, &FrameDetections)| {
+        let (width, height) = picture.frame().upright_size();
+        let least = CLEARLY_AN_OBJECT * width.max(height) as f32;
+        let is_clear = |Detection { score, bounds, .. }: &Detection| {
+            *score > 0.0 && (bounds.x2 - bounds.x1).max(bounds.y2 - bounds.y1) > least
+        };
+        found.detections.iter().any(is_clear)
+    };
+    if batch.iter().zip(results).any(shows_an_object) {
+        return;
+    }
+    for warning in linewatch_engine::load_model(model).map(|loaded| loaded.warnings()).unwrap_or_default() {
+        tracing::warn!("model {}: {warning}; {}", model.path.display(), warning.fix());
+    }
 }
 
 /// The frames that were asked for.

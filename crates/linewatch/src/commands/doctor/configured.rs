@@ -39,6 +39,17 @@ pub fn model(config: &Config) -> Finding {
     }
 }
 
+/// What is amiss with models that load. One that does not is a failure of [`model`].
+pub fn model_warnings(config: &Config) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for model in config.models_in_use().values() {
+        for warning in linewatch_engine::load_model(model).map(|loaded| loaded.warnings()).unwrap_or_default() {
+            findings.push(Finding::warn("model", format!("{}: {warning}", model.path.display()), warning.fix()));
+        }
+    }
+    findings
+}
+
 /// Takes a frame from every camera at once, so that dead ones are waited for together.
 pub fn cameras(config: &Config) -> Vec<Finding> {
     let capture = match linewatch_worker::capture(None) {

@@ -65,6 +65,7 @@ fn run_checks(config: Option<&Result<Config, ConfigError>>) -> Vec<Finding> {
             findings.push(Finding::ok("configuration", format!("node {:?}", config.node.id)));
             findings.push(machine::state_dir(&config.node.state_dir));
             findings.push(configured::model(config));
+            findings.extend(configured::model_warnings(config));
             findings.extend(configured::cameras(config));
             findings.extend(configured::brokers(config));
         }

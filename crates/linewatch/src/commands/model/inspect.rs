@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use linewatch_core::config::model::{Family, Resize};
 use linewatch_engine::EngineKind;
-use linewatch_model::Model;
 use linewatch_model::contract::{BoxForm, Fit};
 use linewatch_model::graph::{Op, Value};
+use linewatch_model::{InputForm, Model};
 use serde::Serialize;
 
 use crate::commands::model_args::ModelSettings;
@@ -40,6 +40,8 @@ struct ModelSummary {
     scale: [f32; 3],
     offset: [f32; 3],
     resize: Resize,
+    /// Where the file's own input is not floats in `[1, channels, height, width]`.
+    adapted: Vec<String>,
     outputs: Vec<OutputTensor>,
     boxes: &'static str,
     nms: bool,
@@ -50,6 +52,8 @@ struct ModelSummary {
     /// Those that only the CPU engine and ONNX Runtime have.
     other_operators: BTreeSet<String>,
     engines: Vec<EngineCheck>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -92,6 +96,13 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     }
 }
 
+fn adaptations(form: InputForm) -> Vec<String> {
+    let bytes = form.takes_bytes.then(|| "bytes".into());
+    let channels_last = form.has_channels_last.then(|| "channels last".into());
+    let batch = (form.batch > 1).then(|| format!("a fixed batch of {}", form.batch));
+    [bytes, channels_last, batch].into_iter().flatten().collect()
+}
+
 impl ModelSummary {
     fn new(model: &Model, engines: Vec<EngineCheck>) -> Self {
         let graph = &model.graph;
@@ -107,7 +118,11 @@ impl ModelSummary {
             family: model.family,
             opset: model.opset,
             input_size: [input.width, input.height],
-            channels: if input.bgr { "bgr" } else { "rgb" },
+            channels: match (model.form.is_grey, input.bgr) {
+                (true, _) => "grey",
+                (false, true) => "bgr",
+                (false, false) => "rgb",
+            },
             scale: input.scale,
             offset: input.offset.map(|offset| offset + 0.0),
             resize: match input.fit {
@@ -115,6 +130,7 @@ impl ModelSummary {
                 Fit::TopLeft => Resize::TopLeft,
                 Fit::Stretch => Resize::Stretch,
             },
+            adapted: adaptations(model.form),
             outputs: graph.outputs.iter().map(output).collect(),
             boxes: match (&head.box_form, head.box_scale == [1.0; 2]) {
                 (BoxForm::Corners, true) => "xyxy",
@@ -131,6 +147,7 @@ impl ModelSummary {
             gflop: graph.flops() as f64 / 1e9,
             other_operators: foreign.collect(),
             engines,
+            warnings: model.warnings().iter().map(|warning| format!("{warning}; {}", warning.fix())).collect(),
         }
     }
 
@@ -159,12 +176,17 @@ impl ModelSummary {
                 format!("{:.2} GFLOP a picture, {:.2} million parameters", self.gflop, self.parameters as f64 / 1e6),
             ),
         ];
+        if !self.adapted.is_empty() {
+            rows.push(("adapted to", self.adapted.join(", ")));
+        }
         if !self.other_operators.is_empty() {
             rows.push(("not on cuda", Vec::from_iter(self.other_operators.iter().cloned()).join(", ")));
         }
         let checks = self.engines.iter().map(|check| {
             (check.device.name(), format!("{}: {}", if check.works { "works" } else { "no" }, check.detail))
         });
-        rows.into_iter().chain(checks).map(|(name, text)| format!("{name:<17}{text}")).collect::<Vec<_>>().join("\n")
+        rows.extend(checks);
+        rows.extend(self.warnings.iter().map(|warning| ("warning", warning.clone())));
+        rows.into_iter().map(|(name, text)| format!("{name:<17}{text}")).collect::<Vec<_>>().join("\n")
     }
 }

@@ -1,35 +1,63 @@
 //! The formats of a list of class names. Its first lines tell which, since `.txt` is used for all of them.
 
+use std::collections::HashMap;
+
 use saphyr_parser::{Event, Parser};
 use serde_json::Value;
 
 use super::{MAX_CLASSES, from_pairs, is_valid_name};
 use crate::contract::literal;
 
-/// The names in JSON, a Python literal, a data set's YAML, one line with separators, or one name a line.
+/// The likeliest of the [`readings`].
 pub(in crate::contract) fn parse(text: &str) -> Option<Vec<String>> {
-    let lines: Vec<&str> = text.split(['\n', '\r']).filter(|line| is_content(line.trim())).collect();
-    let names = if is_bracketed(lines.first()?) {
-        from_brackets(&lines.join(" "))?
-    } else if let Some(start) = lines.iter().position(|line| line.starts_with("names:")) {
-        from_data_set(&lines[start..])?
-    } else if let [line] = lines[..]
-        && line.contains([',', ';'])
-    {
-        line.trim().trim_end_matches([',', ';']).split([',', ';']).map(unquoted).collect()
-    } else {
-        from_lines(&lines)?
+    readings(text).into_iter().next()
+}
+
+/// The names in JSON, a Python literal, a data set's YAML, one line with separators, or one name a line.
+///
+/// Plain lines cannot show whether `#` starts a comment, or a number belongs to its name. So they have several
+/// readings, likeliest first, among which the model's number of classes decides.
+pub(super) fn readings(text: &str) -> Vec<Vec<String>> {
+    let lines = |hash_starts_name: fn(char) -> bool| -> Vec<&str> {
+        text.split(['\n', '\r']).filter(|line| is_content(line.trim(), hash_starts_name)).collect()
     };
-    ((1..=MAX_CLASSES).contains(&names.len()) && names.iter().all(|name| is_valid_name(name))).then_some(names)
+    let uncommented = lines(|_| false);
+    let mut all = Vec::new();
+    if uncommented.first().is_some_and(|line| is_bracketed(line)) {
+        all.extend(from_brackets(&uncommented.join(" ")));
+    } else if let Some(start) = uncommented.iter().position(|line| line.starts_with("names:")) {
+        all.extend(from_data_set(&uncommented[start..]));
+    } else {
+        for lines in [lines(|next| next.is_ascii_digit()), uncommented, lines(char::is_alphanumeric)] {
+            if let [line] = lines[..]
+                && line.contains([',', ';'])
+            {
+                all.push(line.trim().trim_end_matches([',', ';']).split([',', ';']).map(unquoted).collect());
+            }
+            all.extend(from_lines(&lines));
+            if lines.iter().all(|line| Numbered::new(line).is_some_and(|line| line.may_be_one_name)) {
+                all.push(verbatim(&lines));
+            }
+        }
+    }
+    all.retain(|names| (1..=MAX_CLASSES).contains(&names.len()) && names.iter().all(|name| is_valid_name(name)));
+    all
 }
 
 /// Not blank, a comment, or the fence of a block that was copied from Markdown.
-fn is_content(line: &str) -> bool {
-    !line.is_empty() && !["#", "// ", "```"].iter().any(|start| line.starts_with(start))
+fn is_content(line: &str, hash_starts_name: fn(char) -> bool) -> bool {
+    match line.strip_prefix('#') {
+        Some(rest) => rest.starts_with(hash_starts_name),
+        None => !line.is_empty() && !["// ", "```"].iter().any(|start| line.starts_with(start)),
+    }
 }
 
-fn is_bracketed(text: &str) -> bool {
-    text.trim_start().starts_with(['[', '{'])
+/// Whether a line opens a list or a map, unlike the name `[A] grade`.
+fn is_bracketed(line: &str) -> bool {
+    let is_tagged_name = line.split_once([']', '}']).is_some_and(|(tag, rest)| {
+        !tag.contains(['"', '\'', ',']) && rest.trim_start().starts_with(char::is_alphanumeric)
+    });
+    line.trim_start().starts_with(['[', '{']) && !is_tagged_name
 }
 
 /// JSON, or else what Python prints for a list or a dictionary.
@@ -54,7 +82,7 @@ fn from_value(all: Value) -> Option<Vec<String>> {
 fn from_data_set(lines: &[&str]) -> Option<Vec<String>> {
     let below = lines[1..].iter().copied().take_while(|line| line.starts_with([' ', '\t', '-', ']', '}']));
     let value: Vec<&str> = std::iter::once(lines[0].strip_prefix("names:")?).chain(below).map(str::trim).collect();
-    let uncommented = value.iter().filter_map(|line| line.split(" #").next()).map(str::trim);
+    let uncommented = value.iter().copied().map(without_comment);
     let uncommented: Vec<&str> = uncommented.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
     let is_inline = is_bracketed(uncommented.first()?);
     match read_yaml(&value.join("\n")) {
@@ -67,6 +95,12 @@ fn from_data_set(lines: &[&str]) -> Option<Vec<String>> {
     }
 }
 
+/// A line up to its comment. The `#` of `#6 screw` starts none.
+fn without_comment(line: &str) -> &str {
+    let is_comment = |&at: &usize| !line[at + 2..].starts_with(|next: char| next.is_ascii_digit());
+    line[..line.match_indices(" #").map(|(at, _)| at).find(is_comment).unwrap_or(line.len())].trim()
+}
+
 enum Yaml {
     List(Vec<String>),
     Map(Vec<(usize, String)>),
@@ -77,7 +111,10 @@ fn read_yaml(text: &str) -> Option<Yaml> {
     let mut collection = None;
     let mut scalars = Vec::new();
     for event in Parser::new_from_str(text) {
-        match event.ok()?.0 {
+        let (event, span) = event.ok()?;
+        match event {
+            // A name that is missing, or that YAML took for a comment, has no width.
+            Event::Scalar(..) if span.start == span.end => return None,
             // An anchor or a tag on a name is an unquoted `&` or `!` that belongs to it.
             Event::Scalar(text, _, 0, None) if is_valid_name(&text) => scalars.push(text.into_owned()),
             start @ (Event::SequenceStart(..) | Event::MappingStart(..)) if collection.is_none() => {
@@ -96,19 +133,51 @@ fn read_yaml(text: &str) -> Option<Yaml> {
     pairs.collect::<Option<_>>().map(Yaml::Map)
 }
 
+/// A line that starts with a number.
+struct Numbered {
+    number: usize,
+    rest: String,
+    /// Nothing sets the number apart that a name such as `2 euro` or `1,5 litre` would not have.
+    may_be_one_name: bool,
+}
+
+impl Numbered {
+    fn new(line: &str) -> Option<Self> {
+        let line = line.trim();
+        let (number, rest) = line.split_once([':', ' ', '\t', ','])?;
+        let may_be_one_name =
+            line[number.len()..].starts_with(' ') || rest.starts_with(|next: char| next.is_ascii_digit());
+        Some(Self { number: number.parse().ok()?, rest: unquoted(rest), may_be_one_name })
+    }
+}
+
 /// One name a line, where every line may start with a dash or with its number.
 fn from_lines(lines: &[&str]) -> Option<Vec<String>> {
-    let with_number = |line: &&str| {
-        let (number, name) = line.trim().split_once([':', ' ', '\t', ','])?;
-        Some((number.parse::<usize>().ok()?, unquoted(name)))
-    };
-    match lines.iter().map(with_number).collect::<Option<Vec<_>>>() {
-        Some(pairs) if counts_from_one(&pairs) || pairs.iter().any(|&(number, _)| number == 0) => {
-            from_numbered_lines(pairs)
+    match lines.iter().map(|line| Numbered::new(line)).collect::<Option<Vec<_>>>() {
+        Some(lines) if numbers_are_classes(&lines) => {
+            from_numbered_lines(lines.into_iter().map(|line| (line.number, line.rest)).collect())
         }
-        // Other numbers belong to the names, as in "10 mm bolt".
-        _ => Some(lines.iter().map(|line| unquoted(line.trim().strip_prefix("- ").unwrap_or(line))).collect()),
+        _ => Some(verbatim(lines)),
     }
+}
+
+/// Whether the numbers count the classes, rather than belong to names such as `10 mm bolt` or `2 euro`.
+fn numbers_are_classes(lines: &[Numbered]) -> bool {
+    let numbers = || lines.iter().map(|line| line.number);
+    if numbers().eq(0..lines.len()) {
+        return true;
+    }
+    let mut uses: HashMap<&str, usize> = HashMap::new();
+    lines.iter().for_each(|line| *uses.entry(&line.rest).or_default() += 1);
+    let alike: usize = uses.values().filter(|&&count| count > 1).sum();
+    // A lone name needs no number, and names that only their numbers tell apart need theirs.
+    let are_names = lines.iter().all(|line| line.may_be_one_name) && (lines.len() == 1 || 2 * alike >= lines.len());
+    !are_names && (numbers().eq(1..=lines.len()) || numbers().any(|number| number == 0))
+}
+
+fn verbatim(lines: &[&str]) -> Vec<String> {
+    let items: Option<Vec<_>> = lines.iter().map(|line| line.trim().strip_prefix("- ")).collect();
+    items.as_deref().unwrap_or(lines).iter().map(|name| unquoted(name)).collect()
 }
 
 fn from_numbered_lines(pairs: Vec<(usize, String)>) -> Option<Vec<String>> {

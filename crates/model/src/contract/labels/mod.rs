@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use linewatch_core::text;
 
 pub(super) use self::formats::parse;
+use self::formats::readings;
 use crate::LoadError;
 use crate::onnx::open_limited;
 
@@ -54,17 +55,20 @@ pub(super) fn read_text(path: &Path) -> Result<String, LoadError> {
 /// The names in the first of these files that has `count` of them. The others may be anything, or absent.
 pub(super) fn read_nearby(paths: &[PathBuf], count: usize) -> Result<Option<Vec<String>>, LoadError> {
     // Passing over a file only for its encoding would rename the classes without a word.
-    let names = |path: &Path| parse(&text::decode_lossy(&read_bytes(path).ok()?).replace('\0', ""));
-    let fitting = paths.iter().find(|path| names(path).is_some_and(|names| names.len() == count));
-    fitting.map(|path| read_file(path)).transpose()
+    let fitting = |readings: Vec<Vec<String>>| readings.into_iter().find(|names| names.len() == count);
+    let fits = |path: &&PathBuf| {
+        read_bytes(path).is_ok_and(|bytes| fitting(readings(&text::decode_lossy(&bytes).replace('\0', ""))).is_some())
+    };
+    Ok(paths.iter().find(fits).map(|path| read_file(path)).transpose()?.and_then(fitting))
 }
 
-pub(super) fn read_file(path: &Path) -> Result<Vec<String>, LoadError> {
+/// The lists of names that a file could mean, likeliest first. There is at least one.
+pub(super) fn read_file(path: &Path) -> Result<Vec<Vec<String>>, LoadError> {
     let problem = format!(
         "expected 1 to {MAX_CLASSES} class names: one a line, a JSON list, or YAML with `names`. \
          A name is 1 to {MAX_NAME_BYTES} bytes, with no control character"
     );
-    parse(&read_text(path)?).ok_or(LoadError::companion(path, problem))
+    Some(readings(&read_text(path)?)).filter(|all| !all.is_empty()).ok_or(LoadError::companion(path, problem))
 }
 
 pub(super) fn is_valid_name(name: &str) -> bool {
@@ -102,7 +106,7 @@ mod tests {
         let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
         for bytes in texts.iter().map(|text| text.as_bytes()).chain([&utf16[..]]) {
             std::fs::write(&path, bytes).unwrap();
-            assert_eq!(read_file(&path).unwrap(), ["nut", "M6 écrou"], "{}", String::from_utf8_lossy(bytes));
+            assert_eq!(read_file(&path).unwrap()[0], ["nut", "M6 écrou"], "{}", String::from_utf8_lossy(bytes));
         }
         std::fs::write(&path, b"\xe3\xe0\xe9\xea\xe0\n\xe1\xee\xeb\xf2").unwrap();
         assert!(read_file(&path).unwrap_err().to_string().contains("save it as UTF-8"), "Windows-1251 is not guessed");
