@@ -25,6 +25,27 @@ fn a_good_file_is_summed_up_without_its_password() {
 }
 
 #[test]
+fn a_mistyped_url_is_refused_without_its_password_in_a_file_and_on_the_command_line() {
+    let root = tempfile::tempdir().unwrap();
+    for url in ["rtsp//admin:hunter2@127.0.0.1/s", "admin:hunter2@127.0.0.1/s", "https:/127.0.0.1/a?token=hunter2"] {
+        let camera = format!("{MODEL}[[camera]]\nname = 'a'\nsource = '{url}'\n");
+        let mut outputs = [camera, format!("[model]\npath = '{url}'\n")].map(|it| linewatch(&["check"], &it)).to_vec();
+        for arguments in [
+            &["update", "--root", root.path().to_str().unwrap(), "install", url][..],
+            &["detect", "--device", "cpu", "--model", url, "builtin:conveyor"],
+            &["detect", "--score", url],
+            &["model", "pull", url],
+            &["check", url],
+        ] {
+            outputs.push(Command::new(files::program("linewatch")).args(arguments).output().unwrap());
+        }
+        for output in outputs {
+            assert!(output.status.code() == Some(2) && !format!("{output:?}").contains("hunter2"), "{output:?}");
+        }
+    }
+}
+
+#[test]
 fn mistakes_in_the_file_and_in_what_it_names_come_together() {
     let clip = "[[camera]]\nname = 'a'\nsource = 'absent.mp4'\n";
     let config = format!("{MODEL}{}prio = 2\n{GATE}labels = ['gaer']\n{clip}", belt("a"));

@@ -50,7 +50,8 @@ impl CaptureError {
             Source::Rtsp(address) | Source::Http(address) if address.path.len() > 1 => {
                 error.message().replace(&address.path, "")
             }
-            _ => error.message().to_owned(),
+            Source::Pipeline(description) => crate::pipeline::description::without_values(description, error.message()),
+            _ => linewatch_core::redact::quoted(&error.message().replace('\'', "\"")),
         };
         let text = text.lines().next().unwrap_or_default().trim_end_matches('.');
         let status = message.details().and_then(|details| {

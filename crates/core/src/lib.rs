@@ -14,6 +14,7 @@ pub mod event;
 pub mod frame;
 pub mod health;
 pub mod power;
+pub mod redact;
 pub mod secret;
 pub mod tags;
 pub mod text;

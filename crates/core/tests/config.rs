@@ -204,6 +204,17 @@ fn limits_refuse_with_their_figure() {
 }
 
 #[test]
+fn a_flood_of_mistakes_is_refused_before_anything_that_it_names_is_checked() {
+    let unknown_keys: String = (0..24_000).map(|n| format!("k{n} = 1\n")).collect();
+    let on_one_line = format!("labels = [{}]", "true,".repeat(50_000));
+    for flood in [unknown_keys, on_one_line, "=\n".repeat(50_000)] {
+        let text = format!("[model]\npath = 'a.onnx'\n{flood}");
+        let error = parse_and_check(&text, Path::new("/"), |_: &Config, _| panic!("it was checked")).unwrap_err();
+        assert!((1..=50).contains(&error.mistakes.len()), "{error}");
+    }
+}
+
+#[test]
 fn the_state_folder_is_found_in_a_broken_file() {
     let text = edited(&[("\"Zelle Süd\"", "“x"), ("[model]", "[model")]);
     assert_eq!(NodeConfig::salvage_state_dir(&text, Path::new("/etc")), Path::new("/etc/état/cell 7"));

@@ -48,7 +48,8 @@ enum TransferError {
     /// The client's own message would quote the address, which may hold a login.
     #[error("its address is malformed")]
     BadAddress,
-    #[error(transparent)]
+    /// A redirection's address is quoted, and is often signed with a token.
+    #[error("{}", linewatch_core::redact::urls(&.0.to_string()))]
     Http(ureq::Error),
     #[error("the server answered {0}")]
     Status(u16),

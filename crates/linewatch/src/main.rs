@@ -1,6 +1,7 @@
 //! The `linewatch` command line.
 
 mod appliance;
+mod arguments;
 mod commands;
 mod download;
 mod failure;
@@ -73,9 +74,22 @@ fn prepare_environment() {
     }
 }
 
+/// A mistake that quotes a URL is printed without its secrets, and so without colour.
+fn parse_arguments() -> Command {
+    Command::try_parse().unwrap_or_else(|mistake| {
+        let message = mistake.to_string();
+        let hidden = arguments::hide_urls(&message, std::env::args_os());
+        if hidden == message {
+            mistake.exit();
+        }
+        let _ = write!(std::io::stderr(), "{hidden}");
+        std::process::exit(mistake.exit_code())
+    })
+}
+
 fn main() -> ExitCode {
     prepare_environment();
-    let command = Command::parse();
+    let command = parse_arguments();
     logging::start();
     let outcome = match command {
         Command::Demo(args) => commands::demo::run(args),
@@ -100,7 +114,11 @@ fn main() -> ExitCode {
     outcome.map_or_else(
         |failure| {
             // The exit status must hold even if nobody reads standard error.
-            let _ = writeln!(std::io::stderr(), "error: {failure}");
+            let _ = writeln!(
+                std::io::stderr(),
+                "error: {}",
+                arguments::hide_urls(&failure.to_string(), std::env::args_os())
+            );
             failure.exit_code()
         },
         |()| ExitCode::SUCCESS,

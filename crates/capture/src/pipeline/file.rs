@@ -16,6 +16,9 @@ const MAX_BITMAP_BYTES: u64 = 1 << 29;
 /// Refuses a file that would fail with an error that does not name the cause.
 pub(super) fn check(path: &Path) -> Result<(), CaptureError> {
     let unreadable = |error: std::io::Error| match error.kind() {
+        ErrorKind::NotFound if linewatch_core::redact::is_like_a_url(&path.to_string_lossy()) => {
+            CaptureError::new(CameraFault::NotFound, "there is no such file, and a URL begins with rtsp:// or http://")
+        }
         ErrorKind::NotFound => CaptureError::new(CameraFault::NotFound, "there is no such file"),
         _ => CaptureError::new(CameraFault::Unavailable, format!("the file cannot be read: {error}")),
     };

@@ -4,6 +4,7 @@
 //! `decodebin`, because the choice decides which memory the frames land in.
 
 mod decode;
+pub(crate) mod description;
 pub(crate) mod elements;
 mod file;
 mod frame_header;

@@ -179,10 +179,11 @@ fn launch(description: &str) -> Result<(gst::Pipeline, gst::Element), CaptureErr
     let whole = format!("{description} ! parsebin name={PARSER}");
     let pipeline =
         gst::parse::launch_full(&whole, Some(&mut context), gst::ParseFlags::FATAL_ERRORS).map_err(|error| {
-            // The message may quote a property's value, which may be a password.
-            let message = error.message().split(" to \"").next().unwrap_or_default();
+            let message = super::description::without_values(description, error.message());
             let mistaken = || CaptureError::bad_stream(format!("the description is wrong: {message}"));
-            context.missing_elements().iter().find_map(|element| require(element).err()).unwrap_or_else(mistaken)
+            let missing = context.missing_elements();
+            let mut named = missing.iter().filter(|element| super::description::names(description, element));
+            named.find_map(|element| require(element).err()).unwrap_or_else(mistaken)
         })?;
     let pipeline = pipeline.downcast::<gst::Pipeline>().ok();
     let parser = pipeline.as_ref().and_then(|pipeline| pipeline.by_name(PARSER));

@@ -5,6 +5,7 @@
 mod cameras;
 mod files;
 mod pictures;
+mod secrets;
 mod size_limit;
 
 use std::path::{Path, PathBuf};

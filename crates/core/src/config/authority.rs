@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use url::{Host, Url};
 
-pub(super) struct Authority {
+pub(crate) struct Authority {
     /// A name or an IP address, without brackets.
     pub host: String,
     pub port: Option<u16>,

@@ -1,6 +1,6 @@
 //! The configuration file.
 
-mod authority;
+pub(crate) mod authority;
 pub mod camera;
 pub mod http;
 pub mod model;

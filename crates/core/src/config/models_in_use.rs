@@ -24,6 +24,14 @@ impl Family {
 }
 
 impl ModelConfig {
+    /// The key, if any, that has a URL in place of a file. Files are named in messages and in health, where a URL's
+    /// login or token must not go.
+    pub fn key_with_a_url(&self) -> Option<&'static str> {
+        let labels = if let Some(super::model::Labels::File(file)) = &self.labels { Some(file) } else { None };
+        let mut files = [("path", &self.path)].into_iter().chain(labels.map(|file| ("labels", file)));
+        files.find(|(_, file)| crate::redact::is_like_a_url(&file.to_string_lossy())).map(|(key, _)| key)
+    }
+
     /// What the model is for. A family that is left to be worked out from the file is always a detector's.
     pub fn task(&self) -> Task {
         self.family.map_or(Task::Detection, Family::task)
@@ -79,8 +87,8 @@ impl Config {
 
     pub(super) fn validate_models(&self, problems: &mut Problems) {
         if self.models.len() > MAX_MODELS {
-            problems
-                .add("models", format!("a node has at most {MAX_MODELS} further models, not {}", self.models.len()));
+            let message = format!("a node has at most {MAX_MODELS} further models, not {}", self.models.len());
+            return problems.add("models", message);
         }
         // A name becomes part of a folder's.
         let is_plain = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "-_ ".contains(c));
@@ -90,6 +98,12 @@ impl Config {
             } else if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !is_plain(name) {
                 let rule = format!("has 1 to {MAX_NAME_BYTES} letters, digits, spaces, hyphens and underscores");
                 problems.add("models", format!("a model's name {rule}, unlike {name:?}"));
+            }
+        }
+        let further = self.models.iter().map(|(name, model)| (format!("models.{name}"), model));
+        for (table, model) in further.chain([("model".into(), &self.model)]) {
+            if let Some(key) = model.key_with_a_url() {
+                problems.add(&format!("{table}.{key}"), format!("`{key}` names a file, not a URL: download it first"));
             }
         }
         if self.model.task() != Task::Detection {

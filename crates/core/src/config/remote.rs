@@ -43,6 +43,7 @@ pub fn vet_config(sent: &str, running_text: &str, running: &Config, file: &Path)
     if let Some(table) =
         tables.keys().filter(is_closed).find(|key| tables[*key].get("password").is_some_and(|it| !it.is_table()))
     {
+        let table = crate::redact::value(table);
         return Err(format!("a command cannot carry the password of [{table}]; leave the table out to keep it"));
     }
     let changed =
@@ -133,11 +134,12 @@ fn check_path(path: &Path, running: &Config, secrets: &[&Path]) -> Result<(), St
     };
     let real =
         resolve(path).filter(|real| resolve(&running.node.state_dir).is_some_and(|state| real.starts_with(state)));
-    let real = real.ok_or_else(|| format!("{} is outside the state folder", path.display()))?;
+    let shown = Source::File(path.into());
+    let real = real.ok_or_else(|| format!("{shown} is outside the state folder"))?;
     if secrets.iter().any(|file| resolve(file).as_ref() == Some(&real))
         || real.extension().is_some_and(|extension| RECORD_EXTENSIONS.iter().any(|record| extension == *record))
     {
-        return Err(format!("{} may hold a secret, so a command cannot name it", path.display()));
+        return Err(format!("{shown} may hold a secret, so a command cannot name it"));
     }
     Ok(())
 }

@@ -39,7 +39,7 @@ fn check(file: &Path, root: Option<&PathBuf>) -> Result<Config, Failure> {
         let Some(root) = root else { return };
         linewatch_agent::check_surroundings(config, &Machine::new(root), problems);
         let mut classes = BTreeMap::new();
-        for (name, model) in config.models_in_use() {
+        for (name, model) in config.models_in_use().into_iter().filter(|(_, model)| model.key_with_a_url().is_none()) {
             match linewatch_engine::load_model(&model) {
                 Ok(model) => drop(classes.insert(name, model.contract.labels)),
                 Err(failure) if name == config::DEFAULT_MODEL => problems.add("model.path", failure),

@@ -84,7 +84,11 @@ impl ModelArgs {
     /// The settings, for a command that needs `--model`.
     pub fn config(&self) -> Result<ModelConfig, Failure> {
         let missing = || Failure::bad_input(format!("--model is needed: an ONNX file, or {BUILTIN_CONVEYOR}"));
-        Ok(self.settings.config(self.model.clone().ok_or_else(missing)?))
+        let config = self.settings.config(self.model.clone().ok_or_else(missing)?);
+        if config.key_with_a_url().is_some() {
+            return Err(Failure::bad_input("--model and --labels name files, not URLs: download them first"));
+        }
+        Ok(config)
     }
 
     /// The settings, with the built-in model unless another is given.

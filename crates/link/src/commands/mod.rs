@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 
 use linewatch_core::command::{Permission, Reply, Request};
 pub use linewatch_core::config::remote::vet_config;
-use linewatch_core::text;
 use linewatch_core::time::Timestamp;
 pub use linewatch_core::trial::Evidence;
+use linewatch_core::{redact, text};
 use serde_json::Value;
 
 pub use self::journal::Journal;
@@ -72,8 +72,8 @@ pub fn parse(payload: &[u8]) -> Result<Request, String> {
         return Err(format!("the command is too large: the limit is {MAX_COMMAND_BYTES} bytes"));
     }
     let json = text::decode(payload).map_err(|error| format!("the command is not a JSON object: {error}"))?;
-    let fields: serde_json::Map<String, Value> =
-        serde_json::from_str(&json).map_err(|error| format!("the command is not a JSON object: {error}"))?;
+    let fields: serde_json::Map<String, Value> = serde_json::from_str(&json)
+        .map_err(|error| format!("the command is not a JSON object: {}", redact::quoted(&error.to_string())))?;
     if !fields.get("id").and_then(Value::as_str).is_some_and(is_id) {
         return Err(format!("a command needs an `id`: text of 1 to {MAX_ID_BYTES} bytes"));
     }
@@ -81,10 +81,10 @@ pub fn parse(payload: &[u8]) -> Result<Request, String> {
         return Err("a command needs `expires`: a time in RFC 3339, such as 2030-01-01T12:00:00Z".into());
     }
     let request: Request = serde_json::from_value(Value::Object(fields.clone()))
-        .map_err(|error| format!("the command is malformed: {error}"))?;
+        .map_err(|error| format!("the command is malformed: {}", redact::quoted(&error.to_string())))?;
     let known = serde_json::json!(request);
     match fields.keys().find(|key| known.get(key).is_none()) {
-        Some(unknown) => Err(format!("the command {} has no field {unknown:?}", known["command"])),
+        Some(unknown) => Err(format!("the command {} has no field {:?}", known["command"], redact::value(unknown))),
         None => Ok(request),
     }
 }
@@ -108,6 +108,30 @@ mod tests {
 
     fn decide(payload: &[u8], journal: &Journal) -> Decision {
         judge(payload, &[Permission::Pause].into(), journal, Timestamp::from_unix_ms(1_700_000_000_000))
+    }
+
+    #[test]
+    fn a_mistyped_command_is_refused_without_its_secret() {
+        let mut random = fastrand::Rng::with_seed(14);
+        for fields in [
+            r#""command": "update", "url": "https://site:§@files.example/a.raucb""#,
+            r#""command": "update_model", "url": "https://files.example/a.onnx?token=§", "sha256": "00""#,
+            r#""command": "apply_config", "config": "[mqtt]\npassword = \"§\"", "timeout_s": 60"#,
+            r#""command": "apply_config", "config": "", "timeout_s": "password = '§'""#,
+            r#""command": "https://site:§@files.example", "https://site:§@files.example": 1"#,
+        ] {
+            let whole = format!(r#"{{"id": "a", "expires": "2030-01-01T00:00:00Z", {fields}}}"#);
+            let as_a_string = serde_json::json!(whole).to_string();
+            for _ in 0..500 {
+                let mut text: Vec<char> = random.choice([&whole, &as_a_string]).unwrap().chars().collect();
+                let at = random.usize(..text.len());
+                text.splice(at..at + random.usize(..2), random.choice(['"', ':', ',', '\\', '}', 'x']));
+                let text = String::from_iter(text).replace('§', "hunter2");
+                let is_a_setting = text.contains(['=', '@']);
+                let refusal = parse(text.as_bytes()).err().unwrap_or_default();
+                assert!(!is_a_setting || !refusal.contains("hunter2"), "{text}: {refusal}");
+            }
+        }
     }
 
     #[test]

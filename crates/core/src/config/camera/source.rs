@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use crate::config::authority::Authority;
+use crate::redact;
 
 const KINDS: &str = "a file, rtsp://, http://, /dev/videoN, csi://N, gige://NAME, gst:PIPELINE or builtin:conveyor";
 
@@ -89,9 +90,10 @@ impl FromStr for Source {
 impl fmt::Display for Source {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File(path) | Self::V4l2(path) => write!(formatter, "{}", path.display()),
+            Self::File(path) | Self::V4l2(path) => formatter.write_str(&redact::value(&path.to_string_lossy())),
             Self::Rtsp(address) | Self::Http(address) => formatter.write_str(&address.origin),
             Self::Csi(sensor) => write!(formatter, "csi://{sensor}"),
+            Self::Gige(name) if redact::may_hold_a_secret(name) => write!(formatter, "gige://{}", redact::ELLIPSIS),
             Self::Gige(name) => write!(formatter, "gige://{name}"),
             Self::Pipeline(description) => {
                 let first_element = description.split(|c: char| !c.is_ascii_alphanumeric()).next();

@@ -25,6 +25,11 @@ struct Conformer<'a, 'text> {
 impl<'a> Conformer<'a, '_> {
     /// `key` is how messages name the value.
     fn value(&mut self, value: &DeValue<'_>, schema: &'a Value, key: &str, offset: Option<usize>) -> Option<Node> {
+        // Text that runs over lines in a broken file has lost its closing quote, and holds the settings that follow.
+        let has_run_on = self.mistakes.has_syntax_errors() && value.as_str().is_some_and(|text| text.contains('\n'));
+        if has_run_on || self.mistakes.is_full() {
+            return None;
+        }
         let forms = forms(self.root, schema);
         let form = |kind| forms.iter().copied().find(|form| allows(form, kind));
         let node = |content| Some(Node { offset, has_mistake: false, content });
@@ -53,12 +58,15 @@ impl<'a> Conformer<'a, '_> {
         let mut entries = BTreeMap::new();
         let mut has_mistake = self.mistakes.has_syntax_errors();
         for (key, value) in table {
+            if self.mistakes.is_full() {
+                break;
+            }
             let written: &str = key.get_ref();
             let at = Some(key.span().start);
             let known = match (schema["properties"].get(written), &schema["additionalProperties"]) {
                 (None, Value::Bool(false)) => {
                     let advice = advise(written, schema, self.root);
-                    self.mistakes.unknown_key(at, format!("unknown key `{}`: {advice}", written.escape_debug()));
+                    self.mistakes.unknown_key(at, written, &advice);
                     advice.meant().map(|name| (name, &schema["properties"][name]))
                 }
                 (property, others) => Some((written, property.unwrap_or(others))),

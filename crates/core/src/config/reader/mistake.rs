@@ -1,12 +1,20 @@
 //! Mistakes as the user reads them.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
+
+use super::excerpt;
+use crate::redact;
 
 /// Past this many, more mistakes help nobody.
 pub const MAX_MISTAKES: usize = 50;
 pub const DECIMAL_COMMA: &str = "write a decimal point, not a decimal comma: 0.25";
+/// Repeats are not kept, but each costs a pass over the text, so no more than this many are looked at.
+const MAX_EXAMINED: usize = 4 * MAX_MISTAKES;
 const MAX_EXCERPT_CHARS: usize = 120;
+/// As much of a line as is searched for the cause of its mistake.
+const MAX_LINE_BYTES: usize = 4096;
 const MAX_MESSAGE_CHARS: usize = 1000;
 
 /// Why a file was refused.
@@ -61,28 +69,36 @@ impl fmt::Display for ConfigError {
 /// Collects the mistakes in one text.
 pub struct MistakeList<'a> {
     text: &'a str,
+    /// Those of every table.
+    keys: BTreeSet<&'a str>,
     mistakes: Vec<Mistake>,
+    examined: usize,
     /// What the parser made of these lines is a guess, so nothing more is said about them.
     broken_lines: Vec<usize>,
 }
 
 impl<'a> MistakeList<'a> {
-    pub fn new(text: &'a str) -> Self {
-        Self { text, mistakes: Vec::new(), broken_lines: Vec::new() }
+    pub fn new(text: &'a str, keys: BTreeSet<&'a str>) -> Self {
+        Self { text, keys, mistakes: Vec::new(), examined: 0, broken_lines: Vec::new() }
     }
 
     pub fn add(&mut self, offset: Option<usize>, message: String) {
-        self.push(offset, |line| (message, without_secrets(line)));
+        self.push(offset, |line, keys| (redact::quoted(&message), excerpt::of(line, keys)));
     }
 
-    /// The value stays hidden, since the key may be a misspelt `password`.
-    pub fn unknown_key(&mut self, offset: Option<usize>, message: String) {
-        self.push(offset, |line| (message, line.split_once('=').map_or(line.into(), |(key, _)| format!("{key}= …"))));
+    pub fn unknown_key(&mut self, offset: Option<usize>, key: &str, advice: impl fmt::Display) {
+        let message = format!("unknown key `{}`: {advice}", redact::value(key).escape_debug());
+        self.push(offset, |line, keys| (message, excerpt::without_value(line, keys)));
     }
 
     pub fn syntax(&mut self, offset: usize, message: &str) {
-        let line = self.push(Some(offset), |line| (explain(line, message).into(), without_secrets(line)));
+        let line = self.push(Some(offset), |line, keys| (explain(line, message).into(), excerpt::of(line, keys)));
         self.broken_lines.extend(line);
+    }
+
+    /// Whether any further mistake would be left out, so that looking for more is a waste.
+    pub fn is_full(&self) -> bool {
+        self.mistakes.len() == MAX_MISTAKES || self.examined == MAX_EXAMINED
     }
 
     pub fn has_syntax_errors(&self) -> bool {
@@ -99,15 +115,21 @@ impl<'a> MistakeList<'a> {
     }
 
     /// `describe` turns the line into a message and an excerpt. Returns the line's number if the mistake was kept.
-    fn push(&mut self, offset: Option<usize>, describe: impl FnOnce(&str) -> (String, String)) -> Option<usize> {
-        if self.mistakes.len() == MAX_MISTAKES {
+    fn push(
+        &mut self,
+        offset: Option<usize>,
+        describe: impl FnOnce(&str, &BTreeSet<&str>) -> (String, String),
+    ) -> Option<usize> {
+        if self.is_full() {
             return None;
         }
+        self.examined += 1;
         let line = offset.map(|offset| self.text.trim_end().bytes().take(offset).filter(|&b| b == b'\n').count() + 1);
         if line.is_some_and(|line| self.broken_lines.contains(&line)) {
             return None;
         }
-        let (message, excerpt) = describe(line.and_then(|line| self.text.lines().nth(line - 1)).unwrap_or("").trim());
+        let written = line.and_then(|line| self.text.lines().nth(line - 1)).unwrap_or("").trim();
+        let (message, excerpt) = describe(&written[..written.floor_char_boundary(MAX_LINE_BYTES)], &self.keys);
         let mistake = Mistake {
             line,
             message: printable(&message, MAX_MESSAGE_CHARS),
@@ -145,21 +167,5 @@ fn explain<'a>(line: &str, parser_message: &'a str) -> &'a str {
         "a number needs a digit before its decimal point: 0.25"
     } else {
         parser_message
-    }
-}
-
-/// Hides the login in a URL, its query, and whatever follows a key that sounds like a password.
-fn without_secrets(line: &str) -> String {
-    let lower = line.to_ascii_lowercase();
-    let secret = ["pas", "pw", "token", "secret"].iter().filter_map(|word| lower.find(word)).min();
-    let value = secret.and_then(|key| Some(key + line[key..].find(['=', ':', ' '])?));
-    let query = line.find("://").and_then(|url| Some(url + line[url..].find('?')?));
-    let login = line.rfind('@').map(|end| (line[..end].find("//").map(|at| at + 2).or(line[..end].find('=')), end));
-    let cut = value.into_iter().chain(query).min().unwrap_or(line.len());
-    let more = if cut < line.len() { " …" } else { "" };
-    match login {
-        Some((start, end)) if end < cut => format!("{}…{}{more}", &line[..start.unwrap_or(0)], &line[end..cut]),
-        Some((start, _)) => format!("{}…", &line[..start.unwrap_or(0).min(cut)]),
-        None => format!("{}{more}", &line[..cut]),
     }
 }

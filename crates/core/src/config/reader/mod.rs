@@ -7,6 +7,7 @@
 //! 5. [`Table::validate`] checks the rest.
 
 mod conform;
+mod excerpt;
 mod file;
 mod mistake;
 mod scalar;
@@ -58,14 +59,14 @@ pub fn parse_and_check<T: Table + JsonSchema + DeserializeOwned>(
     check: impl FnOnce(&T, &mut Problems),
 ) -> Result<T, ConfigError> {
     file::check_size(text.len())?;
-    let mut mistakes = MistakeList::new(text);
+    let schema = schemars::schema_for!(T).to_value();
+    let mut mistakes = MistakeList::new(text, schema::keys(&schema));
     let (document, syntax_errors) = DeTable::parse_recoverable(text);
     for error in syntax_errors {
         mistakes.syntax(error.span().map_or(0, |span| span.start), error.message());
     }
-    let schema = schemars::schema_for!(T).to_value();
     let mut root = conform::document(&DeValue::Table(document.into_inner()), &schema, &mut mistakes);
-    let Some(mut table) = build::<T>(&mut root, &mut mistakes) else { return Err(mistakes.into_error()) };
+    let Some(mut table) = build::<T>(&mut root, text.len(), &mut mistakes) else { return Err(mistakes.into_error()) };
     table.resolve_paths(base);
     let mut problems = Problems::default();
     table.validate(&mut problems);
@@ -87,15 +88,20 @@ fn named(key: &str, message: &str) -> String {
 }
 
 /// Builds as much of the type as can be built, so that the valid parts are still validated.
-fn build<T: DeserializeOwned>(root: &mut Node, mistakes: &mut MistakeList<'_>) -> Option<T> {
-    for _ in 0..mistake::MAX_MISTAKES * 4 {
+fn build<T: DeserializeOwned>(root: &mut Node, text_bytes: usize, mistakes: &mut MistakeList<'_>) -> Option<T> {
+    /// Each attempt goes through the whole text, so a long one gets few.
+    const MAX_BYTES_TRIED: usize = 2 << 20;
+    for _ in 0..(MAX_BYTES_TRIED / text_bytes.max(1)).min(mistake::MAX_MISTAKES * 4) {
+        if mistakes.is_full() {
+            break;
+        }
         let error = match serde_path_to_error::deserialize(root.to_json()) {
             Ok(table) => return Some(table),
             Err(error) => error,
         };
         let steps: Vec<_> = error.path().iter().map(|step| step.to_string().trim_matches(['[', ']']).into()).collect();
         let (node, _) = root.nearest(&steps);
-        let message = error.inner().to_string();
+        let message = crate::redact::quoted(&error.inner().to_string());
         // A table that fails for want of what was taken out of it has been reported already.
         if !node.has_mistake {
             mistakes

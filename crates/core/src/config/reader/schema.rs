@@ -1,4 +1,6 @@
-//! The two questions that the reader asks of a JSON Schema.
+//! The questions that the reader asks of a JSON Schema.
+
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
@@ -20,4 +22,11 @@ pub fn allows(form: &Value, kind: &str) -> bool {
         Value::Null => true,
         one => one == kind,
     }
+}
+
+/// The keys of every table in a schema.
+pub fn keys(schema: &Value) -> BTreeSet<&str> {
+    let own = schema["properties"].as_object().into_iter().flatten().map(|(key, _)| key.as_str());
+    let inner = schema.as_object().into_iter().flat_map(|entries| entries.values());
+    own.chain(inner.chain(schema.as_array().into_iter().flatten()).flat_map(keys)).collect()
 }

@@ -5,6 +5,9 @@ use serde_json::Value;
 use super::schema::forms;
 use crate::config::problems::join;
 
+/// Comparing two words costs the product of their lengths.
+const MAX_COMPARED_CHARS: usize = 100;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Advice<'a> {
     #[error("did you mean `{0}`?")]
@@ -28,7 +31,9 @@ impl<'a> Advice<'a> {
 pub fn advise<'a>(written: &str, table: &'a Value, root: &Value) -> Advice<'a> {
     let keys: Vec<&str> = table["properties"].as_object().into_iter().flatten().map(|(name, _)| &**name).collect();
     let places = places_of(written, root, root, "");
-    let is_one_letter_off = |name| strsim::damerau_levenshtein(name, &written.to_lowercase()) <= 1;
+    let is_one_letter_off = |name: &str| {
+        written.len() <= 2 * name.len() + 4 && strsim::damerau_levenshtein(name, &written.to_lowercase()) <= 1
+    };
     match nearest(written, keys.iter().copied()) {
         Some(name) if places.is_empty() || is_one_letter_off(name) => Advice::Misspelt(name),
         _ if places.is_empty() => Advice::Unknown(keys),
@@ -61,9 +66,9 @@ fn places_of(key: &str, root: &Value, schema: &Value, path: &str) -> Vec<String>
 
 /// The known word that `written` most likely misspells.
 pub fn nearest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let written: String = written.to_lowercase().chars().take(100).collect();
+    let written: String = written.to_lowercase().chars().take(MAX_COMPARED_CHARS).collect();
     let similarity = |word: &str| {
-        let word = word.to_lowercase();
+        let word: String = word.to_lowercase().chars().take(MAX_COMPARED_CHARS).collect();
         let is_part = written.len().min(word.len()) >= 3 && (word.starts_with(&written) || written.starts_with(&word));
         strsim::normalized_damerau_levenshtein(&written, &word) + if is_part { 0.4 } else { 0.0 }
     };
