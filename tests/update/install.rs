@@ -64,6 +64,21 @@ fn a_reboot_that_fails_is_reported_and_the_next_boot_still_tries_the_release() {
 }
 
 #[test]
+fn a_passing_failure_before_any_write_is_tried_again() {
+    let Some(mut device) = Device::flashed() else { return };
+    let fail_once = format!(
+        "#!/bin/sh\nif [ \"$1\" = install ] && mkdir {} 2>/dev/null; then\n\
+         echo 'LastError: Failed to load dm table: Argument list too long'; exit 1; fi\n",
+        device.path("failed").display()
+    );
+    device.write("usr/bin/rauc", &(fail_once + &fs::read_to_string(device.path("usr/bin/rauc")).unwrap()));
+    let output = device.install(&device.bundle(Bundle::GOOD));
+    assert!(output.status.success() && device.path("failed").exists(), "{output:?}");
+    device.settle();
+    assert_eq!(device.stages(), [Installing, Installed, Trial, Committed]);
+}
+
+#[test]
 fn a_bad_bundle_is_refused_with_its_reason_and_touches_neither_slot() {
     let Some(mut device) = Device::flashed() else { return };
     let damaged = |damage: fn(&mut Vec<u8>)| {

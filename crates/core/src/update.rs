@@ -24,7 +24,12 @@ pub const MAX_SOURCE_BYTES: usize = 4096;
 
 /// Whether an update is on trial, so that nothing may be stored that the previous release could not read.
 pub fn on_trial() -> bool {
-    Path::new("/").join(TRIAL).exists()
+    on_trial_in(Path::new("/"))
+}
+
+/// [`on_trial`] for the system in another tree.
+pub fn on_trial_in(root: &Path) -> bool {
+    root.join(TRIAL).exists()
 }
 
 /// What the updater can be asked to do.

@@ -54,12 +54,12 @@ impl Host for Machine {
         if let UpdateRequest::Install { source } = &request {
             check_url(source)?;
         }
-        let answer = services::update::ask(Path::new("/"), &request).map_err(HostError::new)?;
+        let answer = services::update::ask(&self.root, &request).map_err(HostError::new)?;
         answer.map(drop).map_err(HostError::new)
     }
 
     fn is_update_on_trial(&self) -> bool {
-        update::on_trial()
+        update::on_trial_in(&self.root)
     }
 
     fn verify_model(
@@ -100,4 +100,33 @@ fn check_url(url: &str) -> Result<(), HostError> {
         return Ok(());
     }
     Err(HostError::new(format!("url must be an HTTP or HTTPS address of at most {MAX_SOURCE_BYTES} bytes")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+
+    #[test]
+    fn the_updater_and_its_trial_are_those_of_the_tree_that_was_given() {
+        let root = tempfile::tempdir().unwrap();
+        let [socket, trial] = [update::SOCKET, update::TRIAL].map(|file| root.path().join(file));
+        for file in [&socket, &trial] {
+            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        }
+        let machine = Machine::new(root.path());
+        assert!(!machine.is_update_on_trial());
+        std::fs::write(trial, "{}").unwrap();
+        assert!(machine.is_update_on_trial());
+
+        let updater = UnixListener::bind(socket).unwrap();
+        std::thread::spawn(move || {
+            let (mut caller, _) = updater.accept().unwrap();
+            BufReader::new(&caller).read_line(&mut String::new()).unwrap();
+            caller.write_all(b"{\"Err\": \"this tree refuses\"}\n").unwrap();
+        });
+        assert_eq!(machine.update_system(UpdateRequest::Rollback).unwrap_err().to_string(), "this tree refuses");
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::time::{Duration, Instant};
 
+use linewatch_core::redact;
 use serde::Deserialize;
 
 use crate::error::{Result, StepError};
@@ -108,7 +109,7 @@ pub fn install(system: &System, source: &str, mut progress: impl FnMut(u8)) -> R
     }
     match child.wait().at(&program)? {
         status if status.success() => Ok(()),
-        _ => Err(StepError::Install(explain(&without_urls(&cause.unwrap_or(last))))),
+        _ => Err(StepError::Install(explain(&redact::urls(&cause.unwrap_or(last))))),
     }
 }
 
@@ -118,9 +119,16 @@ fn percent_of(line: &str) -> Option<u8> {
     number.parse().ok().filter(|&percent| percent < 100 && !step.ends_with("failed."))
 }
 
-/// A URL may hold a password or a token.
-fn without_urls(text: &str) -> String {
-    text.split(' ').map(|word| if word.contains("://") { "(URL)" } else { word }).collect::<Vec<_>>().join(" ")
+/// Whether a failure may be gone a moment later, as one of the network or of the kernel's block devices may. What is
+/// wrong with the bundle or its address is not.
+pub fn may_pass(cause: &str) -> bool {
+    const LASTING: [&str; 7] =
+        ["signature", "bundle format", "verify error", "compatible", "no such file", "range request", "manifest"];
+    let lower = cause.to_lowercase();
+    let is_refused_by_server = lower.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| {
+        lower.contains("http") && word.parse().is_ok_and(|status: u16| matches!(status, 400..=407 | 410..=417))
+    });
+    !is_refused_by_server && !LASTING.iter().any(|sign| lower.contains(sign))
 }
 
 /// Puts the operator's view of a fault before RAUC's own words.
@@ -160,8 +168,18 @@ mod tests {
     }
 
     #[test]
+    fn only_a_failure_that_is_not_the_bundles_own_may_pass() {
+        for cause in ["Failed to load dm table: Argument list too long", "Couldn't connect to server", "HTTP 503"] {
+            assert!(may_pass(cause), "{cause}");
+        }
+        for cause in ["Signature size is 0", "signature verification failed", "unexpected HTTP response code 404"] {
+            assert!(!may_pass(cause), "{cause}");
+        }
+    }
+
+    #[test]
     fn a_url_never_reaches_a_reason() {
         let said = "Failed to stream bundle https://me:secret@host/a.raucb?token=t: HTTP 404";
-        assert_eq!(without_urls(said), "Failed to stream bundle (URL) HTTP 404");
+        assert_eq!(redact::urls(said), "Failed to stream bundle (URL) HTTP 404");
     }
 }

@@ -17,6 +17,8 @@ use crate::system::{System, WithPath};
 use crate::{gate, handlers};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// The wait before each further attempt at an install that failed before it wrote anything.
+const RETRY_WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
 
 /// The outcome goes to the journal. The connection stays open to the end, which tells a waiting caller to stop.
 pub fn run(system: &System) -> Result<()> {
@@ -81,12 +83,24 @@ fn install(system: &System, source: &str) -> Result<()> {
         abandon(system).inspect_err(|error| report(system, UpdateStage::Failed, None, Some(&error.to_string())))?;
     }
     let handler_reported = |stage| Journal::read(system.root()).after(begun).any(|entry| entry.report.stage == stage);
-    let outcome = rauc::install(system, source, |percent| {
+    let progress = |percent| {
         // RAUC's output can lag behind its handlers, and nothing may follow their last report.
         if let Some((_, record)) = being_written().filter(|_| !handler_reported(UpdateStage::Failed)) {
             report_progress(system, record.version.as_deref(), percent);
         }
-    });
+    };
+    let mut outcome = rauc::install(system, source, progress);
+    for wait in RETRY_WAITS {
+        let Err(error @ StepError::Install(cause)) = &outcome else { break };
+        // The first handler records the install or refuses it, and runs before anything is written.
+        let has_reached_handler = being_written().is_some() || handler_reported(UpdateStage::Refused);
+        if has_reached_handler || !rauc::may_pass(cause) {
+            break;
+        }
+        tracing::warn!("the install is tried again, as nothing has been written: {error}");
+        std::thread::sleep(wait);
+        outcome = rauc::install(system, source, progress);
+    }
     let Err(error) = outcome else {
         return system
             .reboot()
