@@ -60,14 +60,58 @@ fn serve(mut model_set: ModelSet, scheduler: &Scheduler) -> Message {
             scheduler.set_max_batch(model_set.max_batch());
         }
         let frames: Vec<_> = batch.iter().map(|job| (job.picture.frame(), &*job.plan)).collect();
-        let results = match model_set.analyse(&frames) {
+        let results = match analyse_sound_frames(&frames, |frames| model_set.analyse(frames)) {
             Ok(results) => results,
-            Err(DetectError::Frame(error)) => {
-                tracing::warn!("a batch was dropped: {error}");
-                Vec::new()
-            }
-            Err(DetectError::Engine(message)) => return Message::EngineFailed { message },
+            Err(error) => return Message::EngineFailed { message: error.0 },
         };
         scheduler.finish_batch(&mut batch, results, &model_set);
+    }
+}
+
+/// An engine that can serve no further frame.
+#[derive(Debug, PartialEq)]
+struct EngineFailure(String);
+
+/// One result for each frame. A bad frame gets none, and does not cost the other cameras theirs.
+fn analyse_sound_frames<F, R>(
+    frames: &[F],
+    mut analyse: impl FnMut(&[F]) -> Result<Vec<R>, DetectError>,
+) -> Result<Vec<Option<R>>, EngineFailure> {
+    match analyse(frames) {
+        Ok(results) => return Ok(results.into_iter().map(Some).collect()),
+        Err(DetectError::Engine(message)) => return Err(EngineFailure(message)),
+        Err(DetectError::Frame(_)) => {}
+    }
+    let alone = |frame| match analyse(std::slice::from_ref(frame)) {
+        Ok(mut results) => Ok(results.pop()),
+        Err(DetectError::Engine(message)) => Err(EngineFailure(message)),
+        Err(DetectError::Frame(error)) => {
+            tracing::warn!("a frame was dropped: {error}");
+            Ok(None)
+        }
+    };
+    frames.iter().map(alone).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use linewatch_core::frame::FrameError;
+
+    use super::*;
+
+    fn double(widths: &[u32]) -> Result<Vec<u32>, DetectError> {
+        let analyse = |width: &u32| match width {
+            0 => Err(DetectError::Frame(FrameError::Size(0, 0))),
+            13 => Err(DetectError::Engine("lost".into())),
+            _ => Ok(2 * width),
+        };
+        widths.iter().map(analyse).collect()
+    }
+
+    #[test]
+    fn a_bad_frame_loses_only_its_own_result_and_an_engines_failure_is_still_one() {
+        assert_eq!(analyse_sound_frames(&[1, 2], double), Ok(vec![Some(2), Some(4)]));
+        assert_eq!(analyse_sound_frames(&[1, 0, 3], double), Ok(vec![Some(2), None, Some(6)]));
+        assert_eq!(analyse_sound_frames(&[0, 13], double), Err(EngineFailure("lost".into())));
     }
 }

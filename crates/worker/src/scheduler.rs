@@ -303,7 +303,7 @@ impl Scheduler {
     }
 
     /// Queues the results and empties the batch. A frame without a result counts as dropped.
-    pub fn finish_batch(&self, batch: &mut Vec<Job>, results: Vec<Analysis>, model_set: &ModelSet) {
+    pub fn finish_batch(&self, batch: &mut Vec<Job>, results: Vec<Option<Analysis>>, model_set: &ModelSet) {
         let ended = monotonic_now();
         let mut messages = Vec::with_capacity(batch.len());
         let mut unused = Vec::new();
@@ -311,13 +311,13 @@ impl Scheduler {
         let mut state = self.lock();
         let began = state.batch_began.take().unwrap_or(ended);
         state.totals.busy += ended - began;
-        state.totals.frames += results.len() as u64;
+        state.totals.frames += results.iter().flatten().count() as u64;
         state.totals.non_finite = model_set.non_finite();
         state.totals.unclassified = model_set.unclassified();
         let mut results = results.into_iter();
         for Job { slot, camera, picture, .. } in batch.drain(..) {
             let id = state.next_frame_id();
-            match (state.slot(slot), results.next()) {
+            match (state.slot(slot), results.next().flatten()) {
                 (Some(slot), Some(Analysis { detections, .. })) => {
                     let at = monotonic(picture.decoded_at());
                     let captured_at = monotonic(picture.captured_at());
