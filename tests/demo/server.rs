@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use linewatch_tests::appliance::Appliance;
+use linewatch_tests::appliance::{Appliance, Signal};
 use linewatch_tests::cell::Cell;
 use linewatch_tests::http::{self, Reply};
 use linewatch_tests::wait;
@@ -88,15 +88,8 @@ fn rules_are_saved_with_the_comments_and_bad_changes_leave_no_trace() {
 fn over_tls_only_the_probe_goes_without_the_password() {
     let folder = tempfile::tempdir().unwrap();
     let port = wait::free_port();
-    let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
-                -subj /CN=localhost -keyout key.pem -out cert.pem";
-    assert!(Command::new("openssl").args(make.split(' ')).current_dir(&folder).output().unwrap().status.success());
-    fs::write(folder.path().join("password"), "open sesame\n").unwrap();
-    let mut client = SslConnector::builder(SslMethod::tls_client()).unwrap();
-    client.set_ca_file(folder.path().join("cert.pem")).unwrap();
-    let client = client.build();
-    let secured = "password = { file = \"password\" }\ntls = { certificate = \"cert.pem\", key = \"key.pem\" }";
-    let mut appliance = Appliance::start_in(folder, &config(port, 2, secured), &[]);
+    let client = write_secrets(folder.path(), "open sesame\n");
+    let mut appliance = Appliance::start_in(folder, &config(port, 2, SECURED), &[]);
     let get = |path: &str, headers: &[&str]| {
         http::exchange(client.connect("localhost", http::connect(port)).unwrap(), &format!("GET {path}"), headers, "")
     };
@@ -116,6 +109,80 @@ fn over_tls_only_the_probe_goes_without_the_password() {
     appliance.start_again();
     assert_eq!(appliance.wait().code(), Some(2));
     appliance.wait_for_log("key.pem holds no PEM private key");
+}
+
+const SECURED: &str = "password = { file = \"password\" }\ntls = { certificate = \"cert.pem\", key = \"key.pem\" }";
+
+/// Writes a new certificate and password, and gives a client that trusts only that certificate.
+fn write_secrets(folder: &std::path::Path, password: &str) -> SslConnector {
+    let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+                -subj /CN=localhost -keyout key.pem -out cert.pem";
+    assert!(Command::new("openssl").args(make.split(' ')).current_dir(folder).output().unwrap().status.success());
+    fs::write(folder.join("password"), password).unwrap();
+    let mut client = SslConnector::builder(SslMethod::tls_client()).unwrap();
+    client.set_ca_file(folder.join("cert.pem")).unwrap();
+    client.build()
+}
+
+/// `None` if the client does not trust the server.
+fn get_over_tls(client: &SslConnector, port: u16, path: &str, password: &str) -> Option<Reply> {
+    let stream = client.connect("localhost", http::connect(port)).ok()?;
+    Some(http::exchange(stream, &format!("GET {path}"), &[&format!("Authorization: Bearer {password}")], ""))
+}
+
+#[test]
+fn a_reload_reads_the_password_and_certificate_again_and_keeps_the_list_of_events() {
+    let folder = tempfile::tempdir().unwrap();
+    let port = wait::free_port();
+    let old = write_secrets(folder.path(), "old password");
+    let appliance = Appliance::start_in(folder, &config(port, 2, SECURED), &[]);
+    let reloads = |client, password| {
+        Some(get_over_tls(client, port, "/api/events", password)?.text().matches("config_applied").count())
+    };
+    wait::until("/healthz to pass", || get_over_tls(&old, port, "/healthz", "").filter(|reply| reply.status == 200));
+    appliance.signal(Signal::HUP);
+    wait::until("the first reload", || reloads(&old, "old password").filter(|count| *count == 1));
+    assert!(!appliance.log().contains("new password or certificate"));
+
+    let new = write_secrets(appliance.dir(), "new password");
+    appliance.signal(Signal::HUP);
+    wait::until("the second reload", || reloads(&new, "new password").filter(|count| *count == 2));
+    assert_eq!(get_over_tls(&new, port, "/", "old password").unwrap().status, 401);
+
+    fs::write(appliance.dir().join("password"), "third password").unwrap();
+    appliance.signal(Signal::HUP);
+    wait::until("a new password alone", || (appliance.log().matches("new password or").count() == 2).then_some(()));
+    assert_eq!(get_over_tls(&new, port, "/", "third password").unwrap().status, 200);
+}
+
+#[test]
+fn clients_that_are_idle_slow_or_amid_a_handshake_shut_out_nobody_and_are_counted() {
+    let folder = tempfile::tempdir().unwrap();
+    let port = wait::free_port();
+    let client = write_secrets(folder.path(), "open sesame");
+    let _appliance =
+        Appliance::start_in(folder, &config(port, 2, &format!("{SECURED}\n[health]\ninterval_s = 1")), &[]);
+    let get = |path| get_over_tls(&client, port, path, "open sesame").unwrap();
+    wait::until("/healthz to pass", || (get("/healthz").status == 200).then_some(()));
+    let mut viewer = client.connect("localhost", http::connect(port)).unwrap();
+    viewer.write_all(b"HEAD / HTTP/1.1\r\nAuthorization: Bearer open sesame\r\n\r\n").unwrap();
+    assert!(viewer.ssl_read(&mut [0; 4096]).unwrap() > 0);
+
+    let mut held: Vec<Box<dyn Write>> = Vec::new();
+    for _ in 0..10 {
+        let mut slow = client.connect("localhost", http::connect(port)).unwrap();
+        slow.write_all(b"GET / HT").unwrap();
+        held.push(Box::new(slow));
+    }
+    for first_bytes in [&b"\x16\x03\x01"[..], b""].repeat(135) {
+        let mut unfinished = http::connect(port);
+        unfinished.write_all(first_bytes).unwrap();
+        held.push(Box::new(unfinished));
+    }
+    assert_eq!([get("/healthz").status, get("/").status], [200, 200]);
+    assert_eq!(http::exchange(viewer, "GET /healthz", &[], "").status, 200);
+    let dropped = || get("/api/state").json()["health"]["dropped"]["connections"].as_u64();
+    wait::until("the count", || dropped().filter(|count| *count >= held.len() as u64 - 256));
 }
 
 #[test]

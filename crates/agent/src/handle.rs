@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use linewatch_core::alarm::Alarm;
@@ -20,6 +19,7 @@ use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use crate::command::{Command, CommandError, ModelOffer, Outcome, TRIAL_TIMEOUTS_S};
 use crate::control::{CameraCounts, ChangeRequest, ControlRequest, Input, ModelLabels, Progress, TrackedFrame};
+use crate::drops::DropCounter;
 use crate::error::WorkerFault;
 use crate::host::{Host, HostError};
 use crate::state::snapshots;
@@ -39,7 +39,7 @@ pub(crate) struct Shared {
     pub frames: broadcast::Sender<Arc<TrackedFrame>>,
     pub events: broadcast::Sender<Arc<Event>>,
     pub inputs: mpsc::Sender<Input>,
-    pub dropped_inputs: AtomicU64,
+    pub dropped: DropCounter,
 }
 
 /// A way to the agent, from any task or thread. Only [`Self::execute`] waits.
@@ -125,6 +125,16 @@ impl Handle {
     /// Gives the state of the connection to the broker, or `None` if there is to be none.
     pub fn report_link(&self, link: Option<LinkHealth>) {
         self.tell(Input::Link(link.map(Box::new)));
+    }
+
+    /// Counts events that the page's list has missed.
+    pub fn count_dropped_page_events(&self, events: u64) {
+        self.0.dropped.counts().page_events += events;
+    }
+
+    /// Counts a connection that was closed to make room for another.
+    pub fn count_dropped_connection(&self) {
+        self.0.dropped.counts().connections += 1;
     }
 
     /// Carries out a command. A change that has begun runs to its end even if this future is dropped.
@@ -216,7 +226,7 @@ impl Handle {
     /// Gives false if the queue is full.
     pub(crate) fn tell(&self, input: Input) -> bool {
         let is_full = matches!(self.0.inputs.try_send(input), Err(TrySendError::Full(_)));
-        self.0.dropped_inputs.fetch_add(is_full.into(), Ordering::Relaxed);
+        self.0.dropped.counts().requests += u64::from(is_full);
         !is_full
     }
 }

@@ -11,6 +11,7 @@ mod camera;
 pub mod clock;
 mod command;
 mod control;
+mod drops;
 mod error;
 mod handle;
 mod host;

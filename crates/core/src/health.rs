@@ -97,4 +97,12 @@ pub struct Dropped {
     pub snapshots: u64,
     /// Events, requests and messages from other parts of the service that found the agent's queue full.
     pub requests: u64,
+    /// Lines from the vision worker that could not be read, such as one that a crash cut short.
+    pub worker_lines: u64,
+    /// Lines left out of the log, because it did not keep up.
+    pub log_lines: u64,
+    /// Events missing from the page's list, because it did not keep up. They are still stored and delivered.
+    pub page_events: u64,
+    /// Connections to the page that were closed to make room for newer ones.
+    pub connections: u64,
 }

@@ -49,7 +49,11 @@ pub async fn run(
     let hangup = signal(SignalKind::hangup()).map_err(Failure::failed)?;
     let tree = Tree::open(&root).map_err(Failure::bad_input)?;
     let machine = Arc::new(Machine::new(&root));
-    let agent = spawn_blocking(move || Agent::open(&config_file, machine)).await.map_err(Failure::failed)??;
+    // This thread starts the first worker and then ends, so that `/proc` lists that as the main thread's child.
+    let opening =
+        std::thread::Builder::new().spawn(move || Agent::open(&config_file, machine)).map_err(Failure::failed)?;
+    let opened = spawn_blocking(move || opening.join()).await.map_err(Failure::failed)?;
+    let agent = opened.map_err(|_| Failure::failed("the agent failed while it started"))??;
     let handle = agent.handle();
 
     let power = Power::start(tree, &handle);

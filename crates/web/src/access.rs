@@ -75,6 +75,10 @@ impl AccessControl {
         })
     }
 
+    pub fn has_the_password_of(&self, other: &Self) -> bool {
+        self.password == other.password
+    }
+
     pub fn check(&self, method: &Method, headers: &HeaderMap, peer: IpAddr, now: Instant) -> Result<(), AccessError> {
         let text = |name: &str| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
         let host = text("host").unwrap_or_default();
@@ -95,16 +99,19 @@ impl AccessControl {
 
         let mut failed_logins = self.failed_logins.lock().unwrap_or_else(PoisonError::into_inner);
         failed_logins.retain(|_, (since, _)| now.duration_since(*since) < LOCKOUT_PERIOD);
-        if failed_logins
-            .get(&peer)
-            .map_or(failed_logins.len() == MAX_TRACKED_ADDRESSES, |(_, count)| *count >= MAX_FAILED_LOGINS)
-        {
+        if failed_logins.get(&peer).is_some_and(|(_, count)| *count >= MAX_FAILED_LOGINS) {
             return Err(AccessError::TooManyFailedLogins);
         }
         if password_in(&offered).is_some_and(|offered| openssl::memcmp::eq(&sha256(&offered), password)) {
             return Ok(());
         }
         failed_logins.entry(peer).or_insert((now, 0)).1 += 1;
+        // Refusing addresses that find no room would let a client with many of them shut out everyone else.
+        if failed_logins.len() > MAX_TRACKED_ADDRESSES
+            && let Some((&oldest, _)) = failed_logins.iter().min_by_key(|(_, (since, _))| *since)
+        {
+            failed_logins.remove(&oldest);
+        }
         Err(AccessError::Password)
     }
 
@@ -177,6 +184,20 @@ mod tests {
         assert_eq!(check(&basic, PEER, start), Err(AccessError::TooManyFailedLogins));
         assert_eq!(check("Bearer open:sesame", [127, 0, 0, 2].into(), start), Ok(()));
         assert_eq!(check(&basic, PEER, start + LOCKOUT_PERIOD), Ok(()));
+    }
+
+    #[test]
+    fn guessing_from_many_addresses_shuts_out_no_other() {
+        let access = access("password = 'open:sesame'").unwrap();
+        let check = |offer: &str, peer: u32| {
+            let headers = headers(&[&format!("authorization: Bearer {offer}")]);
+            access.check(&Method::GET, &headers, IpAddr::V4(peer.into()), Instant::now())
+        };
+        for peer in 1..MAX_TRACKED_ADDRESSES as u32 + 10 {
+            assert_eq!(check("guess", peer), Err(AccessError::Password));
+        }
+        assert_eq!(check("open:sesame", 0), Ok(()));
+        assert_eq!(access.failed_logins.lock().unwrap().len(), MAX_TRACKED_ADDRESSES);
     }
 
     #[test]

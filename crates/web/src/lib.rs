@@ -1,6 +1,7 @@
 //! The HTTP side of the agent: the page, its JSON, `/metrics` and `/healthz`.
 
 mod access;
+mod connections;
 mod export;
 mod labels;
 mod listener;
@@ -25,11 +26,12 @@ use linewatch_core::event::Event;
 use linewatch_core::health::Health;
 use linewatch_core::track::SceneFrame;
 use linewatch_core::update::JournalEntry;
-use openssl::ssl::SslAcceptor;
 use tokio::net::TcpListener;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{broadcast, mpsc, watch};
 
 use crate::access::AccessControl;
+use crate::connections::Connections;
+use crate::recorder::Recorder;
 
 /// A result that takes time, or the reason for a refusal in words that the page can show.
 pub type AsyncResult<T> = Pin<Box<dyn Future<Output = Result<T, String>> + Send>>;
@@ -56,6 +58,10 @@ pub trait Appliance: Send + Sync {
     fn picture(&self, camera: &str, max_side: u32) -> AsyncResult<(Vec<u8>, Arc<SceneFrame>)>;
     /// Validates, applies and saves a change. It must run to its end even if the answer is dropped.
     fn change_rule(&self, change: RuleChange) -> AsyncResult<SavedIn>;
+    /// Is told of events that the page's list has missed.
+    fn count_missed_events(&self, _events: u64) {}
+    /// Is told of each connection that was closed to make room for another.
+    fn count_evicted_connection(&self) {}
 }
 
 /// An `[http]` table that cannot be served.
@@ -76,8 +82,8 @@ impl SetupError {
 /// A server whose password and certificate have been read.
 pub struct Server {
     address: SocketAddr,
-    access: AccessControl,
-    tls: Option<SslAcceptor>,
+    access: Arc<AccessControl>,
+    tls: Option<tls::Identity>,
 }
 
 impl Server {
@@ -85,8 +91,8 @@ impl Server {
     pub fn new(config: &HttpConfig, host_name: &str) -> Result<Self, SetupError> {
         Ok(Self {
             address: config.address().map_err(|mistake| SetupError::new("listen", mistake))?,
-            access: AccessControl::new(config, host_name)?,
-            tls: config.tls.as_ref().map(tls::acceptor).transpose()?,
+            access: AccessControl::new(config, host_name)?.into(),
+            tls: config.tls.as_ref().map(tls::identity).transpose()?,
         })
     }
 
@@ -103,8 +109,56 @@ impl Server {
 
     /// Serves until it is dropped, which closes every connection.
     pub async fn serve(self, listener: TcpListener, appliance: Arc<dyn Appliance>) {
-        let app = Arc::new(routes::AppState::new(appliance, self.access));
-        let recording = app.recorder.follow(&*app.appliance);
-        tokio::join!(recording, listener::serve(listener, self.tls, routes::router(app.clone())));
+        let (_none, renewals) = mpsc::channel(1);
+        self.serve_renewing(listener, appliance, renewals).await;
+    }
+
+    /// [`Self::serve`], with each of `renewals` taking over if its password or certificate differs. That closes every
+    /// connection, and keeps the socket and the page's history.
+    pub async fn serve_renewing(
+        self,
+        listener: TcpListener,
+        appliance: Arc<dyn Appliance>,
+        renewals: mpsc::Receiver<Self>,
+    ) {
+        let recorder = Arc::new(Recorder::default());
+        let serving = async {
+            if let Err(error) = self.answer(listener, &appliance, &recorder, renewals).await {
+                tracing::error!("the page is no longer served: {error}");
+            }
+        };
+        tokio::join!(recorder.follow(&*appliance), serving);
+    }
+
+    async fn answer(
+        mut self,
+        listener: TcpListener,
+        appliance: &Arc<dyn Appliance>,
+        recorder: &Arc<Recorder>,
+        mut renewals: mpsc::Receiver<Self>,
+    ) -> io::Result<()> {
+        let socket = listener.into_std()?;
+        let counter = appliance.clone();
+        let connections = Connections::new(move || counter.count_evicted_connection());
+        loop {
+            let app = Arc::new(routes::AppState::new(appliance.clone(), recorder.clone(), self.access.clone()));
+            let acceptor = self.tls.as_ref().map(|tls| tls.acceptor.clone());
+            let listener = TcpListener::from_std(socket.try_clone()?)?;
+            self = tokio::select! {
+                () = listener::serve(listener, acceptor, routes::router(app), connections.clone()) => return Ok(()),
+                Some(renewed) = self.next_that_differs(&mut renewals) => renewed,
+            };
+            tracing::info!("the page has a new password or certificate");
+        }
+    }
+
+    async fn next_that_differs(&self, renewals: &mut mpsc::Receiver<Self>) -> Option<Self> {
+        loop {
+            let other = renewals.recv().await?;
+            let [own_chain, other_chain] = [self, &other].map(|server| server.tls.as_ref().map(|tls| &tls.chain_pem));
+            if own_chain != other_chain || !self.access.has_the_password_of(&other.access) {
+                return Some(other);
+            }
+        }
     }
 }

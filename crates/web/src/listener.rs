@@ -3,7 +3,6 @@
 use std::future::{Ready, ready};
 use std::io;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -15,13 +14,12 @@ use axum_server::tls_openssl::{OpenSSLAcceptor, OpenSSLConfig};
 use axum_server::{ConnectionShutdown, Handle, Server};
 use openssl::ssl::SslAcceptor;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tower_layer::Layer;
 
-/// A browser opens up to six.
-const MAX_CONNECTIONS: usize = 256;
+use crate::connections::{Connections, Evictable, Slot};
+
 const MAX_HEADER_BYTES: usize = 64 * 1024;
 /// For each request's headers to arrive, and for the TLS handshake.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(15);
@@ -29,11 +27,11 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_AGE: Duration = Duration::from_secs(60);
 
 /// Serves until it is dropped, which closes every connection.
-pub async fn serve(listener: TcpListener, tls: Option<SslAcceptor>, router: Router) {
+pub async fn serve(listener: TcpListener, tls: Option<SslAcceptor>, router: Router, connections: Arc<Connections>) {
     let shutdown = ShutdownOnDrop(Handle::new());
     let mut server = Server::from_listener(listener).handle(shutdown.0.clone()).http1_only();
     server.http_builder().http1().header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
-    let limit = ConnectionLimit { free: Arc::new(Semaphore::new(MAX_CONNECTIONS)), refused: Arc::default() };
+    let limit = ConnectionLimit(connections);
     let service = router.layer(map_request(limit_age)).into_make_service_with_connect_info::<SocketAddr>();
     let outcome = match tls {
         Some(tls) => {
@@ -57,35 +55,27 @@ impl Drop for ShutdownOnDrop {
 }
 
 /// What is held for as long as a connection is open.
-struct Connection {
-    _permit: OwnedSemaphorePermit,
+pub struct Connection {
+    pub slot: Slot,
     opened: Instant,
     /// A set aborts its task when it is dropped.
     age_timer: OnceLock<JoinSet<()>>,
 }
 
 #[derive(Clone)]
-struct ConnectionLimit {
-    free: Arc<Semaphore>,
-    refused: Arc<AtomicU64>,
-}
+struct ConnectionLimit(Arc<Connections>);
 
 impl<S> Accept<TcpStream, S> for ConnectionLimit {
-    type Stream = TcpStream;
+    type Stream = Evictable;
     type Service = AddExtension<S, Arc<Connection>>;
-    type Future = Ready<io::Result<(TcpStream, Self::Service)>>;
+    type Future = Ready<io::Result<(Evictable, Self::Service)>>;
 
     fn accept(&self, stream: TcpStream, service: S) -> Self::Future {
-        let Ok(permit) = self.free.clone().try_acquire_owned() else {
-            let refused = self.refused.fetch_add(1, Ordering::Relaxed) + 1;
-            if refused.is_power_of_two() {
-                tracing::warn!("the page has {MAX_CONNECTIONS} connections open; {refused} refused so far");
-            }
-            return ready(Err(io::ErrorKind::ConnectionRefused.into()));
-        };
-        let connection = Connection { _permit: permit, opened: Instant::now(), age_timer: OnceLock::new() };
-        let service = Extension(Arc::new(connection)).layer(service);
-        ready(stream.set_nodelay(true).map(|()| (stream, service)))
+        let opened = stream.set_nodelay(true).and_then(|()| self.0.open(stream));
+        ready(opened.map(|(slot, stream)| {
+            let connection = Connection { slot, opened: Instant::now(), age_timer: OnceLock::new() };
+            (stream, Extension(Arc::new(connection)).layer(service))
+        }))
     }
 }
 
@@ -114,12 +104,13 @@ mod tests {
     use tokio::time::{pause, resume, sleep};
 
     use super::*;
+    use crate::connections::MAX_CONNECTIONS;
 
     async fn start() -> (SocketAddr, JoinHandle<()>) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let router = Router::new().route("/", get(async || ())).route("/never", get(std::future::pending::<()>));
-        (address, tokio::spawn(serve(listener, None, router)))
+        (address, tokio::spawn(serve(listener, None, router, Connections::new(|| ()))))
     }
 
     /// The status of the answer, or `None` if the server closes the connection instead.
@@ -132,14 +123,16 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn connections_past_the_limit_are_refused_and_all_close_with_the_server() {
+    async fn the_oldest_connection_makes_room_past_the_limit_and_all_close_with_the_server() {
         let (address, server) = start().await;
         let mut open = Vec::new();
-        for index in 0..=MAX_CONNECTIONS {
+        for _ in 0..=MAX_CONNECTIONS {
             let mut stream = TcpStream::connect(address).await.unwrap();
-            assert_eq!(status(&mut stream, 1).await, (index < MAX_CONNECTIONS).then_some(200));
+            assert_eq!(status(&mut stream, 1).await, Some(200));
             open.push(stream);
         }
+        assert_eq!(status(&mut open[0], 1).await, None);
+        assert_eq!(status(&mut open[1], 1).await, Some(200));
         server.abort();
         assert!(server.await.unwrap_err().is_cancelled());
         assert_eq!(status(&mut open[MAX_CONNECTIONS - 1], 1).await, None);

@@ -81,7 +81,10 @@ impl Recorder {
                 }
                 event = events.recv() => match event {
                     Ok(event) => push(&mut self.history().events, event, MAX_EVENTS),
-                    Err(RecvError::Lagged(missed)) => tracing::warn!("the page's list has missed {missed} events"),
+                    Err(RecvError::Lagged(missed)) => {
+                        tracing::warn!("the page's list has missed {missed} events");
+                        appliance.count_missed_events(missed);
+                    }
                     Err(RecvError::Closed) => return,
                 },
             }

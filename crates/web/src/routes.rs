@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::access::AccessControl;
+use crate::listener::Connection;
 use crate::previews::Previews;
 use crate::recorder::Recorder;
 use crate::{Appliance, RuleChange, export, metrics};
@@ -48,14 +49,14 @@ type ErrorResponse = (StatusCode, String);
 
 pub struct AppState {
     pub appliance: Arc<dyn Appliance>,
-    pub recorder: Recorder,
-    access: AccessControl,
+    recorder: Arc<Recorder>,
+    access: Arc<AccessControl>,
     previews: Previews,
 }
 
 impl AppState {
-    pub fn new(appliance: Arc<dyn Appliance>, access: AccessControl) -> Self {
-        Self { appliance, recorder: Recorder::default(), access, previews: Previews::default() }
+    pub fn new(appliance: Arc<dyn Appliance>, recorder: Arc<Recorder>, access: Arc<AccessControl>) -> Self {
+        Self { appliance, recorder, access, previews: Previews::default() }
     }
 }
 
@@ -86,7 +87,12 @@ async fn check_access(
     next: Next,
 ) -> Response {
     match app.access.check(request.method(), request.headers(), peer.ip(), Instant::now()) {
-        Ok(()) => next.run(request).await,
+        Ok(()) => {
+            if let Some(connection) = request.extensions().get::<Arc<Connection>>() {
+                connection.slot.admit();
+            }
+            next.run(request).await
+        }
         Err(error) => error.into_response(),
     }
 }

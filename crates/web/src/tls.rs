@@ -11,10 +11,17 @@ use openssl::x509::X509;
 
 use crate::SetupError;
 
+pub struct Identity {
+    pub acceptor: SslAcceptor,
+    /// The certificate's file as it was read. A certificate has only one key, so this tells whether either is new.
+    pub chain_pem: Vec<u8>,
+}
+
 /// Offers TLS 1.2 and 1.3.
-pub fn acceptor(ServerTls { certificate, key }: &ServerTls) -> Result<SslAcceptor, SetupError> {
+pub fn identity(ServerTls { certificate, key }: &ServerTls) -> Result<Identity, SetupError> {
+    let chain_pem = read("tls.certificate", certificate)?;
     let unusable = |name, path: &Path, what| SetupError::new(name, format!("{} {what}", path.display()));
-    let mut chain = X509::stack_from_pem(&read("tls.certificate", certificate)?).unwrap_or_default().into_iter();
+    let mut chain = X509::stack_from_pem(&chain_pem).unwrap_or_default().into_iter();
     let own = chain.next().ok_or_else(|| unusable("tls.certificate", certificate, "holds no PEM certificate"))?;
     // With a passphrase given, OpenSSL does not ask for one on the terminal.
     let private = PKey::private_key_from_pem_passphrase(&read("tls.key", key)?, b"")
@@ -29,7 +36,7 @@ pub fn acceptor(ServerTls { certificate, key }: &ServerTls) -> Result<SslAccepto
         for issuer in chain {
             builder.add_extra_chain_cert(issuer)?;
         }
-        Ok(builder.build())
+        Ok(Identity { acceptor: builder.build(), chain_pem })
     };
     build().map_err(|error| SetupError::new("tls", format!("OpenSSL refuses the certificate: {error}")))
 }

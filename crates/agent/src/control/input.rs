@@ -124,8 +124,8 @@ pub struct Readings {
     /// Only that of a worker that is still starting.
     pub worker: Activity,
     pub outbox: OutboxHealth,
-    /// Inputs that found the agent's queue full.
-    pub dropped_inputs: u64,
+    /// What has been dropped outside the control.
+    pub dropped: linewatch_core::health::Dropped,
     pub clock_synchronised: bool,
 }
 

@@ -88,7 +88,8 @@ impl Status {
             dropped: Dropped {
                 tracks: vision.cameras.iter().map(|camera| camera.scene.tracks_refused()).sum(),
                 snapshots: vision.pictures.dropped_snapshots(),
-                requests: readings.dropped_inputs + vision.supervisor.dropped_messages(),
+                requests: readings.dropped.requests + vision.supervisor.dropped_messages(),
+                ..readings.dropped
             },
         };
         cx.emit(Effect::PublishHealth(Box::new(health)));

@@ -5,7 +5,6 @@ use std::future::pending;
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use linewatch_core::counts::Totals;
 use linewatch_worker::protocol::monotonic_now;
@@ -87,7 +86,7 @@ impl EventLoop {
             tokio::select! {
                 _ = &mut stop, if !stop.is_terminated() => self.handle(Input::Stop).await,
                 Some(input) = self.inputs.recv() => self.handle(input).await,
-                input = next_from(&mut self.worker) => self.handle(input).await,
+                input = next_from(&mut self.worker, &self.handle) => self.handle(input).await,
                 Ok(()) = self.totals.changed() => self.handle_totals().await,
                 loaded = finished(&mut self.load) => self.handle_loaded(loaded).await,
                 (cause, last_good) = finished(&mut self.fallback) => {
@@ -163,7 +162,7 @@ impl EventLoop {
         let readings = Readings {
             worker: starting_worker.and_then(Worker::activity).unwrap_or_default(),
             outbox: self.handle.outbox_health(),
-            dropped_inputs: self.handle.0.dropped_inputs.load(Ordering::Relaxed),
+            dropped: *self.handle.0.dropped.counts(),
             clock_synchronised: clock::is_synchronised(),
         };
         self.control.handle_timeout(Now::read(), readings);
@@ -256,9 +255,11 @@ impl EventLoop {
     }
 }
 
-async fn next_from(worker: &mut Option<Worker>) -> Input {
+async fn next_from(worker: &mut Option<Worker>, handle: &Handle) -> Input {
     let Some(worker) = worker else { return pending().await };
-    worker.next().await.map_or_else(Input::WorkerEnded, Input::Worker)
+    let next = worker.next().await;
+    handle.0.dropped.counts().worker_lines += worker.take_unreadable_lines();
+    next.map_or_else(Input::WorkerEnded, Input::Worker)
 }
 
 /// Waits for the work, or for ever if there is none. It is safe to cancel.

@@ -95,7 +95,7 @@ impl Agent {
             frames: broadcast::Sender::new(QUEUE),
             events,
             inputs: input_sender,
-            dropped_inputs: 0.into(),
+            dropped: Default::default(),
         }));
         let earlier_coverage = CoverageRecord::read(state_dir);
         // Only the store's lock shows that the folder is ours to write.

@@ -3,6 +3,8 @@
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -27,6 +29,7 @@ pub struct Worker {
     /// Each release covers the earlier ones, so only the newest is kept, and it waits for room.
     pending_release: Option<FrameId>,
     has_missed_a_request: bool,
+    unreadable_lines: Arc<AtomicU64>,
     out_of_memory_kills_before: Option<u64>,
 }
 
@@ -45,13 +48,16 @@ impl Worker {
         let (requests, outgoing) = mpsc::channel(QUEUE);
         let (incoming, messages) = mpsc::channel(QUEUE);
         thread::Builder::new().name("worker-input".into()).spawn(move || write(input, outgoing))?;
-        thread::Builder::new().name("worker-output".into()).spawn(move || read(output, &incoming))?;
+        let unreadable_lines = Arc::<AtomicU64>::default();
+        let unreadable = unreadable_lines.clone();
+        thread::Builder::new().name("worker-output".into()).spawn(move || read(output, &incoming, &unreadable))?;
         let mut worker = Self {
             child,
             requests,
             messages,
             pending_release: None,
             has_missed_a_request: false,
+            unreadable_lines,
             out_of_memory_kills_before: out_of_memory_kills(),
         };
         worker.send(Request::Start { models, cache_dir });
@@ -98,6 +104,11 @@ impl Worker {
         self.messages.recv().await
     }
 
+    /// How many of its lines were no message, since the last call.
+    pub fn take_unreadable_lines(&self) -> u64 {
+        self.unreadable_lines.swap(0, Ordering::Relaxed)
+    }
+
     /// Lets it close its cameras, since Argus refuses the next client after one that did not.
     pub async fn close(self) {
         let Self { mut child, requests, mut messages, .. } = self;
@@ -139,14 +150,34 @@ fn write(mut input: PipeWriter, mut requests: mpsc::Receiver<Request>) {
     }
 }
 
-fn read(output: PipeReader, messages: &mpsc::Sender<Message>) {
+fn read(output: PipeReader, messages: &mpsc::Sender<Message>, unreadable: &AtomicU64) {
     let lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
     // A crash can tear a line.
-    let mut parsed = lines.filter_map(|line| serde_json::from_slice(&line).ok());
+    let count = |_: &serde_json::Error| {
+        unreadable.fetch_add(1, Ordering::Relaxed);
+    };
+    let mut parsed = lines.filter_map(|line| serde_json::from_slice(&line).inspect_err(count).ok());
     let _ = parsed.try_for_each(|message| messages.blocking_send(message).map_err(drop));
 }
 
 fn out_of_memory_kills() -> Option<u64> {
     let statistics = std::fs::read_to_string("/proc/vmstat").ok()?;
     statistics.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_that_are_no_message_are_counted_and_the_rest_are_passed_on() {
+        let (output, mut its_output) = io::pipe().unwrap();
+        let message = serde_json::json!(Message::EngineFailed { message: "lost".into() }).to_string();
+        write!(its_output, "noise\n{message}\n{}", &message[..9]).unwrap();
+        drop(its_output);
+        let (incoming, messages) = mpsc::channel(QUEUE);
+        let unreadable = AtomicU64::default();
+        read(output, &incoming, &unreadable);
+        assert_eq!((messages.len(), unreadable.into_inner()), (1, 2));
+    }
 }

@@ -11,6 +11,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tracing::Level;
 
 use crate::control::{Input, LogLine};
+use crate::drops::DropCounter;
 use crate::handle::Handle;
 use crate::setup::{ConfigFiles, Setup};
 use crate::state::coverage_record::CoverageRecord;
@@ -27,8 +28,8 @@ pub struct Writers {
     coverage: watch::Sender<Option<(CoverageRecord, Instant)>>,
     last_good: watch::Sender<Option<(Setup, LoadedModels)>>,
     snapshots: mpsc::Sender<(String, Vec<u8>)>,
-    log: mpsc::Sender<LogLine>,
-    dropped_lines: u64,
+    log: LogQueue,
+    handle: Handle,
     tasks: JoinSet<()>,
 }
 
@@ -54,7 +55,14 @@ impl Writers {
 
         let (log, mut lines) = mpsc::channel(MAX_WAITING_LINES);
         tasks.spawn_blocking(move || std::iter::from_fn(|| lines.blocking_recv()).for_each(write_line));
-        Self { coverage, last_good, snapshots, log, dropped_lines: 0, tasks }
+        Self {
+            coverage,
+            last_good,
+            snapshots,
+            log: LogQueue { lines: log, left_out: 0 },
+            handle: handle.clone(),
+            tasks,
+        }
     }
 
     pub fn save_coverage(&self, record: CoverageRecord) {
@@ -70,11 +78,8 @@ impl Writers {
         self.snapshots.try_send((name, jpeg))
     }
 
-    pub fn log(&mut self, mut line: LogLine) {
-        if self.dropped_lines > 0 {
-            line.text = format!("{} ({} earlier lines were left out)", line.text, self.dropped_lines);
-        }
-        self.dropped_lines = if self.log.try_send(line).is_ok() { 0 } else { self.dropped_lines + 1 };
+    pub fn log(&mut self, line: LogLine) {
+        self.log.push(line, &self.handle.0.dropped);
     }
 
     /// Waits for what has been queued, but not for a disk that hangs.
@@ -82,6 +87,26 @@ impl Writers {
         let Self { coverage, last_good, snapshots, log, tasks, .. } = self;
         drop((coverage, last_good, snapshots, log));
         let _ = tokio::time::timeout(FINISH_TIMEOUT, tasks.join_all()).await;
+    }
+}
+
+struct LogQueue {
+    lines: mpsc::Sender<LogLine>,
+    /// Since the last line that found room.
+    left_out: u64,
+}
+
+impl LogQueue {
+    fn push(&mut self, mut line: LogLine, dropped: &DropCounter) {
+        if self.left_out > 0 {
+            line.text = format!("{} ({} earlier lines were left out)", line.text, self.left_out);
+        }
+        if self.lines.try_send(line).is_ok() {
+            self.left_out = 0;
+        } else {
+            self.left_out += 1;
+            dropped.counts().log_lines += 1;
+        }
     }
 }
 
@@ -133,5 +158,23 @@ fn write_line(LogLine { level, alarm, text }: LogLine) {
         Level::ERROR => tracing::error!(alarm, "{text}"),
         Level::WARN => tracing::warn!(alarm, "{text}"),
         _ => tracing::info!(alarm, "{text}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_that_find_the_log_full_are_counted_and_the_next_one_says_so() {
+        let (lines, mut written) = mpsc::channel(1);
+        let mut log = LogQueue { lines, left_out: 0 };
+        let dropped = DropCounter::default();
+        let mut push = |text: &str| log.push(LogLine { level: Level::INFO, alarm: None, text: text.into() }, &dropped);
+        ["a", "b", "c"].into_iter().for_each(&mut push);
+        assert_eq!(written.try_recv().unwrap().text, "a");
+        push("d");
+        assert_eq!(written.try_recv().unwrap().text, "d (2 earlier lines were left out)");
+        assert_eq!(dropped.counts().log_lines, 2);
     }
 }

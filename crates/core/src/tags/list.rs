@@ -86,6 +86,28 @@ pub(super) static NODE: &[Row<Health>] = &[
     counter("Model/Worker Restarts", "worker_restarts", "Vision workers replaced after a fault")
         .diagnostic()
         .read(|health| Value::integer(health.vision.restarts)),
+    // What the agent has dropped.
+    counter("Dropped/Tracks", "dropped_tracks", "Objects that were not followed")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.tracks)),
+    counter("Dropped/Snapshots", "dropped_snapshots", "Snapshots that were not saved")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.snapshots)),
+    counter("Dropped/Requests", "dropped_requests", "Messages that found the agent's queue full")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.requests)),
+    counter("Dropped/Worker Lines", "dropped_worker_lines", "Unreadable lines from the vision worker")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.worker_lines)),
+    counter("Dropped/Log Lines", "dropped_log_lines", "Lines left out of the log")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.log_lines)),
+    counter("Dropped/Page Events", "dropped_page_events", "Events missing from the page's list")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.page_events)),
+    counter("Dropped/Connections", "dropped_connections", "Connections to the page closed to make room")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.connections)),
     // Delivery.
     gauge("Outbox/Depth", "outbox_events", "Events that the broker has yet to accept")
         .summary("backlog", "outbox.depth")

@@ -15,7 +15,7 @@ use linewatch_core::track::SceneFrame;
 use linewatch_core::update::{Journal, JournalEntry};
 use linewatch_web::{Appliance, AsyncResult, Server, SetupError};
 use tokio::net::TcpListener;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::spawn_blocking;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -42,15 +42,48 @@ pub async fn serve(handle: Handle, root: PathBuf) {
                 handle.set_alarm(Alarm::Http, None);
                 return std::future::pending().await;
             };
+            let reloads = handle.config();
             let (server, listener) = listen(table, &handle).await;
+            let (renewed, renewals) = mpsc::channel(1);
+            let renewing = async {
+                handle.set_alarm(Alarm::Http, None);
+                renew_on_reload(table, reloads, renewed, &handle).await;
+            };
             // The server goes first, so that its list of events has the one that says the alarm has cleared.
-            tokio::join!(biased; server.serve(listener, appliance.clone()), async { handle.set_alarm(Alarm::Http, None) });
+            tokio::join!(biased; server.serve_renewing(listener, appliance.clone(), renewals), renewing);
         };
         tokio::select! {
             () = serving => return,
             _ = config.wait_for(|config| config.http != table) => {}
         }
     }
+}
+
+/// A table that has not changed may name files that have, so they are read again with each new configuration.
+async fn renew_on_reload(
+    table: &HttpConfig,
+    mut reloads: watch::Receiver<Arc<Config>>,
+    renewed: mpsc::Sender<Server>,
+    handle: &Handle,
+) {
+    while reloads.changed().await.is_ok() {
+        match read_files(table.clone()).await {
+            Ok(server) => {
+                handle.set_alarm(Alarm::Http, None);
+                if renewed.send(server).await.is_err() {
+                    return;
+                }
+            }
+            Err(error) => {
+                handle
+                    .set_alarm(Alarm::Http, Some(format!("the page keeps its old password and certificate: {error}")));
+            }
+        }
+    }
+}
+
+async fn read_files(table: HttpConfig) -> std::io::Result<Server> {
+    spawn_blocking(move || server(&table)).await?.map_err(std::io::Error::other)
 }
 
 /// An address that is taken, or not yet up at boot, must not stop the counting: it is an alarm, and is tried again.
@@ -67,7 +100,7 @@ async fn listen(table: &HttpConfig, handle: &Handle) -> (Server, TcpListener) {
 }
 
 async fn try_to_listen(table: HttpConfig) -> std::io::Result<(Server, TcpListener)> {
-    let server = spawn_blocking(move || server(&table)).await?.map_err(std::io::Error::other)?;
+    let server = read_files(table).await?;
     let listener = server.listen().await?;
     Ok((server, listener))
 }
@@ -120,6 +153,14 @@ impl Appliance for Adapter {
             Outcome::Preview(preview) => Some((preview.jpeg, preview.frame)),
             _ => None,
         })
+    }
+
+    fn count_missed_events(&self, events: u64) {
+        self.handle.count_dropped_page_events(events);
+    }
+
+    fn count_evicted_connection(&self) {
+        self.handle.count_dropped_connection();
     }
 
     fn change_rule(&self, change: RuleChange) -> AsyncResult<SavedIn> {
