@@ -1,11 +1,12 @@
 //! The governor: from readings and load to clock caps and a load budget.
 //!
 //! One number is controlled, the *ceiling*: the frames a second that heat, power and over-current events allow. The
-//! clocks are the lowest that deliver it, so clocks are lowered first, and frames shed only when the ceiling falls below demand.
+//! clocks are about the lowest that deliver it, so clocks are lowered first, and frames shed only when the ceiling falls
+//! below demand.
 //!
 //! ```text
 //! Normal ──ceiling under the clocks──► Capped ──under demand──► Shedding ──at zero──► Stopped
-//!        ◄──────── clear by a margin, for five seconds ────────          ◄── and 3 °C cooler ──
+//!        ◄──────── clear by a margin, for five seconds ────────          ◄── and under the limit ──
 //! ```
 
 use std::fmt;
@@ -15,8 +16,9 @@ use linewatch_core::board::Board;
 use linewatch_core::power::{Caps, Envelope, Load, PowerCause, PowerEvent, PowerState, PowerStatus};
 
 use crate::Streak;
-use crate::ceilings::{Ceiling, OvercurrentLimiter, PowerLimiter, ThermalLimiter};
+use crate::ceilings::{Ceiling, OvercurrentLimiter, PowerLimiter};
 use crate::clocks::{ClockScaler, step_at_least, step_at_most};
+use crate::thermal::ThermalLimiter;
 use crate::workload::{Shortfall, Work, Workload};
 
 /// How often [`Governor::step`] expects to be called.
@@ -28,12 +30,10 @@ const THROTTLE_MARGIN_C: f64 = 2.0;
 const WORSEN_S: f64 = 1.5;
 const RECOVER_S: f64 = 5.0;
 const RECOVER_MARGIN: f64 = 1.1;
-const RESUME_BELOW_LIMIT_C: f64 = 3.0;
+/// A ceiling of this many times the wanted rate only guards against a step in the load, and is not announced.
+const AMPLE_CEILING: f64 = 2.0;
 /// Until inference is stopped outright, the budget stays above this share of capacity.
 const MIN_BUDGET_SHARE: f64 = 0.005;
-
-/// The next clock costs more energy per frame, so it is not taken while the one below delivers this much of the budget.
-const STEP_UP_SHARE: f64 = 0.97;
 
 /// What to hold. `None` takes the board's default.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -227,7 +227,7 @@ impl Governor {
             self.power.expect_meter();
         }
         let ceilings = [
-            self.thermal.update(now_s, dt_s, readings.temperature_c, limit_c, work),
+            self.thermal.update(now_s, dt_s, readings.temperature_c, limit_c, work, &self.envelope.gpu_steps_hz),
             self.power.update(now_s, dt_s, readings.power_w, self.limits.budget_w, &self.envelope, work),
             self.overcurrent.update(now_s, dt_s, readings.overcurrent_events, work),
         ];
@@ -235,16 +235,17 @@ impl Governor {
         let allowed_fps = ceiling.map_or(f64::INFINITY, |ceiling| ceiling.fps);
 
         let unlimited_share = self.clock_scaler.update(dt_s, work, allowed_fps < work.wanted, readings.cpu_load);
-        let cooled =
-            self.thermal.assumed_c(now_s).is_none_or(|(assumed_c, _)| assumed_c <= limit_c - RESUME_BELOW_LIMIT_C);
+        let cooled = self.thermal.has_cooled(now_s, limit_c, work);
         let changed = self.advance_state(dt_s, ceiling, work, unlimited_share, cooled);
 
         let stopped = self.state == PowerState::Stopped;
         let budget_fps = if stopped { 0.0 } else { allowed_fps.max(MIN_BUDGET_SHARE * work.capacity) };
 
-        let may_fall_short = budget_fps < work.wanted && budget_fps * STEP_UP_SHARE > work.essential;
-        let clocked_fps = budget_fps * if may_fall_short { STEP_UP_SHARE } else { 1.0 };
-        let caps = self.choose_caps(unlimited_share.min(clocked_fps / work.capacity));
+        // With no agent the GPU may always be full, so only a clock that the budget covers whole will do.
+        let clocks = ceilings.into_iter().flatten().map(|ceiling| ceiling.gpu_share(work));
+        let limited_share =
+            if self.had_agent && !stopped { clocks.fold(1.0, f64::min) } else { budget_fps / work.capacity };
+        let caps = self.choose_caps(unlimited_share.min(limited_share));
         let reach_fps = if work.measured { self.gpu_share * work.capacity } else { f64::INFINITY };
         let binding_fps = Some(budget_fps).filter(|fps| self.had_agent && (stopped || *fps < work.wanted));
         self.load_budget_fps = self.shortfall.budget_for(binding_fps, reach_fps);
@@ -262,7 +263,16 @@ impl Governor {
             self.thermal.forget_work();
         }
         let Some(load) = load else {
-            return Work { done: self.gpu_share, capacity: 1.0, measured: false, wanted: 0.0, essential: 0.0 };
+            let done = self.gpu_share;
+            return Work {
+                done,
+                latest: done,
+                gpu_share: done,
+                capacity: 1.0,
+                measured: false,
+                wanted: 0.0,
+                essential: 0.0,
+            };
         };
         // Where clocks are not ours, as on a discrete GPU, batching makes the load a poor guide to what is left.
         let gpu_work = self.envelope.gpu_steps_hz.last().zip(readings.gpu_load).map(|(top_hz, gpu_load)| {
@@ -275,7 +285,7 @@ impl Governor {
             achieved_fps: rate(load.achieved_fps),
         };
         self.shortfall.observe(dt_s, load.achieved_fps);
-        self.workload.update(dt_s, load, gpu_work, self.load_budget_fps.is_some())
+        self.workload.update(dt_s, load, gpu_work, self.gpu_share, self.load_budget_fps.is_some())
     }
 
     fn choose_caps(&mut self, share: f64) -> Option<Caps> {
@@ -292,11 +302,12 @@ impl Governor {
     fn state_for(&self, allowed_fps: f64, work: Work, unlimited_share: f64) -> PowerState {
         // Under plain overload, a budget that the board could not reach anyway sheds nothing.
         let reachable_fps = work.wanted.min(if work.measured { work.capacity } else { 1.2 * work.capacity });
+        let is_ample = self.had_agent && allowed_fps >= AMPLE_CEILING * work.wanted;
         if self.had_agent && allowed_fps <= 0.0 {
             PowerState::Stopped
         } else if self.had_agent && allowed_fps < reachable_fps {
             PowerState::Shedding
-        } else if self.envelope.gpu_steps_hz.len() > 1 && allowed_fps < unlimited_share * work.capacity {
+        } else if self.envelope.gpu_steps_hz.len() > 1 && !is_ample && allowed_fps < unlimited_share * work.capacity {
             PowerState::Capped
         } else {
             PowerState::Normal

@@ -7,6 +7,7 @@ mod governor;
 mod recovery;
 mod share;
 pub mod simulation;
+mod thermal;
 mod workload;
 
 pub use faults::FaultDebouncer;

@@ -15,6 +15,10 @@ const CAPACITY_MEMORY_S: f64 = 10.0;
 pub(crate) struct Work {
     /// The rate that produced the present sensor readings.
     pub done: f64,
+    /// The rate last reported, with no smoothing.
+    pub latest: f64,
+    /// The GPU's cap since the last step, as a share of its top clock.
+    pub gpu_share: f64,
     /// The rate at full clocks.
     pub capacity: f64,
     /// Whether `capacity` comes from the GPU's load. If not, it is just the highest rate seen lately.
@@ -35,7 +39,7 @@ pub(crate) struct Workload {
 
 impl Workload {
     /// `gpu_work` is the GPU's load times its share of the top clock. `shedding` says that we are what limits the rate.
-    pub fn update(&mut self, dt_s: f64, load: Load, gpu_work: Option<f64>, shedding: bool) -> Work {
+    pub fn update(&mut self, dt_s: f64, load: Load, gpu_work: Option<f64>, gpu_share: f64, shedding: bool) -> Work {
         self.recent.write(load.achieved_fps);
         let done = self.recent.iter().sum::<f64>() / self.recent.len() as f64;
         if let Some(gpu_work) = gpu_work.filter(|_| done > 0.0) {
@@ -48,11 +52,13 @@ impl Workload {
         if !shedding && done > 0.0 {
             low_pass(&mut self.peak, done, dt_s, CAPACITY_MEMORY_S);
         }
-        self.peak = self.peak.max(done);
+        self.peak = self.peak.max(done).max(load.achieved_fps);
         let guess = if self.peak > 0.0 { self.peak } else { load.wanted_fps };
         let capacity = self.measured.unwrap_or(guess).max(0.01);
         Work {
             done: done.min(capacity),
+            latest: load.achieved_fps,
+            gpu_share,
             capacity,
             measured: self.measured.is_some(),
             wanted: load.wanted_fps,

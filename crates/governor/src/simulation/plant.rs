@@ -6,8 +6,9 @@
 use heapless::Deque;
 use linewatch_core::power::{Caps, Envelope};
 
-use crate::clocks::{LOW_MEMORY_SHARE, MIN_CPU_SHARE};
+use crate::clocks::{LOW_MEMORY_SHARE, MIN_CPU_SHARE, voltage_squared};
 use crate::governor::{Readings, TICK};
+use crate::thermal::WORST_DIE_RISE_C;
 
 /// Shares of the span from idle to full power.
 const GPU_SHARE: f64 = 0.45;
@@ -25,6 +26,11 @@ const FULL_LOAD_RISE_C: f64 = 60.0;
 /// The part of the thermal resistance that lies between the die and the heat sink.
 const DIE_SHARE: f64 = 0.2;
 const DIE_S: f64 = 3.0;
+/// The dies that the governor is meant for: their time constants, and how far full load lifts them over the heat sink.
+const DIE_RANGE_S: [f64; 2] = [0.5, 5.0];
+const DIE_RISE_RANGE_C: [f64; 2] = [6.0, WORST_DIE_RISE_C];
+/// How far the other constants may be from nominal.
+const SPREAD: f64 = 0.3;
 const SINK_S: f64 = 300.0;
 const SENSOR_DELAY_S: f64 = 1.0;
 const SENSOR_NOISE_C: f64 = 0.5;
@@ -47,6 +53,8 @@ pub struct Hardware {
 pub struct Constants {
     resistance: f64,
     die_time: f64,
+    /// At full load. `None` leaves the die its nominal share of the resistance.
+    die_rise_c: Option<f64>,
     sink_time: f64,
     idle_power: f64,
     dynamic_power: f64,
@@ -58,8 +66,10 @@ pub struct Constants {
 impl Constants {
     /// The model as fitted.
     pub const NOMINAL: Self = Self::corner(0, 0.0);
-    /// How many corners there are.
+    /// How many corners [`Self::corner`] has.
     pub const CORNERS: u32 = 256;
+    /// How many corners [`Self::wide_corner`] has.
+    pub const WIDE_CORNERS: u32 = 512;
 
     /// Every constant off by `spread`, upward where its bit of `corner` is set and downward elsewhere.
     pub const fn corner(corner: u32, spread: f64) -> Self {
@@ -69,6 +79,7 @@ impl Constants {
         Self {
             resistance: factor(corner, spread),
             die_time: factor(corner >> 1, spread),
+            die_rise_c: None,
             sink_time: factor(corner >> 2, spread),
             idle_power: factor(corner >> 3, spread),
             dynamic_power: factor(corner >> 4, spread),
@@ -76,6 +87,38 @@ impl Constants {
             sensor_delay: factor(corner >> 6, spread),
             sensor_noise: factor(corner >> 7, spread),
         }
+    }
+
+    /// A corner of the range that the governor is meant for: a die of 0.5 or 5 s that full load lifts 6 or 30 °C over the
+    /// heat sink, and every other constant 30% off.
+    pub fn wide_corner(corner: u32) -> Self {
+        let end = |bit: u32| (corner >> bit & 1) as usize;
+        Self::corner(corner, SPREAD).with_die(DIE_RANGE_S[end(1)], DIE_RISE_RANGE_C[end(8)])
+    }
+
+    /// A model inside the range of [`Self::wide_corner`]. The same seed gives the same one.
+    pub fn random(seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut within = |[low, high]: [f64; 2]| low + (high - low) * random.f64();
+        let factors = [1.0 - SPREAD, 1.0 + SPREAD];
+        Self {
+            resistance: within(factors),
+            // Evenly in its logarithm, or few dies would be quicker than the sensor.
+            die_time: within(DIE_RANGE_S.map(f64::ln)).exp() / DIE_S,
+            die_rise_c: Some(within(DIE_RISE_RANGE_C)),
+            sink_time: within(factors),
+            idle_power: within(factors),
+            dynamic_power: within(factors),
+            leakage: within(factors),
+            sensor_delay: within(factors),
+            sensor_noise: within(factors),
+        }
+    }
+
+    /// The same model with a die of this time constant, which full load lifts `rise_c` over the heat sink.
+    #[must_use]
+    pub fn with_die(self, time_constant_s: f64, rise_c: f64) -> Self {
+        Self { die_time: time_constant_s / DIE_S, die_rise_c: Some(rise_c), ..self }
     }
 }
 
@@ -123,12 +166,6 @@ impl ClockShares {
     }
 }
 
-/// Voltage squared, relative to the top clock's.
-fn voltage_squared(clock: f64) -> f64 {
-    let voltage = 0.48 + 0.52 * clock;
-    voltage * voltage
-}
-
 /// A simulated board. Load is a share of what it can infer at full clocks.
 #[derive(Debug, Clone)]
 pub struct Plant {
@@ -139,6 +176,7 @@ pub struct Plant {
     power_step_w: f64,
     constants: Constants,
     resistance_c_per_w: f64,
+    die_share: f64,
     sink_c: f64,
     die_rise_c: f64,
     power_w: f64,
@@ -161,6 +199,7 @@ impl Plant {
             power_step_w: hardware.power_step_w,
             constants,
             resistance_c_per_w: 0.0,
+            die_share: DIE_SHARE,
             sink_c: ambient_c,
             die_rise_c: 0.0,
             power_w: idle_w,
@@ -173,6 +212,10 @@ impl Plant {
         let full_load_w =
             full_w - plant.span_w * (CPU_SHARE * (1.0 - CPU_AT_FULL_LOAD) + MEMORY_SHARE * (1.0 - MEMORY_AT_FULL_LOAD));
         plant.resistance_c_per_w = FULL_LOAD_RISE_C / full_load_w * constants.resistance;
+        if let Some(die_rise_c) = constants.die_rise_c {
+            let hot_w = plant.draw_w(ClockShares::FULL, ClockShares::cycles_for(1.0), HOT_C);
+            plant.die_share = (die_rise_c / (hot_w * plant.resistance_c_per_w)).min(1.0);
+        }
         plant.settle(Environment { ambient_c, fan_works: true }, ClockShares::FULL, 0.0);
         plant
     }
@@ -220,9 +263,9 @@ impl Plant {
         self.power_w = self.draw_w(self.clocks, ClockShares::cycles_for(self.load), self.temperature_c());
 
         let rise_c = self.power_w * self.resistance_c_per_w;
-        let sink_share = if environment.fan_works { 1.0 } else { 2.0 } - DIE_SHARE;
+        let sink_share = if environment.fan_works { 1.0 } else { 2.0 } - self.die_share;
         let closes = |time_constant_s: f64| 1.0 - (-dt_s / time_constant_s).exp();
-        self.die_rise_c += (rise_c * DIE_SHARE - self.die_rise_c) * closes(DIE_S * self.constants.die_time);
+        self.die_rise_c += (rise_c * self.die_share - self.die_rise_c) * closes(DIE_S * self.constants.die_time);
         self.sink_c +=
             (environment.ambient_c + rise_c * sink_share - self.sink_c) * closes(SINK_S * self.constants.sink_time);
         self.load

@@ -16,6 +16,9 @@ const WINDOW_S: f64 = 10.0;
 /// A fixed setting has no fast dynamics, so the search for the best one takes long steps.
 const SEARCH_STEP_S: f64 = 5.0;
 
+/// A run has settled by this long before its end.
+const SETTLED_S: f64 = 300.0;
+
 /// What sets the clocks and the load.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Policy {
@@ -59,6 +62,8 @@ pub struct Outcome {
     pub throttled_s: f64,
     /// The hottest moment.
     pub peak_c: f64,
+    /// The most that the temperature both rose and fell in the last five minutes.
+    pub swing_c: f64,
     /// The worst ten-second mean as a share of the budget, if there is one.
     pub worst_budget_share: Option<f64>,
     /// The governor's changes of state.
@@ -97,6 +102,9 @@ impl Simulation<'_> {
     /// The safe fixed setting that infers the most frames, found with hindsight. It may run right up to the throttle
     /// point, which the governor does not allow itself. `None` if not even idling is safe.
     pub fn best_fixed(&self) -> Option<Policy> {
+        if self.idling_throttles() {
+            return None;
+        }
         let is_safe = |clocks, fps| self.run_in_steps(Policy::Fixed { clocks, fps }, SEARCH_STEP_S, |_| ()).is_safe();
         let mut best = None;
         // Lower clocks are cheaper for any rate that they can carry, so only the first that cannot be filled is searched.
@@ -122,6 +130,14 @@ impl Simulation<'_> {
             return Some(Policy::Fixed { clocks, fps: safe_fps });
         }
         best
+    }
+
+    /// Whether the scenario ends in conditions in which a board that does nothing would throttle, however late.
+    fn idling_throttles(&self) -> bool {
+        let environment = self.scenario.at(self.scenario.duration_s(), &self.hardware.envelope).environment;
+        let mut plant = Plant::new(self.hardware, self.constants, environment.ambient_c);
+        plant.settle(environment, ClockShares::FULL, 0.0);
+        plant.temperature_c() >= self.hardware.envelope.throttle_c
     }
 
     /// Whether the top-priority camera alone, at the lowest clocks, could go on like this within the governor's limits.
@@ -154,6 +170,7 @@ impl Simulation<'_> {
             Policy::Fixed { clocks, fps } => (clocks, fps),
         };
         let mut rates = [0.0; CAMERAS];
+        let mut swing = Swing::default();
         let mut top_wanted = 0.0;
         let mut top_inferred = 0.0;
         // The agent counts frames over a second, and its report and the answer each wait for the next tick.
@@ -188,6 +205,9 @@ impl Simulation<'_> {
             outcome.frames += fps * dt_s;
             outcome.throttled_s += if plant.throttled() { dt_s } else { 0.0 };
             outcome.peak_c = outcome.peak_c.max(temperature_c);
+            if time_s >= self.scenario.duration_s() - SETTLED_S {
+                outcome.swing_c = swing.add(temperature_c);
+            }
             if let Some(share) = window.share_of_budget(dt_s, power_w, now.budget_w) {
                 outcome.worst_budget_share = Some(share.max(outcome.worst_budget_share.unwrap_or(0.0)));
             }
@@ -196,6 +216,28 @@ impl Simulation<'_> {
             watch(Point { time_s, ambient_c, temperature_c, power_w, budget_w, fps, top_camera_fps: rates[0] });
         }
         Outcome { top_camera_share: if top_wanted > 0.0 { top_inferred / top_wanted } else { 1.0 }, ..outcome }
+    }
+}
+
+/// How far a temperature goes both up and down. A heat sink that still drifts one way does not count.
+#[derive(Default)]
+struct Swing {
+    lowest_c: Option<f64>,
+    highest_c: Option<f64>,
+    rise_c: f64,
+    fall_c: f64,
+}
+
+impl Swing {
+    /// Gives the swing so far.
+    fn add(&mut self, celsius: f64) -> f64 {
+        let lowest_c = self.lowest_c.unwrap_or(celsius).min(celsius);
+        let highest_c = self.highest_c.unwrap_or(celsius).max(celsius);
+        self.lowest_c = Some(lowest_c);
+        self.highest_c = Some(highest_c);
+        self.rise_c = self.rise_c.max(celsius - lowest_c);
+        self.fall_c = self.fall_c.max(highest_c - celsius);
+        self.rise_c.min(self.fall_c)
     }
 }
 

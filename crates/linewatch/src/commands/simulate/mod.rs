@@ -13,8 +13,6 @@ use crate::failure::Failure;
 use crate::output;
 use crate::services::power::hardware;
 
-/// How far `--corners` moves each of the model's constants.
-const SPREAD: f64 = 0.3;
 /// Odd, so that stepping by it visits every corner once, and large, so that the first few differ in every constant.
 const CORNER_STRIDE: u32 = 157;
 
@@ -26,9 +24,12 @@ pub struct Args {
     /// Run only this scenario
     #[arg(long, value_parser = scenario_parser())]
     scenario: Option<Scenario>,
-    /// Also try this many models with every constant 30% off, and show the worst of each figure
-    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=256))]
+    /// Also try this many models with every constant at an end of its range, and show the worst of each figure
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=512))]
     corners: u32,
+    /// Also try this many models with constants drawn from inside their ranges, the same ones each time
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=10_000))]
+    random: u32,
     /// Draw the nominal model's runs to this file
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
@@ -55,6 +56,7 @@ struct Row {
     top_camera_percent: f64,
     throttled_s: f64,
     peak_c: f64,
+    swing_c: f64,
     budget_percent: Option<f64>,
 }
 
@@ -69,6 +71,7 @@ impl Row {
             top_camera_percent: 100.0,
             throttled_s: 0.0,
             peak_c: 0.0,
+            swing_c: 0.0,
             budget_percent: None,
         }
     }
@@ -79,23 +82,31 @@ impl Row {
         self.top_camera_percent = self.top_camera_percent.min(100.0 * outcome.top_camera_share);
         self.throttled_s = self.throttled_s.max(outcome.throttled_s);
         self.peak_c = self.peak_c.max(outcome.peak_c);
+        self.swing_c = self.swing_c.max(outcome.swing_c);
         self.budget_percent =
             outcome.worst_budget_share.map(|share| (100.0 * share).max(self.budget_percent.unwrap_or(0.0)));
     }
 
     fn to_line(&self) -> String {
-        let Self { scenario, policy, frames_percent, top_camera_percent, throttled_s, peak_c, .. } = self;
+        let Self { scenario, policy, frames_percent, top_camera_percent, throttled_s, peak_c, swing_c, .. } = self;
         let budget = self.budget_percent.map_or("-".into(), |percent| format!("{percent:.1}%"));
         format!(
-            "{scenario:<14}{policy:<13}{frames_percent:>7.1}%{top_camera_percent:>11.1}%{throttled_s:>9.0} s{peak_c:>7.1} °C{budget:>12}"
+            "{scenario:<14}{policy:<13}{frames_percent:>7.1}%{top_camera_percent:>11.1}%{throttled_s:>9.0} s{peak_c:>7.1} °C{budget:>12}{swing_c:>7.1} °C"
         )
     }
 }
 
-fn compare(hardware: &Hardware, scenario: Scenario, corners: u32) -> [Row; 4] {
+/// The nominal model, and the others asked for.
+fn models(args: &Args) -> Vec<Constants> {
+    let corners =
+        (0..args.corners).map(|index| Constants::wide_corner(index * CORNER_STRIDE % Constants::WIDE_CORNERS));
+    let random = (0..u64::from(args.random)).map(Constants::random);
+    std::iter::once(Constants::NOMINAL).chain(corners).chain(random).collect()
+}
+
+fn compare(hardware: &Hardware, scenario: Scenario, models: &[Constants]) -> [Row; 4] {
     let mut rows = ["governor", "best fixed", "no governor", "lowest mode"].map(|policy| Row::new(scenario, policy));
-    let varied = (0..corners).map(|index| Constants::corner(index * CORNER_STRIDE % Constants::CORNERS, SPREAD));
-    for constants in std::iter::once(Constants::NOMINAL).chain(varied) {
+    for &constants in models {
         let simulation = Simulation { hardware, constants, scenario };
         let Some(best_fixed) = simulation.best_fixed() else { continue };
         let outcomes = [Policy::Governor, best_fixed, Policy::UNGOVERNED, simulation.lowest_mode()]
@@ -114,14 +125,15 @@ pub fn run(args: Args) -> Result<(), Failure> {
         std::fs::write(file, chart::draw(&profile.name, &hardware, &scenarios))
             .map_err(|error| Failure::bad_input(format!("cannot write {}: {error}", file.display())))?;
     }
-    let rows = scenarios.iter().flat_map(|scenario| compare(&hardware, *scenario, args.corners));
+    let models = models(&args);
+    let rows = scenarios.iter().flat_map(|scenario| compare(&hardware, *scenario, &models));
     let lines: Vec<_> = if args.json {
         rows.map(|row| serde_json::to_string(&row)).collect::<Result<_, _>>().map_err(Failure::failed)?
     } else {
-        let models = if args.corners > 0 { format!(", worst of {} models", args.corners + 1) } else { String::new() };
+        let models = if models.len() > 1 { format!(", worst of {} models", models.len()) } else { String::new() };
         let heading = format!(
             "Simulated {}{models}: limit {} °C, firmware throttle {} °C. Frames are relative to the best fixed setting.\n\n\
-             scenario      policy         frames  top camera  throttled      peak  10 s/budget",
+             scenario      policy         frames  top camera  throttled      peak  10 s/budget     swing",
             profile.name, profile.max_temp_c, profile.throttle_c
         );
         std::iter::once(heading).chain(rows.map(|row| row.to_line())).collect()
