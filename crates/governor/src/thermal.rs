@@ -29,6 +29,8 @@ const SENSOR_SMOOTHING_S: f64 = 1.5;
 const HEAT_SMOOTHING_S: f64 = 3.5;
 /// A slow die swings from about twice this.
 const LOOK_AHEAD_S: f64 = 10.0;
+/// A quicker rise is the die's or the sensor's, whatever the load was thought to be.
+const FASTEST_SINK_C_PER_S: f64 = 0.4;
 /// The first degree over the limit counts this much more against ordinary work, so that it is gone before essential
 /// work has to give way.
 const OVER_LIMIT_WEIGHT: f64 = 3.0;
@@ -79,13 +81,14 @@ impl ThermalLimiter {
         }
         let (assumed_c, stale) = self.assumed_c(now_s)?;
         // A rise that the load may explain is the die's, and soon ends. Only the rest is anticipated, and no fall is.
-        let rise_c_per_s = self.temperature_trend.per_second().min(self.sink_trend.per_second()).max(0.0);
+        let rise_c_per_s =
+            self.temperature_trend.per_second().min(self.sink_trend.per_second()).clamp(0.0, FASTEST_SINK_C_PER_S);
         let headroom_c = limit_c - assumed_c - rise_c_per_s * LOOK_AHEAD_S;
         let heat_at = |margin_c: f64| recent_heat + (headroom_c - margin_c) / WORST_DIE_RISE_C * work.capacity;
         let ordinary_heat = heat_at(MARGIN_C + OVER_LIMIT_WEIGHT * (assumed_c - limit_c).clamp(0.0, 1.0));
         let essential_heat = work.essential * frame_cost(work.gpu_share);
         let mut heat = ordinary_heat.max(heat_at(ESSENTIAL_MARGIN_C).min(essential_heat));
-        if self.without_headroom.seconds(heat <= 0.0, dt_s) < COOLING_S {
+        if self.without_headroom.seconds(heat <= 0.0 && assumed_c > limit_c - MARGIN_C, dt_s) < COOLING_S {
             heat = heat.max(KEPT_WHILE_COOLING * recent_heat);
         }
 

@@ -34,7 +34,7 @@ fn dies() -> Vec<Die> {
     let mut dies = Vec::new();
     for (time_constant_s, rise_c) in shapes {
         for has_clocks in [true, false] {
-            let sensor_step_c = random.choice([0.03, 0.5, 1.0]).unwrap();
+            let sensor_step_c = [0.03, 0.5, 1.0][random.usize(..3)];
             dies.push(Die {
                 time_constant_s,
                 rise_c,
@@ -97,7 +97,7 @@ impl Board {
     fn read(&mut self, true_c: f64) -> Readings {
         self.past_c.push_front(true_c);
         self.past_c.truncate(self.die.sensor_late_ticks + 1);
-        let noisy_c = self.past_c.back().unwrap() + self.random.f64() - 0.5;
+        let noisy_c = self.past_c.back().unwrap_or(&true_c) + self.random.f64() - 0.5;
         Readings {
             temperature_c: Some((noisy_c / self.die.sensor_step_c).round() * self.die.sensor_step_c),
             gpu_load: Some(self.fps / TOP_FPS / self.clock),
@@ -204,6 +204,21 @@ fn a_warm_board_that_can_carry_a_step_in_the_load_soon_does() {
             board.run(15, sink_c, TOP_FPS);
             let seen = board.run(10, sink_c, TOP_FPS);
             assert!(seen.mean_fps >= 0.95 * TOP_FPS, "{die:?} from {before_fps} fps: {seen:?}");
+        }
+    }
+}
+
+#[test]
+fn load_that_starts_with_the_governor_is_not_stopped_for_its_overshoot() {
+    for die in dies() {
+        for sink_c in [60.0, 70.0] {
+            let mut board = Board::new(die);
+            board.fps = TOP_FPS;
+            // A sensor's first value can be from long before.
+            board.past_c.extend([30.0; 4]);
+            let seen = board.run(25, sink_c, TOP_FPS);
+            assert!(seen.worst_state < PowerState::Stopped, "{die:?} at {sink_c} °C: {seen:?}");
+            assert!(seen.mean_fps > 0.4 * TOP_FPS, "{die:?} at {sink_c} °C: {seen:?}");
         }
     }
 }
