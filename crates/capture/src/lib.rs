@@ -67,7 +67,8 @@ impl Capture {
 
 /// Does the slow part of the first use of GStreamer and of the GPU's decoders, so that it can overlap other work.
 pub fn warm_up(gpu_decoders: bool) {
-    if pipeline::elements::init().is_ok() && gpu_decoders {
+    // A Jetson has a decoder of its own, and this plugin would only load libraries beside that one's.
+    if pipeline::elements::init().is_ok() && gpu_decoders && !gpu::is_jetson() {
         // Loading this plugin probes every codec of every GPU. Where it is absent, decoding falls to the CPU.
         let _ = gstreamer::Plugin::load_by_name("nvcodec");
     }

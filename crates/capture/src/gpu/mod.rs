@@ -124,6 +124,10 @@ impl Gpu {
     }
 }
 
+pub(crate) fn is_jetson() -> bool {
+    Nvmm::open().is_some()
+}
+
 /// Runs driver calls with the engine's context current on this thread.
 fn in_context<T>(context: GpuContext, calls: impl FnOnce() -> Result<T, GpuError>) -> Result<T, GpuError> {
     // SAFETY: a `GpuContext` lives as long as the process.

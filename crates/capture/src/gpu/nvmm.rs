@@ -6,6 +6,7 @@
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use cudarc::driver::sys::{self as cuda, CUgraphicsResource, CUresult};
 use gstreamer as gst;
@@ -77,6 +78,18 @@ struct EglFrame {
 
 type SurfaceFunction = unsafe extern "C" fn(*mut Surface, c_int) -> c_int;
 
+/// Calls a function on a surface, and gives its status. Tests have a stand-in that needs no driver.
+type Caller = unsafe fn(SurfaceFunction, *mut Surface, GpuContext) -> c_int;
+
+/// On Thor, mapping imports memory into CUDA, which needs a current context.
+///
+/// # Safety
+/// The surface must be alive.
+unsafe fn call_in_context(function: SurfaceFunction, surface: *mut Surface, context: GpuContext) -> c_int {
+    // SAFETY: the caller vouches for the surface.
+    in_context(context, || Ok(unsafe { function(surface, 0) })).unwrap_or(-1)
+}
+
 /// A way to map a surface, and to undo that.
 #[derive(Clone, Copy)]
 struct Mapper {
@@ -88,14 +101,19 @@ pub(super) struct Nvmm {
     /// Absent before JetPack 7.
     to_cuda: Option<Mapper>,
     to_egl: Mapper,
+    /// Orin can have the CUDA mapping and refuse it, with a printed error each time.
+    needs_egl: AtomicBool,
+    call: Caller,
 }
 
 /// One surface's place in CUDA.
 struct Registration {
     plane: Plane<u64>,
     surface: *mut Surface,
-    unmap: Option<SurfaceFunction>,
-    egl_resource: Option<(CUgraphicsResource, GpuContext)>,
+    context: GpuContext,
+    cuda_unmap: Option<(Caller, SurfaceFunction)>,
+    egl_unmap: Option<SurfaceFunction>,
+    egl_resource: Option<CUgraphicsResource>,
 }
 
 impl Nvmm {
@@ -113,7 +131,12 @@ impl Nvmm {
                     unmap: find(format!("NvBufSurfaceUnMap{to}"))?,
                 })
             };
-            Some(Self { to_cuda: mapper("CudaBuffer"), to_egl: mapper("EglImage")? })
+            Some(Self {
+                to_cuda: mapper("CudaBuffer"),
+                to_egl: mapper("EglImage")?,
+                needs_egl: AtomicBool::new(false),
+                call: call_in_context,
+            })
         };
         NVMM.get_or_init(open).as_ref()
     }
@@ -164,15 +187,17 @@ impl Nvmm {
             let Surface { list, memory_type, .. } = *surface;
             let stride = row_pitch(list.as_ref().ok_or(GpuError::EmptySurface)?, info)?;
             let plane = Plane { data: (*list).data.addr() as u64, stride };
-            let mut registration = Registration { plane, surface, unmap: None, egl_resource: None };
+            let mut registration =
+                Registration { plane, surface, context, cuda_unmap: None, egl_unmap: None, egl_resource: None };
             if MEMORY_CUDA.contains(&memory_type) {
                 return Ok(registration);
             }
             if memory_type != MEMORY_SURFACE_ARRAY {
                 return Err(GpuError::MemoryType(memory_type));
             }
-            if let Some(mapper) = self.to_cuda.filter(|mapper| (mapper.map)(surface, 0) == 0) {
-                registration.unmap = Some(mapper.unmap);
+            let to_cuda = self.to_cuda.filter(|_| !self.needs_egl.load(Ordering::Relaxed));
+            if let Some(mapper) = to_cuda.filter(|mapper| (self.call)(mapper.map, surface, context) == 0) {
+                registration.cuda_unmap = Some((self.call, mapper.unmap));
                 let [_, pixels] = (*list).cuda_buffer.as_ref().ok_or(GpuError::EmptyMapping)?;
                 registration.plane.data = pixels + u64::from((*list).plane_offsets[0]);
                 return Ok(registration);
@@ -180,9 +205,11 @@ impl Nvmm {
             if (self.to_egl.map)(surface, 0) != 0 {
                 return Err(GpuError::NoEglImage);
             }
-            registration.unmap = Some(self.to_egl.unmap);
+            registration.egl_unmap = Some(self.to_egl.unmap);
             // The context is made current only now, because EGL calls may change it.
-            in_context(context, || registration.import_egl_image((*list).egl_image, context))?;
+            in_context(context, || registration.import_egl_image((*list).egl_image))?;
+            // Only now, so that a passing failure does not turn off the one way that works.
+            self.needs_egl.store(true, Ordering::Relaxed);
             Ok(registration)
         }
     }
@@ -203,7 +230,7 @@ fn row_pitch(parameters: &Parameters, info: &VideoInfo) -> Result<usize, GpuErro
 impl Registration {
     /// # Safety
     /// The image must be this surface's, and the context current.
-    unsafe fn import_egl_image(&mut self, image: *mut c_void, context: GpuContext) -> Result<(), GpuError> {
+    unsafe fn import_egl_image(&mut self, image: *mut c_void) -> Result<(), GpuError> {
         let mut resource = null_mut();
         let mut frame = EglFrame::default();
         // SAFETY: the signatures are those of cudaEGL.h, which cudarc does not bind. Both write only to locals.
@@ -213,7 +240,7 @@ impl Registration {
             let describe: unsafe extern "C" fn(*mut EglFrame, CUgraphicsResource, c_uint, c_uint) -> CUresult =
                 function(cuda::culib(), "cuGraphicsResourceGetMappedEglFrame")?;
             check(register(&mut resource, image, REGISTER_READ_ONLY))?;
-            self.egl_resource = Some((resource, context));
+            self.egl_resource = Some(resource);
             check(describe(&mut frame, resource, 0, 0))?;
         }
         if frame.frame_type != EGL_FRAME_PITCH {
@@ -226,11 +253,15 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        if let Some((resource, context)) = self.egl_resource {
+        if let Some(resource) = self.egl_resource {
             // SAFETY: the resource was registered in this context, and no frame refers to the buffer any more.
-            let _ = in_context(context, || check(unsafe { cuda::cuGraphicsUnregisterResource(resource) }));
+            let _ = in_context(self.context, || check(unsafe { cuda::cuGraphicsUnregisterResource(resource) }));
         }
-        if let Some(unmap) = self.unmap {
+        if let Some((call, unmap)) = self.cuda_unmap {
+            // SAFETY: the surface outlives its registration, and was mapped by this function's partner.
+            unsafe { call(unmap, self.surface, self.context) };
+        }
+        if let Some(unmap) = self.egl_unmap {
             // SAFETY: the surface outlives its registration, and was mapped by this function's partner.
             unsafe { unmap(self.surface, 0) };
         }
@@ -289,7 +320,10 @@ mod tests {
     }
 
     fn plane(map: SurfaceFunction, memory: &gst::Memory) -> Result<(u64, usize), GpuError> {
-        let nvmm = Nvmm { to_cuda: Some(Mapper { map, unmap }), to_egl: Mapper { map: refuse, unmap } };
+        // SAFETY: the functions of these tests take any of their surfaces.
+        let call: Caller = |function, surface, _| unsafe { function(surface, 0) };
+        let to_egl = Mapper { map: refuse, unmap };
+        let nvmm = Nvmm { to_cuda: Some(Mapper { map, unmap }), to_egl, needs_egl: AtomicBool::new(false), call };
         let info = VideoInfo::builder(VideoFormat::Rgba, 1080, 720).build().unwrap();
         nvmm.plane(memory, &info, GpuContext { handle: 0, device: 0 }).map(|plane| (plane.data, plane.stride))
     }

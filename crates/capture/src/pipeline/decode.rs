@@ -9,7 +9,7 @@ use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::frame::{ColorMatrix, FrameError, MAX_FRAME_SIDE};
 
 use super::elements::{filter, make, no_decoder, set_if_present};
-use super::{PipelineSpec, Route};
+use super::{PipelineSpec, Route, jetson};
 use crate::error::CaptureError;
 use crate::gpu::{CUDA_FEATURE, MemoryKind, NVMM_FEATURE};
 use crate::picture::{FORMATS, colorimetry};
@@ -88,7 +88,7 @@ pub(super) fn chain(caps: &gst::Caps, plan: &PipelineSpec) -> Result<Chain, Capt
         }
         media_type => chain.add_decoder(media_type, plan)?,
     };
-    chain.add_output(memory, plan)?;
+    chain.add_output(memory, caps, plan)?;
     Ok(chain)
 }
 
@@ -99,7 +99,8 @@ impl Chain {
         let allow_hardware = plan.route != Route::Software;
         let gpu = plan.capture.gpu.as_ref();
         let wanted = WantedHardware {
-            jetson: allow_hardware && !(is_jpeg && is_file),
+            // A Jetson's converter would change the pixels by the very label that an override corrects.
+            jetson: allow_hardware && !(is_jpeg && is_file) && !overrides_colour(&plan.spec),
             // NVDEC's JPEG decoder takes few kinds of JPEG, and mislabels their range.
             nvdec: gpu.filter(|_| allow_hardware && !is_jpeg).map(|gpu| gpu.device()),
         };
@@ -135,8 +136,9 @@ impl Chain {
         })
     }
 
-    fn add_output(&mut self, memory: MemoryKind, plan: &PipelineSpec) -> Result<(), CaptureError> {
-        let on_gpu = keeps_on_gpu(memory, plan);
+    fn add_output(&mut self, memory: MemoryKind, stream: &gst::Caps, plan: &PipelineSpec) -> Result<(), CaptureError> {
+        let is_monochrome = memory == MemoryKind::Nvmm && jetson::is_monochrome(stream);
+        let on_gpu = keeps_on_gpu(memory, plan) && !is_monochrome;
         match memory {
             MemoryKind::Nvmm => {
                 let converter = make("nvvidconv")?;
@@ -144,7 +146,8 @@ impl Chain {
                 set_if_present(&converter, "output-buffers", JETSON_BUFFERS);
                 self.elements.push(converter);
                 if !on_gpu {
-                    self.elements.push(filter(&raw_caps(None, &["NV12"]))?);
+                    let format = jetson::copied_format(is_monochrome, overrides_colour(&plan.spec));
+                    self.elements.push(filter(&raw_caps(None, &[format]))?);
                 }
             }
             MemoryKind::Cuda if !on_gpu => self.elements.push(make("cudadownload")?),

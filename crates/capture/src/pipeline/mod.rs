@@ -8,6 +8,7 @@ pub(crate) mod description;
 pub(crate) mod elements;
 mod file;
 mod frame_header;
+mod jetson;
 pub(crate) mod lifecycle;
 mod parser;
 mod size_limit;

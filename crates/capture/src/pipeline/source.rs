@@ -17,6 +17,8 @@ use crate::gpu::NVMM_FEATURE;
 const REORDER_WINDOW_MS: &str = "200";
 /// Holds the key frame of a 4K camera, where the system's limit allows.
 const UDP_BUFFER_BYTES: &str = "4194304";
+/// The share by which a USB camera's rate may differ from `capture_fps`.
+const RATE_TOLERANCE: f64 = 0.005;
 
 /// Checks what can be checked without opening a camera: that plugins are installed, and files and secrets readable.
 pub fn preflight(spec: &CaptureSpec) -> Result<(), CaptureError> {
@@ -161,10 +163,24 @@ fn device_caps(spec: &CaptureSpec) -> gst::Caps {
             structure.set("width", width as i32);
             structure.set("height", height as i32);
         }
+        if let Some(fps) = spec.capture_fps {
+            structure.set_value("framerate", frame_rate(fps, &spec.source));
+        }
         let features = matches!(spec.source, Source::Csi(_)).then(|| gst::CapsFeatures::new([NVMM_FEATURE]));
         caps.make_mut().append_structure_full(structure, features);
     }
     caps
+}
+
+fn frame_rate(fps: f64, source: &Source) -> gst::glib::SendValue {
+    let fraction = |fps: f64| gst::Fraction::new((fps * 1000.0).round() as i32, 1000);
+    if matches!(source, Source::V4l2(_)) {
+        // A USB camera lists exact fractions, such as 30000/1001, which nobody would write.
+        gst::FractionRange::new(fraction(fps * (1.0 - RATE_TOLERANCE)), fraction(fps * (1.0 + RATE_TOLERANCE)))
+            .to_send_value()
+    } else {
+        fraction(fps).to_send_value()
+    }
 }
 
 /// The user's description, with our parser in place of any final `appsink`.
@@ -195,6 +211,20 @@ fn launch(description: &str) -> Result<(gst::Pipeline, gst::Element), CaptureErr
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_device_is_asked_for_its_capture_rate() {
+        init().unwrap();
+        let caps = |source: &str, fps| {
+            device_caps(&CaptureSpec { capture_fps: Some(fps), ..CaptureSpec::new(source.parse().unwrap()) })
+        };
+        assert_eq!(caps("csi://0", 21.0).to_string(), "video/x-raw(memory:NVMM), framerate=(fraction)21/1");
+        assert!(caps("gige://", 7.5).to_string().ends_with("video/x-bayer, framerate=(fraction)15/2"));
+        for (fps, offered, fits) in [(30.0, "30000/1001", true), (29.97, "30000/1001", true), (24.0, "25/1", false)] {
+            let offer: gst::Caps = format!("image/jpeg,framerate={offered}").parse().unwrap();
+            assert_eq!(caps("/dev/video0", fps).can_intersect(&offer), fits, "{fps} and {offered}");
+        }
+    }
 
     #[test]
     fn a_usb_camera_is_asked_for_mjpeg_first_and_a_csi_camera_for_gpu_memory() {

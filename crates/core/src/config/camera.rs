@@ -82,6 +82,9 @@ pub struct CameraConfig {
     pub transport: Transport,
     /// The width and height asked of a USB, CSI or GigE camera.
     pub resolution: Option<[u32; 2]>,
+    /// The frames a second asked of a USB, CSI or GigE camera. `fps` says how many of them are analysed.
+    #[schemars(range(min = 1, max = 1000))]
+    pub capture_fps: Option<f64>,
     /// What is asked of a USB camera. By default MJPEG, where it has that.
     pub format: Option<DeviceFormat>,
     /// Degrees clockwise that turn the picture upright, in place of the stream's own tag: 0, 90, 180 or 270.
@@ -153,6 +156,7 @@ impl CameraConfig {
             password: self.password.clone(),
             transport: self.transport,
             resolution: self.resolution,
+            capture_fps: self.capture_fps,
             format: self.format,
             rotate: self.rotate,
             color_matrix: self.color_matrix,
@@ -197,6 +201,7 @@ impl CameraConfig {
             ("password", self.password.is_some(), address.is_some(), "RTSP and HTTP cameras"),
             ("transport", self.transport != Transport::default(), matches!(source, Source::Rtsp(_)), "RTSP cameras"),
             ("resolution", self.resolution.is_some(), is_device, "USB, CSI and GigE cameras"),
+            ("capture_fps", self.capture_fps.is_some(), is_device, "USB, CSI and GigE cameras"),
             ("format", self.format.is_some(), matches!(source, Source::V4l2(_)), "USB cameras"),
             ("unpaced", self.unpaced, is_recorded, "files and generated sources"),
         ] {
@@ -252,6 +257,7 @@ mod tests {
         for (settings, key) in [
             ("source = 'rtps://cam'", "source"),
             ("source = 'a.mp4'\nfps = 5.0\nmin_fps = 6.0", "min_fps"),
+            ("source = 'rtsp://cam'\ncapture_fps = 21.0", "capture_fps"),
             ("source = 'a.mp4'\nrotate = 45", "rotate"),
             ("source = 'a.mp4'\ntransport = 'udp'", "transport"),
             ("source = 'rtsp://cam'\nunpaced = true", "unpaced"),

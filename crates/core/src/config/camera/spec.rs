@@ -66,6 +66,8 @@ pub struct CaptureSpec {
     pub transport: Transport,
     /// The width and height asked of a device.
     pub resolution: Option<[u32; 2]>,
+    /// The frames a second asked of a device.
+    pub capture_fps: Option<f64>,
     /// What is asked of a USB camera.
     pub format: Option<DeviceFormat>,
     /// Degrees clockwise, in place of the stream's tag.
@@ -93,6 +95,7 @@ impl CaptureSpec {
             password: None,
             transport: Transport::default(),
             resolution: None,
+            capture_fps: None,
             format: None,
             rotate: None,
             color_matrix: None,
