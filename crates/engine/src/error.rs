@@ -68,7 +68,7 @@ pub enum StartError {
         /// What the system said.
         cause: std::io::Error,
     },
-    /// Its outputs were not the CPU engine's, in each precision that was tried.
+    /// In each precision that was tried, it did not start or its outputs were not the CPU engine's.
     #[error("{}", .0.join("; "))]
     Disagrees(Vec<String>),
     /// It failed on the probe picture.

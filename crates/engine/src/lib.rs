@@ -1,6 +1,7 @@
 //! Chooses, checks and starts the engine for each model, and takes a camera's frames through its [`Plan`].
 
 pub mod cuda;
+mod engine_cache;
 mod error;
 mod kind;
 mod loaded;

@@ -15,6 +15,7 @@ use ort::session::Session;
 use ort::value::TensorRef;
 use sha2::{Digest, Sha256};
 
+use crate::engine_cache;
 use crate::error::StartError;
 use crate::kind::EngineKind;
 
@@ -38,23 +39,38 @@ pub fn open(
         .iter()
         .any(|node| matches!(&node.op, Op::Foreign { op_type } if op_type.contains("Quantize")));
     for &precision in precisions(kind, config) {
-        let (provider, name) = match kind {
-            EngineKind::Tensorrt => {
-                (tensorrt(model, config, precision, cache_dir)?, format!("TensorRT provider in {precision}"))
-            }
-            EngineKind::OnnxruntimeCuda => (ep::CUDA::default().build(), "CUDA provider".into()),
-            _ => (ep::CPU::default().with_arena_allocator(true).build(), "CPU provider".into()),
+        let name = match kind {
+            EngineKind::Tensorrt => format!("TensorRT provider in {precision}"),
+            EngineKind::OnnxruntimeCuda => "CUDA provider".into(),
+            _ => "CPU provider".into(),
         };
-        // CUDA takes the nodes that TensorRT declines.
-        let providers = [provider.error_on_failure()]
-            .into_iter()
-            .chain((kind == EngineKind::Tensorrt).then(|| ep::CUDA::default().build()));
-        let mut session = session(environment, &providers.collect::<Vec<_>>(), model).map_err(refused)?;
-        let network = move |input: &Tensor| run(&mut session, input).map_err(one_line);
-        let mut engine = CpuEngine::around(model, config.thresholds(), Box::new(network));
+        // TensorRT may build or load its engine only at the first run, so that is part of starting.
+        let start = |providers: &[ExecutionProviderDispatch]| {
+            let mut session = session(environment, providers, model).map_err(refused)?;
+            let network = move |input: &Tensor| run(&mut session, input).map_err(one_line);
+            let mut engine = CpuEngine::around(model, config.thresholds(), Box::new(network));
+            let outputs = engine.outputs(&picture.frame())?;
+            Ok::<_, StartError>((engine, outputs))
+        };
+        let (engine, outputs) = match kind {
+            EngineKind::Tensorrt => {
+                let (provider, folder) = tensorrt(model, config, precision, cache_dir)?;
+                // CUDA takes the nodes that TensorRT declines.
+                let providers = [provider.error_on_failure(), ep::CUDA::default().build()];
+                match engine_cache::start_or_rebuild(&folder, || start(&providers)) {
+                    Ok(started) => started,
+                    Err(error) => {
+                        refusals.push(format!("the {name} did not start: {error}"));
+                        continue;
+                    }
+                }
+            }
+            EngineKind::OnnxruntimeCuda => start(&[ep::CUDA::default().build().error_on_failure()])?,
+            _ => start(&[ep::CPU::default().with_arena_allocator(true).build().error_on_failure()])?,
+        };
         let compare =
             if is_quantised || precision == Precision::Int8 { probe::compare_quantised } else { probe::compare };
-        match compare(&model.contract, &reference, &engine.outputs(&picture.frame())?) {
+        match compare(&model.contract, &reference, &outputs) {
             Ok(()) => return Ok((Box::new(engine), format!("ONNX Runtime's {name}"))),
             Err(disagreement) => refusals.push(format!("the {name} failed the probe: {disagreement}")),
         }
@@ -81,12 +97,13 @@ fn precisions(kind: EngineKind, config: &ModelConfig) -> &'static [Precision] {
     }
 }
 
+/// The provider, and the folder in which it keeps its engines.
 fn tensorrt(
     model: &Model,
     config: &ModelConfig,
     precision: Precision,
     cache_dir: &Path,
-) -> Result<ExecutionProviderDispatch, StartError> {
+) -> Result<(ExecutionProviderDispatch, PathBuf), StartError> {
     let table = config.tensorrt.calibration_table.as_ref().filter(|_| precision == Precision::Int8);
     let table = table
         .map(|path| std::fs::read(path).map_err(|cause| StartError::File { path: path.clone(), cause }))
@@ -116,7 +133,7 @@ fn tensorrt(
             .with_int8_calibration_table_name("calibration")
             .with_int8_use_native_calibration_table(table.starts_with(b"TRT-"));
     }
-    Ok(provider.build())
+    Ok((provider.build(), folder))
 }
 
 fn session(environment: &Environment, providers: &[ExecutionProviderDispatch], model: &Model) -> ort::Result<Session> {
