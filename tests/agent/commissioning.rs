@@ -1,4 +1,4 @@
-//! `linewatch init` and `linewatch doctor`.
+//! The commands of the first hour: `init`, `doctor`, `check` and `status`.
 
 use std::fs;
 use std::path::Path;
@@ -6,13 +6,13 @@ use std::process::{Command, Output};
 
 use linewatch_core::config::Config;
 use linewatch_core::time::Timestamp;
-use linewatch_tests::appliance::Appliance;
+use linewatch_tests::appliance::{Appliance, Signal};
 use linewatch_tests::mosquitto::Mosquitto;
 use linewatch_tests::{files, wait};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::cell::{MODEL, belt, linewatch, mentions, refusal};
+use crate::cell::{GATE, MODEL, belt, linewatch, mentions, refusal};
 
 fn run_in(dir: &Path, arguments: &[&str]) -> Output {
     Command::new(files::program("linewatch")).args(arguments).current_dir(dir).env("HOME", dir).output().unwrap()
@@ -52,6 +52,7 @@ fn what_init_writes_passes_the_doctor() {
     let output = run_in(dir.path(), &["doctor"]);
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && report.contains("gives 640x360") && report.contains("ok    broker"), "{report}");
+    assert!(report.contains("ok    plugins") && !report.contains("demo model"), "{report}");
 }
 
 #[test]
@@ -90,4 +91,55 @@ fn a_running_node_sends_its_bundle_when_asked() {
     seen.publish("linewatch/test-node/command", request.to_string());
     let archive = seen.wait_for("/test-node/support_bundle", |_| true).text();
     assert!(archive.contains("health.json") && archive.contains("\"streaming\"") && !archive.contains("hunter2"));
+}
+
+fn printed_in(dir: &Path, arguments: &[&str]) -> String {
+    String::from_utf8(run_in(dir, arguments).stdout).unwrap()
+}
+
+#[test]
+fn init_and_the_doctor_say_when_a_real_source_gets_the_demos_model() {
+    let dir = TempDir::new().unwrap();
+    let broker = format!("mqtt://127.0.0.1:{}", wait::free_port());
+    let init = |more: &[&str]| printed_in(dir.path(), &[&["init", "--root", ".", "--mqtt", &broker], more].concat());
+    assert!(init(&["--source", "line.mp4"]).contains("uses the demo's model"));
+    let report = printed_in(dir.path(), &["doctor"]);
+    assert!(report.contains("warn  demo model") && report.contains("used for camera-1"), "{report}");
+
+    for more in [&["--config", "a.toml"][..], &["--config", "b.toml", "--source", "line.mp4", "--model", "parts.onnx"]]
+    {
+        let printed = init(more);
+        assert!(printed.contains("Wrote") && !printed.contains("demo"), "{printed}");
+    }
+}
+
+#[test]
+fn check_and_run_find_the_file_that_init_writes() {
+    let dir = TempDir::new().unwrap();
+    if !Path::new("/etc/linewatch/linewatch.toml").exists() {
+        assert!(refusal(&run_in(dir.path(), &["run"])).contains("linewatch init"));
+    }
+    assert!(run_in(dir.path(), &["init", "--root", "."]).status.success());
+    assert!(printed_in(dir.path(), &["check"]).starts_with("valid"));
+    fs::write(dir.path().join("linewatch.toml"), format!("{MODEL}{}misspelt = 1", belt("belt"))).unwrap();
+    assert!(refusal(&run_in(dir.path(), &["run", "--root", "."])).contains("misspelt"));
+}
+
+#[test]
+fn status_says_whether_the_service_runs_and_what_it_has_counted() {
+    let dir = TempDir::new().unwrap();
+    let board = dir.path().join("board");
+    fs::create_dir(&board).unwrap();
+    let status = || printed_in(&board, &["status", "--root", "."]);
+    assert!(status().contains("Service       not running"));
+
+    let mut app = Appliance::start_in(dir, &format!("{MODEL}{}{GATE}", belt("belt")), &[]);
+    let has_counted = |text: &String| text.contains("gate: ") && !text.contains("gate: 0 forward, 0 backward");
+    let text = wait::until("a count", || Some(status()).filter(has_counted));
+    assert!(text.contains(&format!("running as process {}", app.pid())) && text.contains("belt: streaming"), "{text}");
+
+    app.signal(Signal::STOP);
+    wait::until("the frozen service to be noticed", || status().contains("does not answer").then_some(()));
+    app.kill();
+    assert!(status().contains("Service       not running"));
 }

@@ -12,7 +12,7 @@ use crate::failure::Failure;
 use crate::machine::Machine;
 use crate::services::mqtt::Mqtt;
 use crate::services::power::Power;
-use crate::services::{page, update};
+use crate::services::{page, status, update};
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -56,11 +56,12 @@ pub async fn run(
     let agent = opened.map_err(|_| Failure::failed("the agent failed while it started"))??;
     let handle = agent.handle();
 
-    let power = Power::start(tree, &handle);
+    let power = Power::start(tree.clone(), &handle);
     let mqtt = Mqtt::start(&handle);
     let mut tasks = JoinSet::new();
     tasks.spawn(page::serve(handle.clone(), root.clone()));
     tasks.spawn(update::relay(handle.clone(), root));
+    tasks.spawn(status::serve(handle.clone(), tree));
     tasks.spawn(reload_on(hangup, handle.clone()));
     on_start(handle);
 

@@ -36,7 +36,7 @@ enum Command {
     SelfTest(commands::self_test::Args),
     /// Try the GPU, cameras, model and broker, and say how to mend what fails
     Doctor(commands::doctor::Args),
-    /// Show the board's temperatures, power and clocks
+    /// Show the board's temperatures, power and clocks, and what the service has counted
     Status(commands::status::Args),
     /// Time a model on this machine
     Bench(commands::bench::Args),

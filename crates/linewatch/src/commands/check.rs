@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use linewatch_core::config::{self, Config, Problems};
 
+use super::config_file;
 use crate::failure::Failure;
 use crate::machine::Machine;
 use crate::output;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The configuration
-    #[arg(long, value_name = "FILE", required_unless_present = "schema")]
+    /// The configuration [default: ./linewatch.toml or else /etc/linewatch/linewatch.toml]
+    #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Check the file alone, not the model, plugins, secrets and board that it needs: for another machine's file
     #[arg(long)]
@@ -26,9 +27,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let result = match &args.config {
-        Some(file) => summary(&check(file, (!args.file_only).then_some(&args.root))?),
-        None => format!("{:#}", schemars::schema_for!(Config).to_value()),
+    let result = if args.schema {
+        format!("{:#}", schemars::schema_for!(Config).to_value())
+    } else {
+        summary(&check(&config_file::require(args.config)?, (!args.file_only).then_some(&args.root))?)
     };
     output::print(result + "\n")
 }

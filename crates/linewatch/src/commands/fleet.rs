@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use linewatch_core::command::Request;
+use linewatch_core::command::{Command, Request};
 use linewatch_core::config::mqtt::{Broker, MqttConfig, TlsConfig, check_prefix};
 use linewatch_core::config::read_text;
 use linewatch_core::secret::Password;
@@ -54,6 +54,7 @@ pub struct Args {
 #[derive(Debug, clap::Subcommand)]
 enum Action {
     /// Send a command to the nodes chosen with --node, and print their replies
+    #[command(after_help = list_commands())]
     Send {
         /// Its name, such as pause or set_camera_rate
         command: String,
@@ -63,6 +64,24 @@ enum Action {
         #[arg(long, default_value_t = 90, value_parser = clap::value_parser!(u32).range(1..=86_400))]
         timeout: u32,
     },
+}
+
+/// Every command with its fields, from the same schema that documents the payload.
+fn list_commands() -> String {
+    let schema = schemars::schema_for!(Command).to_value();
+    let about = |item: &Value| item["description"].as_str().unwrap_or_default().replace('\n', " ");
+    let mut text = String::from("Commands and their fields; one in brackets may be left out:");
+    for command in schema["oneOf"].as_array().into_iter().flatten() {
+        let name = command["properties"]["command"]["const"].as_str().unwrap_or_default();
+        text += &format!("\n  {name:<20}{}", about(command));
+        let fields = command["properties"].as_object().into_iter().flatten();
+        for (field, details) in fields.filter(|(field, _)| *field != "command") {
+            let is_required = command["required"].as_array().is_some_and(|all| all.iter().any(|it| it == field));
+            let usage = if is_required { format!("{field}=") } else { format!("[{field}=]") };
+            text += &format!("\n    {usage:<20}{}", about(details));
+        }
+    }
+    text
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
@@ -210,6 +229,16 @@ fn matches(pattern: &str, id: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_help_lists_each_command_with_its_fields() {
+        let words = list_commands().split_whitespace().collect::<Vec<_>>().join(" ");
+        for expected in
+            ["set_camera_rate Sets", "fps= Frames a second.", "[rule=] The zone's", "budget_w= Watts", "restart Re"]
+        {
+            assert!(words.contains(expected), "{expected} in {words}");
+        }
+    }
 
     #[test]
     fn a_star_stands_for_anything() {

@@ -12,6 +12,9 @@ use linewatch_core::config::{self, Config};
 use crate::failure::Failure;
 use crate::output;
 
+const DEMO_MODEL_NOTICE: &str = "This configuration uses the demo's model, which knows only the demo's parts.\n\
+    To count your own, set model.path in the file to an ONNX detector, or name one with --model.\n";
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The file to write, which must not exist
@@ -60,7 +63,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let listed: String = local.iter().map(|(source, name)| format!("\n  {source}  ({name})")).collect();
     let listed = if local.is_empty() { " none" } else { &listed };
     let next = format!("Next:\n  linewatch doctor --config {file}\n  linewatch run --config {file}");
-    output::print(format!("Local cameras:{listed}\nWrote {file}. {next}\n"))
+    let has_real_source = sources.iter().any(|source| source.parse() != Ok(Source::Conveyor));
+    let notice = if has_real_source && model.is_builtin() { DEMO_MODEL_NOTICE } else { "" };
+    output::print(format!("Local cameras:{listed}\n{notice}Wrote {file}. {next}\n"))
 }
 
 /// The source and the name of each USB and CSI camera.

@@ -3,6 +3,7 @@
 pub mod bench;
 pub mod check;
 pub mod completions;
+mod config_file;
 pub mod demo;
 pub mod detect;
 pub mod doctor;

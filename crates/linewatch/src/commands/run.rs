@@ -6,14 +6,15 @@ use std::process::Command;
 
 use linewatch_agent::{Stop, this_program};
 
+use super::config_file;
 use crate::appliance::{self, Options};
 use crate::failure::Failure;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The configuration, which SIGHUP reads again
+    /// The configuration, which SIGHUP reads again [default: ./linewatch.toml or else /etc/linewatch/linewatch.toml]
     #[arg(long, value_name = "FILE")]
-    config: PathBuf,
+    config: Option<PathBuf>,
     /// Read the board from this tree in place of /
     #[arg(long, value_name = "DIR", default_value = "/")]
     root: PathBuf,
@@ -21,7 +22,7 @@ pub struct Args {
 
 pub fn run(Args { config, root }: Args) -> Result<(), Failure> {
     let runtime = appliance::runtime()?;
-    let options = Options { config_file: config, root };
+    let options = Options { config_file: config_file::require(config)?, root };
     let outcome = runtime.block_on(async { appliance::run(options, appliance::stop_signal(), drop).await });
     // A read that hangs on a dead disk must not hold up the exit.
     runtime.shutdown_background();

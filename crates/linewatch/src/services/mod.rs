@@ -4,4 +4,5 @@
 pub mod mqtt;
 pub mod page;
 pub mod power;
+pub mod status;
 pub mod update;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use linewatch_capture::{Capture, CaptureError};
 use linewatch_core::camera::CameraFault;
-use linewatch_core::config::camera::CameraConfig;
+use linewatch_core::config::camera::{CameraConfig, Source};
 use linewatch_core::config::{Config, Problems};
 use linewatch_core::delivery::LinkProblemKind;
 use linewatch_engine::{Engine, EngineError};
@@ -48,6 +48,19 @@ pub fn model_warnings(config: &Config) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// The built-in model passes every other check on a real camera, and then counts nothing.
+pub fn demo_model(config: &Config) -> Option<Finding> {
+    let models = config.models_in_use();
+    let is_mismatched = |camera: &&CameraConfig| {
+        let is_real = camera.source.parse().is_ok_and(|source| source != Source::Conveyor);
+        is_real && models.get(&camera.stages().detector).is_some_and(|model| model.is_builtin())
+    };
+    let names: Vec<_> = config.cameras.iter().filter(is_mismatched).map(|camera| camera.name.as_str()).collect();
+    let detail = format!("the demo's model, which knows only the demo's parts, is used for {}", names.join(", "));
+    (!names.is_empty())
+        .then(|| Finding::warn("demo model", detail, "set model.path to an ONNX detector for your parts"))
 }
 
 /// Takes a frame from every camera at once, so that dead ones are waited for together.

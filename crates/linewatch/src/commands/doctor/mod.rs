@@ -11,11 +11,9 @@ use linewatch_core::config::{Config, ConfigError};
 use linewatch_platform::{Sensors, Tree};
 
 use self::finding::{Finding, Severity};
+use super::config_file;
 use crate::failure::Failure;
 use crate::{output, support_archive};
-
-/// Where the configuration is looked for, in order.
-const USUAL_FILES: [&str; 2] = ["linewatch.toml", "/etc/linewatch/linewatch.toml"];
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -31,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let file = args.config.or_else(|| USUAL_FILES.iter().map(Path::new).find(|it| it.exists()).map(Path::to_owned));
+    let file = config_file::find(args.config);
     let loaded = file.as_deref().map(Config::load);
     let findings = run_checks(loaded.as_ref());
     let report: String = findings.iter().map(|finding| format!("{finding}\n")).collect();
@@ -66,6 +64,7 @@ fn run_checks(config: Option<&Result<Config, ConfigError>>) -> Vec<Finding> {
             findings.push(machine::state_dir(&config.node.state_dir));
             findings.push(configured::model(config));
             findings.extend(configured::model_warnings(config));
+            findings.extend(configured::demo_model(config));
             findings.extend(configured::cameras(config));
             findings.extend(configured::brokers(config));
         }

@@ -1,5 +1,7 @@
 //! `linewatch status`.
 
+mod service;
+
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,6 +16,9 @@ use crate::services::power;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+/// A name, and what is said about it.
+type Row = (&'static str, String);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -41,7 +46,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
                 Ok(WatchdogReply::Refused(why)) => Some(format!("unknown: {why}")),
                 _ => None,
             };
-            format!("{clear}{}", describe(sensors.latest(), governor))
+            format!("{clear}{}", describe(sensors.latest(), governor, service::rows(&tree)))
         };
         if !output::write(&mut io::stdout(), text + "\n")? || !args.watch {
             return Ok(());
@@ -67,7 +72,7 @@ fn describe_governor(status: &PowerStatus) -> String {
         .unwrap_or_default()
 }
 
-fn describe(board: &Board, governor: Option<String>) -> String {
+fn describe(board: &Board, governor: Option<String>, service: Vec<Row>) -> String {
     let named = |name: &str, value: Option<f64>| {
         Some(format!("{name} {}", value.map_or("-".into(), |value| format!("{value:.1}"))))
     };
@@ -117,7 +122,7 @@ fn describe(board: &Board, governor: Option<String>) -> String {
     ];
     let rows = always.into_iter().map(|(name, value)| (name, value.unwrap_or_else(|| "unknown".into())));
     let rows = rows.chain(if_known.into_iter().filter_map(|(name, value)| Some((name, value?))));
-    let rows = rows.chain(board.problems.iter().map(|problem| ("Problem", problem.clone())));
+    let rows = rows.chain(board.problems.iter().map(|problem| ("Problem", problem.clone()))).chain(service);
     rows.map(|(name, value)| format!("{name:<14}{}", value.replace(char::is_control, " ")))
         .collect::<Vec<_>>()
         .join("\n")
