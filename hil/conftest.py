@@ -77,3 +77,11 @@ def samples(device: Device, env: Environment) -> None:
     device.put(env.config.get_path("model"), MODEL)
     device.put(env.config.get_path("clip"), CLIP)
     device.run(f"chmod 644 {MODEL} {CLIP}")
+
+
+@pytest.fixture
+def idle(device: Device, samples: None) -> Iterator[Device]:
+    """Nothing else uses the GPU."""
+    device.run("systemctl stop linewatch")
+    yield device
+    device.run("systemctl start linewatch")

@@ -34,6 +34,20 @@ def test_the_root_is_read_only_and_the_data_partition_has_grown(device: Device) 
     assert blocks * block_bytes > 0.8 * sectors * 512
 
 
+@pytest.mark.lg_feature("jetson")
+def test_the_data_partition_reaches_the_end_of_the_disk(device: Device) -> None:
+    partition = "/sys/class/block/$(basename $(readlink /dev/disk/by-partlabel/linewatch_data))"
+    start, size, disk = map(int, device.run(f"cat {partition}/start {partition}/size {partition}/../size").split())
+    assert start + size > 0.98 * disk, "set TEGRA_EXTERNAL_DEVICE_SECTORS to the disk's size"
+
+
+@pytest.mark.lg_feature("jetson")
+def test_rauc_starts_once_nvbootctrl_is_configured(device: Device) -> None:
+    device.slot()
+    configured = int(device.unit("setup-nv-boot-control", "ExecMainExitTimestampMonotonic"))
+    assert 0 < configured <= int(device.unit("rauc", "ExecMainStartTimestampMonotonic"))
+
+
 def test_the_firewall_drops_what_is_not_configured(device: Device) -> None:
     rules = device.run("nft list chain inet linewatch input")
     assert "policy drop" in rules

@@ -116,6 +116,14 @@ def test_new_firmware_arrives_by_capsule(appliance: Appliance, offer: Callable[[
     assert firmware()["Current version"] != before["Current version"]
 
 
+@pytest.mark.lg_feature(["jetson", "firmware-bundle"])
+def test_firmware_of_the_same_release_is_written_when_the_bundle_asks(
+    appliance: Appliance, offer: Callable[[str], str]
+) -> None:
+    Update(appliance, offer("firmware")).end("committed", in_old_slot=False)
+    assert "Capsule update status: 1" in appliance.device.run("nvbootctrl dump-slots-info")
+
+
 @pytest.mark.lg_feature(["jetson", "panic-bundle"])
 def test_the_firmware_leaves_a_slot_that_panics(appliance: Appliance, offer: Callable[[str], str]) -> None:
     assert "did not boot" in Update(appliance, offer("panic")).end("rolled_back", in_old_slot=True)["reason"]

@@ -2,26 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import pytest
 from rig.appliance import CLIP, MODEL, Appliance
-from rig.device import Device, Json
+from rig.device import LINEWATCH, Device, Json
 
 pytestmark = pytest.mark.lg_feature("jetson")
 
-# Root's home, where compiled kernels would go, is read-only.
-LINEWATCH = "XDG_CACHE_HOME=/tmp linewatch"
 Record = Callable[[str, object], None]
-
-
-@pytest.fixture
-def idle(device: Device, samples: None) -> Iterator[Device]:
-    """Nothing else uses the GPU."""
-    device.run("systemctl stop linewatch")
-    yield device
-    device.run("systemctl start linewatch")
 
 
 def overlap(first: list[float], second: list[float]) -> float:
@@ -56,6 +46,16 @@ def test_speed_beside_trtexec(idle: Device, record_property: Record) -> None:
     record_property("board", json.dumps(idle.json("linewatch status --json")))
     record_property("bench", json.dumps(report))
     record_property("trtexec_median_ms", float(median[1]))
+
+
+@pytest.mark.lg_feature("tensorrt")
+def test_a_torn_tensorrt_engine_is_built_again(idle: Device) -> None:
+    detect = f"{LINEWATCH} detect --model {MODEL} --device tensorrt --frames 0 {CLIP}"
+    engines = "$(find /tmp/linewatch -name '*.engine')"
+    idle.run(detect)
+    idle.run(f"truncate --size=1000 {engines}")
+    idle.run(detect)
+    assert min(map(int, idle.run(f"stat --format=%s {engines}").split())) > 1000
 
 
 @pytest.mark.usefixtures("samples")

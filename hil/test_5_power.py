@@ -7,6 +7,7 @@ from typing import Any
 
 import pytest
 from rig.appliance import CLIP, MODEL, Appliance
+from rig.device import Device
 
 pytestmark = pytest.mark.lg_feature("jetson")
 
@@ -18,8 +19,18 @@ def test_the_board_is_known_and_every_sensor_reads(appliance: Appliance, record_
     record_property("board", json.dumps(board))
     record_property("nvpmodel_conf", appliance.device.run("cat /etc/nvpmodel.conf"))
     assert board["problems"] == []
-    for reading in ("module", "part", "power_mode", "power_w", "temperature_c", "reset_reason"):
+    for reading in ("module", "part", "jetson_linux", "power_mode", "power_w", "temperature_c", "reset_reason"):
         assert board[reading] is not None, reading
+
+
+def test_the_power_mode_is_applied_at_boot_although_the_root_is_read_only(device: Device) -> None:
+    assert device.unit("nvpmodel", "Result") == "success", device.run("journalctl --no-pager --unit=nvpmodel")
+    assert "NV Power Mode" in device.run("nvpmodel -q")
+    if "tegra264" in device.run("tr -d '\\0' </proc/device-tree/compatible"):
+        # If nvpmodel has rewritten the writable copy, then the image was built with the wrong mask.
+        mask = "opt/nvidia/l4t-gpusetup/gpu_pg_mask"
+        shipped = device.run(f"unshare --mount sh -c 'mount --bind / /tmp && cat /tmp/{mask}'")
+        assert device.run(f"cat /{mask}") == shipped
 
 
 def test_every_power_mode_is_taken_with_cuda_open_or_said_to_need_a_reboot(
@@ -37,7 +48,7 @@ def test_every_power_mode_is_taken_with_cuda_open_or_said_to_need_a_reboot(
         if reply["ok"]:
             assert f"NV Power Mode: {mode}\n" in device.run("nvpmodel -q")
         else:
-            assert "reboot" in reply["error"]
+            assert "reboot" in reply["error"] or "gating mask" in reply["error"]
         appliance.detects()
 
     after = appliance.health()

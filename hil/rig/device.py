@@ -15,6 +15,9 @@ from .waiting import until
 
 Json = dict[str, Any]
 
+# Root's home, where compiled kernels would go, is read-only.
+LINEWATCH = "XDG_CACHE_HOME=/tmp linewatch"
+
 
 class Device:
     def __init__(self, target: Target, timeout_s: float) -> None:

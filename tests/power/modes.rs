@@ -92,3 +92,14 @@ fn a_mode_that_needs_a_reboot_gets_one_only_if_allowed_and_is_verified_after_it(
         assert_eq!(board.calls(), ["nvpmodel -m 3", "answer YES"]);
     }
 }
+
+#[test]
+fn an_image_with_a_fixed_gating_mask_refuses_a_mode_that_no_reboot_could_apply() {
+    let dir = TempDir::new().unwrap();
+    let board = board_with_nvpmodel(&dir, &format!("echo 612000000 > {GPU_MAX}; echo pmode:000$2 > {MODE_STATUS}"));
+    board.put("opt/nvidia/l4t-gpusetup/mask-is-fixed", "");
+    let watchdog = Watchdog::start(&board, "[allow]\nreboot_for_mode = true");
+    assert_refused(select(&watchdog, "7W"), "another GPU gating mask");
+    assert_eq!(select(&watchdog, "15W"), WatchdogReply::Done("power mode 15W is in force".into()));
+    assert_eq!(board.calls(), ["nvpmodel -m 0"]);
+}

@@ -32,11 +32,17 @@ pub struct Bundle {
     pub board: &'static str,
     pub signer: &'static str,
     pub firmware: Option<u32>,
+    pub demands_capsule: bool,
 }
 
 impl Bundle {
-    pub const GOOD: Self =
-        Self { version: "1.1.0", board: BOARD, signer: "trusted", firmware: Some(firmware::FLASHED) };
+    pub const GOOD: Self = Self {
+        version: "1.1.0",
+        board: BOARD,
+        signer: "trusted",
+        firmware: Some(firmware::FLASHED),
+        demands_capsule: false,
+    };
 
     /// In the `plain` format, since the `verity` of the product needs a device mapper. The virtual device has one.
     pub fn make(self, keys: &Path) -> PathBuf {
@@ -44,6 +50,9 @@ impl Bundle {
         shell(&folder, "mkdir -p content root/opt/nvidia/UpdateCapsule");
         if let Some(version) = self.firmware {
             fs::write(folder.join("root/opt/nvidia/UpdateCapsule/tegra-bl.cap"), firmware::capsule(version)).unwrap();
+        }
+        if self.demands_capsule {
+            shell(&folder, "touch root/opt/nvidia/UpdateCapsule/always-install");
         }
         let Self { version, board, signer, .. } = self;
         let manifest = format!(

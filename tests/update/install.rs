@@ -43,6 +43,15 @@ fn new_firmware_switches_by_its_capsule_alone_and_each_chain_gets_it_once() {
 }
 
 #[test]
+fn firmware_of_the_same_version_is_written_when_the_release_demands_it() {
+    let Some(mut device) = Device::flashed() else { return };
+    assert!(device.install(&device.bundle(Bundle { demands_capsule: true, ..Bundle::GOOD })).status.success());
+    assert!(device.path(ARMED_CAPSULE).exists());
+    device.settle();
+    device.assert_ended(1, Committed, "");
+}
+
+#[test]
 fn a_second_install_before_the_reboot_withdraws_the_firsts_capsule() {
     let Some(mut device) = Device::flashed() else { return };
     assert!(device.install(&device.bundle(Bundle { firmware: Some(NEWER), ..Bundle::GOOD })).status.success());

@@ -26,6 +26,12 @@ DATAFILE = "linewatch-data.ext4"
 IMAGE_TEGRAFLASH_DATA = "${DEPLOY_DIR_IMAGE}/${DATAFILE}"
 do_image_tegraflash_tar[depends] += "linewatch-data:do_deploy"
 
+# A capsule bears only the release of Jetson Linux, so a device cannot tell by itself that the firmware has changed.
+linewatch_always_install_capsule() {
+    touch ${IMAGE_ROOTFS}/opt/nvidia/UpdateCapsule/always-install
+}
+ROOTFS_POSTPROCESS_COMMAND += "${@bb.utils.contains('LINEWATCH_OPTIONS', 'firmware', 'linewatch_always_install_capsule', '', d)}"
+
 python () {
     production = d.getVar("LINEWATCH_PRODUCTION") == "1"
     for variable in ("RAUC_KEYRING_FILE", "UEFI_CAPSULE_TRUSTED_PUBLIC_CERT"):
@@ -38,7 +44,7 @@ python () {
     if production and open_doors:
         raise bb.parse.SkipRecipe("a production image may not have " + open_doors)
 
-    options = ["aravis", "hawkbit", "libav", "tensorrt"]
+    options = ["aravis", "firmware", "hawkbit", "libav", "tensorrt"]
     if unknown := set(d.getVar("LINEWATCH_OPTIONS").split()) - set(options):
         raise bb.parse.SkipRecipe("LINEWATCH_OPTIONS takes %s, not %s" % (", ".join(options), " ".join(sorted(unknown))))
 

@@ -11,6 +11,8 @@ use crate::tree::Tree;
 
 const CONF_FILE: &str = "etc/nvpmodel.conf";
 const STATUS_FILE: &str = "var/lib/nvpmodel/status";
+/// The image leaves this file on a Thor, whose driver reads its gating mask from the read-only root.
+const MASK_IS_FIXED: &str = "opt/nvidia/l4t-gpusetup/mask-is-fixed";
 /// A switch takes a second or two.
 const SWITCH_TIMEOUT: Duration = Duration::from_secs(10);
 /// A cap that is off the clock's table is rounded silently, by up to about a step.
@@ -89,6 +91,12 @@ impl Modes {
         let mut masks = mode.settings.iter().filter(|setting| is_mask(setting));
         let needs_reboot = masks.any(|mask| active_mask(mask).is_some_and(|now| Ok(now) != mask.value.parse()));
         let in_force = self.current() == Some(mode) && self.drift(mode).is_none();
+        if needs_reboot && !in_force && self.tree.has(MASK_IS_FIXED) {
+            return Err(format!(
+                "power mode {} needs another GPU gating mask than this image was built with: see LINEWATCH_GPU_MASK",
+                mode.name
+            ));
+        }
         Ok(ModeChange { id: mode.id, name: mode.name.clone(), in_force, needs_reboot })
     }
 

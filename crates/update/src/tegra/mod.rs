@@ -78,7 +78,9 @@ pub fn stage_capsule(system: &System, new_root: &Path) -> Result<()> {
     // The chain's own version decides: a power cut can separate a slot's files from its firmware.
     let installed = Variables::new(system).firmware_version(slots(system)?.current.other());
     let capsule = Capsule::new(system);
-    if offered.is_some() && offered == installed { capsule.discard() } else { capsule.stage(&source) }
+    // The version is that of Jetson Linux, so a release that changes the firmware within it says so with this file.
+    let is_demanded = source.with_file_name("always-install").exists();
+    if offered.is_some() && offered == installed && !is_demanded { capsule.discard() } else { capsule.stage(&source) }
 }
 
 fn set_primary(system: &System, slot: Slot) -> Result<()> {
