@@ -29,7 +29,7 @@ def test_the_power_mode_is_applied_at_boot_although_the_root_is_read_only(device
     if "tegra264" in device.run("tr -d '\\0' </proc/device-tree/compatible"):
         # If nvpmodel has rewritten the writable copy, then the image was built with the wrong mask.
         mask = "opt/nvidia/l4t-gpusetup/gpu_pg_mask"
-        shipped = device.run(f"unshare --mount sh -c 'mount --bind / /tmp && cat /tmp/{mask}'")
+        shipped = device.run(f"cd /tmp && mkdir -p root && mount --bind / root && cat root/{mask} && umount root")
         assert device.run(f"cat /{mask}") == shipped
 
 

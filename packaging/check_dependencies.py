@@ -47,11 +47,13 @@ def control(dependencies: list[Dependency], text: str) -> str:
 
 def recipe(dependencies: list[Dependency]) -> str:
     packages: set[str] = set()
+    optional = []
     modules: set[str] = set()
     for entry in dependencies:
         if "image_option" in entry:
             names = " ".join(entry["yocto"])
-            packages.add(f"${{@bb.utils.contains('LINEWATCH_OPTIONS', '{entry['image_option']}', '{names}', '', d)}}")
+            chosen = f"${{@bb.utils.contains('LINEWATCH_OPTIONS', '{entry['image_option']}', '{names}', '', d)}}"
+            optional.append(f'# nooelint: oelint.vars.dependsordered\nRDEPENDS:${{PN}} += "{chosen}"\n')
         else:
             packages.update(entry.get("yocto", []))
         modules.update("kernel-module-" + module.replace("_", "-") for module in entry.get("modules", []))
@@ -63,6 +65,7 @@ def recipe(dependencies: list[Dependency]) -> str:
         [
             f"# Made from packaging/dependencies.toml by: {REGENERATE}\n",
             assignment("RDEPENDS", packages),
+            "".join(optional),
             "# Only recommended, since a driver that is built into the kernel has no package.",
             assignment("RRECOMMENDS", modules),
         ]

@@ -17,6 +17,8 @@ use crate::output;
 
 /// The fields of commands that are numbers. All others are text, even a camera named `1`.
 const NUMBER_FIELDS: [&str; 3] = ["fps", "budget_w", "timeout_s"];
+/// It must be given, though the schema takes whatever may be `null` for optional.
+const NULLABLE_FIELD: &str = "budget_w";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -77,7 +79,8 @@ fn list_commands() -> String {
         let fields = command["properties"].as_object().into_iter().flatten();
         for (field, details) in fields.filter(|(field, _)| *field != "command") {
             let is_required = command["required"].as_array().is_some_and(|all| all.iter().any(|it| it == field));
-            let usage = if is_required { format!("{field}=") } else { format!("[{field}=]") };
+            let usage =
+                if is_required || field == NULLABLE_FIELD { format!("{field}=") } else { format!("[{field}=]") };
             text += &format!("\n    {usage:<20}{}", about(details));
         }
     }

@@ -1,6 +1,7 @@
 # Thor's GPU driver takes its gating mask from a file as it loads, before the data partition is mounted. NVIDIA ships a
 # placeholder there for nvpmodel to replace, which a read-only root forbids. So the mask is chosen here, and the second
 # file tells Linewatch to refuse the power modes that need another.
+# nooelint: oelint.func.specific
 do_install:append:tegra264() {
     if [ -n "${LINEWATCH_GPU_MASK}" ]; then
         echo "gpu_pg_mask_param=${LINEWATCH_GPU_MASK}" > ${D}/opt/nvidia/l4t-gpusetup/gpu_pg_mask

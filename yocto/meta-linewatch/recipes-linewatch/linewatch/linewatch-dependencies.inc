@@ -1,9 +1,6 @@
 # Made from packaging/dependencies.toml by: python3 packaging/check_dependencies.py --write
 
 RDEPENDS:${PN} += "\
-    ${@bb.utils.contains('LINEWATCH_OPTIONS', 'aravis', 'aravis', '', d)} \
-    ${@bb.utils.contains('LINEWATCH_OPTIONS', 'libav', 'gstreamer1.0-libav', '', d)} \
-    ${@bb.utils.contains('LINEWATCH_OPTIONS', 'tensorrt', 'onnxruntime tensorrt-core tensorrt-plugins-prebuilt', '', d)} \
     cuda-cudart \
     cuda-nvrtc \
     glib-networking \
@@ -23,6 +20,13 @@ RDEPENDS:${PN} += "\
     tegra-libraries-nvml \
     tegra-nvpmodel \
 "
+
+# nooelint: oelint.vars.dependsordered
+RDEPENDS:${PN} += "${@bb.utils.contains('LINEWATCH_OPTIONS', 'aravis', 'aravis', '', d)}"
+# nooelint: oelint.vars.dependsordered
+RDEPENDS:${PN} += "${@bb.utils.contains('LINEWATCH_OPTIONS', 'libav', 'gstreamer1.0-libav', '', d)}"
+# nooelint: oelint.vars.dependsordered
+RDEPENDS:${PN} += "${@bb.utils.contains('LINEWATCH_OPTIONS', 'tensorrt', 'onnxruntime tensorrt-core tensorrt-plugins-prebuilt', '', d)}"
 
 # Only recommended, since a driver that is built into the kernel has no package.
 RRECOMMENDS:${PN} += "\
