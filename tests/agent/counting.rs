@@ -115,6 +115,17 @@ fn replay_counts_each_camera_on_its_own_time_and_gives_the_same_lines_every_time
 }
 
 #[test]
+fn replay_ends_with_totals_and_follows_parts_that_pass_a_neighbour_each_frame() {
+    let config = format!("{MODEL}[[camera]]\nname = 'belt'\nsource = 'builtin:conveyor'\nfps = 1\n{GATE}");
+    let output = linewatch(&["replay", "--seconds", "20"], &config);
+    let truth = Conveyor::new(0).crossed(WIDTH as f32 / 2.0, Duration::from_secs(19));
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert!(log.contains("camera \"belt\": 20 frames") && log.contains(", needs "), "{log}");
+    assert!(String::from_utf8(output.stdout).unwrap().contains("its rate is too low for what it sees"));
+    assert!(log.contains(&format!("  line \"gate\": {truth} forward, 0 backward\n    bolt: ")), "{truth}: {log}");
+}
+
+#[test]
 fn replay_refuses_what_it_cannot_play() {
     let camera = |source: &str| format!("{MODEL}[[camera]]\nname = 'a'\nsource = '{source}'\n");
     for (config, words) in [

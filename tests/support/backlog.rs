@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 /// A gear that crosses the line `exit` of the camera `belt`.
 pub fn crossing(track: u64) -> NewEvent {
-    let object = Object { label: "gear".into(), track, verdict: None, snapshot: None };
+    let object = Object { label: "gear".into(), track, ..Object::default() };
     let kind = EventKind::LineCrossed { object, direction: Direction::Forward };
     NewEvent { rule: Some("exit".into()), ..NewEvent::now(kind).on_camera("belt") }
 }

@@ -120,6 +120,9 @@ pub struct CameraHealth {
     pub target_fps: f64,
     /// It is streaming, but fewer frames are analysed than its `min_fps`.
     pub below_floor: bool,
+    /// The lowest rate at which its rules stay right, from the speed and spacing of what has moved past it.
+    #[serde(default)]
+    pub needed_fps: Option<f64>,
     /// Seconds since the last frame was decoded.
     pub frame_age_s: Option<f64>,
     /// Frames analysed.

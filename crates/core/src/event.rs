@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::camera::{CameraFault, CameraState, PictureFault};
 use crate::counts::{CounterKey, Tally};
+use crate::detection::BoundingBox;
 use crate::power::PowerEvent;
 use crate::time::Timestamp;
 use crate::update::UpdateReport;
@@ -64,18 +65,24 @@ impl NewEvent {
 }
 
 /// The object that set off a rule.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Object {
     /// Its class.
     pub label: String,
     /// Its track's number, which is unique on its camera until the service restarts.
     pub track: u64,
-    /// The class that the camera's classifier has most often given it.
+    /// The class that the camera's classifier has lately given it most often.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<String>,
     /// The name of its picture in the `snapshots` folder, if the rule asks for one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
+    /// Where it is in the frame that raised the event, or where it was last seen.
+    #[serde(default, rename = "box", skip_serializing_if = "Option::is_none")]
+    pub bounds: Option<BoundingBox>,
+    /// The model's confidence in that frame.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score: Option<f32>,
 }
 
 /// The way in which a line was crossed.

@@ -13,14 +13,14 @@ use crate::detection::{BoundingBox, FrameDetections};
 pub struct Track {
     /// The `track` of its events.
     pub id: u64,
-    /// The class that it has most often been given.
+    /// The class that it has lately been given most often.
     pub label: Arc<str>,
     /// The model's confidence in this frame.
     pub score: f32,
     /// Where it is.
     #[serde(rename = "box")]
     pub bounds: BoundingBox,
-    /// The class that the camera's classifier has most often given it.
+    /// The class that the camera's classifier has lately given it most often.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Arc<str>>,
 }

@@ -3,12 +3,12 @@
 //! A [`Scene`] is handed the time and does no I/O, so the same frames always give the same events. It works in
 //! fractions of the picture and in seconds, so neither a new frame size nor a new frame rate disturbs it.
 
-mod assignment;
 mod geometry;
 mod line;
-mod motion;
+mod needed_rate;
+mod scores;
 mod tracker;
-mod votes;
+mod vector;
 mod zone;
 
 use std::collections::BTreeMap;
@@ -22,8 +22,10 @@ use linewatch_core::time::Timestamp;
 use linewatch_core::track::{SceneFrame, Track};
 
 use line::Line;
+use needed_rate::NeededRate;
+use scores::Scores;
 pub use tracker::MAX_TRACKS;
-use tracker::Tracker;
+use tracker::{Candidate, Observation, Tracker};
 use zone::Zone;
 
 /// The score down to which a model should report, when `score` is the lowest that the user wants to see.
@@ -50,8 +52,9 @@ struct RuleEvent {
 #[derive(Debug)]
 pub struct Scene {
     camera: Arc<str>,
-    score: f32,
+    scores: Scores,
     tracker: Tracker,
+    needed_rate: NeededRate,
     zones: Vec<Zone>,
     lines: Vec<Line>,
     masks: Vec<MaskConfig>,
@@ -62,7 +65,8 @@ impl Scene {
     pub fn new(camera: &str) -> Self {
         Self {
             camera: camera.into(),
-            score: 0.0,
+            scores: Scores::default(),
+            needed_rate: NeededRate::default(),
             tracker: Tracker::default(),
             zones: Vec::new(),
             lines: Vec::new(),
@@ -79,7 +83,7 @@ impl Scene {
         lines: &[LineConfig],
         masks: &[MaskConfig],
     ) -> Vec<NewEvent> {
-        self.score = score;
+        self.scores.usual = score;
         self.masks = masks.to_vec();
         let mut old_lines = std::mem::take(&mut self.lines);
         self.lines = lines.iter().map(|config| Line::reconfigure(config, &mut old_lines)).collect();
@@ -88,29 +92,40 @@ impl Scene {
         self.with_camera(old_zones.iter_mut().flat_map(Zone::clear).collect())
     }
 
+    /// Sets the scores that begin a track of the classes named, in place of the one given to [`Self::configure`].
+    pub fn set_class_scores(&mut self, scores: &BTreeMap<String, f32>) {
+        self.scores.by_class = scores.clone();
+    }
+
+    /// Sets how long a hidden object stays the same object. By default that is 3 s, and at least three frames.
+    pub fn set_lost_after(&mut self, time: Option<Duration>) {
+        self.tracker.lost_after = time;
+    }
+
     /// Takes the next frame, which was taken at the monotonic time `at`.
     pub fn observe(&mut self, at: Duration, mut frame: FrameDetections) -> (SceneFrame, Vec<NewEvent>) {
         self.mask(&mut frame);
         let in_fractions = fractions_of(&frame);
-        let candidates: Vec<_> = frame
-            .detections
-            .iter()
-            .map(|found| Detection { bounds: in_fractions(found.bounds), ..found.clone() })
+        let candidates: Vec<_> = (frame.detections.iter().filter(|found| self.scores.is_candidate(found)))
+            .map(|found| Candidate::new(found, in_fractions(found.bounds), self.scores.is_strong(found)))
             .collect();
-        let update = self.tracker.update(at, &candidates, self.score);
-
         let now = FrameTime { at, time: frame.time };
-        let mut events = Vec::new();
-        self.zones.iter_mut().for_each(|zone| zone.observe(now, &update, &mut events));
-        self.lines.iter_mut().for_each(|line| line.observe(now, &update, &mut events));
+        let update = self.tracker.update(now, &candidates);
 
-        let tracks = (update.seen.into_iter().filter(|seen| seen.confirmed))
-            .map(|seen| {
-                let Detection { score, bounds, .. } = frame.detections[seen.detection];
-                Track { id: seen.track, label: seen.label, score, bounds, verdict: seen.verdict }
-            })
-            .collect();
-        frame.detections.retain(|found| found.score >= self.score);
+        let mut events = Vec::new();
+        self.zones.iter_mut().for_each(|zone| zone.observe(&update, &mut events));
+        self.lines.iter_mut().for_each(|line| line.observe(now, &update, &mut events));
+        self.needed_rate.observe(at, &update.seen, &self.zones, &self.lines);
+
+        let track = |Observation { track, label, score, pixels, verdict, .. }| Track {
+            id: track,
+            label,
+            score,
+            bounds: pixels,
+            verdict,
+        };
+        let tracks = update.seen.into_iter().map(track).collect();
+        frame.detections.retain(|found| self.scores.is_strong(found));
         let mut occupancy = BTreeMap::new();
         self.occupants().for_each(|(zone, _)| *occupancy.entry(zone.to_owned()).or_default() += 1);
         (SceneFrame { camera: self.camera.clone(), detections: frame, tracks, occupancy }, self.with_camera(events))
@@ -119,7 +134,7 @@ impl Scene {
     /// Takes out the detections that [`Self::observe`] would not have passed on.
     pub fn filter_detections(&self, frame: &mut FrameDetections) {
         self.mask(frame);
-        frame.detections.retain(|found| found.score >= self.score);
+        frame.detections.retain(|found| self.scores.is_strong(found));
     }
 
     /// The former name of [`Self::filter_detections`].
@@ -131,6 +146,7 @@ impl Scene {
     /// Forgets every track, because the camera has stopped. Returns the exits of those that were in a zone.
     pub fn clear(&mut self) -> Vec<NewEvent> {
         self.tracker.clear();
+        self.needed_rate = NeededRate::default();
         self.lines.iter_mut().for_each(Line::clear);
         let events = self.zones.iter_mut().flat_map(Zone::clear).collect();
         self.with_camera(events)
@@ -144,6 +160,12 @@ impl Scene {
     /// How many objects were not tracked because there were [`MAX_TRACKS`] already.
     pub fn tracks_refused(&self) -> u64 {
         self.tracker.refused()
+    }
+
+    /// The lowest frame rate at which the rules stay right, from the speed and spacing of the objects that they apply
+    /// to. There is none until such an object has moved.
+    pub fn needed_fps(&self) -> Option<f64> {
+        self.needed_rate.fps().filter(|_| !self.zones.is_empty() || !self.lines.is_empty())
     }
 
     fn mask(&self, frame: &mut FrameDetections) {

@@ -1,14 +1,22 @@
 //! A line. A crossing counts at once if the object came from clear of the line; if it has only hovered there,
 //! it must get clear on the other side first. So jitter counts once, and a real return counts the other way.
+//!
+//! A line near the picture's edge is passed before an object is first detected, or after it is last. So the way in
+//! from the edge, and the way out to it, count as part of the object's path.
 
 use std::collections::BTreeMap;
 
-use linewatch_core::config::rules::{Directions, LineConfig, Point};
-use linewatch_core::event::{Direction, EventKind, Object};
+use linewatch_core::config::rules::{Directions, LineConfig};
+use linewatch_core::detection::BoundingBox;
+use linewatch_core::event::{Direction, EventKind};
 
 use crate::geometry::{self, Tolerance};
-use crate::tracker::{Observation, TrackerUpdate};
+use crate::tracker::{Ending, Observation, Sighting, TrackerUpdate};
+use crate::vector::Vector;
 use crate::{FrameTime, RuleEvent};
+
+/// The most of the picture that an object's anchor covers between the edge and its detection, besides two steps.
+const UNSEEN_MARGIN: f32 = 0.12;
 
 #[derive(Debug)]
 pub struct Line {
@@ -23,10 +31,60 @@ struct CrossingState {
     side: Direction,
     /// It has been clear of the line since it came to that side.
     was_clear: bool,
-    last_point: Point,
-    last_side: Direction,
+    last: Place,
     /// Its latest change of side was between the line's ends, not around one.
     went_between: bool,
+    /// Where it was first seen, until it has moved far enough to tell where it came from.
+    arrival: Option<Place>,
+}
+
+/// An anchor, and where it is from the line.
+#[derive(Debug, Clone, Copy)]
+struct Place {
+    point: Vector,
+    side: Direction,
+    is_clear: bool,
+}
+
+impl Place {
+    fn of(point: Vector, bounds: BoundingBox, ends: [Vector; 2]) -> Self {
+        let distance = Tolerance::of(bounds).distance(point, ends);
+        let side = if distance > 0.0 { Direction::Forward } else { Direction::Backward };
+        Self { point, side, is_clear: distance.abs() > 1.0 }
+    }
+
+    /// The place outside the picture that `heading` leads to, if an object can get there unseen in steps of `step`.
+    fn outside(self, heading: Vector, step: f32, bounds: BoundingBox, ends: [Vector; 2]) -> Option<Self> {
+        let point = geometry::way_out(self.point, heading);
+        let length = geometry::size(bounds).dot(heading.abs()) / heading.length();
+        let is_near = (point - self.point).length() <= 2.0 * step + length.min(UNSEEN_MARGIN) + geometry::EDGE;
+        is_near.then(|| Self { is_clear: true, ..Self::of(point, bounds, ends) })
+    }
+}
+
+impl CrossingState {
+    fn move_to(&mut self, place: Place, ends: [Vector; 2]) -> Option<Direction> {
+        if place.side != self.last.side {
+            self.went_between = geometry::passes_between(self.last.point, place.point, ends);
+        }
+        self.last = place;
+        if place.side == self.side || !(self.was_clear || place.is_clear) {
+            self.was_clear |= place.is_clear;
+            return None;
+        }
+        self.side = place.side;
+        self.was_clear = place.is_clear;
+        self.went_between.then_some(place.side)
+    }
+
+    /// The crossing that it made before it was first seen, once `place` shows which way it is going.
+    fn crossing_on_arrival(&mut self, place: Place, bounds: BoundingBox, ends: [Vector; 2]) -> Option<Direction> {
+        let first = self.arrival.take_if(|first| !Tolerance::of(bounds).covers(place.point - first.point))?;
+        let origin =
+            first.outside(first.point - place.point, (place.point - self.last.point).length(), bounds, ends)?;
+        let has_crossed = origin.side != first.side && geometry::passes_between(origin.point, first.point, ends);
+        has_crossed.then_some(first.side)
+    }
 }
 
 impl Line {
@@ -38,48 +96,53 @@ impl Line {
         Self { config: config.clone(), states: states.unwrap_or_default() }
     }
 
+    pub fn applies_to(&self, seen: &Observation) -> bool {
+        seen.matches(&self.config.labels, &self.config.verdicts)
+    }
+
     pub fn observe(&mut self, now: FrameTime, update: &TrackerUpdate, events: &mut Vec<RuleEvent>) {
-        for track in &update.ended {
-            self.states.remove(track);
+        let Some(ends) = self.config.points.first_chunk().map(|ends| ends.map(Vector::from)) else { return };
+        for ending in &update.ended {
+            let crossing = self.crossing_on_leaving(ending, ends);
+            events.extend(crossing.and_then(|direction| self.event(now, &ending.last_seen, direction)));
         }
         for seen in &update.seen {
-            let Some(direction) = self.crossing(seen) else { continue };
-            let is_counted = match self.config.direction {
-                Directions::Both => true,
-                Directions::Forward => direction == Direction::Forward,
-                Directions::Backward => direction == Direction::Backward,
-            };
-            if is_counted && seen.matches(&self.config.labels, &self.config.verdicts) {
-                let label = seen.label.to_string();
-                let verdict = seen.verdict.as_deref().map(Into::into);
-                let object = Object { label, track: seen.track, verdict, snapshot: None };
-                let kind = EventKind::LineCrossed { object, direction };
-                events.push(RuleEvent { rule: self.config.name.clone(), when: now, kind });
+            for sighting in seen.sightings() {
+                let crossings = self.crossings(seen.track, sighting, ends);
+                events.extend(crossings.into_iter().filter_map(|direction| self.event(now, seen, direction?)));
             }
         }
     }
 
-    fn crossing(&mut self, seen: &Observation) -> Option<Direction> {
-        let ends = *self.config.points.first_chunk()?;
-        let point = geometry::anchor(seen.bounds, self.config.anchor);
-        let distance = Tolerance::of(seen.bounds).distance(point, ends);
-        let side = if distance > 0.0 { Direction::Forward } else { Direction::Backward };
-        let is_clear = distance.abs() > 1.0;
+    fn crossings(&mut self, track: u64, sighting: &Sighting, ends: [Vector; 2]) -> [Option<Direction>; 2] {
+        let place = Place::of(geometry::anchor(sighting.bounds, self.config.anchor), sighting.bounds, ends);
+        let state = self.states.entry(track).or_insert(CrossingState {
+            side: place.side,
+            was_clear: false,
+            last: place,
+            went_between: false,
+            arrival: sighting.is_arrival.then_some(place),
+        });
+        [state.crossing_on_arrival(place, sighting.bounds, ends), state.move_to(place, ends)]
+    }
 
-        let first = CrossingState { side, was_clear: false, last_point: point, last_side: side, went_between: false };
-        let state = self.states.entry(seen.track).or_insert(first);
-        if side != state.last_side {
-            state.went_between = geometry::passes_between(state.last_point, point, ends);
-        }
-        state.last_point = point;
-        state.last_side = side;
-        if side == state.side || !(state.was_clear || is_clear) {
-            state.was_clear |= is_clear;
-            return None;
-        }
-        state.side = side;
-        state.was_clear = is_clear;
-        state.went_between.then_some(side)
+    fn crossing_on_leaving(&mut self, ending: &Ending, ends: [Vector; 2]) -> Option<Direction> {
+        let mut state = self.states.remove(&ending.last_seen.track)?;
+        let step = ending.outward_step?;
+        state.move_to(state.last.outside(step, step.length(), ending.last_seen.last.bounds, ends)?, ends)
+    }
+
+    fn event(&self, when: FrameTime, seen: &Observation, direction: Direction) -> Option<RuleEvent> {
+        let is_counted = match self.config.direction {
+            Directions::Both => true,
+            Directions::Forward => direction == Direction::Forward,
+            Directions::Backward => direction == Direction::Backward,
+        };
+        (is_counted && self.applies_to(seen)).then(|| RuleEvent {
+            rule: self.config.name.clone(),
+            when,
+            kind: EventKind::LineCrossed { object: seen.object(), direction },
+        })
     }
 
     pub fn clear(&mut self) {

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use linewatch_core::config::rules::ZoneConfig;
+use linewatch_core::config::rules::{Point, ZoneConfig};
 use linewatch_core::event::{EventKind, Object};
 
 use crate::geometry::{self, Tolerance};
-use crate::tracker::{Observation, TrackerUpdate};
+use crate::tracker::{Observation, Sighting, TrackerUpdate};
 use crate::{FrameTime, RuleEvent};
+
+/// A visit ends when its object's label or verdict has been another than the zone's for this long.
+const UNWANTED_FOR: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Zone {
@@ -18,21 +22,33 @@ pub struct Zone {
 
 #[derive(Debug)]
 struct Visit {
-    track: u64,
     /// Fixed on entry, so that the exit is counted under the same label.
     label: Arc<str>,
-    verdict: Option<Arc<str>>,
+    latest: Observation,
     since: FrameTime,
     last_seen: FrameTime,
+    /// The last time that it was seen with a label and a verdict that the zone asks for.
+    last_wanted: FrameTime,
     entered: bool,
     alarmed: bool,
 }
 
 impl Visit {
+    fn new(seen: &Observation, since: FrameTime) -> Self {
+        let label = seen.label.clone();
+        Self {
+            label,
+            latest: seen.clone(),
+            since,
+            last_seen: since,
+            last_wanted: since,
+            entered: false,
+            alarmed: false,
+        }
+    }
+
     fn object(&self) -> Object {
-        let label = self.label.to_string();
-        let verdict = self.verdict.as_deref().map(Into::into);
-        Object { label, track: self.track, verdict, snapshot: None }
+        Object { label: self.label.to_string(), ..self.latest.object() }
     }
 
     fn dwell_s(&self) -> f64 {
@@ -55,32 +71,45 @@ impl Zone {
         }
     }
 
-    pub fn observe(&mut self, now: FrameTime, update: &TrackerUpdate, events: &mut Vec<RuleEvent>) {
-        events.extend(update.ended.iter().filter_map(|track| self.visits.remove(track)?.exit(&self.config)));
+    pub fn applies_to(&self, seen: &Observation) -> bool {
+        seen.matches(&self.config.labels, &self.config.verdicts)
+    }
+
+    pub fn outline(&self) -> &[Point] {
+        &self.config.points
+    }
+
+    pub fn observe(&mut self, update: &TrackerUpdate, events: &mut Vec<RuleEvent>) {
+        let ended = update.ended.iter().filter_map(|ending| self.visits.remove(&ending.last_seen.track));
+        events.extend(ended.filter_map(|visit| visit.exit(&self.config)));
         for seen in &update.seen {
-            self.observe_track(now, seen, events);
+            seen.sightings().for_each(|sighting| self.observe_sighting(seen, sighting, events));
         }
     }
 
-    fn observe_track(&mut self, now: FrameTime, seen: &Observation, events: &mut Vec<RuleEvent>) {
+    fn observe_sighting(&mut self, seen: &Observation, sighting: &Sighting, events: &mut Vec<RuleEvent>) {
         let zone = &self.config;
-        let point = geometry::anchor(seen.bounds, zone.anchor);
+        let now = sighting.when;
+        let point = geometry::anchor(sighting.bounds, zone.anchor);
         let is_inside = geometry::contains(&zone.points, point);
-        let is_wanted = seen.matches(&zone.labels, &zone.verdicts);
+        let is_wanted = self.applies_to(seen);
         if is_inside && is_wanted {
-            let track = seen.track;
-            let label = seen.label.clone();
-            let visit =
-                Visit { track, label, verdict: None, since: now, last_seen: now, entered: false, alarmed: false };
-            self.visits.entry(track).or_insert(visit);
+            self.visits.entry(seen.track).or_insert_with(|| Visit::new(seen, now));
         }
         let Some(visit) = self.visits.get_mut(&seen.track) else { return };
+        visit.latest = seen.clone();
         visit.last_seen = now;
-        visit.verdict = seen.verdict.clone();
-        let stays = is_inside || Tolerance::of(seen.bounds).reaches(point, &zone.points);
+        if is_wanted {
+            visit.last_wanted = now;
+        }
+        let is_there = is_inside || Tolerance::of(sighting.bounds).reaches(point, &zone.points);
+        // A sighting outside says nothing of how long it stayed, so it earns neither an entry nor an alarm.
+        if !is_there || now.at.saturating_sub(visit.last_wanted.at) > UNWANTED_FOR {
+            return events.extend(self.visits.remove(&seen.track).and_then(|visit| visit.exit(zone)));
+        }
 
         let mut emit = |when, kind| events.push(RuleEvent { rule: zone.name.clone(), when, kind });
-        if !visit.entered && seen.confirmed && visit.dwell_s() >= zone.min_dwell_s && is_wanted {
+        if !visit.entered && visit.dwell_s() >= zone.min_dwell_s && is_wanted {
             visit.entered = true;
             visit.label = seen.label.clone();
             emit(visit.since, EventKind::ZoneEntered { object: visit.object() });
@@ -88,9 +117,6 @@ impl Zone {
         if visit.entered && !visit.alarmed && zone.dwell_alarm_s.is_some_and(|limit| visit.dwell_s() > limit) {
             visit.alarmed = true;
             emit(now, EventKind::DwellExceeded { object: visit.object(), dwell_s: visit.dwell_s() });
-        }
-        if !stays {
-            events.extend(self.visits.remove(&seen.track).and_then(|visit| visit.exit(zone)));
         }
     }
 

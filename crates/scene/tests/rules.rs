@@ -149,7 +149,7 @@ fn weak_boxes_and_short_absences_keep_a_visit_but_begin_none() {
     camera.hold(5.0, &weak);
     let frame = camera.frame(&weak);
     assert_eq!((frame.tracks.len(), frame.detections.detections.len()), (1, 0));
-    camera.hold(2.0, &[]);
+    camera.hold(3.5, &[]);
     assert_eq!((camera.tallies(), camera.dwells()), (vec![Tally::Entered, Tally::Left], vec![7.0]));
 }
 
@@ -218,7 +218,7 @@ fn a_step_of_the_wall_clock_changes_no_dwell_and_ends_no_track() {
         camera.clock_ms = clock_ms;
         camera.hold(2.0, &[part([0.6, 0.5])]);
     }
-    camera.hold(2.0, &[]);
+    camera.hold(3.5, &[]);
     assert_eq!((camera.tallies(), camera.dwells()), (vec![Tally::Entered, Tally::Left], vec![5.9]));
 }
 
@@ -281,4 +281,55 @@ fn a_tracks_verdict_is_that_of_most_frames_in_which_it_was_whole() {
             matches!(&camera.events[0].kind, EventKind::LineCrossed { object, .. } if object.verdict.as_deref() == whole)
         );
     }
+}
+
+#[test]
+fn a_verdict_that_changes_takes_over_within_seconds() {
+    let bare = ZoneConfig { verdicts: vec!["bare".into()], ..middle() };
+    let mut camera = Camera { fps: 2.0, verdict: Some("helmet"), ..Camera::new(&[bare], &[], &[]) };
+    camera.hold(600.0, &[part([0.6, 0.5])]);
+    camera.verdict = Some("bare");
+    camera.hold(1.0, &[part([0.6, 0.5])]);
+    assert_eq!(camera.tallies(), []);
+    camera.hold(1.5, &[part([0.6, 0.5])]);
+    assert_eq!(camera.tallies(), [Tally::Entered]);
+}
+
+#[test]
+fn a_faint_object_counts_beside_a_clear_one_but_a_piece_of_that_one_does_not() {
+    let mut camera = Camera::new(&[], &[gate()], &[]);
+    camera.scene.configure(0.25, &[], &[gate()], &[]);
+    for step in 0..6 {
+        let x = 0.37 + step as f32 * 0.05;
+        camera.frame(&[part([x, 0.4]), ("part", 0.3, [x, 0.6]), ("part", 0.3, [x, 0.435])]);
+    }
+    assert_eq!(camera.tallies(), [Tally::Forward; 2]);
+}
+
+#[test]
+fn a_class_may_have_its_own_score() {
+    let mut camera = Camera::new(&[middle()], &[], &[]);
+    camera.scene.set_class_scores(&[("Nut".into(), 0.2), ("hand".into(), 0.8)].into());
+    let things =
+        [("hand", 0.7, [0.5, 0.1]), ("gear", 0.6, [0.5, 0.3]), ("bolt", 0.4, [0.5, 0.5]), ("nut", 0.3, [0.5, 0.7])];
+    camera.hold(1.0, &things);
+    let published = camera.frame(&things).detections.detections;
+    assert!(published.iter().map(|found| &*found.label).eq(["gear", "nut"]));
+    assert!(camera.scene.occupants().map(|(_, label)| label).eq(["gear", "nut"]));
+}
+
+#[test]
+fn an_event_has_the_box_and_score_of_its_frame_or_of_the_last_sighting() {
+    let mut camera = Camera { size: [1000, 1000], ..Camera::new(&[middle()], &[gate()], &[]) };
+    for (score, x) in [(0.9, 0.44), (0.8, 0.46), (0.85, 0.48), (0.7, 0.51), (0.6, 0.53)] {
+        camera.frame(&[("part", score, [x, 0.5])]);
+    }
+    camera.hold(4.0, &[]);
+    let evidence = |event: &NewEvent| match &event.kind {
+        EventKind::ZoneEntered { object }
+        | EventKind::LineCrossed { object, .. }
+        | EventKind::ZoneLeft { object, .. } => (object.score.unwrap(), object.bounds.unwrap().x1.round()),
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(camera.events.iter().map(evidence).collect::<Vec<_>>(), [(0.8, 410.0), (0.7, 460.0), (0.6, 480.0)]);
 }

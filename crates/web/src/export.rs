@@ -54,7 +54,7 @@ mod tests {
 
     #[test]
     fn an_event_is_read_back_under_its_columns() {
-        let object = Object { label: "3\" écrou, M8".into(), track: 7, verdict: None, snapshot: None };
+        let object = Object { label: "3\" écrou, M8".into(), track: 7, ..Object::default() };
         let what = NewEvent::now(EventKind::LineCrossed { object, direction: Direction::Forward }).on_camera("=belt");
         let time = what.time.to_string();
         let event = Event { epoch: "e".into(), seq: 2, boot_id: "b".into(), clock_synchronised: true, what };

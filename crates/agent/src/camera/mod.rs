@@ -4,6 +4,7 @@ mod counts;
 mod coverage;
 mod downtime;
 mod freeze;
+mod rate_check;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -22,6 +23,7 @@ use serde::Serialize;
 use self::coverage::Coverage;
 pub use self::downtime::Downtime;
 use self::freeze::FreezeDetector;
+use self::rate_check::RateCheck;
 use crate::clock::Now;
 use crate::command::{CommandError, RATES};
 
@@ -45,6 +47,7 @@ pub struct Camera {
     size: Option<(u32, u32)>,
     coverage: Coverage,
     freeze_detector: FreezeDetector,
+    rate_check: RateCheck,
     doubt: Option<Doubt>,
     /// Since when each removed rule has been gone.
     absent_rules: BTreeMap<String, Duration>,
@@ -55,7 +58,7 @@ impl Camera {
     /// `score` begins a track, and `downtime` is absent for a camera that has never been watched.
     pub fn new(now: Now, config: &CameraConfig, spec: &CameraSpec, score: f32, downtime: Option<Downtime>) -> Self {
         let mut scene = Scene::new(&config.name);
-        scene.configure(score, &config.zones, &config.lines, &config.masks);
+        configure(&mut scene, config, score);
         Self {
             config: config.clone(),
             paused: false,
@@ -65,6 +68,7 @@ impl Camera {
             size: None,
             coverage: Coverage::new(now.at, downtime),
             freeze_detector: FreezeDetector::default(),
+            rate_check: RateCheck::default(),
             doubt: None,
             absent_rules: BTreeMap::new(),
             last_frame_at: None,
@@ -76,6 +80,8 @@ impl Camera {
         let (frame, mut events) = self.scene.observe(at, frame);
         if let Some(since) = self.frozen_since(at, &frame) {
             self.coverage.handle_repeat(since);
+        } else if let Some(since) = self.too_slow_since(at) {
+            self.coverage.handle_sparse_frame(since);
         } else {
             let gap = self.coverage.handle_frame(Now { at, time: frame.detections.time }, self.frame_timeout());
             events.splice(..0, self.on_this_camera(gap));
@@ -87,6 +93,12 @@ impl Camera {
     /// Takes what the worker's check of the picture makes of the next frame.
     pub(crate) fn set_doubt(&mut self, doubt: Option<Doubt>) {
         self.doubt = doubt;
+    }
+
+    fn too_slow_since(&mut self, at: Duration) -> Option<Duration> {
+        // `min_fps = 0` says that no rate is too low.
+        let needed_fps = self.needed_fps().filter(|_| self.spec.floor_fps > 0.0);
+        self.rate_check.handle_frame(at, needed_fps)
     }
 
     fn frozen_since(&mut self, at: Duration, frame: &SceneFrame) -> Option<Duration> {
@@ -133,7 +145,7 @@ impl Camera {
         if spec.capture.source != self.spec.capture.source || spec.capture.rotate != self.spec.capture.rotate {
             events = self.scene.clear();
         }
-        events.extend(self.scene.configure(score, &config.zones, &config.lines, &config.masks));
+        events.extend(configure(&mut self.scene, config, score));
         events.extend(self.follow_rules(now, config));
         // A rate that was set by command lasts until the file says something new about it.
         let fps = if config.fps == self.config.fps { self.spec.fps } else { config.fps };
@@ -168,7 +180,13 @@ impl Camera {
         Ok(())
     }
 
-    pub(crate) fn name(&self) -> &str {
+    /// The lowest rate at which its rules stay right, once it has seen something move.
+    pub fn needed_fps(&self) -> Option<f64> {
+        self.scene.needed_fps()
+    }
+
+    /// Its name in topics and events.
+    pub fn name(&self) -> &str {
         &self.config.name
     }
 
@@ -184,11 +202,12 @@ impl Camera {
         // The worker's rates count repeated frames too.
         let is_frozen =
             self.health.state == CameraState::Streaming && self.coverage.is_frozen(now.at, self.frame_timeout());
-        CameraHealth { frame_age_s, below_floor: self.health.below_floor || is_frozen, ..self.health.clone() }
+        let below_floor = self.health.below_floor || is_frozen;
+        CameraHealth { frame_age_s, below_floor, needed_fps: self.needed_fps(), ..self.health.clone() }
     }
 
     /// The stored totals of its rules, with the live occupancy of its zones. The result has no time.
-    pub(crate) fn counts(&self, totals: &Totals) -> Counts {
+    pub fn counts(&self, totals: &Totals) -> Counts {
         counts::of(&self.config, totals, self.scene.occupants())
     }
 
@@ -282,6 +301,13 @@ fn wait_at(fps: f64) -> Duration {
 fn rule_names(config: &CameraConfig) -> impl Iterator<Item = &str> {
     let zones = config.zones.iter().map(|zone| zone.name.as_str());
     zones.chain(config.lines.iter().map(|line| line.name.as_str()))
+}
+
+/// Returns the exits from zones that are gone.
+fn configure(scene: &mut Scene, config: &CameraConfig, score: f32) -> Vec<NewEvent> {
+    scene.set_class_scores(&config.scores);
+    scene.set_lost_after(config.lost_after_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()));
+    scene.configure(score, &config.zones, &config.lines, &config.masks)
 }
 
 /// A choice as it is spelt in payloads.

@@ -3,6 +3,7 @@
 mod source;
 mod spec;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::time::Duration;
@@ -108,6 +109,13 @@ pub struct CameraConfig {
     /// Play a file as fast as it can be analysed, with no frame left out, whatever `fps` says.
     #[serde(default)]
     pub unpaced: bool,
+    /// How long a hidden object stays the same object. By default 3 seconds, and at least three frames.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 3600))]
+    pub lost_after_s: Option<f64>,
+    /// The lowest score kept for each class named here, in place of the model's `score`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub scores: BTreeMap<String, f32>,
     /// Areas that objects enter and leave.
     #[serde(default, rename = "zone")]
     pub zones: Vec<ZoneConfig>,
@@ -231,6 +239,14 @@ impl Table for CameraConfig {
         if self.resolution.iter().flatten().any(|side| !(1..=MAX_FRAME_SIDE).contains(side)) {
             problems.add("resolution", format!("a frame has 1 to {MAX_FRAME_SIDE} pixels a side"));
         }
+        for (label, &score) in &self.scores {
+            if let Err(mistake) = super::model::check_fraction(score) {
+                problems.add("scores", format!("the score of {label:?}: {mistake}"));
+            }
+            if self.scores.keys().any(|other| other < label && rules::is_same_label(other, label)) {
+                problems.add("scores", format!("{label:?} has two scores: letter case does not matter"));
+            }
+        }
         rules::validate(&self.zones, &self.lines, &self.masks, problems);
     }
 
@@ -259,6 +275,8 @@ mod tests {
             ("source = 'a.mp4'\nfps = 5.0\nmin_fps = 6.0", "min_fps"),
             ("source = 'rtsp://cam'\ncapture_fps = 21.0", "capture_fps"),
             ("source = 'a.mp4'\nrotate = 45", "rotate"),
+            ("source = 'a.mp4'\nscores = { nut = 60.0 }", "scores"),
+            ("source = 'a.mp4'\nscores = { nut = 0.6, Nut = 0.5 }", "scores"),
             ("source = 'a.mp4'\ntransport = 'udp'", "transport"),
             ("source = 'rtsp://cam'\nunpaced = true", "unpaced"),
             ("source = 'rtsp://cam'\npassword = 'x'", "password"),

@@ -39,7 +39,8 @@ impl ModelConfig {
 }
 
 impl Config {
-    /// `[model]`, and each further model that a camera names.
+    /// `[model]`, and each further model that a camera names. A detector's `score` is the lowest that any of its
+    /// cameras asks for.
     pub fn models_in_use(&self) -> Models {
         let mut used = Models::from([(DEFAULT_MODEL.to_owned(), self.model.clone())]);
         for (name, model) in &self.models {
@@ -47,6 +48,11 @@ impl Config {
                 used.insert(name.clone(), ModelConfig { family: Some(Family::Classifier), ..model.clone() });
             } else if self.cameras.iter().any(|camera| camera.model.as_ref() == Some(name)) {
                 used.insert(name.clone(), model.clone());
+            }
+        }
+        for camera in &self.cameras {
+            if let Some(detector) = used.get_mut(camera.model.as_deref().unwrap_or(DEFAULT_MODEL)) {
+                detector.score = camera.scores.values().copied().fold(detector.score, f32::min);
             }
         }
         used
@@ -72,6 +78,7 @@ impl Config {
                 rules::check_labels(&format!("camera.{index}.{key}"), names, classes, problems);
             };
             check("classify".into(), &camera.classify, labels);
+            check("scores".into(), &camera.scores.keys().cloned().collect::<Vec<_>>(), labels);
             for (rule, names) in camera.rule_lists(|labels, _| labels) {
                 check(format!("{rule}.labels"), names, labels);
             }
@@ -166,6 +173,16 @@ mod tests {
     }
 
     #[test]
+    fn a_detector_reports_down_to_the_lowest_score_of_any_class() {
+        for (score, lowest) in [(0.1, 0.1), (0.9, 0.25)] {
+            let config = check(&TEXT.replace("classify = 'cap'", &format!("scores = {{ Cap = {score} }}"))).unwrap();
+            let models = config.models_in_use();
+            assert_eq!([models["caps"].score, models["default"].score], [lowest, 0.25]);
+            assert_eq!(config.detector_of(&config.cameras[0]).score, 0.25);
+        }
+    }
+
+    #[test]
     fn each_mistake_is_named() {
         for (from, to, expected) in [
             ("model = 'caps'", "model = 'cap'", "did you mean \"caps\""),
@@ -174,6 +191,7 @@ mod tests {
             ("classifier = 'seal'", "", "needs the camera to have a `classifier`"),
             ("'Broken'", "'bent'", "no label \"bent\""),
             ("classify = 'cap'", "classify = 'broken'", "no label \"broken\""),
+            ("classify = 'cap'", "scores = { cup = 0.5 }", "no label \"cup\""),
             ("models.spare", "models.default", "stands for [model]"),
             ("models.spare", "models.'../up'", "letters, digits"),
             ("path = 'd.onnx'", "pth = 'd.onnx'", "did you mean `path`"),

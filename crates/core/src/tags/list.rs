@@ -176,6 +176,10 @@ pub(super) static CAMERA: &[Row<CameraHealth>] = &[
     counter("Reconnects", "camera_reconnects", "Reconnections")
         .diagnostic()
         .read(|camera| Value::integer(camera.reconnects)),
+    gauge("Needed Frame Rate", "camera_needed_fps", "The lowest rate at which the camera's rules stay right")
+        .unit(Unit::FramesPerSecond)
+        .diagnostic()
+        .read(|camera| Value::number(camera.needed_fps)),
 ];
 
 pub(super) static ZONE: &[Row<ZoneCount>] = &[

@@ -34,7 +34,7 @@ impl Rig {
 
     fn record(&self, parts: u64) {
         for track in 0..parts {
-            let object = Object { label: "gear".into(), track, verdict: None, snapshot: None };
+            let object = Object { label: "gear".into(), track, ..Object::default() };
             let kind = EventKind::LineCrossed { object, direction: Direction::Forward };
             self.store.record(NewEvent { rule: Some("exit".into()), ..NewEvent::now(kind).on_camera("belt") }, true);
         }

@@ -19,6 +19,7 @@ const LATER_PARTS: Duration = Duration::from_secs(3600);
 const MERGE_STALLS: Duration = Duration::from_secs(5);
 const MAX_REASONS: usize = 3;
 const NO_FRAME: &str = "no frame was analysed";
+const TOO_SLOW: &str = "its rate is too low for what it sees";
 const FROZEN: &str = "the picture is frozen";
 
 #[derive(Debug)]
@@ -69,8 +70,20 @@ impl Coverage {
 
     /// Frames can no longer be trusted, and could not be since `since`.
     pub fn lose(&mut self, since: Duration, reason: &str) {
-        self.distrust(since);
         self.is_blind = true;
+        self.open(since, reason);
+    }
+
+    /// A frame came, but frames have been too far apart since `since`. The next ordinary frame ends the gap.
+    pub fn handle_sparse_frame(&mut self, since: Duration) {
+        // Only the first such frame dates the gap back, since parts of it may have been reported by now.
+        if !self.reasons.iter().any(|known| known == TOO_SLOW) {
+            self.open(since.max(self.reported.start), TOO_SLOW);
+        }
+    }
+
+    fn open(&mut self, since: Duration, reason: &str) {
+        self.distrust(since);
         if self.reasons.len() < MAX_REASONS && !self.reasons.iter().any(|known| known == reason) {
             self.reasons.push(reason.into());
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use linewatch_core::detection::FrameDetections;
+use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::event::EventKind;
 use linewatch_worker::protocol::{FrameId, Message, Request};
 
@@ -12,7 +12,21 @@ use crate::setup::Origin;
 
 fn frame_after(rig: &mut Rig, ms: u64) {
     rig.at += Duration::from_millis(ms);
-    let frame = FrameDetections { time: now(rig.at).time, frame: 0, width: 100, height: 100, detections: Vec::new() };
+    send_frame(rig, Vec::new());
+}
+
+/// Gears that are 20 pixels apart and move 50 a second, which needs 5 fps.
+fn run_belt(rig: &mut Rig, fps: u32, seconds: u32) {
+    for _ in 0..fps * seconds {
+        rig.at += Duration::from_secs(1) / fps;
+        let first = (rig.at.as_secs_f64() * 50.0 % 20.0) as f32 + 1.0;
+        let gear = |x: f32| Detection::new("gear", 0.9, [x, 40.0, x + 10.0, 50.0].into());
+        send_frame(rig, [0.0, 20.0, 40.0, 60.0].map(|x| gear(first + x)).into());
+    }
+}
+
+fn send_frame(rig: &mut Rig, detections: Vec<Detection>) {
+    let frame = FrameDetections { time: now(rig.at).time, frame: 0, width: 100, height: 100, detections };
     let at = rig.at;
     rig.hear(Message::Detections {
         camera: rig.camera().into(),
@@ -49,6 +63,27 @@ fn a_stall_is_judged_by_the_cameras_own_floor() {
         reload(&mut rig, &text("a").replace("name = 'a'", &format!("name = 'a'\nmin_fps = {min_fps}")));
         [0, longest_ms, longest_ms + 1].into_iter().for_each(|ms| frame_after(&mut rig, ms));
         assert_eq!(gaps(&rig), [(None, longest_ms as i64 + 1, "no frame was analysed")]);
+    }
+}
+
+#[test]
+fn time_under_the_needed_rate_is_one_gap_unless_there_is_no_floor() {
+    for (setting, count) in [("", 1), ("min_fps = 0", 0)] {
+        let mut rig = Rig::serving();
+        reload(&mut rig, &text("a").replace("name = 'a'", &format!("name = 'a'\n{setting}")));
+        run_belt(&mut rig, 15, 30);
+        let needed = rig.control.vision.cameras.health(now(rig.at))[0].needed_fps.unwrap();
+        assert!((4.9..6.0).contains(&needed) && gaps(&rig).is_empty(), "{needed} fps, {:?}", gaps(&rig));
+        run_belt(&mut rig, 4, 10);
+        run_belt(&mut rig, 15, 10);
+        let gaps = gaps(&rig);
+        assert_eq!(gaps.len(), count, "{gaps:?}");
+        for (_, ms, reason) in gaps {
+            assert!(
+                (10_000..17_000).contains(&ms) && reason == "its rate is too low for what it sees",
+                "{ms} {reason}"
+            );
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! `linewatch replay`.
 
+mod summary;
+
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,6 +16,7 @@ use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::time::Timestamp;
 use linewatch_engine::{ModelSet, Plan};
 
+use self::summary::Summary;
 use crate::failure::Failure;
 use crate::output;
 
@@ -63,7 +66,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
             }
         }
     }
-    Ok(())
+    let totals: String = recordings.iter().map(|recording| recording.summary.text(&recording.camera)).collect();
+    output::write(&mut io::stderr(), totals).map(drop)
 }
 
 /// A recording's clock starts at the Unix epoch.
@@ -77,6 +81,7 @@ struct Recording {
     length: Duration,
     plan: Plan,
     camera: Camera,
+    summary: Summary,
     next: Option<Picture>,
 }
 
@@ -93,6 +98,7 @@ impl Recording {
             }),
             plan: Plan::new(&camera.stages()),
             camera: Camera::new(clock_at(Duration::ZERO), camera, &spec, score, None),
+            summary: Summary::default(),
             next: None,
         };
         recording.advance()?;
@@ -112,11 +118,13 @@ impl Recording {
         let mut events = self.camera.tick(now);
         let (_, of_the_frame) = self.camera.handle_frame(now.at, found);
         events.extend(of_the_frame);
+        self.summary.add_frame(&self.camera);
         drop(picture);
         self.advance()?;
         if self.next.is_none() {
             events.extend(self.camera.finish(now));
         }
+        self.summary.add_events(&events);
         Ok(events)
     }
 

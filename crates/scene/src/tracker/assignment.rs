@@ -2,9 +2,42 @@
 
 /// Pairs rows with columns, each at most once. A pair whose gain is not positive is never made.
 pub fn best_pairs(rows: usize, columns: usize, gain: impl Fn(usize, usize) -> f32) -> Vec<(usize, usize)> {
+    let mut options = Vec::new();
+    let mut row_options = vec![0; rows];
+    let mut column_options = vec![0; columns];
+    for (row, count) in row_options.iter_mut().enumerate() {
+        for (column, gain) in (0..columns).map(|column| (column, gain(row, column))).filter(|(_, gain)| *gain > 0.0) {
+            options.push((row, column, gain));
+            *count += 1;
+            column_options[column] += 1;
+        }
+    }
+    // Most pairs have no rival, and need no search.
+    let unrivalled =
+        options.extract_if(.., |&mut (row, column, _)| row_options[row] == 1 && column_options[column] == 1);
+    let mut pairs: Vec<_> = unrivalled.map(|(row, column, _)| (row, column)).collect();
+
+    let distinct = |mut indices: Vec<usize>| {
+        indices.sort_unstable();
+        indices.dedup();
+        indices
+    };
+    let rows = distinct(options.iter().map(|&(row, ..)| row).collect());
+    let columns = distinct(options.iter().map(|&(_, column, _)| column).collect());
+    let place = |indices: &[usize], index| indices.partition_point(|&other| other < index);
+    let mut gains = vec![0.0; rows.len() * columns.len()];
+    for (row, column, gain) in options {
+        gains[place(&rows, row) * columns.len() + place(&columns, column)] = gain;
+    }
+    let contested = search(rows.len(), columns.len(), |row, column| gains[row * columns.len() + column]);
+    pairs.extend(contested.into_iter().map(|(row, column)| (rows[row], columns[column])));
+    pairs
+}
+
+fn search(rows: usize, columns: usize, gain: impl Fn(usize, usize) -> f32) -> Vec<(usize, usize)> {
     // Each row also has a column of its own, with no gain, which means staying unpaired.
     let width = columns + rows;
-    let cost = |row, column| if column < columns { -f64::from(gain(row, column).max(0.0)) } else { 0.0 };
+    let cost = |row, column| if column < columns { -f64::from(gain(row, column)) } else { 0.0 };
     let mut row_price = vec![0.0; rows];
     let mut column_price = vec![0.0; width];
     let mut owner: Vec<Option<usize>> = vec![None; width];
