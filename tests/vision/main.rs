@@ -6,6 +6,7 @@ mod annotate;
 mod blind;
 mod boxes;
 mod detect;
+mod formats;
 mod frames;
 mod gige;
 mod gpu;

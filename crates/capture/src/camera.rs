@@ -13,7 +13,7 @@ use crate::generator::WantedRate;
 use crate::picture::Picture;
 use crate::picture_check::PictureCheck;
 use crate::pipeline::PipelineSpec;
-use crate::reader::{Next, Reader, StreamInfo, timed_out};
+use crate::reader::{Next, Reader, StreamInfo};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Short, so that a camera is streaming again within seconds of its return, however long it was away.
@@ -144,14 +144,17 @@ impl<F: FnMut(CameraEvent)> CameraThread<F> {
     }
 
     fn next_picture(&self, reader: &mut Reader) -> Result<Picture, StopReason> {
-        let timeout = reader.frame_timeout();
-        let began = Instant::now();
+        let mut began = Instant::now();
         loop {
+            let timeout = reader.frame_timeout();
             self.sleep(Duration::ZERO)?;
             match reader.next_within(POLL_INTERVAL.min(timeout))? {
                 Next::Picture(picture) => return Ok(picture),
                 Next::Pending if began.elapsed() < timeout => {}
-                Next::Pending => return Err(timed_out(timeout).into()),
+                Next::Pending => {
+                    reader.handle_timeout(timeout)?;
+                    began = Instant::now();
+                }
                 Next::End => return Err(CaptureError::new(CameraFault::Disconnected, "the stream ended").into()),
             }
         }

@@ -98,6 +98,11 @@ impl Dependency {
         Ok(elements.chain(library).map(String::as_str).collect())
     }
 
+    /// False also where it names no element by which to tell.
+    pub(crate) fn is_known_to_be_installed(&self) -> bool {
+        !self.elements.is_empty() && self.elements.iter().all(|name| is_installed(name))
+    }
+
     /// How to get it on this machine, as an instruction.
     pub fn advice(&self) -> String {
         self.advice_for(System::running())

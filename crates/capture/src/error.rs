@@ -5,7 +5,7 @@ use gstreamer::prelude::*;
 use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::Source;
 
-use crate::pipeline::elements::no_decoder;
+use crate::pipeline::codec::{no_decoder, undecoded_stream};
 
 /// A source's failure.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -37,6 +37,34 @@ impl CaptureError {
     /// Names the source, for a message that stands alone.
     pub(crate) fn of(self, source: &Source) -> Self {
         Self { detail: format!("{source}: {}", self.detail), ..self }
+    }
+
+    /// Sorts the failure of an SRT, RTMP or UDP source. Its words may be the server's, which may quote the stream's
+    /// key, so they too are only searched.
+    fn of_stream(kind: gst::ResourceError, source: &Source, words: &str) -> Option<Self> {
+        use gst::ResourceError::{NotAuthorized, Read};
+
+        let (fault, detail) = match (source, kind) {
+            (Source::Srt(_), _) if kind == NotAuthorized || words.contains("authenticate") => {
+                (CameraFault::LoginRefused, "the passphrase is wrong, missing or not wanted")
+            }
+            (Source::Rtmp(_), NotAuthorized) => {
+                (CameraFault::LoginRefused, "login refused: check the login and the stream's key")
+            }
+            (Source::Rtmp(_), _) if words.contains("stream not found") => {
+                (CameraFault::NotFound, "the server has no such stream")
+            }
+            (_, Read) if source.listens() => (CameraFault::Disconnected, "the connection was lost"),
+            _ if source.listens() => {
+                (CameraFault::Unavailable, "the port is in use, or the address or interface is not this node's")
+            }
+            (Source::Srt(_), _) if words.contains("timeout") => {
+                (CameraFault::TimedOut, "the sender did not answer in time")
+            }
+            (Source::Srt(_) | Source::Rtmp(_), _) => (CameraFault::Refused, "no connection could be made or kept"),
+            _ => return None,
+        };
+        Some(Self::new(fault, detail))
     }
 
     /// Sorts a pipeline's error. Its debug text may quote the URL, so that is searched but never passed on.
@@ -71,11 +99,12 @@ impl CaptureError {
             // However a decoder fails, another one may do better.
             return Self::bad_stream(format!("the video cannot be read: {text}"));
         }
-        // Where a stream has a parser but no decoder, `parsebin` gives up, and names the format only here.
-        let undecoded =
-            debug.split(['(', ')', ',']).find(|word| word.starts_with("video/") || word.starts_with("image/"));
-        if let Some(media_type) = undecoded.filter(|_| debug.contains("no suitable plugins found")) {
-            return no_decoder(media_type);
+        // Where a stream has a parser but no decoder, `parsebin` gives up.
+        if let Some(stream) = undecoded_stream(&debug) {
+            return no_decoder(&stream);
+        }
+        if let Some(error) = error.kind().and_then(|kind| Self::of_stream(kind, source, &format!("{text} {debug}"))) {
+            return error;
         }
         match (error.kind::<Resource>(), error.kind::<Stream>()) {
             (Some(Resource::NotAuthorized), _) if is_network => Self::login_refused(),

@@ -14,7 +14,7 @@ use crate::pipeline::elements::make;
 
 type Painter = Box<dyn FnMut(Duration, &mut [u8]) + Send>;
 
-/// The rate at which a camera's frames are wanted, shared with its generator. It starts out unknown.
+/// The rate at which a camera's frames are wanted, shared with its source. It starts out unknown.
 #[derive(Clone, Default)]
 pub(crate) struct WantedRate(Arc<AtomicU64>);
 
@@ -22,14 +22,32 @@ impl WantedRate {
     /// Above this the scene runs at its own rate like any camera. At or under it, the machine may be an emulator
     /// that cannot afford to draw frames only to skip them.
     const LOW_FPS: f64 = 2.0;
+    /// The rate of a camera that states none.
+    const USUAL_FPS: f64 = 15.0;
+    /// The lowest rate that a camera may state.
+    const SLOWEST_FPS: f64 = 0.01;
 
     pub fn set(&self, fps: f64) {
         self.0.store(fps.to_bits(), Ordering::Relaxed);
     }
 
+    fn get(&self) -> f64 {
+        f64::from_bits(self.0.load(Ordering::Relaxed))
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.get() > 0.0
+    }
+
+    /// The time from one request for a snapshot to the next.
+    pub fn interval(&self) -> Duration {
+        let fps = if self.is_known() { self.get().max(Self::SLOWEST_FPS) } else { Self::USUAL_FPS };
+        Duration::from_secs_f64(fps.recip())
+    }
+
     /// How far to advance a scene of this rate between drawings: a second at most.
     fn step(&self, scene_fps: u32) -> u64 {
-        let wanted = f64::from_bits(self.0.load(Ordering::Relaxed));
+        let wanted = self.get();
         let is_low = wanted > 0.0 && wanted <= Self::LOW_FPS;
         if is_low { ((f64::from(scene_fps) / wanted.max(1.0)) as u64).max(1) } else { 1 }
     }

@@ -9,6 +9,7 @@ mod error;
 mod generator;
 mod gpu;
 mod jpeg;
+mod login;
 mod pace;
 mod picture;
 mod picture_check;
@@ -52,6 +53,13 @@ impl Capture {
     /// Opens a source to read each of its frames once.
     pub fn read(&self, spec: &CaptureSpec) -> Result<Reader, CaptureError> {
         Reader::open(pipeline::PipelineSpec::once(self.clone(), spec.clone())).map_err(|error| error.of(&spec.source))
+    }
+
+    /// Like [`Self::read`], but a URL that gives one picture a request is asked again, this many times a second.
+    pub fn read_polling(&self, spec: &CaptureSpec, fps: f64) -> Result<Reader, CaptureError> {
+        let plan = pipeline::PipelineSpec::once(self.clone(), spec.clone());
+        plan.wanted.set(fps);
+        Reader::open(plan).map_err(|error| error.of(&spec.source))
     }
 
     /// Starts a camera, which calls `report` from its own thread until it is dropped.

@@ -9,8 +9,9 @@ use linewatch_core::config::camera::Source;
 
 use crate::error::CaptureError;
 use crate::gpu::MemoryKind;
+use crate::login;
 use crate::picture::{BufferLayout, Picture};
-use crate::pipeline::{DecodedBuffer, Pipeline, PipelineEvent, PipelineSpec, Route};
+use crate::pipeline::{DecodedBuffer, Pipeline, PipelineEvent, PipelineSpec, Plugged, Route};
 
 /// The interval assumed for a stream that states neither timestamps nor a rate.
 const DEFAULT_INTERVAL: Duration = Duration::from_nanos(1_000_000_000 / 30);
@@ -26,6 +27,8 @@ pub struct StreamInfo {
     pub memory: FrameMemory,
     /// Why a faster route was given up.
     pub fallback: Option<String>,
+    /// A setting that the first frame seems to need.
+    pub advice: Option<String>,
 }
 
 impl fmt::Display for StreamInfo {
@@ -53,6 +56,8 @@ pub struct Reader {
     plan: PipelineSpec,
     pipeline: Pipeline,
     fallback: Option<String>,
+    /// What is reported if the spare decoders fail too, since the first is the best.
+    first_decoders_error: Option<CaptureError>,
     layout: Option<BufferLayout>,
     frames: u64,
     frames_since_rewind: u64,
@@ -69,6 +74,7 @@ impl Reader {
             pipeline: Pipeline::start(&plan)?,
             plan,
             fallback: None,
+            first_decoders_error: None,
             layout: None,
             frames: 0,
             frames_since_rewind: 0,
@@ -81,17 +87,35 @@ impl Reader {
 
     /// The next frame, or `None` at the end. A source that ends without giving one is an error.
     pub fn next_picture(&mut self) -> Result<Option<Picture>, CaptureError> {
+        self.wait_for_picture().map_err(|error| error.of(&self.plan.spec.source))
+    }
+
+    fn wait_for_picture(&mut self) -> Result<Option<Picture>, CaptureError> {
         let is_local = matches!(self.plan.spec.source, Source::File(_) | Source::Conveyor);
-        let timeout = if is_local { FILE_TIMEOUT } else { self.frame_timeout() };
-        let outcome = self.next_within(timeout).and_then(|next| match next {
-            Next::Picture(picture) => Ok(Some(picture)),
-            Next::Pending => Err(timed_out(timeout)),
-            Next::End => {
-                self.warn_if_cut_short();
-                Ok(None)
+        loop {
+            let timeout = if is_local { FILE_TIMEOUT } else { self.frame_timeout() };
+            match self.next_within(timeout)? {
+                Next::Picture(picture) => {
+                    if let Some(advice) = self.advice().filter(|_| picture.number == 0) {
+                        tracing::warn!("{}: {advice}", self.plan.spec.source);
+                    }
+                    return Ok(Some(picture));
+                }
+                Next::Pending => self.handle_timeout(timeout)?,
+                Next::End => {
+                    self.warn_if_cut_short();
+                    return Ok(None);
+                }
             }
-        });
-        outcome.map_err(|error| error.of(&self.plan.spec.source))
+        }
+    }
+
+    fn advice(&self) -> Option<String> {
+        let depth = (*self.pipeline.plugged()?.suspected_depth.get()?)?;
+        Some(format!(
+            "the picture is nearly black, as if it had {depth} bits held in 16; \
+            if that is the sensor's depth, set bit_depth = {depth} (--bit-depth {depth} for detect)"
+        ))
     }
 
     /// Only a warning: what a recorder wrote before it lost power is good, and sound may outlast the video.
@@ -111,12 +135,13 @@ impl Reader {
             _ if self.plan.route == Route::Copy => FrameMemory::Copied,
             _ => FrameMemory::Host,
         };
-        StreamInfo { decoder: self.pipeline.decoder(), memory, fallback: self.fallback.clone() }
+        StreamInfo { decoder: self.pipeline.decoder(), memory, fallback: self.fallback.clone(), advice: self.advice() }
     }
 
     /// How long the next frame may take. The first waits for a connection and a key frame too.
     pub(crate) fn frame_timeout(&self) -> Duration {
-        self.plan.spec.timeout * if self.frames == 0 { 2 } else { 1 }
+        let until_asked = if self.pipeline.is_polled() { self.plan.wanted.interval() } else { Duration::ZERO };
+        until_asked + self.plan.spec.timeout * if self.frames == 0 { 2 } else { 1 }
     }
 
     pub(crate) fn pipeline(&self) -> &Pipeline {
@@ -130,17 +155,55 @@ impl Reader {
                 Err(error) if self.frames == 0 => error,
                 outcome => return outcome,
             };
-            match (error.fault, self.pipeline.fallback_route()) {
-                (CameraFault::BadStream, Some(route)) => {
-                    self.plan.route = route;
-                    self.fallback.get_or_insert(format!("a faster way to decode failed: {error}"));
-                }
-                (CameraFault::LoginRefused, _) if self.plan.has_another_login() => self.plan.login += 1,
-                _ => return Err(self.with_jpeg_advice(error)),
+            // A frame that was decoded and then refused would be refused from any decoder.
+            let may_be_the_decoder = self.layout.is_none() && !self.pipeline.has_refused_the_stream();
+            match error.fault {
+                CameraFault::BadStream if self.choose_next_route(&error, may_be_the_decoder) => {}
+                CameraFault::LoginRefused if self.plan.has_another_login() => self.plan.login += 1,
+                _ => return Err(self.explain(error)),
             }
-            self.pipeline.close_and_wait();
-            self.pipeline = Pipeline::start(&self.plan)?;
+            self.restart()?;
         }
+    }
+
+    /// Takes the news that no frame came in time. If a decoder has taken frames and given none, the next route is
+    /// started, and gets as long again.
+    pub(crate) fn handle_timeout(&mut self, waited: Duration) -> Result<(), CaptureError> {
+        let error = CaptureError::new(CameraFault::TimedOut, format!("no frame came for {} s", waited.as_secs_f64()));
+        if self.pipeline.plugged().is_none() && self.plan.has_older_source() {
+            self.plan.uses_older_source = true;
+            return self.restart();
+        }
+        // A key frame that came at the last moment says nothing about the decoder.
+        let had_its_chance = self.frames == 0 && self.pipeline.decoding_for().is_some_and(|time| time > waited / 4);
+        let Some(decoder) = self.pipeline.decoder().filter(|_| had_its_chance) else { return Err(error) };
+        let error = CaptureError { detail: format!("{error}, though {decoder} was given some"), ..error };
+        if self.choose_next_route(&error, true) { self.restart() } else { Err(error) }
+    }
+
+    /// Changes the plan to a slower route, or else to another decoder on the CPU. False if nothing is left.
+    fn choose_next_route(&mut self, error: &CaptureError, may_be_the_decoder: bool) -> bool {
+        match self.pipeline.plugged() {
+            Some(Plugged { fallback_route: Some(route), .. }) => {
+                self.plan.route = *route;
+                self.fallback.get_or_insert(format!("a faster way to decode failed: {error}"));
+            }
+            Some(Plugged { decoder: Some(decoder), has_spare_decoder: true, .. }) if may_be_the_decoder => {
+                self.plan.failed_decoders.push(decoder.clone());
+                self.fallback.get_or_insert(format!("{decoder} failed: {error}"));
+                let explained = self.with_codec(error.clone());
+                self.first_decoders_error.get_or_insert(explained);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn restart(&mut self) -> Result<(), CaptureError> {
+        self.pipeline.close_and_wait();
+        self.layout = None;
+        self.pipeline = Pipeline::start(&self.plan)?;
+        Ok(())
     }
 
     fn advance(&mut self, deadline: Instant) -> Result<Next, CaptureError> {
@@ -172,19 +235,27 @@ impl Reader {
         }
     }
 
-    /// GStreamer's error for a CMYK file says only that it was not decoded.
-    fn with_jpeg_advice(&self, error: CaptureError) -> CaptureError {
-        let is_file = matches!(self.plan.spec.source, Source::File(_));
-        let is_jpeg = self.pipeline.decoder().is_some_and(|decoder| decoder.contains("jpeg"));
-        if is_file && is_jpeg && error.fault == CameraFault::BadStream {
-            return CaptureError::bad_stream(format!("{error}. If it is a CMYK JPEG, save it as RGB"));
+    /// Adds what GStreamer's own errors leave out.
+    fn explain(&mut self, error: CaptureError) -> CaptureError {
+        match error.fault {
+            CameraFault::LoginRefused => login::explain(error, &self.pipeline.challenges()),
+            CameraFault::BadStream => self.first_decoders_error.take().unwrap_or_else(|| self.with_codec(error)),
+            _ => error,
         }
-        error
+    }
+
+    fn with_codec(&self, error: CaptureError) -> CaptureError {
+        let Some(Plugged { decoder: Some(decoder), codec, .. }) = self.pipeline.plugged() else { return error };
+        let is_jpeg_file = matches!(self.plan.spec.source, Source::File(_)) && decoder.contains("jpeg");
+        let advice = if is_jpeg_file { ". If it is a CMYK JPEG, save it as RGB" } else { "" };
+        CaptureError { detail: format!("{error} ({codec}, in {decoder}){advice}"), ..error }
     }
 
     fn ended_empty(&self) -> CaptureError {
         match self.plan.spec.source {
-            Source::Rtsp(_) => CaptureError::new(CameraFault::Disconnected, "the stream ended before its first frame"),
+            Source::Rtsp(_) | Source::Rtmp(_) | Source::Srt(_) => {
+                CaptureError::new(CameraFault::Disconnected, "the stream ended before its first frame")
+            }
             _ => CaptureError::bad_stream("it holds no frame that can be decoded"),
         }
     }
@@ -213,8 +284,4 @@ impl Reader {
         self.frames_since_rewind += 1;
         Ok(picture)
     }
-}
-
-pub(crate) fn timed_out(timeout: Duration) -> CaptureError {
-    CaptureError::new(CameraFault::TimedOut, format!("no frame came for {} s", timeout.as_secs_f64()))
 }

@@ -15,7 +15,7 @@ pub const ELLIPSIS: &str = "…";
 pub fn value(text: &str) -> Cow<'_, str> {
     let Some(sign) = first_sign(text) else { return text.into() };
     match text.parse() {
-        Ok(Source::Rtsp(address) | Source::Http(address)) => address.origin.into(),
+        Ok(Source::Rtsp(address) | Source::Http(address) | Source::Rtmp(address)) => address.origin.into(),
         _ => format!("{}{ELLIPSIS}", &text[..text[..sign].rfind('/').map_or(0, |slash| slash + 1)]).into(),
     }
 }
@@ -46,7 +46,9 @@ pub fn urls(message: &str) -> String {
 /// Whether this is a URL with or without a typing mistake. No file that somebody meant is named so.
 pub fn is_like_a_url(text: &str) -> bool {
     let has_in_order = |first, then| text.split_once(first).is_some_and(|(_, rest)| rest.contains(then));
-    let has_scheme = ["http", "https", "rtsp", "rtsps"].iter().any(|scheme| text.contains(&format!("{scheme}//")));
+    let has_scheme = ["http", "https", "rtsp", "rtsps", "rtmp", "rtmps", "srt"]
+        .iter()
+        .any(|scheme| text.contains(&format!("{scheme}//")));
     has_scheme || text.contains(":/") || [(":", "@"), ("//", "@"), ("?", "=")].iter().any(|&(a, b)| has_in_order(a, b))
 }
 

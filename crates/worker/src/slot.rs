@@ -127,7 +127,8 @@ impl Slot {
         deferred.infos.push(format!("camera {}: streaming; {info}", self.name));
         self.is_streaming = true;
         self.health.reason = None;
-        self.health.detail = info.fallback;
+        deferred.warnings.extend(info.advice.iter().map(|advice| format!("camera {}: {advice}", self.name)));
+        self.health.detail = info.advice.or(info.fallback);
         self.health.decoder = info.decoder;
         self.health.memory = Some(info.memory);
     }

@@ -5,11 +5,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use gstreamer as gst;
 use gstreamer::prelude::*;
 use gstreamer_video::{VideoColorMatrix, VideoColorRange, VideoColorimetry, VideoInfo};
+use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::frame::{ColorMatrix, FrameError, MAX_FRAME_SIDE};
 
-use super::elements::{filter, make, no_decoder, set_if_present};
-use super::{PipelineSpec, Route, jetson};
+use super::codec::{describe, no_decoder};
+use super::elements::{filter, make, rewrite_caps, set_if_present};
+use super::samples::{self, SuspectedDepth};
+use super::{PipelineSpec, Route, aspect, jetson};
 use crate::error::CaptureError;
 use crate::gpu::{CUDA_FEATURE, MemoryKind, NVMM_FEATURE};
 use crate::picture::{FORMATS, colorimetry};
@@ -17,13 +20,19 @@ use crate::picture::{FORMATS, colorimetry};
 /// More buffers than capture and the scheduler ever hold together, so that the converter never waits for one.
 const JETSON_BUFFERS: &str = "8";
 const MAX_DECODER_THREADS: usize = 4;
+/// What these refuse is broken. The other decoders of their codecs would make wrong pictures of it, or crash.
+const LAST_RESORTS: [&str; 4] = ["avdec_h264", "avdec_h265", "jpegdec", "vp9dec"];
 
 /// The elements that turn a stream into frames.
+#[derive(Default)]
 pub(super) struct Chain {
     pub elements: Vec<gst::Element>,
-    pub decoder: Option<String>,
+    pub decoder: Option<gst::Element>,
     /// What to try if these fail.
     pub fallback_route: Option<Route>,
+    /// Another decoder on the CPU takes the stream too.
+    pub has_spare_decoder: bool,
+    pub suspected_depth: SuspectedDepth,
 }
 
 /// Who does a decoder's work.
@@ -79,21 +88,30 @@ pub(super) fn chain(caps: &gst::Caps, plan: &PipelineSpec) -> Result<Chain, Capt
     if width.max(height) > MAX_FRAME_SIDE {
         return Err(CaptureError::bad_stream(FrameError::Size(width, height)));
     }
-    let mut chain = Chain { elements: Vec::new(), decoder: None, fallback_route: None };
+    // Only frames in host memory can be stretched.
+    let is_anamorphic = aspect::is_anamorphic(structure);
+    let route = if is_anamorphic && plan.route == Route::Gpu { Route::Copy } else { plan.route };
+    let plan = &PipelineSpec { route, ..plan.clone() };
+    let mut chain = Chain::default();
     let memory = match structure.name().as_str() {
         "video/x-raw" => MemoryKind::of(caps),
         "video/x-bayer" => {
             chain.elements.push(make("bayer2rgb")?);
             MemoryKind::Host
         }
-        media_type => chain.add_decoder(media_type, plan)?,
+        _ => chain.add_decoder(structure, plan)?,
     };
     chain.add_output(memory, caps, plan)?;
+    // Some decoders are the first to learn the pixels' shape.
+    if is_anamorphic || (memory == MemoryKind::Host && chain.decoder.is_some()) {
+        chain.elements.extend(aspect::square_pixels()?);
+    }
     Ok(chain)
 }
 
 impl Chain {
-    fn add_decoder(&mut self, media_type: &str, plan: &PipelineSpec) -> Result<MemoryKind, CaptureError> {
+    fn add_decoder(&mut self, stream: &gst::StructureRef, plan: &PipelineSpec) -> Result<MemoryKind, CaptureError> {
+        let media_type = stream.name().as_str();
         let is_jpeg = media_type == "image/jpeg";
         let is_file = matches!(plan.spec.source, Source::File(_));
         let allow_hardware = plan.route != Route::Software;
@@ -104,7 +122,14 @@ impl Chain {
             // NVDEC's JPEG decoder takes few kinds of JPEG, and mislabels their range.
             nvdec: gpu.filter(|_| allow_hardware && !is_jpeg).map(|gpu| gpu.device()),
         };
-        let (factory, kind) = best_decoder(media_type, wanted).ok_or_else(|| no_decoder(media_type))?;
+        let mut decoders = decoders(stream, wanted, plan).into_iter();
+        let (factory, kind) = decoders.next().ok_or_else(|| no_decoder(stream))?;
+        if factory.name() == "avdec_h265" && is_deep_monochrome(stream) {
+            let cause = format!("GStreamer has no pixel format for {}: use 8 bits, or colour", describe(stream));
+            return Err(CaptureError::new(CameraFault::NoDecoder, cause));
+        }
+        self.has_spare_decoder =
+            !LAST_RESORTS.contains(&factory.name().as_str()) && decoders.any(|(_, kind)| kind == Decoder::Software);
         if kind.preference(wanted) == 0 {
             self.fallback_route = Some(Route::Software);
         }
@@ -125,8 +150,11 @@ impl Chain {
         if is_jpeg {
             set_if_present(&decoder, "mjpeg", "true");
         }
-        self.elements.push(decoder);
-        self.decoder = Some(factory.name().into());
+        if !has_common_pixel_format(stream) {
+            set_if_present(&decoder, "direct-rendering", "false");
+        }
+        self.elements.push(decoder.clone());
+        self.decoder = Some(decoder);
         Ok(match kind {
             Decoder::Jetson => MemoryKind::Nvmm,
             Decoder::Nvdec(_) if kind.preference(wanted) == 0 && keeps_on_gpu(MemoryKind::Cuda, plan) => {
@@ -159,7 +187,9 @@ impl Chain {
             MemoryKind::Nvmm if on_gpu => raw_caps(Some(NVMM_FEATURE), &["RGBA"]),
             MemoryKind::Cuda if on_gpu => raw_caps(Some(CUDA_FEATURE), &format_names()),
             _ => {
-                self.elements.push(converter(&plan.spec)?);
+                let converter = converter(&plan.spec)?;
+                samples::correct(&converter, plan.spec.bit_depth, Arc::clone(&self.suspected_depth));
+                self.elements.push(converter);
                 raw_caps(None, &format_names())
             }
         };
@@ -194,21 +224,6 @@ fn repacker(parser: &str) -> Result<gst::Element, CaptureError> {
     Ok(parser)
 }
 
-/// Edits the caps that pass through one of an element's pads.
-fn rewrite_caps(element: &gst::Element, pad: &str, edit: impl Fn(&mut gst::StructureRef) + Send + Sync + 'static) {
-    let Some(pad) = element.static_pad(pad) else { return };
-    pad.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, probe| {
-        if let Some(gst::PadProbeData::Event(event)) = &mut probe.data
-            && let gst::EventView::Caps(announced) = event.view()
-        {
-            let mut caps = announced.caps_owned();
-            caps.make_mut().iter_mut().for_each(&edit);
-            *event = gst::event::Caps::new(&caps);
-        }
-        gst::PadProbeReturn::Ok
-    });
-}
-
 fn keeps_on_gpu(memory: MemoryKind, plan: &PipelineSpec) -> bool {
     // A Jetson's compositor converts to RGB by the stream's own label, which an override says is wrong.
     let relabelled = memory == MemoryKind::Nvmm && overrides_colour(&plan.spec);
@@ -219,20 +234,58 @@ fn overrides_colour(spec: &CaptureSpec) -> bool {
     spec.color_matrix.is_some() || spec.color_range.is_some()
 }
 
-fn best_decoder(media_type: &str, wanted: WantedHardware) -> Option<(gst::ElementFactory, Decoder)> {
-    let caps = gst::Caps::new_empty_simple(media_type);
+/// The decoders that take a stream and have not failed on it, best first.
+fn decoders(
+    stream: &gst::StructureRef,
+    wanted: WantedHardware,
+    plan: &PipelineSpec,
+) -> Vec<(gst::ElementFactory, Decoder)> {
+    let media_type = stream.name().as_str();
+    let mut codec = stream.to_owned();
+    match media_type {
+        "video/x-h264" | "video/x-h265" | "image/jpeg" => codec.remove_all_fields(),
+        // Other media types stand for several codecs, which their fields tell apart. A parser can change the packing.
+        _ => codec.remove_fields(["stream-format", "alignment"]),
+    }
+    let caps = gst::Caps::from(codec);
     let factories = gst::ElementFactory::factories_with_type(gst::ElementFactoryType::DECODER, gst::Rank::MARGINAL);
+    // This has no rank, but alone reads these at 1 or 48 bits a pixel.
+    let has_rare_depths = matches!(media_type, "image/tiff" | "image/x-portable-pixmap");
+    let unranked = gst::ElementFactory::find("gdkpixbufdec").filter(|_| has_rare_depths);
     let makes_pictures = |factory: &gst::ElementFactory| {
         ["Video", "Image"].iter().any(|medium| factory.klass().contains(medium)) && factory.can_sink_any_caps(&caps)
     };
     // The alpha decoders are bins around the plain ones, for streams that cameras never send.
-    let candidates = factories.into_iter().filter(makes_pictures).filter(|factory| !factory.name().contains("alpha"));
-    let classified = candidates.map(|factory| {
-        let kind = Decoder::of(&factory.name(), &factory.plugin_name().unwrap_or_default(), factory.klass());
-        (factory, kind)
+    let is_usable = |factory: &gst::ElementFactory| {
+        !factory.name().contains("alpha") && !plan.failed_decoders.contains(&factory.name().into())
+    };
+    let candidates = factories.into_iter().chain(unranked).filter(makes_pictures).filter(is_usable);
+    let mut classified: Vec<_> = candidates
+        .map(|factory| {
+            let kind = Decoder::of(&factory.name(), &factory.plugin_name().unwrap_or_default(), factory.klass());
+            (factory, kind)
+        })
+        .collect();
+    classified.sort_by_key(|(factory, kind)| {
+        // One that asks for a field which the stream lacks is likely meant for a related codec.
+        let asks_for_more = !factory.can_sink_all_caps(&caps);
+        (kind.preference(wanted), asks_for_more, std::cmp::Reverse(factory.rank()), factory.name())
     });
     classified
-        .min_by_key(|(factory, kind)| (kind.preference(wanted), std::cmp::Reverse(factory.rank()), factory.name()))
+}
+
+/// Whether libav can give no pixel format that GStreamer lacks. If it does while it writes straight into GStreamer's
+/// buffers, the process crashes.
+fn has_common_pixel_format(stream: &gst::StructureRef) -> bool {
+    match stream.name().as_str() {
+        "video/x-h264" | "video/x-h265" => matches!(stream.get::<u32>("bit-depth-luma"), Ok(8 | 10) | Err(_)),
+        "video/mpeg" => true,
+        _ => false,
+    }
+}
+
+fn is_deep_monochrome(stream: &gst::StructureRef) -> bool {
+    stream.get("chroma-format") == Ok("4:0:0") && stream.get::<u32>("bit-depth-luma").is_ok_and(|depth| depth > 8)
 }
 
 fn format_names() -> [&'static str; FORMATS.len()] {

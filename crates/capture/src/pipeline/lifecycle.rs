@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use gstreamer as gst;
 use gstreamer::prelude::*;
 use linewatch_core::camera::CameraFault;
 
-use super::{CallbackState, PipelineEvent};
+use super::{CallbackState, PipelineEvent, http};
 use crate::error::CaptureError;
 
 /// A camera opens no further pipeline while this many of its old ones hang, which bounds what it can leak.
@@ -61,7 +61,8 @@ pub fn thread_name(camera: &str) -> String {
 
 /// Plays a pipeline until it is dropped, and then tears it down without making anyone wait.
 pub(super) struct Lifecycle {
-    rewinds: SyncSender<()>,
+    /// The thread ends when this disconnects.
+    _rewinds: Arc<SyncSender<()>>,
     record: Weak<PipelineRecord>,
 }
 
@@ -76,7 +77,9 @@ impl Lifecycle {
         let record = Arc::new(PipelineRecord { thread_name, closing_since: Default::default() });
         let (rewinds, rewind_requests) = mpsc::sync_channel(1);
         let (running, finished) = mpsc::sync_channel(0);
-        let lifecycle = Self { rewinds, record: Arc::downgrade(&record) };
+        let rewinds = Arc::new(rewinds);
+        shared.rewinds.get_or_init(|| Arc::downgrade(&rewinds));
+        let lifecycle = Self { _rewinds: rewinds, record: Arc::downgrade(&record) };
         pipelines().push(Arc::downgrade(&record));
         let spawned = thread.spawn(move || {
             run(pipeline, &shared, &rewind_requests);
@@ -84,11 +87,6 @@ impl Lifecycle {
         });
         spawned.map_err(|error| CaptureError::new(CameraFault::Unavailable, error))?;
         Ok((lifecycle, finished))
-    }
-
-    pub fn rewind(&self) {
-        // If the queue is full, a rewind is already on its way.
-        let _ = self.rewinds.try_send(());
     }
 }
 
@@ -102,12 +100,15 @@ impl Drop for Lifecycle {
 
 fn run(pipeline: gst::Pipeline, shared: &CallbackState, rewinds: &Receiver<()>) {
     let started = pipeline.set_state(gst::State::Paused).and_then(|paused| {
-        shared.is_live.store(paused == gst::StateChangeSuccess::NoPreroll, Ordering::Release);
+        shared.is_live.fetch_or(paused == gst::StateChangeSuccess::NoPreroll, Ordering::Release);
         pipeline.set_state(gst::State::Playing)
     });
     if started.is_err() {
         // The element at fault has usually said why already, and the first error is kept.
         shared.fail(CaptureError::new(CameraFault::Unavailable, "the source cannot be started"));
+    }
+    if let Some(source) = pipeline.by_name(http::SOURCE_NAME) {
+        poll_snapshots(&source, shared, rewinds);
     }
     for () in rewinds {
         if pipeline.seek_simple(gst::SeekFlags::FLUSH, gst::ClockTime::ZERO).is_err() {
@@ -117,6 +118,21 @@ fn run(pipeline: gst::Pipeline, shared: &CallbackState, rewinds: &Receiver<()>) 
     // Twice, because a streaming thread may add the decoder while the first change is under way.
     for _ in 0..2 {
         let _ = pipeline.set_state(gst::State::Null);
+    }
+}
+
+/// Makes the next request after each answer that held one picture, at the wanted rate, until the owner has gone.
+fn poll_snapshots(source: &gst::Element, shared: &CallbackState, answers: &Receiver<()>) {
+    let mut due = Instant::now();
+    for () in answers {
+        let now = Instant::now();
+        due = (due + shared.plan.wanted.interval()).max(now);
+        if answers.recv_timeout(due - now) == Err(RecvTimeoutError::Disconnected) {
+            return;
+        }
+        if source.set_state(gst::State::Ready).and_then(|_| source.set_state(gst::State::Playing)).is_err() {
+            shared.fail(CaptureError::new(CameraFault::Disconnected, "the next picture cannot be asked for"));
+        }
     }
 }
 

@@ -3,20 +3,26 @@
 //! The decoder is chosen and plugged in when the parser has found the video, by [`decode`] rather than by
 //! `decodebin`, because the choice decides which memory the frames land in.
 
+mod aspect;
+pub(crate) mod codec;
 mod decode;
 pub(crate) mod description;
 pub(crate) mod elements;
 mod file;
 mod frame_header;
+mod http;
 mod jetson;
 pub(crate) mod lifecycle;
 mod parser;
+mod program_stream;
+mod samples;
 mod size_limit;
 pub(crate) mod source;
+mod stream;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use gstreamer as gst;
@@ -27,10 +33,11 @@ use linewatch_core::frame::Orientation;
 
 use self::elements::make;
 use self::lifecycle::Lifecycle;
-use crate::Capture;
+use self::samples::SuspectedDepth;
 use crate::error::CaptureError;
 use crate::generator::WantedRate;
 use crate::picture::orientation;
+use crate::{Capture, login};
 
 /// How long a failed pipeline gets to release its device before the next route opens it.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -58,6 +65,10 @@ pub(crate) struct PipelineSpec {
     pub wanted: WantedRate,
     /// Which reading of the URL's login to use.
     pub login: usize,
+    /// The decoders on the CPU that gave no frame of this stream.
+    pub failed_decoders: Vec<String>,
+    /// The usual source gave nothing, and another element reads the same protocol.
+    pub uses_older_source: bool,
     /// Files loop, and a live stream sheds what its decoder cannot keep up with.
     is_endless: bool,
 }
@@ -71,6 +82,8 @@ impl PipelineSpec {
             route: Route::Gpu,
             wanted: WantedRate::default(),
             login: 0,
+            uses_older_source: false,
+            failed_decoders: Vec::new(),
             is_endless: false,
         }
     }
@@ -80,7 +93,16 @@ impl PipelineSpec {
     }
 
     pub fn has_another_login(&self) -> bool {
-        matches!(&self.spec.source, Source::Rtsp(url) | Source::Http(url) if self.login + 1 < url.logins.len())
+        self.spec.source.address().is_some_and(|address| self.login + 1 < address.logins.len())
+    }
+
+    pub fn has_older_source(&self) -> bool {
+        !self.uses_older_source && stream::suits_older_rtmp_source(&self.spec)
+    }
+
+    /// Whether a URL that gives one picture is asked again.
+    pub fn polls_snapshots(&self) -> bool {
+        self.is_endless || self.wanted.is_known()
     }
 
     pub fn loops(&self) -> bool {
@@ -101,14 +123,35 @@ pub(crate) enum PipelineEvent {
     End,
 }
 
+/// What was plugged in behind the parser.
+pub(crate) struct Plugged {
+    pub decoder: Option<String>,
+    pub codec: String,
+    /// What to try if this fails.
+    pub fallback_route: Option<Route>,
+    /// Another decoder on the CPU takes the stream too.
+    pub has_spare_decoder: bool,
+    pub suspected_depth: SuspectedDepth,
+}
+
 /// What a pipeline's callbacks share with its owner. It holds no element, so nothing keeps a pipeline alive.
 struct CallbackState {
     plan: PipelineSpec,
     /// `None` wakes the owner to look at `error`.
     events: SyncSender<Option<PipelineEvent>>,
     error: OnceLock<CaptureError>,
-    /// The decoder's name and the next route to try, once the video is found.
-    plugged: OnceLock<(Option<String>, Option<Route>)>,
+    /// The error is an element's, and not a refusal of our own.
+    has_element_failed: AtomicBool,
+    /// Set once the video is found.
+    plugged: OnceLock<Plugged>,
+    /// When the decoder was given a frame that needs no other.
+    first_key_frame: OnceLock<Instant>,
+    /// The ways to log in that an HTTP camera offered.
+    challenges: Mutex<Vec<String>>,
+    /// The source gives one picture a request.
+    is_polled: AtomicBool,
+    /// Asks the pipeline's thread to read the source from its start again.
+    rewinds: OnceLock<Weak<SyncSender<()>>>,
     tagged_orientation: Mutex<Orientation>,
     /// The parser knows the format, and has plugged in what reads it.
     is_typed: AtomicBool,
@@ -122,6 +165,13 @@ impl CallbackState {
     /// Waits until the owner takes it, which holds the decoder back. False once the owner has gone.
     fn send(&self, event: PipelineEvent) -> bool {
         self.events.send(Some(event)).is_ok()
+    }
+
+    fn rewind(&self) {
+        if let Some(rewinds) = self.rewinds.get().and_then(Weak::upgrade) {
+            // If the queue is full, a rewind is already on its way.
+            let _ = rewinds.try_send(());
+        }
     }
 
     fn fail(&self, error: CaptureError) {
@@ -148,10 +198,16 @@ impl Pipeline {
             plan: plan.clone(),
             events: sender,
             error: OnceLock::new(),
+            has_element_failed: AtomicBool::new(false),
             plugged: OnceLock::new(),
+            first_key_frame: OnceLock::new(),
+            challenges: Mutex::default(),
+            is_polled: AtomicBool::new(false),
+            rewinds: OnceLock::new(),
             tagged_orientation: Mutex::default(),
             is_typed: AtomicBool::new(false),
-            is_live: AtomicBool::new(false),
+            // The RTMP source does not say that it is live.
+            is_live: AtomicBool::new(matches!(plan.spec.source, Source::Rtmp(_))),
             overruns: AtomicU64::new(0),
             duration: OnceLock::new(),
         });
@@ -183,9 +239,7 @@ impl Pipeline {
 
     /// Goes back to the start of a file. If that fails, the next event is the end again.
     pub fn rewind(&self) {
-        if let Some((_, lifecycle)) = &self.running {
-            lifecycle.rewind();
-        }
+        self.shared.rewind();
     }
 
     pub fn close_and_wait(&mut self) {
@@ -194,11 +248,34 @@ impl Pipeline {
     }
 
     pub fn decoder(&self) -> Option<String> {
-        self.shared.plugged.get()?.0.clone()
+        self.plugged()?.decoder.clone()
     }
 
-    pub fn fallback_route(&self) -> Option<Route> {
-        self.shared.plugged.get()?.1
+    pub fn plugged(&self) -> Option<&Plugged> {
+        self.shared.plugged.get()
+    }
+
+    /// Whether the stream was stopped by a check of ours, which no other decoder would pass either.
+    pub fn has_refused_the_stream(&self) -> bool {
+        self.shared.error.get().is_some() && !self.shared.has_element_failed.load(Ordering::Acquire)
+    }
+
+    /// How long ago the decoder was given its first key frame.
+    pub fn decoding_for(&self) -> Option<Duration> {
+        self.shared.first_key_frame.get().map(Instant::elapsed)
+    }
+
+    /// The ways to log in that the camera offers.
+    pub fn challenges(&self) -> Vec<String> {
+        match &self.shared.plan.spec.source {
+            Source::Rtsp(address) => login::rtsp_challenges(address).unwrap_or_default(),
+            _ => self.shared.challenges.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+        }
+    }
+
+    /// Whether the source gives one picture a request.
+    pub fn is_polled(&self) -> bool {
+        self.shared.is_polled.load(Ordering::Acquire)
     }
 
     /// Whether the source keeps time by itself.
@@ -278,7 +355,18 @@ fn sink(shared: &Arc<CallbackState>) -> Result<gst::Element, CaptureError> {
 fn watch_bus(pipeline: &gst::Pipeline, shared: Arc<CallbackState>) {
     pipeline.bus().expect("a pipeline has a bus").set_sync_handler(move |_, message| {
         match message.view() {
-            gst::MessageView::Error(error) => shared.fail(CaptureError::from_bus(error, &shared.plan.spec.source)),
+            gst::MessageView::Error(error) => {
+                shared.has_element_failed.fetch_or(shared.error.get().is_none(), Ordering::Release);
+                shared.fail(CaptureError::from_bus(error, &shared.plan.spec.source));
+            }
+            gst::MessageView::Element(report) if report.has_name("http-headers") => {
+                let challenges = report.structure().map(login::http_challenges).unwrap_or_default();
+                *shared.challenges.lock().unwrap_or_else(PoisonError::into_inner) = challenges;
+            }
+            gst::MessageView::Application(request) if request.has_name(http::SNAPSHOT_ENDED) => {
+                shared.is_polled.store(true, Ordering::Release);
+                shared.rewind();
+            }
             gst::MessageView::StreamStatus(status) if status.get().0 == gst::StreamStatusType::Enter => {
                 // A task gives its name to its thread, and a thread to those that it starts.
                 if let Some(task) = status.stream_status_object().and_then(|task| task.get::<gst::Object>().ok()) {

@@ -7,16 +7,15 @@ use gstreamer::prelude::*;
 use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::{Address, CaptureSpec, DeviceFormat, Login, Source, Transport};
 
-use super::elements::{filter, init, make, missing, require, set_if_present};
-use super::{PipelineSpec, file};
+use super::elements::{filter, init, make, missing, require, set_if_present, set_text};
+use super::stream::{self, UDP_BUFFER_BYTES};
+use super::{PipelineSpec, file, http};
 use crate::dependencies::{Dependency, is_installed};
 use crate::error::CaptureError;
 use crate::gpu::NVMM_FEATURE;
 
 /// How long RTP waits for a packet that is out of order. Packets in order are not delayed.
 const REORDER_WINDOW_MS: &str = "200";
-/// Holds the key frame of a 4K camera, where the system's limit allows.
-const UDP_BUFFER_BYTES: &str = "4194304";
 /// The share by which a USB camera's rate may differ from `capture_fps`.
 const RATE_TOLERANCE: f64 = 0.005;
 
@@ -31,6 +30,9 @@ fn check(spec: &CaptureSpec) -> Result<(), CaptureError> {
         Source::File(path) => file::check(path).map(|()| "file")?,
         Source::Rtsp(address) => login(spec, address, 0).map(|_| "rtsp")?,
         Source::Http(address) => login(spec, address, 0).map(|_| "http")?,
+        Source::Rtmp(address) => login(spec, address, 0).map(|_| "rtmp")?,
+        Source::Srt(address) => stream::passphrase(spec, address).map(|_| "srt")?,
+        Source::Udp(_) => "udp",
         Source::V4l2(_) => "v4l2",
         Source::Csi(_) => "csi",
         Source::Gige(_) => "gige",
@@ -52,6 +54,11 @@ pub(super) fn build(plan: &PipelineSpec) -> Result<(gst::Pipeline, gst::Element)
         Source::File(path) => (with("filesrc", "location", &path.to_string_lossy())?, None),
         Source::Rtsp(address) => (network("rtspsrc", address, plan)?, None),
         Source::Http(address) => (network("souphttpsrc", address, plan)?, None),
+        Source::Rtmp(address) => {
+            (stream::rtmp(address, login(spec, address, plan.login)?, plan.uses_older_source)?, None)
+        }
+        Source::Srt(address) => (stream::srt(spec, address)?, None),
+        Source::Udp(address) => (stream::udp(address)?, None),
         Source::V4l2(path) => (with("v4l2src", "device", &path.to_string_lossy())?, Some(device_caps(spec))),
         Source::Csi(sensor) => (with("nvarguscamerasrc", "sensor-id", &sensor.to_string())?, Some(device_caps(spec))),
         Source::Gige(name) if name.is_empty() => (make("aravissrc")?, Some(device_caps(spec))),
@@ -61,7 +68,8 @@ pub(super) fn build(plan: &PipelineSpec) -> Result<(gst::Pipeline, gst::Element)
     let pipeline = gst::Pipeline::new();
     let parser = make("parsebin")?;
     let between = match (&spec.source, caps) {
-        (Source::File(path), _) => file::push_bitmap_whole(path, &source)?,
+        (Source::File(path), _) => file::before_parser(path, &source)?,
+        (Source::Http(_), _) => Some(http::framer(plan.polls_snapshots())?),
         (_, caps) => caps.as_ref().map(filter).transpose()?,
     };
     let chain: Vec<_> = [&source].into_iter().chain(&between).chain([&parser]).collect();
@@ -78,16 +86,6 @@ fn with(element: &str, property: &str, value: &str) -> Result<gst::Element, Capt
     let element = make(element)?;
     set_text(&element, property, value);
     Ok(element)
-}
-
-/// Sets a property from the user's text, which for a string is taken as it is, quotes and all.
-fn set_text(element: &gst::Element, property: &str, value: &str) {
-    match element.find_property(property) {
-        Some(spec) if spec.value_type() == String::static_type() => {
-            element.set_property(property, value.replace('\0', ""));
-        }
-        _ => set_if_present(element, property, value),
-    }
 }
 
 /// The login for this attempt: the settings, over one reading of the URL's login.
@@ -121,6 +119,7 @@ fn network(element: &str, address: &Address, plan: &PipelineSpec) -> Result<gst:
         set_if_present(&source, "timeout", "0");
         set_if_present(&source, "udp-reconnect", "false");
     } else {
+        source.set_property("name", http::SOURCE_NAME);
         // A camera is on the local network, whatever proxy the environment names.
         set_text(&source, "proxy", "");
         set_if_present(&source, "is-live", "true");

@@ -17,13 +17,13 @@ use crate::{capture, record, spec};
 const PATIENCE: Duration = Duration::from_secs(90);
 const LIVE: &str = "gst:videotestsrc is-live=true";
 
-struct Watched {
-    camera: Camera,
+pub struct Watched {
+    pub camera: Camera,
     reports: Receiver<CameraEvent>,
 }
 
 impl Watched {
-    fn start(spec: &CaptureSpec) -> Self {
+    pub fn start(spec: &CaptureSpec) -> Self {
         let (sender, reports) = mpsc::sync_channel(0);
         let name = fastrand::u32(..).to_string();
         Self { camera: capture().watch(&name, spec, move |report| _ = sender.send(report)).unwrap(), reports }
@@ -31,7 +31,7 @@ impl Watched {
 
     /// The first of the coming reports that `pick` takes.
     #[track_caller]
-    fn next<T>(&self, pick: impl FnMut(CameraEvent) -> Option<T>) -> T {
+    pub fn next<T>(&self, pick: impl FnMut(CameraEvent) -> Option<T>) -> T {
         let deadline = Instant::now() + PATIENCE;
         let wait = || self.reports.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok();
         std::iter::from_fn(wait).find_map(pick).expect("the report never came")
@@ -39,7 +39,7 @@ impl Watched {
 
     /// The number of the next frame, which must come before any failure.
     #[track_caller]
-    fn frame(&self) -> u64 {
+    pub fn frame(&self) -> u64 {
         self.next(|report| match report {
             CameraEvent::Frame(picture) => Some(picture.number()),
             CameraEvent::Failed(error) => panic!("{error}"),
@@ -58,15 +58,17 @@ impl Watched {
     }
 }
 
+pub fn read_head(client: &TcpStream) -> String {
+    BufReader::new(client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect()
+}
+
 /// A server on loopback that hands each connection, with the head of its request, to `answer`.
-fn serve(answer: impl Fn(&str, &mut TcpStream) -> std::io::Result<()> + Send + 'static) -> u16 {
+pub fn serve(answer: impl Fn(&str, &mut TcpStream) -> std::io::Result<()> + Send + 'static) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
-            let head: String =
-                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let _ = answer(&head, &mut client);
+            let _ = answer(&read_head(&client), &mut client);
         }
     });
     port

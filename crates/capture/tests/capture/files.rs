@@ -33,6 +33,36 @@ fn every_frame_is_read_in_order_on_its_own_timestamp_from_any_container() {
 }
 
 #[test]
+fn video_is_found_behind_sound_that_begins_earlier() {
+    let folder = TempDir::new().unwrap();
+    let late = TWENTY_FRAMES.replace("videotestsrc", "videotestsrc timestamp-offset=300000000");
+    let file = record(folder.path(), "sound.flv", &format!("{SOUND} ! mux. {late} ! x264enc ! flvmux name=mux"));
+    assert_eq!(read_all(&spec(file), |_| ()).map(|frames| frames.len()), Ok(20));
+}
+
+#[test]
+fn a_recorders_program_stream_is_read_though_it_does_not_name_its_codec() {
+    const PACK: &[u8] = b"\0\0\x01\xba\x44\0\x04\0\x04\x01\x01\x89\xc3\xf8";
+    /// The flags and the presentation time of a packet.
+    const TIME: &[u8] = b"\x80\x80\x05\x21\0\x01\0\x01";
+    let folder = TempDir::new().unwrap();
+    for (header, encoding) in [
+        (vec![], "x264enc ! video/x-h264,stream-format=byte-stream"),
+        ([&b"IMKH"[..], &[1; 36]].concat(), "x265enc option-string=log-level=none"),
+        (vec![], "mpeg2enc format=3"),
+    ] {
+        let file = record(folder.path(), "export.mp4", &format!("{TWENTY_FRAMES} ! {encoding}"));
+        let packet = |(index, video): (usize, &[u8])| {
+            let flags = if index == 0 { TIME } else { b"\x80\0\0" };
+            [PACK, b"\0\0\x01\xe0", &((flags.len() + video.len()) as u16).to_be_bytes(), flags, video].concat()
+        };
+        let packets: Vec<_> = std::fs::read(&file).unwrap().chunks(500).enumerate().flat_map(packet).collect();
+        std::fs::write(&file, [header, packets].concat()).unwrap();
+        assert_eq!(read_all(&spec(file), |_| ()).map(|frames| frames.len()), Ok(20), "{encoding}");
+    }
+}
+
+#[test]
 fn timestamps_that_go_backwards_neither_reorder_frames_nor_turn_time_back() {
     let source = format!("gst:{TWENTY_FRAMES} ! join. {TWENTY_FRAMES} ! concat name=join adjust-base=false");
     let positions = read_all(&spec(source), |picture| picture.position().as_millis()).unwrap();

@@ -3,10 +3,14 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 mod cameras;
+mod decoders;
+mod depths;
 mod files;
+mod http;
 mod pictures;
 mod secrets;
 mod size_limit;
+mod streams;
 
 use std::path::{Path, PathBuf};
 

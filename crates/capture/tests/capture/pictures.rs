@@ -102,6 +102,18 @@ fn grey_and_bayer_cameras_give_frames() {
 }
 
 #[test]
+fn pixels_that_are_not_square_are_stretched_unless_their_label_is_absurd() {
+    let folder = TempDir::new().unwrap();
+    for (ratio, width) in [("2/1", 256), ("3/4", 96), ("1001/1000", 128), ("100/1", 128)] {
+        let labelled = format!("video/x-raw,format=I420 ! capssetter caps=video/x-raw,pixel-aspect-ratio={ratio}");
+        let raw = format!("gst:{} ! {labelled}", card(folder.path(), 128, 128));
+        for source in [format!("{raw} ! x264enc"), raw] {
+            assert_shows(folder.path(), &spec(source), (width, 128), [0, 1, 2, 3]);
+        }
+    }
+}
+
+#[test]
 fn colours_follow_the_streams_matrix_and_range() {
     let folder = TempDir::new().unwrap();
     for colorimetry in ["bt601", "bt709", "bt2020", "1:4:16:4", "1:3:5:1"] {

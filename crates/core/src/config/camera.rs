@@ -2,6 +2,7 @@
 
 mod source;
 mod spec;
+mod stream;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::source::{Address, Login, Source};
 pub use self::spec::{CameraSpec, CaptureSpec, ColorRange, DeviceFormat, MatrixName, Stages, Transport};
+pub use self::stream::{Endpoint, SrtAddress, UdpAddress};
 use super::rules::{self, LineConfig, MaskConfig, ZoneConfig};
 use super::{DEFAULT_MODEL, Problems, Table};
 use crate::frame::MAX_FRAME_SIDE;
@@ -54,7 +56,8 @@ impl fmt::Debug for SourceText {
 pub struct CameraConfig {
     /// Its name in topics and events.
     pub name: String,
-    /// A file, `rtsp://`, `http://`, `/dev/videoN`, `csi://N`, `gige://NAME`, `gst:PIPELINE` or `builtin:conveyor`.
+    /// A file, `rtsp://`, `http://`, `srt://`, `rtmp://`, `udp://`, `/dev/videoN`, `csi://N`, `gige://NAME`,
+    /// `gst:PIPELINE` or `builtin:conveyor`.
     pub source: SourceText,
     /// The most frames analysed per second.
     #[serde(default = "default_fps")]
@@ -76,7 +79,7 @@ pub struct CameraConfig {
     pub classify: Vec<String>,
     /// The login's user name, in place of one in the URL.
     pub username: Option<String>,
-    /// The login's password, never encoded.
+    /// The login's password, or an SRT stream's passphrase, never encoded.
     pub password: Option<Password>,
     /// How RTSP carries the video.
     #[serde(default)]
@@ -94,6 +97,9 @@ pub struct CameraConfig {
     pub color_matrix: Option<MatrixName>,
     /// The colour range, for a stream that is labelled wrongly.
     pub color_range: Option<ColorRange>,
+    /// How many bits of a 16-bit picture are in use, such as 12 for a Mono12 camera. By default all are.
+    #[schemars(range(min = 8, max = 16))]
+    pub bit_depth: Option<u8>,
     /// The longest wait between frames before the pipeline is rebuilt. The first frame gets twice this.
     #[serde(default = "default_timeout_s")]
     #[schemars(range(min = 0.1, max = 86_400))]
@@ -169,6 +175,7 @@ impl CameraConfig {
             rotate: self.rotate,
             color_matrix: self.color_matrix,
             color_range: self.color_range,
+            bit_depth: self.bit_depth,
             timeout: seconds(self.timeout_s)?,
             blank_alarm: unless_zero(seconds(self.blank_alarm_s)?),
             frozen_alarm: unless_zero(seconds(self.frozen_alarm_s)?),
@@ -198,15 +205,13 @@ impl CameraConfig {
 
     /// A setting that its source would ignore is a mistake that the user should hear of.
     fn validate_for(&self, source: &Source, problems: &mut Problems) {
-        let address = match source {
-            Source::Rtsp(address) | Source::Http(address) => Some(address),
-            _ => None,
-        };
+        let address = source.address();
+        let takes_password = address.is_some() || matches!(source, Source::Srt(_));
         let is_device = matches!(source, Source::V4l2(_) | Source::Csi(_) | Source::Gige(_));
         let is_recorded = matches!(source, Source::File(_) | Source::Conveyor | Source::Pipeline(_));
         for (key, is_set, applies, sources) in [
-            ("username", self.username.is_some(), address.is_some(), "RTSP and HTTP cameras"),
-            ("password", self.password.is_some(), address.is_some(), "RTSP and HTTP cameras"),
+            ("username", self.username.is_some(), address.is_some(), "RTSP, HTTP and RTMP cameras"),
+            ("password", self.password.is_some(), takes_password, "RTSP, HTTP, RTMP and SRT cameras"),
             ("transport", self.transport != Transport::default(), matches!(source, Source::Rtsp(_)), "RTSP cameras"),
             ("resolution", self.resolution.is_some(), is_device, "USB, CSI and GigE cameras"),
             ("capture_fps", self.capture_fps.is_some(), is_device, "USB, CSI and GigE cameras"),
@@ -278,6 +283,8 @@ mod tests {
             ("source = 'a.mp4'\nscores = { nut = 60.0 }", "scores"),
             ("source = 'a.mp4'\nscores = { nut = 0.6, Nut = 0.5 }", "scores"),
             ("source = 'a.mp4'\ntransport = 'udp'", "transport"),
+            ("source = 'udp://:5000'\npassword = 'x'", "password"),
+            ("source = 'srt://cam:9000'\nusername = 'x'", "username"),
             ("source = 'rtsp://cam'\nunpaced = true", "unpaced"),
             ("source = 'rtsp://cam'\npassword = 'x'", "password"),
             ("source = '/dev/video0'\nresolution = [0, 480]", "resolution"),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::command::Permission;
 use crate::config::Config;
-use crate::config::camera::{CameraConfig, Source};
+use crate::config::camera::{CameraConfig, Source, SrtAddress};
 use crate::config::mqtt::MqttConfig;
 use crate::secret::Password;
 
@@ -98,7 +98,11 @@ fn check_camera(camera: &CameraConfig, running: &Config, secrets: &[&Path]) -> R
         _ if old.any(|(old, _)| old == source) => Ok(()),
         Source::Pipeline(_) => Err("a command cannot name a raw pipeline".into()),
         Source::File(path) | Source::V4l2(path) => check_path(path, running, secrets),
-        Source::Rtsp(_) | Source::Http(_) | Source::Csi(_) | Source::Gige(_) | Source::Conveyor => Ok(()),
+        Source::Udp(_) | Source::Srt(SrtAddress { listens: true, .. }) => {
+            Err("a command cannot open a port on the node".into())
+        }
+        Source::Rtsp(_) | Source::Http(_) | Source::Rtmp(_) | Source::Srt(_) => Ok(()),
+        Source::Csi(_) | Source::Gige(_) | Source::Conveyor => Ok(()),
     }
 }
 
@@ -185,6 +189,8 @@ mod tests {
         let config = vet(&OPEN.replace("parts.onnx", "state/new.onnx").replace("/main", "/sub")).unwrap();
         assert_eq!((config.node.id.as_str(), config.mqtt.unwrap().brokers[0].host.as_str()), ("n", "broker"));
         vet(&format!("{CLOSED}detections = {{ mode = 'off' }}\n{OPEN}")).unwrap();
+        vet(&OPEN.replace("gst:videotestsrc", "srt://two:9000")).unwrap();
+        vet(&OPEN.replace("gst:videotestsrc", "rtmp://two/live/key")).unwrap();
         vet(&OPEN.replace("one", "two").replace("{ credential = 'cameras' }", "'its own'")).unwrap();
     }
 
@@ -206,6 +212,11 @@ mod tests {
             ("videotestsrc", "videotestsrc ! videoflip", "raw pipeline"),
             ("gst:videotestsrc", " GsT:filesrc", "raw pipeline"),
             ("gst:videotestsrc", "FILE:///clip%2emp4", "outside the state folder"),
+            ("gst:videotestsrc", "udp://239.1.1.1:5000", "cannot open a port"),
+            ("gst:videotestsrc", "srt://:9000", "cannot open a port"),
+            ("gst:videotestsrc", "srt://one:9000?mode=caller&mode=%6cistener", "cannot open a port"),
+            ("gst:videotestsrc'", "srt://one:9000'\npassword = { credential = 'cameras' }", "another host"),
+            ("rtsp://one", "rtmp://one/live", "another host"),
             ("gst:videotestsrc", "clip.mp4", "outside the state folder"),
             ("gst:videotestsrc", "v4l2://clip.mp4", "outside the state folder"),
             ("parts.onnx", "state/../other.onnx", "outside the state folder"),

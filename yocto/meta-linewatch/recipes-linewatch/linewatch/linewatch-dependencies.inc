@@ -7,7 +7,9 @@ RDEPENDS:${PN} += "\
     gstreamer1.0 \
     gstreamer1.0-plugins-bad-bayer \
     gstreamer1.0-plugins-bad-jpegformat \
+    gstreamer1.0-plugins-bad-mpegpsdemux \
     gstreamer1.0-plugins-bad-mpegtsdemux \
+    gstreamer1.0-plugins-bad-rtmp2 \
     gstreamer1.0-plugins-bad-videoparsersbad \
     gstreamer1.0-plugins-bad-webp \
     gstreamer1.0-plugins-base-meta \

@@ -7,10 +7,12 @@ use std::str::FromStr;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
+use super::stream::{SrtAddress, UdpAddress};
 use crate::config::authority::Authority;
 use crate::redact;
 
-const KINDS: &str = "a file, rtsp://, http://, /dev/videoN, csi://N, gige://NAME, gst:PIPELINE or builtin:conveyor";
+const KINDS: &str = "a file, rtsp://, http://, srt://, rtmp://, udp://, /dev/videoN, csi://N, gige://NAME, \
+    gst:PIPELINE or builtin:conveyor";
 
 /// A user name and password, neither of them encoded.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,7 +42,7 @@ pub enum Source {
     File(PathBuf),
     /// An RTSP stream.
     Rtsp(Address),
-    /// An MJPEG or other stream over HTTP.
+    /// An MJPEG or other stream over HTTP, or a URL that gives one picture a request.
     Http(Address),
     /// A USB or other V4L2 device.
     V4l2(PathBuf),
@@ -52,6 +54,27 @@ pub enum Source {
     Pipeline(String),
     /// The generated conveyor scene.
     Conveyor,
+    /// An SRT stream.
+    Srt(SrtAddress),
+    /// A stream on an RTMP server.
+    Rtmp(Address),
+    /// An MPEG transport stream in UDP datagrams.
+    Udp(UdpAddress),
+}
+
+impl Source {
+    /// Its address, if it is of a kind that takes a user name and password.
+    pub fn address(&self) -> Option<&Address> {
+        match self {
+            Self::Rtsp(address) | Self::Http(address) | Self::Rtmp(address) => Some(address),
+            _ => None,
+        }
+    }
+
+    /// Whether it opens a port on the node, and takes video from whoever sends it there.
+    pub fn listens(&self) -> bool {
+        matches!(self, Self::Udp(_) | Self::Srt(SrtAddress { listens: true, .. }))
+    }
 }
 
 impl FromStr for Source {
@@ -75,7 +98,15 @@ impl FromStr for Source {
             ("gst", _) => Ok(Self::Pipeline(rest.trim().into())),
             ("rtsp" | "rtsps", Some(rest)) => address(rest).map(Self::Rtsp),
             ("http" | "https", Some(rest)) => address(rest).map(Self::Http),
-            ("rtsp" | "rtsps" | "http" | "https", None) => Err(format!("needs // after {scheme}:")),
+            ("rtmp" | "rtmps", Some(rest)) => match address(rest)? {
+                address if address.path.trim_matches('/').contains('/') => Ok(Self::Rtmp(address)),
+                _ => Err(format!("names no stream; write {scheme}://HOST[:PORT]/APPLICATION/STREAM")),
+            },
+            ("srt", Some(rest)) => Ok(Self::Srt(SrtAddress::parse(rest)?)),
+            ("udp", Some(rest)) => Ok(Self::Udp(UdpAddress::parse(rest)?)),
+            ("rtsp" | "rtsps" | "http" | "https" | "rtmp" | "rtmps" | "srt" | "udp", None) => {
+                Err(format!("needs // after {scheme}:"))
+            }
             ("v4l2", Some(device)) => Ok(Self::V4l2(device.into())),
             ("csi", Some(id)) => id.parse().map(Self::Csi).map_err(|_| "needs a sensor number, as in csi://0".into()),
             ("gige", Some(name)) => Ok(Self::Gige(name.into())),
@@ -91,7 +122,9 @@ impl fmt::Display for Source {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) | Self::V4l2(path) => formatter.write_str(&redact::value(&path.to_string_lossy())),
-            Self::Rtsp(address) | Self::Http(address) => formatter.write_str(&address.origin),
+            Self::Rtsp(address) | Self::Http(address) | Self::Rtmp(address) => formatter.write_str(&address.origin),
+            Self::Srt(address) => write!(formatter, "srt://{}", address.endpoint),
+            Self::Udp(address) => write!(formatter, "udp://{}", address.endpoint),
             Self::Csi(sensor) => write!(formatter, "csi://{sensor}"),
             Self::Gige(name) if redact::may_hold_a_secret(name) => write!(formatter, "gige://{}", redact::ELLIPSIS),
             Self::Gige(name) => write!(formatter, "gige://{name}"),

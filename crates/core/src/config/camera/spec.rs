@@ -76,6 +76,8 @@ pub struct CaptureSpec {
     pub color_matrix: Option<MatrixName>,
     /// Replaces the stream's range.
     pub color_range: Option<ColorRange>,
+    /// How many of a 16-bit sample's low bits hold the picture.
+    pub bit_depth: Option<u8>,
     /// The longest wait between frames.
     pub timeout: Duration,
     /// How long the picture must be black or covered to raise an alarm.
@@ -100,6 +102,7 @@ impl CaptureSpec {
             rotate: None,
             color_matrix: None,
             color_range: None,
+            bit_depth: None,
             timeout: DEFAULT_TIMEOUT,
             blank_alarm: None,
             frozen_alarm: None,

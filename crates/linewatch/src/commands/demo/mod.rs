@@ -42,7 +42,7 @@ pub struct Args {
     /// The page's port on loopback. If it is taken, a free one is used
     #[arg(long, default_value_t = 8080)]
     port: u16,
-    /// A video or picture, rtsp://, http://, /dev/videoN, csi://N, gige://NAME or gst:PIPELINE
+    /// A video or picture, rtsp://, http://, srt://, rtmp://, udp://, /dev/videoN, csi://N, gige://NAME or gst:PIPELINE
     #[arg(long, default_value = linewatch_conveyor::NAME)]
     source: String,
     /// Govern a simulated Jetson in place of this machine: orin-nano, orin-nx, agx-orin or thor

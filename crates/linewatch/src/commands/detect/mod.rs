@@ -20,6 +20,7 @@ use crate::output;
 const MAX_BATCH: usize = 4;
 /// A box that is longer than this share of its frame cannot be one pixel of a model's input.
 const CLEARLY_AN_OBJECT: f32 = 1.0 / 16.0;
+const SNAPSHOT_FPS: f64 = 15.0;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -31,20 +32,27 @@ pub struct Args {
     /// Also write the frames with their boxes, as a .jpg or .png picture or an .mp4 or .mkv video
     #[arg(long, value_name = "OUT")]
     annotate: Option<PathBuf>,
-    /// A video or picture, rtsp://, http://, /dev/videoN, csi://N, gige://NAME, gst:PIPELINE or builtin:conveyor
+    /// How many bits of a 16-bit picture are in use, such as 12 for a Mono12 camera
+    #[arg(long, value_name = "BITS", value_parser = clap::value_parser!(u8).range(8..=16))]
+    bit_depth: Option<u8>,
+    /// A video or picture, rtsp://, http://, srt://, rtmp://, udp://, /dev/videoN, csi://N, gige://NAME, gst:PIPELINE
+    /// or builtin:conveyor
     source: String,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let source: Source = args.source.parse().map_err(|mistake| Failure::bad_input(format!("the source {mistake}")))?;
     let model = args.model.config()?;
-    let spec = CaptureSpec::new(source);
+    let spec = CaptureSpec { bit_depth: args.bit_depth, ..CaptureSpec::new(source) };
     let mut stdout = linewatch_worker::claim_stdout().map_err(Failure::failed)?;
     linewatch_capture::preflight(&spec)?;
     let mut annotator = args.annotate.map(|path| Annotator::new(path, &spec.source)).transpose()?;
     let (mut engine, capture) = linewatch_worker::open_engine(&model, &linewatch_engine::default_cache_dir())?;
+    // A snapshot URL is one picture, like a file, unless more frames are asked for.
+    let reader =
+        if args.frames.is_empty() { capture.read(&spec)? } else { capture.read_polling(&spec, SNAPSHOT_FPS)? };
     let wanted = (!args.frames.is_empty()).then(|| args.frames.into_iter().collect());
-    let mut frames = Selection { reader: capture.read(&spec)?, wanted, seen: 0 };
+    let mut frames = Selection { reader, wanted, seen: 0 };
     // A live frame is not kept waiting for the next.
     let is_file = matches!(spec.source, Source::File(_));
     let batch_size = if is_file { engine.detector.max_batch().clamp(1, MAX_BATCH) } else { 1 };
