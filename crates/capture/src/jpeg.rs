@@ -8,6 +8,15 @@ use crate::picture::Picture;
 
 const QUALITY: u8 = 80;
 
+/// Packed RGB as a JPEG.
+pub fn encode_jpeg(rgb: &[u8], width: u16, height: u16) -> Result<Vec<u8>, CaptureError> {
+    let mut jpeg = Vec::new();
+    let mut encoder = Encoder::new(&mut jpeg, QUALITY);
+    encoder.set_sampling_factor(SamplingFactor::R_4_2_0);
+    encoder.encode(rgb, width, height, ColorType::Rgb).map_err(CaptureError::bad_stream)?;
+    Ok(jpeg)
+}
+
 impl Picture {
     /// The upright picture as a JPEG, shrunk until neither side is over `max_side`.
     pub fn jpeg(&self, max_side: u32) -> Result<Vec<u8>, CaptureError> {
@@ -15,13 +24,7 @@ impl Picture {
         let longest = width.max(height);
         let shrink = |side: u32| (side * max_side.min(longest) / longest).max(1) as usize;
         let size = (shrink(width), shrink(height));
-
-        let mut jpeg = Vec::new();
-        let mut encoder = Encoder::new(&mut jpeg, QUALITY);
-        encoder.set_sampling_factor(SamplingFactor::R_4_2_0);
-        let rgb = self.rgb(size)?;
-        encoder.encode(&rgb, size.0 as u16, size.1 as u16, ColorType::Rgb).map_err(CaptureError::bad_stream)?;
-        Ok(jpeg)
+        encode_jpeg(&self.rgb(size)?, size.0 as u16, size.1 as u16)
     }
 
     /// The upright picture as packed RGB, scaled to this width and height.

@@ -26,6 +26,7 @@ pub use crate::dependencies::Dependency;
 pub use crate::error::CaptureError;
 pub use crate::generator::Generator;
 use crate::gpu::Gpu;
+pub use crate::jpeg::encode_jpeg;
 pub use crate::pace::RateGate;
 pub use crate::picture::{Picture, PictureDoubt};
 pub use crate::pipeline::lifecycle::{open_pipelines, stuck_pipelines, thread_name};
