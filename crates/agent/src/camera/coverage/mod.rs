@@ -147,7 +147,7 @@ impl Coverage {
 
     /// Where a gap would begin if the service died now, given that frames from `doubted` on may yet prove blind.
     pub fn accounted_until(&self, now: Now, doubted: Duration) -> Timestamp {
-        let own = now.time_of(self.gap_start().min(doubted));
+        let own = now.time_of(self.gap_start().min(self.after_reports(doubted)));
         match (self.downtime, self.reported_downtime) {
             (Some(downtime), _) => downtime.since,
             // A clock that is still behind would make the next gap begin in 1970.
@@ -157,9 +157,12 @@ impl Coverage {
     }
 
     fn distrust(&mut self, since: Duration) {
-        // A fault that is dated back past that stretch overlaps it, which is better than leaving time out.
-        let since = if self.reported.contains(&since) { self.reported.end } else { since };
-        self.covered = self.covered.min(since);
+        self.covered = self.covered.min(self.after_reports(since));
+    }
+
+    /// A moment before the latest reports stays as it is, since an overlap is better than time that is left out.
+    fn after_reports(&self, at: Duration) -> Duration {
+        if self.reported.contains(&at) { self.reported.end } else { at }
     }
 
     fn note_report(&mut self, gap: Range<Duration>) {

@@ -111,7 +111,22 @@ fn a_camera_that_was_left_out_has_a_gap_when_it_returns_and_stays_in_the_record_
 }
 
 #[test]
-fn so_has_a_rule() {
+fn the_record_is_saved_every_half_minute_and_sooner_after_an_event() {
+    let is_record = |effect: &Effect| matches!(effect, Effect::SaveCoverage(_));
+    let mut rig = Rig::serving();
+    frame_after(&mut rig, 0);
+    rig.wait(28.0);
+    assert!(!rig.take(is_record));
+    rig.wait(2.0);
+    assert!(rig.take(is_record));
+    frame_after(&mut rig, 0);
+    assert_eq!(gaps(&rig).len(), 1);
+    rig.wait(3.0);
+    assert!(rig.take(is_record));
+}
+
+#[test]
+fn a_rule_that_was_left_out_has_a_gap_when_it_returns() {
     let mut rig = Rig::serving();
     reload(&mut rig, &text("a").replace("gate", "other"));
     rig.wait(5.0);

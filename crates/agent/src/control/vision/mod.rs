@@ -43,6 +43,8 @@ const LONGEST_BATCH: Duration = Duration::from_secs(60);
 const MAX_STUCK_PIPELINES: usize = 8;
 /// After a power cut, a gap is reported as beginning up to this much earlier than it did. Less would wear the flash.
 const COVERAGE_INTERVAL: Duration = Duration::from_secs(30);
+/// The same while events come. The outbox is then written far more often anyway.
+const BUSY_COVERAGE_INTERVAL: Duration = Duration::from_secs(3);
 /// A crossing this recent may not have made its event yet, so its time does not count as covered on disk.
 const UNSETTLED: Duration = Duration::from_secs(3);
 
@@ -59,6 +61,7 @@ pub struct Vision {
     load_budget_fps: Option<f64>,
     snapshot_max_side: u32,
     coverage_due: Duration,
+    coverage_saved: Duration,
 }
 
 impl Vision {
@@ -74,6 +77,7 @@ impl Vision {
             load_budget_fps: None,
             snapshot_max_side: 0,
             coverage_due: Duration::ZERO,
+            coverage_saved: Duration::ZERO,
         }
     }
 
@@ -117,6 +121,7 @@ impl Vision {
         self.cameras.tick(cx);
         self.pictures.tick(cx);
         if self.has_served() && cx.now.at >= self.coverage_due {
+            self.coverage_saved = cx.now.at;
             self.coverage_due = cx.now.at + COVERAGE_INTERVAL;
             self.cameras.save_coverage(cx, Some(UNSETTLED));
         }
@@ -193,6 +198,9 @@ impl Vision {
         let frame = Arc::new(frame);
         self.pictures.remember(id, frame.clone());
         cx.emit(Effect::PublishFrame(Arc::new(TrackedFrame { id, captured_at, scene: frame, events: events.clone() })));
+        if !events.is_empty() {
+            self.coverage_due = self.coverage_due.min(self.coverage_saved + BUSY_COVERAGE_INTERVAL);
+        }
         cx.record_all(events);
         self.health.frames += 1;
         self.latency.add(cx.now.at.saturating_sub(at));
