@@ -82,6 +82,7 @@ impl Cameras {
             gone.push(removed.config.name);
         }
         self.unrecorded = None;
+        self.absent.values_mut().for_each(|downtime| downtime.reason = NOT_CONFIGURED);
         while self.absent.len() > MAX_ABSENT {
             let oldest = self.absent.iter().min_by_key(|(_, downtime)| downtime.since).map(|(name, _)| name.clone());
             self.absent.remove(&oldest.unwrap_or_default());
