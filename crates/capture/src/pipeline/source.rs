@@ -39,8 +39,13 @@ fn check(spec: &CaptureSpec) -> Result<(), CaptureError> {
         Source::Pipeline(description) => launch(description).map(|_| "pipeline")?,
         Source::Conveyor => "conveyor",
     };
-    let absent = Dependency::elements_of_source(kind).find(|element| !is_installed(element));
-    absent.map_or(Ok(()), |element| Err(missing(element)))
+    let absent: Vec<_> = Dependency::elements_of_source(kind).filter(|element| !is_installed(element)).collect();
+    let Some((first, others)) = absent.split_first() else { return Ok(()) };
+    let mut error = missing(first);
+    if !others.is_empty() {
+        error.detail = format!("{}. It also lacks {}", error.detail, others.join(", "));
+    }
+    Err(error)
 }
 
 /// A pipeline that feeds the source into the parser given back.
