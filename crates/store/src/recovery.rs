@@ -17,8 +17,9 @@ pub fn is_copy_better(stored: &Snapshot, copy: &Snapshot) -> bool {
     if stored.ledger.is_sealed_with(&stored.totals) {
         copy.ledger.generation > stored.ledger.generation && copy.ledger.last_seq >= stored.ledger.last_seq
     } else {
-        // A page that is damaged while the file is open gets a good checksum from the next commit.
-        copy.ledger.epoch == stored.ledger.epoch && copy.ledger.last_seq == stored.ledger.last_seq
+        // A page that is damaged while the file is open gets a good checksum from the next commit. On a full disk,
+        // the copy is ahead as well.
+        copy.ledger.epoch == stored.ledger.epoch && copy.ledger.last_seq >= stored.ledger.last_seq
     }
 }
 
@@ -90,5 +91,21 @@ fn apply(totals: &mut Totals, event: &NewEvent) {
         *totals.entry(key).or_default() += 1;
     } else if event.kind == EventKind::CounterReset {
         totals.retain(|key, _| !key.is_reset_by(event));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outbox_without_a_seal_yields_to_a_copy_unless_it_has_gone_on_from_it() {
+        let ledger = Ledger::new();
+        let at = |last_seq| {
+            let mut snapshot = Snapshot { ledger: ledger.clone(), totals: Totals::new() };
+            snapshot.ledger.last_seq = last_seq;
+            snapshot
+        };
+        assert_eq!([99, 100, 150].map(|last_seq| is_copy_better(&at(100), &at(last_seq))), [false, true, true]);
     }
 }
