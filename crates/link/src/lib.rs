@@ -126,6 +126,7 @@ impl Link {
                 state: link.sparkplug.subscribe(),
                 bd_seq_file: options.state_dir.as_deref().map(sparkplug::BdSeqFile::new),
                 lost_births: 0,
+                birth_lost_at: tokio::time::Instant::now(),
                 queue: link.queue.clone(),
                 stopping: link.stopping.subscribe(),
             };

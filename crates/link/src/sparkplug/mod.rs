@@ -32,6 +32,8 @@ const THINNED_INTERVAL: Duration = Duration::from_secs(30);
 
 /// After this many connections in a row have ended on their births, those are taken to be too large for the broker.
 const MAX_LOST_BIRTHS: u32 = 3;
+/// A flaky link looks the same, so a connection that is made this much later tries whole births again.
+const LOST_BIRTHS_EXPIRE: Duration = Duration::from_secs(300);
 
 pub struct SparkplugTask {
     pub edge: Edge,
@@ -41,6 +43,7 @@ pub struct SparkplugTask {
     pub bd_seq_file: Option<BdSeqFile>,
     /// At [`MAX_LOST_BIRTHS`], only the classes that have been counted are declared.
     pub lost_births: u32,
+    pub birth_lost_at: Instant,
     pub queue: Arc<PublishQueue>,
     pub stopping: watch::Receiver<Option<std::time::Instant>>,
 }
@@ -81,6 +84,9 @@ impl SparkplugTask {
         for filter in self.edge.subscriptions() {
             client.subscribe(&filter, Qos::AtLeastOnce)?;
         }
+        if self.birth_lost_at.elapsed() > LOST_BIRTHS_EXPIRE {
+            self.lost_births = 0;
+        }
         let since = Instant::now();
         let mut check = interval(CHECK_INTERVAL);
         check.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -117,7 +123,10 @@ impl SparkplugTask {
                     }
                     Ok(_) => {}
                     Err(error) => {
-                        self.lost_births += u32::from(unanswered.is_some() && !has_answer);
+                        if unanswered.is_some() && !has_answer {
+                            self.lost_births += 1;
+                            self.birth_lost_at = Instant::now();
+                        }
                         return Err(error);
                     }
                 },
@@ -143,6 +152,7 @@ impl SparkplugTask {
         for message in &messages {
             if let Err(refusal) = client.check_size(message) {
                 self.lost_births = MAX_LOST_BIRTHS;
+                self.birth_lost_at = Instant::now();
                 return Err(refusal.on_topic(&message.topic));
             }
             client.publish(message)?;
