@@ -107,6 +107,9 @@ impl Control {
             vision.tick(cx, configuration.setup(), now.at - *last_tick, readings.worker);
             configuration.tick(cx, vision, status.is_connected());
             configuration.advance(cx, vision);
+            if !configuration.is_provisional() {
+                vision.save_coverage_if_due(cx);
+            }
             status.tick(cx, vision, configuration.budget_w());
             *last_tick = now.at;
         }
@@ -141,7 +144,7 @@ impl Control {
     /// Saves coverage so that a restart can report the gap.
     pub fn save_final_coverage(&mut self, now: Now) {
         self.cx.now = now;
-        if self.vision.has_served() {
+        if self.vision.has_served() && !self.configuration.is_provisional() {
             self.vision.cameras.save_coverage(&mut self.cx, None);
         }
     }

@@ -99,6 +99,11 @@ impl Configuration {
         self.change.as_ref().map(|change| &change.phase)
     }
 
+    /// Whether a restart would undo what runs now. It may lack a rule, so its time is not saved as covered.
+    pub fn is_provisional(&self) -> bool {
+        matches!(self.phase(), Some(Phase::OnTrial(..) | Phase::Saving(_) | Phase::Undoing(_)))
+    }
+
     /// Whether the reply to a change depends on the disk's answer.
     pub fn is_saving(&self) -> bool {
         matches!(self.phase(), Some(Phase::Saving(_) | Phase::Pruning(_)))

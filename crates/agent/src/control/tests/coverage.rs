@@ -126,6 +126,17 @@ fn the_record_is_saved_every_half_minute_and_sooner_after_an_event() {
 }
 
 #[test]
+fn the_time_of_a_trial_is_not_saved_as_covered_since_a_restart_undoes_it() {
+    let mut rig = Rig::serving();
+    rig.ask(apply_config());
+    rig.loaded(setup_of(&text("a").replace("gate", "other"), Origin::Sent), ModelSwap::Unchanged);
+    rig.wait(2.0);
+    rig.control.save_final_coverage(now(rig.at));
+    rig.wait(0.25);
+    assert!(!rig.take(|effect| matches!(effect, Effect::SaveCoverage(_))));
+}
+
+#[test]
 fn a_rule_that_was_left_out_has_a_gap_when_it_returns() {
     let mut rig = Rig::serving();
     reload(&mut rig, &text("a").replace("gate", "other"));

@@ -120,6 +120,9 @@ impl Vision {
         self.send_cameras(cx);
         self.cameras.tick(cx);
         self.pictures.tick(cx);
+    }
+
+    pub fn save_coverage_if_due(&mut self, cx: &mut Context) {
         if self.has_served() && cx.now.at >= self.coverage_due {
             self.coverage_saved = cx.now.at;
             self.coverage_due = cx.now.at + COVERAGE_INTERVAL;
