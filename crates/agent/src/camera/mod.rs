@@ -1,5 +1,6 @@
 //! One camera's way from frames to events. `run` and `replay` both use it.
 
+mod burst;
 mod counts;
 mod coverage;
 mod downtime;
@@ -20,6 +21,7 @@ use linewatch_scene::Scene;
 use linewatch_worker::protocol::Doubt;
 use serde::Serialize;
 
+use self::burst::BurstDetector;
 use self::coverage::Coverage;
 pub use self::downtime::Downtime;
 use self::freeze::FreezeDetector;
@@ -46,6 +48,7 @@ pub struct Camera {
     health: CameraHealth,
     size: Option<(u32, u32)>,
     coverage: Coverage,
+    burst_detector: BurstDetector,
     freeze_detector: FreezeDetector,
     rate_check: RateCheck,
     doubt: Option<Doubt>,
@@ -67,6 +70,7 @@ impl Camera {
             health: CameraHealth { name: config.name.clone(), ..CameraHealth::default() },
             size: None,
             coverage: Coverage::new(now.at, downtime),
+            burst_detector: BurstDetector::default(),
             freeze_detector: FreezeDetector::default(),
             rate_check: RateCheck::default(),
             doubt: None,
@@ -77,8 +81,13 @@ impl Camera {
 
     /// Takes the detections of a frame from the monotonic time `at`, and gives its tracks and events.
     pub fn handle_frame(&mut self, at: Duration, frame: FrameDetections) -> (SceneFrame, Vec<NewEvent>) {
+        let is_in_a_burst = self.burst_detector.is_in_a_burst(at, frame.frame);
+        let exits = if is_in_a_burst { self.scene.clear() } else { Vec::new() };
         let (frame, mut events) = self.scene.observe(at, frame);
-        if let Some(since) = self.frozen_since(at, &frame) {
+        events.splice(..0, exits);
+        if is_in_a_burst {
+            self.coverage.open(at, "its frames came in a burst");
+        } else if let Some(since) = self.frozen_since(at, &frame) {
             self.coverage.handle_repeat(since);
         } else if let Some(since) = self.too_slow_since(at) {
             self.coverage.handle_sparse_frame(since);

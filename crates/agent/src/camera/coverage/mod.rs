@@ -82,7 +82,8 @@ impl Coverage {
         }
     }
 
-    fn open(&mut self, since: Duration, reason: &str) {
+    /// Opens a gap, which the next frame that can be trusted ends.
+    pub fn open(&mut self, since: Duration, reason: &str) {
         self.distrust(since);
         if self.reasons.len() < MAX_REASONS && !self.reasons.iter().any(|known| known == reason) {
             self.reasons.push(reason.into());
