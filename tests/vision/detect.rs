@@ -101,7 +101,11 @@ fn a_missing_plugin_is_named_with_its_package() {
     let installed =
         Path::new(description.split_whitespace().find(|word| word.ends_with(".so")).unwrap()).parent().unwrap();
     let steps: [(&[&str], &str); 4] = [
-        (&["coreelements"], "GStreamer lacks parsebin: install gstreamer1.0-plugins-base"),
+        (
+            &["coreelements"],
+            "GStreamer lacks parsebin: install gstreamer1.0-plugins-base. \
+             It also lacks videoconvert, videoscale, appsink, appsrc, typefindfunctions",
+        ),
         (
             &["playback", "app", "videoconvert", "videoconvertscale", "typefindfunctions"],
             "video/quicktime: install gstreamer1.0-plugins-good",
