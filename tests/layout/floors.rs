@@ -18,6 +18,8 @@ const FLOORS: [&[&str]; 5] = [
         "provision",
         "scene",
         "store",
+        "history",
+        "plc",
         "update",
         "web",
     ],

@@ -1,0 +1,1 @@
+//! What happened and when, in SQLite.

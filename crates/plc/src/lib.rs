@@ -1,0 +1,1 @@
+//! Signals to and from the line: the handshake, Modbus and GPIO.
