@@ -11,6 +11,7 @@ const FLOORS: [&[&str]; 5] = [
         "capture",
         "conveyor",
         "cuda",
+        "draw",
         "governor",
         "link",
         "model",

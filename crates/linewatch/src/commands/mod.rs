@@ -1,5 +1,6 @@
-//! The subcommands, one module each.
+//! The subcommands, one module each, and what several of them share.
 
+mod annotate;
 pub mod bench;
 pub mod check;
 pub mod completions;

@@ -1,7 +1,5 @@
 //! `linewatch detect`.
 
-mod annotate;
-
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -11,7 +9,7 @@ use linewatch_core::config::model::ModelConfig;
 use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::detector::Detector;
 
-use self::annotate::Annotator;
+use crate::commands::annotate::Annotator;
 use crate::commands::model_args::ModelArgs;
 use crate::failure::Failure;
 use crate::output;
@@ -46,7 +44,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let spec = CaptureSpec { bit_depth: args.bit_depth, ..CaptureSpec::new(source) };
     let mut stdout = linewatch_worker::claim_stdout().map_err(Failure::failed)?;
     linewatch_capture::preflight(&spec)?;
-    let mut annotator = args.annotate.map(|path| Annotator::new(path, &spec.source)).transpose()?;
+    let mut annotator = args.annotate.map(|path| Annotator::new(path, [&spec.source])).transpose()?;
     let (mut engine, capture) = linewatch_worker::open_engine(&model, &linewatch_engine::default_cache_dir())?;
     // A snapshot URL is one picture, like a file, unless more frames are asked for.
     let reader =
@@ -80,7 +78,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         }
     };
     // What was read before a source failed is worth keeping.
-    outcome.and(annotator.map_or(Ok(()), Annotator::finish))
+    outcome.and(annotator.map_or(Ok(()), |annotator| annotator.finish("choose one with --frames, or write a video")))
 }
 
 /// Logs what is amiss with the model. That takes a pass on the CPU, which is spared if it has clearly found an object.

@@ -1,5 +1,6 @@
 //! `linewatch replay`.
 
+mod overlay;
 mod summary;
 
 use std::io;
@@ -16,6 +17,7 @@ use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::time::Timestamp;
 use linewatch_engine::{ModelSet, Plan};
 
+use self::overlay::Overlay;
 use self::summary::Summary;
 use crate::failure::Failure;
 use crate::output;
@@ -31,6 +33,10 @@ pub struct Args {
     /// Stop after this much of each recording [default: all of a file, 60 of the built-in scene]
     #[arg(long, value_name = "N")]
     seconds: Option<u32>,
+    /// Also write the analysed frames with their tracks, rules and running counts, as an .mp4 or .mkv video. With
+    /// several cameras, each one's name is added to the file's
+    #[arg(long, value_name = "OUT")]
+    annotate: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
@@ -42,6 +48,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
     live.iter().for_each(|camera| tracing::warn!("camera {:?} is left out: its source is not a file", camera.name));
 
+    let overlay_of = |camera| args.annotate.as_deref().map(|out| Overlay::new(out, camera, &recorded)).transpose();
+    let overlays: Vec<_> = recorded.iter().copied().map(overlay_of).collect::<Result<_, _>>()?;
+
     let (mut model_set, capture) =
         linewatch_worker::open_models(&config.models_in_use(), &linewatch_engine::default_cache_dir())?;
     let loaded = model_set.loaded();
@@ -52,13 +61,22 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let length = args.seconds.map(|seconds| Duration::from_secs(seconds.into()));
     let open = |camera| Recording::open(&capture, camera, config.detector_of(camera).score, length);
     let mut recordings: Vec<_> = recorded.into_iter().map(open).collect::<Result<_, _>>()?;
+    recordings.iter_mut().zip(overlays).for_each(|(recording, overlay)| recording.overlay = overlay);
 
+    let outcome = play(&mut recordings, &mut model_set);
+    // What was drawn before a recording failed is worth keeping.
+    let written = recordings.into_iter().filter_map(|recording| recording.overlay).try_for_each(Overlay::finish);
+    outcome.and(written)
+}
+
+/// Prints the events, and then the totals.
+fn play(recordings: &mut [Recording], model_set: &mut ModelSet) -> Result<(), Failure> {
     let mut seq = 0;
     // The earliest frame goes next, and the first camera's among equals, so the order never varies.
     while let Some(recording) =
         recordings.iter_mut().filter(|it| it.position().is_some()).min_by_key(|it| it.position())
     {
-        for what in recording.step(&mut model_set)? {
+        for what in recording.step(model_set)? {
             seq += 1;
             let event = Event { epoch: "replay".into(), seq, boot_id: String::new(), clock_synchronised: false, what };
             if !output::write(&mut io::stdout(), serde_json::to_string(&event).map_err(Failure::failed)? + "\n")? {
@@ -82,6 +100,7 @@ struct Recording {
     plan: Plan,
     camera: Camera,
     summary: Summary,
+    overlay: Option<Overlay>,
     next: Option<Picture>,
 }
 
@@ -99,6 +118,7 @@ impl Recording {
             plan: Plan::new(&camera.stages()),
             camera: Camera::new(clock_at(Duration::ZERO), camera, &spec, score, None),
             summary: Summary::default(),
+            overlay: None,
             next: None,
         };
         recording.advance()?;
@@ -116,15 +136,17 @@ impl Recording {
         let detections = model_set.analyse_one(picture.frame(), &self.plan).map_err(Failure::failed)?.detections;
         let found = FrameDetections { time: now.time, ..picture.with_detections(detections) };
         let mut events = self.camera.tick(now);
-        let (_, of_the_frame) = self.camera.handle_frame(now.at, found);
+        let (scene, of_the_frame) = self.camera.handle_frame(now.at, found);
         events.extend(of_the_frame);
         self.summary.add_frame(&self.camera);
-        drop(picture);
         self.advance()?;
         if self.next.is_none() {
             events.extend(self.camera.finish(now));
         }
         self.summary.add_events(&events);
+        if let Some(overlay) = &mut self.overlay {
+            overlay.add(&picture, &scene, &events, &self.camera.counts(self.summary.totals()))?;
+        }
         Ok(events)
     }
 

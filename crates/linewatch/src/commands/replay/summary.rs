@@ -33,6 +33,10 @@ impl Summary {
         }
     }
 
+    pub fn totals(&self) -> &Totals {
+        &self.totals
+    }
+
     /// A line for the camera, and one for each of its rules.
     pub fn text(&self, camera: &Camera) -> String {
         let mut text = format!("camera {:?}: {} frames", camera.name(), self.frames);

@@ -1,6 +1,5 @@
-//! The picture or video that `detect --annotate` writes.
+//! The picture or video that `--annotate` writes.
 
-mod canvas;
 mod encoder;
 
 use std::fmt::Display;
@@ -11,12 +10,12 @@ use std::time::Duration;
 use linewatch_capture::Picture;
 use linewatch_core::config::camera::Source;
 use linewatch_core::detection::FrameDetections;
+use linewatch_draw::Canvas;
 
-use self::canvas::Canvas;
 use self::encoder::{Encoder, Format};
 use crate::failure::Failure;
 
-/// Draws each frame's boxes on it, and writes it to a file.
+/// Draws on each frame, and writes it to a file.
 pub struct Annotator {
     path: PathBuf,
     format: Format,
@@ -33,10 +32,12 @@ struct OutputFile {
 }
 
 impl Annotator {
-    pub fn new(path: PathBuf, source: &Source) -> Result<Self, Failure> {
+    /// Refuses to write over any of the `sources`.
+    pub fn new<'a>(path: PathBuf, sources: impl IntoIterator<Item = &'a Source>) -> Result<Self, Failure> {
         let refuse = |why: &dyn Display| Failure::bad_input(format!("--annotate {}: {why}", path.display()));
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-        if matches!(source, Source::File(read) if identity(read).is_some_and(|it| Some(it) == identity(&path))) {
+        let is_written = |read: &Path| identity(read).is_some_and(|it| Some(it) == identity(&path));
+        if sources.into_iter().any(|source| matches!(source, Source::File(read) if is_written(read))) {
             return Err(refuse(&"this is the source itself"));
         }
         let format = Format::of(&path).map_err(|error| refuse(&error))?;
@@ -44,6 +45,10 @@ impl Annotator {
     }
 
     pub fn add(&mut self, picture: &Picture, found: &FrameDetections) -> Result<(), Failure> {
+        self.add_with(picture, |canvas| canvas.mark(found))
+    }
+
+    pub fn add_with(&mut self, picture: &Picture, draw: impl FnOnce(&mut Canvas)) -> Result<(), Failure> {
         let output = match &mut self.output {
             Some(_) if !self.format.is_video => {
                 self.left_out += 1;
@@ -51,21 +56,23 @@ impl Annotator {
             }
             Some(output) => output,
             unopened => {
-                let size = self.format.fit((found.width as usize, found.height as usize));
+                let (width, height) = picture.frame().upright_size();
+                let size = self.format.fit((width as usize, height as usize));
                 let encoder = Encoder::create(&self.path, &self.format, size)?;
                 unopened.insert(OutputFile { encoder, size, start: picture.position() })
             }
         };
         let mut canvas = Canvas::new(picture.rgb(output.size)?, output.size);
-        canvas.mark(found);
+        draw(&mut canvas);
         output.encoder.write(canvas.rows(), picture.position().saturating_sub(output.start))
     }
 
-    pub fn finish(self) -> Result<(), Failure> {
+    /// The `advice` is for a picture file that was given several frames.
+    pub fn finish(self, advice: &str) -> Result<(), Failure> {
         if self.left_out > 0 {
             let file = self.path.display();
             let frames = self.left_out + 1;
-            tracing::warn!("{file} shows the first of {frames} frames: choose one with --frames, or write a video");
+            tracing::warn!("{file} shows the first of {frames} frames: {advice}");
         }
         self.output.map_or(Ok(()), |output| output.encoder.finish())
     }

@@ -1,0 +1,7 @@
+//! Objects, rules and counts, drawn on RGB pixels: for `--annotate` and for marked snapshots.
+
+mod canvas;
+mod objects;
+mod rules;
+
+pub use crate::canvas::Canvas;
