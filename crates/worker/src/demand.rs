@@ -16,7 +16,8 @@ pub fn demand(spec: &CameraSpec, is_active: bool, source_fps: f64) -> Demand {
     } else {
         spec.fps.min(source_fps)
     };
-    Demand { wanted_fps, floor_fps: spec.floor_fps, priority: spec.priority }
+    let floor_fps = spec.floor_fps.max(spec.reserved_fps.unwrap_or_default());
+    Demand { wanted_fps, floor_fps, priority: spec.priority }
 }
 
 /// The camera's rate when nothing limits it.

@@ -14,19 +14,26 @@ const LAG_FRAMES: u32 = 14;
 
 #[derive(Debug, Default)]
 pub struct RateCheck {
-    last_frame_at: Option<Duration>,
     waits: VecDeque<Duration>,
     /// Since when the rate may have been too low, and when it last was.
     shortfall: Option<(Duration, Duration)>,
 }
 
 impl RateCheck {
-    /// Takes a frame's time. While the rate is too low, gives since when it may have been.
-    pub fn handle_frame(&mut self, at: Duration, needed_fps: Option<f64>) -> Option<Duration> {
-        self.waits.extend(self.last_frame_at.replace(at).map(|last| at.saturating_sub(last)));
+    /// Takes the time from one frame to the next.
+    pub fn add_wait(&mut self, wait: Duration) {
+        self.waits.push_back(wait);
         if self.waits.len() > WAITS {
             self.waits.pop_front();
         }
+    }
+
+    pub fn is_too_slow(&self) -> bool {
+        self.shortfall.is_some()
+    }
+
+    /// Judges the rate at a frame. While it is too low, gives since when it may have been.
+    pub fn too_slow_since(&mut self, at: Duration, needed_fps: Option<f64>) -> Option<Duration> {
         if let Some((wait, needed_fps)) = self.usual_wait().zip(needed_fps)
             && wait.as_secs_f64() * needed_fps * TOLERANCE > 1.0
         {

@@ -100,7 +100,12 @@ impl Cameras {
     }
 
     pub fn tick(&mut self, cx: &mut Context) {
-        self.iter_mut().for_each(|camera| cx.record_all(camera.tick(cx.now)));
+        for camera in &mut self.cameras {
+            cx.record_all(camera.tick(cx.now));
+            if camera.poll_health_change(cx.now.at) {
+                cx.hasten_health();
+            }
+        }
     }
 
     pub fn finish(&mut self, cx: &mut Context) {

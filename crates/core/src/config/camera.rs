@@ -181,9 +181,15 @@ impl CameraConfig {
             frozen_alarm: unless_zero(seconds(self.frozen_alarm_s)?),
             unpaced: self.unpaced,
         };
-        let name = self.name.clone();
-        let floor_fps = self.floor_fps();
-        Ok(CameraSpec { name, fps: self.fps, floor_fps, priority: self.priority, capture, stages: self.stages() })
+        Ok(CameraSpec {
+            name: self.name.clone(),
+            fps: self.fps,
+            floor_fps: self.floor_fps(),
+            reserved_fps: None,
+            priority: self.priority,
+            capture,
+            stages: self.stages(),
+        })
     }
 
     /// The models that its frames go through.

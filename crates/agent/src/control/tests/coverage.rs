@@ -74,8 +74,11 @@ fn time_under_the_needed_rate_is_one_gap_unless_there_is_no_floor() {
         run_belt(&mut rig, 15, 30);
         let needed = rig.control.vision.cameras.health(now(rig.at))[0].needed_fps.unwrap();
         assert!((4.9..6.0).contains(&needed) && gaps(&rig).is_empty(), "{needed} fps, {:?}", gaps(&rig));
+        let is_below_floor = |rig: &Rig| rig.control.vision.cameras.health(now(rig.at))[0].below_floor;
         run_belt(&mut rig, 4, 10);
+        assert_eq!(is_below_floor(&rig), count == 1);
         run_belt(&mut rig, 15, 10);
+        assert!(!is_below_floor(&rig));
         let gaps = gaps(&rig);
         assert_eq!(gaps.len(), count, "{gaps:?}");
         for (_, ms, reason) in gaps {
@@ -84,6 +87,24 @@ fn time_under_the_needed_rate_is_one_gap_unless_there_is_no_floor() {
                 "{ms} {reason}"
             );
         }
+    }
+}
+
+#[test]
+fn the_needed_rate_is_the_floor_unless_one_is_set() {
+    for (setting, floors, stall_gaps) in [("", 5.2..7.0, 1), ("min_fps = 2", 2.0..2.1, 0)] {
+        let mut rig = Rig::serving();
+        reload(&mut rig, &text("a").replace("name = 'a'", &format!("name = 'a'\n{setting}")));
+        run_belt(&mut rig, 15, 10);
+        rig.wait(0.25);
+        let specs = rig.to_worker.iter().rev().find_map(|request| match request {
+            Request::Cameras(specs) => Some(specs),
+            _ => None,
+        });
+        let floor_fps = linewatch_worker::demand(&specs.unwrap()[0], true, 30.0).floor_fps;
+        assert!(floors.contains(&floor_fps), "{setting}: {floor_fps}");
+        frame_after(&mut rig, 550);
+        assert_eq!(gaps(&rig).len(), stall_gaps, "{setting}");
     }
 }
 

@@ -120,6 +120,9 @@ pub struct CameraSpec {
     pub fps: f64,
     /// The rate it keeps under overload.
     pub floor_fps: f64,
+    /// What it keeps in place of a lower `floor_fps`, because its rules need that much.
+    #[serde(default)]
+    pub reserved_fps: Option<f64>,
     /// Higher is slowed last.
     pub priority: i32,
     /// Its pipeline.

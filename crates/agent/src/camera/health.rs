@@ -1,0 +1,89 @@
+//! A camera's entry in health, and the events and gaps that come of a change in it.
+
+use std::time::Duration;
+
+use linewatch_core::camera::{CameraFault, CameraHealth, CameraState};
+use linewatch_core::event::{EventKind, NewEvent};
+use serde::Serialize;
+
+use super::Camera;
+use crate::clock::Now;
+
+impl Camera {
+    pub(crate) fn health(&self, now: Now) -> CameraHealth {
+        let is_reported = !matches!(self.health.reason, Some(CameraFault::WorkerDown | CameraFault::CrashedWorker));
+        let own_age = self.frame_check.last_frame_at().map(|at| now.at.saturating_sub(at).as_millis() as f64 / 1000.0);
+        let frame_age_s = if is_reported { self.health.frame_age_s } else { own_age };
+        let below_floor = self.is_below_floor(now.at);
+        CameraHealth { frame_age_s, below_floor, needed_fps: self.needed_fps(), ..self.health.clone() }
+    }
+
+    /// Whether something that only the agent knows of has changed in its health since the last call.
+    pub(crate) fn poll_health_change(&mut self, at: Duration) -> bool {
+        let is_below_floor = self.is_below_floor(at);
+        std::mem::replace(&mut self.was_below_floor, is_below_floor) != is_below_floor
+    }
+
+    fn is_below_floor(&self, at: Duration) -> bool {
+        // The worker's rates count repeated frames too, and it judges them only by `min_fps`.
+        let falls_short = self.coverage.is_frozen(at, self.frame_timeout()) || self.frame_check.is_too_slow();
+        self.health.below_floor || (self.health.state == CameraState::Streaming && falls_short)
+    }
+
+    /// Takes the camera's state, which has held since the monotonic time `since`.
+    pub(crate) fn handle_health(&mut self, now: Now, since: Duration, health: CameraHealth) -> Vec<NewEvent> {
+        let gap_reason = match (health.state, health.reason, health.picture) {
+            (_, Some(fault), _) => Some(fault.to_string()),
+            (CameraState::Paused, ..) => Some("paused".into()),
+            (_, _, Some(fault)) => Some(format!("the picture is {}", published_name(fault))),
+            _ => health.below_floor.then(|| "under its lowest rate".into()),
+        };
+        match gap_reason {
+            Some(reason) => self.coverage.lose(since, &reason),
+            None if health.state == CameraState::Streaming => self.coverage.regain(),
+            None => {}
+        }
+
+        let mut kinds = Vec::new();
+        if health.state != self.health.state && health.state != CameraState::Connecting {
+            kinds.push(EventKind::CameraChanged { state: health.state, reason: health.reason });
+        }
+        match health.picture {
+            Some(fault) if self.health.picture != Some(fault) => kinds.push(EventKind::PictureFault { fault }),
+            None if self.health.picture.is_some() && health.state == CameraState::Streaming => {
+                kinds.push(EventKind::PictureRestored)
+            }
+            _ => {}
+        }
+        if let Some((width, height)) = health.width.zip(health.height)
+            && self.size.replace((width, height)).is_some_and(|old| old != (width, height))
+        {
+            kinds.push(EventKind::ResolutionChanged { width, height });
+        }
+        self.health = health;
+        self.on_this_camera(kinds.into_iter().map(|kind| now.event(kind)))
+    }
+
+    /// Notes that no worker runs this camera.
+    pub(crate) fn mark_down(
+        &mut self,
+        now: Now,
+        state: CameraState,
+        fault: CameraFault,
+        detail: &str,
+    ) -> Vec<NewEvent> {
+        let health = CameraHealth {
+            name: self.config.name.clone(),
+            state,
+            reason: Some(fault),
+            detail: Some(detail.to_owned()),
+            ..CameraHealth::default()
+        };
+        self.handle_health(now, now.at, health)
+    }
+}
+
+/// A choice as it is spelt in payloads.
+fn published_name(choice: impl Serialize) -> String {
+    serde_json::json!(choice).as_str().unwrap_or_default().to_owned()
+}

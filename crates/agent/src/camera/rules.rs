@@ -1,0 +1,58 @@
+//! A camera's zones and lines, as the configuration has them.
+
+use std::time::Duration;
+
+use linewatch_core::config::camera::CameraConfig;
+use linewatch_core::event::{EventKind, NewEvent};
+use linewatch_scene::Scene;
+
+use super::Camera;
+use crate::clock::Now;
+
+/// The most removed rules whose absence is remembered.
+const MAX_ABSENT_RULES: usize = 256;
+
+impl Camera {
+    pub(crate) fn has_rule(&self, name: &str) -> bool {
+        rule_names(&self.config).any(|rule| rule == name)
+    }
+
+    pub(crate) fn takes_snapshots(&self) -> bool {
+        self.config.zones.iter().any(|zone| zone.snapshot) || self.config.lines.iter().any(|line| line.snapshot)
+    }
+
+    pub(crate) fn wants_snapshot(&self, rule: &str) -> bool {
+        self.config.zones.iter().any(|zone| zone.snapshot && zone.name == rule)
+            || self.config.lines.iter().any(|line| line.snapshot && line.name == rule)
+    }
+
+    /// Gives a gap for each rule that comes back, as it does when a trial that left it out is undone.
+    pub(super) fn follow_rules(&mut self, now: Now, config: &CameraConfig) -> Vec<NewEvent> {
+        for gone in rule_names(&self.config).filter(|old| rule_names(config).all(|name| name != *old)) {
+            self.absent_rules.insert(gone.into(), now.at);
+        }
+        let returned = rule_names(config).filter_map(|name| self.absent_rules.remove_entry(name));
+        let gap = |(rule, since)| {
+            let reason = "the rule was not in the configuration".into();
+            let kind = EventKind::CoverageGap { from: now.time_of(since), to: now.time, reason, ongoing: false };
+            NewEvent { rule: Some(rule), ..now.event(kind) }.on_camera(&config.name)
+        };
+        let gaps = returned.map(gap).collect();
+        if self.absent_rules.len() > MAX_ABSENT_RULES {
+            self.absent_rules.retain(|_, since| *since == now.at);
+        }
+        gaps
+    }
+}
+
+/// Returns the exits from zones that are gone.
+pub(super) fn configure(scene: &mut Scene, config: &CameraConfig, score: f32) -> Vec<NewEvent> {
+    scene.set_class_scores(&config.scores);
+    scene.set_lost_after(config.lost_after_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()));
+    scene.configure(score, &config.zones, &config.lines, &config.masks)
+}
+
+fn rule_names(config: &CameraConfig) -> impl Iterator<Item = &str> {
+    let zones = config.zones.iter().map(|zone| zone.name.as_str());
+    zones.chain(config.lines.iter().map(|line| line.name.as_str()))
+}
