@@ -57,6 +57,57 @@ fn every_frame_gives_a_line_or_only_those_asked_for() {
     assert_eq!(refusal(command(&clip).args(["--frames", "1,7"])), "there is no frame 7: the last is 6");
 }
 
+/// A folder with two pictures, which are 64 and 96 pixels wide.
+fn two_pictures() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (name, width, encoder) in [("b.png", 96, "pngenc"), ("a.JPG", 64, "jpegenc")] {
+        let picture = format!("videotestsrc num-buffers=1 ! video/x-raw,width={width},height=64 ! {encoder}");
+        record(&picture, &folder.path().join(name));
+    }
+    folder
+}
+
+#[test]
+fn each_picture_of_a_folder_or_list_gives_a_line_with_its_name_whatever_lies_between() {
+    let folder = two_pictures();
+    let file = |name: &str| folder.path().join(name);
+    let run = |command: &mut Command| {
+        let output = command.output().unwrap();
+        let lines = output.stdout.lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap());
+        let summary = |line: serde_json::Value| format!("{} {}", line["picture"].as_str().unwrap(), line["width"]);
+        (lines.map(summary).collect::<Vec<_>>().join(", "), output)
+    };
+    assert_eq!(run(command(file("b.png")).arg(file("a.JPG"))).0, "b.png 96, a.JPG 64");
+
+    std::fs::write(file("notes.txt"), "night shift").unwrap();
+    let (lines, output) = run(&mut command(folder.path()));
+    assert_eq!(lines, "a.JPG 64, b.png 96");
+    assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).contains("left out \"notes.txt\""));
+
+    std::fs::write(file("aa.jpg"), "").unwrap();
+    let (lines, output) = run(&mut command(folder.path()));
+    assert_eq!(lines, "a.JPG 64, b.png 96");
+    assert!(sole_error(&output, 2).starts_with("1 of 3 files could not be read"));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("aa.jpg: the file is empty"));
+    assert!(refusal(command(file("b.png")).arg("builtin:conveyor")).ends_with("give this source alone"));
+}
+
+#[test]
+fn several_pictures_are_annotated_into_another_folder() {
+    let folder = two_pictures();
+    let out = TempDir::new().unwrap();
+    let annotate = |out: &Path| {
+        let mut command = command(folder.path());
+        command.arg("--annotate").arg(out);
+        command
+    };
+    results(&mut annotate(out.path()));
+    assert_eq!(results(&mut command(out.path())).iter().map(|copy| copy.width).collect::<Vec<_>>(), [64, 96]);
+    assert!(refusal(&mut annotate(folder.path())).contains("the sources themselves are in this folder"));
+    assert!(refusal(&mut annotate(&out.path().join("one.jpg"))).contains("need a folder"));
+    assert!(refusal(annotate(out.path()).arg(folder.path().join("b.png"))).contains("two sources"));
+}
+
 #[test]
 fn it_ends_quietly_when_its_reader_has_had_enough() {
     let mut process = command("builtin:conveyor").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();

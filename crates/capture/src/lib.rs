@@ -6,6 +6,7 @@
 mod camera;
 mod dependencies;
 mod error;
+mod folder;
 mod generator;
 mod gpu;
 mod jpeg;
@@ -24,6 +25,7 @@ use linewatch_core::detector::GpuContext;
 pub use crate::camera::{Camera, CameraEvent};
 pub use crate::dependencies::Dependency;
 pub use crate::error::CaptureError;
+pub use crate::folder::{PictureFolder, is_named_as_a_picture};
 pub use crate::generator::Generator;
 use crate::gpu::Gpu;
 pub use crate::jpeg::encode_jpeg;

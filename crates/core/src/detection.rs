@@ -84,6 +84,21 @@ pub struct Verdict {
     pub score: f32,
 }
 
+impl Verdict {
+    /// The label of an object that the classifier should have judged and could not.
+    pub const UNSURE: &str = "unsure";
+
+    /// The verdict on such an object. No class got a score, so its own is 0.
+    pub fn unsure() -> Self {
+        Self { label: Self::UNSURE.into(), score: 0.0 }
+    }
+
+    /// Whether it is [`Self::UNSURE`].
+    pub fn is_unsure(&self) -> bool {
+        &*self.label == Self::UNSURE
+    }
+}
+
 /// Everything found in one frame: a line of `linewatch detect`, and the payload of a `detections` topic.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FrameDetections {

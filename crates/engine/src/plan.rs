@@ -2,7 +2,7 @@
 
 use linewatch_core::config::camera::Stages;
 use linewatch_core::config::rules::admits;
-use linewatch_core::detection::{BoundingBox, Detection};
+use linewatch_core::detection::{BoundingBox, Detection, Verdict};
 use linewatch_core::detector::{DetectError, MAX_DETECTIONS, Output, Thresholds};
 use linewatch_core::frame::Frame;
 
@@ -46,7 +46,7 @@ pub struct Analysis {
     pub detections: Vec<Detection>,
     /// The highest score of any region, if the model scores whole pictures.
     pub score: Option<f32>,
-    /// The objects that got no verdict because the frame had too many.
+    /// The objects that are unsure because the frame had too many.
     pub unclassified: usize,
 }
 
@@ -146,21 +146,24 @@ fn run_crop_models(
         for CropModel { model, labels } in &plan.crop_models {
             let lowest_score = runner.thresholds(&plan.model).score;
             let is_judged = |object: &Detection| object.score >= lowest_score && admits(labels, &object.label);
-            let mut judged = analysis.detections.iter().enumerate().filter(|(_, object)| is_judged(object));
-            for (place, object) in judged.by_ref().take(MAX_CROPS) {
-                if let Some(frame) = frame.crop(object.bounds) {
+            let judged = analysis.detections.iter_mut().enumerate().filter(|(_, object)| is_judged(object));
+            for (rank, (place, object)) in judged.enumerate() {
+                // It stays so unless the model answers, so that no object passes a rule's `verdicts` unseen.
+                object.verdict = Some(Verdict::unsure());
+                if rank >= MAX_CROPS {
+                    analysis.unclassified += 1;
+                } else if let Some(frame) = frame.crop(object.bounds) {
                     inputs.push(Input { model, frame });
                     origins.push((index, place));
                 }
             }
-            analysis.unclassified += judged.count();
         }
     }
     for ((output, input), (index, place)) in runner.run(&inputs)?.into_iter().zip(&inputs).zip(origins) {
         match output {
-            Some(Output::Class(verdict)) => analyses[index].detections[place].verdict = verdict,
+            Some(Output::Class(Some(verdict))) => analyses[index].detections[place].verdict = Some(verdict),
             Some(Output::Objects(_) | Output::Score(_)) => return Err(wrong_task(input.model, "a classifier")),
-            None => {}
+            Some(Output::Class(None)) | None => {}
         }
     }
     Ok(())
@@ -172,7 +175,6 @@ fn wrong_task(model: &str, role: &str) -> DetectError {
 
 #[cfg(test)]
 mod tests {
-    use linewatch_core::detection::Verdict;
     use linewatch_core::frame::{PixelFormat, Pixels};
 
     use super::*;
@@ -236,8 +238,20 @@ mod tests {
         let crowd = Scripted::new(|_| Output::Objects(vec![object("cap", 0.9, 20.0); MAX_CROPS + 3]));
         let mut models = model_set([("find", crowd), ("judge", names_its_left_edge())]);
         let analysis = models.analyse_one(frame(&pixels()), &plan("find", Some("judge"), &[])).unwrap();
-        assert_eq!(analysis.detections.iter().filter(|object| object.verdict.is_some()).count(), MAX_CROPS);
+        let (judged, rest) = analysis.detections.split_at(MAX_CROPS);
+        assert!(judged.iter().all(|object| object.verdict.as_ref().is_some_and(|it| !it.is_unsure())));
+        assert!(rest.iter().all(|object| object.verdict == Some(Verdict::unsure())));
         assert_eq!(models.unclassified(), 3);
+    }
+
+    #[test]
+    fn an_object_that_the_classifier_cannot_judge_is_unsure() {
+        let found = [object("cap", 0.9, 20.0), object("cap", 0.8, 200.0), object("box", 0.7, 40.0)];
+        let detector = Scripted::new(move |_| Output::Objects(found.to_vec()));
+        let mut models = model_set([("find", detector), ("judge", Scripted::new(|_| Output::Class(None)))]);
+        let analysis = models.analyse_one(frame(&pixels()), &plan("find", Some("judge"), &["cap"])).unwrap();
+        let verdicts: Vec<_> = analysis.detections.into_iter().map(|object| object.verdict).collect();
+        assert_eq!(verdicts, [Some(Verdict::unsure()), Some(Verdict::unsure()), None]);
     }
 
     #[test]

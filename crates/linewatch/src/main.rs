@@ -24,7 +24,7 @@ enum Command {
     Demo(commands::demo::Args),
     /// Run the appliance
     Run(commands::run::Args),
-    /// Print the detections in a video, picture or stream, one JSON line per frame
+    /// Print the detections in a video, a stream or pictures, one JSON line per frame
     Detect(commands::detect::Args),
     /// Try the rules on recordings, one JSON line per event
     Replay(commands::replay::Args),

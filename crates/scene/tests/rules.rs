@@ -49,7 +49,10 @@ impl Camera {
         let h = height as f32;
         let detection = |&(label, score, [x, y]): &Thing| {
             let bounds = [(x - half) * w, (y - half) * h, (x + half) * w, (y + half).min(1.0) * h].into();
-            let verdict = self.verdict.map(|label| Verdict { label: label.into(), score: 0.9 });
+            let verdict = self.verdict.map(|label| match label {
+                Verdict::UNSURE => Verdict::unsure(),
+                _ => Verdict { label: label.into(), score: 0.9 },
+            });
             Detection { verdict, ..Detection::new(label, score, bounds) }
         };
         let time = Timestamp::from_unix_ms(self.clock_ms + self.at.as_millis() as i64);
@@ -280,6 +283,20 @@ fn a_tracks_verdict_is_that_of_most_frames_in_which_it_was_whole() {
         assert!(
             matches!(&camera.events[0].kind, EventKind::LineCrossed { object, .. } if object.verdict.as_deref() == whole)
         );
+    }
+}
+
+#[test]
+fn an_object_is_unsure_unless_it_was_judged_while_whole_and_lately() {
+    let doubtful = LineConfig { name: "doubtful".into(), verdicts: vec!["unsure".into()], ..gate() };
+    // Where it is judged good for half a second, and how long it then waits unjudged.
+    for (judged_at, wait_s, is_unsure) in [(0.04, 0.0, true), (0.2, 0.0, false), (0.2, 10.0, true)] {
+        let mut camera = Camera { verdict: Some("good"), ..Camera::new(&[], std::slice::from_ref(&doubtful), &[]) };
+        camera.hold(0.5, &[part([judged_at, 0.5])]);
+        camera.verdict = Some(Verdict::UNSURE);
+        camera.hold(wait_s, &[part([judged_at, 0.5])]);
+        camera.travel([judged_at, 0.5], [0.6, 0.5]);
+        assert_eq!(camera.events.len(), usize::from(is_unsure), "{judged_at} {wait_s}");
     }
 }
 

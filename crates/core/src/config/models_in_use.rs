@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::model::{Family, ModelConfig};
 use super::{Config, Problems, rules};
+use crate::detection::Verdict;
 use crate::detector::Task;
 
 /// The name that `[model]` goes by among the `[models.NAME]` tables.
@@ -73,7 +74,8 @@ impl Config {
         for (index, camera) in self.cameras.iter().enumerate() {
             let stages = camera.stages();
             let labels = classes_of(&stages.detector);
-            let verdicts = stages.classifier.as_deref().and_then(&classes_of);
+            let classes = stages.classifier.as_deref().and_then(&classes_of);
+            let verdicts = classes.map(|classes| [classes, &[Verdict::UNSURE.into()]].concat());
             let mut check = |key: String, names: &[String], classes| {
                 rules::check_labels(&format!("camera.{index}.{key}"), names, classes, problems);
             };
@@ -83,7 +85,7 @@ impl Config {
                 check(format!("{rule}.labels"), names, labels);
             }
             for (rule, names) in camera.rule_lists(|_, verdicts| verdicts) {
-                check(format!("{rule}.verdicts"), names, verdicts);
+                check(format!("{rule}.verdicts"), names, verdicts.as_deref());
             }
         }
     }
@@ -183,12 +185,19 @@ mod tests {
     }
 
     #[test]
+    fn unsure_is_a_verdict_of_every_classifier_but_no_label() {
+        check(&TEXT.replace("'Broken'", "'broken', 'Unsure'")).unwrap();
+        check(&TEXT.replace("verdicts = ['Broken']", "labels = ['unsure']")).unwrap_err();
+    }
+
+    #[test]
     fn each_mistake_is_named() {
         for (from, to, expected) in [
             ("model = 'caps'", "model = 'cap'", "did you mean \"caps\""),
             ("model = 'caps'", "model = 'mine.onnx'", "give the file as `path`"),
             ("model = 'caps'", "model = 'seal'", "cannot be a camera's detector"),
             ("classifier = 'seal'", "", "needs the camera to have a `classifier`"),
+            ("'Broken'", "'unsur'", "did you mean \"unsure\""),
             ("'Broken'", "'bent'", "no label \"bent\""),
             ("classify = 'cap'", "classify = 'broken'", "no label \"broken\""),
             ("classify = 'cap'", "scores = { cup = 0.5 }", "no label \"cup\""),

@@ -17,6 +17,9 @@ use crate::vector::Vector;
 const UNCONFIRMED_FOR: Duration = Duration::from_millis(250);
 /// A box at the picture's edge may show only part of its object, so its verdict has next to no weight.
 const EDGE_TRUST: f32 = 0.01;
+/// The weight of a frame in which the classifier was unsure. A few clear views outweigh many poor ones, but an object
+/// does not keep a verdict that it got only at the picture's edge, or long ago.
+const UNSURE_WEIGHT: f32 = 0.1;
 /// A score under this share of what the object or its class usually gets is faint.
 const FAINT: f32 = 0.6;
 /// The weight of the newest strong detection in an object's usual score.
@@ -151,7 +154,8 @@ impl TrackState {
         self.label = self.labels.leader().unwrap_or(&detection.label).clone();
         if let Some(verdict) = &detection.verdict {
             let is_whole = <[f32; 4]>::from(shape.bounds()).iter().all(|side| (EDGE..1.0 - EDGE).contains(side));
-            self.verdicts.add(&verdict.label, verdict.score, if is_whole { 1.0 } else { EDGE_TRUST }, elapsed_s);
+            let weight = if verdict.is_unsure() { verdict.score.max(UNSURE_WEIGHT) } else { verdict.score };
+            self.verdicts.add(&verdict.label, weight, if is_whole { 1.0 } else { EDGE_TRUST }, elapsed_s);
         }
     }
 
