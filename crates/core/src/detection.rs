@@ -5,6 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::shape::{Shape, to_tenths};
 use crate::time::Timestamp;
 
 /// A rectangle in the upright source picture's pixels, written as `[x1, y1, x2, y2]`.
@@ -66,12 +67,23 @@ pub struct Detection {
     /// What the camera's classifier made of its crop.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
+    /// Its mask, key points or rotated box, if the model gives those.
+    #[serde(flatten)]
+    pub shape: Option<Shape>,
 }
 
 impl Detection {
-    /// An object without a verdict.
+    /// An object without a verdict or a shape.
     pub fn new(label: impl Into<Arc<str>>, score: f32, bounds: BoundingBox) -> Self {
-        Self { label: label.into(), score, bounds, verdict: None }
+        Self { label: label.into(), score, bounds, verdict: None, shape: None }
+    }
+
+    /// Takes its box and shape to another picture: multiplies each position by `factors`, adds `offset`, and rounds
+    /// to the tenth of a pixel that is published.
+    pub fn transform(&mut self, factors: [f32; 2], offset: [f32; 2]) {
+        let edges = <[f32; 4]>::from(self.bounds);
+        self.bounds = [0, 1, 2, 3].map(|edge| to_tenths(edges[edge] * factors[edge % 2] + offset[edge % 2])).into();
+        self.shape.iter_mut().for_each(|shape| shape.transform(factors, offset));
     }
 }
 

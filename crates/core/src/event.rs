@@ -7,6 +7,7 @@ use crate::camera::{CameraFault, CameraState, PictureFault};
 use crate::counts::{CounterKey, Tally};
 use crate::detection::BoundingBox;
 use crate::power::PowerEvent;
+use crate::shape::Measurements;
 use crate::time::Timestamp;
 use crate::update::UpdateReport;
 
@@ -83,6 +84,9 @@ pub struct Object {
     /// The model's confidence in that frame.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub score: Option<f32>,
+    /// Its size and angle, if the rule has limits or the camera has a scale.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured: Option<Measurements>,
 }
 
 /// The way in which a line was crossed.

@@ -16,6 +16,7 @@ pub mod health;
 pub mod power;
 pub mod redact;
 pub mod secret;
+pub mod shape;
 pub mod tags;
 pub mod text;
 pub mod time;

@@ -15,7 +15,11 @@ pub fn anchor(bounds: BoundingBox, anchor: Anchor) -> Vector {
         Anchor::Center => bounds.y1.midpoint(bounds.y2),
         Anchor::Bottom => bounds.y2,
     };
-    [bounds.x1.midpoint(bounds.x2), y].map(|value| value.clamp(1e-4, 1.0 - 1e-4)).into()
+    just_inside(Vector { x: bounds.x1.midpoint(bounds.x2), y })
+}
+
+pub fn just_inside(Vector { x, y }: Vector) -> Vector {
+    [x, y].map(|value| value.clamp(1e-4, 1.0 - 1e-4)).into()
 }
 
 pub fn size(bounds: BoundingBox) -> Vector {

@@ -3,6 +3,7 @@
 //! A [`Scene`] is handed the time and does no I/O, so the same frames always give the same events. It works in
 //! fractions of the picture and in seconds, so neither a new frame size nor a new frame rate disturbs it.
 
+mod figure;
 mod geometry;
 mod line;
 mod needed_rate;
@@ -15,12 +16,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use linewatch_core::config::limits::Scale;
 use linewatch_core::config::rules::{LineConfig, MaskConfig, ZoneConfig, admits};
 use linewatch_core::detection::{BoundingBox, Detection, FrameDetections};
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::time::Timestamp;
 use linewatch_core::track::{SceneFrame, Track};
 
+use figure::FrameScale;
 use line::Line;
 use needed_rate::NeededRate;
 use scores::Scores;
@@ -53,6 +56,7 @@ struct RuleEvent {
 pub struct Scene {
     camera: Arc<str>,
     scores: Scores,
+    scale: Option<Scale>,
     tracker: Tracker,
     needed_rate: NeededRate,
     zones: Vec<Zone>,
@@ -66,6 +70,7 @@ impl Scene {
         Self {
             camera: camera.into(),
             scores: Scores::default(),
+            scale: None,
             needed_rate: NeededRate::default(),
             tracker: Tracker::default(),
             zones: Vec::new(),
@@ -102,12 +107,21 @@ impl Scene {
         self.tracker.lost_after = time;
     }
 
+    /// Sets how large things are in the picture. Without that, limits and measurements are in pixels.
+    pub fn set_scale(&mut self, scale: Option<Scale>) {
+        self.scale = scale;
+    }
+
     /// Takes the next frame, which was taken at the monotonic time `at`.
     pub fn observe(&mut self, at: Duration, mut frame: FrameDetections) -> (SceneFrame, Vec<NewEvent>) {
         self.mask(&mut frame);
         let in_fractions = fractions_of(&frame);
+        let scale = FrameScale {
+            size: [frame.width, frame.height].map(|side| side.max(1) as f32).into(),
+            mm_per_pixel: self.scale.and_then(|scale| scale.mm_per_pixel_at(frame.width, frame.height)),
+        };
         let candidates: Vec<_> = (frame.detections.iter().filter(|found| self.scores.is_candidate(found)))
-            .map(|found| Candidate::new(found, in_fractions(found.bounds), self.scores.is_strong(found)))
+            .map(|found| Candidate::new(found, in_fractions(found.bounds), scale, self.scores.is_strong(found)))
             .collect();
         let now = FrameTime { at, time: frame.time };
         let update = self.tracker.update(now, &candidates);

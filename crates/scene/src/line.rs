@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use linewatch_core::config::rules::{Directions, LineConfig};
 use linewatch_core::detection::BoundingBox;
-use linewatch_core::event::{Direction, EventKind};
+use linewatch_core::event::{Direction, EventKind, Object};
 
 use crate::geometry::{self, Tolerance};
 use crate::tracker::{Ending, Observation, Sighting, TrackerUpdate};
@@ -90,8 +90,10 @@ impl CrossingState {
 impl Line {
     /// A line that takes over from the one in `old` with its name and its place.
     pub fn reconfigure(config: &LineConfig, old: &mut [Self]) -> Self {
-        let is_same =
-            |old: &LineConfig| (&old.name, &old.points, old.anchor) == (&config.name, &config.points, config.anchor);
+        let is_same = |old: &LineConfig| {
+            (&old.name, &old.points, old.anchor, old.keypoint)
+                == (&config.name, &config.points, config.anchor, config.keypoint)
+        };
         let states = old.iter_mut().find(|line| is_same(&line.config)).map(|line| std::mem::take(&mut line.states));
         Self { config: config.clone(), states: states.unwrap_or_default() }
     }
@@ -115,7 +117,8 @@ impl Line {
     }
 
     fn crossings(&mut self, track: u64, sighting: &Sighting, ends: [Vector; 2]) -> [Option<Direction>; 2] {
-        let place = Place::of(geometry::anchor(sighting.bounds, self.config.anchor), sighting.bounds, ends);
+        let Some(point) = sighting.anchor(self.config.anchor, self.config.keypoint) else { return [None; 2] };
+        let place = Place::of(point, sighting.bounds, ends);
         let state = self.states.entry(track).or_insert(CrossingState {
             side: place.side,
             was_clear: false,
@@ -138,10 +141,12 @@ impl Line {
             Directions::Forward => direction == Direction::Forward,
             Directions::Backward => direction == Direction::Backward,
         };
-        (is_counted && self.applies_to(seen)).then(|| RuleEvent {
+        let limits = self.config.limits();
+        let object = || Object { measured: seen.figure.measurements(limits), ..seen.object() };
+        (is_counted && self.applies_to(seen) && seen.figure.passes(limits)).then(|| RuleEvent {
             rule: self.config.name.clone(),
             when,
-            kind: EventKind::LineCrossed { object: seen.object(), direction },
+            kind: EventKind::LineCrossed { object: object(), direction },
         })
     }
 

@@ -11,7 +11,7 @@ use crate::geometry::{self, Tolerance};
 use crate::tracker::{Observation, Sighting, TrackerUpdate};
 use crate::{FrameTime, RuleEvent};
 
-/// A visit ends when its object's label or verdict has been another than the zone's for this long.
+/// A visit ends when its object's label, verdict or size has been another than the zone's for this long.
 const UNWANTED_FOR: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -27,7 +27,7 @@ struct Visit {
     latest: Observation,
     since: FrameTime,
     last_seen: FrameTime,
-    /// The last time that it was seen with a label and a verdict that the zone asks for.
+    /// The last time that it was seen with a label, a verdict and a size that the zone asks for.
     last_wanted: FrameTime,
     entered: bool,
     alarmed: bool,
@@ -47,8 +47,9 @@ impl Visit {
         }
     }
 
-    fn object(&self) -> Object {
-        Object { label: self.label.to_string(), ..self.latest.object() }
+    fn object(&self, zone: &ZoneConfig) -> Object {
+        let measured = self.latest.figure.measurements(zone.limits());
+        Object { label: self.label.to_string(), measured, ..self.latest.object() }
     }
 
     fn dwell_s(&self) -> f64 {
@@ -56,7 +57,7 @@ impl Visit {
     }
 
     fn exit(self, zone: &ZoneConfig) -> Option<RuleEvent> {
-        let kind = EventKind::ZoneLeft { object: self.object(), dwell_s: self.dwell_s() };
+        let kind = EventKind::ZoneLeft { object: self.object(zone), dwell_s: self.dwell_s() };
         self.entered.then(|| RuleEvent { rule: zone.name.clone(), when: self.last_seen, kind })
     }
 }
@@ -75,6 +76,12 @@ impl Zone {
         seen.matches(&self.config.labels, &self.config.verdicts)
     }
 
+    /// An object that is still coming into the picture looks too small, so limits wait until it has been seen whole.
+    fn passes_limits(&self, seen: &Observation) -> bool {
+        let limits = self.config.limits();
+        limits == [None; 2] || seen.figure.is_whole() && seen.figure.passes(limits)
+    }
+
     pub fn outline(&self) -> &[Point] {
         &self.config.points
     }
@@ -90,9 +97,10 @@ impl Zone {
     fn observe_sighting(&mut self, seen: &Observation, sighting: &Sighting, events: &mut Vec<RuleEvent>) {
         let zone = &self.config;
         let now = sighting.when;
-        let point = geometry::anchor(sighting.bounds, zone.anchor);
+        let Some(point) = sighting.anchor(zone.anchor, zone.keypoint) else { return };
         let is_inside = geometry::contains(&zone.points, point);
-        let is_wanted = self.applies_to(seen);
+        let is_near = is_inside || self.visits.contains_key(&seen.track);
+        let is_wanted = is_near && self.applies_to(seen) && self.passes_limits(seen);
         if is_inside && is_wanted {
             self.visits.entry(seen.track).or_insert_with(|| Visit::new(seen, now));
         }
@@ -112,11 +120,11 @@ impl Zone {
         if !visit.entered && visit.dwell_s() >= zone.min_dwell_s && is_wanted {
             visit.entered = true;
             visit.label = seen.label.clone();
-            emit(visit.since, EventKind::ZoneEntered { object: visit.object() });
+            emit(visit.since, EventKind::ZoneEntered { object: visit.object(zone) });
         }
         if visit.entered && !visit.alarmed && zone.dwell_alarm_s.is_some_and(|limit| visit.dwell_s() > limit) {
             visit.alarmed = true;
-            emit(now, EventKind::DwellExceeded { object: visit.object(), dwell_s: visit.dwell_s() });
+            emit(now, EventKind::DwellExceeded { object: visit.object(zone), dwell_s: visit.dwell_s() });
         }
     }
 

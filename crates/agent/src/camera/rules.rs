@@ -48,6 +48,7 @@ impl Camera {
 /// Returns the exits from zones that are gone.
 pub(super) fn configure(scene: &mut Scene, config: &CameraConfig, score: f32) -> Vec<NewEvent> {
     scene.set_class_scores(&config.scores);
+    scene.set_scale(config.scale);
     scene.set_lost_after(config.lost_after_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()));
     scene.configure(score, &config.zones, &config.lines, &config.masks)
 }

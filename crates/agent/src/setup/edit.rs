@@ -125,6 +125,8 @@ fn write_differences(rule: &mut dyn TableLike, old: &Fields, new: &Fields) {
 fn to_toml(value: &Json) -> Value {
     match value {
         Json::Array(items) => items.iter().map(to_toml).collect(),
+        Json::Object(fields) => fields.iter().map(|(key, value)| (key.as_str(), to_toml(value))).collect(),
+        Json::Number(whole) if whole.is_i64() => whole.as_i64().unwrap_or_default().into(),
         Json::Bool(flag) => (*flag).into(),
         Json::String(text) => text.into(),
         // What is not finite is refused by the configuration's reader, in its own words.
@@ -211,6 +213,13 @@ zone = [{ name = "bin", points = [[0, 0], [1, 0], [1, 1]] }]
         let line = json!({"name": "gate", "points": [[0.1, 0.2], [0.5, 1]]});
         let after = edited(TEXT, json!({"camera": "a", "replaces": "gate", "rule": {"line": line}}));
         assert_eq!(after.unwrap(), TEXT.replace("[[0.5, 0], [0.5, 1]]", "[[0.1, 0.2], [0.5, 1.0]]"));
+    }
+
+    #[test]
+    fn limits_and_key_points_are_written_as_a_person_would() {
+        let line = json!({"name": "gate", "points": [[0.5, 0], [0.5, 1]], "keypoint": 2, "within": {"area": [1, 2.5]}});
+        let after = edited(TEXT, json!({"camera": "a", "replaces": "gate", "rule": {"line": line}})).unwrap();
+        assert!(after.contains("keypoint = 2\nwithin = { area = [1.0, 2.5] }\n"), "{after}");
     }
 
     #[test]

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::source::{Address, Login, Source};
 pub use self::spec::{CameraSpec, CaptureSpec, ColorRange, DeviceFormat, MatrixName, Stages, Transport};
 pub use self::stream::{Endpoint, SrtAddress, UdpAddress};
+use super::limits::Scale;
 use super::rules::{self, LineConfig, MaskConfig, ZoneConfig};
 use super::{DEFAULT_MODEL, Problems, Table};
 use crate::frame::MAX_FRAME_SIDE;
@@ -122,6 +123,9 @@ pub struct CameraConfig {
     /// The lowest score kept for each class named here, in place of the model's `score`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub scores: BTreeMap<String, f32>,
+    /// How large things are in its picture. With it, measurements and their limits are in millimetres.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scale: Option<Scale>,
     /// Areas that objects enter and leave.
     #[serde(default, rename = "zone")]
     pub zones: Vec<ZoneConfig>,
@@ -258,6 +262,7 @@ impl Table for CameraConfig {
                 problems.add("scores", format!("{label:?} has two scores: letter case does not matter"));
             }
         }
+        self.scale.iter().for_each(|scale| problems.nested("scale", scale));
         rules::validate(&self.zones, &self.lines, &self.masks, problems);
     }
 

@@ -3,6 +3,7 @@
 pub(crate) mod authority;
 pub mod camera;
 pub mod http;
+pub mod limits;
 pub mod model;
 mod models_in_use;
 pub mod mqtt;

@@ -7,6 +7,7 @@ use super::model::{Family, ModelConfig};
 use super::{Config, Problems, rules};
 use crate::detection::Verdict;
 use crate::detector::Task;
+use crate::shape::ShapeKind;
 
 /// The name that `[model]` goes by among the `[models.NAME]` tables.
 pub const DEFAULT_MODEL: &str = "default";
@@ -87,6 +88,14 @@ impl Config {
             for (rule, names) in camera.rule_lists(|_, verdicts| verdicts) {
                 check(format!("{rule}.verdicts"), names, verdicts.as_deref());
             }
+        }
+    }
+
+    /// Reports each key point or limit that a camera's detector cannot serve. `shapes_of` tells by the model's name.
+    pub fn check_shapes(&self, shapes_of: impl Fn(&str) -> Option<ShapeKind>, problems: &mut Problems) {
+        for (index, camera) in self.cameras.iter().enumerate() {
+            let Some(shapes) = shapes_of(&camera.stages().detector) else { continue };
+            rules::check_shapes(&format!("camera.{index}"), &camera.zones, &camera.lines, shapes, problems);
         }
     }
 

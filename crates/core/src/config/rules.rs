@@ -6,7 +6,9 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::limits::{Limits, check_keypoint};
 use super::{Problems, Table};
+use crate::shape::ShapeKind;
 
 /// The most zones, lines and masks on one camera, together.
 pub const MAX_RULES: usize = 64;
@@ -58,6 +60,15 @@ pub struct ZoneConfig {
     /// The point of a box that must be inside.
     #[serde(default)]
     pub anchor: Anchor,
+    /// The key point that stands for the object in place of `anchor`, counted from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keypoint: Option<usize>,
+    /// Only objects that keep all of these limits count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<Box<Limits>>,
+    /// Only objects that break one of these limits count, and those that cannot be measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outside: Option<Box<Limits>>,
     /// Seconds that an object must stay before it counts as having entered.
     #[serde(default)]
     #[schemars(range(min = 0, max = 3600))]
@@ -88,6 +99,15 @@ pub struct LineConfig {
     /// The point of a box that must cross.
     #[serde(default)]
     pub anchor: Anchor,
+    /// The key point that stands for the object in place of `anchor`, counted from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keypoint: Option<usize>,
+    /// Only objects that keep all of these limits count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<Box<Limits>>,
+    /// Only objects that break one of these limits count, and those that cannot be measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outside: Option<Box<Limits>>,
     /// The crossings that count.
     #[serde(default)]
     pub direction: Directions,
@@ -129,10 +149,25 @@ pub fn validate(zones: &[ZoneConfig], lines: &[LineConfig], masks: &[MaskConfig]
     }
 }
 
+impl ZoneConfig {
+    /// Its `within` and its `outside`.
+    pub fn limits(&self) -> [Option<Limits>; 2] {
+        [self.within.as_deref().copied(), self.outside.as_deref().copied()]
+    }
+}
+
+impl LineConfig {
+    /// Its `within` and its `outside`.
+    pub fn limits(&self) -> [Option<Limits>; 2] {
+        [self.within.as_deref().copied(), self.outside.as_deref().copied()]
+    }
+}
+
 impl Table for ZoneConfig {
     fn validate(&self, problems: &mut Problems) {
         problems.name("name", &self.name);
         validate_polygon(&format!("zone {:?}", self.name), &self.points, problems);
+        validate_shape_use(self.anchor, self.keypoint, self.limits(), problems);
     }
 }
 
@@ -146,12 +181,43 @@ impl Table for MaskConfig {
 impl Table for LineConfig {
     fn validate(&self, problems: &mut Problems) {
         problems.name("name", &self.name);
+        validate_shape_use(self.anchor, self.keypoint, self.limits(), problems);
         let subject = format!("line {:?}", self.name);
         match self.points[..] {
             [from, to] if from == to => problems.add("points", format!("{subject} begins and ends at the same point")),
             [_, _] => validate_fractions(&subject, &self.points, problems),
             _ => problems.add("points", format!("{subject} needs exactly 2 points, not {}", self.points.len())),
         }
+    }
+}
+
+fn keyed(limits: [Option<Limits>; 2]) -> impl Iterator<Item = (&'static str, Limits)> {
+    ["within", "outside"].into_iter().zip(limits).filter_map(|(key, limits)| Some((key, limits?)))
+}
+
+fn validate_shape_use(anchor: Anchor, keypoint: Option<usize>, limits: [Option<Limits>; 2], problems: &mut Problems) {
+    if keypoint.is_some() && anchor != Anchor::default() {
+        problems.add("keypoint", "a rule has an `anchor` or a `keypoint`, not both");
+    }
+    keyed(limits).for_each(|(key, limits)| problems.nested(key, &limits));
+}
+
+/// Reports what the rules of the camera under the key `camera` ask of shapes that its model does not give.
+pub(super) fn check_shapes(
+    camera: &str,
+    zones: &[ZoneConfig],
+    lines: &[LineConfig],
+    shapes: ShapeKind,
+    problems: &mut Problems,
+) {
+    let zones = zones.iter().map(|zone| ("zone", zone.keypoint, zone.limits())).enumerate();
+    let lines = lines.iter().map(|line| ("line", line.keypoint, line.limits())).enumerate();
+    for (index, (list, keypoint, limits)) in zones.chain(lines) {
+        let rule = format!("{camera}.{list}.{index}");
+        if let Some(keypoint) = keypoint {
+            check_keypoint(&format!("{rule}.keypoint"), keypoint, shapes, problems);
+        }
+        keyed(limits).for_each(|(key, limits)| limits.check_shapes(&format!("{rule}.{key}"), shapes, problems));
     }
 }
 
@@ -175,7 +241,7 @@ fn turn(a: Point, b: Point, c: Point) -> f32 {
     (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
 }
 
-fn validate_fractions(subject: &str, points: &[Point], problems: &mut Problems) {
+pub(super) fn validate_fractions(subject: &str, points: &[Point], problems: &mut Problems) {
     if let Some(index) = points.iter().position(|point| point.iter().any(|value| !(0.0..=1.0).contains(value))) {
         let [x, y] = points[index];
         problems.add(

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use linewatch_core::config::rules::admits;
+use linewatch_core::config::rules::{Anchor, admits};
 use linewatch_core::detection::{BoundingBox, Detection};
 use linewatch_core::event::Object;
 
@@ -24,6 +24,8 @@ use self::motion::Shape;
 use self::pairing::Pairing;
 use self::track::TrackState;
 use crate::FrameTime;
+use crate::figure::{Figure, FrameScale};
+use crate::geometry;
 use crate::vector::Vector;
 
 /// The most objects that one camera follows at a time.
@@ -46,14 +48,19 @@ const RIDING_TOLERANCE: f32 = 0.15;
 pub struct Candidate<'a> {
     detection: &'a Detection,
     shape: Shape,
+    scale: FrameScale,
     /// It may begin a track.
     is_strong: bool,
 }
 
 impl<'a> Candidate<'a> {
     /// `bounds` is the detection's box in fractions of the picture.
-    pub fn new(detection: &'a Detection, bounds: BoundingBox, is_strong: bool) -> Self {
-        Self { detection, shape: Shape::of(bounds), is_strong }
+    pub fn new(detection: &'a Detection, bounds: BoundingBox, scale: FrameScale, is_strong: bool) -> Self {
+        Self { detection, shape: Shape::of(bounds), scale, is_strong }
+    }
+
+    fn sighting(&self, when: FrameTime, is_arrival: bool) -> Sighting {
+        Sighting { when, bounds: self.shape.bounds(), figure: Figure::new(self.detection, self.scale), is_arrival }
     }
 
     fn is_piece_of(&self, whole: &Self) -> bool {
@@ -71,12 +78,23 @@ pub struct TrackerUpdate {
 }
 
 /// Where an object was in one frame, in fractions of the picture.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Sighting {
     pub when: FrameTime,
     pub bounds: BoundingBox,
+    pub figure: Figure,
     /// It is the object's first, and the camera was already watching.
     pub is_arrival: bool,
+}
+
+impl Sighting {
+    /// The point that stands for the object in a rule. There is none while the rule's key point is hidden.
+    pub fn anchor(&self, anchor: Anchor, keypoint: Option<usize>) -> Option<Vector> {
+        match keypoint {
+            Some(index) => self.figure.keypoint(index).map(geometry::just_inside),
+            None => Some(geometry::anchor(self.bounds, anchor)),
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -91,6 +109,8 @@ pub struct Observation {
     pub pixels: BoundingBox,
     pub score: f32,
     pub velocity: Vector,
+    /// What is measured: its latest whole figure from a strong detection, or failing that its latest.
+    pub figure: Figure,
 }
 
 #[derive(Debug)]
@@ -119,6 +139,7 @@ impl Observation {
             snapshot: None,
             bounds: Some(self.pixels),
             score: Some(self.score),
+            measured: None,
         }
     }
 }
@@ -167,7 +188,7 @@ impl Tracker {
         update.ended = self.end_tracks(now.at, frame_s);
         let unclaimed = candidates.iter().zip(taken).filter(|(found, taken)| found.is_strong && !taken);
         for (found, _) in unclaimed.filter(|(found, _)| !candidates.iter().any(|whole| found.is_piece_of(whole))) {
-            self.begin_track(Sighting { when: now, bounds: found.shape.bounds(), is_arrival: before.is_some() }, found);
+            self.begin_track(found.sighting(now, before.is_some()), found);
         }
         update
     }

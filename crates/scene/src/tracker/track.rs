@@ -10,6 +10,7 @@ use super::motion::{Motion, Shape};
 use super::votes::Votes;
 use super::{Candidate, Observation, Sighting};
 use crate::FrameTime;
+use crate::figure::Figure;
 use crate::geometry::EDGE;
 use crate::vector::Vector;
 
@@ -49,6 +50,7 @@ pub struct TrackState {
     labels: Votes,
     verdicts: Votes,
     pub last: Sighting,
+    figure: Figure,
     /// The box in pixels, and the score, of the last sighting.
     pixels: BoundingBox,
     score: f32,
@@ -70,6 +72,7 @@ impl TrackState {
             label: found.detection.label.clone(),
             labels: Votes::default(),
             verdicts: Votes::default(),
+            figure: first.figure.clone(),
             last: first,
             pixels: found.detection.bounds,
             score: found.detection.score,
@@ -126,13 +129,16 @@ impl TrackState {
                 let offset = self.motion.shape().offset_to(found.shape);
                 self.motion.assume(offset * (1.0 / self.unseen_s(now.at).max(1e-4)));
             }
-            self.earlier.push(self.last);
+            self.earlier.push(self.last.clone());
             self.confirmed = link != Link::Guessed && self.is_believable(now.at, found, best_score);
         }
         self.vote(self.unseen_s(now.at), found);
         let step = self.motion.correct(now.at.saturating_sub(self.motion_at).as_secs_f32(), found.shape);
         self.motion_at = now.at;
-        self.last = Sighting { when: now, bounds: found.shape.bounds(), is_arrival: false };
+        self.last = found.sighting(now, false);
+        if !self.figure.is_whole() || found.is_strong && self.last.figure.is_whole() {
+            self.figure = self.last.figure.clone();
+        }
         self.pixels = found.detection.bounds;
         self.score = found.detection.score;
         self.misses = 0;
@@ -190,7 +196,8 @@ impl TrackState {
             label: self.label.clone(),
             verdict: self.verdicts.leader().cloned(),
             earlier,
-            last: self.last,
+            last: self.last.clone(),
+            figure: self.figure.clone(),
             pixels: self.pixels,
             score: self.score,
             velocity: self.motion.mean_velocity(),
