@@ -6,6 +6,7 @@ mod bad_models;
 mod expected;
 mod inspect;
 mod pull;
+mod shapes;
 mod speed;
 mod warnings;
 

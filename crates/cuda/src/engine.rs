@@ -15,7 +15,7 @@ use linewatch_model::{Model, probe};
 use crate::compile::Cache;
 use crate::driver::{Device, Gpu, PinnedMemory, Replay};
 use crate::frames::{Frames, preprocess_step};
-use crate::head::{FOUND_BYTES, add_decode_steps, read_found};
+use crate::head::{FoundLayout, add_decode_steps, read_found};
 use crate::lower::{Precision, lower};
 use crate::network::{Network, Variant};
 use crate::program::Program;
@@ -98,7 +98,7 @@ impl CudaEngine {
     ) -> Result<Self, CudaError> {
         let max_batch = options.max_batch.max(1);
         let frames = Frames::new(gpu, max_batch)?;
-        let found = PinnedMemory::new(gpu, max_batch * FOUND_BYTES)?;
+        let found = PinnedMemory::new(gpu, max_batch * FoundLayout::of(contract).bytes())?;
         let program = detector_program(
             graph,
             contract,
@@ -190,8 +190,8 @@ impl Detector for CudaEngine {
         let mut results = Vec::with_capacity(frames.len());
         for batch in frames.chunks(self.max_batch()) {
             self.pass(batch)?;
-            for (frame, found) in batch.iter().zip(self.found.bytes().chunks(FOUND_BYTES)) {
-                let (candidates, non_finite) = read_found(found);
+            for (frame, found) in batch.iter().zip(self.found.bytes().chunks(FoundLayout::of(&self.contract).bytes())) {
+                let (candidates, non_finite) = read_found(found, &self.contract);
                 results.push(to_output(&self.contract, candidates, frame));
                 self.non_finite += u64::from(non_finite);
             }

@@ -1,31 +1,76 @@
-//! The steps that turn a network's outputs into boxes, and the layout in which those come back.
+//! The steps that turn a network's outputs into objects, and the layout in which those come back.
 
 use linewatch_core::detector::{MAX_DETECTIONS, Thresholds};
-use linewatch_model::contract::{BoxForm, Contract, Field, MAX_CANDIDATES, ScoreActivation, Scores};
+use linewatch_core::shape::Shape;
+use linewatch_model::contract::{BoxForm, Contract, Extras, Field, MAX_CANDIDATES, ScoreActivation, Scores};
 use linewatch_model::decode::Candidate;
 
 use crate::fuse::scalar::literal;
 use crate::kernel::{Grid, Prelude, RANKING, braces, ranking_bytes, template};
+use crate::outline::{KEPT_BYTES, OUTLINE_WORDS, add_outline_step, read_outline};
 use crate::program::{Buffer, Program, Stage, Step, Word, Work};
 
+const FOUND: &str = include_str!("../../../kernels/found.cuh");
 const HEADER_BYTES: usize = 8;
-const OBJECT_BYTES: usize = 24;
-/// `sizeof(Found)` in `kernels/suppress.cu`.
-pub const FOUND_BYTES: usize = HEADER_BYTES + MAX_DETECTIONS * OBJECT_BYTES;
+/// An object's box, score, label and row.
+const OBJECT_WORDS: usize = 7;
 
-/// The objects in one image's `Found`, and how many of its candidates were not finite.
-pub fn read_found(found: &[u8]) -> (impl Iterator<Item = Candidate>, u32) {
-    let word = |bytes: &[u8], at: usize| u32::from_ne_bytes(bytes.as_chunks().0[at]);
-    let objects =
-        found[HEADER_BYTES..].chunks(OBJECT_BYTES).take(word(found, 0) as usize).map(move |object| Candidate {
+/// The 32-bit word with this index.
+pub fn word(bytes: &[u8], at: usize) -> u32 {
+    u32::from_ne_bytes(bytes.as_chunks().0[at])
+}
+
+/// `Found` in `kernels/found.cuh`, whose size depends on the shapes that a model gives.
+#[derive(Debug, Clone, Copy)]
+pub struct FoundLayout {
+    shape_words: usize,
+}
+
+impl FoundLayout {
+    pub fn of(contract: &Contract) -> Self {
+        let shape_words = match contract.head.extras {
+            Some(Extras::Masks(_)) => OUTLINE_WORDS,
+            extras => extras.and_then(|extras| extras.in_rows()).map_or(1, |(_, count)| count),
+        };
+        Self { shape_words }
+    }
+
+    /// Its size for one image.
+    pub fn bytes(self) -> usize {
+        HEADER_BYTES + MAX_DETECTIONS * self.object_bytes()
+    }
+
+    fn object_bytes(self) -> usize {
+        4 * (OBJECT_WORDS + self.shape_words)
+    }
+
+    /// Tells a kernel of it.
+    pub fn declare(self, prelude: Prelude) -> Prelude {
+        prelude.ints(&[("MAX_DETECTIONS", MAX_DETECTIONS), ("SHAPE_WORDS", self.shape_words)]).code(FOUND)
+    }
+}
+
+/// The objects in one image's `Found`, each with its shape, and how many of its candidates were not finite.
+pub fn read_found(found: &[u8], contract: &Contract) -> (impl Iterator<Item = (Candidate, Option<Shape>)>, u32) {
+    let read = |object: &[u8]| {
+        let candidate = Candidate {
             bounds: [0, 1, 2, 3].map(|at| f32::from_bits(word(object, at))).into(),
             score: f32::from_bits(word(object, 4)),
             class: word(object, 5) as usize,
+            row: word(object, 6) as usize,
+        };
+        let numbers = &object[4 * OBJECT_WORDS..];
+        let shape = contract.head.extras.and_then(|extras| match extras {
+            Extras::Masks(_) => Some(read_outline(numbers, &contract.input)),
+            _ => candidate.shape_from(&extras, |at| f32::from_bits(word(numbers, at))),
         });
-    (objects, word(found, 1))
+        (candidate, shape)
+    };
+    let objects = found[HEADER_BYTES..].chunks(FoundLayout::of(contract).object_bytes());
+    (objects.take(word(found, 0) as usize).map(read), word(found, 1))
 }
 
-/// Appends scoring and suppression, which leave a `Found` for each image at the address `found`.
+/// Appends scoring, suppression and any masks, which leave a `Found` for each image at the address `found`.
 pub fn add_decode_steps(program: &mut Program, contract: &Contract, thresholds: Thresholds, found: u64) {
     let head = &contract.head;
     let (score, objectness, class, activation, every_class) = match head.scores {
@@ -62,26 +107,38 @@ pub fn add_decode_steps(program: &mut Program, contract: &Contract, thresholds: 
     });
     let candidates = key_count.min(MAX_CANDIDATES);
     let shared_bytes = ranking_bytes(candidates) + 16 * candidates + 2 * MAX_DETECTIONS + 64;
-    let mut words = vec![Word::Literal(found), keys, Word::number(thresholds.iou)];
+    let (masks, copied) = match head.extras {
+        Some(Extras::Masks(masks)) => (Some(masks), None),
+        extras => (None, extras.and_then(|extras| extras.in_rows())),
+    };
+    let kept = masks.map_or(Word::Literal(0), |_| Word::start_of(program.add_buffer(Buffer::Computed(KEPT_BYTES))));
+    let mut words = vec![Word::Literal(found), kept, keys, Word::number(thresholds.iou)];
     let read_box = match head.box_form {
         BoxForm::Whole => function("read_box", "item < 2 ? 0.0f : 1.0f"),
         _ => reader("read_box", Some(head.boxes), program, &mut words),
     };
-    let prelude = shared()
-        .ints(&[("KEYS", key_count), ("MAX_CANDIDATES", candidates), ("MAX_DETECTIONS", MAX_DETECTIONS)])
+    let prelude = FoundLayout::of(contract)
+        .declare(shared())
+        .ints(&[("KEYS", key_count), ("MAX_CANDIDATES", candidates), ("HAS_MASKS", masks.is_some().into())])
+        .ints(&[("ROTATED", matches!(head.extras, Some(Extras::Angle(_))).into())])
+        .ints(&[("EXTRAS", copied.map_or(0, |(_, count)| count))])
         .ints(&[("NEEDS_NMS", head.needs_nms.into()), ("SHARED_BYTES", shared_bytes)])
         .text("BOX_FORM", form)
         // A C++ array cannot be empty, and a later level that starts at the same row wins.
         .text("GRID_LEVELS", braces([braces([0, 1, 1])].into_iter().chain(levels)))
         .text("SCALE_X", literal(head.box_scale[0]))
         .text("SCALE_Y", literal(head.box_scale[1]))
-        .code(&read_box);
+        .code(&read_box)
+        .code(&reader("read_extra", copied.map(|(field, _)| field), program, &mut words));
     let kernel = prelude.kernel(template!("suppress"), words.len(), 512, Grid::new(1, 1), shared_bytes);
-    program.steps.push(Step { stage: Stage::Decode, ..Step::new("suppress", Work::Fixed(kernel), words) });
+    program.steps.push(Step { stage: Stage::Decode, results: 2, ..Step::new("suppress", Work::Fixed(kernel), words) });
+    if let Some(masks) = masks {
+        add_outline_step(program, contract, masks, kept, found);
+    }
 }
 
 /// A function that reads an item of `field`, whose buffer is added to `words`. An absent field reads as 1.
-fn reader(name: &str, field: Option<Field>, program: &Program, words: &mut Vec<Word>) -> String {
+pub fn reader(name: &str, field: Option<Field>, program: &Program, words: &mut Vec<Word>) -> String {
     let value = field.map_or(literal(1.0), |Field { output, offset, row_stride, item_stride }| {
         let stored = &program.outputs[output].stored;
         words.push(Word::start_of(stored.buffer));

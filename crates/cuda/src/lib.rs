@@ -16,6 +16,7 @@ mod head;
 mod kernel;
 mod lower;
 mod network;
+mod outline;
 mod plan;
 mod profile;
 mod program;

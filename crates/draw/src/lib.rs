@@ -3,5 +3,6 @@
 mod canvas;
 mod objects;
 mod rules;
+mod shapes;
 
 pub use crate::canvas::Canvas;

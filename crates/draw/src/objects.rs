@@ -5,6 +5,7 @@ use embedded_graphics::prelude::*;
 use embedded_graphics::primitives::{PrimitiveStyle, Rectangle};
 use linewatch_core::detection::{BoundingBox, Detection, FrameDetections};
 use linewatch_core::event::Object;
+use linewatch_core::shape::Shape;
 use linewatch_core::track::SceneFrame;
 
 use crate::canvas::{Canvas, STROKE};
@@ -67,7 +68,13 @@ impl Canvas {
 
     /// Draws all that the model says of one object. Detections, tracks and events all come here.
     fn mark_detection(&mut self, found: &FrameDetections, detection: &Detection, words: &str, colour: Rgb888) {
-        self.mark_box(found, detection.bounds, words, colour);
+        match detection.shape.as_ref().and_then(Shape::polygon) {
+            Some(points) => self.mark_polygon(found, points, words, colour),
+            None => self.mark_box(found, detection.bounds, words, colour),
+        }
+        if let Some(shape) = &detection.shape {
+            self.mark_keypoints(found, shape, colour);
+        }
     }
 
     fn mark_box(&mut self, found: &FrameDetections, bounds: BoundingBox, words: &str, colour: Rgb888) {

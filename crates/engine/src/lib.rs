@@ -14,7 +14,7 @@ mod scripted;
 
 pub use self::error::{EngineError, StartError};
 pub use self::kind::EngineKind;
-pub use self::loaded::{LoadedModel, LoadedModels, classes_in};
+pub use self::loaded::{LoadedModel, LoadedModels, check_rules, classes_in};
 pub use self::model_set::ModelSet;
 pub use self::open::{Engine, default_cache_dir, fingerprint, load_model, open, open_loaded, start};
 pub use self::plan::{Analysis, Plan};

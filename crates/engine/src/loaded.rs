@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use linewatch_core::config::{Config, Problems};
 use linewatch_core::health::ModelHealth;
+use linewatch_core::shape::ShapeKind;
 use serde::{Deserialize, Serialize};
 
 use crate::kind::EngineKind;
@@ -23,6 +25,9 @@ pub struct LoadedModel {
     pub fallback: Option<String>,
     /// The names of its classes.
     pub labels: Vec<Arc<str>>,
+    /// The shape that its objects get.
+    #[serde(default)]
+    pub shapes: ShapeKind,
     /// Whether frames can stay on the GPU for it.
     pub reads_gpu_frames: bool,
 }
@@ -34,6 +39,7 @@ impl LoadedModel {
             engine: engine.kind,
             fallback: engine.fallback.clone(),
             labels: engine.labels.clone(),
+            shapes: engine.shapes,
             reads_gpu_frames: engine.detector.gpu_context().is_some(),
         }
     }
@@ -47,6 +53,12 @@ impl LoadedModel {
     pub fn is_on_the_cpu(&self) -> bool {
         matches!(self.engine, EngineKind::Cpu | EngineKind::OnnxruntimeCpu)
     }
+}
+
+/// Reports each class, key point or measurement that a configuration asks of a model that does not give it.
+pub fn check_rules(config: &Config, models: &LoadedModels, problems: &mut Problems) {
+    config.check_labels(classes_in(models), problems);
+    config.check_shapes(|name| Some(models.get(name)?.shapes), problems);
 }
 
 /// Looks a model's classes up, as `Config::check_labels` wants.

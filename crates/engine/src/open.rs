@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use linewatch_core::config::model::{BUILTIN_CONVEYOR, ModelConfig};
 use linewatch_core::detector::{DetectError, Detector, Output};
+use linewatch_core::shape::ShapeKind;
 use linewatch_model::Model;
 use linewatch_model::cpu::CpuEngine;
 use linewatch_model::probe::ProbePicture;
@@ -24,6 +25,8 @@ pub struct Engine {
     pub detector: Box<dyn Detector>,
     /// The names of its classes.
     pub labels: Vec<Arc<str>>,
+    /// The shape that its objects get.
+    pub shapes: ShapeKind,
     /// The engine that was taken.
     pub kind: EngineKind,
     /// The same for people.
@@ -91,7 +94,15 @@ pub fn start(kind: EngineKind, model: &Model, config: &ModelConfig, cache_dir: &
     }
     let fallback = (!refused_precisions.is_empty()).then(|| refused_precisions.join("; "));
     let labels = model.contract.labels.clone();
-    Ok(Engine { detector, labels, kind, description, fallback, digest: model.digest.clone() })
+    Ok(Engine {
+        detector,
+        labels,
+        shapes: model.contract.head.shapes(),
+        kind,
+        description,
+        fallback,
+        digest: model.digest.clone(),
+    })
 }
 
 /// The engine that `config` gives here, and its best scores on the probe picture: a summary that another start of

@@ -51,6 +51,7 @@ pub fn model_set<const COUNT: usize>(models: [(&str, Scripted); COUNT]) -> Model
         let engine = Engine {
             detector: Box::new(scripted),
             labels: Vec::new(),
+            shapes: Default::default(),
             kind: EngineKind::Cpu,
             description: String::new(),
             fallback: None,

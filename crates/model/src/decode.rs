@@ -1,11 +1,15 @@
 //! A network's numbers to objects, or to a class.
 
+mod shapes;
+
 use std::sync::Arc;
 
 use linewatch_core::detection::{BoundingBox, Detection, Verdict};
 use linewatch_core::detector::{MAX_DETECTIONS, Output, Task, Thresholds};
 use linewatch_core::frame::Frame;
+use linewatch_core::shape::Shape;
 
+pub use self::shapes::MASK_LIMIT;
 use crate::contract::{BoxForm, Contract, Field, MAX_CANDIDATES, Placement, ScoreActivation, Scores};
 use crate::graph::Tensor;
 
@@ -16,8 +20,10 @@ pub struct Candidate {
     pub class: usize,
     /// The probability.
     pub score: f32,
-    /// Where it is, in input pixels.
+    /// Where it is, in input pixels. A rotated box is given as it lies before it is turned.
     pub bounds: BoundingBox,
+    /// The row of the head that gave it.
+    pub row: usize,
 }
 
 impl Candidate {
@@ -28,27 +34,55 @@ impl Candidate {
         let bounds =
             BoundingBox::from(<[f32; 4]>::from(placement.to_frame(self.bounds)).map(|at| (at * 10.0).round() / 10.0));
         let label = labels.get(self.class)?.clone();
-        (bounds.area() > 0.0).then(|| Detection::new(label, self.rounded_score(), bounds))
+        (bounds.area() > 0.0).then(|| Detection::new(label, round_score(self.score), bounds))
+    }
+
+    /// The same with its shape, which is given in input pixels.
+    fn to_shaped_detection(
+        self,
+        shape: Option<Shape>,
+        labels: &[Arc<str>],
+        placement: &Placement,
+    ) -> Option<Detection> {
+        let object = match shape {
+            // Its corners decide whether it is in the frame, and what its box is.
+            Some(Shape::Rotated { .. }) if self.bounds.area() > 0.0 => {
+                Detection::new(labels.get(self.class)?.clone(), round_score(self.score), self.bounds)
+            }
+            _ => self.to_detection(labels, placement)?,
+        };
+        match shape {
+            Some(shape) => shapes::attach(object, shape, placement),
+            None => Some(object),
+        }
     }
 
     fn to_verdict(self, labels: &[Arc<str>]) -> Option<Verdict> {
-        Some(Verdict { label: labels.get(self.class)?.clone(), score: self.rounded_score() })
-    }
-
-    fn rounded_score(&self) -> f32 {
-        (self.score * 1000.0).round() / 1000.0
+        Some(Verdict { label: labels.get(self.class)?.clone(), score: round_score(self.score) })
     }
 }
 
-/// What a frame's candidates, best first, mean for the model's task. Every engine ends with this.
-pub fn to_output(contract: &Contract, candidates: impl IntoIterator<Item = Candidate>, frame: &Frame<'_>) -> Output {
+fn round_score(score: f32) -> f32 {
+    (score * 1000.0).round() / 1000.0
+}
+
+/// What a frame's candidates, best first and each with its shape, mean for the model's task. Every engine ends with this.
+pub fn to_output(
+    contract: &Contract,
+    candidates: impl IntoIterator<Item = (Candidate, Option<Shape>)>,
+    frame: &Frame<'_>,
+) -> Output {
     let mut candidates = candidates.into_iter();
     match contract.head.task() {
         Task::Detection => {
             let placement = contract.input.place(frame.upright_size());
-            Output::Objects(candidates.filter_map(|found| found.to_detection(&contract.labels, &placement)).collect())
+            let objects =
+                candidates.filter_map(|(found, shape)| found.to_shaped_detection(shape, &contract.labels, &placement));
+            Output::Objects(objects.collect())
         }
-        Task::Classification => Output::Class(candidates.next().and_then(|best| best.to_verdict(&contract.labels))),
+        Task::Classification => {
+            Output::Class(candidates.next().and_then(|(best, _)| best.to_verdict(&contract.labels)))
+        }
     }
 }
 
@@ -59,6 +93,14 @@ pub struct Decoded {
     pub candidates: Vec<Candidate>,
     /// The rows left out because a score, or the box of a passing score, was not a finite number.
     pub non_finite: u64,
+}
+
+impl Decoded {
+    /// Makes the shapes of its candidates from the `outputs` that it was decoded from, and ends with [`to_output`].
+    pub fn to_output(&self, contract: &Contract, outputs: &[Tensor], frame: &Frame<'_>) -> Output {
+        let rows = Rows::new(contract, outputs);
+        to_output(contract, self.candidates.iter().map(|found| (*found, rows.shape(found))), frame)
+    }
 }
 
 /// Thresholds, ranks and suppresses the rows of outputs that have the graph's shapes.
@@ -80,8 +122,9 @@ pub fn decode(contract: &Contract, outputs: &[Tensor], thresholds: Thresholds) -
         }
         if is_finite && !scores.is_empty() {
             let corners = rows.corners(row);
-            is_finite = corners.iter().all(|at| at.is_finite());
-            let candidates = scores.iter().map(|&(class, score)| Candidate { class, score, bounds: corners.into() });
+            is_finite = corners.iter().all(|at| at.is_finite()) && rows.angle(row).is_none_or(f32::is_finite);
+            let candidates =
+                scores.iter().map(|&(class, score)| Candidate { class, score, bounds: corners.into(), row });
             ranked.extend(candidates.filter(|_| is_finite));
         }
         non_finite += u64::from(!is_finite);
@@ -92,7 +135,7 @@ pub fn decode(contract: &Contract, outputs: &[Tensor], thresholds: Thresholds) -
         if candidates.len() == MAX_DETECTIONS {
             break;
         }
-        let hides_it = |kept: &Candidate| kept.class == next.class && kept.bounds.iou(&next.bounds) > thresholds.iou;
+        let hides_it = |kept: &Candidate| kept.class == next.class && rows.overlap(kept, &next) > thresholds.iou;
         if !(contract.head.needs_nms && candidates.iter().any(hides_it)) {
             candidates.push(next);
         }
@@ -111,7 +154,14 @@ impl<'a> Rows<'a> {
         Self { contract, outputs: outputs.iter().map(Tensor::to_floats).collect() }
     }
 
-    fn item(&self, field: Field, row: usize, item: usize) -> f32 {
+    fn overlap(&self, one: &Candidate, other: &Candidate) -> f32 {
+        match self.angle(one.row).zip(self.angle(other.row)) {
+            Some((angle, other_angle)) => shapes::probabilistic_iou((one.bounds, angle), (other.bounds, other_angle)),
+            None => one.bounds.iou(&other.bounds),
+        }
+    }
+
+    pub fn item(&self, field: Field, row: usize, item: usize) -> f32 {
         self.outputs[field.output][field.offset + row * field.row_stride + item * field.item_stride]
     }
 

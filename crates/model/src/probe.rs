@@ -3,9 +3,11 @@
 //! The picture shows nothing that a model knows, so every row is compared, however low its score, and scores are
 //! compared as log-odds.
 
+mod shapes;
+
 use linewatch_core::frame::{Frame, PixelFormat};
 
-use crate::contract::{Contract, Input};
+use crate::contract::{Contract, Extras, Input};
 use crate::decode::Rows;
 use crate::graph::Tensor;
 
@@ -84,7 +86,10 @@ pub enum Disagreement {
     /// Some are infinite or not numbers, as after an overflow.
     #[error("{0} of its outputs are not finite numbers")]
     NonFinite(usize),
-    /// Boxes or scores differ by more than rounding explains.
+    /// One of the maps from which masks are mixed differs by this many tolerances.
+    #[error("a prototype of its masks differs from the CPU engine's by {0:.1} times the tolerance")]
+    Prototypes(f32),
+    /// Boxes, scores or shapes differ by more than rounding explains.
     #[error("{:.0}% of its rows agree with the CPU engine's, and the median error is {median_error:.2} of the tolerance", share * 100.0)]
     Values {
         /// The share of rows within the tolerance.
@@ -99,7 +104,7 @@ pub fn compare(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]) 
     let (share, median_error) = agreement(contract, reference, candidate)?;
     let needed = if is_ranked(contract) { SHARE_WHEN_RANKED } else { SHARE_IN_PLACE };
     if share >= needed && median_error <= MEDIAN_ERROR {
-        Ok(())
+        compare_prototypes(contract, reference, candidate, 1.0)
     } else {
         Err(Disagreement::Values { share, median_error })
     }
@@ -108,7 +113,21 @@ pub fn compare(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]) 
 /// The same for 8-bit arithmetic, whose honest error is so large that only a gross fault stands out.
 pub fn compare_quantised(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]) -> Result<(), Disagreement> {
     let (share, median_error) = agreement(contract, reference, candidate)?;
-    if median_error <= QUANTISED_MEDIAN_ERROR { Ok(()) } else { Err(Disagreement::Values { share, median_error }) }
+    if median_error <= QUANTISED_MEDIAN_ERROR {
+        compare_prototypes(contract, reference, candidate, QUANTISED_MEDIAN_ERROR)
+    } else {
+        Err(Disagreement::Values { share, median_error })
+    }
+}
+
+fn compare_prototypes(
+    contract: &Contract,
+    reference: &[Tensor],
+    candidate: &[Tensor],
+    limit: f32,
+) -> Result<(), Disagreement> {
+    let error = shapes::prototype_error(contract, &Rows::new(contract, reference), &Rows::new(contract, candidate));
+    if error <= limit { Ok(()) } else { Err(Disagreement::Prototypes(error)) }
 }
 
 /// The share of rows within the tolerance and the median error in tolerances, on which [`compare`] decides.
@@ -128,7 +147,7 @@ pub fn agreement(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]
     let given = Row::all(contract, candidate);
     let error = |(index, row): (usize, &Row)| {
         let partners = if is_ranked(contract) { &given[..] } else { &given[index..=index] };
-        partners.iter().fold(f32::INFINITY, |least, partner| row.error_below(partner, least))
+        partners.iter().fold(f32::INFINITY, |least, partner| row.error_below(partner, contract.head.extras, least))
     };
     let mut errors: Vec<f32> = wanted.iter().enumerate().map(error).collect();
     errors.sort_by(f32::total_cmp);
@@ -144,6 +163,13 @@ struct Row {
     corners: [f32; 4],
     /// Each class with its log-odds.
     scores: Vec<(usize, f32)>,
+    /// The numbers that make its shape.
+    shape: Vec<f32>,
+}
+
+fn log_odds(probability: f32) -> f32 {
+    // The margins are where an FP16 probability runs out of digits.
+    ((probability.max(0.0) + 1e-6) / ((1.0 - probability).max(0.0) + 4e-3)).ln()
 }
 
 impl Row {
@@ -153,16 +179,15 @@ impl Row {
             let mut scores = Vec::new();
             rows.scores(index, &mut scores);
             for (_, score) in &mut scores {
-                // The margins are where an FP16 probability runs out of digits.
-                *score = ((score.max(0.0) + 1e-6) / ((1.0 - *score).max(0.0) + 4e-3)).ln();
+                *score = log_odds(*score);
             }
-            Self { corners: rows.corners(index), scores }
+            Self { corners: rows.corners(index), scores, shape: shapes::numbers(contract, &rows, index) }
         };
         (0..contract.head.rows).map(row).collect()
     }
 
     /// The error against another row in tolerances, or `ceiling` if that is less.
-    fn error_below(&self, other: &Self, ceiling: f32) -> f32 {
+    fn error_below(&self, other: &Self, extras: Option<Extras>, ceiling: f32) -> f32 {
         let [x1, y1, x2, y2] = self.corners;
         let tolerance = BOX_TOLERANCE * (x2 - x1).abs().max((y2 - y1).abs()) + 0.002 * x2.abs().max(y2.abs()) + 0.5;
         let shift = self
@@ -177,6 +202,8 @@ impl Row {
         let differences = self.scores.iter().zip(&other.scores).map(|(own, other)| {
             if own.0 == other.0 { (own.1 - other.1).abs() / SCORE_TOLERANCE } else { f32::INFINITY }
         });
-        differences.fold(shift, f32::max).min(ceiling)
+        let error = differences.fold(shift, f32::max);
+        let shape_error = |extras| shapes::error(extras, &self.shape, &other.shape, tolerance);
+        error.max(extras.filter(|_| error < ceiling).map_or(0.0, shape_error)).min(ceiling)
     }
 }

@@ -24,7 +24,7 @@ impl Case {
             writeln!(std::io::stderr(), "SKIPPED {name}: LINEWATCH_TEST_DATA is not set").unwrap();
             return None;
         };
-        let config = ModelConfig { input_size, ..ModelConfig::new(root.join("models").join(name)) };
+        let config = ModelConfig { input_size, ..ModelConfig::new(root.join(name)) };
         let model = Model::load(&config).unwrap();
         let picture = ProbePicture::new(&model.contract.input);
         let reference = CpuEngine::new(&model, config.thresholds()).unwrap().outputs(&picture.frame()).unwrap();
@@ -92,9 +92,20 @@ fn to_half(tensor: Tensor) -> Tensor {
 
 #[test]
 fn a_small_real_model_lowers_exactly_and_the_probe_tells_rounding_from_a_wrong_kernel() {
-    let Some(mut case) = Case::new("yolo11n-dynamic.onnx", Some([160, 96])) else { return };
+    let Some(mut case) = Case::new("models/yolo11n-dynamic.onnx", Some([160, 96])) else { return };
     case.check_lowering();
     case.check_probe();
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn so_does_every_model_of_shapes() {
+    for name in ["yolov8-seg", "yolo26-seg", "yolo11-pose", "yolo26-pose", "yolo11-obb", "yolo26-obb"] {
+        println!("{name}");
+        let Some(mut case) = Case::new(&format!("shapes/models/{name}.onnx"), None) else { return };
+        case.check_lowering();
+        case.check_probe();
+    }
 }
 
 #[test]
@@ -102,7 +113,7 @@ fn a_small_real_model_lowers_exactly_and_the_probe_tells_rounding_from_a_wrong_k
 fn so_does_every_real_model() {
     for name in ["dfine-n", "yolo26n-end2end.onnx", "yolox-nano.onnx", "yolov8n.onnx"] {
         println!("{name}");
-        let Some(mut case) = Case::new(name, None) else { return };
+        let Some(mut case) = Case::new(&format!("models/{name}"), None) else { return };
         case.check_lowering();
         case.check_probe();
     }

@@ -13,7 +13,7 @@ use linewatch_core::camera::CameraHealth;
 use linewatch_core::config::Models;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_core::detection::FrameDetections;
-pub use linewatch_engine::{EngineKind, LoadedModel, LoadedModels, classes_in};
+pub use linewatch_engine::{EngineKind, LoadedModel, LoadedModels, check_rules, classes_in};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 

@@ -10,7 +10,7 @@ use linewatch_core::config::remote::vet_config;
 use linewatch_core::config::{self, Config, Problems};
 use linewatch_core::durable::replace_keeping_owner;
 use linewatch_core::secret::Password;
-use linewatch_worker::protocol::{LoadedModels, classes_in};
+use linewatch_worker::protocol::{LoadedModels, check_rules, classes_in};
 
 use super::installed::{Installed, ModelChange, model_named};
 use super::last_good::{GoodModel, LastGood};
@@ -108,13 +108,13 @@ impl ConfigFiles {
         })
     }
 
-    /// Refuses rules that name a class which their model lacks.
+    /// Refuses rules that name a class or a shape which their model lacks.
     pub fn check_labels(&self, setup: &Setup, models: &LoadedModels) -> Result<(), Error> {
         if setup.has_labels(models) {
             return Ok(());
         }
         // Only the parser knows the lines to quote.
-        self.parse(&setup.text, &setup.origin, |config, problems| config.check_labels(classes_in(models), problems))?;
+        self.parse(&setup.text, &setup.origin, |config, problems| check_rules(config, models, problems))?;
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use linewatch_core::config::camera::{CameraConfig, CameraSpec};
 use linewatch_core::config::{Config, Models, Problems};
-use linewatch_worker::protocol::{LoadedModels, classes_in};
+use linewatch_worker::protocol::{LoadedModels, check_rules};
 
 pub use self::files::{ConfigFiles, ConfigSource, check_surroundings};
 use self::installed::Installed;
@@ -84,10 +84,10 @@ impl Setup {
         self.models.get(name) == other.models.get(name) && self.model_files.get(name) == other.model_files.get(name)
     }
 
-    /// Whether the models have every class that a rule names. [`ConfigFiles::check_labels`] says which they lack.
+    /// Whether the models have every class and shape that a rule names. [`ConfigFiles::check_labels`] says which they lack.
     pub fn has_labels(&self, models: &LoadedModels) -> bool {
         let mut problems = Problems::default();
-        self.config.check_labels(classes_in(models), &mut problems);
+        check_rules(&self.config, models, &mut problems);
         problems.into_list().is_empty()
     }
 }

@@ -6,7 +6,7 @@ use std::io::Write;
 use linewatch_core::detector::Thresholds;
 
 use super::fusion::orin;
-use super::{cases, detection};
+use super::{cases, detection, shapes};
 use crate::compile::{Nvrtc, compile_all};
 use crate::conv::ranked_tiles;
 use crate::engine::detector_program;
@@ -27,7 +27,7 @@ fn every_kernel_compiles_for_orin_hopper_and_thor() {
         return;
     };
     let networks = cases::all().into_iter().flat_map(|(_, graph)| [lower(&graph, Half), lower(&graph, Single)]);
-    let detectors = detection::heads().into_iter();
+    let detectors = detection::heads().into_iter().chain(shapes::heads());
     let detectors =
         detectors.map(|(graph, contract)| detector_program(&graph, &contract, Thresholds::default(), Half, [0, 0]));
     let mut kernels = BTreeMap::from([("ceiling.cu".to_owned(), crate::ceilings::kernels(8).to_vec())]);

@@ -35,7 +35,7 @@ fn contract(fit: Fit, rows: usize, box_form: BoxForm, scores: Scores, needs_nms:
             fit,
             padding: 114.0,
         },
-        head: Head { rows, boxes: column(0), box_form, box_scale: [40.0, 24.0], scores, needs_nms },
+        head: Head { rows, boxes: column(0), box_form, box_scale: [40.0, 24.0], scores, needs_nms, extras: None },
         labels: (0..CLASSES).map(|class| class.to_string().into()).collect(),
     }
 }

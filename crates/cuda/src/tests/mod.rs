@@ -7,6 +7,7 @@ mod fusion;
 mod net;
 mod operators;
 mod random;
+mod shapes;
 
 use linewatch_core::detector::Thresholds;
 

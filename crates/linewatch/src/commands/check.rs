@@ -40,15 +40,16 @@ fn check(file: &Path, root: Option<&PathBuf>) -> Result<Config, Failure> {
     let check_machine = |config: &Config, problems: &mut Problems| {
         let Some(root) = root else { return };
         linewatch_agent::check_surroundings(config, &Machine::new(root), problems);
-        let mut classes = BTreeMap::new();
+        let mut contracts = BTreeMap::new();
         for (name, model) in config.models_in_use().into_iter().filter(|(_, model)| model.key_with_a_url().is_none()) {
             match linewatch_engine::load_model(&model) {
-                Ok(model) => drop(classes.insert(name, model.contract.labels)),
+                Ok(model) => drop(contracts.insert(name, model.contract)),
                 Err(failure) if name == config::DEFAULT_MODEL => problems.add("model.path", failure),
                 Err(failure) => problems.add(&format!("models.{name}.path"), failure),
             }
         }
-        config.check_labels(|name| classes.get(name).map(Vec::as_slice), problems);
+        config.check_labels(|name| Some(&contracts.get(name)?.labels[..]), problems);
+        config.check_shapes(|name| Some(contracts.get(name)?.head.shapes()), problems);
     };
     config::load_and_check(file, check_machine).map_err(Failure::bad_input)
 }

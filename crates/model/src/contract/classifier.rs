@@ -30,6 +30,7 @@ pub(super) fn head(graph: &Graph, input: &Input, config: &ModelConfig) -> Result
         box_scale: [input.width as f32, input.height as f32],
         scores: Scores::PerClass { classes, objectness: None, activation, every_class: false },
         needs_nms: false,
+        extras: None,
     };
     Ok((head, count))
 }

@@ -2,7 +2,8 @@
 
 use linewatch_core::config::model::Family;
 
-use super::hints::{Hints, misplaced_classifier, not_detector};
+use super::extras::Expected;
+use super::hints::{Hints, misplaced_classifier};
 use super::structure;
 use crate::LoadError;
 use crate::graph::{DataType, Graph};
@@ -15,7 +16,10 @@ const SOFTMAX_MODEL_TYPES: [&str; 3] = ["detr", "yolos", "table-transformer"];
 pub(super) struct OutputTable {
     pub output: usize,
     pub rows: usize,
+    /// The numbers of box and scores in each row.
     pub items: usize,
+    /// The numbers of its shape, which follow those.
+    pub extras: usize,
     pub transposed: bool,
 }
 
@@ -30,19 +34,15 @@ pub(super) enum OutputLayout {
     Final { boxes: OutputTable, scores: usize, classes: usize },
 }
 
-pub(super) fn layout(graph: &Graph, hints: &Hints) -> Result<OutputLayout, LoadError> {
+pub(super) fn layout(graph: &Graph, hints: &Hints, expected: Expected) -> Result<OutputLayout, LoadError> {
     let outputs: Vec<_> = graph.outputs.iter().map(|&output| &graph[output]).collect();
     let table = |output: usize| match outputs[output].shape[..] {
-        [1, rows, items] => Some(OutputTable { output, rows, items, transposed: false }),
+        [1, rows, items] => Some(OutputTable { output, rows, items, extras: 0, transposed: false }),
         _ => None,
     };
     let named = |words: &[&str]| outputs.iter().position(|output| words.iter().any(|word| output.name.contains(word)));
-    let has_rank = |rank| outputs.iter().any(|output| output.shape.len() == rank);
-    if let Some(layout) = boxes_and_scores(graph).filter(|_| named(&["mask"]).is_none()) {
+    if let Some(layout) = boxes_and_scores(graph) {
         return Ok(layout);
-    }
-    if named(&["mask"]).is_some() || (outputs.len() == 2 && has_rank(3) && has_rank(4)) {
-        return Err(not_detector("a segmentation model"));
     }
     if let [output] = outputs[..]
         && matches!(output.shape[..], [_, _] | [_, _, 1, 1])
@@ -62,13 +62,23 @@ pub(super) fn layout(graph: &Graph, hints: &Hints) -> Result<OutputLayout, LoadE
         }
     };
     // Old YOLOv5 exports add their three raw maps after the decoded rows.
-    let is_alone = outputs.iter().skip(1).all(|output| output.shape.len() == 5);
-    let joined = || table(outputs.first().filter(|_| is_alone).map(|_| 0)?).map(|table| orient(graph, table, hints));
-    apart().or_else(|| joined().filter(|table| table.items > 4).map(OutputLayout::Joined)).ok_or_else(|| {
-        let list: Vec<_> =
-            outputs.iter().take(6).map(|output| format!("{:?} {:?}", output.name, output.shape)).collect();
-        LoadError::NotDetector(format!("this is no detector of a known kind: its outputs are {}", list.join(", ")))
-    })
+    let joined = || {
+        let mut tables = (0..outputs.len()).filter(|&output| Some(output) != expected.mask_output());
+        let first = tables.next().filter(|_| tables.all(|output| outputs[output].shape.len() == 5))?;
+        let extras = expected.items();
+        let table = orient(graph, table(first)?, extras, hints);
+        Some(OutputTable { items: table.items.checked_sub(extras).filter(|items| *items > 4)?, extras, ..table })
+    };
+    apart().or_else(|| joined().map(OutputLayout::Joined)).ok_or_else(|| unknown_outputs(graph))
+}
+
+pub(super) fn unknown_outputs(graph: &Graph) -> LoadError {
+    LoadError::NotDetector(format!("this is no detector of a known kind: its outputs are {}", list_outputs(graph)))
+}
+
+pub(super) fn list_outputs(graph: &Graph) -> String {
+    let outputs = graph.outputs.iter().take(6).map(|&output| &graph[output]);
+    outputs.map(|output| format!("{:?} {:?}", output.name, output.shape)).collect::<Vec<_>>().join(", ")
 }
 
 /// Two outputs with the same rows, one of four numbers and one of a score for each class, whatever their names.
@@ -76,7 +86,7 @@ fn boxes_and_scores(graph: &Graph) -> Option<OutputLayout> {
     let &[first, second] = &graph.outputs[..] else { return None };
     let values = [&graph[first], &graph[second]];
     let readings = |output: usize| {
-        let upright = |rows, items| OutputTable { output, rows, items, transposed: false };
+        let upright = |rows, items| OutputTable { output, rows, items, extras: 0, transposed: false };
         match values[output].shape[..] {
             [1, rows] => vec![upright(rows, 1)],
             [1, rows, 1, 4] => vec![upright(rows, 4)],
@@ -105,22 +115,24 @@ fn boxes_and_scores(graph: &Graph) -> Option<OutputLayout> {
     }
 }
 
-/// Decides which axis holds the rows.
-fn orient(graph: &Graph, table: OutputTable, hints: &Hints) -> OutputTable {
+/// Decides which axis holds the rows, each of which ends in `extras` numbers of its shape.
+fn orient(graph: &Graph, table: OutputTable, extras: usize, hints: &Hints) -> OutputTable {
     let OutputTable { rows: first, items: second, .. } = table;
     let is_rows = |count| structure::grid(graph, count).is_some() || structure::is_anchored(graph, count);
-    let is_items =
-        |count: usize| hints.names.as_ref().is_some_and(|names| [4, 5].contains(&count.wrapping_sub(names.list.len())));
-    let transposed =
-        if second == 6 && structure::holds_index(graph, graph.outputs[0]) || structure::is_transformer(graph) {
-            false
-        } else if is_items(first) != is_items(second) {
-            is_items(first)
-        } else if is_rows(first) != is_rows(second) {
-            is_rows(second)
-        } else {
-            first < second
-        };
+    let is_items = |count: usize| {
+        hints.names.as_ref().is_some_and(|names| [4, 5].contains(&count.wrapping_sub(names.list.len() + extras)))
+    };
+    let transposed = if second == 6 + extras && structure::holds_index(graph, graph.outputs[table.output])
+        || structure::is_transformer(graph)
+    {
+        false
+    } else if is_items(first) != is_items(second) {
+        is_items(first)
+    } else if is_rows(first) != is_rows(second) {
+        is_rows(second)
+    } else {
+        first < second
+    };
     if transposed { OutputTable { rows: second, items: first, transposed, ..table } } else { table }
 }
 
@@ -155,8 +167,9 @@ pub(super) fn identify(graph: &Graph, layout: OutputLayout, hints: &Hints) -> Re
             let items = table.items;
             let final_boxes = if items == 6 { ", or final boxes with score and class (yolo-end-to-end)" } else { "" };
             return Err(LoadError::Setting(format!(
-                "its output [1, {rows}, {items}] could be boxes with {} class scores (yolov8), or with an objectness and {} \
+                "its output [1, {rows}, {}] could be boxes with {} class scores (yolov8), or with an objectness and {} \
                  class scores (yolov5){final_boxes}. The setting `family` (--family) decides",
+                items + table.extras,
                 items - 4,
                 items - 5,
             )));

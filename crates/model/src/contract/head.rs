@@ -1,6 +1,9 @@
 //! The output side of the contract, as data, so that one decoder per engine serves every family.
 
 use linewatch_core::detector::Task;
+use linewatch_core::shape::ShapeKind;
+
+use super::Extras;
 
 /// The most candidates of one frame that enter suppression. Beyond it, the best are taken.
 pub const MAX_CANDIDATES: usize = 4096;
@@ -95,9 +98,16 @@ pub struct Head {
     pub scores: Scores,
     /// Overlapping boxes of one class must still be suppressed.
     pub needs_nms: bool,
+    /// Each row's mask, key points or angle.
+    pub extras: Option<Extras>,
 }
 
 impl Head {
+    /// The shape that its objects get.
+    pub fn shapes(&self) -> ShapeKind {
+        self.extras.as_ref().map_or(ShapeKind::Plain, Extras::kind)
+    }
+
     /// What its rows stand for.
     pub fn task(&self) -> Task {
         match self.box_form {

@@ -40,6 +40,10 @@ pub(crate) struct Hints {
     /// Hugging Face's name for the architecture.
     pub(super) model_type: Option<String>,
     pub(super) is_ultralytics: bool,
+    /// Ultralytics' name for what the model does.
+    pub(super) task: Option<String>,
+    /// The key points of an object, and the numbers of each.
+    pub(super) keypoint_shape: Option<[usize; 2]>,
     /// It is to be read as one.
     pub(crate) is_classifier: bool,
     pub(super) form: InputForm,
@@ -60,9 +64,11 @@ impl Hints {
         if !is_classifier {
             check_task(entry("task").unwrap_or("detect"))?;
         }
-        let size = entry("imgsz").and_then(height_and_width);
+        let size = entry("imgsz").and_then(pair).map(|[height, width]| [width, height]);
         let is_ultralytics = entry("task").is_some();
         let mut hints = Self { size, is_ultralytics, is_classifier, form: picture.form, ..Self::default() };
+        hints.task = entry("task").map(str::to_owned);
+        hints.keypoint_shape = entry("kpt_shape").and_then(pair);
         if let Some(path) = path {
             hints.nearby_label_files = ["txt", "names"].map(|suffix| path.with_extension(suffix)).into();
             hints.nearby_label_files.extend(["labels.txt", "classes.txt"].map(|name| path.with_file_name(name)));
@@ -130,23 +136,25 @@ fn read_json(model: &Path, name: &str) -> Result<Option<Value>, LoadError> {
     serde_json::from_str(&labels::read_text(&path)?).map_err(|error| LoadError::companion(&path, error))
 }
 
-fn height_and_width(text: &str) -> Option<[usize; 2]> {
+/// Two numbers, or one that stands for both.
+fn pair(text: &str) -> Option<[usize; 2]> {
     let side = |value: &Value| value.as_str()?.parse().ok();
     match literal::parse(text.get(..64).unwrap_or(text))? {
-        Value::Array(sides) => Some([side(sides.last()?)?, side(sides.first()?)?]),
+        Value::Array(sides) => Some([side(sides.first()?)?, side(sides.last()?)?]),
         square => Some([side(&square)?; 2]),
     }
 }
 
 fn check_task(task: &str) -> Result<(), LoadError> {
-    let kind = match task {
-        "segment" | "semantic" => "a segmentation model",
-        "pose" => "a pose model",
-        "obb" => "an oriented-box model",
-        "classify" => return Err(misplaced_classifier()),
-        _ => return Ok(()),
-    };
-    Err(not_detector(kind))
+    match task {
+        "semantic" => Err(LoadError::NotDetector(
+            "this is a semantic segmentation model, which does not tell objects apart. Train and export one that does: \
+             `yolo segment train ...`, then `yolo export model=best.pt format=onnx`"
+                .into(),
+        )),
+        "classify" => Err(misplaced_classifier()),
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn misplaced_classifier() -> LoadError {
@@ -154,11 +162,4 @@ pub(super) fn misplaced_classifier() -> LoadError {
         "this is a classifier, not a detector. Name it as a camera's `classifier`, or try it with --family classifier"
             .into(),
     )
-}
-
-pub(super) fn not_detector(kind: &str) -> LoadError {
-    LoadError::NotDetector(format!(
-        "this is {kind}, not a detector of plain boxes. Train and export one for detection: for Ultralytics, \
-         `yolo detect train ...`, then `yolo export model=best.pt format=onnx`"
-    ))
 }

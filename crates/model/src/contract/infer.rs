@@ -3,10 +3,13 @@
 use linewatch_core::config::model::{Activation, BoxFormat, ChannelOrder, Family, ModelConfig, Resize};
 use linewatch_core::detector::Task;
 
+use super::extras::Expected;
 use super::family::{self, OutputLayout, OutputTable};
 use super::labels::{self, MAX_CLASSES, MAX_NAME_BYTES};
 use super::measure::Measured;
-use super::{BoxForm, Contract, Field, Fit, Head, Hints, Input, ScoreActivation, Scores, classifier, structure};
+use super::{
+    BoxForm, Contract, Extras, Field, Fit, Head, Hints, Input, ScoreActivation, Scores, classifier, structure,
+};
 use crate::LoadError;
 use crate::graph::{Graph, Tensor};
 
@@ -40,7 +43,9 @@ fn infer_detector(
     config: &ModelConfig,
     run: Run<'_>,
 ) -> Result<(Family, Contract), LoadError> {
-    let layout = family::layout(graph, hints)?;
+    let expected = Expected::of(graph, hints)?;
+    let layout = family::layout(graph, hints, expected)?;
+    let extras = expected.place(graph, layout)?;
     let family = config.family.map_or_else(|| family::identify(graph, layout, hints), Ok)?;
     let input = input(graph, family, hints, config)?;
     let (boxes, mut scores, mut slots) = fields(graph, family, layout)?;
@@ -77,6 +82,8 @@ fn infer_detector(
         Some(BoxFormat::CxcywhNormalized) => (BoxForm::CentreSize, true),
         None => match measured {
             Some(measured) => (measured.box_form, measured.is_normalized),
+            // A box is turned about its centre, so even an end-to-end head gives that.
+            None if matches!(extras, Some(Extras::Angle(_))) => (BoxForm::CentreSize, false),
             None => box_form(graph, family, layout, boxes)?,
         },
     };
@@ -91,6 +98,7 @@ fn infer_detector(
         box_scale: if is_normalized { [input.width as f32, input.height as f32] } else { [1.0; 2] },
         scores,
         needs_nms: config.nms.unwrap_or(is_dense),
+        extras,
     };
     Ok((family, Contract { input, head, labels }))
 }
@@ -106,7 +114,7 @@ fn has_known_outputs(graph: &Graph, family: Family, classes: OutputTable) -> boo
 
 impl OutputTable {
     pub(super) fn field(self, first_item: usize) -> Field {
-        let (row_stride, item_stride) = if self.transposed { (1, self.rows) } else { (self.items, 1) };
+        let (row_stride, item_stride) = if self.transposed { (1, self.rows) } else { (self.items + self.extras, 1) };
         Field { output: self.output, offset: first_item * item_stride, row_stride, item_stride }
     }
 }
@@ -195,7 +203,8 @@ fn names(slots: Option<usize>, hints: &Hints) -> Result<Vec<String>, LoadError> 
     let origin = &names.origin;
     let Some(list) = names.with_count(count) else {
         let advice = if named < count && !hints.is_classifier {
-            ". A pose, oriented-box or segmentation export has such extra numbers, and cannot be used"
+            ". A pose or oriented-box export has such extra numbers, and needs the `task` that Ultralytics writes in \
+             its metadata"
         } else {
             ""
         };

@@ -1,6 +1,7 @@
 //! What a model expects of a picture and what its outputs mean.
 
 mod classifier;
+mod extras;
 mod family;
 mod head;
 mod hints;
@@ -13,6 +14,7 @@ mod structure;
 
 use std::sync::Arc;
 
+pub use extras::{Extras, Masks};
 pub use head::{BoxForm, Field, GridLevel, Head, MAX_CANDIDATES, ScoreActivation, Scores};
 pub(crate) use hints::Hints;
 pub(crate) use infer::infer;

@@ -12,7 +12,7 @@ use runtime::Runtime;
 
 use crate::Model;
 use crate::contract::Contract;
-use crate::decode::{decode, to_output};
+use crate::decode::decode;
 use crate::graph::Tensor;
 
 type Network = Box<dyn FnMut(&Tensor) -> Result<Vec<Tensor>, String> + Send>;
@@ -56,7 +56,7 @@ impl CpuEngine {
         let outputs = self.outputs(frame)?;
         let decoded = decode(&self.contract, &outputs, self.thresholds);
         self.non_finite += decoded.non_finite;
-        Ok(to_output(&self.contract, decoded.candidates, frame))
+        Ok(decoded.to_output(&self.contract, &outputs, frame))
     }
 }
 

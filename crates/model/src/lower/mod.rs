@@ -14,6 +14,7 @@ mod math;
 mod spatial;
 #[cfg(test)]
 mod tests;
+mod transposed;
 
 use std::collections::{HashMap, HashSet};
 
@@ -109,7 +110,10 @@ pub(crate) fn lower(
     let mut names = lowering.run(source)?;
     let tail_removed = names.iter().any(|name| lowering.tail.contains(name));
     if tail_removed {
-        names = vec![lowering.head_before_tail()?];
+        // A segmentation export has its prototypes beside the rows that it suppresses.
+        let is_map = |name: &&String| lowering.names.get(*name).is_some_and(|&value| lowering[value].shape.len() == 4);
+        let prototypes = names.iter().find(is_map).filter(|_| names.len() == 2).cloned();
+        names = [lowering.head_before_tail()?].into_iter().chain(prototypes).collect();
     }
     let outputs: Result<Vec<_>, _> = names.iter().map(|name| lowering.output(name)).collect();
     let describe = |value: &Value| NamedValue { shape: value.shape.clone(), is_constant: value.constant.is_some() };
@@ -228,6 +232,7 @@ impl Lowering {
             "TopK" => return self.top_k(call),
             "Constant" => self.constant_node(call),
             "Conv" => self.convolution(call),
+            "ConvTranspose" => self.transposed_convolution(call),
             "MaxPool" | "AveragePool" => self.pool(call),
             "Resize" | "Upsample" => self.resize(call),
             "GridSample" => self.grid_sample(call),
@@ -266,6 +271,7 @@ impl Lowering {
     }
 
     /// The raw YOLO head that feeds a suppression tail: four box numbers joined to the scores, or three levels of rows.
+    /// The numbers of a shape may then be joined to the first kind.
     fn head_before_tail(&self) -> Result<String, LoadError> {
         let is_head = |node: &&crate::graph::Node| {
             let head = &self[node.outputs[0]];
@@ -274,7 +280,13 @@ impl Lowering {
             is_joined
                 && matches!(first.shape[..], [_, count, items] if items > 5 && (count == 4 || (count > items && count % 3 == 0)))
         };
-        let head = self.builder.graph.nodes.iter().rfind(is_head).map(|node| self[node.outputs[0]].name.clone());
+        let nodes = &self.builder.graph.nodes;
+        let with_shapes = |head: ValueId| {
+            let extends = |node: &&crate::graph::Node| node.op == Op::Concat { axis: 1 } && node.inputs[0] == head;
+            let whole = nodes.iter().rfind(extends).map(|node| node.outputs[0]);
+            whole.filter(|whole| self.names.get(&self[*whole].name) == Some(whole)).unwrap_or(head)
+        };
+        let head = nodes.iter().rfind(is_head).map(|node| self[with_shapes(node.outputs[0])].name.clone());
         head.ok_or_else(|| {
             let problem =
                 "its output's size depends on the picture, and no known head feeds it. Export the model without NMS";

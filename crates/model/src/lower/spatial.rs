@@ -5,7 +5,7 @@ use super::{Lowered, Lowering, LoweringError};
 use crate::graph::{AxisMap, Op, PoolKind, ValueId, Window};
 
 impl Lowering {
-    fn map_shape(&self, value: ValueId) -> Lowered<[usize; 4]> {
+    pub(super) fn map_shape(&self, value: ValueId) -> Lowered<[usize; 4]> {
         self[value].shape[..].try_into().map_err(|_| LoweringError::Unsupported("in other than two dimensions"))
     }
 
@@ -151,7 +151,7 @@ impl Lowering {
     }
 }
 
-fn setting<const COUNT: usize>(call: &Call, name: &str, default: usize) -> Lowered<[usize; COUNT]> {
+pub(super) fn setting<const COUNT: usize>(call: &Call, name: &str, default: usize) -> Lowered<[usize; COUNT]> {
     let list = call.ints(name).map_or(Ok(vec![default; COUNT]), |list| sizes(&list))?;
     list.try_into().map_err(|_| format!("its {name} are not {COUNT} numbers").into())
 }

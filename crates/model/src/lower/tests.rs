@@ -73,6 +73,25 @@ fn functions_of_elements() {
 }
 
 #[test]
+fn transposed_convolutions_become_ordinary_ones() {
+    let cases: [(_, _, &[(&str, Attribute<'_>)]); 5] = [
+        ([4, 3, 2, 2], 3, &[("strides", Ints(&[2, 2]))]),
+        ([4, 5, 3, 1], 5, &[("strides", Ints(&[3, 1]))]),
+        ([4, 2, 4, 4], 2, &[("strides", Ints(&[2, 2])), ("pads", Ints(&[1, 0, 2, 1]))]),
+        ([4, 2, 3, 3], 2, &[("strides", Ints(&[2, 3])), ("pads", Ints(&[1; 4])), ("output_padding", Ints(&[1, 1]))]),
+        ([4, 3, 2, 3], 6, &[("group", Int(2))]),
+    ];
+    for (weights, outputs, attributes) in cases {
+        let graph = lowered(17, |writer| {
+            let weights = writer.constant(&noise(&weights, 1));
+            let bias = writer.constant(&noise(&[outputs], 2));
+            writer.node("ConvTranspose", &["x", &weights, &bias], attributes)
+        });
+        assert!(!graph.nodes.iter().any(|node| matches!(node.op, Op::Foreign { .. })), "{attributes:?}");
+    }
+}
+
+#[test]
 fn logic_and_integer_arithmetic() {
     for operator in ["And", "Or", "Xor"] {
         lowered(17, |writer| {

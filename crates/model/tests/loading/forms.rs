@@ -5,7 +5,7 @@ use linewatch_core::detector::{Detector, Thresholds};
 use linewatch_core::frame::{Frame, PixelFormat};
 use linewatch_model::Attribute::{Int, Ints};
 use linewatch_model::cpu::{CpuEngine, preprocess};
-use linewatch_model::decode::{decode, to_output};
+use linewatch_model::decode::decode;
 use linewatch_model::graph::Op;
 use linewatch_model::{InputForm, Warning};
 
@@ -100,8 +100,8 @@ fn found_by_the_static_graph(model: &Model) -> Vec<Detection> {
     let pixels = pixels();
     let frame = Frame::packed(PixelFormat::Rgb, SIDE as u32, SIDE as u32, &pixels);
     let outputs = model.graph.evaluate(&preprocess(&frame, &model.contract.input).unwrap()).unwrap();
-    let candidates = decode(&model.contract, &outputs, Thresholds::default()).candidates;
-    to_output(&model.contract, candidates, &frame).into_detections(&frame)
+    let decoded = decode(&model.contract, &outputs, Thresholds::default());
+    decoded.to_output(&model.contract, &outputs, &frame).into_detections(&frame)
 }
 
 #[track_caller]

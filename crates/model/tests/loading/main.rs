@@ -6,6 +6,7 @@ mod contracts;
 mod forms;
 mod operators;
 mod refusals;
+mod shapes;
 mod warnings;
 
 use linewatch_core::config::model::ModelConfig;

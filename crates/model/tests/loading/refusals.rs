@@ -33,8 +33,14 @@ fn edited(bytes: &[u8], edit: impl FnOnce(&mut rten_onnx::onnx::GraphProto)) -> 
 #[test]
 fn other_kinds_of_model_are_named() {
     let head: (_, &[usize]) = ("output0", &[1, 38, CELLS]);
-    assert_refused(&shaped(&[head, ("output1", &[1, 32, 16, 16])], &[]), &["segmentation", "yolo export"]);
-    assert_refused(&shaped(&[head], &[("task", "pose")]), &["pose", "yolo export"]);
+    assert_refused(&shaped(&[head], &[("task", "semantic")]), &["semantic", "yolo export"]);
+    assert_refused(&shaped(&[head], &[("task", "segment")]), &["segmentation", "[1, 38, 84]"]);
+    assert_refused(&shaped(&[("masks", &[1, 21, 64, 64]), head, ("more", &[1, 1])], &[]), &["no detector", "masks"]);
+    assert_refused(&shaped(&[head, ("output1", &[1, 36, 16, 16])], &[]), &["no detector", "[1, 36, 16, 16]"]);
+    assert_refused(&shaped(&[head, ("output1", &[1, 1, 1025, 1024])], &[]), &["1024x1025", "limit"]);
+    for shape in ["", "[17, 4]", "[0, 3]", "[99999999999999999999, 3]"] {
+        assert_refused(&shaped(&[head], &[("task", "pose"), ("kpt_shape", shape)]), &["kpt_shape", "yolo export"]);
+    }
     assert_refused(&shaped(&[head], &[("names", "{0: 'person'}")]), &["34 classes", "names 1", "pose"]);
     assert_refused(&shaped(&[head], &[("names", "{0: 'person'")]), &["metadata", "labels"]);
     assert_refused(&shaped(&[("logits", &[1, 1000])], &[]), &["classifier"]);

@@ -52,6 +52,7 @@ pub fn models(digest: &str) -> LoadedModels {
         engine: EngineKind::Cpu,
         fallback: None,
         labels: vec!["gear".into()],
+        shapes: Default::default(),
         reads_gpu_frames: false,
     };
     [("default".into(), model)].into()

@@ -27,6 +27,7 @@ pub fn model(config: &Config) -> Finding {
     };
     let mut problems = Problems::default();
     config.check_labels(|name| Some(&engines.get(name)?.labels[..]), &mut problems);
+    config.check_shapes(|name| Some(engines.get(name)?.shapes), &mut problems);
     let unknown: Vec<_> = problems.into_list().into_iter().map(|(_, message)| message).collect();
     if unknown.is_empty() {
         let describe = |(name, engine): (&String, &Engine)| {
@@ -35,7 +36,7 @@ pub fn model(config: &Config) -> Finding {
         };
         Finding::ok("model", engines.iter().map(describe).collect::<Vec<_>>().join("; "))
     } else {
-        Finding::fail("model", unknown.join("\n"), "correct the rules' labels")
+        Finding::fail("model", unknown.join("\n"), "correct the rules")
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use linewatch_core::config::model::{Family, Resize};
+use linewatch_core::shape::ShapeKind;
 use linewatch_engine::EngineKind;
 use linewatch_model::contract::{BoxForm, Fit};
 use linewatch_model::graph::{Op, Value};
@@ -44,6 +45,9 @@ struct ModelSummary {
     adapted: Vec<String>,
     outputs: Vec<OutputTensor>,
     boxes: &'static str,
+    /// What objects have beside their box.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shapes: Option<String>,
     nms: bool,
     nms_replaced: bool,
     labels: Vec<Arc<str>>,
@@ -140,6 +144,7 @@ impl ModelSummary {
                 (BoxForm::Grid(_), _) => "grid",
                 (BoxForm::Whole, _) => "the whole picture",
             },
+            shapes: (head.shapes() != ShapeKind::Plain).then(|| head.shapes().to_string()),
             nms: head.needs_nms,
             nms_replaced: model.tail_removed,
             labels: model.contract.labels.clone(),
@@ -176,6 +181,7 @@ impl ModelSummary {
                 format!("{:.2} GFLOP a picture, {:.2} million parameters", self.gflop, self.parameters as f64 / 1e6),
             ),
         ];
+        rows.extend(self.shapes.clone().map(|shapes| ("shapes", shapes)));
         if !self.adapted.is_empty() {
             rows.push(("adapted to", self.adapted.join(", ")));
         }

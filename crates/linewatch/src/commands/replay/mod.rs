@@ -55,7 +55,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         linewatch_worker::open_models(&config.models_in_use(), &linewatch_engine::default_cache_dir())?;
     let loaded = model_set.loaded();
     let check_labels =
-        |config: &Config, problems: &mut Problems| config.check_labels(linewatch_engine::classes_in(&loaded), problems);
+        |config: &Config, problems: &mut Problems| linewatch_engine::check_rules(config, &loaded, problems);
     config::load_and_check(&args.config, check_labels).map_err(Failure::bad_input)?;
 
     let length = args.seconds.map(|seconds| Duration::from_secs(seconds.into()));
