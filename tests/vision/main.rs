@@ -14,4 +14,5 @@ mod rtsp;
 mod rtsp_server;
 mod scheduler;
 mod soak;
+mod tiles;
 mod worker;

@@ -137,8 +137,18 @@ pub struct CameraHealth {
     pub width: Option<u32>,
     /// The upright picture's height in pixels.
     pub height: Option<u32>,
+    /// The detector's passes over each frame: 1, or with `tile`, one for each tile and one for the whole.
+    #[serde(default)]
+    pub passes: Option<u32>,
     /// The GStreamer element that decodes it; `null` for raw video.
     pub decoder: Option<String>,
     /// How frames reach the engine.
     pub memory: Option<FrameMemory>,
+}
+
+impl CameraHealth {
+    /// What each of its frames takes from a load budget.
+    pub fn frame_cost(&self) -> u32 {
+        self.passes.unwrap_or(1).max(1)
+    }
 }

@@ -1,6 +1,7 @@
 //! A borrowed picture, in host or GPU memory, as capture hands it to an engine.
 
 use crate::detection::BoundingBox;
+use crate::tiling::TilingError;
 
 /// The longest side of a frame, in pixels.
 pub const MAX_FRAME_SIDE: u32 = 8192;
@@ -137,7 +138,7 @@ pub struct Crop<'a> {
     pub bounds: BoundingBox,
 }
 
-/// A frame whose description does not fit its memory.
+/// A frame whose description does not fit its memory, or that cannot be cut as asked.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {
     /// A side is zero or beyond the limit.
@@ -146,6 +147,9 @@ pub enum FrameError {
     /// A plane cannot hold its rows.
     #[error("plane {0} is too small for the frame's size and format")]
     ShortPlane(usize),
+    /// Its region or tiles do not suit it.
+    #[error(transparent)]
+    Tiling(#[from] TilingError),
 }
 
 impl<'a> Frame<'a> {

@@ -69,7 +69,7 @@ pub struct VisionHealth {
     pub latency_p99_ms: Option<f32>,
     /// The model's candidates that were not finite numbers, since the worker started.
     pub non_finite: u64,
-    /// Objects that got no verdict because their frame had too many, since the worker started.
+    /// Objects that were left unsure because their frame had too many, since the worker started.
     pub unclassified: u64,
     /// How often the worker has been replaced after a fault.
     pub restarts: u64,

@@ -19,6 +19,7 @@ pub mod secret;
 pub mod shape;
 pub mod tags;
 pub mod text;
+pub mod tiling;
 pub mod time;
 pub mod track;
 pub mod trial;

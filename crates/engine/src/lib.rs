@@ -11,6 +11,8 @@ mod open;
 mod plan;
 #[cfg(test)]
 mod scripted;
+mod seams;
+mod single;
 
 pub use self::error::{EngineError, StartError};
 pub use self::kind::EngineKind;
@@ -18,3 +20,4 @@ pub use self::loaded::{LoadedModel, LoadedModels, check_rules, classes_in};
 pub use self::model_set::ModelSet;
 pub use self::open::{Engine, default_cache_dir, fingerprint, load_model, open, open_loaded, start};
 pub use self::plan::{Analysis, Plan};
+pub use self::single::analyse_with;

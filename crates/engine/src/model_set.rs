@@ -24,6 +24,7 @@ struct RunningModel {
 pub struct ModelSet {
     models: BTreeMap<String, RunningModel>,
     unclassified: u64,
+    passes: u64,
     /// What the models that were replaced had counted.
     earlier_non_finite: u64,
 }
@@ -72,6 +73,11 @@ impl ModelSet {
         self.unclassified
     }
 
+    /// The passes of cameras' own models so far: one for a frame, or more in tiles. Crops are not counted.
+    pub fn passes(&self) -> u64 {
+        self.passes
+    }
+
     /// Takes the models of `fresh` in the place of all but those in `kept`, and gives back the old ones.
     pub fn replace(&mut self, mut fresh: Self, kept: &[String]) -> Self {
         fresh.models.extend(kept.iter().filter_map(|name| self.models.remove_entry(name)));
@@ -84,6 +90,7 @@ impl ModelSet {
     pub fn analyse(&mut self, frames: &[(Frame<'_>, &Plan)]) -> Result<Vec<Analysis>, DetectError> {
         let analyses = plan::analyse(self, frames)?;
         self.unclassified += analyses.iter().map(|analysis| analysis.unclassified as u64).sum::<u64>();
+        self.passes += frames.iter().map(|(frame, plan)| plan.passes(frame) as u64).sum::<u64>();
         Ok(analyses)
     }
 

@@ -1,20 +1,22 @@
-//! What is done with each of a camera's frames: regions, then a model, then a merge, then models on the crops.
+//! What is done with each of a camera's frames: a model on its region or tiles, then models on the crops.
 
 use linewatch_core::config::camera::Stages;
 use linewatch_core::config::rules::admits;
-use linewatch_core::detection::{BoundingBox, Detection, Verdict};
-use linewatch_core::detector::{DetectError, MAX_DETECTIONS, Output, Thresholds};
-use linewatch_core::frame::Frame;
+use linewatch_core::detection::{Detection, Verdict};
+use linewatch_core::detector::{DetectError, Output, Thresholds};
+use linewatch_core::frame::{Crop, Frame, FrameError};
+use linewatch_core::tiling::Tiling;
+
+use crate::seams::{self, View};
 
 /// The most objects of one frame that a crop model is given, best score first.
 const MAX_CROPS: usize = 64;
-const WHOLE_PICTURE: BoundingBox = BoundingBox { x1: 0.0, y1: 0.0, x2: 1.0, y2: 1.0 };
 
 /// The steps that a camera's frames go through. Models go by the names of their tables.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Plan {
-    /// The parts of the upright picture that `model` sees, in fractions of its width and height.
-    regions: Vec<BoundingBox>,
+    /// What `model` sees of each frame.
+    tiling: Tiling,
     model: String,
     crop_models: Vec<CropModel>,
 }
@@ -32,10 +34,23 @@ impl Plan {
     pub fn new(stages: &Stages) -> Self {
         let crop_model = |model: &String| CropModel { model: model.clone(), labels: stages.classify.clone() };
         Self {
-            regions: vec![WHOLE_PICTURE],
+            tiling: stages.tiling,
             model: stages.detector.clone(),
             crop_models: stages.classifier.iter().map(crop_model).collect(),
         }
+    }
+
+    /// How often its model must run for this frame. That is never, if the frame cannot be cut as planned.
+    pub fn passes(&self, frame: &Frame<'_>) -> usize {
+        self.tiling.passes(frame.upright_size()).unwrap_or(0)
+    }
+
+    /// Views of the frame's region, and then of its tiles. No pixel is copied.
+    fn parts<'a>(&self, frame: &Frame<'a>) -> Result<Vec<Crop<'a>>, FrameError> {
+        // A frame that cannot be cropped must be an error, not a frame with nothing in it.
+        frame.validate()?;
+        let parts = self.tiling.parts(frame.upright_size())?;
+        Ok(parts.into_iter().filter_map(|part| frame.crop_with_bounds(part)).collect())
     }
 }
 
@@ -44,7 +59,7 @@ impl Plan {
 pub struct Analysis {
     /// The objects, best score first, in the upright picture's pixels.
     pub detections: Vec<Detection>,
-    /// The highest score of any region, if the model scores whole pictures.
+    /// The region's score, or the highest of its tiles', if the model scores whole pictures.
     pub score: Option<f32>,
     /// The objects that are unsure because the frame had too many.
     pub unclassified: usize,
@@ -67,70 +82,47 @@ pub(crate) trait Runner {
 
 /// Takes each frame through its plan. Every step is taken for all frames at once, so that they share passes.
 pub(crate) fn analyse(runner: &mut impl Runner, frames: &[(Frame<'_>, &Plan)]) -> Result<Vec<Analysis>, DetectError> {
-    let mut analyses = run_regions(runner, frames)?;
-    for (analysis, (_, plan)) in analyses.iter_mut().zip(frames) {
-        if plan.regions.len() > 1 {
-            merge(&mut analysis.detections, runner.thresholds(&plan.model).iou);
-        }
-    }
+    let mut analyses = run_parts(runner, frames)?;
     run_crop_models(runner, frames, &mut analyses)?;
     Ok(analyses)
 }
 
-fn run_regions(runner: &mut impl Runner, frames: &[(Frame<'_>, &Plan)]) -> Result<Vec<Analysis>, DetectError> {
+fn run_parts(runner: &mut impl Runner, frames: &[(Frame<'_>, &Plan)]) -> Result<Vec<Analysis>, DetectError> {
+    let parts = frames.iter().map(|(frame, plan)| plan.parts(frame)).collect::<Result<Vec<_>, _>>()?;
     let mut inputs = Vec::with_capacity(frames.len());
-    // For each input: its frame, and where it lies in that frame.
-    let mut origins = Vec::with_capacity(frames.len());
-    for (index, (frame, plan)) in frames.iter().enumerate() {
-        // A frame that cannot be cropped must be an error, not a frame with nothing in it.
-        frame.validate()?;
-        let BoundingBox { x2: width, y2: height, .. } = frame.bounds();
-        for region in &plan.regions {
-            let pixels = [region.x1 * width, region.y1 * height, region.x2 * width, region.y2 * height];
-            if let Some(crop) = frame.crop_with_bounds(pixels.into()) {
-                inputs.push(Input { model: &plan.model, frame: crop.frame });
-                origins.push((index, crop.bounds));
-            }
-        }
+    for ((_, plan), parts) in frames.iter().zip(&parts) {
+        inputs.extend(parts.iter().map(|part| Input { model: &plan.model, frame: part.frame }));
     }
-    let mut analyses = vec![Analysis::default(); frames.len()];
-    for ((output, input), (index, region)) in runner.run(&inputs)?.into_iter().zip(&inputs).zip(origins) {
-        let analysis = &mut analyses[index];
-        match output {
-            Some(Output::Objects(objects)) => analysis.add_objects(objects, region),
-            Some(Output::Score(score)) => analysis.score = Some(analysis.score.map_or(score, |other| other.max(score))),
-            Some(Output::Class(_)) => return Err(wrong_task(input.model, "a camera's model")),
-            None => {}
-        }
-    }
-    Ok(analyses)
+    let mut outputs = runner.run(&inputs)?.into_iter();
+    let analyses = frames.iter().zip(&parts).map(|((_, plan), parts)| Analysis::of(&plan.model, parts, &mut outputs));
+    analyses.collect()
 }
 
 impl Analysis {
-    /// Takes objects whose boxes count from the corner of `region`.
-    fn add_objects(&mut self, mut objects: Vec<Detection>, region: BoundingBox) {
-        // Boxes are published to a tenth of a pixel, which a sum of floats does not keep.
-        let round = |at: f32| (at * 10.0).round() / 10.0;
-        for Detection { bounds, .. } in &mut objects {
-            let moved = [bounds.x1 + region.x1, bounds.y1 + region.y1, bounds.x2 + region.x1, bounds.y2 + region.y1];
-            *bounds = moved.map(round).into();
+    /// Takes one of the `outputs` for each of a frame's parts.
+    fn of(model: &str, parts: &[Crop<'_>], outputs: impl Iterator<Item = Option<Output>>) -> Result<Self, DetectError> {
+        let mut analysis = Self::default();
+        let mut views = Vec::new();
+        for (index, (&Crop { bounds, .. }, output)) in parts.iter().zip(outputs).enumerate() {
+            match output {
+                Some(Output::Objects(mut objects)) => {
+                    objects.iter_mut().for_each(|object| object.transform([1.0; 2], [bounds.x1, bounds.y1]));
+                    views.push(View { bounds, objects });
+                }
+                // A model that knows what good tiles look like would find the whole odd.
+                Some(Output::Score(_)) if index == 0 && parts.len() > 1 => {}
+                Some(Output::Score(score)) => analysis.score = Some(analysis.score.map_or(score, |it| it.max(score))),
+                Some(Output::Class(_)) => return Err(wrong_task(model, "a camera's model")),
+                None => {}
+            }
         }
-        if self.detections.is_empty() {
-            self.detections = objects;
-        } else {
-            self.detections.append(&mut objects);
-        }
-    }
-}
-
-/// Ranks the objects of several regions, and keeps the better of two that overlapping regions both found.
-fn merge(objects: &mut Vec<Detection>, iou: f32) {
-    objects.sort_by(|a, b| b.score.total_cmp(&a.score));
-    for next in std::mem::take(objects) {
-        let is_the_same = |kept: &Detection| kept.label == next.label && kept.bounds.iou(&next.bounds) > iou;
-        if objects.len() < MAX_DETECTIONS && !objects.iter().any(is_the_same) {
-            objects.push(next);
-        }
+        let mut views = views.into_iter();
+        analysis.detections = match views.next() {
+            Some(whole) if parts.len() > 1 => seams::merge(whole, views.collect()),
+            Some(whole) => whole.objects,
+            None => Vec::new(),
+        };
+        Ok(analysis)
     }
 }
 
@@ -175,7 +167,8 @@ fn wrong_task(model: &str, role: &str) -> DetectError {
 
 #[cfg(test)]
 mod tests {
-    use linewatch_core::frame::{PixelFormat, Pixels};
+    use linewatch_core::frame::{PixelFormat, Pixels, Plane};
+    use linewatch_core::shape::Shape;
 
     use super::*;
     use crate::scripted::{Scripted, model_set};
@@ -198,12 +191,18 @@ mod tests {
 
     fn plan(model: &str, classifier: Option<&str>, classify: &[&str]) -> Plan {
         let classify = classify.iter().map(|label| label.to_string()).collect();
-        Plan::new(&Stages { detector: model.into(), classifier: classifier.map(Into::into), classify })
+        let classifier = classifier.map(Into::into);
+        Plan::new(&Stages { tiling: Tiling::default(), detector: model.into(), classifier, classify })
     }
 
-    /// The left 60 columns, and those from 41, whose crop begins at 40.
-    fn in_two_regions(plan: Plan) -> Plan {
-        Plan { regions: vec![[0.0, 0.0, 0.6, 1.0].into(), [0.415, 0.0, 1.0, 1.0].into()], ..plan }
+    /// The left 60 columns, and those from 40.
+    fn in_two_tiles(plan: Plan) -> Plan {
+        Plan { tiling: Tiling { region: None, tile: Some(60) }, ..plan }
+    }
+
+    /// The columns from 40.
+    fn on_the_right(plan: Plan) -> Plan {
+        Plan { tiling: Tiling { region: Some([0.41, 0.0, 1.0, 1.0]), tile: None }, ..plan }
     }
 
     fn object(label: &str, score: f32, left: f32) -> Detection {
@@ -255,24 +254,52 @@ mod tests {
     }
 
     #[test]
-    fn an_object_that_two_regions_see_is_reported_once_in_the_pictures_own_pixels() {
+    fn an_object_that_two_tiles_see_is_reported_and_judged_once_in_the_pictures_own_pixels() {
         let detector = Scripted::new(|frame| {
-            Output::Objects(if left_edge(frame) == 0.0 {
-                vec![object("cap", 0.7, 45.0), object("cap", 0.6, 5.0)]
-            } else {
-                vec![object("cap", 0.8, 5.3)]
+            Output::Objects(match (frame.width, left_edge(frame) == 0.0) {
+                (WIDTH, _) => Vec::new(),
+                (_, true) => vec![object("cap", 0.7, 45.0), object("cap", 0.6, 5.0)],
+                (_, false) => vec![object("cap", 0.8, 5.3)],
             })
         });
-        let plan = in_two_regions(plan("find", None, &[]));
-        let analysis = model_set([("find", detector)]).analyse_one(frame(&pixels()), &plan).unwrap();
-        assert_eq!(analysis.detections, [object("cap", 0.8, 45.3), object("cap", 0.6, 5.0)]);
+        let classifier = names_its_left_edge();
+        let passes = [detector.passes(), classifier.passes()];
+        let mut models = model_set([("find", detector), ("judge", classifier)]);
+        let analysis = models.analyse_one(frame(&pixels()), &in_two_tiles(plan("find", Some("judge"), &[]))).unwrap();
+        let judged =
+            |object, label: &str| Detection { verdict: Some(Verdict { label: label.into(), score: 0.9 }), ..object };
+        assert_eq!(analysis.detections, [judged(object("cap", 0.8, 45.3), "44"), judged(object("cap", 0.6, 5.0), "4")]);
+        assert_eq!(passes.map(|sizes| sizes.lock().unwrap().clone()), [[3], [2]]);
     }
 
     #[test]
-    fn a_pictures_score_is_that_of_its_highest_region() {
+    fn a_shape_that_is_found_in_a_region_moves_with_its_box() {
+        let posed = |left| Detection {
+            shape: Some(Shape::Pose { keypoints: vec![[left, 3.0, 0.9]] }),
+            ..object("arm", 0.9, left)
+        };
+        let mut models = model_set([("find", Scripted::new(move |_| Output::Objects(vec![posed(5.0)])))]);
+        let analysis = models.analyse_one(frame(&pixels()), &on_the_right(plan("find", None, &[]))).unwrap();
+        assert_eq!(analysis.detections, [posed(45.0)]);
+    }
+
+    #[test]
+    fn tiles_of_a_frame_on_the_gpu_are_addresses_in_it() {
+        let planes = [Plane { data: 4096, stride: 128 }, Plane::default(), Plane::default()];
+        let on_gpu = Frame { pixels: Pixels::Device(planes), ..frame(&[]) };
+        let address = |part: &Crop<'_>| match part.frame.pixels {
+            Pixels::Device([plane, ..]) => Some(plane.data),
+            Pixels::Host(_) => None,
+        };
+        let parts = in_two_tiles(plan("find", None, &[])).parts(&on_gpu).unwrap();
+        assert_eq!(parts.iter().map(address).collect::<Vec<_>>(), [Some(4096), Some(4096), Some(4136)]);
+    }
+
+    #[test]
+    fn a_pictures_score_is_that_of_its_region_or_its_worst_tile() {
         let mut models = model_set([("score", Scripted::new(|frame| Output::Score(0.25 + left_edge(frame) / 80.0)))]);
         let whole = plan("score", None, &[]);
-        for (plan, score) in [(whole.clone(), 0.25), (in_two_regions(whole), 0.75)] {
+        for (plan, score) in [(whole.clone(), 0.25), (on_the_right(whole.clone()), 0.75), (in_two_tiles(whole), 0.75)] {
             let analysis = models.analyse_one(frame(&pixels()), &plan).unwrap();
             assert_eq!(analysis, Analysis { score: Some(score), ..Analysis::default() });
         }

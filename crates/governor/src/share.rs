@@ -12,6 +12,12 @@ pub struct Demand {
 }
 
 impl Demand {
+    /// The same in the unit of a budget, for a camera whose every frame takes this many passes of its detector.
+    pub fn at_cost(self, passes: u32) -> Self {
+        let passes = f64::from(passes);
+        Self { wanted_fps: self.wanted_fps * passes, floor_fps: self.floor_fps * passes, ..self }
+    }
+
     fn wanted(&self) -> f64 {
         if self.wanted_fps.is_finite() { self.wanted_fps.max(0.0) } else { 0.0 }
     }

@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::process::ExitCode;
 
 use linewatch_capture::CaptureError;
+use linewatch_core::detector::DetectError;
+use linewatch_core::frame::FrameError;
 use linewatch_engine::EngineError;
 use linewatch_worker::WorkerError;
 
@@ -38,6 +40,16 @@ impl Failure {
 impl From<CaptureError> for Failure {
     fn from(error: CaptureError) -> Self {
         Self::bad_input(error)
+    }
+}
+
+impl From<DetectError> for Failure {
+    fn from(error: DetectError) -> Self {
+        if matches!(error, DetectError::Frame(FrameError::Tiling(_))) {
+            Self::bad_input(error)
+        } else {
+            Self::failed(error)
+        }
     }
 }
 

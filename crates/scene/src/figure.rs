@@ -12,9 +12,17 @@ use crate::vector::Vector;
 /// What turns a frame's pixels into fractions and into millimetres.
 #[derive(Debug, Clone, Copy)]
 pub struct FrameScale {
-    /// The picture's width and height.
+    /// The top left corner of the region that is analysed.
+    pub origin: Vector,
+    /// Its width and height.
     pub size: Vector,
     pub mm_per_pixel: Option<f32>,
+}
+
+impl FrameScale {
+    fn in_fractions(self, pixel: [f32; 2]) -> Vector {
+        (Vector::from(pixel) - self.origin).in_units(self.size)
+    }
 }
 
 /// An object's box and shape in one frame, in pixels.
@@ -33,13 +41,13 @@ impl Figure {
     /// Whether it is clear of the picture's edge, which would cut its measurements short.
     pub fn is_whole(&self) -> bool {
         let BoundingBox { x1, y1, x2, y2 } = self.bounds;
-        let corners = [[x1, y1], [x2, y2]].map(|corner| Vector::from(corner).in_units(self.scale.size));
+        let corners = [[x1, y1], [x2, y2]].map(|corner| self.scale.in_fractions(corner));
         corners.iter().flat_map(|corner| [corner.x, corner.y]).all(|at| (EDGE..1.0 - EDGE).contains(&at))
     }
 
     /// Where a key point is, in fractions of the picture, unless it is hidden.
     pub fn keypoint(&self, index: usize) -> Option<Vector> {
-        Some(Vector::from(self.shape.as_ref()?.keypoint(index)?).in_units(self.scale.size))
+        Some(self.scale.in_fractions(self.shape.as_ref()?.keypoint(index)?))
     }
 
     /// Whether it passes a rule's `within` and `outside`. What cannot be measured is outside its limits.

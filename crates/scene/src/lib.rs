@@ -7,6 +7,7 @@ mod figure;
 mod geometry;
 mod line;
 mod needed_rate;
+mod region;
 mod scores;
 mod tracker;
 mod vector;
@@ -26,6 +27,7 @@ use linewatch_core::track::{SceneFrame, Track};
 use figure::FrameScale;
 use line::Line;
 use needed_rate::NeededRate;
+use region::Region;
 use scores::Scores;
 pub use tracker::MAX_TRACKS;
 use tracker::{Candidate, Observation, Tracker};
@@ -55,6 +57,7 @@ struct RuleEvent {
 #[derive(Debug)]
 pub struct Scene {
     camera: Arc<str>,
+    region: Region,
     scores: Scores,
     scale: Option<Scale>,
     tracker: Tracker,
@@ -69,6 +72,7 @@ impl Scene {
     pub fn new(camera: &str) -> Self {
         Self {
             camera: camera.into(),
+            region: Region::default(),
             scores: Scores::default(),
             scale: None,
             needed_rate: NeededRate::default(),
@@ -91,10 +95,19 @@ impl Scene {
         self.scores.usual = score;
         self.masks = masks.to_vec();
         let mut old_lines = std::mem::take(&mut self.lines);
-        self.lines = lines.iter().map(|config| Line::reconfigure(config, &mut old_lines)).collect();
+        let lines = lines.iter().map(|line| LineConfig { points: self.region.points(&line.points), ..line.clone() });
+        self.lines = lines.map(|config| Line::reconfigure(&config, &mut old_lines)).collect();
         let mut old_zones = std::mem::take(&mut self.zones);
-        self.zones = zones.iter().map(|config| Zone::reconfigure(config, &mut old_zones)).collect();
+        let zones = zones.iter().map(|zone| ZoneConfig { points: self.region.points(&zone.points), ..zone.clone() });
+        self.zones = zones.map(|config| Zone::reconfigure(&config, &mut old_zones)).collect();
         self.with_camera(old_zones.iter_mut().flat_map(Zone::clear).collect())
+    }
+
+    /// Sets the part of the picture that is analysed, for the rules of the next [`Self::configure`]. A change forgets
+    /// every track, and returns the exits of those that were in a zone.
+    pub fn set_region(&mut self, region: Option<[f32; 4]>) -> Vec<NewEvent> {
+        let earlier = std::mem::replace(&mut self.region, Region(region));
+        if earlier == self.region { Vec::new() } else { self.clear() }
     }
 
     /// Sets the scores that begin a track of the classes named, in place of the one given to [`Self::configure`].
@@ -115,9 +128,12 @@ impl Scene {
     /// Takes the next frame, which was taken at the monotonic time `at`.
     pub fn observe(&mut self, at: Duration, mut frame: FrameDetections) -> (SceneFrame, Vec<NewEvent>) {
         self.mask(&mut frame);
-        let in_fractions = fractions_of(&frame);
+        let in_picture = fractions_of(&frame);
+        let in_fractions = |bounds| self.region.bounds(in_picture(bounds));
+        let (origin, size) = self.region.in_pixels(frame.width, frame.height);
         let scale = FrameScale {
-            size: [frame.width, frame.height].map(|side| side.max(1) as f32).into(),
+            origin,
+            size,
             mm_per_pixel: self.scale.and_then(|scale| scale.mm_per_pixel_at(frame.width, frame.height)),
         };
         let candidates: Vec<_> = (frame.detections.iter().filter(|found| self.scores.is_candidate(found)))

@@ -301,6 +301,23 @@ fn an_object_is_unsure_unless_it_was_judged_while_whole_and_lately() {
 }
 
 #[test]
+fn a_regions_edge_is_like_the_pictures_and_rules_stay_where_they_were_drawn() {
+    let mut camera = Camera { verdict: Some("bad"), ..Camera::new(&[], &[], &[]) };
+    camera.scene.set_region(Some([0.35, 0.25, 0.95, 0.75]));
+    camera.scene.configure(0.5, &[], &[gate()], &[]);
+    camera.hold(5.0, &[part([0.4, 0.5])]);
+    camera.verdict = Some("good");
+    camera.travel([0.4, 0.5], [0.48, 0.5]);
+    assert_eq!(camera.events, []);
+    camera.travel([0.48, 0.5], [0.56, 0.5]);
+    let [NewEvent { kind: EventKind::LineCrossed { object, .. }, .. }] = &camera.events[..] else {
+        panic!("{:?}", camera.events)
+    };
+    assert_eq!(object.verdict.as_deref(), Some("good"));
+    assert!(object.bounds.is_some_and(|bounds| (bounds.x1..bounds.x2).contains(&320.0)), "{object:?}");
+}
+
+#[test]
 fn a_verdict_that_changes_takes_over_within_seconds() {
     let bare = ZoneConfig { verdicts: vec!["bare".into()], ..middle() };
     let mut camera = Camera { fps: 2.0, verdict: Some("helmet"), ..Camera::new(&[bare], &[], &[]) };

@@ -1,4 +1,6 @@
 //! Learns from the engine's own work whether it is overloaded, and how much it can take.
+//!
+//! A frame in tiles counts here as one frame for each of its passes.
 
 use std::time::Duration;
 

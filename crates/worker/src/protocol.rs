@@ -109,11 +109,13 @@ pub struct Heartbeat {
     pub at: Duration,
     /// Frames analysed.
     pub frames: u64,
+    /// The passes of their cameras' models, of which a frame in tiles has several.
+    pub passes: u64,
     /// Time spent on them.
     pub busy: Duration,
     /// How long the present batch has run. It grows without end when the engine hangs.
     pub batch_age: Option<Duration>,
-    /// The frames per second that the engine can sustain, while that is what limits the cameras.
+    /// The passes per second that the engine can sustain, while that is what limits the cameras.
     pub overload_fps: Option<f64>,
     /// Candidates whose score or box was not a number.
     pub non_finite: u64,

@@ -174,6 +174,7 @@ impl Scheduler {
                     let mut slot = earlier.swap_remove(index);
                     slot.plan = Plan::new(&spec.stages).into();
                     slot.spec = spec;
+                    slot.fit_tiles();
                     slot
                 }
                 None => {
@@ -312,6 +313,7 @@ impl Scheduler {
         let began = state.batch_began.take().unwrap_or(ended);
         state.totals.busy += ended - began;
         state.totals.frames += results.iter().flatten().count() as u64;
+        state.totals.passes = model_set.passes();
         state.totals.non_finite = model_set.non_finite();
         state.totals.unclassified = model_set.unclassified();
         let mut results = results.into_iter();
@@ -375,9 +377,9 @@ impl Scheduler {
         let stuck_pipelines = linewatch_capture::stuck_pipelines(STUCK_AFTER);
         let mut state = self.lock();
         let at = monotonic_now();
-        let Heartbeat { frames, busy, .. } = state.totals;
+        let Heartbeat { passes, busy, .. } = state.totals;
         let is_in_batch = state.batch_began.is_some();
-        state.load.observe(at, frames, busy, is_in_batch);
+        state.load.observe(at, passes, busy, is_in_batch);
         self.rebalance(&mut state);
         self.pipe.try_push(Message::Heartbeat(Heartbeat {
             at,

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use linewatch_capture::{Camera, CaptureError, Picture, RateGate, StreamInfo};
-use linewatch_core::camera::{CameraHealth, CameraState, PictureFault};
+use linewatch_core::camera::{CameraFault, CameraHealth, CameraState, PictureFault};
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_core::detection::FrameDetections;
+use linewatch_core::tiling::TilingError;
 use linewatch_engine::Plan;
 use linewatch_governor::Demand;
 
@@ -58,6 +59,8 @@ pub(crate) struct Slot {
     pub spec: CameraSpec,
     /// Made from `spec`. Each frame takes it along to the engine.
     pub plan: Arc<Plan>,
+    /// Why its frames cannot be cut as planned. It then gives no results.
+    tiling_error: Option<TilingError>,
     pub camera: Option<Camera>,
     pub paused: bool,
     /// The frame to analyse next, and since when the camera has been waiting for the engine.
@@ -85,6 +88,7 @@ impl Slot {
             id,
             name: spec.name.as_str().into(),
             plan: Plan::new(&spec.stages).into(),
+            tiling_error: None,
             camera: None,
             paused,
             pending: None,
@@ -104,18 +108,19 @@ impl Slot {
     }
 
     pub fn is_active(&self) -> bool {
-        self.is_streaming && !self.paused
+        self.is_streaming && !self.paused && self.tiling_error.is_none()
     }
 
+    /// In passes a second.
     pub fn demand(&self, now: Duration) -> Demand {
-        demand(&self.spec, self.is_active(), self.decoded.fps(now))
+        demand(&self.spec, self.is_active(), self.decoded.fps(now)).at_cost(self.health.frame_cost())
     }
 
     pub fn grant(&mut self, demand: &Demand, fps: f64) {
-        self.health.target_fps = match (self.paused, fps >= demand.wanted_fps) {
+        self.health.target_fps = match (self.paused || self.tiling_error.is_some(), fps >= demand.wanted_fps) {
             (true, _) => 0.0,
             (false, true) => full_fps(&self.spec),
-            (false, false) => fps,
+            (false, false) => fps / f64::from(self.health.frame_cost()),
         };
         self.gate.set_fps(self.health.target_fps);
         if let Some(camera) = &self.camera {
@@ -174,11 +179,14 @@ impl Slot {
     pub fn offer(&mut self, id: FrameId, picture: Picture, deferred: &mut Deferred) {
         let now = monotonic(picture.decoded_at());
         let (width, height) = picture.frame().upright_size();
-        self.health.width = Some(width);
-        self.health.height = Some(height);
+        if (self.health.width, self.health.height) != (Some(width), Some(height)) {
+            self.health.width = Some(width);
+            self.health.height = Some(height);
+            self.fit_tiles();
+        }
         self.last_frame_at = Some(now);
         self.decoded.count(now);
-        let is_due = self.spec.capture.unpaced || self.gate.admit(now);
+        let is_due = self.tiling_error.is_none() && (self.spec.capture.unpaced || self.gate.admit(now));
         self.health.skipped += u64::from(!is_due);
         match &mut self.pending {
             Some((older, _)) => {
@@ -192,6 +200,17 @@ impl Slot {
                 self.keep(KeptFrame { id, picture, result }, false, deferred);
             }
             None => deferred.unused = Some(picture),
+        }
+    }
+
+    /// Works out what a frame costs, after a change of its size or of the tiles.
+    pub fn fit_tiles(&mut self) {
+        let Some(size) = self.health.width.zip(self.health.height) else { return };
+        let passes = self.spec.stages.tiling.passes(size);
+        self.health.passes = passes.ok().map(|passes| passes as u32);
+        if std::mem::replace(&mut self.tiling_error, passes.err()).is_some() && self.is_streaming {
+            self.health.reason = None;
+            self.health.detail = None;
         }
     }
 
@@ -258,7 +277,11 @@ impl Slot {
             changed_at = changed_at.min(if has_just_settled { granted_at } else { now.saturating_sub(meter::WINDOW) });
         }
         health.below_floor = is_held_under_floor || is_too_slow;
-        health.state = match (self.is_streaming, self.paused, health.reason) {
+        if let Some(error) = self.tiling_error.filter(|_| self.is_streaming) {
+            health.reason = Some(CameraFault::BadStream);
+            health.detail = Some(error.to_string());
+        }
+        health.state = match (self.is_streaming && self.tiling_error.is_none(), self.paused, health.reason) {
             (true, false, _) => CameraState::Streaming,
             (true, true, _) => CameraState::Paused,
             (false, _, Some(_)) => CameraState::Reconnecting,

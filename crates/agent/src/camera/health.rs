@@ -18,6 +18,10 @@ impl Camera {
         CameraHealth { frame_age_s, below_floor, needed_fps: self.needed_fps(), ..self.health.clone() }
     }
 
+    pub(crate) fn frame_cost(&self) -> u32 {
+        self.health.frame_cost()
+    }
+
     /// Whether something that only the agent knows of has changed in its health since the last call.
     pub(crate) fn poll_health_change(&mut self, at: Duration) -> bool {
         let is_below_floor = self.is_below_floor(at);

@@ -50,7 +50,9 @@ pub(super) fn configure(scene: &mut Scene, config: &CameraConfig, score: f32) ->
     scene.set_class_scores(&config.scores);
     scene.set_scale(config.scale);
     scene.set_lost_after(config.lost_after_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()));
-    scene.configure(score, &config.zones, &config.lines, &config.masks)
+    let mut exits = scene.set_region(config.region);
+    exits.extend(scene.configure(score, &config.zones, &config.lines, &config.masks));
+    exits
 }
 
 fn rule_names(config: &CameraConfig) -> impl Iterator<Item = &str> {

@@ -121,6 +121,8 @@ pub struct TrackedFrame {
 pub struct Progress {
     /// Frames analysed since the service started.
     pub frames: u64,
+    /// The same, with a frame in tiles counted once for each of its passes.
+    pub passes: u64,
     /// Whether the models are serving.
     pub worker_ready: bool,
     /// How often the worker has been replaced after a fault.
@@ -129,7 +131,7 @@ pub struct Progress {
     pub cameras: Vec<CameraHealth>,
     /// What each of them is to do, in the same order.
     pub specs: Vec<CameraSpec>,
-    /// The most frames a second that the worker may analyse.
+    /// The most passes a second that the worker may make.
     pub load_budget_fps: Option<f64>,
     /// The power budget: the configured one, unless a command has set another.
     pub budget_w: Option<f64>,

@@ -56,6 +56,7 @@ impl Status {
         self.publish_counts(cx, &vision.cameras);
         cx.emit(Effect::PublishProgress(Progress {
             frames: vision.frames(),
+            passes: vision.passes(),
             worker_ready: vision.is_serving(),
             worker_restarts: vision.restarts(),
             cameras: vision.cameras.health(cx.now),

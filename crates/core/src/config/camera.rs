@@ -3,6 +3,7 @@
 mod source;
 mod spec;
 mod stream;
+mod tiling;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -78,6 +79,12 @@ pub struct CameraConfig {
     /// The labels whose objects are classified. All are if it is empty.
     #[serde(default)]
     pub classify: Vec<String>,
+    /// The only part that is analysed: its left, top, right and bottom edges, from 0 to 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<[f32; 4]>,
+    /// The side, in the source's pixels, of the overlapping tiles in which the detector sees each frame.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tile: Option<u32>,
     /// The login's user name, in place of one in the URL.
     pub username: Option<String>,
     /// The login's password, or an SRT stream's passphrase, never encoded.
@@ -199,7 +206,7 @@ impl CameraConfig {
     /// The models that its frames go through.
     pub fn stages(&self) -> Stages {
         let detector = self.model.clone().unwrap_or_else(|| DEFAULT_MODEL.into());
-        Stages { detector, classifier: self.classifier.clone(), classify: self.classify.clone() }
+        Stages { tiling: self.tiling(), detector, classifier: self.classifier.clone(), classify: self.classify.clone() }
     }
 
     /// Each rule's key, with whichever of its labels and its verdicts `choose` takes.
@@ -263,6 +270,7 @@ impl Table for CameraConfig {
             }
         }
         self.scale.iter().for_each(|scale| problems.nested("scale", scale));
+        self.validate_tiling(problems);
         rules::validate(&self.zones, &self.lines, &self.masks, problems);
     }
 

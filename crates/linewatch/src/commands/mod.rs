@@ -19,5 +19,6 @@ pub mod self_test;
 pub mod simulate;
 pub mod size;
 pub mod status;
+mod tiling_args;
 pub mod update;
 pub mod worker;

@@ -129,7 +129,7 @@ impl ModelSettings {
 
 /// Why an option's value was refused.
 #[derive(Debug, thiserror::Error)]
-enum ValueError {
+pub enum ValueError {
     #[error("{0:?} is not a number of the right kind")]
     NotANumber(String),
     #[error("expected {0} numbers")]
@@ -147,12 +147,12 @@ fn batch(text: &str) -> Result<usize, ValueError> {
     check_batch(number(text)?).map_err(ValueError::OutOfRange)
 }
 
-fn number<T: FromStr>(text: &str) -> Result<T, ValueError> {
+pub fn number<T: FromStr>(text: &str) -> Result<T, ValueError> {
     text.trim().parse().map_err(|_| ValueError::NotANumber(text.into()))
 }
 
 /// `COUNT` numbers, or one that stands for all.
-fn numbers<T: FromStr + Copy, const COUNT: usize>(text: &str) -> Result<[T; COUNT], ValueError> {
+pub fn numbers<T: FromStr + Copy, const COUNT: usize>(text: &str) -> Result<[T; COUNT], ValueError> {
     match text.split([',', 'x', 'X']).map(number).collect::<Result<Vec<T>, _>>()?[..] {
         [all] => Ok([all; COUNT]),
         ref list => list.try_into().map_err(|_| ValueError::WrongCount(COUNT)),

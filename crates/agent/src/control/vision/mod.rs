@@ -57,6 +57,7 @@ pub struct Vision {
     models: Option<LoadedModels>,
     /// The fields that are counted or reported, and not derived.
     health: VisionHealth,
+    passes: u64,
     latency: Latency,
     load_budget_fps: Option<f64>,
     snapshot_max_side: u32,
@@ -74,6 +75,7 @@ impl Vision {
             models: None,
             health: VisionHealth::default(),
             latency: Latency::default(),
+            passes: 0,
             load_budget_fps: None,
             snapshot_max_side: 0,
             coverage_due: Duration::ZERO,
@@ -96,6 +98,10 @@ impl Vision {
 
     pub fn frames(&self) -> u64 {
         self.health.frames
+    }
+
+    pub fn passes(&self) -> u64 {
+        self.passes
     }
 
     pub fn restarts(&self) -> u64 {
@@ -183,6 +189,7 @@ impl Vision {
         frame: FrameDetections,
     ) {
         let Ok(camera) = self.cameras.get_mut(name) else { return };
+        self.passes += u64::from(camera.frame_cost());
         let (frame, mut events) = camera.handle_frame(at, frame);
         let mut snapshot = None;
         for event in events.iter_mut().filter(|it| it.rule.as_ref().is_some_and(|rule| camera.wants_snapshot(rule))) {

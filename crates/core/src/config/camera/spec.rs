@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Source;
 use crate::secret::Password;
+use crate::tiling::Tiling;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -132,8 +133,11 @@ pub struct CameraSpec {
 }
 
 /// The models that a camera's frames go through, by the names of their tables.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stages {
+    /// What the detector is given of each frame.
+    #[serde(default)]
+    pub tiling: Tiling,
     /// Finds the objects.
     pub detector: String,
     /// Judges their crops.
@@ -141,3 +145,6 @@ pub struct Stages {
     /// The labels whose objects are judged. All are if it is empty.
     pub classify: Vec<String>,
 }
+
+// A valid region holds no NaN.
+impl Eq for Stages {}

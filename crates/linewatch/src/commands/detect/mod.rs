@@ -9,14 +9,16 @@ use std::path::PathBuf;
 
 use linewatch_capture::{Capture, Picture, Reader};
 use linewatch_core::config::camera::{CaptureSpec, Source};
-use linewatch_core::config::model::ModelConfig;
+use linewatch_core::config::model::{Family, ModelConfig};
 use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::detector::Detector;
+use linewatch_core::tiling::Tiling;
 use serde::Serialize;
 
 use self::annotations::Annotations;
 use self::sources::Input;
 use crate::commands::model_args::ModelArgs;
+use crate::commands::tiling_args::TilingArgs;
 use crate::failure::Failure;
 use crate::output;
 
@@ -28,6 +30,8 @@ const SNAPSHOT_FPS: f64 = 15.0;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    tiling: TilingArgs,
     #[command(flatten)]
     model: ModelArgs,
     /// Only these frames, counted from 0
@@ -49,6 +53,10 @@ pub struct Args {
 pub fn run(args: Args) -> Result<(), Failure> {
     let inputs = sources::expand(&args.sources)?;
     let model = args.model.config()?;
+    let tiling = args.tiling.tiling();
+    if tiling.tile.is_some() && model.family == Some(Family::Classifier) {
+        return Err(Failure::bad_input("a classifier judges one picture, not tiles: use --region in place of --tile"));
+    }
     let spec = |input: &Input| CaptureSpec { bit_depth: args.bit_depth, ..CaptureSpec::new(input.source.clone()) };
     let stdout = linewatch_worker::claim_stdout().map_err(Failure::failed)?;
     if let [only] = &inputs[..] {
@@ -56,7 +64,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
     let annotations = Annotations::new(args.annotate.as_deref(), &inputs)?;
     let (engine, capture) = linewatch_worker::open_engine(&model, &linewatch_engine::default_cache_dir())?;
-    let mut run = Run { model, detector: engine.detector, stdout, annotations, has_begun: false };
+    let mut run = Run { model, tiling, detector: engine.detector, stdout, annotations, has_begun: false };
 
     let mut unread = 0;
     for (index, input) in inputs.iter().enumerate() {
@@ -86,6 +94,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
 /// What all sources share.
 struct Run {
     model: ModelConfig,
+    tiling: Tiling,
     detector: Box<dyn Detector>,
     stdout: File,
     annotations: Annotations,
@@ -146,7 +155,7 @@ impl Run {
 
     /// Analyses, annotates and prints a batch. Says whether anyone still reads the output.
     fn report(&mut self, batch: &[Picture], index: usize, name: Option<&str>) -> Result<bool, Failure> {
-        let results = detect(&mut *self.detector, batch)?;
+        let results = detect(&mut *self.detector, batch, self.tiling)?;
         batch.iter().zip(&results).try_for_each(|(picture, found)| self.annotations.add(index, picture, found))?;
         let is_read = output::write(&mut self.stdout, json_lines(&results, name)?)?;
         if is_read && !self.has_begun {
@@ -203,10 +212,10 @@ impl Selection {
     }
 }
 
-fn detect(detector: &mut dyn Detector, batch: &[Picture]) -> Result<Vec<FrameDetections>, Failure> {
+fn detect(detector: &mut dyn Detector, batch: &[Picture], tiling: Tiling) -> Result<Vec<FrameDetections>, Failure> {
     let frames: Vec<_> = batch.iter().map(Picture::frame).collect();
-    let results = detector.detect(&frames).map_err(Failure::failed)?;
-    Ok(batch.iter().zip(results).map(|(picture, detections)| picture.with_detections(detections)).collect())
+    let analyses = linewatch_engine::analyse_with(detector, &frames, tiling)?;
+    Ok(batch.iter().zip(analyses).map(|(picture, analysis)| picture.with_detections(analysis.detections)).collect())
 }
 
 fn json_lines(results: &[FrameDetections], picture: Option<&str>) -> Result<String, Failure> {

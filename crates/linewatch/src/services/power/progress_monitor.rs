@@ -1,4 +1,4 @@
-//! Turns the agent's progress into a heartbeat.
+//! Turns the agent's progress into a heartbeat. Its rates count passes, so a frame in tiles weighs what it costs.
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -16,6 +16,8 @@ const FRESH_FRAME_S: f64 = 2.0;
 /// Inference is stalled once it is this late, on top of the time that a few frames take at the allowed rate.
 const GRACE_S: f64 = 10.0;
 const GRACE_FRAMES: f64 = 3.0;
+/// A result comes only after all of a frame's tiles, each of which may take this long on a slow engine.
+const GRACE_PER_TILE_S: f64 = 1.0;
 
 #[derive(Debug, Default)]
 pub struct ProgressMonitor {
@@ -27,11 +29,11 @@ pub struct ProgressMonitor {
 
 impl ProgressMonitor {
     pub fn heartbeat(&mut self, now: Instant, progress: &Progress) -> Heartbeat {
-        let advanced = self.counts.back().is_some_and(|(_, frames)| progress.frames > *frames);
-        let achieved_fps = self.counts.front().map_or(0.0, |(then, frames)| {
-            progress.frames.saturating_sub(*frames) as f64 / (now - *then).as_secs_f64().max(1e-3)
+        let advanced = self.counts.back().is_some_and(|(_, passes)| progress.passes > *passes);
+        let achieved_fps = self.counts.front().map_or(0.0, |(then, passes)| {
+            progress.passes.saturating_sub(*passes) as f64 / (now - *then).as_secs_f64().max(1e-3)
         });
-        self.counts.push_back((now, progress.frames));
+        self.counts.push_back((now, progress.passes));
         if self.counts.len() > COUNTED_OVER {
             self.counts.pop_front();
         }
@@ -50,8 +52,10 @@ impl ProgressMonitor {
             progress.worker_restarts > self.restarts_at_last_result
         };
         self.waiting_since = (is_due && !advanced).then(|| self.waiting_since.unwrap_or(now));
-        let grace_s =
-            GRACE_S + if progress.worker_ready { GRACE_FRAMES * demands.len() as f64 / allowed_fps } else { 0.0 };
+        let passes: f64 = progress.cameras.iter().map(|health| f64::from(health.frame_cost())).sum();
+        let tiles = passes - progress.cameras.len() as f64;
+        let frames_s = GRACE_FRAMES * passes / allowed_fps + GRACE_PER_TILE_S * tiles;
+        let grace_s = GRACE_S + if progress.worker_ready { frames_s } else { 0.0 };
         let inference = match self.waiting_since {
             _ if advanced => Inference::Working,
             Some(since) if (now - since).as_secs_f64() > grace_s => Inference::Stalled,
@@ -63,7 +67,9 @@ impl ProgressMonitor {
                 Source::Csi(sensor) => 1_u32.checked_shl(sensor.into()).unwrap_or(0),
                 _ => 0,
             };
-            cameras().filter(|(_, health)| states.contains(&health.state)).fold(0, |mask, (spec, _)| mask | bit(spec))
+            let matching =
+                cameras().filter(|(spec, health)| states.contains(&health.state) && fits_tiles(spec, health));
+            matching.fold(0, |mask, (spec, _)| mask | bit(spec))
         };
         Heartbeat {
             load: Load { wanted_fps, essential_fps: essential_fps(&demands), achieved_fps },
@@ -80,11 +86,16 @@ impl ProgressMonitor {
     }
 }
 
+/// A camera that has too many tiles is reported as down, but nothing is wrong with its sensor.
+fn fits_tiles(spec: &CameraSpec, health: &CameraHealth) -> bool {
+    health.width.zip(health.height).is_none_or(|size| spec.stages.tiling.passes(size).is_ok())
+}
+
 fn demand(spec: &CameraSpec, health: &CameraHealth) -> Demand {
     let is_fresh = health.frame_age_s.is_some_and(|age_s| age_s < FRESH_FRAME_S.max(2.0 / health.source_fps.max(0.5)));
     // An unpaced file waits for us, so its age says nothing about it.
     let is_active = health.state == CameraState::Streaming && (is_fresh || spec.capture.unpaced);
-    linewatch_worker::demand(spec, is_active, health.source_fps)
+    linewatch_worker::demand(spec, is_active, health.source_fps).at_cost(health.frame_cost())
 }
 
 #[cfg(test)]
@@ -123,6 +134,29 @@ mod tests {
             let heartbeat = after_an_hour("rtsp://camera.example/a", state, age_s, budget_fps);
             assert_eq!((heartbeat.inference, heartbeat.csi_stalled), (Inference::Idle, 0));
         }
+    }
+
+    #[test]
+    fn a_frame_in_tiles_weighs_its_passes_and_may_take_as_long() {
+        let camera = serde_json::json!({"name": "a", "source": "csi://0", "fps": 2, "tile": 640});
+        let specs = vec![serde_json::from_value::<CameraConfig>(camera).unwrap().spec().unwrap()];
+        let state = CameraState::Streaming;
+        let health = CameraHealth { state, frame_age_s: Some(0.1), passes: Some(78), ..CameraHealth::default() };
+        let mut progress = Progress { worker_ready: true, cameras: vec![health], specs, ..Progress::default() };
+        let mut monitor = ProgressMonitor::default();
+        let start = Instant::now();
+        let mut beat = |second, progress: &Progress| monitor.heartbeat(start + Duration::from_secs(second), progress);
+        beat(0, &progress);
+        progress.passes = 78;
+        let Load { wanted_fps, achieved_fps, .. } = beat(1, &progress).load;
+        assert_eq!([wanted_fps, achieved_fps], [156.0, 78.0]);
+        let inference = [2, 40, 200].map(|second| beat(second, &progress).inference);
+        assert_eq!(inference, [Inference::Idle, Inference::Idle, Inference::Stalled]);
+
+        let state = CameraState::Reconnecting;
+        progress.specs[0].stages.tiling.tile = Some(32);
+        progress.cameras[0] = CameraHealth { state, width: Some(4000), height: Some(3000), ..CameraHealth::default() };
+        assert_eq!(beat(201, &progress).csi_stalled, 0);
     }
 
     #[test]
