@@ -155,6 +155,7 @@ impl Handle {
             Operator::SetCameraRate { camera, fps } => ControlRequest::SetRate { camera, fps },
             Operator::Pause { camera } => ControlRequest::SetPaused { camera, paused: true },
             Operator::Resume { camera } => ControlRequest::SetPaused { camera, paused: false },
+            Operator::SetLineRunning { camera, running } => ControlRequest::SetLineRunning { camera, running },
             Operator::ResetCounter { camera, rule } => ControlRequest::ResetCounter { camera, rule },
             Operator::Snapshot { camera } => ControlRequest::Preview { camera, max_side: None },
             Operator::Restart => ControlRequest::Restart,

@@ -8,6 +8,7 @@ use gstreamer as gst;
 use gstreamer_video::prelude::*;
 use gstreamer_video::video_frame::Readable;
 use gstreamer_video::{VideoColorMatrix, VideoColorRange, VideoFormat, VideoFrame, VideoInfo};
+use linewatch_core::camera::PictureFault;
 use linewatch_core::config::camera::{CaptureSpec, ColorRange, MatrixName, Source};
 use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::frame::{ColorMatrix, Colorimetry, Frame, Orientation, PixelFormat, Pixels, Plane};
@@ -107,6 +108,8 @@ enum Storage {
 pub struct PictureDoubt {
     /// The last moment at which it is known to have been sound.
     pub since: Instant,
+    /// What it looks like.
+    pub fault: PictureFault,
     /// Whether it is known to be frozen, and not a still scene.
     pub is_frozen: bool,
 }

@@ -67,7 +67,11 @@ impl PictureCheck {
 
     /// What the last check made of the picture.
     pub fn doubt(&self) -> Option<PictureDoubt> {
-        self.pending_fault.map(|(_, since)| PictureDoubt { since: self.sound_until(since), is_frozen: self.is_frozen })
+        self.pending_fault.map(|(fault, since)| PictureDoubt {
+            since: self.sound_until(since),
+            fault,
+            is_frozen: self.is_frozen,
+        })
     }
 
     /// Gives the alarm and since when it holds, if this frame changes it.

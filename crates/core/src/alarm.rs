@@ -2,6 +2,11 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::time::Timestamp;
+
 /// An alarm about the node itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -62,4 +67,47 @@ impl fmt::Display for Alarm {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.name())
     }
+}
+
+/// A process alarm's key in `health.alarms`, and the `alarm` of its events.
+pub fn process_key(camera: &str, name: &str) -> String {
+    format!("{camera}/{name}")
+}
+
+/// The camera and the name in a process alarm's key. An alarm about the node has neither.
+pub fn split_process_key(key: &str) -> Option<(&str, &str)> {
+    key.split_once('/')
+}
+
+/// What is known of a process alarm's condition now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AlarmState {
+    /// The camera cannot see, or has not seen for long enough to tell.
+    #[default]
+    Unknown,
+    /// The camera sees, and the alarm is not raised.
+    Clear,
+    /// The camera sees, and the alarm is raised.
+    Raised,
+    /// The line is not meant to be running, so it is neither idle nor slow.
+    Suppressed,
+}
+
+/// One process alarm in its camera's health.
+#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
+pub struct AlarmHealth {
+    /// What is known of it now.
+    pub state: AlarmState,
+    /// Present from its `alarm_raised` to its `alarm_cleared`, also while its state is unknown.
+    pub raised: Option<RaisedAlarm>,
+}
+
+/// When and why a process alarm was raised.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RaisedAlarm {
+    /// The time of its `alarm_raised`.
+    pub since: Timestamp,
+    /// What was wrong then.
+    pub message: String,
 }

@@ -1,9 +1,12 @@
 //! The state of a camera.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::alarm::AlarmHealth;
 
 /// What a camera is doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
@@ -118,7 +121,7 @@ pub struct CameraHealth {
     pub source_fps: f64,
     /// The rate allowed at present: the configured one, less what the governor or an overload takes.
     pub target_fps: f64,
-    /// It is streaming, but fewer frames are analysed than its `min_fps`.
+    /// It is streaming, but fewer frames are analysed than its `min_fps` or its `needed_fps`.
     pub below_floor: bool,
     /// The lowest rate at which its rules stay right, from the speed and spacing of what has moved past it.
     #[serde(default)]
@@ -144,6 +147,12 @@ pub struct CameraHealth {
     pub decoder: Option<String>,
     /// How frames reach the engine.
     pub memory: Option<FrameMemory>,
+    /// Its process alarms, by name.
+    #[serde(default)]
+    pub alarms: BTreeMap<String, AlarmHealth>,
+    /// Whether `set_line_running` has said that its line is not meant to be running.
+    #[serde(default)]
+    pub planned_stop: bool,
 }
 
 impl CameraHealth {

@@ -50,6 +50,15 @@ pub enum Command {
         /// The camera's name. The default is every camera.
         camera: Option<String>,
     },
+    /// Says whether the line is meant to be running. While it is not, its `idle` and `slow` alarms stay quiet.
+    ///
+    /// After a restart every line is meant to be running.
+    SetLineRunning {
+        /// The camera's name. The default is every camera.
+        camera: Option<String>,
+        /// `false` for a planned stop.
+        running: bool,
+    },
     /// Publishes a camera's picture.
     Snapshot {
         /// The camera's name.
@@ -110,6 +119,7 @@ pub enum Permission {
     SetCameraRate,
     /// Also allows `resume`.
     Pause,
+    SetLineRunning,
     Snapshot,
     SupportBundle,
     ResetCounter,
@@ -130,6 +140,7 @@ impl Command {
             Self::SetBudget { .. } => Permission::SetBudget,
             Self::SetCameraRate { .. } => Permission::SetCameraRate,
             Self::Pause { .. } | Self::Resume { .. } => Permission::Pause,
+            Self::SetLineRunning { .. } => Permission::SetLineRunning,
             Self::Snapshot { .. } => Permission::Snapshot,
             Self::SupportBundle => Permission::SupportBundle,
             Self::ResetCounter { .. } => Permission::ResetCounter,

@@ -68,6 +68,10 @@ fn locate<'a>(owner: Owner<'a>, topics: &Topics) -> Option<Location<'a>> {
         Owner::Camera { name, index } => {
             Some(Location { words: vec![name], topic: topics.health(), object: format!("value_json.cameras[{index}]") })
         }
+        Owner::Alarm { camera, index, name } => {
+            let object = format!("value_json.cameras[{index}].alarms[{}]", json!(name));
+            Some(Location { words: vec![camera, name], topic: topics.health(), object })
+        }
         Owner::Rule { camera, kind, name, label: None } => {
             let table = match kind {
                 RuleKind::Zone => "zones",

@@ -14,6 +14,7 @@ mod vector;
 mod zone;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -185,6 +186,11 @@ impl Scene {
     /// The zone and the label of each object that is inside one.
     pub fn occupants(&self) -> impl Iterator<Item = (&str, &str)> {
         self.zones.iter().flat_map(Zone::occupants)
+    }
+
+    /// For each object inside this zone, the monotonic times of its entry and of its last sighting.
+    pub fn stays(&self, zone: &str) -> Vec<Range<Duration>> {
+        self.zones.iter().filter(|it| it.name() == zone).flat_map(Zone::stays).collect()
     }
 
     /// How many objects were not tracked because there were [`MAX_TRACKS`] already.

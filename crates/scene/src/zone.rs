@@ -1,6 +1,7 @@
 //! A zone. An object enters when its anchor is inside, and leaves only when it is clear of the outline.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -82,6 +83,10 @@ impl Zone {
         limits == [None; 2] || seen.figure.is_whole() && seen.figure.passes(limits)
     }
 
+    pub fn name(&self) -> &str {
+        &self.config.name
+    }
+
     pub fn outline(&self) -> &[Point] {
         &self.config.points
     }
@@ -131,6 +136,10 @@ impl Zone {
     /// Ends every visit at its last sighting.
     pub fn clear(&mut self) -> Vec<RuleEvent> {
         std::mem::take(&mut self.visits).into_values().filter_map(|visit| visit.exit(&self.config)).collect()
+    }
+
+    pub fn stays(&self) -> impl Iterator<Item = Range<Duration>> {
+        self.visits.values().filter(|visit| visit.entered).map(|visit| visit.since.at..visit.last_seen.at)
     }
 
     pub fn occupants(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -1,7 +1,10 @@
 //! Which events exist, which are gone, and which of those the broker never had. Pure.
 
+use std::collections::BTreeMap;
+
+use linewatch_core::alarm::{RaisedAlarm, split_process_key};
 use linewatch_core::counts::Totals;
-use linewatch_core::event::EventKind;
+use linewatch_core::event::{EventKind, NewEvent};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -31,6 +34,10 @@ pub struct Ledger {
     /// A checksum of `generation`, `epoch`, `last_seq` and the totals.
     #[serde(default)]
     seal: u32,
+    /// The process alarms that these events have raised and not cleared, by key. Being committed with the events, they
+    /// let no crash repeat or lose a change.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub alarms: BTreeMap<String, RaisedAlarm>,
     /// What a later release has added, kept for when it is back.
     #[serde(flatten)]
     later: serde_json::Map<String, serde_json::Value>,
@@ -58,12 +65,24 @@ impl Ledger {
             gaps: Default::default(),
             generation: 0,
             seal: 0,
+            alarms: BTreeMap::new(),
             later: Default::default(),
         }
     }
 
     pub fn is_plausible(&self) -> bool {
         self.format == FORMAT && self.gone <= self.last_seq
+    }
+
+    /// Notes an event that raises or clears a process alarm.
+    pub fn follow_alarms(&mut self, event: &NewEvent) {
+        match &event.kind {
+            EventKind::AlarmRaised { alarm, message } if split_process_key(alarm).is_some() => {
+                self.alarms.insert(alarm.clone(), RaisedAlarm { since: event.time, message: message.clone() });
+            }
+            EventKind::AlarmCleared { alarm } => drop(self.alarms.remove(alarm)),
+            _ => {}
+        }
     }
 
     /// Begins a generation, which is about to be written with these totals.

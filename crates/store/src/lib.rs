@@ -16,6 +16,7 @@ mod salvage;
 mod tests;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
+use linewatch_core::alarm::RaisedAlarm;
 use linewatch_core::config::mqtt::OutboxConfig;
 use linewatch_core::counts::Totals;
 use linewatch_core::delivery::{Outbox, OutboxHealth};
@@ -79,6 +81,7 @@ pub struct Store {
     writer: Mutex<Option<JoinHandle<()>>>,
     /// Absent if the disk would not take the folder.
     lock: Option<File>,
+    alarms_at_opening: BTreeMap<String, RaisedAlarm>,
 }
 
 impl Store {
@@ -94,9 +97,15 @@ impl Store {
         }
         let queue = Arc::new(Queue::default());
         let writer = Writer::open(folder, limits, boot_id, queue.clone(), on_commit).map_err(unusable)?;
+        let alarms_at_opening = writer.raised_alarms();
         let writer = thread::Builder::new().name("store".into()).spawn(move || writer.run());
         let writer = writer.map_err(unusable)?;
-        Ok(Self { queue, writer: Mutex::new(Some(writer)), lock })
+        Ok(Self { queue, writer: Mutex::new(Some(writer)), lock, alarms_at_opening })
+    }
+
+    /// The process alarms that earlier runs raised and did not clear, by key.
+    pub fn alarms_at_opening(&self) -> &BTreeMap<String, RaisedAlarm> {
+        &self.alarms_at_opening
     }
 
     /// Changes the cap and the commit interval, without reading the outbox again. Never blocks.

@@ -74,10 +74,12 @@ fn recount(salvage: &Salvage) -> io::Result<Snapshot> {
 /// Applies the events that are newer than `state`.
 fn replay(state: &mut Snapshot, salvage: &Salvage) -> io::Result<()> {
     while let Some(chunk) = salvage.chunk_from(state.ledger.last_seq + 1)? {
-        for queued in chunk.events().filter(|event| event.seq > state.ledger.last_seq) {
+        let applied = state.ledger.last_seq;
+        for queued in chunk.events().filter(|event| event.seq > applied) {
             // A kind that a later release added changes no counter that this one knows.
             if let Ok(event) = serde_json::from_slice::<Event>(&queued.payload) {
                 apply(&mut state.totals, &event.what);
+                state.ledger.follow_alarms(&event.what);
             }
         }
         state.ledger.last_seq = chunk.last_seq;

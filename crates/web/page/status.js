@@ -45,7 +45,7 @@ const tiles = Object.entries(TILES).map(([title, describe]) => {
 });
 
 export function showStatus(state) {
-  const { node, alarms, board } = state.health;
+  const { node, alarms, board, cameras } = state.health;
   document.body.classList.remove("offline");
   document.title = `${node} · Linewatch`;
   setText(byId("node"), node);
@@ -57,10 +57,17 @@ export function showStatus(state) {
     card.title = `${main}\n${more}`;
     return tone;
   });
-  const messages = [...new Set([...Object.values(alarms), ...board.problems])];
+  // A process alarm's key names its camera, which its message does not.
+  const raised = Object.entries(alarms).map(([key, message]) => (key.includes("/") ? `${key}: ${message}` : message));
+  const messages = [...new Set([...raised, ...cameras.flatMap(unknownAlarms), ...board.problems])];
   showAlarms(messages);
   if (messages.length || tones.some(Boolean)) showVerdict("Needs attention", "warn");
   else showVerdict("All is well", "good");
+}
+
+function unknownAlarms({ name, alarms }) {
+  const unknown = Object.entries(alarms).filter(([, alarm]) => alarm.state === "unknown" && !alarm.raised);
+  return unknown.map(([alarm]) => `${name}/${alarm}: unknown, until the camera has seen enough to tell`);
 }
 
 export function showOffline() {

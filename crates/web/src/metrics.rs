@@ -54,6 +54,7 @@ fn labels(node: &str, reading: &Reading) -> Labels {
         Owner::Node => {}
         Owner::ThermalZone(name) => labels.push(("zone", name)),
         Owner::Camera { name, .. } => labels.push(("camera", name)),
+        Owner::Alarm { camera, name, .. } => labels.extend([("camera", camera), ("alarm", name)]),
         Owner::Rule { camera, name, label, .. } => {
             labels.extend([("camera", camera), ("rule", name)]);
             labels.extend(label.map(|label| ("label", label)));

@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use linewatch_core::camera::CameraHealth;
+use linewatch_core::camera::{CameraHealth, PictureFault};
 use linewatch_core::config::Models;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_core::detection::FrameDetections;
@@ -99,6 +99,8 @@ pub enum Message {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Doubt {
     pub since: Duration,
+    /// What it looks like.
+    pub fault: PictureFault,
     /// Whether it is known to be frozen, and not a still scene.
     pub is_frozen: bool,
 }

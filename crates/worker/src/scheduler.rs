@@ -323,7 +323,11 @@ impl Scheduler {
                 (Some(slot), Some(Analysis { detections, .. })) => {
                     let at = monotonic(picture.decoded_at());
                     let captured_at = monotonic(picture.captured_at());
-                    let doubt = picture.doubt().map(|it| Doubt { since: monotonic(it.since), is_frozen: it.is_frozen });
+                    let doubt = picture.doubt().map(|it| Doubt {
+                        since: monotonic(it.since),
+                        fault: it.fault,
+                        is_frozen: it.is_frozen,
+                    });
                     let result = picture.with_detections(detections);
                     messages.push(Message::Detections { camera, id, at, captured_at, doubt, frame: result.clone() });
                     slot.analysed(KeptFrame { id, picture, result }, &mut deferred);

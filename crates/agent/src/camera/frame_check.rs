@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use linewatch_core::camera::PictureFault;
 use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::track::SceneFrame;
 use linewatch_worker::protocol::Doubt;
@@ -10,9 +11,10 @@ use super::burst::{BurstDetector, Step};
 use super::freeze::FreezeDetector;
 use super::rate_check::RateCheck;
 
-/// Why a frame does not count as cover. Each holds the monotonic time at which the trouble began.
+/// Why a frame does not count as cover. A time is that at which the trouble began.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Distrust {
+    Burst,
     Frozen(Duration),
     TooSlow(Duration),
 }
@@ -56,6 +58,11 @@ impl FrameCheck {
     /// Whether the latest frames have been too far apart for what moves past the camera.
     pub fn is_too_slow(&self) -> bool {
         self.rate_check.is_too_slow()
+    }
+
+    /// Whether the picture looks faulty, though perhaps not yet for long enough. A still scene looks frozen.
+    pub fn may_show_nothing(&self) -> bool {
+        self.doubt.is_some_and(|doubt| doubt.fault != PictureFault::Frozen)
     }
 
     fn frozen_since(&mut self, at: Duration, frame: &SceneFrame, capture: &CaptureSpec) -> Option<Duration> {

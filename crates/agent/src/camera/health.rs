@@ -1,7 +1,9 @@
 //! A camera's entry in health, and the events and gaps that come of a change in it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use linewatch_core::alarm::AlarmHealth;
 use linewatch_core::camera::{CameraFault, CameraHealth, CameraState};
 use linewatch_core::event::{EventKind, NewEvent};
 use serde::Serialize;
@@ -9,13 +11,27 @@ use serde::Serialize;
 use super::Camera;
 use crate::clock::Now;
 
+/// The states in a camera's health that the worker knows nothing of.
+#[derive(Debug, Default, PartialEq)]
+pub struct OwnHealth {
+    below_floor: bool,
+    alarms: BTreeMap<String, AlarmHealth>,
+    planned_stop: bool,
+}
+
 impl Camera {
     pub(crate) fn health(&self, now: Now) -> CameraHealth {
         let is_reported = !matches!(self.health.reason, Some(CameraFault::WorkerDown | CameraFault::CrashedWorker));
         let own_age = self.frame_check.last_frame_at().map(|at| now.at.saturating_sub(at).as_millis() as f64 / 1000.0);
         let frame_age_s = if is_reported { self.health.frame_age_s } else { own_age };
-        let below_floor = self.is_below_floor(now.at);
-        CameraHealth { frame_age_s, below_floor, needed_fps: self.needed_fps(), ..self.health.clone() }
+        let OwnHealth { below_floor, alarms, planned_stop } = self.own_health(now.at);
+        let needed_fps = self.needed_fps();
+        CameraHealth { frame_age_s, below_floor, needed_fps, alarms, planned_stop, ..self.health.clone() }
+    }
+
+    /// Its process alarms, by name.
+    pub fn alarm_health(&self) -> BTreeMap<String, AlarmHealth> {
+        self.alarms.health()
     }
 
     pub(crate) fn frame_cost(&self) -> u32 {
@@ -24,8 +40,16 @@ impl Camera {
 
     /// Whether something that only the agent knows of has changed in its health since the last call.
     pub(crate) fn poll_health_change(&mut self, at: Duration) -> bool {
-        let is_below_floor = self.is_below_floor(at);
-        std::mem::replace(&mut self.was_below_floor, is_below_floor) != is_below_floor
+        let latest = self.own_health(at);
+        std::mem::replace(&mut self.last_polled, latest) != self.last_polled
+    }
+
+    fn own_health(&self, at: Duration) -> OwnHealth {
+        OwnHealth {
+            below_floor: self.is_below_floor(at),
+            alarms: self.alarms.health(),
+            planned_stop: self.alarms.is_planned_stop(),
+        }
     }
 
     fn is_below_floor(&self, at: Duration) -> bool {
@@ -43,7 +67,10 @@ impl Camera {
             _ => health.below_floor.then(|| "under its lowest rate".into()),
         };
         match gap_reason {
-            Some(reason) => self.coverage.lose(since, &reason),
+            Some(reason) => {
+                self.coverage.lose(since, &reason);
+                self.alarms.lose_sight();
+            }
             None if health.state == CameraState::Streaming => self.coverage.regain(),
             None => {}
         }

@@ -1,5 +1,6 @@
 //! One camera's way from frames to events. `run` and `replay` both use it.
 
+mod alarms;
 mod burst;
 mod counts;
 mod coverage;
@@ -24,9 +25,11 @@ use linewatch_core::track::SceneFrame;
 use linewatch_scene::Scene;
 use linewatch_worker::protocol::Doubt;
 
+use self::alarms::Alarms;
 use self::coverage::Coverage;
 pub use self::downtime::Downtime;
 use self::frame_check::{Distrust, FrameCheck};
+use self::health::OwnHealth;
 use self::rate::{Need, wait_at};
 use self::rules::configure;
 use crate::clock::Now;
@@ -39,13 +42,14 @@ pub struct Camera {
     pub(crate) config: CameraConfig,
     pub(crate) paused: bool,
     pub(crate) scene: Scene,
+    pub(crate) alarms: Alarms,
     spec: CameraSpec,
     health: CameraHealth,
     size: Option<(u32, u32)>,
     coverage: Coverage,
     frame_check: FrameCheck,
     need: Need,
-    was_below_floor: bool,
+    last_polled: OwnHealth,
     /// Since when each removed rule has been gone.
     absent_rules: BTreeMap<String, Duration>,
 }
@@ -59,13 +63,14 @@ impl Camera {
             config: config.clone(),
             paused: false,
             scene,
+            alarms: Alarms::new(config),
             spec: spec.clone(),
             health: CameraHealth { name: config.name.clone(), ..CameraHealth::default() },
             size: None,
             coverage: Coverage::new(now.at, downtime),
             frame_check: FrameCheck::default(),
             need: Need::default(),
-            was_below_floor: false,
+            last_polled: OwnHealth::default(),
             absent_rules: BTreeMap::new(),
         }
     }
@@ -77,16 +82,33 @@ impl Camera {
         let (frame, mut events) = self.scene.observe(at, frame);
         events.splice(..0, exits);
         let needed_fps = self.update_need();
-        match self.frame_check.distrust(at, &frame, &self.spec.capture, needed_fps) {
-            _ if is_in_a_burst => self.coverage.open(at, "its frames came in a burst"),
+        let now = Now { at, time: frame.detections.time };
+        let distrust = self.frame_check.distrust(at, &frame, &self.spec.capture, needed_fps);
+        let distrust = if is_in_a_burst { Some(Distrust::Burst) } else { distrust };
+        match distrust {
+            Some(Distrust::Burst) => self.coverage.open(at, "its frames came in a burst"),
             Some(Distrust::Frozen(since)) => self.coverage.handle_repeat(since),
             Some(Distrust::TooSlow(since)) => self.coverage.handle_sparse_frame(since),
             None => {
-                let gap = self.coverage.handle_frame(Now { at, time: frame.detections.time }, self.frame_timeout());
+                let gap = self.coverage.handle_frame(now, self.frame_timeout());
                 events.splice(..0, self.on_this_camera(gap));
             }
         }
+        events.extend(self.update_alarms(now, distrust, &events));
         (frame, events)
+    }
+
+    fn update_alarms(&mut self, now: Now, distrust: Option<Distrust>, events: &[NewEvent]) -> Vec<NewEvent> {
+        self.alarms.expire_sight(now.at, self.frame_timeout());
+        let may_be_blind = self.coverage.is_blind() || self.frame_check.may_show_nothing();
+        match distrust {
+            None if !may_be_blind => return self.alarms.handle_frame(now, &self.scene, events),
+            // A repeat counts as no frame, and some cameras fill up their rate with them.
+            Some(Distrust::Frozen(_)) if !may_be_blind => {}
+            _ => self.alarms.lose_sight(),
+        }
+        self.alarms.handle_doubtful_frame(events);
+        Vec::new()
     }
 
     /// Takes what the worker's check of the picture makes of the next frame.
@@ -97,6 +119,7 @@ impl Camera {
     /// Gives the events that are due because no frame has come.
     pub fn tick(&mut self, now: Now) -> Vec<NewEvent> {
         let timeout = self.frame_timeout();
+        self.alarms.expire_sight(now.at, timeout);
         let gap = self.coverage.tick(now, timeout);
         let mut events = self.on_this_camera(gap);
         let slowest_wait = timeout.max(wait_at(self.spec.fps));
@@ -122,12 +145,14 @@ impl Camera {
         let mut events = Vec::new();
         if spec.capture != self.spec.capture {
             self.coverage.lose(now.at, "its settings were changed");
+            self.alarms.lose_sight();
         }
         if spec.capture.source != self.spec.capture.source || spec.capture.rotate != self.spec.capture.rotate {
             events = self.scene.clear();
         }
         events.extend(configure(&mut self.scene, config, score));
         events.extend(self.follow_rules(now, config));
+        events.extend(self.alarms.reconfigure(now, config));
         if config.source != self.config.source || config.zones != self.config.zones || config.lines != self.config.lines
         {
             self.need = Need::default();

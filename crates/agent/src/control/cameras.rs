@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use linewatch_core::alarm::{RaisedAlarm, split_process_key};
 use linewatch_core::camera::{CameraFault, CameraHealth};
 use linewatch_core::config::camera::Source;
+use linewatch_core::event::EventKind;
 use linewatch_core::time::Timestamp;
 
 use super::context::Context;
@@ -27,6 +29,8 @@ pub struct Cameras {
     absent: BTreeMap<String, Downtime>,
     /// Where the gap begins for a camera of the first configuration that the earlier run has no record of.
     unrecorded: Option<Downtime>,
+    /// What was last said of every camera together. It also holds for one that is added.
+    is_planned_stop: bool,
 }
 
 impl Cameras {
@@ -34,7 +38,7 @@ impl Cameras {
         let downtime = |since| Downtime { since, reason: NOT_RUNNING };
         let CoverageRecord { accounted_until, others } = earlier_coverage;
         let absent = accounted_until.into_iter().map(|(name, since)| (name, downtime(since))).collect();
-        Self { cameras: Vec::new(), absent, unrecorded: others.map(downtime) }
+        Self { cameras: Vec::new(), absent, unrecorded: others.map(downtime), is_planned_stop: false }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Camera> + Clone {
@@ -65,7 +69,9 @@ impl Cameras {
             let score = setup.config.detector_of(config).score;
             let Some(index) = old.iter().position(|camera| camera.name() == config.name) else {
                 let downtime = self.absent.remove(&config.name).or(self.unrecorded);
-                self.cameras.push(Camera::new(cx.now, config, spec, score, downtime));
+                let mut camera = Camera::new(cx.now, config, spec, score, downtime);
+                cx.record_all(camera.alarms.set_planned_stop(cx.now, self.is_planned_stop));
+                self.cameras.push(camera);
                 continue;
             };
             let mut camera = old.swap_remove(index);
@@ -77,6 +83,7 @@ impl Cameras {
         }
         for mut removed in old {
             cx.record_all(removed.finish(cx.now));
+            cx.record_all(removed.alarms.remove(cx.now));
             let since = removed.accounted_until(cx.now, Duration::ZERO);
             self.absent.insert(removed.config.name.clone(), Downtime { since, reason: NOT_CONFIGURED });
             gone.push(removed.config.name);
@@ -97,6 +104,34 @@ impl Cameras {
             None => self.iter_mut().for_each(|camera| camera.paused = paused),
         }
         Ok(())
+    }
+
+    /// Says whether the line of one camera, or of all, is meant to be running.
+    pub fn set_line_running(
+        &mut self,
+        cx: &mut Context,
+        camera: Option<&str>,
+        running: bool,
+    ) -> Result<(), CommandError> {
+        let mut set = |camera: &mut Camera| cx.record_changes(camera.alarms.set_planned_stop(cx.now, !running));
+        match camera {
+            Some(name) => set(self.get_mut(name)?),
+            None => {
+                self.iter_mut().for_each(set);
+                self.is_planned_stop = !running;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the process alarms that an earlier run left raised, and clears those that are no longer configured.
+    pub fn restore_alarms(&mut self, cx: &mut Context, alarms: &BTreeMap<String, RaisedAlarm>) {
+        for (key, raised) in alarms {
+            let Some((camera, name)) = split_process_key(key) else { continue };
+            if !self.get_mut(camera).is_ok_and(|camera| camera.alarms.restore(name, raised)) {
+                cx.record(cx.now.event(EventKind::AlarmCleared { alarm: key.clone() }).on_camera(camera));
+            }
+        }
     }
 
     pub fn tick(&mut self, cx: &mut Context) {

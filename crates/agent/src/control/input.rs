@@ -69,6 +69,10 @@ pub enum ControlRequest {
         camera: Option<String>,
         paused: bool,
     },
+    SetLineRunning {
+        camera: Option<String>,
+        running: bool,
+    },
     ResetCounter {
         camera: String,
         rule: Option<String>,

@@ -14,9 +14,10 @@ mod status;
 mod tests;
 mod vision;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use linewatch_core::alarm::Alarm;
+use linewatch_core::alarm::{Alarm, RaisedAlarm};
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_worker::protocol::Message;
 
@@ -58,6 +59,11 @@ impl Control {
             configuration.raise_last_good_alarm(&mut cx, error);
         }
         Self { cx, vision, configuration, status: Status::new(now), last_tick: now.at }
+    }
+
+    /// Takes the process alarms that an earlier run left raised. It must be called before any input.
+    pub fn restore_alarms(&mut self, alarms: &BTreeMap<String, RaisedAlarm>) {
+        self.vision.cameras.restore_alarms(&mut self.cx, alarms);
     }
 
     pub fn handle(&mut self, now: Now, input: Input) {
@@ -203,6 +209,10 @@ impl Control {
                 let result = vision.cameras.set_paused(camera.as_deref(), paused);
                 vision.send_cameras(cx);
                 result.map(|()| Outcome::done(if paused { "paused" } else { "resumed" }))
+            }
+            ControlRequest::SetLineRunning { camera, running } => {
+                let result = vision.cameras.set_line_running(cx, camera.as_deref(), running);
+                result.map(|()| Outcome::done(if running { "the line is meant to run" } else { "the stop is planned" }))
             }
             ControlRequest::ResetCounter { camera, rule } => match self.reset_event(camera, rule) {
                 Ok(event) => {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use linewatch_core::alarm::{AlarmState, process_key};
 use linewatch_core::board::Board;
+use linewatch_core::camera::CameraHealth;
 use linewatch_core::config::Config;
 use linewatch_core::counts::{Counts, Totals};
 use linewatch_core::delivery::LinkHealth;
@@ -72,6 +74,8 @@ impl Status {
         // Adapters publish the counts with each health message, so the two must name the same cameras.
         self.publish_counts(cx, &vision.cameras);
         let model = config.model.path.file_name().unwrap_or_default().to_string_lossy().into();
+        let cameras = vision.cameras.health(cx.now);
+        let node_alarms = cx.alarms().iter().map(|(alarm, message)| (alarm.to_string(), message.clone()));
         let health = Health {
             time: cx.now.time,
             node: config.node.id.clone(),
@@ -79,8 +83,8 @@ impl Status {
             uptime_s: (cx.now.at - self.started).as_secs(),
             boot_id: clock::boot_id().into(),
             clock_synchronised: readings.clock_synchronised,
-            alarms: cx.alarms().iter().map(|(alarm, message)| (alarm.to_string(), message.clone())).collect(),
-            cameras: vision.cameras.health(cx.now),
+            alarms: node_alarms.chain(cameras.iter().flat_map(raised_alarms)).collect(),
+            cameras,
             vision: VisionHealth { model, ..vision.health() },
             board: self.board.clone(),
             power: self.power.clone(),
@@ -112,4 +116,13 @@ impl Status {
             cx.emit(Effect::PublishCounts(self.counts.clone()));
         }
     }
+}
+
+/// The key and message of each process alarm that has been raised and not cleared.
+fn raised_alarms(camera: &CameraHealth) -> impl Iterator<Item = (String, String)> {
+    camera.alarms.iter().filter_map(|(name, alarm)| {
+        let message = &alarm.raised.as_ref()?.message;
+        let caveat = if alarm.state == AlarmState::Unknown { " (whether it still holds is unknown)" } else { "" };
+        Some((process_key(&camera.name, name), format!("{message}{caveat}")))
+    })
 }

@@ -103,7 +103,8 @@ impl Agent {
             tracing::info!(kind = restart.kind(), "{}", restart.reason());
             handle.record(NewEvent::now(EventKind::Power(restart)));
         }
-        let control = Control::new(Now::read(), setup, file_error, earlier_coverage);
+        let mut control = Control::new(Now::read(), setup, file_error, earlier_coverage);
+        control.restore_alarms(handle.0.store.alarms_at_opening());
         let event_loop = EventLoop::new(control, handle.clone(), inputs, totals, files.clone(), worker);
         Ok(Self { handle, event_loop, runtime })
     }

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::source::{Address, Login, Source};
 pub use self::spec::{CameraSpec, CaptureSpec, ColorRange, DeviceFormat, MatrixName, Stages, Transport};
 pub use self::stream::{Endpoint, SrtAddress, UdpAddress};
+use super::alarm::{self, AlarmConfig};
 use super::limits::Scale;
 use super::rules::{self, LineConfig, MaskConfig, ZoneConfig};
 use super::{DEFAULT_MODEL, Problems, Table};
@@ -65,7 +66,8 @@ pub struct CameraConfig {
     #[serde(default = "default_fps")]
     #[schemars(range(min = 0.01, max = 1000))]
     pub fps: f64,
-    /// The rate it keeps under overload until every camera is down to its own floor. By default 1.
+    /// The rate it keeps under overload until every camera is down to its own floor. By default the rate that its
+    /// rules need, and at least 1.
     #[schemars(range(min = 0, max = 1000))]
     pub min_fps: Option<f64>,
     /// Higher is slowed last.
@@ -142,6 +144,9 @@ pub struct CameraConfig {
     /// Areas that are ignored.
     #[serde(default, rename = "mask")]
     pub masks: Vec<MaskConfig>,
+    /// Alarms about what its zones and lines see.
+    #[serde(default, rename = "alarm", skip_serializing_if = "Vec::is_empty")]
+    pub alarms: Vec<AlarmConfig>,
 }
 
 fn default_fps() -> f64 {
@@ -272,6 +277,7 @@ impl Table for CameraConfig {
         self.scale.iter().for_each(|scale| problems.nested("scale", scale));
         self.validate_tiling(problems);
         rules::validate(&self.zones, &self.lines, &self.masks, problems);
+        alarm::validate(self, problems);
     }
 
     fn resolve_paths(&mut self, base: &Path) {

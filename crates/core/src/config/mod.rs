@@ -1,5 +1,6 @@
 //! The configuration file.
 
+pub mod alarm;
 pub(crate) mod authority;
 pub mod camera;
 pub mod http;

@@ -4,6 +4,7 @@
 //! `.summary(..)` it also goes to Home Assistant, and with `.diagnostic()` only to `/metrics`.
 
 use super::{Kind, Level, Row, Sensor, Tag, Unit, Value};
+use crate::alarm::{AlarmHealth, AlarmState};
 use crate::board::{Usage, Zone};
 use crate::camera::CameraHealth;
 use crate::counts::{LineCount, ZoneCount};
@@ -169,6 +170,9 @@ pub(super) static CAMERA: &[Row<CameraHealth>] = &[
     gauge("Below Floor", "camera_below_floor", "Whether the camera is under its lowest rate")
         .diagnostic()
         .read(|camera| Value::flag(camera.below_floor)),
+    gauge("Planned Stop", "camera_planned_stop", "Whether the camera's line is not meant to be running")
+        .diagnostic()
+        .read(|camera| Value::flag(camera.planned_stop)),
     counter("Frames", "camera_frames", "Frames analysed").diagnostic().read(|camera| Value::integer(camera.frames)),
     counter("Dropped Frames", "camera_dropped_frames", "Frames dropped")
         .diagnostic()
@@ -180,6 +184,14 @@ pub(super) static CAMERA: &[Row<CameraHealth>] = &[
         .unit(Unit::FramesPerSecond)
         .diagnostic()
         .read(|camera| Value::number(camera.needed_fps)),
+];
+
+pub(super) static ALARM: &[Row<AlarmHealth>] = &[
+    state("State", "process_alarm_state", "Whether the alarm is clear, raised, unknown or suppressed")
+        .summary("alarm", "state")
+        .read(|alarm| Value::variant(alarm.state)),
+    gauge("Raised", "process_alarm_raised", "Whether the alarm is raised, if that is known")
+        .read(|alarm| Value::flag((alarm.state != AlarmState::Unknown).then_some(alarm.state == AlarmState::Raised))),
 ];
 
 pub(super) static ZONE: &[Row<ZoneCount>] = &[

@@ -83,6 +83,15 @@ pub enum Owner<'a> {
         /// Its place in [`Health::cameras`].
         index: usize,
     },
+    /// A process alarm.
+    Alarm {
+        /// Its camera's name.
+        camera: &'a str,
+        /// Its camera's place in [`Health::cameras`].
+        index: usize,
+        /// Its name.
+        name: &'a str,
+    },
     /// A zone or a line.
     Rule {
         /// Its camera's name.
@@ -120,7 +129,7 @@ pub struct Reading<'a> {
 
 /// Reads every tag up to `level`, and spends nothing on the others. `counts` is by camera.
 ///
-/// Which readings there are depends only on the thermal zones, cameras, rules and labels. One that cannot be had is
+/// Which readings there are depends only on the thermal zones, cameras, alarms, rules and labels. One that cannot be had is
 /// still listed, with an empty value, because Sparkplug must declare it in advance.
 pub fn read<'a>(level: Level, health: &'a Health, counts: &'a BTreeMap<String, Counts>) -> Vec<Reading<'a>> {
     let mut reader = Reader { level, readings: Vec::new() };
@@ -130,6 +139,9 @@ pub fn read<'a>(level: Level, health: &'a Health, counts: &'a BTreeMap<String, C
     }
     for (index, camera) in health.cameras.iter().enumerate() {
         reader.add(list::CAMERA, camera, Owner::Camera { name: &camera.name, index }, false);
+        for (name, alarm) in &camera.alarms {
+            reader.add(list::ALARM, alarm, Owner::Alarm { camera: &camera.name, index, name }, false);
+        }
     }
     for (camera, counts) in counts {
         let is_stale = !health.cameras.iter().find(|health| health.name == *camera).is_some_and(is_counting);

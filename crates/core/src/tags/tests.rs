@@ -18,6 +18,7 @@ fn node() -> (Health, BTreeMap<String, Counts>) {
     health.outbox.depth = 9;
     health.mqtt = Some(LinkHealth::default());
     health.cameras.push(CameraHealth { name: "belt".into(), state: CameraState::Streaming, ..Default::default() });
+    health.cameras[0].alarms.insert("jam".into(), Default::default());
     let zone = RuleCounts { total: ZoneCount { entered: 5, left: 4, occupancy: 1 }, labels: BTreeMap::new() };
     let line = RuleCounts { total: LineCount { forward: 3, backward: 2 }, labels: BTreeMap::new() };
     let counts =
@@ -62,6 +63,7 @@ fn each_sensors_field_holds_its_tags_value() {
             Owner::Node => json!(health),
             Owner::ThermalZone(_) => panic!("{tag:?}: a thermal zone has no fixed place in the JSON"),
             Owner::Camera { index, .. } => json!(health.cameras[index]),
+            Owner::Alarm { index, name, .. } => json!(health.cameras[index].alarms[name]),
             Owner::Rule { camera, kind: RuleKind::Zone, name, .. } => json!(counts[camera].zones[name]),
             Owner::Rule { camera, kind: RuleKind::Line, name, .. } => json!(counts[camera].lines[name]),
         };

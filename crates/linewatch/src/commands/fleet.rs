@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use linewatch_core::alarm::process_key;
 use linewatch_core::command::{Command, Request};
 use linewatch_core::config::mqtt::{Broker, MqttConfig, TlsConfig, check_prefix};
 use linewatch_core::config::read_text;
@@ -15,8 +16,9 @@ use serde_json::{Value, json};
 use crate::failure::Failure;
 use crate::output;
 
-/// The fields of commands that are numbers. All others are text, even a camera named `1`.
+/// The fields of commands that are numbers, or true or false. All others are text, even a camera named `1`.
 const NUMBER_FIELDS: [&str; 3] = ["fps", "budget_w", "timeout_s"];
+const FLAG_FIELD: &str = "running";
 /// It must be given, though the schema takes whatever may be `null` for optional.
 const NULLABLE_FIELD: &str = "budget_w";
 
@@ -106,9 +108,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
         nodes.retain(|id, _| args.nodes.is_empty() || args.nodes.iter().any(|pattern| matches(pattern, id)));
         let outcome = match to_send {
             Some((request, timeout)) => send(&mut fleet, &nodes, &request, timeout, args.json).await,
-            None => {
-                print(&LIST_COLUMNS, &nodes.iter().map(|(id, node)| summary(id, node)).collect::<Vec<_>>(), args.json)
-            }
+            None => print(
+                &LIST_COLUMNS,
+                &nodes.iter().map(|(id, node)| summary(id, node, args.json)).collect::<Vec<_>>(),
+                args.json,
+            ),
         };
         fleet.disconnect().await;
         outcome
@@ -147,6 +151,9 @@ fn request(command: &str, fields: &[String], timeout_s: u32) -> Result<Request, 
             None if NUMBER_FIELDS.contains(&name) => {
                 serde_json::from_str(value).map_err(|_| Failure::bad_input(format!("{name} must be a number")))?
             }
+            None if name == FLAG_FIELD => {
+                value.parse::<bool>().map_err(|_| Failure::bad_input(format!("{name} must be true or false")))?.into()
+            }
             None => value.into(),
         };
     }
@@ -178,8 +185,15 @@ async fn send(
 const LIST_COLUMNS: [&str; 9] =
     ["node", "status", "version", "temperature_c", "power_w", "cameras_down", "backlog", "alarms", "health_time"];
 
-fn summary(id: &str, NodeState { online, health }: &NodeState) -> Value {
+fn summary(id: &str, NodeState { online, health }: &NodeState, as_json: bool) -> Value {
     let is_down = |camera: &&Value| camera["state"] != "streaming" && camera["state"] != "paused";
+    let unknown = unknown_alarms(health);
+    let mut alarms = health["alarms"].as_object().map(|alarms| alarms.keys().cloned().collect::<Vec<_>>());
+    // The table has one column for both.
+    if let Some(alarms) = alarms.as_mut().filter(|_| !as_json) {
+        alarms.retain(|key| !unknown.contains(key));
+        alarms.extend(unknown.iter().map(|key| format!("{key} (unknown)")));
+    }
     json!({
         "node": id,
         "status": if *online { "online" } else { "offline" },
@@ -189,9 +203,21 @@ fn summary(id: &str, NodeState { online, health }: &NodeState) -> Value {
         "cameras": health["cameras"].as_array().map(Vec::len),
         "cameras_down": health["cameras"].as_array().map(|cameras| cameras.iter().filter(is_down).count()),
         "backlog": health["outbox"]["depth"],
-        "alarms": health["alarms"].as_object().map(|alarms| alarms.keys().collect::<Vec<_>>()),
+        "alarms": alarms,
+        "alarms_unknown": unknown,
         "health_time": health["time"],
     })
+}
+
+/// The keys of the process alarms whose camera cannot tell.
+fn unknown_alarms(health: &Value) -> Vec<String> {
+    let mut keys = Vec::new();
+    for camera in health["cameras"].as_array().into_iter().flatten() {
+        let unknown =
+            camera["alarms"].as_object().into_iter().flatten().filter(|(_, alarm)| alarm["state"] == "unknown");
+        keys.extend(unknown.map(|(name, _)| process_key(camera["name"].as_str().unwrap_or_default(), name)));
+    }
+    keys
 }
 
 fn print(columns: &[&str], rows: &[Value], as_json: bool) -> Result<(), Failure> {
@@ -241,6 +267,16 @@ mod tests {
         {
             assert!(words.contains(expected), "{expected} in {words}");
         }
+    }
+
+    #[test]
+    fn an_alarm_that_is_unknown_is_not_shown_as_clear() {
+        let alarms = json!({"jam": {"state": "raised"}, "idle": {"state": "unknown"}, "slow": {"state": "clear"}});
+        let health = json!({"alarms": {"a/jam": ""}, "cameras": [{"name": "a", "alarms": alarms}]});
+        let node = NodeState { online: true, health };
+        assert_eq!(cell(&summary("n", &node, false)["alarms"]), "a/jam,a/idle (unknown)");
+        let line = summary("n", &node, true);
+        assert_eq!(json!([line["alarms"], line["alarms_unknown"]]), json!([["a/jam"], ["a/idle"]]));
     }
 
     #[test]

@@ -109,7 +109,9 @@ impl NodeMetrics {
         for reading in tags::read(Level::Operation, health, &counts) {
             let values = match reading.owner {
                 Owner::Node | Owner::ThermalZone(_) => Some(&mut node),
-                Owner::Camera { name: camera, .. } | Owner::Rule { camera, .. } => devices.get_mut(camera),
+                Owner::Camera { name: camera, .. } | Owner::Alarm { camera, .. } | Owner::Rule { camera, .. } => {
+                    devices.get_mut(camera)
+                }
             };
             if let Some(values) = values {
                 values.insert(metric_name(&reading), reading.into());
@@ -131,6 +133,7 @@ fn metric_name(Reading { tag, owner, .. }: &Reading) -> String {
     match *owner {
         Owner::Node | Owner::Camera { .. } => tag.name.to_owned(),
         Owner::ThermalZone(zone) => ["Board/Zones", zone, tag.name].join("/"),
+        Owner::Alarm { name, .. } => ["Alarms", name, tag.name].join("/"),
         Owner::Rule { kind, name, label, .. } => {
             let folder = match kind {
                 RuleKind::Zone => "Zones",

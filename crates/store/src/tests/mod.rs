@@ -86,6 +86,20 @@ fn events_and_counters_survive_a_restart_until_accepted() {
 }
 
 #[test]
+fn a_raised_process_alarm_is_known_after_a_restart_even_once_its_event_is_gone() {
+    let folder = tempdir().unwrap();
+    let rig = Rig::open(&folder, 10);
+    for alarm in ["belt/jam", "belt/idle", "mqtt"] {
+        rig.store.record(NewEvent::now(EventKind::AlarmRaised { alarm: alarm.into(), message: "why".into() }), true);
+    }
+    rig.store.record(NewEvent::now(EventKind::AlarmCleared { alarm: "belt/idle".into() }), true);
+    let since = rig.deliver(usize::MAX)[0].what.time;
+    drop(rig);
+    let expected = [("belt/jam".to_owned(), RaisedAlarm { since, message: "why".into() })].into();
+    assert_eq!(*Rig::open(&folder, 10).store.alarms_at_opening(), expected);
+}
+
+#[test]
 fn a_burst_is_one_commit_and_is_not_offered_before_it() {
     let folder = tempdir().unwrap();
     let rig = Rig::open(&folder, 10);

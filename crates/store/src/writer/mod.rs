@@ -4,10 +4,11 @@ mod opening;
 mod reading;
 mod saving;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use linewatch_core::alarm::RaisedAlarm;
 use linewatch_core::config::mqtt::OutboxConfig;
 use linewatch_core::counts::{CounterKey, Totals};
 use linewatch_core::delivery::OutboxHealth;
@@ -72,6 +73,10 @@ pub struct Writer {
 }
 
 impl Writer {
+    pub fn raised_alarms(&self) -> BTreeMap<String, RaisedAlarm> {
+        self.ledger.alarms.clone()
+    }
+
     pub fn run(mut self) {
         let mut batch_due = Instant::now();
         loop {
@@ -178,6 +183,7 @@ impl Writer {
                 self.unsaved_counters
                     .extend(totals.extract_if(.., |key, _| key.is_reset_by(&what)).map(|(key, _)| key));
             }
+            self.ledger.follow_alarms(&what);
             self.ledger.last_seq += 1;
             let epoch = self.ledger.epoch.clone();
             let boot_id = self.boot_id.clone();

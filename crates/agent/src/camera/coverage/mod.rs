@@ -90,6 +90,11 @@ impl Coverage {
         }
     }
 
+    /// Whether frames cannot be trusted, though they may still come.
+    pub fn is_blind(&self) -> bool {
+        self.is_blind
+    }
+
     /// The next frame can be trusted.
     pub fn regain(&mut self) {
         self.is_blind = false;

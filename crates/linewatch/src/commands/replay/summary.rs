@@ -1,8 +1,10 @@
 //! What one recording's events add up to.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use linewatch_agent::Camera;
+use linewatch_core::alarm::process_key;
 use linewatch_core::counts::{LineCount, RuleCounts, Totals, ZoneCount};
 use linewatch_core::event::{EventKind, NewEvent};
 
@@ -11,6 +13,8 @@ pub struct Summary {
     frames: u64,
     totals: Totals,
     uncovered_ms: i64,
+    /// How often each alarm was raised, by its key.
+    raised: BTreeMap<String, u64>,
     /// The highest rate that the camera has needed.
     needed_fps: Option<f64>,
 }
@@ -27,6 +31,9 @@ impl Summary {
             if let Some(counter) = event.counter() {
                 *self.totals.entry(counter).or_default() += 1;
             }
+            if let EventKind::AlarmRaised { alarm, .. } = &event.kind {
+                *self.raised.entry(alarm.clone()).or_default() += 1;
+            }
             if let EventKind::CoverageGap { from, to, .. } = event.kind {
                 self.uncovered_ms += to.unix_ms() - from.unix_ms();
             }
@@ -37,7 +44,7 @@ impl Summary {
         &self.totals
     }
 
-    /// A line for the camera, and one for each of its rules.
+    /// A line for the camera, and one for each of its rules and alarms.
     pub fn text(&self, camera: &Camera) -> String {
         let mut text = format!("camera {:?}: {} frames", camera.name(), self.frames);
         if self.uncovered_ms > 0 {
@@ -52,6 +59,12 @@ impl Summary {
         let visits = |zone: &ZoneCount| format!("{} entered, {} left", zone.entered, zone.left);
         text.extend(counts.lines.iter().map(|(name, line)| rule_text("line", name, line, crossings)));
         text.extend(counts.zones.iter().map(|(name, zone)| rule_text("zone", name, zone, visits)));
+        for (name, alarm) in camera.alarm_health() {
+            let times = self.raised.get(&process_key(camera.name(), &name)).unwrap_or(&0);
+            let state = serde_json::json!(alarm.state);
+            let _ =
+                writeln!(text, "  alarm {name:?}: {times} raised, {} at the end", state.as_str().unwrap_or_default());
+        }
         text
     }
 }

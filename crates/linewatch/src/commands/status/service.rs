@@ -2,6 +2,7 @@
 
 use std::io;
 
+use linewatch_core::alarm::AlarmState;
 use linewatch_core::camera::CameraHealth;
 use linewatch_core::time::Timestamp;
 use linewatch_platform::Tree;
@@ -40,6 +41,8 @@ fn describe_report(process: u32, Report { health, interval_s, counts }: &Report,
     rows.extend(health.alarms.iter().map(|(name, message)| ("Alarm", format!("{name}: {message}"))));
     for camera in &health.cameras {
         rows.push(("Camera", describe_camera(camera)));
+        let unknown = camera.alarms.iter().filter(|(_, alarm)| alarm.state == AlarmState::Unknown);
+        rows.extend(unknown.map(|(name, _)| ("  Alarm", format!("{name}: unknown"))));
         let Some(counts) = counts.get(&camera.name) else { continue };
         for (name, line) in &counts.lines {
             rows.push(("  Line", format!("{name}: {} forward, {} backward", line.total.forward, line.total.backward)));

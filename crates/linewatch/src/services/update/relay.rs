@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use linewatch_agent::Handle;
-use linewatch_core::camera::CameraState;
+use linewatch_core::camera::{CameraHealth, CameraState};
 use linewatch_core::durable::write_durably;
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::update::{Journal, SERVICE, SOCKET, Service};
@@ -31,9 +31,7 @@ async fn write_service_status(handle: &Handle, root: &Path) {
     let mut has_warned = false;
     while progress.changed().await.is_ok() {
         let now = progress.borrow().clone();
-        let working = now.cameras.into_iter().filter(|camera| {
-            now.worker_ready && camera.state == CameraState::Streaming && camera.frames > 0 && camera.picture.is_none()
-        });
+        let working = now.cameras.into_iter().filter(|camera| now.worker_ready && is_working(camera));
         let service = Service {
             written_s: clock_gettime(ClockId::Boottime).tv_sec.unsigned_abs(),
             run: format!("{}.{}", std::process::id(), now.worker_restarts),
@@ -51,6 +49,11 @@ async fn write_service_status(handle: &Handle, root: &Path) {
         }
         tokio::time::sleep(INTERVAL).await;
     }
+}
+
+/// A process alarm is about the line, which may stop during an update through no fault of the release.
+fn is_working(camera: &CameraHealth) -> bool {
+    camera.state == CameraState::Streaming && camera.frames > 0 && camera.picture.is_none()
 }
 
 fn replace(path: &Path, value: &impl Serialize) -> io::Result<()> {
@@ -90,5 +93,22 @@ async fn record_update_steps(handle: &Handle, root: &Path) {
                 _ => {}
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use linewatch_core::alarm::{AlarmHealth, AlarmState};
+    use linewatch_core::camera::PictureFault;
+
+    use super::*;
+
+    #[test]
+    fn only_what_a_release_can_break_counts_against_a_camera() {
+        let mut camera = CameraHealth { state: CameraState::Streaming, frames: 1, ..CameraHealth::default() };
+        camera.alarms.insert("line stopped".into(), AlarmHealth { state: AlarmState::Raised, raised: None });
+        camera.alarms.insert("slow".into(), AlarmHealth::default());
+        assert!(is_working(&camera));
+        assert!(!is_working(&CameraHealth { picture: Some(PictureFault::Black), ..camera }));
     }
 }
