@@ -9,6 +9,7 @@ mod delivery;
 mod disk;
 mod fleet;
 mod models;
+mod periods;
 mod poor_links;
 mod rig;
 mod sparkplug;

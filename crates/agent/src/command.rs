@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use linewatch_core::command::{self, RuleChange, SavedIn};
+use linewatch_core::context::ContextError;
 use linewatch_core::track::SceneFrame;
 use linewatch_store::NotDurable;
 
@@ -116,6 +117,8 @@ pub enum CommandError {
     Host(#[from] HostError),
     #[error("nothing was changed, because {0}")]
     NotDurable(#[from] NotDurable),
+    #[error(transparent)]
+    BadContext(#[from] ContextError),
     #[error("the service is busy")]
     Busy,
     #[error("the service is stopping or restarting")]

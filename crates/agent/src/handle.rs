@@ -8,8 +8,9 @@ use linewatch_core::alarm::Alarm;
 use linewatch_core::board::Board;
 use linewatch_core::command::Command as Operator;
 use linewatch_core::config::{Config, DEFAULT_MODEL};
+use linewatch_core::context::{Context, ContextChanges, ContextError};
 use linewatch_core::delivery::{LinkHealth, Outbox, OutboxHealth};
-use linewatch_core::event::{Event, NewEvent};
+use linewatch_core::event::{Event, EventKind, NewEvent};
 use linewatch_core::health::Health;
 use linewatch_core::power::PowerStatus;
 use linewatch_core::update::UpdateRequest;
@@ -17,6 +18,7 @@ use linewatch_store::Store;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
+use crate::clock;
 use crate::command::{Command, CommandError, ModelOffer, Outcome, TRIAL_TIMEOUTS_S};
 use crate::control::{CameraCounts, ChangeRequest, ControlRequest, Input, ModelLabels, Progress, TrackedFrame};
 use crate::drops::DropCounter;
@@ -107,6 +109,19 @@ impl Handle {
         self.tell(Input::Event(event));
     }
 
+    /// What events are being stamped with.
+    pub fn context(&self) -> Context {
+        self.0.store.context()
+    }
+
+    /// Changes some keys of the context at once, and leaves the others. `null` or empty text removes a key.
+    ///
+    /// It is for a PLC, which may do so on every scan: unlike the command `set_context`, it makes no event and does not
+    /// wait for the disk. The next commit saves it, or one of its own within half a minute.
+    pub fn change_context(&self, changes: &ContextChanges) -> Result<(), ContextError> {
+        self.0.store.change_context(changes)
+    }
+
     /// Raises an alarm, or with `None` clears it. It is listed in health, and each change is an event.
     pub fn set_alarm(&self, alarm: Alarm, message: Option<String>) {
         self.tell(Input::Alarm(alarm, message));
@@ -195,9 +210,26 @@ impl Handle {
                 self.on_host(|host| host.update_system(UpdateRequest::Rollback)).await?;
                 return Ok(Outcome::done("the rollback has begun"));
             }
+            Operator::SetContext { values } => return self.set_context(values).await,
             Operator::SupportBundle => return self.support_archive().await.map(Outcome::SupportArchive),
         };
         self.ask(request).await
+    }
+
+    /// A disk that fails does not refuse it, since events that go out from memory need the right batch too.
+    async fn set_context(&self, mut changes: ContextChanges) -> Result<Outcome, CommandError> {
+        if changes.is_empty() {
+            changes = self.context().values().keys().map(|key| (key.clone(), serde_json::Value::Null)).collect();
+        }
+        self.change_context(&changes)?;
+        let event = NewEvent::now(EventKind::ContextChanged);
+        let (report, saved) = oneshot::channel();
+        self.0.store.record_durably(event.clone(), clock::is_synchronised(), Box::new(|it| drop(report.send(it))));
+        let Err(cause) = saved.await.map_err(|_| CommandError::Interrupted)? else {
+            return Ok(Outcome::done("the context is set"));
+        };
+        self.record(event);
+        Ok(Outcome::Done(format!("the context is set, but not saved yet, because {cause}")))
     }
 
     async fn support_archive(&self) -> Result<Vec<u8>, CommandError> {

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::rules::{LineConfig, ZoneConfig};
+use crate::context::ContextChanges;
 use crate::time::Timestamp;
 
 /// The payload of the `command` topic.
@@ -73,6 +74,11 @@ pub enum Command {
         /// The zone's or line's name. The default is all of the camera's.
         rule: Option<String>,
     },
+    /// Stamps later events with a batch, an order or the like.
+    SetContext {
+        /// The keys to change, such as `{"batch": "A17"}`. `null` removes a key, and `{}` removes all.
+        values: ContextChanges,
+    },
     /// Runs a new configuration, and keeps it if the node stays healthy.
     ApplyConfig {
         /// The whole file, as TOML. A `node`, `mqtt` or `http` table that is left out stays as it is.
@@ -123,6 +129,7 @@ pub enum Permission {
     Snapshot,
     SupportBundle,
     ResetCounter,
+    SetContext,
     ApplyConfig,
     /// Also allows `rollback_model`.
     UpdateModel,
@@ -144,6 +151,7 @@ impl Command {
             Self::Snapshot { .. } => Permission::Snapshot,
             Self::SupportBundle => Permission::SupportBundle,
             Self::ResetCounter { .. } => Permission::ResetCounter,
+            Self::SetContext { .. } => Permission::SetContext,
             Self::ApplyConfig { .. } => Permission::ApplyConfig,
             Self::UpdateModel { .. } | Self::RollbackModel { .. } => Permission::UpdateModel,
             Self::Restart => Permission::Restart,

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{EventKind, NewEvent};
+use crate::period::PeriodTotals;
 use crate::time::Timestamp;
 
 /// What a counter counts.
@@ -20,6 +21,13 @@ pub enum Tally {
     Forward,
     /// Backward crossings of a line.
     Backward,
+}
+
+impl Tally {
+    /// Its name in payloads.
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+    }
 }
 
 /// Names one counter.
@@ -52,6 +60,12 @@ pub type Totals = BTreeMap<CounterKey, u64>;
 pub struct Counts {
     /// When a figure last changed.
     pub time: Timestamp,
+    /// The totals of this hour.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hour: Option<PeriodTotals>,
+    /// The totals of this shift, if there are shifts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shift: Option<PeriodTotals>,
     /// The zones, by name.
     pub zones: BTreeMap<String, RuleCounts<ZoneCount>>,
     /// The lines, by name.
@@ -66,6 +80,9 @@ pub struct RuleCounts<T> {
     pub total: T,
     /// By class.
     pub labels: BTreeMap<String, T>,
+    /// Parts a minute, over the last minute: a line's crossings in both directions, or a zone's entries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub per_minute: Option<f64>,
 }
 
 /// A zone's figures.

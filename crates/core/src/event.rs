@@ -4,8 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::camera::{CameraFault, CameraState, PictureFault};
+use crate::context::Context;
 use crate::counts::{CounterKey, Tally};
 use crate::detection::BoundingBox;
+use crate::period::{Period, TotalsByRule};
 use crate::power::PowerEvent;
 use crate::shape::Measurements;
 use crate::time::Timestamp;
@@ -25,6 +27,31 @@ pub struct Event {
     /// What happened.
     #[serde(flatten)]
     pub what: NewEvent,
+    /// The closing totals of a `period_closed`, or those that a `counter_reset` cleared, by rule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub totals: Option<TotalsByRule>,
+    /// The time that decides its hour and shift, if that is not `time`: they had closed, or the clock had stepped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted_at: Option<Timestamp>,
+    /// What `set_context` had set when it was recorded.
+    #[serde(default, skip_serializing_if = "Context::is_empty")]
+    pub context: Context,
+}
+
+impl Event {
+    /// An event that has nothing but its place.
+    pub fn new(epoch: &str, seq: u64, boot_id: &str, clock_synchronised: bool, what: NewEvent) -> Self {
+        Self {
+            epoch: epoch.to_owned(),
+            seq,
+            boot_id: boot_id.to_owned(),
+            clock_synchronised,
+            what,
+            totals: None,
+            counted_at: None,
+            context: Context::default(),
+        }
+    }
 }
 
 /// Something that happened, before the store has numbered it.
@@ -50,6 +77,18 @@ impl NewEvent {
     /// The same event, about one camera.
     pub fn on_camera(self, camera: &str) -> Self {
         Self { camera: Some(camera.to_owned()), ..self }
+    }
+
+    /// The verdict on the object that set off a rule.
+    pub fn verdict(&self) -> Option<&str> {
+        use EventKind::{DwellExceeded, LineCrossed, ZoneEntered, ZoneLeft};
+        match &self.kind {
+            ZoneEntered { object }
+            | ZoneLeft { object, .. }
+            | DwellExceeded { object, .. }
+            | LineCrossed { object, .. } => object.verdict.as_deref(),
+            _ => None,
+        }
     }
 
     /// The counter that this event raises by one.
@@ -146,6 +185,19 @@ pub enum EventKind {
     },
     /// The totals of the event's `camera` and `rule` went back to zero. One that is `null` stands for all.
     CounterReset,
+    /// An hour or a shift has ended. The event's `totals` are what its `camera` counted in it.
+    PeriodClosed {
+        /// Which of the two.
+        period: Period,
+        /// When it began, which is when the one before it ended.
+        from: Timestamp,
+        /// When it ended.
+        to: Timestamp,
+        /// For how many of its seconds the camera could not count.
+        uncovered_s: f64,
+    },
+    /// The command `set_context` was carried out. The event's `context` is the new one.
+    ContextChanged,
     /// A camera's state changed.
     CameraChanged {
         /// The new state.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::board::Board;
 use crate::camera::CameraHealth;
+use crate::context::Context;
 use crate::delivery::{LinkHealth, OutboxHealth};
 use crate::power::PowerStatus;
 use crate::time::Timestamp;
@@ -29,6 +30,9 @@ pub struct Health {
     pub clock_synchronised: bool,
     /// What needs a person's attention, by the alarm's name. Empty when all is well.
     pub alarms: BTreeMap<String, String>,
+    /// What events are being stamped with.
+    #[serde(skip_serializing_if = "Context::is_empty")]
+    pub context: Context,
     /// Every configured camera, in the order of the file.
     pub cameras: Vec<CameraHealth>,
     /// The vision worker and its model.

@@ -56,7 +56,7 @@ mod tests {
 
     fn event(reason: String) -> Event {
         let what = NewEvent::now(EventKind::ConfigRejected { reason }).on_camera(&"c".repeat(100));
-        Event { epoch: "e".repeat(16), seq: 7, boot_id: "b".repeat(36), clock_synchronised: true, what }
+        Event::new(&"e".repeat(16), 7, &"b".repeat(36), true, what)
     }
 
     #[test]

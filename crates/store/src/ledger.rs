@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 
 use linewatch_core::alarm::{RaisedAlarm, split_process_key};
+use linewatch_core::context::Context;
 use linewatch_core::counts::Totals;
 use linewatch_core::event::{EventKind, NewEvent};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::periods::PeriodState;
 
 /// The stored format. It changes only if an older release would misread the file.
 pub const FORMAT: u32 = 1;
@@ -38,6 +41,12 @@ pub struct Ledger {
     /// let no crash repeat or lose a change.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub alarms: BTreeMap<String, RaisedAlarm>,
+    /// What events are being stamped with.
+    #[serde(default)]
+    pub context: Context,
+    /// The open hours and shifts.
+    #[serde(default)]
+    pub periods: PeriodState,
     /// What a later release has added, kept for when it is back.
     #[serde(flatten)]
     later: serde_json::Map<String, serde_json::Value>,
@@ -66,6 +75,8 @@ impl Ledger {
             generation: 0,
             seal: 0,
             alarms: BTreeMap::new(),
+            context: Context::default(),
+            periods: PeriodState::default(),
             later: Default::default(),
         }
     }

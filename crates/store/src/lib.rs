@@ -9,6 +9,7 @@ mod disk;
 mod ledger;
 mod outage;
 mod overlay;
+mod periods;
 mod queue;
 mod recovery;
 mod salvage;
@@ -26,16 +27,34 @@ use std::time::Instant;
 
 use linewatch_core::alarm::RaisedAlarm;
 use linewatch_core::config::mqtt::OutboxConfig;
+use linewatch_core::context::{Context, ContextChanges, ContextError};
 use linewatch_core::counts::Totals;
 use linewatch_core::delivery::{Outbox, OutboxHealth};
 use linewatch_core::event::{Event, NewEvent};
 
-use crate::queue::{Queue, Request};
+pub use crate::periods::{CameraTick, OpenPeriod, OpenPeriods, Tick};
+use crate::queue::Queue;
 use crate::writer::Writer;
 
 /// Told the totals once the store is open, and each batch once it is committed or held in memory. The totals are always
 /// ones that a restart would find.
 pub type OnCommit = Box<dyn Fn(Vec<Event>, Arc<Totals>) + Send>;
+
+/// What [`OnCommit`] is told, with the totals of the running periods.
+pub struct Commit {
+    /// The events that are new.
+    pub events: Vec<Event>,
+    /// The lifetime totals.
+    pub totals: Arc<Totals>,
+    /// Those of this hour and this shift, from the same commit.
+    pub periods: Arc<OpenPeriods>,
+}
+
+/// Who is told of the store's work, on its thread.
+pub struct Listeners {
+    /// Is called as an [`OnCommit`] is.
+    pub on_commit: Box<dyn Fn(Commit) + Send>,
+}
 
 /// Told how [`Store::record_durably`] ended.
 pub type OnDurable = Box<dyn FnOnce(Result<(), NotDurable>) + Send>;
@@ -87,6 +106,17 @@ pub struct Store {
 impl Store {
     /// Opens or creates the store in `folder`. `boot_id` goes into every event.
     pub fn open(folder: &Path, limits: OutboxConfig, boot_id: &str, on_commit: OnCommit) -> Result<Self, OpenError> {
+        let on_commit = Box::new(move |commit: Commit| on_commit(commit.events, commit.totals));
+        Self::open_with(folder, limits, boot_id, Listeners { on_commit })
+    }
+
+    /// Like [`Self::open`], for a caller that wants more than the events and lifetime totals.
+    pub fn open_with(
+        folder: &Path,
+        limits: OutboxConfig,
+        boot_id: &str,
+        listeners: Listeners,
+    ) -> Result<Self, OpenError> {
         let unusable = |cause: io::Error| OpenError::Unusable { folder: folder.to_owned(), cause: cause.to_string() };
         let lock = match File::open(folder).or_else(|_| fs::create_dir_all(folder).and_then(|()| File::open(folder))) {
             Err(error) if is_disk_unwritable(&error) => None,
@@ -96,7 +126,7 @@ impl Store {
             return Err(OpenError::InUse(folder.to_owned()));
         }
         let queue = Arc::new(Queue::default());
-        let writer = Writer::open(folder, limits, boot_id, queue.clone(), on_commit).map_err(unusable)?;
+        let writer = Writer::open(folder, limits, boot_id, queue.clone(), listeners).map_err(unusable)?;
         let alarms_at_opening = writer.raised_alarms();
         let writer = thread::Builder::new().name("store".into()).spawn(move || writer.run());
         let writer = writer.map_err(unusable)?;
@@ -121,7 +151,24 @@ impl Store {
     /// Commits an event at once, in its place among the others, or else refuses it. Never blocks: `done` is called
     /// when the disk has answered, which is mostly on the store's thread.
     pub fn record_durably(&self, event: NewEvent, clock_synchronised: bool, done: OnDurable) {
-        self.queue.request(Request { event: (event, clock_synchronised), done });
+        self.queue.request(event, clock_synchronised, done);
+    }
+
+    /// Gives the time, about once a second, so that hours and shifts open and close. Never blocks.
+    pub fn tick(&self, tick: Tick) {
+        self.queue.tick(tick);
+    }
+
+    /// What events are being stamped with.
+    pub fn context(&self) -> Context {
+        self.queue.context()
+    }
+
+    /// Changes some keys for the events that are recorded from now on. Never blocks.
+    ///
+    /// The next commit saves it. If there is none, it is saved by itself, at most twice a minute.
+    pub fn change_context(&self, changes: &ContextChanges) -> Result<(), ContextError> {
+        self.queue.change_context(changes)
     }
 
     /// When the oldest event that a crash would lose was recorded: one that waits for a commit, is being written, or is

@@ -2,16 +2,17 @@
 
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, Waker};
+use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use linewatch_core::config::mqtt::OutboxConfig;
+use linewatch_core::context::{Context, ContextChanges, ContextError};
 use linewatch_core::counts::Totals;
 use linewatch_core::delivery::{Outbox, OutboxHealth, QueuedEvent};
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::time::Timestamp;
 
-use crate::{NotDurable, OnDurable};
+use crate::{NotDurable, OnDurable, Tick};
 
 /// The most events that wait for a commit.
 pub const MAX_INTAKE: usize = 20_000;
@@ -25,18 +26,23 @@ const READ_AHEAD_BYTES: usize = 1 << 20;
 /// A turn of the store's thread takes milliseconds. One that takes this long is waiting for the disk.
 const STALL: Duration = Duration::from_secs(3);
 
+/// An event, with how things stood when it was recorded.
+pub struct Recorded {
+    pub what: NewEvent,
+    pub clock_synchronised: bool,
+    pub context: Context,
+}
+
 /// An event that is to be committed at once or not at all.
 pub struct Request {
-    /// With whether the clock was synchronised.
-    pub event: (NewEvent, bool),
+    pub event: Recorded,
     pub done: OnDurable,
 }
 
 /// Events that have not been numbered.
 #[derive(Default)]
 pub struct Batch {
-    /// Each with whether the clock was synchronised.
-    pub events: Vec<(NewEvent, bool)>,
+    pub events: Vec<Recorded>,
     /// How many more did not fit.
     pub lost: u64,
     /// What those add to the counters.
@@ -55,6 +61,10 @@ pub struct Work {
     /// Set when they have changed.
     pub limits: Option<OutboxConfig>,
     pub closing: bool,
+    pub tick: Option<Tick>,
+    /// No event is left waiting, so a period that has ended has all of its own.
+    pub is_intake_empty: bool,
+    pub context: Context,
 }
 
 #[derive(Default)]
@@ -84,6 +94,9 @@ struct State {
     health: OutboxHealth,
     wants_refill: bool,
     new_limits: Option<OutboxConfig>,
+    tick: Option<Tick>,
+    has_ticked: bool,
+    context: Context,
     flushes_asked: u64,
     flushes_begun: u64,
     flushes_done: u64,
@@ -125,6 +138,7 @@ impl Queue {
     pub fn record(&self, event: NewEvent, clock_synchronised: bool) {
         let mut state = self.state();
         state.intake_since.get_or_insert_with(Instant::now);
+        let context = state.context.clone();
         let intake = &mut state.intake;
         // A reset is rare, and losing one would leave the counters wrong for good.
         if event.kind == EventKind::CounterReset && intake.events.len() < 2 * MAX_INTAKE {
@@ -136,14 +150,39 @@ impl Queue {
             }
             return;
         }
-        intake.events.push((event, clock_synchronised));
+        intake.events.push(Recorded { what: event, clock_synchronised, context });
         if matches!(intake.events.len(), 1 | FULL_BATCH) {
             self.changed.notify_all();
         }
     }
 
-    pub fn request(&self, request: Request) {
+    pub fn tick(&self, tick: Tick) {
         let mut state = self.state();
+        state.tick = Some(tick);
+        // Until the first has been handled, the periods that are published are those of the last run.
+        if !std::mem::replace(&mut state.has_ticked, true) {
+            state.wants_refill = true;
+            self.changed.notify_all();
+        }
+    }
+
+    pub fn context(&self) -> Context {
+        self.state().context.clone()
+    }
+
+    pub fn restore_context(&self, context: Context) {
+        self.state().context = context;
+    }
+
+    pub fn change_context(&self, changes: &ContextChanges) -> Result<(), ContextError> {
+        let mut state = self.state();
+        state.context = state.context.with(changes)?;
+        Ok(())
+    }
+
+    pub fn request(&self, what: NewEvent, clock_synchronised: bool, done: OnDurable) {
+        let mut state = self.state();
+        let request = Request { event: Recorded { what, clock_synchronised, context: state.context.clone() }, done };
         let refusal = if state.closing {
             NotDurable::Closed
         } else if state.request.is_some() || state.stalled_with().is_some() {
@@ -221,8 +260,17 @@ impl Queue {
                 }
                 let closing = state.closing && request.is_none();
                 state.turn = Some((now, batch.events.len() as u64));
-                let limits = state.new_limits.take();
-                return Work { batch, request, accepted: state.accepted, urgent, limits, closing };
+                return Work {
+                    batch,
+                    request,
+                    accepted: state.accepted,
+                    urgent,
+                    limits: state.new_limits.take(),
+                    closing,
+                    tick: state.tick.take(),
+                    is_intake_empty: state.intake.events.is_empty(),
+                    context: state.context.clone(),
+                };
             }
             let wake = if waiting > 0 { deadline.min(batch_due) } else { deadline };
             state = self.changed.wait_timeout(state, wake - now).unwrap_or_else(PoisonError::into_inner).0;
@@ -260,7 +308,7 @@ impl Queue {
 }
 
 impl Outbox for Queue {
-    fn poll_after(&self, seq: u64, context: &mut Context<'_>) -> Poll<QueuedEvent> {
+    fn poll_after(&self, seq: u64, context: &mut task::Context<'_>) -> Poll<QueuedEvent> {
         let mut state = self.state();
         match state.ready.get(state.ready.partition_point(|(event, _)| event.seq <= seq)) {
             Some((event, _)) => Poll::Ready(event.clone()),

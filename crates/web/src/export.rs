@@ -57,7 +57,7 @@ mod tests {
         let object = Object { label: "3\" écrou, M8".into(), track: 7, ..Object::default() };
         let what = NewEvent::now(EventKind::LineCrossed { object, direction: Direction::Forward }).on_camera("=belt");
         let time = what.time.to_string();
-        let event = Event { epoch: "e".into(), seq: 2, boot_id: "b".into(), clock_synchronised: true, what };
+        let event = Event::new("e", 2, "b", true, what);
         let bytes = render(&[Arc::new(event)]).unwrap();
         assert!(bytes.starts_with("\u{feff}time,kind,".as_bytes()) && bytes.ends_with(b"\r\n"));
         let rows: Vec<_> = csv::Reader::from_reader(&bytes[..]).into_records().map(Result::unwrap).collect();

@@ -122,7 +122,9 @@ mod tests {
         let mut health = Health { node: "n".into(), ..Health::default() };
         health.board.power_w = Some(7.5);
         let total = LineCount { forward: 3, backward: 0 };
-        let lines = [("exit".into(), RuleCounts { total, labels: [("3\" \\ nut\n".into(), total)].into() })].into();
+        let lines =
+            [("exit".into(), RuleCounts { total, labels: [("3\" \\ nut\n".into(), total)].into(), per_minute: None })]
+                .into();
         let text = render(&health, &[("belt".into(), Counts { lines, ..Counts::default() })].into());
         let crossings = r#"linewatch_line_crossings_total{node="n",camera="belt",rule="exit",label="3\" \\ nut\n",direction="forward"} 3"#;
         assert!(text.contains(crossings) && text.contains("linewatch_power_watts{node=\"n\"} 7.5\n"), "{text}");
@@ -135,7 +137,8 @@ mod tests {
         health.board.gpu_load_percent = Some(25.0);
         health.alarms.insert("outbox".into(), "the disk is full".into());
         let total = ZoneCount { entered: 3, left: 2, occupancy: 1 };
-        let zones = [("bin".into(), RuleCounts { total, labels: [("nut".into(), total)].into() })].into();
+        let zones =
+            [("bin".into(), RuleCounts { total, labels: [("nut".into(), total)].into(), per_minute: None })].into();
         let text = render(&health, &[("belt".into(), Counts { zones, ..Counts::default() })].into());
         for (name, rest) in [
             ("node_info", r#",version="1.2",module="",power_mode="",engine="",model=""} 1.0"#),

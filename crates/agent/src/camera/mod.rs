@@ -11,6 +11,7 @@ mod health;
 mod rate;
 mod rate_check;
 mod rules;
+mod throughput;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -32,6 +33,7 @@ use self::frame_check::{Distrust, FrameCheck};
 use self::health::OwnHealth;
 use self::rate::{Need, wait_at};
 use self::rules::configure;
+use self::throughput::Throughput;
 use crate::clock::Now;
 
 /// After this long without a frame, nobody can say who is still in a zone.
@@ -50,6 +52,7 @@ pub struct Camera {
     frame_check: FrameCheck,
     need: Need,
     last_polled: OwnHealth,
+    throughput: Throughput,
     /// Since when each removed rule has been gone.
     absent_rules: BTreeMap<String, Duration>,
 }
@@ -71,6 +74,7 @@ impl Camera {
             frame_check: FrameCheck::default(),
             need: Need::default(),
             last_polled: OwnHealth::default(),
+            throughput: Throughput::default(),
             absent_rules: BTreeMap::new(),
         }
     }
@@ -95,6 +99,7 @@ impl Camera {
             }
         }
         events.extend(self.update_alarms(now, distrust, &events));
+        self.throughput.handle_frame(at, &events);
         (frame, events)
     }
 
@@ -118,6 +123,7 @@ impl Camera {
 
     /// Gives the events that are due because no frame has come.
     pub fn tick(&mut self, now: Now) -> Vec<NewEvent> {
+        self.throughput.tick(now.at);
         let timeout = self.frame_timeout();
         self.alarms.expire_sight(now.at, timeout);
         let gap = self.coverage.tick(now, timeout);
@@ -171,7 +177,10 @@ impl Camera {
 
     /// The stored totals of its rules, with the live occupancy of its zones. The result has no time.
     pub fn counts(&self, totals: &Totals) -> Counts {
-        counts::of(&self.config, totals, self.scene.occupants())
+        let mut counts = counts::of(&self.config, totals, self.scene.occupants());
+        counts.zones.iter_mut().for_each(|(name, zone)| zone.per_minute = self.throughput.per_minute(name));
+        counts.lines.iter_mut().for_each(|(name, line)| line.per_minute = self.throughput.per_minute(name));
+        counts
     }
 
     /// Where a gap would begin if the service died now. The last `margin` counts as not covered.
@@ -180,6 +189,13 @@ impl Camera {
         let seems_sound = self.health.picture.is_none() && self.health.state == CameraState::Streaming;
         let doubt = self.frame_check.doubt.filter(|_| seems_sound);
         self.coverage.accounted_until(now, doubt.map_or(latest, |doubt| doubt.since.min(latest)))
+    }
+
+    /// Up to when its time is covered or in a reported gap. The ordinary wait for its next frame is no gap.
+    pub(crate) fn settled_until(&self, now: Now) -> Timestamp {
+        let accounted_until = self.accounted_until(now, Duration::ZERO);
+        let is_recent = accounted_until >= now.time_of(now.at.saturating_sub(self.frame_timeout()));
+        if is_recent { now.time } else { accounted_until }
     }
 
     fn on_this_camera(&self, events: impl IntoIterator<Item = NewEvent>) -> Vec<NewEvent> {

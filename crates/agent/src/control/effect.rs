@@ -13,6 +13,7 @@ use linewatch_core::counts::Counts;
 use linewatch_core::event::NewEvent;
 use linewatch_core::health::Health;
 use linewatch_core::track::SceneFrame;
+use linewatch_store::Tick;
 use linewatch_worker::protocol::{self, FrameId, LoadedModels};
 use tracing::Level;
 
@@ -38,6 +39,8 @@ pub enum Effect {
         responder: Responder,
         outcome: Outcome,
     },
+    /// Tells the store the time, after every event so far.
+    AdvancePeriods(Box<Tick>),
     Reply(Responder, Result<Outcome, CommandError>),
     Log(LogLine),
 

@@ -7,10 +7,12 @@ use std::time::Duration;
 use linewatch_core::alarm::Alarm;
 use linewatch_core::board::Board;
 use linewatch_core::command::{RuleChange, SavedIn};
+use linewatch_core::context::Context;
 use linewatch_core::counts::Totals;
 use linewatch_core::delivery::{LinkHealth, OutboxHealth};
 use linewatch_core::event::NewEvent;
 use linewatch_core::power::PowerStatus;
+use linewatch_store::OpenPeriods;
 use linewatch_worker::protocol::{LoadedModels, Message, Staging};
 use tokio::sync::oneshot;
 
@@ -36,7 +38,7 @@ pub enum Input {
     /// The state of the broker's connection, if there is to be one.
     Link(Option<Box<LinkHealth>>),
     /// The totals that the store has committed.
-    Totals(Arc<Totals>),
+    Totals(Arc<Totals>, Arc<OpenPeriods>),
     /// Answers `Effect::SaveSnapshot`.
     SnapshotSaved(io::Result<()>),
     /// Answers `Effect::SaveSnapshot` when too many wait for the disk.
@@ -131,6 +133,7 @@ pub struct Readings {
     /// What has been dropped outside the control.
     pub dropped: linewatch_core::health::Dropped,
     pub clock_synchronised: bool,
+    pub context: Context,
 }
 
 /// What the kernel says of a worker. It tells a slow start from a hung one.

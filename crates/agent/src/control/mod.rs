@@ -9,6 +9,7 @@ mod configuration;
 mod context;
 mod effect;
 mod input;
+mod periods;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ use self::context::Context;
 pub use self::context::Stop;
 pub use self::effect::{CameraCounts, Effect, LoadJob, LogLine, ModelLabels, Progress, StartFault, TrackedFrame};
 pub use self::input::{Activity, ChangeRequest, ControlRequest, Input, ModelSwap, Prepared, Readings, Responder};
+use self::periods::PeriodTicker;
 use self::status::Status;
 pub use self::vision::HangDetector;
 use self::vision::Vision;
@@ -44,6 +46,7 @@ pub struct Control {
     vision: Vision,
     configuration: Configuration,
     status: Status,
+    period_ticker: PeriodTicker,
     last_tick: Duration,
 }
 
@@ -54,11 +57,13 @@ impl Control {
         let mut vision = Vision::new(earlier_coverage);
         vision.arrange_cameras(&mut cx, &setup);
         vision.send_cameras(&mut cx);
+        let mut period_ticker = PeriodTicker::default();
+        period_ticker.tick(&mut cx, &setup.config, &vision.cameras, false);
         let mut configuration = Configuration::new(setup);
         if let Some(error) = file_error {
             configuration.raise_last_good_alarm(&mut cx, error);
         }
-        Self { cx, vision, configuration, status: Status::new(now), last_tick: now.at }
+        Self { cx, vision, configuration, status: Status::new(now), period_ticker, last_tick: now.at }
     }
 
     /// Takes the process alarms that an earlier run left raised. It must be called before any input.
@@ -84,7 +89,8 @@ impl Control {
                 status.power = *power;
             }
             Input::Link(link) => status.set_link(cx, link.map(|link| *link)),
-            Input::Totals(totals) => {
+            Input::Totals(totals, periods) => {
+                status.periods = periods;
                 status.totals = Some(totals);
                 status.publish_counts(cx, &vision.cameras);
             }
@@ -107,7 +113,7 @@ impl Control {
 
     pub fn handle_timeout(&mut self, now: Now, readings: Readings) {
         self.cx.now = now;
-        let Self { cx, vision, configuration, status, last_tick } = self;
+        let Self { cx, vision, configuration, status, period_ticker, last_tick } = self;
         cx.set_alarm(Alarm::Outbox, readings.outbox.problem.clone());
         if now.at >= *last_tick + TICK {
             vision.tick(cx, configuration.setup(), now.at - *last_tick, readings.worker);
@@ -116,6 +122,7 @@ impl Control {
             if !configuration.is_provisional() {
                 vision.save_coverage_if_due(cx);
             }
+            period_ticker.tick(cx, &configuration.setup().config, &vision.cameras, readings.clock_synchronised);
             status.tick(cx, vision, configuration.budget_w());
             *last_tick = now.at;
         }

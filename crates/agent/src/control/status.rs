@@ -10,7 +10,9 @@ use linewatch_core::config::Config;
 use linewatch_core::counts::{Counts, Totals};
 use linewatch_core::delivery::LinkHealth;
 use linewatch_core::health::{Dropped, Health, VisionHealth};
+use linewatch_core::period::{PeriodTotals, RuleTallies};
 use linewatch_core::power::PowerStatus;
+use linewatch_store::{OpenPeriod, OpenPeriods};
 
 use super::cameras::Cameras;
 use super::context::Context;
@@ -25,6 +27,7 @@ pub struct Status {
     pub power: PowerStatus,
     /// Absent until the store has given them.
     pub totals: Option<Arc<Totals>>,
+    pub periods: Arc<OpenPeriods>,
     link: Option<LinkHealth>,
     counts: Arc<CameraCounts>,
     started: Duration,
@@ -37,6 +40,7 @@ impl Status {
             power: PowerStatus::default(),
             link: None,
             totals: None,
+            periods: Arc::default(),
             counts: Arc::default(),
             started: now.at,
         }
@@ -84,6 +88,7 @@ impl Status {
             boot_id: clock::boot_id().into(),
             clock_synchronised: readings.clock_synchronised,
             alarms: node_alarms.chain(cameras.iter().flat_map(raised_alarms)).collect(),
+            context: readings.context,
             cameras,
             vision: VisionHealth { model, ..vision.health() },
             board: self.board.clone(),
@@ -105,10 +110,17 @@ impl Status {
     pub fn publish_counts(&mut self, cx: &mut Context, cameras: &Cameras) {
         let Some(totals) = &self.totals else { return };
         let latest = |camera: &Camera| {
-            let counts = camera.counts(totals);
             let before = self.counts.get(camera.name());
-            let unchanged = before.filter(|old| old.zones == counts.zones && old.lines == counts.lines);
-            (camera.name().to_owned(), Counts { time: unchanged.map_or(cx.now.time, |old| old.time), ..counts })
+            let mut counts = Counts {
+                time: before.map_or(cx.now.time, |before| before.time),
+                hour: self.periods.hour.as_ref().map(|hour| totals_of(camera, hour)),
+                shift: self.periods.shift.as_ref().map(|shift| totals_of(camera, shift)),
+                ..camera.counts(totals)
+            };
+            if before != Some(&counts) {
+                counts.time = cx.now.time;
+            }
+            (camera.name().to_owned(), counts)
         };
         let counts: CameraCounts = cameras.iter().map(latest).collect();
         if counts != *self.counts {
@@ -125,4 +137,10 @@ fn raised_alarms(camera: &CameraHealth) -> impl Iterator<Item = (String, String)
         let caveat = if alarm.state == AlarmState::Unknown { " (whether it still holds is unknown)" } else { "" };
         Some((process_key(&camera.name, name), format!("{message}{caveat}")))
     })
+}
+
+fn totals_of(camera: &Camera, period: &OpenPeriod) -> PeriodTotals {
+    let mut totals = period.cameras.get(camera.name()).cloned().unwrap_or_default();
+    RuleTallies::of(&camera.config).fill(&mut totals);
+    PeriodTotals { from: period.from, to: period.to, totals }
 }

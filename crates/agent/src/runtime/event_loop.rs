@@ -7,6 +7,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use linewatch_core::counts::Totals;
+use linewatch_store::OpenPeriods;
 use linewatch_worker::protocol::monotonic_now;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -25,11 +26,14 @@ use crate::state::last_run;
 /// Work of which only the latest is wanted. Replacing it cancels it.
 type Pending<T> = Option<Pin<Box<dyn Future<Output = T> + Send>>>;
 
+/// The lifetime totals and those of the running periods, from one commit.
+pub type Committed = (Arc<Totals>, Arc<OpenPeriods>);
+
 pub struct EventLoop {
     control: Control,
     handle: Handle,
     inputs: mpsc::Receiver<Input>,
-    totals: watch::Receiver<Arc<Totals>>,
+    totals: watch::Receiver<Committed>,
     files: Arc<ConfigFiles>,
     loader: Loader,
     writers: Writers,
@@ -50,7 +54,7 @@ impl EventLoop {
         control: Control,
         handle: Handle,
         inputs: mpsc::Receiver<Input>,
-        totals: watch::Receiver<Arc<Totals>>,
+        totals: watch::Receiver<Committed>,
         files: Arc<ConfigFiles>,
         worker: io::Result<Worker>,
     ) -> Self {
@@ -144,8 +148,8 @@ impl EventLoop {
     }
 
     async fn handle_totals(&mut self) {
-        let totals = self.totals.borrow_and_update().clone();
-        self.handle(Input::Totals(totals)).await;
+        let (totals, periods) = self.totals.borrow_and_update().clone();
+        self.handle(Input::Totals(totals, periods)).await;
     }
 
     async fn handle_loaded(&mut self, loaded: Result<(Prepared, Option<Worker>), Error>) {
@@ -164,6 +168,7 @@ impl EventLoop {
             outbox: self.handle.outbox_health(),
             dropped: *self.handle.0.dropped.counts(),
             clock_synchronised: clock::is_synchronised(),
+            context: self.handle.context(),
         };
         self.control.handle_timeout(Now::read(), readings);
         self.apply_effects().await;
@@ -189,6 +194,7 @@ impl EventLoop {
                     move |saved: Result<_, _>| drop(responder.send(saved.map(|()| outcome).map_err(From::from)));
                 shared.store.record_durably(event, clock::is_synchronised(), Box::new(reply));
             }
+            Effect::AdvancePeriods(tick) => shared.store.tick(*tick),
             Effect::Reply(responder, result) => drop(responder.send(result)),
             Effect::Log(line) => self.writers.log(line),
 

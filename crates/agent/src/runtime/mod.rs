@@ -11,12 +11,12 @@ use std::{fs, io, thread};
 
 use linewatch_core::config::Config;
 use linewatch_core::config::mqtt::OutboxConfig;
-use linewatch_core::event::{Event, EventKind, NewEvent};
-use linewatch_store::{Store, is_disk_unwritable};
+use linewatch_core::event::{EventKind, NewEvent};
+use linewatch_store::{Commit, Listeners, Store, is_disk_unwritable};
 use tokio::runtime::Runtime;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
-use self::event_loop::EventLoop;
+use self::event_loop::{Committed, EventLoop};
 use self::worker::Worker;
 pub use self::worker::this_program;
 use crate::clock::{self, Now};
@@ -75,13 +75,13 @@ impl Agent {
         let worker = Worker::spawn(setup.models.clone(), setup.cache_dir());
 
         let events = broadcast::Sender::new(QUEUE);
-        let (totals_sender, totals) = watch::channel(Arc::default());
+        let (totals_sender, totals) = watch::channel(Committed::default());
         let committed = events.clone();
-        let on_commit = Box::new(move |batch: Vec<Event>, totals| {
-            totals_sender.send_replace(totals);
-            batch.into_iter().for_each(|event| drop(committed.send(Arc::new(event))));
+        let on_commit = Box::new(move |commit: Commit| {
+            totals_sender.send_replace((commit.totals, commit.periods));
+            commit.events.into_iter().for_each(|event| drop(committed.send(Arc::new(event))));
         });
-        let store = Store::open(state_dir, outbox_limits(&config), clock::boot_id(), on_commit)?;
+        let store = Store::open_with(state_dir, outbox_limits(&config), clock::boot_id(), Listeners { on_commit })?;
 
         let (input_sender, inputs) = mpsc::channel(QUEUE);
         let handle = Handle(Arc::new(Shared {

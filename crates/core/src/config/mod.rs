@@ -14,6 +14,7 @@ mod problems;
 mod reader;
 pub mod remote;
 pub mod rules;
+pub mod shifts;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -33,6 +34,7 @@ pub use reader::{
     ConfigError, Mistake, decode_text, folder_of, load, load_and_check, nearest, parse, parse_and_check, read_text,
     read_text_lossy,
 };
+use shifts::ShiftsConfig;
 
 /// The most cameras on one node.
 pub const MAX_CAMERAS: usize = 64;
@@ -62,6 +64,8 @@ pub struct Config {
     /// The pictures saved with events.
     #[serde(default)]
     pub snapshots: SnapshotConfig,
+    /// The plant's time zone and its shifts. Without it, totals are kept by the hours of UTC.
+    pub shifts: Option<ShiftsConfig>,
     /// The cameras.
     #[serde(default, rename = "camera")]
     pub cameras: Vec<CameraConfig>,
@@ -87,6 +91,7 @@ impl Table for Config {
         }
         self.mqtt.iter().for_each(|mqtt| problems.nested("mqtt", mqtt));
         self.http.iter().for_each(|http| problems.nested("http", http));
+        self.shifts.iter().for_each(|shifts| problems.nested("shifts", shifts));
         if self.cameras.len() > MAX_CAMERAS {
             let message = format!("a node has at most {MAX_CAMERAS} cameras, not {}", self.cameras.len());
             return problems.add(&format!("camera.{MAX_CAMERAS}"), message);

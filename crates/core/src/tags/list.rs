@@ -9,6 +9,7 @@ use crate::board::{Usage, Zone};
 use crate::camera::CameraHealth;
 use crate::counts::{LineCount, ZoneCount};
 use crate::health::Health;
+use crate::period::Tallies;
 use crate::power::PowerState;
 
 pub(super) static NODE: &[Row<Health>] = &[
@@ -216,6 +217,47 @@ pub(super) static LINE: &[Row<LineCount>] = &[
         .summary("backward", "backward")
         .read(|count| Value::integer(count.backward)),
 ];
+
+pub(super) static ZONE_RECENT: RecentRows = RecentRows {
+    rate: &[gauge("Per Minute", "zone_entries_per_minute", "Objects that entered the zone in the last minute")
+        .read(|rate| Value::number(*rate))],
+    hour: &[gauge("Hour/Entered", "zone_hour_entries", "Objects that entered the zone in this hour")
+        .read(|tallies| tally(tallies, "entered"))],
+    shift: &[gauge("Shift/Entered", "zone_shift_entries", "Objects that entered the zone in this shift")
+        .read(|tallies| tally(tallies, "entered"))],
+};
+
+pub(super) static LINE_RECENT: RecentRows = RecentRows {
+    rate: &[gauge("Per Minute", "line_crossings_per_minute", "Objects that crossed the line in the last minute")
+        .read(|rate| Value::number(*rate))],
+    hour: &[
+        gauge("Hour/Forward", "line_hour_crossings", "Objects that crossed the line in this hour")
+            .metric_label("direction", "forward")
+            .read(|tallies| tally(tallies, "forward")),
+        gauge("Hour/Backward", "line_hour_crossings", "Objects that crossed the line in this hour")
+            .metric_label("direction", "backward")
+            .read(|tallies| tally(tallies, "backward")),
+    ],
+    shift: &[
+        gauge("Shift/Forward", "line_shift_crossings", "Objects that crossed the line in this shift")
+            .metric_label("direction", "forward")
+            .read(|tallies| tally(tallies, "forward")),
+        gauge("Shift/Backward", "line_shift_crossings", "Objects that crossed the line in this shift")
+            .metric_label("direction", "backward")
+            .read(|tallies| tally(tallies, "backward")),
+    ],
+};
+
+/// A rule's rate, and its totals in the running periods.
+pub(super) struct RecentRows {
+    pub rate: &'static [Row<Option<f64>>],
+    pub hour: &'static [Row<Tallies>],
+    pub shift: &'static [Row<Tallies>],
+}
+
+fn tally(tallies: &Tallies, name: &str) -> Value<'static> {
+    Value::integer(tallies.get(name).copied())
+}
 
 fn used_share(usage: Usage) -> f64 {
     usage.used_bytes as f64 / usage.total_bytes as f64

@@ -14,6 +14,7 @@ pub use self::value::{Unit, Value};
 use crate::camera::{CameraHealth, CameraState};
 use crate::counts::{Counts, RuleCounts};
 use crate::health::Health;
+use crate::period::{PeriodTotals, Tallies};
 
 /// Describes one published figure. Its names are public interfaces, so they never change once released.
 #[derive(Debug)]
@@ -147,6 +148,14 @@ pub fn read<'a>(level: Level, health: &'a Health, counts: &'a BTreeMap<String, C
         let is_stale = !health.cameras.iter().find(|health| health.name == *camera).is_some_and(is_counting);
         reader.add_rules(list::ZONE, &counts.zones, camera, RuleKind::Zone, is_stale);
         reader.add_rules(list::LINE, &counts.lines, camera, RuleKind::Line, is_stale);
+        for (name, zone) in &counts.zones {
+            let owner = Owner::Rule { camera, kind: RuleKind::Zone, name, label: None };
+            reader.add_recent(&list::ZONE_RECENT, &zone.per_minute, counts, owner, is_stale);
+        }
+        for (name, line) in &counts.lines {
+            let owner = Owner::Rule { camera, kind: RuleKind::Line, name, label: None };
+            reader.add_recent(&list::LINE_RECENT, &line.per_minute, counts, owner, is_stale);
+        }
     }
     reader.readings
 }
@@ -171,6 +180,24 @@ impl<'a> Reader<'a> {
         for Row { tag, read } in table.iter().filter(|row| row.tag.level <= self.level) {
             self.readings.push(Reading { tag, owner, value: read(source), is_stale });
         }
+    }
+
+    fn add_recent(
+        &mut self,
+        rows: &list::RecentRows,
+        per_minute: &'a Option<f64>,
+        counts: &'a Counts,
+        owner: Owner<'a>,
+        is_stale: bool,
+    ) {
+        static UNKNOWN: Tallies = Tallies::new();
+        let Owner::Rule { name, .. } = owner else { return };
+        let tallies = |period: &'a Option<PeriodTotals>| {
+            period.as_ref().and_then(|period| period.totals.get(name)).map_or(&UNKNOWN, |rule| &rule.all)
+        };
+        self.add(rows.rate, per_minute, owner, is_stale);
+        self.add(rows.hour, tallies(&counts.hour), owner, is_stale);
+        self.add(rows.shift, tallies(&counts.shift), owner, is_stale);
     }
 
     fn add_rules<T>(

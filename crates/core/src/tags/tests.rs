@@ -19,8 +19,8 @@ fn node() -> (Health, BTreeMap<String, Counts>) {
     health.mqtt = Some(LinkHealth::default());
     health.cameras.push(CameraHealth { name: "belt".into(), state: CameraState::Streaming, ..Default::default() });
     health.cameras[0].alarms.insert("jam".into(), Default::default());
-    let zone = RuleCounts { total: ZoneCount { entered: 5, left: 4, occupancy: 1 }, labels: BTreeMap::new() };
-    let line = RuleCounts { total: LineCount { forward: 3, backward: 2 }, labels: BTreeMap::new() };
+    let zone = RuleCounts { total: ZoneCount { entered: 5, left: 4, occupancy: 1 }, ..RuleCounts::default() };
+    let line = RuleCounts { total: LineCount { forward: 3, backward: 2 }, ..RuleCounts::default() };
     let counts =
         Counts { zones: [("bin".into(), zone)].into(), lines: [("exit".into(), line)].into(), ..Counts::default() };
     (health, [("belt".into(), counts)].into())

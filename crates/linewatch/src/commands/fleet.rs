@@ -146,6 +146,12 @@ fn request(command: &str, fields: &[String], timeout_s: u32) -> Result<Request, 
     let mut request = json!({"id": id, "expires": expires, "command": command.replace('-', "_")});
     for field in fields {
         let (name, value) = field.split_once('=').ok_or_else(|| Failure::bad_input("a field is written NAME=VALUE"))?;
+        if let Some(key) = name.strip_prefix("values.") {
+            let values = request.as_object_mut().map(|fields| fields.entry("values").or_insert(json!({})));
+            let values = values.and_then(|values| values.as_object_mut());
+            values.ok_or_else(|| Failure::bad_input(VALUES_HINT))?.insert(key.into(), value.into());
+            continue;
+        }
         request[name] = match value.strip_prefix('@') {
             Some(file) => read_text(Path::new(file)).map_err(Failure::bad_input)?.into(),
             None if NUMBER_FIELDS.contains(&name) => {
@@ -154,6 +160,7 @@ fn request(command: &str, fields: &[String], timeout_s: u32) -> Result<Request, 
             None if name == FLAG_FIELD => {
                 value.parse::<bool>().map_err(|_| Failure::bad_input(format!("{name} must be true or false")))?.into()
             }
+            None if name == "values" => serde_json::from_str(value).map_err(|_| Failure::bad_input(VALUES_HINT))?,
             None => value.into(),
         };
     }
@@ -181,6 +188,8 @@ async fn send(
         failed => Err(Failure::failed(format!("{failed} of {} nodes did not carry it out", nodes.len()))),
     }
 }
+
+const VALUES_HINT: &str = "write values.KEY=VALUE for each key, or values= and a JSON object";
 
 const LIST_COLUMNS: [&str; 9] =
     ["node", "status", "version", "temperature_c", "power_w", "cameras_down", "backlog", "alarms", "health_time"];

@@ -1,4 +1,5 @@
 mod damage;
+mod stamps;
 
 use std::sync::Mutex;
 use std::task::{Context, Poll, Waker};

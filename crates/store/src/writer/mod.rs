@@ -1,5 +1,6 @@
 //! The store's thread: numbers events, commits them, enforces the cap and survives the disk's faults.
 
+mod numbering;
 mod opening;
 mod reading;
 mod saving;
@@ -10,20 +11,25 @@ use std::time::{Duration, Instant};
 
 use linewatch_core::alarm::RaisedAlarm;
 use linewatch_core::config::mqtt::OutboxConfig;
+use linewatch_core::context::Context;
 use linewatch_core::counts::{CounterKey, Totals};
 use linewatch_core::delivery::OutboxHealth;
-use linewatch_core::event::{Event, EventKind, NewEvent};
+use linewatch_core::event::{Event, EventKind};
 
 use crate::chunk::Chunk;
 use crate::copy::Copies;
 use crate::disk::Disk;
 use crate::ledger::Ledger;
 use crate::outage::Outage;
-use crate::queue::{Batch, Queue, Request, Work};
-use crate::{NotDurable, OnCommit};
+use crate::periods::{OpenPeriods, Periods};
+use crate::queue::{Batch, Queue, Recorded, Request, Work};
+use crate::{Commit, Listeners, NotDurable};
 
 /// How long the removal of accepted events waits for a commit to ride on. A crash sends them again.
 const REMOVAL_DELAY: Duration = Duration::from_secs(5);
+
+/// How long after a commit a new context waits for another to ride on. A PLC may change it many times a second.
+const CONTEXT_DELAY: Duration = Duration::from_secs(30);
 
 /// How long damage that has been mended stays a problem, so that whoever polls health sees it.
 const DAMAGE_SHOWN_FOR: Duration = Duration::from_secs(600);
@@ -43,11 +49,15 @@ pub struct Writer {
     limits: OutboxConfig,
     boot_id: String,
     queue: Arc<Queue>,
-    on_commit: OnCommit,
+    listeners: Listeners,
     ledger: Ledger,
     totals: Arc<Totals>,
     /// The totals that a restart would find. No others are published, so none that was seen can fall.
     durable_totals: Arc<Totals>,
+    durable_periods: Arc<OpenPeriods>,
+    /// These two change between commits, and go into the ledger only with one.
+    periods: Periods,
+    context: Context,
     /// The chunks and counters that the outbox does not have yet.
     unsaved: Vec<Chunk>,
     unsaved_counters: BTreeSet<CounterKey>,
@@ -80,21 +90,30 @@ impl Writer {
     pub fn run(mut self) {
         let mut batch_due = Instant::now();
         loop {
-            let Work { batch, request, accepted, urgent, limits, closing } =
+            let Work { batch, request, accepted, urgent, limits, closing, tick, is_intake_empty, context } =
                 self.queue.next_work(batch_due, Instant::now() + TICK);
             if let Some(limits) = limits {
                 self.limits = limits;
                 batch_due = Instant::now();
             }
+            self.context = context;
+            if let Some(tick) = tick {
+                self.periods.handle_tick(tick);
+            }
+            let closes_periods = is_intake_empty && self.periods.is_closing_due();
             self.ledger.accept(accepted);
             // A gap is reported once the broker takes events again, so one outage makes one report.
             let reports_gaps = std::mem::replace(&mut self.accepted, accepted) < accepted || self.is_all_gone();
             if !batch.events.is_empty()
                 || !self.notices.is_empty()
+                || closes_periods
                 || (reports_gaps && self.ledger.has_unreported_gap())
             {
                 batch_due = Instant::now() + Duration::from_millis(self.limits.commit_interval_ms.into());
-                self.commit(batch, reports_gaps);
+                self.commit(batch, reports_gaps, closes_periods);
+            } else if self.is_ledger_outdated(closing) {
+                self.update_ledger();
+                self.save_and_publish(Vec::new());
             } else if self.write_outage.is_some()
                 || (self.ledger.gone > self.saved_gone && (urgent || self.last_commit.elapsed() >= REMOVAL_DELAY))
             {
@@ -114,10 +133,18 @@ impl Writer {
         self.ledger.gone == self.ledger.last_seq
     }
 
+    /// Whether the periods or the context have changed enough for a commit of their own.
+    fn is_ledger_outdated(&self, closing: bool) -> bool {
+        let is_context_due = closing || self.last_commit.elapsed() >= CONTEXT_DELAY;
+        (is_context_due && self.context != self.ledger.context)
+            || (closing && self.periods.state != self.ledger.periods)
+            || !self.periods.state.has_the_bounds_of(&self.ledger.periods)
+    }
+
     fn save_before_closing(&mut self) {
         // No later batch will carry the report of what the last one lost.
         if !self.notices.is_empty() {
-            self.commit(Batch::default(), false);
+            self.commit(Batch::default(), false, false);
         }
         if let Some(outage) = &mut self.write_outage {
             outage.retry_now();
@@ -125,78 +152,57 @@ impl Writer {
         }
     }
 
-    fn commit(&mut self, batch: Batch, reports_gaps: bool) {
+    fn commit(&mut self, batch: Batch, reports_gaps: bool, closes_periods: bool) {
         let mut own = if reports_gaps { self.ledger.report_gaps() } else { Vec::new() };
         own.append(&mut self.notices);
-        let events = self.number(own, batch);
+        let events = self.number(own, batch, closes_periods);
         self.enforce_caps();
         self.save_and_publish(events);
     }
 
     fn save_and_publish(&mut self, events: Vec<Event>) {
-        let before = self.durable_totals.clone();
+        let totals = self.durable_totals.clone();
+        let periods = self.durable_periods.clone();
         self.save();
-        if !events.is_empty() || before != self.durable_totals {
-            (self.on_commit)(events, self.durable_totals.clone());
+        if !events.is_empty() || totals != self.durable_totals || periods != self.durable_periods {
+            self.publish(events);
         }
     }
 
+    fn publish(&self, events: Vec<Event>) {
+        let totals = self.durable_totals.clone();
+        (self.listeners.on_commit)(Commit { events, totals, periods: self.durable_periods.clone() });
+    }
+
+    /// Notes that a restart would find the ledger and the totals as they are now.
+    fn note_durable(&mut self) {
+        self.durable_totals = self.totals.clone();
+        self.durable_periods = Arc::new(self.ledger.periods.current());
+    }
+
     /// Commits one event by itself. If the disk does not take it, it never happened.
-    fn commit_or_refuse(&mut self, event: (NewEvent, bool)) -> Result<(), NotDurable> {
+    fn commit_or_refuse(&mut self, event: Recorded) -> Result<(), NotDurable> {
         if let Some(outage) = &self.write_outage {
             return Err(NotDurable::Failing(outage.fault.to_string()));
         }
         let mut ledger = self.ledger.clone();
         let totals = self.totals.clone();
-        let events = self.number(Vec::new(), Batch { events: vec![event], ..Batch::default() });
+        let periods = self.periods.clone();
+        let events = self.number(Vec::new(), Batch { events: vec![event], ..Batch::default() }, false);
         let Err(fault) = self.write() else {
-            (self.on_commit)(events, self.durable_totals.clone());
+            self.publish(events);
             return Ok(());
         };
         // The failed commit may yet be on the disk, so the copy must overrule it.
         ledger.generation = self.ledger.generation;
         self.ledger = ledger;
         self.totals = totals;
+        self.periods = periods;
         self.unsaved.clear();
         let refusal = NotDurable::Failing(fault.to_string());
         self.note_write_failure(fault);
         self.copy_totals();
         Err(refusal)
-    }
-
-    /// Numbers the store's own events and then the batch, applies them to the counters, and packs them.
-    fn number(&mut self, own: Vec<EventKind>, batch: Batch) -> Vec<Event> {
-        self.clock_synchronised = batch.events.last().map_or(self.clock_synchronised, |(_, state)| *state);
-        if batch.lost > 0 {
-            self.ledger.dropped += batch.lost;
-            self.notices.push(unnumbered_loss(batch.lost, "events came faster than the disk could take them"));
-        }
-        let own = own.into_iter().map(|kind| (NewEvent::now(kind), self.clock_synchronised));
-        let totals = Arc::make_mut(&mut self.totals);
-        let mut raised = Totals::new();
-        let mut events = Vec::new();
-        for (what, clock_synchronised) in own.chain(batch.events) {
-            if let Some(key) = what.counter() {
-                *raised.entry(key).or_default() += 1;
-            } else if what.kind == EventKind::CounterReset {
-                raised.retain(|key, _| !key.is_reset_by(&what));
-                self.unsaved_counters
-                    .extend(totals.extract_if(.., |key, _| key.is_reset_by(&what)).map(|(key, _)| key));
-            }
-            self.ledger.follow_alarms(&what);
-            self.ledger.last_seq += 1;
-            let epoch = self.ledger.epoch.clone();
-            let boot_id = self.boot_id.clone();
-            events.push(Event { epoch, seq: self.ledger.last_seq, boot_id, clock_synchronised, what });
-        }
-        for (key, count) in raised.into_iter().chain(batch.lost_counts) {
-            *totals.entry(key.clone()).or_default() += count;
-            self.unsaved_counters.insert(key);
-        }
-        let chunks = Chunk::pack(&events, self.ledger.bytes);
-        self.ledger.bytes = chunks.last().map_or(self.ledger.bytes, Chunk::end);
-        self.unsaved.extend(chunks);
-        events
     }
 
     fn publish_state(&mut self) {

@@ -7,13 +7,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use linewatch_core::config::mqtt::OutboxConfig;
+use linewatch_core::context::Context;
 
 use super::{Writer, unnumbered_loss};
 use crate::copy::{Copies, Snapshot};
 use crate::disk::{Disk, Fault};
 use crate::ledger::{Ledger, new_epoch};
+use crate::periods::Periods;
 use crate::queue::Queue;
-use crate::{OnCommit, recovery};
+use crate::{Listeners, recovery};
 
 /// The pauses between attempts to read the outbox.
 const RETRY_DELAYS: [Duration; 3] = [Duration::from_millis(100), Duration::from_secs(1), Duration::from_secs(3)];
@@ -24,7 +26,7 @@ impl Writer {
         limits: OutboxConfig,
         boot_id: &str,
         queue: Arc<Queue>,
-        on_commit: OnCommit,
+        listeners: Listeners,
     ) -> io::Result<Self> {
         let mut writer = Self {
             disk: Disk::new(folder),
@@ -32,10 +34,13 @@ impl Writer {
             limits,
             boot_id: boot_id.to_owned(),
             queue,
-            on_commit,
+            listeners,
             ledger: Ledger::new(),
             totals: Arc::default(),
             durable_totals: Arc::default(),
+            durable_periods: Arc::default(),
+            periods: Periods::default(),
+            context: Context::default(),
             unsaved: Vec::new(),
             unsaved_counters: BTreeSet::new(),
             notices: Vec::new(),
@@ -60,7 +65,7 @@ impl Writer {
             writer.notices.push(unnumbered_loss(0, reason));
         }
         writer.save();
-        (writer.on_commit)(Vec::new(), writer.durable_totals.clone());
+        writer.publish(Vec::new());
         writer.publish_state();
         Ok(writer)
     }
@@ -121,7 +126,10 @@ impl Writer {
     fn adopt(&mut self, Snapshot { ledger, totals }: Snapshot, saved_seq: u64) {
         self.ledger = ledger;
         self.totals = Arc::new(totals);
-        self.durable_totals = self.totals.clone();
+        self.periods = Periods::resume(self.ledger.periods.clone(), self.ledger.last_seq);
+        self.context = self.ledger.context.clone();
+        self.queue.restore_context(self.context.clone());
+        self.note_durable();
         self.saved_seq = saved_seq;
     }
 }

@@ -45,7 +45,7 @@ impl Writer {
         self.unsaved_counters.clear();
         self.saved_seq = self.ledger.last_seq;
         self.saved_gone = self.ledger.gone;
-        self.durable_totals = self.totals.clone();
+        self.note_durable();
         self.queue.note_saved();
         self.write_copy();
         if self.disk.is_marked() && self.disk.set_marked(false).is_err() {
@@ -68,7 +68,7 @@ impl Writer {
     fn write_copy(&mut self) {
         self.copied = self.copies.write(&self.ledger, &self.totals).ok().map(|()| self.ledger.clone());
         if self.copied.is_some() {
-            self.durable_totals = self.totals.clone();
+            self.note_durable();
         }
     }
 

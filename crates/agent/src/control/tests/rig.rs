@@ -235,6 +235,7 @@ impl Rig {
                 Effect::PublishFrame(frame) => self.last_frame = Some(frame),
                 Effect::CancelLoad => self.load = None,
                 Effect::Log(_) | Effect::PublishHealth(_) | Effect::PublishLabels(_) | Effect::PublishProgress(_) => {}
+                Effect::AdvancePeriods(_) => {}
                 other => self.effects.push_back(other),
             }
         }

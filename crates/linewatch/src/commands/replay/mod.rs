@@ -78,7 +78,7 @@ fn play(recordings: &mut [Recording], model_set: &mut ModelSet) -> Result<(), Fa
     {
         for what in recording.step(model_set)? {
             seq += 1;
-            let event = Event { epoch: "replay".into(), seq, boot_id: String::new(), clock_synchronised: false, what };
+            let event = Event::new("replay", seq, "", false, what);
             if !output::write(&mut io::stdout(), serde_json::to_string(&event).map_err(Failure::failed)? + "\n")? {
                 return Ok(());
             }
