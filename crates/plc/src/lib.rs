@@ -1,1 +1,3 @@
 //! Signals to and from the line: the handshake, Modbus and GPIO.
+
+pub mod modbus;
