@@ -8,6 +8,7 @@ mod cell;
 mod check;
 mod commissioning;
 mod counting;
+mod inspections;
 mod package;
 mod reload;
 mod running;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::time::Timestamp;
-use linewatch_worker::protocol::monotonic_now;
+pub use linewatch_worker::protocol::monotonic_now;
 
 /// One moment by both clocks.
 #[derive(Debug, Clone, Copy)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use linewatch_core::command::{self, RuleChange, SavedIn};
 use linewatch_core::context::ContextError;
+use linewatch_core::inspection::MAX_PART_BYTES;
 use linewatch_core::track::SceneFrame;
 use linewatch_store::NotDurable;
 
@@ -91,6 +92,12 @@ pub enum CommandError {
     NoSuchCamera(String),
     #[error("there is no zone or line named {0:?}")]
     NoSuchRule(String),
+    #[error("there is no inspection named {0:?}")]
+    NoSuchInspection(String),
+    #[error("inspection {0:?} takes no command: its trigger is not \"command\"")]
+    NotByCommand(String),
+    #[error("part has at most {MAX_PART_BYTES} bytes")]
+    PartTooLong,
     #[error("fps must be from {} to {}, not {fps}", RATES.start(), RATES.end())]
     BadRate { fps: f64 },
     #[error("timeout_s must be from {} to {}", TRIAL_TIMEOUTS_S.start(), TRIAL_TIMEOUTS_S.end())]

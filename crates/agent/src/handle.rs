@@ -12,18 +12,20 @@ use linewatch_core::context::{Context, ContextChanges, ContextError};
 use linewatch_core::delivery::{LinkHealth, Outbox, OutboxHealth};
 use linewatch_core::event::{Event, EventKind, NewEvent};
 use linewatch_core::health::Health;
+use linewatch_core::inspection::{Cause, Finding, InspectionResult, MAX_PART_BYTES, Origin, Readiness, Trigger};
 use linewatch_core::power::PowerStatus;
 use linewatch_core::update::UpdateRequest;
 use linewatch_store::Store;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
-use crate::clock;
+use crate::clock::{self, Now};
 use crate::command::{Command, CommandError, ModelOffer, Outcome, TRIAL_TIMEOUTS_S};
 use crate::control::{CameraCounts, ChangeRequest, ControlRequest, Input, ModelLabels, Progress, TrackedFrame};
 use crate::drops::DropCounter;
 use crate::error::WorkerFault;
 use crate::host::{Host, HostError};
+use crate::inspector::Decision;
 use crate::state::snapshots;
 
 /// How many inputs may wait for the agent, and how far a listener may fall behind before it misses something.
@@ -40,7 +42,11 @@ pub(crate) struct Shared {
     pub progress: watch::Sender<Progress>,
     pub frames: broadcast::Sender<Arc<TrackedFrame>>,
     pub events: broadcast::Sender<Arc<Event>>,
+    pub inspection_results: broadcast::Sender<Arc<InspectionResult>>,
+    pub readiness: watch::Sender<Arc<Vec<Readiness>>>,
     pub inputs: mpsc::Sender<Input>,
+    /// Apart from `inputs`, so that they can be answered while the control waits for a worker to close.
+    pub triggers: mpsc::Sender<Trigger>,
     pub dropped: DropCounter,
 }
 
@@ -82,6 +88,64 @@ impl Handle {
     /// Events, once they are committed. A listener that falls behind misses some.
     pub fn events(&self) -> broadcast::Receiver<Arc<Event>> {
         self.0.events.subscribe()
+    }
+
+    /// Asks for a part to be inspected. It never waits and needs no runtime.
+    ///
+    /// Whatever happens, exactly one result follows in [`Self::inspection_results`], so subscribe first. The trigger's
+    /// time is a reading of [`monotonic_now`](crate::clock::monotonic_now).
+    pub fn trigger(&self, trigger: Trigger) {
+        match self.0.triggers.try_send(trigger) {
+            Ok(()) => {}
+            Err(TrySendError::Full(trigger)) => self.refuse(trigger, Finding::new(Cause::Overrun, CommandError::Busy)),
+            Err(TrySendError::Closed(trigger)) => {
+                self.refuse(trigger, Finding::new(Cause::WorkerDown, CommandError::Interrupted));
+            }
+        }
+    }
+
+    /// Carries out an `inspect` command that came at the monotonic time `at`, and says what was done. It never waits.
+    pub fn inspect(
+        &self,
+        camera: String,
+        inspection: String,
+        part: String,
+        at: Duration,
+    ) -> Result<String, CommandError> {
+        let config = self.0.config.borrow().clone();
+        match config.inspection(&camera, &inspection) {
+            _ if part.len() > MAX_PART_BYTES => Err(CommandError::PartTooLong),
+            None if config.cameras.iter().all(|known| known.name != camera) => Err(CommandError::NoSuchCamera(camera)),
+            None => Err(CommandError::NoSuchInspection(inspection)),
+            // Its pass could let a part through the PLC's gate.
+            Some(found) if found.trigger.origin() != Origin::Command => Err(CommandError::NotByCommand(inspection)),
+            Some(_) => {
+                self.trigger(Trigger { camera, inspection, part, origin: Origin::Command, token: 0, at });
+                Ok("triggered; the result comes as an event".into())
+            }
+        }
+    }
+
+    /// Gives no result to a trigger that the control cannot take.
+    pub(crate) fn refuse(&self, trigger: Trigger, finding: Finding) {
+        let now = Now::read();
+        let is_known = self.0.config.borrow().inspection(&trigger.camera, &trigger.inspection).is_some();
+        let decision = Decision::without_frame(now.at, trigger, finding);
+        let event = is_known.then(|| decision.event(now, None));
+        drop(self.0.inspection_results.send(Arc::new(decision.result)));
+        event.into_iter().for_each(|event| self.0.store.record(event, clock::is_synchronised()));
+    }
+
+    /// The result of every trigger, of any origin, as soon as it is known. It does not wait for the disk.
+    ///
+    /// A thread without a runtime waits with `blocking_recv`. A listener that falls 1,024 behind is told how many it missed.
+    pub fn inspection_results(&self) -> broadcast::Receiver<Arc<InspectionResult>> {
+        self.0.inspection_results.subscribe()
+    }
+
+    /// Every inspection, in the order of the file, sent at once on a change. One that is not listed is not ready.
+    pub fn readiness(&self) -> watch::Receiver<Arc<Vec<Readiness>>> {
+        self.0.readiness.subscribe()
     }
 
     /// The committed events that wait for delivery. It has one reader at a time, and outlives any of them.
@@ -173,6 +237,9 @@ impl Handle {
             Operator::SetLineRunning { camera, running } => ControlRequest::SetLineRunning { camera, running },
             Operator::ResetCounter { camera, rule } => ControlRequest::ResetCounter { camera, rule },
             Operator::Snapshot { camera } => ControlRequest::Preview { camera, max_side: None },
+            Operator::Inspect { camera, inspection, part } => {
+                return self.inspect(camera, inspection, part, clock::monotonic_now()).map(Outcome::Done);
+            }
             Operator::Restart => ControlRequest::Restart,
             Operator::SetBudget { budget_w } => {
                 self.on_host(move |host| budget_w.map_or(Ok(()), |watts| host.check_budget(watts))).await?;

@@ -1,6 +1,8 @@
 //! Supervises one camera from outside its pipeline: deadlines, real-time pacing, and rebuilds for ever.
 
 use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
@@ -27,7 +29,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// What a camera tells its owner.
 #[allow(clippy::large_enum_variant, reason = "boxing would allocate for every frame")]
 pub enum CameraEvent {
-    /// A pipeline gave its first frame, which follows.
+    /// A pipeline gave its first frame, which follows. One that sends a frame for each part also says this once it is open.
     Streaming(StreamInfo),
     /// A frame. Numbers keep rising across rebuilds. The camera waits for as long as the call takes.
     Frame(Picture),
@@ -44,6 +46,14 @@ pub struct Camera {
     /// Its thread ends when this disconnects.
     _owner: SyncSender<Infallible>,
     wanted: WantedRate,
+    switches: Arc<Switches>,
+}
+
+/// What an owner can change without restarting the camera.
+#[derive(Default)]
+struct Switches {
+    checks_every_frame: AtomicBool,
+    is_frame_due: AtomicBool,
 }
 
 impl Camera {
@@ -52,8 +62,20 @@ impl Camera {
         let wanted = plan.wanted.clone();
         let thread = std::thread::Builder::new().name(plan.thread_name.clone());
         let picture_check = PictureCheck::new(&plan.spec);
-        thread.spawn(move || CameraThread { plan, report, owner, picture_check, frames: 0 }.run())?;
-        Ok(Self { _owner, wanted })
+        let switches = Arc::<Switches>::default();
+        let camera = CameraThread { plan, report, owner, picture_check, switches: Arc::clone(&switches), frames: 0 };
+        thread.spawn(move || camera.run())?;
+        Ok(Self { _owner, wanted, switches })
+    }
+
+    /// Says whether each frame is to have its own [`Picture::blank_fault`].
+    pub fn set_checks_every_frame(&self, checks: bool) {
+        self.switches.checks_every_frame.store(checks, Ordering::Relaxed);
+    }
+
+    /// Says whether a part waits for its frame. A camera that sends a frame for each part can time out only then.
+    pub fn set_frame_due(&self, is_due: bool) {
+        self.switches.is_frame_due.store(is_due, Ordering::Relaxed);
     }
 
     /// Says how many frames a second are wanted, which spares a generated scene from drawing the rest.
@@ -79,6 +101,7 @@ struct CameraThread<F> {
     report: F,
     owner: Receiver<Infallible>,
     picture_check: PictureCheck,
+    switches: Arc<Switches>,
     frames: u64,
 }
 
@@ -119,8 +142,15 @@ impl<F: FnMut(CameraEvent)> CameraThread<F> {
     fn stream(&mut self) -> Result<Infallible, StopReason> {
         let mut reader = Reader::open(self.plan.clone())?;
         let mut pacer = Pacer::default();
+        let mut is_announced = false;
         loop {
-            let mut picture = self.next_picture(&mut reader)?;
+            let Some(mut picture) = self.next_picture(&mut reader)? else {
+                if !std::mem::replace(&mut is_announced, true) {
+                    (self.report)(CameraEvent::Streaming(reader.info()));
+                }
+                continue;
+            };
+            is_announced = true;
             if picture.number == 0 {
                 self.picture_check.set_decoder(reader.info().decoder.as_deref());
                 (self.report)(CameraEvent::Streaming(reader.info()));
@@ -137,19 +167,24 @@ impl<F: FnMut(CameraEvent)> CameraThread<F> {
                 (self.report)(CameraEvent::Picture(alarm, since));
             }
             picture.doubt = self.picture_check.doubt();
+            if self.switches.checks_every_frame.load(Ordering::Relaxed) {
+                picture.blank_fault = self.picture_check.blank_fault_of(&picture);
+            }
             picture.number = self.frames;
             self.frames += 1;
             (self.report)(CameraEvent::Frame(picture));
         }
     }
 
-    fn next_picture(&self, reader: &mut Reader) -> Result<Picture, StopReason> {
+    /// Gives `None` from time to time while the camera waits for a part.
+    fn next_picture(&self, reader: &mut Reader) -> Result<Option<Picture>, StopReason> {
         let mut began = Instant::now();
         loop {
             let timeout = reader.frame_timeout();
             self.sleep(Duration::ZERO)?;
             match reader.next_within(POLL_INTERVAL.min(timeout))? {
-                Next::Picture(picture) => return Ok(picture),
+                Next::Picture(picture) => return Ok(Some(picture)),
+                Next::Pending if self.is_between_parts(reader) => return Ok(None),
                 Next::Pending if began.elapsed() < timeout => {}
                 Next::Pending => {
                     reader.handle_timeout(timeout)?;
@@ -158,6 +193,12 @@ impl<F: FnMut(CameraEvent)> CameraThread<F> {
                 Next::End => return Err(CaptureError::new(CameraFault::Disconnected, "the stream ended").into()),
             }
         }
+    }
+
+    fn is_between_parts(&self, reader: &Reader) -> bool {
+        self.plan.spec.frame_per_part
+            && reader.pipeline().is_open()
+            && !self.switches.is_frame_due.load(Ordering::Relaxed)
     }
 
     /// Waits, unless the camera is dropped.

@@ -125,6 +125,7 @@ pub struct Picture {
     /// From its capture to `decoded_at`.
     age: Duration,
     pub(crate) doubt: Option<PictureDoubt>,
+    pub(crate) blank_fault: Option<PictureFault>,
     pub(crate) number: u64,
     pub(crate) position: Duration,
     pub(crate) decoded_at: Instant,
@@ -159,6 +160,7 @@ impl Picture {
             has_fixed_pool: layout.memory == gpu::MemoryKind::Nvmm,
             age: layout.clock.as_ref().map_or(Duration::ZERO, |clock| clock.borrow_mut().age(timestamp, decoded_at)),
             doubt: None,
+            blank_fault: None,
             number: 0,
             position: Duration::ZERO,
             decoded_at,
@@ -195,6 +197,11 @@ impl Picture {
     /// What a live camera's check of its picture suspects.
     pub fn doubt(&self) -> Option<PictureDoubt> {
         self.doubt
+    }
+
+    /// Whether this very frame is black or covered, if its camera checks every frame.
+    pub fn blank_fault(&self) -> Option<PictureFault> {
+        self.blank_fault
     }
 
     /// When it left the decoder, or for a file played in real time, when it was due.

@@ -35,6 +35,8 @@ pub(crate) struct PictureCheck {
     is_frozen: bool,
     rows: Vec<u8>,
     earlier_rows: Vec<u8>,
+    /// Those of a frame that is checked by itself.
+    single_rows: Vec<u8>,
     cells: Vec<u8>,
     /// What has looked wrong at every check since this moment.
     pending_fault: Option<(PictureFault, Instant)>,
@@ -54,6 +56,7 @@ impl PictureCheck {
             is_frozen: false,
             rows: Vec::new(),
             earlier_rows: Vec::new(),
+            single_rows: Vec::new(),
             cells: Vec::new(),
             pending_fault: None,
             alarm: None,
@@ -72,6 +75,15 @@ impl PictureCheck {
             fault,
             is_frozen: self.is_frozen,
         })
+    }
+
+    /// Whether this frame is black or covered, whatever those before it were. It changes no alarm.
+    pub fn blank_fault_of(&mut self, picture: &Picture) -> Option<PictureFault> {
+        self.blank_alarm?;
+        let frame = picture.frame();
+        self.single_rows.clear();
+        let row_bytes = picture.copy_rows(0, (frame.height as usize / GRID).max(1), &mut self.single_rows).ok()?;
+        blank_fault(&self.single_rows, row_bytes, frame.format, &mut self.cells)
     }
 
     /// Gives the alarm and since when it holds, if this frame changes it.

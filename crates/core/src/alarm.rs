@@ -39,6 +39,8 @@ pub enum Alarm {
     Watchdog,
     /// Recovery has run out of steps.
     Degraded,
+    /// An inspection cannot judge a part by its deadline.
+    InspectionNotReady,
 }
 
 impl Alarm {
@@ -59,6 +61,7 @@ impl Alarm {
             Self::InferenceStopped => "inference_stopped",
             Self::Watchdog => "watchdog",
             Self::Degraded => "degraded",
+            Self::InspectionNotReady => "inspection_not_ready",
         }
     }
 }

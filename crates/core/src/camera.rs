@@ -121,6 +121,9 @@ pub struct CameraHealth {
     pub source_fps: f64,
     /// The rate allowed at present: the configured one, less what the governor or an overload takes.
     pub target_fps: f64,
+    /// Frames a second that are analysed for triggers, on top of `target_fps`.
+    #[serde(default)]
+    pub triggered_fps: f64,
     /// It is streaming, but fewer frames are analysed than its `min_fps` or its `needed_fps`.
     pub below_floor: bool,
     /// The lowest rate at which its rules stay right, from the speed and spacing of what has moved past it.

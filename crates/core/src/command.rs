@@ -71,13 +71,23 @@ pub enum Command {
     ResetCounter {
         /// The camera's name.
         camera: String,
-        /// The zone's or line's name. The default is all of the camera's.
+        /// The zone's, line's or inspection's name. The default is all of the camera's.
         rule: Option<String>,
     },
     /// Stamps later events with a batch, an order or the like.
     SetContext {
         /// The keys to change, such as `{"batch": "A17"}`. `null` removes a key, and `{}` removes all.
         values: ContextChanges,
+    },
+    /// Triggers an inspection. Its result comes as an event.
+    Inspect {
+        /// The camera's name.
+        camera: String,
+        /// The inspection's name.
+        inspection: String,
+        /// Text of at most 256 bytes, which the result repeats.
+        #[serde(default)]
+        part: String,
     },
     /// Runs a new configuration, and keeps it if the node stays healthy.
     ApplyConfig {
@@ -137,6 +147,7 @@ pub enum Permission {
     Reboot,
     Update,
     UpdateRollback,
+    Inspect,
 }
 
 impl Command {
@@ -152,6 +163,7 @@ impl Command {
             Self::SupportBundle => Permission::SupportBundle,
             Self::ResetCounter { .. } => Permission::ResetCounter,
             Self::SetContext { .. } => Permission::SetContext,
+            Self::Inspect { .. } => Permission::Inspect,
             Self::ApplyConfig { .. } => Permission::ApplyConfig,
             Self::UpdateModel { .. } | Self::RollbackModel { .. } => Permission::UpdateModel,
             Self::Restart => Permission::Restart,

@@ -1,13 +1,18 @@
 //! Totals and occupancy.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{EventKind, NewEvent};
+use crate::inspection::Grade;
 use crate::period::PeriodTotals;
 use crate::time::Timestamp;
+
+/// Goes before an inspection's name in the `rule` of its counters. No zone's or line's name can have a slash.
+const INSPECTION_PREFIX: &str = "inspection/";
 
 /// What a counter counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -44,11 +49,24 @@ pub struct CounterKey {
 }
 
 impl CounterKey {
+    /// The counter of one result of an inspection.
+    ///
+    /// Release 0.1.0 could not open totals with a new [`Tally`], so this looks like a zone that it does not have.
+    pub fn of_inspection(camera: &str, inspection: &str, grade: Grade) -> Self {
+        let rule = format!("{INSPECTION_PREFIX}{inspection}");
+        Self { camera: camera.into(), rule, label: grade.name().into(), tally: Tally::Entered }
+    }
+
+    /// The inspection whose results it counts, if it is not a zone's or a line's. Its `label` is then the result.
+    pub fn inspection(&self) -> Option<&str> {
+        self.rule.strip_prefix(INSPECTION_PREFIX)
+    }
+
     /// Whether `event` sets this counter back to zero.
     pub fn is_reset_by(&self, event: &NewEvent) -> bool {
         event.kind == EventKind::CounterReset
             && event.camera.as_ref().is_none_or(|camera| *camera == self.camera)
-            && event.rule.as_ref().is_none_or(|rule| *rule == self.rule)
+            && event.rule.as_ref().is_none_or(|rule| rule == self.inspection().unwrap_or(&self.rule))
     }
 }
 
@@ -70,6 +88,9 @@ pub struct Counts {
     pub zones: BTreeMap<String, RuleCounts<ZoneCount>>,
     /// The lines, by name.
     pub lines: BTreeMap<String, RuleCounts<LineCount>>,
+    /// The inspections, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inspections: BTreeMap<String, InspectionCount>,
 }
 
 /// One rule's figures.
@@ -94,6 +115,31 @@ pub struct ZoneCount {
     pub left: u64,
     /// Objects inside now.
     pub occupancy: u64,
+}
+
+/// An inspection's figures.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
+pub struct InspectionCount {
+    /// Parts that passed.
+    pub pass: u64,
+    /// Parts that failed.
+    pub fail: u64,
+    /// Parts that could not be judged.
+    pub no_result: u64,
+}
+
+impl InspectionCount {
+    /// The figures of one inspection among the stored totals.
+    pub fn of(camera: &str, inspection: &str, totals: &Totals) -> Self {
+        let total = |grade| totals.get(&CounterKey::of_inspection(camera, inspection, grade)).copied().unwrap_or(0);
+        Self { pass: total(Grade::Pass), fail: total(Grade::Fail), no_result: total(Grade::NoResult) }
+    }
+}
+
+impl fmt::Display for InspectionCount {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} passed, {} failed, {} without a result", self.pass, self.fail, self.no_result)
+    }
 }
 
 /// A line's figures.

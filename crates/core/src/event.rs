@@ -7,6 +7,7 @@ use crate::camera::{CameraFault, CameraState, PictureFault};
 use crate::context::Context;
 use crate::counts::{CounterKey, Tally};
 use crate::detection::BoundingBox;
+use crate::inspection::InspectionReport;
 use crate::period::{Period, TotalsByRule};
 use crate::power::PowerEvent;
 use crate::shape::Measurements;
@@ -61,7 +62,7 @@ pub struct NewEvent {
     pub time: Timestamp,
     /// The camera, unless it concerns the whole node.
     pub camera: Option<String>,
-    /// The zone or line, if one is concerned.
+    /// The zone, line or inspection, if one is concerned.
     pub rule: Option<String>,
     /// What happened.
     #[serde(flatten)]
@@ -98,6 +99,9 @@ impl NewEvent {
             EventKind::ZoneLeft { object, .. } => (object, Tally::Left),
             EventKind::LineCrossed { object, direction: Direction::Forward } => (object, Tally::Forward),
             EventKind::LineCrossed { object, direction: Direction::Backward } => (object, Tally::Backward),
+            EventKind::Inspection(report) => {
+                return Some(CounterKey::of_inspection(self.camera.as_ref()?, self.rule.as_ref()?, report.result));
+            }
             _ => return None,
         };
         Some(CounterKey { camera: self.camera.clone()?, rule: self.rule.clone()?, label: object.label.clone(), tally })
@@ -172,6 +176,8 @@ pub enum EventKind {
         /// Which way.
         direction: Direction,
     },
+    /// A part was inspected. The event's time is that of its trigger.
+    Inspection(InspectionReport),
     /// A camera was blind or under its lowest rate, so its counts may be short.
     CoverageGap {
         /// The last moment that was covered.

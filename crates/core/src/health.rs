@@ -9,6 +9,7 @@ use crate::board::Board;
 use crate::camera::CameraHealth;
 use crate::context::Context;
 use crate::delivery::{LinkHealth, OutboxHealth};
+use crate::inspection::InspectionHealth;
 use crate::power::PowerStatus;
 use crate::time::Timestamp;
 
@@ -35,6 +36,9 @@ pub struct Health {
     pub context: Context,
     /// Every configured camera, in the order of the file.
     pub cameras: Vec<CameraHealth>,
+    /// Every configured inspection, in the order of the file.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inspections: Vec<InspectionHealth>,
     /// The vision worker and its model.
     pub vision: VisionHealth,
     /// The board's readings.

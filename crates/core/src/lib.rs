@@ -14,6 +14,7 @@ pub mod durable;
 pub mod event;
 pub mod frame;
 pub mod health;
+pub mod inspection;
 pub mod period;
 pub mod power;
 pub mod redact;

@@ -76,6 +76,7 @@ fn locate<'a>(owner: Owner<'a>, topics: &Topics) -> Option<Location<'a>> {
             let table = match kind {
                 RuleKind::Zone => "zones",
                 RuleKind::Line => "lines",
+                RuleKind::Inspection => "inspections",
             };
             // A JSON string is also a template's string, so no name can become code.
             let object = format!("value_json.{table}[{}]", json!(name));

@@ -3,6 +3,7 @@
 //! A [`Scene`] is handed the time and does no I/O, so the same frames always give the same events. It works in
 //! fractions of the picture and in seconds, so neither a new frame size nor a new frame rate disturbs it.
 
+mod checks;
 mod figure;
 mod geometry;
 mod line;
@@ -25,6 +26,7 @@ use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::time::Timestamp;
 use linewatch_core::track::{SceneFrame, Track};
 
+pub use checks::judge;
 use figure::FrameScale;
 use line::Line;
 use needed_rate::NeededRate;

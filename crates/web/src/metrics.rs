@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 
 use linewatch_core::counts::Counts;
 use linewatch_core::health::Health;
-use linewatch_core::tags::{self, Kind, Level, Owner, Reading, Unit, Value};
+use linewatch_core::tags::{self, Kind, Level, Owner, Reading, RuleKind, Unit, Value};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -42,6 +42,7 @@ pub fn render(health: &Health, counts: &BTreeMap<String, Counts>) -> String {
 /// counters are given by class, and its gauges in total.
 fn is_duplicate(reading: &Reading) -> bool {
     match reading.owner {
+        Owner::Rule { kind: RuleKind::Inspection, .. } => false,
         Owner::Rule { label, .. } if reading.tag.kind == Kind::Counter => label.is_none(),
         Owner::Rule { label, .. } => label.is_some(),
         _ => false,

@@ -184,11 +184,12 @@ impl EventQuery {
 }
 
 fn snapshot_of(event: &Event) -> Option<&str> {
-    use linewatch_core::event::EventKind::{DwellExceeded, LineCrossed, ZoneEntered};
+    use linewatch_core::event::EventKind::{DwellExceeded, Inspection, LineCrossed, ZoneEntered};
     match &event.what.kind {
         ZoneEntered { object } | DwellExceeded { object, .. } | LineCrossed { object, .. } => {
             object.snapshot.as_deref()
         }
+        Inspection(report) => report.snapshot.as_deref(),
         _ => None,
     }
 }

@@ -10,6 +10,7 @@ mod inference;
 mod load;
 mod meter;
 mod opening;
+mod pass_time;
 mod pictures;
 mod pipe;
 mod process;
@@ -19,12 +20,13 @@ mod scheduler;
 mod slot;
 mod staging;
 mod threads;
+mod triggered;
 
 use std::io::BufRead;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-pub use self::demand::{UNPACED_FPS, demand};
+pub use self::demand::{UNPACED_FPS, demand, triggered_demand};
 pub use self::error::WorkerError;
 pub use self::opening::{capture, open_engine, open_models};
 use self::pictures::PictureJob;
@@ -79,6 +81,7 @@ pub fn serve() -> Result<(), WorkerError> {
             }
             Request::HoldFrames(cameras) => scheduler.hold_frames(cameras),
             Request::Release(frame) => scheduler.release(frame),
+            Request::Trigger { camera, window } => scheduler.trigger(&camera, window),
         }
     }
 

@@ -3,7 +3,7 @@
 
 #![allow(missing_docs, reason = "each message is described as a whole, with its fields")]
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -48,6 +48,26 @@ pub enum Request {
     /// No further picture will be asked of this frame, or of an earlier one of any camera. Send it for each result of
     /// a camera in [`Self::HoldFrames`], after any [`Self::Picture`] for that frame.
     Release(FrameId),
+    /// Has the camera's first frame in this window analysed ahead of all others, whatever the camera's rate.
+    Trigger { camera: String, window: Window },
+}
+
+/// The frames that can serve a trigger, by readings of [`monotonic_now`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    /// The earliest capture time.
+    pub from: Duration,
+    /// When the result is due.
+    pub until: Duration,
+}
+
+/// Why a frame's detections are no ground for passing a part.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Flaw {
+    Blank(PictureFault),
+    /// A model gave numbers that are not finite, for this frame or another of its batch.
+    NotFinite,
 }
 
 /// Tells a frame from every other in the same worker process. Results arrive in the order of their ids.
@@ -83,6 +103,8 @@ pub enum Message {
         doubt: Option<Doubt>,
         frame: FrameDetections,
     },
+    /// Comes just before the result of an inspected camera's frame, if that must not be judged.
+    Flawed { id: FrameId, flaw: Flaw },
     /// A camera's state, reason, picture alarm, size or `below_floor` changed. For a fault, `at` is when it began.
     Camera { at: Duration, health: CameraHealth },
     /// Sent twice a second once ready.
@@ -126,6 +148,8 @@ pub struct Heartbeat {
     /// Pipelines that hang in their teardown. Only a new worker frees what they hold.
     pub stuck_pipelines: usize,
     pub pipe: PipeCounts,
+    /// For each inspected camera, how long a triggered frame may take to be analysed at the engine's present speed.
+    pub trigger_latency: BTreeMap<String, Duration>,
     pub cameras: Vec<CameraHealth>,
 }
 

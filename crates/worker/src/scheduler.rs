@@ -2,10 +2,11 @@
 //!
 //! Each camera holds at most one frame, its newest. Its rate is its share of the governor's budget or of the engine's
 //! capacity, whichever is less. What is ready is batched by a deadline, so a camera that gives nothing delays nobody.
+//! A frame that an inspection waits for goes ahead of all that, in a batch of such frames alone.
 //!
 //! Every camera needs the scheduler's lock for every frame, so nothing is written or logged under it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -14,15 +15,18 @@ use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_engine::{Analysis, ModelSet, Plan};
 
+use crate::demand::triggered_demand;
 use crate::load::Load;
 use crate::pipe::AgentPipe;
-use crate::protocol::{Doubt, FrameId, Heartbeat, Message, monotonic, monotonic_now};
+use crate::protocol::{Doubt, Flaw, FrameId, Heartbeat, Message, Window, monotonic, monotonic_now};
 use crate::slot::{Deferred, KeptFrame, Slot};
 
 /// How long a frame waits for others to share its pass.
 const BATCH_DEADLINE: Duration = Duration::from_millis(2);
 /// A teardown that takes longer than this will not end by itself.
 const STUCK_AFTER: Duration = Duration::from_secs(30);
+/// A triggered frame waits for the batch under way, so that may take only this share of the shortest deadline.
+const BATCH_SHARE_OF_DEADLINE: f64 = 0.25;
 
 /// A frame on its way through the engine.
 pub(crate) struct Job {
@@ -92,7 +96,45 @@ impl State {
 
     /// Whether waiting longer could not make the batch larger.
     fn batch_is_full(&self) -> bool {
-        self.waiting().count() >= self.slots.iter().filter(|slot| slot.is_active()).count().min(self.max_batch)
+        let streams = self.slots.iter().filter(|slot| slot.is_active() && !slot.spec.capture.frame_per_part);
+        self.waiting().count() >= streams.count().min(self.max_batch)
+    }
+
+    fn has_urgent_frame(&self) -> bool {
+        self.slots.iter().any(|slot| slot.urgent_since().is_some())
+    }
+
+    /// How long a batch of ordinary frames may take.
+    fn time_for_a_batch(&self) -> Duration {
+        let deadlines = self.slots.iter().filter_map(|slot| Some(slot.spec.inspected?.shortest_deadline));
+        deadlines.min().map_or(Duration::MAX, |deadline| deadline.mul_f64(BATCH_SHARE_OF_DEADLINE))
+    }
+
+    /// Moves the frames that have waited longest to `batch`: the urgent ones alone, if there are any.
+    fn fill(&mut self, batch: &mut Vec<Job>, now: Duration) {
+        let is_urgent = self.has_urgent_frame();
+        let since = |slot: &Slot| if is_urgent { slot.urgent_since() } else { slot.pending.as_ref().map(|it| it.1) };
+        let mut time_left = Some(if is_urgent { Duration::MAX } else { self.time_for_a_batch() });
+        while batch.len() < self.max_batch
+            && let Some(slot) =
+                self.slots.iter_mut().filter(|slot| since(slot).is_some()).min_by_key(|slot| since(slot))
+        {
+            time_left = time_left.and_then(|left| left.checked_sub(slot.pass_time.of_a_frame(now)));
+            if time_left.is_none() && !batch.is_empty() {
+                break;
+            }
+            let Some(picture) = slot.take_frame() else { break };
+            batch.push(Job { slot: slot.id, camera: Arc::clone(&slot.name), plan: Arc::clone(&slot.plan), picture });
+        }
+    }
+
+    /// A triggered frame may have to wait for the longest batch, and then has a pass of its own.
+    fn trigger_latency(&self, now: Duration) -> BTreeMap<String, Duration> {
+        let longest = self.slots.iter().map(|slot| slot.pass_time.of_a_batch(now)).max().unwrap_or_default();
+        let under_way = self.batch_began.map(|began| now.saturating_sub(began)).unwrap_or_default();
+        let latency = |slot: &Slot| longest.max(under_way) + slot.pass_time.of_a_frame(now);
+        let inspected = self.slots.iter().filter(|slot| slot.spec.inspected.is_some());
+        inspected.map(|slot| (slot.spec.name.clone(), latency(slot))).collect()
     }
 
     /// An unpaced camera keeps the engine busy by design, so that is then no sign of overload.
@@ -103,7 +145,8 @@ impl State {
     fn share_rates(&mut self, now: Duration) {
         let limits = [self.budget_fps, self.overload_fps()];
         let limit = limits.into_iter().flatten().fold(f64::INFINITY, f64::min);
-        let demands: Vec<_> = self.slots.iter().map(|slot| slot.demand(now)).collect();
+        let mut demands: Vec<_> = self.slots.iter().map(|slot| slot.demand(now)).collect();
+        demands.extend(self.slots.iter().map(|slot| triggered_demand(&slot.health)));
         let mut rates = vec![0.0; demands.len()];
         linewatch_governor::share(limit, &demands, &mut rates);
         for ((slot, demand), fps) in self.slots.iter_mut().zip(&demands).zip(rates) {
@@ -224,6 +267,14 @@ impl Scheduler {
         self.rebalance(&mut state);
     }
 
+    pub fn trigger(&self, camera: &str, window: Window) {
+        let mut state = self.lock();
+        let Some(slot) = state.named(camera) else { return };
+        slot.trigger(window, monotonic_now());
+        drop(state);
+        self.frame_ready.notify_one();
+    }
+
     /// Runs on the camera's thread.
     fn handle(&self, id: u64, report: CameraEvent) {
         let mut state = self.lock();
@@ -259,7 +310,8 @@ impl Scheduler {
         };
         slot.refresh(now, changed_at, &self.pipe);
         let is_waiting = slot.pending.is_some();
-        let wake = is_waiting && (state.waiting().count() == 1 || state.batch_is_full());
+        let is_urgent = slot.urgent_since().is_some();
+        let wake = is_urgent || is_waiting && (state.waiting().count() == 1 || state.batch_is_full());
         drop(state);
         if wake {
             self.frame_ready.notify_one();
@@ -279,7 +331,7 @@ impl Scheduler {
     /// Waits for frames, and takes those that have waited longest. Gives the models that must take over first.
     pub fn take_batch(&self, batch: &mut Vec<Job>) -> Vec<StagedModels> {
         let mut state = self.lock();
-        while state.incoming.is_empty() {
+        while state.incoming.is_empty() && !state.has_urgent_frame() {
             let wait = match state.waiting().min() {
                 None => Duration::MAX,
                 Some(_) if state.batch_is_full() => break,
@@ -290,13 +342,9 @@ impl Scheduler {
             };
             state = self.frame_ready.wait_timeout(state, wait).unwrap_or_else(PoisonError::into_inner).0;
         }
-        for _ in 0..state.max_batch {
-            let since = |slot: &&mut Slot| slot.pending.as_ref().map_or(Duration::MAX, |(_, since)| *since);
-            let Some(slot) = state.slots.iter_mut().min_by_key(since) else { break };
-            let Some((picture, _)) = slot.pending.take() else { break };
-            batch.push(Job { slot: slot.id, camera: Arc::clone(&slot.name), plan: Arc::clone(&slot.plan), picture });
-        }
-        state.batch_began = Some(monotonic_now());
+        let now = monotonic_now();
+        state.fill(batch, now);
+        state.batch_began = Some(now);
         let incoming = std::mem::take(&mut state.incoming);
         drop(state);
         self.turn_changed.notify_all();
@@ -314,8 +362,10 @@ impl Scheduler {
         state.totals.busy += ended - began;
         state.totals.frames += results.iter().flatten().count() as u64;
         state.totals.passes = model_set.passes();
+        let not_finite = (model_set.non_finite() > state.totals.non_finite).then_some(Flaw::NotFinite);
         state.totals.non_finite = model_set.non_finite();
         state.totals.unclassified = model_set.unclassified();
+        let frames = batch.len();
         let mut results = results.into_iter();
         for Job { slot, camera, picture, .. } in batch.drain(..) {
             let id = state.next_frame_id();
@@ -328,6 +378,9 @@ impl Scheduler {
                         fault: it.fault,
                         is_frozen: it.is_frozen,
                     });
+                    slot.pass_time.observe(began, ended, frames);
+                    let flaw = slot.spec.inspected.and(picture.blank_fault().map(Flaw::Blank).or(not_finite));
+                    messages.extend(flaw.map(|flaw| Message::Flawed { id, flaw }));
                     let result = picture.with_detections(detections);
                     messages.push(Message::Detections { camera, id, at, captured_at, doubt, frame: result.clone() });
                     slot.analysed(KeptFrame { id, picture, result }, &mut deferred);
@@ -391,6 +444,7 @@ impl Scheduler {
             overload_fps: state.overload_fps(),
             stuck_pipelines,
             pipe: self.pipe.counts(),
+            trigger_latency: state.trigger_latency(at),
             cameras: state.slots.iter().map(|slot| slot.health.clone()).collect(),
             ..state.totals
         }));

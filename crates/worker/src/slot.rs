@@ -13,9 +13,11 @@ use linewatch_governor::Demand;
 
 use crate::demand::{demand, full_fps};
 use crate::meter::{self, Meter};
+use crate::pass_time::PassTime;
 use crate::pipe::AgentPipe;
-use crate::protocol::{FrameId, Message, monotonic};
+use crate::protocol::{FrameId, Message, Window, monotonic};
 use crate::recent::RecentFrames;
+use crate::triggered::TriggeredFrames;
 
 /// A measured rate is under the floor below this share of it, which allows for jitter.
 const FLOOR_TOLERANCE: f64 = 0.8;
@@ -40,6 +42,7 @@ pub(crate) struct Deferred {
     infos: Vec<String>,
     warnings: Vec<String>,
     unused: Option<Picture>,
+    overtaken: Option<Picture>,
     spare: Vec<Arc<KeptFrame>>,
 }
 
@@ -48,6 +51,7 @@ impl Deferred {
         self.infos.iter().for_each(|line| tracing::info!("{line}"));
         self.warnings.iter().for_each(|line| tracing::warn!("{line}"));
         drop(self.unused);
+        drop(self.overtaken);
         drop(self.spare);
     }
 }
@@ -65,6 +69,15 @@ pub(crate) struct Slot {
     pub paused: bool,
     /// The frame to analyse next, and since when the camera has been waiting for the engine.
     pub pending: Option<(Picture, Duration)>,
+    /// The frames that triggers have asked for. All are older than `pending`.
+    triggered: TriggeredFrames<Picture>,
+    /// An inspected camera's newest frame, if that was left out. A trigger that is on its way may yet want it.
+    left_out: Option<Picture>,
+    /// When its newest frame was captured, if that can serve a trigger.
+    last_captured_at: Option<Duration>,
+    /// The triggered frames that its rate would have left out.
+    extra: Meter,
+    pub pass_time: PassTime,
     /// Whether its events take snapshots, so that analysed frames are held until the agent releases them.
     holds_frames: bool,
     recent: RecentFrames<KeptFrame>,
@@ -92,6 +105,11 @@ impl Slot {
             camera: None,
             paused,
             pending: None,
+            triggered: TriggeredFrames::default(),
+            left_out: None,
+            last_captured_at: None,
+            extra: Meter::default(),
+            pass_time: PassTime::default(),
             holds_frames: false,
             recent: RecentFrames::new(RECENT_FRAMES),
             health: CameraHealth { name: spec.name.clone(), target_fps: spec.fps, ..CameraHealth::default() },
@@ -125,6 +143,7 @@ impl Slot {
         self.gate.set_fps(self.health.target_fps);
         if let Some(camera) = &self.camera {
             camera.set_wanted_fps(full_fps(&self.spec));
+            camera.set_checks_every_frame(self.spec.inspected.is_some());
         }
     }
 
@@ -150,6 +169,8 @@ impl Slot {
         self.health.reason = Some(error.fault);
         self.health.detail = Some(error.detail);
         self.health.reconnects += 1;
+        deferred.overtaken = self.left_out.take();
+        self.set_frame_due(false);
         self.trim(deferred);
         since
     }
@@ -165,7 +186,8 @@ impl Slot {
     /// How long an unpaced camera must hold its frame, or `None` if it may offer it now.
     pub fn wait_for_turn(&mut self, now: Duration) -> Option<Duration> {
         let period = Duration::try_from_secs_f64(1.0 / self.health.target_fps).ok();
-        let has_room = self.pending.is_none() && (!self.holds_frames || self.recent.has_room());
+        let is_waiting = self.pending.is_some() || !self.triggered.is_empty();
+        let has_room = !is_waiting && (!self.holds_frames || self.recent.has_room());
         let Some(period) = period.filter(|_| has_room) else { return Some(Duration::MAX) };
         let due = self.last_turn.saturating_add(period);
         if now < due {
@@ -187,6 +209,19 @@ impl Slot {
         self.last_frame_at = Some(now);
         self.decoded.count(now);
         let is_due = self.tiling_error.is_none() && (self.spec.capture.unpaced || self.gate.admit(now));
+        let captured_at = monotonic(picture.captured_at());
+        self.last_captured_at = Some(captured_at).filter(|_| self.tiling_error.is_none());
+        self.set_frame_due(false);
+        deferred.overtaken = self.left_out.take();
+        if self.last_captured_at.is_some() && self.triggered.wants(captured_at, now) {
+            if !is_due {
+                self.extra.count(now);
+            }
+            // The tracker takes frames in order, so an older one cannot follow.
+            deferred.unused = self.pending.take().map(|(older, _)| older);
+            self.health.dropped += u64::from(deferred.unused.is_some());
+            return self.triggered.push(captured_at, picture);
+        }
         self.health.skipped += u64::from(!is_due);
         match &mut self.pending {
             Some((older, _)) => {
@@ -194,11 +229,14 @@ impl Slot {
                 deferred.unused = Some(std::mem::replace(older, picture));
             }
             None if is_due => self.pending = Some((picture, now)),
+            // No other frame of this part will come.
+            None if self.spec.capture.frame_per_part && !self.paused => self.left_out = Some(picture),
             // Nothing is being analysed, but someone may want to look.
             None if self.health.target_fps == 0.0 => {
                 let result = picture.with_detections(Vec::new());
                 self.keep(KeptFrame { id, picture, result }, false, deferred);
             }
+            None if self.spec.inspected.is_some() => self.left_out = Some(picture),
             None => deferred.unused = Some(picture),
         }
     }
@@ -212,6 +250,42 @@ impl Slot {
             self.health.reason = None;
             self.health.detail = None;
         }
+    }
+
+    /// Takes a trigger, whose frame may be here already.
+    pub fn trigger(&mut self, window: Window, now: Duration) {
+        self.triggered.add(window, now);
+        let Some(captured_at) = self.last_captured_at.filter(|at| *at >= window.from) else {
+            return self.set_frame_due(self.is_streaming);
+        };
+        if !self.triggered.wants(captured_at, now) {
+            return;
+        }
+        if let Some((picture, _)) = self.pending.take() {
+            self.triggered.push(captured_at, picture);
+        } else if let Some(picture) = self.left_out.take() {
+            self.health.skipped = self.health.skipped.saturating_sub(1);
+            self.extra.count(now);
+            self.triggered.push(captured_at, picture);
+        }
+    }
+
+    fn set_frame_due(&self, is_due: bool) {
+        if let Some(camera) = &self.camera {
+            camera.set_frame_due(is_due);
+        }
+    }
+
+    /// When the oldest of its frames that an inspection may judge was captured.
+    pub fn urgent_since(&self) -> Option<Duration> {
+        let is_by_rule = self.spec.inspected.is_some_and(|it| it.is_by_rule) && !self.spec.capture.unpaced;
+        let pending = self.pending.as_ref().filter(|_| is_by_rule);
+        self.triggered.oldest_at().or(pending.map(|(_, since)| *since))
+    }
+
+    /// Its oldest frame that waits for the engine.
+    pub fn take_frame(&mut self) -> Option<Picture> {
+        self.triggered.pop().or_else(|| self.pending.take().map(|(picture, _)| picture))
     }
 
     /// Takes a frame whose result goes to the agent.
@@ -266,6 +340,7 @@ impl Slot {
         let round = |value: f64| (value * 1000.0).round() / 1000.0;
         let health = &mut self.health;
         health.fps = round(self.analysed.fps(now));
+        health.triggered_fps = round(self.extra.fps(now));
         health.source_fps = round(self.decoded.fps(now));
         health.frame_age_s = self.last_frame_at.map(|at| round(now.saturating_sub(at).as_secs_f64()));
         let is_too_slow = has_settled && health.fps < floor_fps * FLOOR_TOLERANCE;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use linewatch_core::config::camera::CameraConfig;
-use linewatch_core::counts::{Counts, RuleCounts, Tally, Totals};
+use linewatch_core::counts::{Counts, InspectionCount, RuleCounts, Tally, Totals};
 
 /// The figures of each rule that the camera has now, without a time. `occupants` gives zones and labels.
 pub fn of<'a>(camera: &CameraConfig, totals: &Totals, occupants: impl Iterator<Item = (&'a str, &'a str)>) -> Counts {
@@ -19,6 +19,9 @@ pub fn of<'a>(camera: &CameraConfig, totals: &Totals, occupants: impl Iterator<I
             Tally::Forward => add(&mut counts.lines, &key.rule, &key.label, |line| line.forward += total),
             Tally::Backward => add(&mut counts.lines, &key.rule, &key.label, |line| line.backward += total),
         }
+    }
+    for inspection in &camera.inspections {
+        counts.inspections.insert(inspection.name.clone(), InspectionCount::of(&camera.name, &inspection.name, totals));
     }
     for (zone, label) in occupants {
         add(&mut counts.zones, zone, label, |zone| zone.occupancy += 1);

@@ -39,12 +39,23 @@ use crate::clock::Now;
 /// After this long without a frame, nobody can say who is still in a zone.
 const FORGET_AFTER: Duration = Duration::from_secs(30);
 
+/// Why a frame does not show the moment at which it arrived.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Staleness {
+    /// It repeats an earlier one.
+    Repeated,
+    /// Its source kept it through a stall.
+    Delayed,
+}
+
 /// All that the agent knows of one camera. It outlives any worker, is handed the time and does no I/O.
 pub struct Camera {
     pub(crate) config: CameraConfig,
     pub(crate) paused: bool,
     pub(crate) scene: Scene,
     pub(crate) alarms: Alarms,
+    /// That of its latest frame.
+    pub(crate) staleness: Option<Staleness>,
     spec: CameraSpec,
     health: CameraHealth,
     size: Option<(u32, u32)>,
@@ -67,6 +78,7 @@ impl Camera {
             paused: false,
             scene,
             alarms: Alarms::new(config),
+            staleness: None,
             spec: spec.clone(),
             health: CameraHealth { name: config.name.clone(), ..CameraHealth::default() },
             size: None,
@@ -89,6 +101,11 @@ impl Camera {
         let now = Now { at, time: frame.detections.time };
         let distrust = self.frame_check.distrust(at, &frame, &self.spec.capture, needed_fps);
         let distrust = if is_in_a_burst { Some(Distrust::Burst) } else { distrust };
+        self.staleness = match distrust {
+            Some(Distrust::Burst) => Some(Staleness::Delayed),
+            Some(Distrust::Frozen(_)) => Some(Staleness::Repeated),
+            _ => None,
+        };
         match distrust {
             Some(Distrust::Burst) => self.coverage.open(at, "its frames came in a burst"),
             Some(Distrust::Frozen(since)) => self.coverage.handle_repeat(since),
@@ -126,7 +143,10 @@ impl Camera {
         self.throughput.tick(now.at);
         let timeout = self.frame_timeout();
         self.alarms.expire_sight(now.at, timeout);
-        let gap = self.coverage.tick(now, timeout);
+        // Waiting for a part is all that such a camera has to do.
+        let is_between_parts = self.config.frame_per_part && self.health.state == CameraState::Streaming;
+        let ended_gap = if is_between_parts { self.coverage.handle_frame(now, timeout) } else { None };
+        let gap = ended_gap.or_else(|| self.coverage.tick(now, timeout));
         let mut events = self.on_this_camera(gap);
         let slowest_wait = timeout.max(wait_at(self.spec.fps));
         if self.frame_check.last_frame_at().is_some_and(|at| now.at > at + FORGET_AFTER.max(slowest_wait)) {

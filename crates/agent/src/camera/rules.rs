@@ -14,11 +14,13 @@ const MAX_ABSENT_RULES: usize = 256;
 
 impl Camera {
     pub(crate) fn has_rule(&self, name: &str) -> bool {
-        rule_names(&self.config).any(|rule| rule == name)
+        rule_names(&self.config).any(|rule| rule == name) || self.config.inspections.iter().any(|it| it.name == name)
     }
 
     pub(crate) fn takes_snapshots(&self) -> bool {
-        self.config.zones.iter().any(|zone| zone.snapshot) || self.config.lines.iter().any(|line| line.snapshot)
+        self.config.zones.iter().any(|zone| zone.snapshot)
+            || self.config.lines.iter().any(|line| line.snapshot)
+            || self.config.inspections.iter().any(|inspection| inspection.snapshot)
     }
 
     pub(crate) fn wants_snapshot(&self, rule: &str) -> bool {

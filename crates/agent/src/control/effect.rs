@@ -12,6 +12,7 @@ use linewatch_core::config::{Config, Models};
 use linewatch_core::counts::Counts;
 use linewatch_core::event::NewEvent;
 use linewatch_core::health::Health;
+use linewatch_core::inspection::{InspectionResult, Readiness};
 use linewatch_core::track::SceneFrame;
 use linewatch_store::Tick;
 use linewatch_worker::protocol::{self, FrameId, LoadedModels};
@@ -50,6 +51,8 @@ pub enum Effect {
     PublishLabels(Arc<ModelLabels>),
     PublishProgress(Progress),
     PublishFrame(Arc<TrackedFrame>),
+    PublishInspection(Arc<InspectionResult>),
+    PublishReadiness(Arc<Vec<Readiness>>),
 
     StartWorker {
         models: Models,

@@ -11,6 +11,7 @@ use linewatch_core::context::Context;
 use linewatch_core::counts::Totals;
 use linewatch_core::delivery::{LinkHealth, OutboxHealth};
 use linewatch_core::event::NewEvent;
+use linewatch_core::inspection::Trigger;
 use linewatch_core::power::PowerStatus;
 use linewatch_store::OpenPeriods;
 use linewatch_worker::protocol::{LoadedModels, Message, Staging};
@@ -30,6 +31,7 @@ pub enum Input {
     /// The worker has ended, or must be ended.
     WorkerEnded(WorkerFault),
     Request(ControlRequest, Responder),
+    Trigger(Trigger),
     /// An event from a service.
     Event(NewEvent),
     /// An alarm is raised, or with `None` cleared.

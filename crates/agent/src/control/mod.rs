@@ -59,6 +59,7 @@ impl Control {
         vision.send_cameras(&mut cx);
         let mut period_ticker = PeriodTicker::default();
         period_ticker.tick(&mut cx, &setup.config, &vision.cameras, false);
+        vision.review_inspections(&mut cx);
         let mut configuration = Configuration::new(setup);
         if let Some(error) = file_error {
             configuration.raise_last_good_alarm(&mut cx, error);
@@ -74,10 +75,14 @@ impl Control {
     pub fn handle(&mut self, now: Now, input: Input) {
         self.cx.now = now;
         let Self { cx, vision, configuration, status, .. } = self;
+        // A stream of inputs can keep the timer from its turn.
+        vision.expire_inspections(cx);
+        let is_frequent = matches!(input, Input::Worker(Message::Detections { .. }) | Input::Trigger(_));
         match input {
             Input::Worker(message) => self.handle_message(message),
             Input::WorkerEnded(fault) => vision.replace_worker(cx, fault),
             Input::Request(request, responder) => self.handle_request(request, responder),
+            Input::Trigger(trigger) => vision.handle_trigger(cx, trigger),
             Input::Event(event) => {
                 cx.record(event);
                 cx.hasten_health();
@@ -104,16 +109,21 @@ impl Control {
             Input::Stop => cx.stop(Ok(Stop::Asked)),
         }
         self.configuration.advance(&mut self.cx, &mut self.vision);
+        if !is_frequent {
+            self.vision.review_inspections(&mut self.cx);
+        }
     }
 
     /// The monotonic time at which [`Self::handle_timeout`] is next due.
     pub fn poll_timeout(&self) -> Duration {
-        self.cx.health_due.min(self.last_tick + TICK)
+        let deadline = self.vision.inspections.poll_timeout().unwrap_or(Duration::MAX);
+        self.cx.health_due.min(self.last_tick + TICK).min(deadline)
     }
 
     pub fn handle_timeout(&mut self, now: Now, readings: Readings) {
         self.cx.now = now;
         let Self { cx, vision, configuration, status, period_ticker, last_tick } = self;
+        vision.expire_inspections(cx);
         cx.set_alarm(Alarm::Outbox, readings.outbox.problem.clone());
         if now.at >= *last_tick + TICK {
             vision.tick(cx, configuration.setup(), now.at - *last_tick, readings.worker);
@@ -126,6 +136,7 @@ impl Control {
             status.tick(cx, vision, configuration.budget_w());
             *last_tick = now.at;
         }
+        vision.review_inspections(cx);
         if now.at >= cx.health_due {
             status.publish_health(cx, &configuration.setup().config, vision, readings);
         }
@@ -144,6 +155,12 @@ impl Control {
         let now = self.cx.now.at;
         let is_saving = self.configuration.is_saving();
         self.cx.stop.take_if(|(since, _)| !is_saving || now >= *since + SAVE_TIMEOUT).map(|(_, stop)| stop)
+    }
+
+    /// Gives up the parts that wait, because the service is stopping. No trigger may follow.
+    pub fn finish_inspections(&mut self, now: Now) {
+        self.cx.now = now;
+        self.vision.finish_inspections(&mut self.cx);
     }
 
     /// Closes the cameras' visits and gaps. A start that came to nothing leaves its gap to the next one.
@@ -195,6 +212,7 @@ impl Control {
                     configuration.fall_back(cx, vision, StartFault::Error(error));
                 }
             }
+            Message::Flawed { id, flaw } => vision.inspections.handle_flaw(id, flaw),
             Message::Heartbeat(heartbeat) => vision.handle_heartbeat(cx, heartbeat),
             Message::Picture { id, picture } => vision.pictures.handle_picture(cx, &vision.cameras, id, picture),
             Message::EngineFailed { message } => vision.replace_worker(cx, WorkerFault::EngineFailed(message)),

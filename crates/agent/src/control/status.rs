@@ -90,6 +90,7 @@ impl Status {
             alarms: node_alarms.chain(cameras.iter().flat_map(raised_alarms)).collect(),
             context: readings.context,
             cameras,
+            inspections: vision.inspections.health(),
             vision: VisionHealth { model, ..vision.health() },
             board: self.board.clone(),
             power: self.power.clone(),

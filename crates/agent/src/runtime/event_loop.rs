@@ -7,6 +7,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use linewatch_core::counts::Totals;
+use linewatch_core::inspection::{Cause, Finding, Trigger};
 use linewatch_store::OpenPeriods;
 use linewatch_worker::protocol::monotonic_now;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -33,6 +34,7 @@ pub struct EventLoop {
     control: Control,
     handle: Handle,
     inputs: mpsc::Receiver<Input>,
+    triggers: mpsc::Receiver<Trigger>,
     totals: watch::Receiver<Committed>,
     files: Arc<ConfigFiles>,
     loader: Loader,
@@ -54,6 +56,7 @@ impl EventLoop {
         control: Control,
         handle: Handle,
         inputs: mpsc::Receiver<Input>,
+        triggers: mpsc::Receiver<Trigger>,
         totals: watch::Receiver<Committed>,
         files: Arc<ConfigFiles>,
         worker: io::Result<Worker>,
@@ -64,6 +67,7 @@ impl EventLoop {
             writers: Writers::start(&handle, files.clone()),
             handle,
             inputs,
+            triggers,
             totals,
             files,
             worker: None,
@@ -90,6 +94,7 @@ impl EventLoop {
             tokio::select! {
                 _ = &mut stop, if !stop.is_terminated() => self.handle(Input::Stop).await,
                 Some(input) = self.inputs.recv() => self.handle(input).await,
+                Some(trigger) = self.triggers.recv() => self.handle(Input::Trigger(trigger)).await,
                 input = next_from(&mut self.worker, &self.handle) => self.handle(input).await,
                 Ok(()) = self.totals.changed() => self.handle_totals().await,
                 loaded = finished(&mut self.load) => self.handle_loaded(loaded).await,
@@ -116,6 +121,12 @@ impl EventLoop {
             self.writers.log(LogLine { level: Level::INFO, alarm: None, text: format!("stopping: {stop}") });
         }
         self.handle.0.progress.send_modify(|progress| progress.is_stopping = true);
+        self.triggers.close();
+        while let Some(trigger) = self.triggers.recv().await {
+            self.control.handle(Now::read(), Input::Trigger(trigger));
+        }
+        self.control.finish_inspections(Now::read());
+        self.apply_effects().await;
         self.load = None;
         if let Some(worker) = self.worker.take() {
             worker.close().await;
@@ -207,11 +218,13 @@ impl EventLoop {
             Effect::PublishLabels(labels) => drop(shared.labels.send_replace(labels)),
             Effect::PublishProgress(progress) => drop(shared.progress.send_replace(progress)),
             Effect::PublishFrame(frame) => drop(shared.frames.send(frame)),
+            Effect::PublishInspection(result) => drop(shared.inspection_results.send(result)),
+            Effect::PublishReadiness(readiness) => drop(shared.readiness.send_replace(readiness)),
 
             Effect::StartWorker { models, cache_dir } => self.set_worker(Worker::spawn(models, cache_dir)),
             Effect::PromoteWorker => {
                 if let Some(old) = std::mem::replace(&mut self.worker, self.candidate.take()) {
-                    old.close().await;
+                    self.close_old_worker(old).await;
                 }
             }
             Effect::KillWorker => self.worker = None,
@@ -250,6 +263,20 @@ impl EventLoop {
                     self.feedback.push_back(Input::SnapshotDropped);
                 }
             }
+        }
+    }
+
+    /// A trigger cannot wait for as long as this may take.
+    async fn close_old_worker(&mut self, worker: Worker) {
+        let refuse_triggers = async {
+            while let Some(trigger) = self.triggers.recv().await {
+                self.handle.refuse(trigger, Finding::new(Cause::WorkerDown, "the model was being changed"));
+            }
+            pending().await
+        };
+        tokio::select! {
+            () = worker.close() => {}
+            () = refuse_triggers => {}
         }
     }
 

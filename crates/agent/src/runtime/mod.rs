@@ -84,6 +84,7 @@ impl Agent {
         let store = Store::open_with(state_dir, outbox_limits(&config), clock::boot_id(), Listeners { on_commit })?;
 
         let (input_sender, inputs) = mpsc::channel(QUEUE);
+        let (trigger_sender, triggers) = mpsc::channel(QUEUE);
         let handle = Handle(Arc::new(Shared {
             host: host.clone(),
             store,
@@ -94,7 +95,10 @@ impl Agent {
             progress: watch::Sender::default(),
             frames: broadcast::Sender::new(QUEUE),
             events,
+            inspection_results: broadcast::Sender::new(QUEUE),
+            readiness: watch::Sender::default(),
             inputs: input_sender,
+            triggers: trigger_sender,
             dropped: Default::default(),
         }));
         let earlier_coverage = CoverageRecord::read(state_dir);
@@ -105,7 +109,7 @@ impl Agent {
         }
         let mut control = Control::new(Now::read(), setup, file_error, earlier_coverage);
         control.restore_alarms(handle.0.store.alarms_at_opening());
-        let event_loop = EventLoop::new(control, handle.clone(), inputs, totals, files.clone(), worker);
+        let event_loop = EventLoop::new(control, handle.clone(), inputs, triggers, totals, files.clone(), worker);
         Ok(Self { handle, event_loop, runtime })
     }
 

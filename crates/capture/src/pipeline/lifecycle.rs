@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use gstreamer as gst;
 use gstreamer::prelude::*;
 use linewatch_core::camera::CameraFault;
+use linewatch_core::config::camera::Source;
 
 use super::{CallbackState, PipelineEvent, http};
 use crate::error::CaptureError;
@@ -106,6 +107,9 @@ fn run(pipeline: gst::Pipeline, shared: &CallbackState, rewinds: &Receiver<()>) 
     if started.is_err() {
         // The element at fault has usually said why already, and the first error is kept.
         shared.fail(CaptureError::new(CameraFault::Unavailable, "the source cannot be started"));
+    } else if !matches!(shared.plan.spec.source, Source::Http(_) | Source::Rtsp(_)) {
+        // Those two connect later, and say so on the bus.
+        shared.is_open.store(true, Ordering::Release);
     }
     if let Some(source) = pipeline.by_name(http::SOURCE_NAME) {
         poll_snapshots(&source, shared, rewinds);

@@ -156,6 +156,8 @@ struct CallbackState {
     /// The parser knows the format, and has plugged in what reads it.
     is_typed: AtomicBool,
     is_live: AtomicBool,
+    /// The source has started, and a camera on the network has answered.
+    is_open: AtomicBool,
     overruns: AtomicU64,
     /// The length that the source claims, once it has ended.
     duration: OnceLock<Duration>,
@@ -208,6 +210,7 @@ impl Pipeline {
             is_typed: AtomicBool::new(false),
             // The RTMP source does not say that it is live.
             is_live: AtomicBool::new(matches!(plan.spec.source, Source::Rtmp(_))),
+            is_open: AtomicBool::new(false),
             overruns: AtomicU64::new(0),
             duration: OnceLock::new(),
         });
@@ -281,6 +284,11 @@ impl Pipeline {
     /// Whether the source keeps time by itself.
     pub fn is_live(&self) -> bool {
         self.shared.is_live.load(Ordering::Acquire)
+    }
+
+    /// Whether a frame could come at any moment.
+    pub fn is_open(&self) -> bool {
+        self.shared.is_open.load(Ordering::Acquire) || self.plugged().is_some()
     }
 
     pub fn stated_duration(&self) -> Option<Duration> {
@@ -362,6 +370,11 @@ fn watch_bus(pipeline: &gst::Pipeline, shared: Arc<CallbackState>) {
             gst::MessageView::Element(report) if report.has_name("http-headers") => {
                 let challenges = report.structure().map(login::http_challenges).unwrap_or_default();
                 *shared.challenges.lock().unwrap_or_else(PoisonError::into_inner) = challenges;
+                shared.is_open.store(true, Ordering::Release);
+            }
+            // An RTSP camera has agreed to play.
+            gst::MessageView::Progress(step) if matches!(step.get(), (gst::ProgressType::Complete, "request", _)) => {
+                shared.is_open.store(true, Ordering::Release);
             }
             gst::MessageView::Application(request) if request.has_name(http::SNAPSHOT_ENDED) => {
                 shared.is_polled.store(true, Ordering::Release);

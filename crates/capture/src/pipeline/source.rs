@@ -130,6 +130,9 @@ fn network(element: &str, address: &Address, plan: &PipelineSpec) -> Result<gst:
         set_if_present(&source, "is-live", "true");
         set_if_present(&source, "do-timestamp", "true");
         set_if_present(&source, "retries", "0");
+        if plan.spec.frame_per_part {
+            set_if_present(&source, "timeout", "0");
+        }
     }
     Ok(source)
 }

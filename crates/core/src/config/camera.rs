@@ -14,13 +14,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::source::{Address, Login, Source};
-pub use self::spec::{CameraSpec, CaptureSpec, ColorRange, DeviceFormat, MatrixName, Stages, Transport};
+pub use self::spec::{CameraSpec, CaptureSpec, ColorRange, DeviceFormat, Inspected, MatrixName, Stages, Transport};
 pub use self::stream::{Endpoint, SrtAddress, UdpAddress};
 use super::alarm::{self, AlarmConfig};
+use super::inspection::{self, InspectionConfig};
 use super::limits::Scale;
 use super::rules::{self, LineConfig, MaskConfig, ZoneConfig};
 use super::{DEFAULT_MODEL, Problems, Table};
 use crate::frame::MAX_FRAME_SIDE;
+use crate::inspection::Origin;
 use crate::secret::Password;
 
 /// The floor of a camera that states none, unless its `fps` is lower still.
@@ -125,6 +127,9 @@ pub struct CameraConfig {
     /// Play a file as fast as it can be analysed, with no frame left out, whatever `fps` says.
     #[serde(default)]
     pub unpaced: bool,
+    /// The camera sends one frame for each part and nothing between parts, so its silence is no fault.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub frame_per_part: bool,
     /// How long a hidden object stays the same object. By default 3 seconds, and at least three frames.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 3600))]
@@ -147,6 +152,9 @@ pub struct CameraConfig {
     /// Alarms about what its zones and lines see.
     #[serde(default, rename = "alarm", skip_serializing_if = "Vec::is_empty")]
     pub alarms: Vec<AlarmConfig>,
+    /// Questions that are asked of one frame for each part.
+    #[serde(default, rename = "inspection", skip_serializing_if = "Vec::is_empty")]
+    pub inspections: Vec<InspectionConfig>,
 }
 
 fn default_fps() -> f64 {
@@ -173,7 +181,7 @@ fn default_frozen_alarm_s() -> f64 {
 impl CameraConfig {
     /// The rate it keeps under overload.
     pub fn floor_fps(&self) -> f64 {
-        self.min_fps.unwrap_or(DEFAULT_FLOOR_FPS).min(self.fps)
+        if self.frame_per_part { 0.0 } else { self.min_fps.unwrap_or(DEFAULT_FLOOR_FPS).min(self.fps) }
     }
 
     /// What the vision worker needs to know. It fails only for a table that did not pass validation.
@@ -196,6 +204,7 @@ impl CameraConfig {
             blank_alarm: unless_zero(seconds(self.blank_alarm_s)?),
             frozen_alarm: unless_zero(seconds(self.frozen_alarm_s)?),
             unpaced: self.unpaced,
+            frame_per_part: self.frame_per_part,
         };
         Ok(CameraSpec {
             name: self.name.clone(),
@@ -205,6 +214,14 @@ impl CameraConfig {
             priority: self.priority,
             capture,
             stages: self.stages(),
+            inspected: self.inspected(),
+        })
+    }
+
+    fn inspected(&self) -> Option<Inspected> {
+        Some(Inspected {
+            shortest_deadline: self.inspections.iter().map(InspectionConfig::deadline).min()?,
+            is_by_rule: self.inspections.iter().any(|inspection| inspection.trigger.origin() == Origin::Rule),
         })
     }
 
@@ -231,6 +248,7 @@ impl CameraConfig {
         let takes_password = address.is_some() || matches!(source, Source::Srt(_));
         let is_device = matches!(source, Source::V4l2(_) | Source::Csi(_) | Source::Gige(_));
         let is_recorded = matches!(source, Source::File(_) | Source::Conveyor | Source::Pipeline(_));
+        let is_live = !self.unpaced && !matches!(source, Source::File(_) | Source::Conveyor);
         for (key, is_set, applies, sources) in [
             ("username", self.username.is_some(), address.is_some(), "RTSP, HTTP and RTMP cameras"),
             ("password", self.password.is_some(), takes_password, "RTSP, HTTP, RTMP and SRT cameras"),
@@ -239,6 +257,7 @@ impl CameraConfig {
             ("capture_fps", self.capture_fps.is_some(), is_device, "USB, CSI and GigE cameras"),
             ("format", self.format.is_some(), matches!(source, Source::V4l2(_)), "USB cameras"),
             ("unpaced", self.unpaced, is_recorded, "files and generated sources"),
+            ("frame_per_part", self.frame_per_part, is_live, "live cameras"),
         ] {
             if is_set && !applies {
                 problems.add(key, format!("{key} applies only to {sources}"));
@@ -260,6 +279,9 @@ impl Table for CameraConfig {
         if self.min_fps.is_some_and(|floor| floor > self.fps) {
             problems.add("min_fps", format!("min_fps cannot be above fps, which is {}", self.fps));
         }
+        if self.frame_per_part && self.min_fps.is_some_and(|floor| floor > 0.0) {
+            problems.add("min_fps", "a camera with `frame_per_part` has no lowest rate: leave min_fps out");
+        }
         if self.rotate.is_some_and(|degrees| ![0, 90, 180, 270].contains(&degrees)) {
             problems.add("rotate", "rotate must be 0, 90, 180 or 270");
         }
@@ -278,6 +300,7 @@ impl Table for CameraConfig {
         self.validate_tiling(problems);
         rules::validate(&self.zones, &self.lines, &self.masks, problems);
         alarm::validate(self, problems);
+        inspection::validate(self, problems);
     }
 
     fn resolve_paths(&mut self, base: &Path) {

@@ -4,6 +4,7 @@ pub mod alarm;
 pub(crate) mod authority;
 pub mod camera;
 pub mod http;
+pub mod inspection;
 pub mod limits;
 pub mod model;
 mod models_in_use;

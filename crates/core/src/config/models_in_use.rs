@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::model::{Family, ModelConfig};
-use super::{Config, Problems, rules};
+use super::{Config, Problems, inspection, rules};
 use crate::detection::Verdict;
 use crate::detector::Task;
 use crate::shape::ShapeKind;
@@ -88,6 +88,12 @@ impl Config {
             for (rule, names) in camera.rule_lists(|_, verdicts| verdicts) {
                 check(format!("{rule}.verdicts"), names, verdicts.as_deref());
             }
+            for (prefix, table) in inspection::keyed_checks(camera) {
+                for (key, names) in table.labels() {
+                    check(format!("{prefix}{key}"), &names, labels);
+                }
+                check(format!("{prefix}verdicts"), &table.verdicts, verdicts.as_deref());
+            }
         }
     }
 
@@ -96,6 +102,7 @@ impl Config {
         for (index, camera) in self.cameras.iter().enumerate() {
             let Some(shapes) = shapes_of(&camera.stages().detector) else { continue };
             rules::check_shapes(&format!("camera.{index}"), &camera.zones, &camera.lines, shapes, problems);
+            inspection::check_shapes(&format!("camera.{index}"), camera, shapes, problems);
         }
     }
 

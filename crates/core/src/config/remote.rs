@@ -64,6 +64,9 @@ pub fn vet_config(sent: &str, running_text: &str, running: &Config, file: &Path)
     if libraries(&new).iter().any(|library| !libraries(running).contains(library)) {
         return Err("a model's onnxruntime_library cannot be set by a command".into());
     }
+    if new.wired_triggers() != running.wired_triggers() {
+        return Err("a command cannot change the wiring: keep each inspection's Modbus or GPIO trigger as it is".into());
+    }
     let may_set_mode = running.mqtt.as_ref().is_some_and(|mqtt| mqtt.commands.contains(&Permission::SetPowerMode));
     if new.power.mode != running.power.mode && !may_set_mode {
         return Err("power.mode cannot be changed, since \"set_power_mode\" is not in mqtt.commands".into());

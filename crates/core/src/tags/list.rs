@@ -7,8 +7,9 @@ use super::{Kind, Level, Row, Sensor, Tag, Unit, Value};
 use crate::alarm::{AlarmHealth, AlarmState};
 use crate::board::{Usage, Zone};
 use crate::camera::CameraHealth;
-use crate::counts::{LineCount, ZoneCount};
+use crate::counts::{InspectionCount, LineCount, ZoneCount};
 use crate::health::Health;
+use crate::inspection::InspectionHealth;
 use crate::period::Tallies;
 use crate::power::PowerState;
 
@@ -217,6 +218,25 @@ pub(super) static LINE: &[Row<LineCount>] = &[
         .summary("backward", "backward")
         .read(|count| Value::integer(count.backward)),
 ];
+
+pub(super) static INSPECTION: &[Row<InspectionCount>] = &[
+    counter("Pass", "inspections", "Parts that were inspected")
+        .metric_label("result", "pass")
+        .summary("pass", "pass")
+        .read(|count| Value::integer(count.pass)),
+    counter("Fail", "inspections", "Parts that were inspected")
+        .metric_label("result", "fail")
+        .summary("fail", "fail")
+        .read(|count| Value::integer(count.fail)),
+    counter("No Result", "inspections", "Parts that were inspected")
+        .metric_label("result", "no_result")
+        .summary("no result", "no_result")
+        .read(|count| Value::integer(count.no_result)),
+];
+
+pub(super) static INSPECTION_HEALTH: &[Row<InspectionHealth>] =
+    &[gauge("Ready", "inspection_ready", "Whether the inspection can judge a part by its deadline")
+        .read(|inspection| Value::flag(inspection.ready))];
 
 pub(super) static ZONE_RECENT: RecentRows = RecentRows {
     rate: &[gauge("Per Minute", "zone_entries_per_minute", "Objects that entered the zone in the last minute")

@@ -93,11 +93,11 @@ pub enum Owner<'a> {
         /// Its name.
         name: &'a str,
     },
-    /// A zone or a line.
+    /// A zone, a line or an inspection.
     Rule {
         /// Its camera's name.
         camera: &'a str,
-        /// Which of the two it is.
+        /// Which of these it is.
         kind: RuleKind,
         /// Its name.
         name: &'a str,
@@ -113,6 +113,8 @@ pub enum RuleKind {
     Zone,
     /// A segment.
     Line,
+    /// An inspection. Its figures are not kept by class.
+    Inspection,
 }
 
 /// One tag's present value for one owner.
@@ -156,8 +158,19 @@ pub fn read<'a>(level: Level, health: &'a Health, counts: &'a BTreeMap<String, C
             let owner = Owner::Rule { camera, kind: RuleKind::Line, name, label: None };
             reader.add_recent(&list::LINE_RECENT, &line.per_minute, counts, owner, is_stale);
         }
+        // A part that the camera could not see is counted too, so these never fall behind.
+        for (name, count) in &counts.inspections {
+            reader.add(list::INSPECTION, count, inspection_owner(camera, name), false);
+        }
+    }
+    for inspection in &health.inspections {
+        reader.add(list::INSPECTION_HEALTH, inspection, inspection_owner(&inspection.camera, &inspection.name), false);
     }
     reader.readings
+}
+
+fn inspection_owner<'a>(camera: &'a str, name: &'a str) -> Owner<'a> {
+    Owner::Rule { camera, kind: RuleKind::Inspection, name, label: None }
 }
 
 fn is_counting(camera: &CameraHealth) -> bool {

@@ -6,8 +6,9 @@ use serde_json::json;
 use super::*;
 use crate::board::Zone;
 use crate::camera::PictureFault;
-use crate::counts::{LineCount, ZoneCount};
+use crate::counts::{InspectionCount, LineCount, ZoneCount};
 use crate::delivery::LinkHealth;
+use crate::inspection::InspectionHealth;
 
 /// A node with one owner of each kind, and a different value in each field that a sensor reads.
 fn node() -> (Health, BTreeMap<String, Counts>) {
@@ -21,8 +22,10 @@ fn node() -> (Health, BTreeMap<String, Counts>) {
     health.cameras[0].alarms.insert("jam".into(), Default::default());
     let zone = RuleCounts { total: ZoneCount { entered: 5, left: 4, occupancy: 1 }, ..RuleCounts::default() };
     let line = RuleCounts { total: LineCount { forward: 3, backward: 2 }, ..RuleCounts::default() };
-    let counts =
+    health.inspections.push(InspectionHealth { camera: "belt".into(), name: "cap".into(), ..Default::default() });
+    let mut counts =
         Counts { zones: [("bin".into(), zone)].into(), lines: [("exit".into(), line)].into(), ..Counts::default() };
+    counts.inspections.insert("cap".into(), InspectionCount { pass: 8, fail: 7, no_result: 6 });
     (health, [("belt".into(), counts)].into())
 }
 
@@ -66,6 +69,7 @@ fn each_sensors_field_holds_its_tags_value() {
             Owner::Alarm { index, name, .. } => json!(health.cameras[index].alarms[name]),
             Owner::Rule { camera, kind: RuleKind::Zone, name, .. } => json!(counts[camera].zones[name]),
             Owner::Rule { camera, kind: RuleKind::Line, name, .. } => json!(counts[camera].lines[name]),
+            Owner::Rule { camera, kind: RuleKind::Inspection, name, .. } => json!(counts[camera].inspections[name]),
         };
         let expected = match value {
             Value::Flag(value) => json!(value),
@@ -108,7 +112,11 @@ fn only_the_counts_of_a_camera_that_cannot_see_are_stale() {
         let mut health = health.clone();
         fault(&mut health);
         for reading in read(Level::Diagnostic, &health, &counts) {
-            assert_eq!(reading.is_stale, matches!(reading.owner, Owner::Rule { .. }), "{reading:?}");
+            assert_eq!(
+                reading.is_stale,
+                matches!(reading.owner, Owner::Rule { kind: RuleKind::Zone | RuleKind::Line, .. }),
+                "{reading:?}"
+            );
         }
     }
 }

@@ -59,7 +59,10 @@ fn summary(config: &Config) -> String {
     let mut lines = vec![format!("valid: node {:?} with {}", config.node.id, count(config.cameras.len(), "camera"))];
     lines.extend(config.cameras.iter().map(|camera| {
         let rules = [(camera.zones.len(), "zone"), (camera.lines.len(), "line"), (camera.masks.len(), "mask")];
-        let rules = rules.map(|(number, noun)| count(number, noun)).join(", ");
+        let mut rules = rules.map(|(number, noun)| count(number, noun)).join(", ");
+        if !camera.inspections.is_empty() {
+            rules = format!("{rules}, {}", count(camera.inspections.len(), "inspection"));
+        }
         format!("  {}: {} at {} fps, {rules}", camera.name, camera.source, camera.fps)
     }));
     lines.join("\n")

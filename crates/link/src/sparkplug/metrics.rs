@@ -138,6 +138,7 @@ fn metric_name(Reading { tag, owner, .. }: &Reading) -> String {
             let folder = match kind {
                 RuleKind::Zone => "Zones",
                 RuleKind::Line => "Lines",
+                RuleKind::Inspection => "Inspections",
             };
             match label {
                 Some(label) => [folder, name, "Labels", &label.replace('/', "_"), tag.name].join("/"),

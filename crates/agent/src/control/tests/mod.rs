@@ -3,6 +3,7 @@
 mod changes;
 mod coverage;
 mod frames;
+mod inspections;
 mod properties;
 mod reloads;
 mod rig;

@@ -224,7 +224,7 @@ impl Rig {
         }
     }
 
-    fn collect(&mut self) {
+    pub fn collect(&mut self) {
         while let Some(effect) = self.control.poll_effect() {
             match effect {
                 Effect::Record(event) => self.events.push(event),

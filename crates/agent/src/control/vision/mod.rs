@@ -3,6 +3,7 @@
 mod backoff;
 mod crash_tracker;
 mod hang_detector;
+mod inspections;
 mod latency;
 mod pictures;
 mod supervisor;
@@ -23,6 +24,7 @@ use tracing::Level;
 
 use self::crash_tracker::CrashTracker;
 pub use self::hang_detector::HangDetector;
+use self::inspections::Inspections;
 use self::latency::Latency;
 use self::pictures::{Pictures, Recipient};
 use self::supervisor::Supervisor;
@@ -50,6 +52,7 @@ const UNSETTLED: Duration = Duration::from_secs(3);
 
 pub struct Vision {
     pub cameras: Cameras,
+    pub inspections: Inspections,
     pub pictures: Pictures,
     pub supervisor: Supervisor,
     crash_tracker: CrashTracker,
@@ -69,6 +72,7 @@ impl Vision {
     pub fn new(earlier_coverage: CoverageRecord) -> Self {
         Self {
             cameras: Cameras::new(earlier_coverage),
+            inspections: Inspections::default(),
             pictures: Pictures::default(),
             supervisor: Supervisor::new(),
             crash_tracker: CrashTracker::default(),
@@ -142,6 +146,7 @@ impl Vision {
             self.crash_tracker.reset(&name);
             self.pictures.forget_camera(&name);
         }
+        self.arrange_inspections(cx, &setup.config);
         self.snapshot_max_side = setup.config.snapshots.max_side;
         self.coverage_due = cx.now.at;
     }
@@ -204,8 +209,9 @@ impl Vision {
             let recipient = Recipient::Snapshot { name: file, frame: id };
             self.pictures.request(cx, name.into(), self.snapshot_max_side, recipient);
         }
-        self.supervisor.release_frame(cx, name, id);
         let frame = Arc::new(frame);
+        self.inspect_frame(cx, id, at, captured_at, &frame, &events);
+        self.supervisor.release_frame(cx, name, id);
         self.pictures.remember(id, frame.clone());
         cx.emit(Effect::PublishFrame(Arc::new(TrackedFrame { id, captured_at, scene: frame, events: events.clone() })));
         if !events.is_empty() {
@@ -224,6 +230,7 @@ impl Vision {
             return self.replace_worker(cx, WorkerFault::StuckPipelines(heartbeat.stuck_pipelines));
         }
         self.supervisor.handle_heartbeat(cx, heartbeat.pipe);
+        self.inspections.handle_heartbeat(cx.now.at, &heartbeat);
         for health in heartbeat.cameras {
             self.handle_camera_health(cx, heartbeat.at, health);
         }
@@ -290,6 +297,7 @@ impl Vision {
 
     fn handle_worker_end(&mut self, cx: &mut Context, why: &str) {
         let now = cx.now;
+        self.cancel_inspections(cx, why);
         for camera in self.cameras.iter_mut().filter(|camera| camera.health(now).state != CameraState::SetAside) {
             cx.record_all(camera.mark_down(now, CameraState::Reconnecting, CameraFault::WorkerDown, why));
         }

@@ -87,6 +87,9 @@ pub struct CaptureSpec {
     pub frozen_alarm: Option<Duration>,
     /// Every frame is delivered, as fast as it is taken.
     pub unpaced: bool,
+    /// A frame comes only when there is a part, so `timeout` runs only while one is due.
+    #[serde(default)]
+    pub frame_per_part: bool,
 }
 
 impl CaptureSpec {
@@ -108,6 +111,7 @@ impl CaptureSpec {
             blank_alarm: None,
             frozen_alarm: None,
             unpaced: false,
+            frame_per_part: false,
         }
     }
 }
@@ -130,6 +134,18 @@ pub struct CameraSpec {
     pub capture: CaptureSpec,
     /// Its models.
     pub stages: Stages,
+    /// What its inspections need, if it has any.
+    #[serde(default)]
+    pub inspected: Option<Inspected>,
+}
+
+/// What a camera's inspections need of the scheduler.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inspected {
+    /// The least time that any of them has for a result.
+    pub shortest_deadline: Duration,
+    /// Whether a rule triggers one, so that any frame may turn out to be judged.
+    pub is_by_rule: bool,
 }
 
 /// The models that a camera's frames go through, by the names of their tables.

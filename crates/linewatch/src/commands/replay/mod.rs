@@ -5,17 +5,20 @@ mod summary;
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use linewatch_agent::Camera;
 use linewatch_agent::clock::Now;
+use linewatch_agent::{AnalysedFrame, Camera, Inspector, InspectorOutput};
 use linewatch_capture::{Capture, Picture, RateGate, Reader};
 use linewatch_core::config::camera::{CameraConfig, Source};
 use linewatch_core::config::{self, Config, Problems};
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::{Event, NewEvent};
+use linewatch_core::inspection::{Cause, Finding};
 use linewatch_core::time::Timestamp;
 use linewatch_engine::{ModelSet, Plan};
+use linewatch_worker::protocol::FrameId;
 
 use self::overlay::Overlay;
 use self::summary::Summary;
@@ -99,6 +102,7 @@ struct Recording {
     length: Duration,
     plan: Plan,
     camera: Camera,
+    inspector: Inspector,
     summary: Summary,
     overlay: Option<Overlay>,
     next: Option<Picture>,
@@ -117,6 +121,7 @@ impl Recording {
             }),
             plan: Plan::new(&camera.stages()),
             camera: Camera::new(clock_at(Duration::ZERO), camera, &spec, score, None),
+            inspector: Inspector::new(camera),
             summary: Summary::default(),
             overlay: None,
             next: None,
@@ -137,11 +142,21 @@ impl Recording {
         let found = FrameDetections { time: now.time, ..picture.with_detections(detections) };
         let mut events = self.camera.tick(now);
         let (scene, of_the_frame) = self.camera.handle_frame(now.at, found);
+        let scene = Arc::new(scene);
+        let id = FrameId(picture.number());
+        let frame = AnalysedFrame { id, captured_at: now.at, arrived_at: now.at, flaw: None, scene: scene.clone() };
+        self.inspector.handle_frame(now.at, frame, &of_the_frame);
         events.extend(of_the_frame);
         self.summary.add_frame(&self.camera);
         self.advance()?;
         if self.next.is_none() {
+            self.inspector.cancel(now.at, &Finding::new(Cause::CameraDown, "the recording has ended"));
             events.extend(self.camera.finish(now));
+        }
+        while let Some(output) = self.inspector.poll_output() {
+            if let InspectorOutput::Decided(decision) = output {
+                events.push(decision.event(now, None));
+            }
         }
         self.summary.add_events(&events);
         if let Some(overlay) = &mut self.overlay {

@@ -59,6 +59,9 @@ impl Summary {
         let visits = |zone: &ZoneCount| format!("{} entered, {} left", zone.entered, zone.left);
         text.extend(counts.lines.iter().map(|(name, line)| rule_text("line", name, line, crossings)));
         text.extend(counts.zones.iter().map(|(name, zone)| rule_text("zone", name, zone, visits)));
+        for (name, count) in &counts.inspections {
+            let _ = writeln!(text, "  inspection {name:?}: {count}");
+        }
         for (name, alarm) in camera.alarm_health() {
             let times = self.raised.get(&process_key(camera.name(), &name)).unwrap_or(&0);
             let state = serde_json::json!(alarm.state);

@@ -52,6 +52,11 @@ fn describe_report(process: u32, Report { health, interval_s, counts }: &Report,
             let figures = format!("{} entered, {} left, {} inside", total.entered, total.left, total.occupancy);
             rows.push(("  Zone", format!("{name}: {figures}")));
         }
+        for (name, count) in &counts.inspections {
+            let inspection = health.inspections.iter().find(|it| it.camera == camera.name && it.name == *name);
+            let obstacle = inspection.and_then(|it| it.reason.as_ref()).map(|reason| format!("; not ready: {reason}"));
+            rows.push(("  Inspection", format!("{name}: {count}{}", obstacle.unwrap_or_default())));
+        }
     }
     if let Some(link) = &health.mqtt {
         let state = if link.connected { "connected" } else { "not connected" };

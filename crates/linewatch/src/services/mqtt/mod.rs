@@ -3,6 +3,7 @@
 mod commands;
 mod labels;
 mod publisher;
+mod triggers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,9 +17,12 @@ use tokio::task::JoinHandle;
 
 use self::commands::CommandRunner;
 use self::publisher::Publisher;
+use self::triggers::Received;
 
 /// How long a stop waits for the reply to a command that is running, such as the one that asked for it.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(5);
+/// How many commands may wait for a slow one before an `inspect` behind them has to wait too.
+const MAX_WAITING_COMMANDS: usize = 64;
 
 /// Reports a password, certificate or key file that cannot be used.
 pub fn check(config: &Config, problems: &mut Problems) {
@@ -55,7 +59,9 @@ async fn serve(handle: Handle, mut stopping: watch::Receiver<bool>) {
     let current_link = watch::Sender::new(None);
     // A command can replace the link that it came by, so the runner outlives links.
     let (payloads, received) = mpsc::channel(1);
-    let runner = tokio::spawn(CommandRunner::run(handle.clone(), current_link.subscribe(), received, stopping.clone()));
+    let (others, queued) = mpsc::channel(MAX_WAITING_COMMANDS);
+    tokio::spawn(triggers::run(handle.clone(), current_link.subscribe(), received, others));
+    let runner = tokio::spawn(CommandRunner::run(handle.clone(), current_link.subscribe(), queued, stopping.clone()));
     let mut publisher = Publisher::new(handle.clone());
     let mut options = LinkOptions::default();
     options.state_dir = Some(handle.state_dir());
@@ -89,8 +95,8 @@ async fn serve(handle: Handle, mut stopping: watch::Receiver<bool>) {
 }
 
 /// Ends once the link has stopped and its last command has been taken.
-async fn forward(mut commands: Commands, runner: mpsc::Sender<bytes::Bytes>) {
+async fn forward(mut commands: Commands, runner: mpsc::Sender<Received>) {
     while let Some(payload) = commands.recv().await
-        && runner.send(payload).await.is_ok()
+        && runner.send(Received { at: clock::monotonic_now(), payload }).await.is_ok()
     {}
 }

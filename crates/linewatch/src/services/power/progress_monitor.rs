@@ -39,7 +39,8 @@ impl ProgressMonitor {
         }
 
         let cameras = || progress.specs.iter().zip(&progress.cameras);
-        let demands: Vec<_> = cameras().map(|(spec, health)| demand(spec, health)).collect();
+        let mut demands: Vec<_> = cameras().map(|(spec, health)| demand(spec, health)).collect();
+        demands.extend(progress.cameras.iter().map(linewatch_worker::triggered_demand));
         let wanted_fps = demands.iter().map(|demand| demand.wanted_fps).sum::<f64>();
         let allowed_fps = wanted_fps.min(progress.load_budget_fps.unwrap_or(f64::INFINITY));
         if advanced {
@@ -47,7 +48,8 @@ impl ProgressMonitor {
         }
         // A worker that is slow to load a model is not at fault. One that has had to be replaced may be.
         let is_due = if progress.worker_ready {
-            allowed_fps > 0.0
+            // The rate of triggers is an average, which outlasts the last one.
+            allowed_fps > 0.0 && cameras().any(|(spec, health)| demand(spec, health).wanted_fps > 0.0)
         } else {
             progress.worker_restarts > self.restarts_at_last_result
         };
