@@ -160,6 +160,9 @@ impl<F: FnMut(CameraEvent)> CameraThread<F> {
                 picture.decoded_at = Instant::now();
                 picture.time = Timestamp::now();
             }
+            if let Some((ring, timestamp)) = self.plan.ring.as_ref().zip(picture.timestamp) {
+                ring.note_decoded(timestamp, picture.decoded_at);
+            }
             if let overruns @ 1.. = reader.pipeline().take_overruns() {
                 (self.report)(CameraEvent::Overrun(overruns));
             }

@@ -20,11 +20,16 @@ pub fn encode_jpeg(rgb: &[u8], width: u16, height: u16) -> Result<Vec<u8>, Captu
 impl Picture {
     /// The upright picture as a JPEG, shrunk until neither side is over `max_side`.
     pub fn jpeg(&self, max_side: u32) -> Result<Vec<u8>, CaptureError> {
+        let size = self.size_within(max_side);
+        encode_jpeg(&self.rgb(size)?, size.0 as u16, size.1 as u16)
+    }
+
+    /// The upright picture's width and height, shrunk until neither is over `max_side`.
+    pub fn size_within(&self, max_side: u32) -> (usize, usize) {
         let (width, height) = self.frame().upright_size();
         let longest = width.max(height);
         let shrink = |side: u32| (side * max_side.min(longest) / longest).max(1) as usize;
-        let size = (shrink(width), shrink(height));
-        encode_jpeg(&self.rgb(size)?, size.0 as u16, size.1 as u16)
+        (shrink(width), shrink(height))
     }
 
     /// The upright picture as packed RGB, scaled to this width and height.

@@ -4,6 +4,7 @@
 //! A [`Camera`] runs on its own thread, in real time, and rebuilds its pipeline for ever.
 
 mod camera;
+mod clips;
 mod dependencies;
 mod error;
 mod folder;
@@ -23,6 +24,7 @@ use linewatch_core::config::camera::CaptureSpec;
 use linewatch_core::detector::GpuContext;
 
 pub use crate::camera::{Camera, CameraEvent};
+pub use crate::clips::{ClipError, CodedRing, Footage};
 pub use crate::dependencies::Dependency;
 pub use crate::error::CaptureError;
 pub use crate::folder::{PictureFolder, is_named_as_a_picture};
@@ -73,6 +75,19 @@ impl Capture {
         report: impl FnMut(CameraEvent) + Send + 'static,
     ) -> std::io::Result<Camera> {
         Camera::start(pipeline::PipelineSpec::endless(self.clone(), spec.clone(), name), report)
+    }
+
+    /// Like [`Self::watch`], and gives the camera's coded frames to `ring`, from which clips are cut.
+    pub fn watch_keeping(
+        &self,
+        name: &str,
+        spec: &CaptureSpec,
+        ring: CodedRing,
+        report: impl FnMut(CameraEvent) + Send + 'static,
+    ) -> std::io::Result<Camera> {
+        let mut plan = pipeline::PipelineSpec::endless(self.clone(), spec.clone(), name);
+        plan.ring = Some(ring);
+        Camera::start(plan, report)
     }
 }
 

@@ -127,6 +127,8 @@ pub struct Picture {
     pub(crate) doubt: Option<PictureDoubt>,
     pub(crate) blank_fault: Option<PictureFault>,
     pub(crate) number: u64,
+    /// The source's own, by which its coded frame is found.
+    pub(crate) timestamp: Option<Duration>,
     pub(crate) position: Duration,
     pub(crate) decoded_at: Instant,
     pub(crate) time: Timestamp,
@@ -162,6 +164,7 @@ impl Picture {
             doubt: None,
             blank_fault: None,
             number: 0,
+            timestamp,
             position: Duration::ZERO,
             decoded_at,
             time: Timestamp::now(),

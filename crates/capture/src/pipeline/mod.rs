@@ -19,6 +19,7 @@ mod samples;
 mod size_limit;
 pub(crate) mod source;
 mod stream;
+mod tap;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -34,6 +35,7 @@ use linewatch_core::frame::Orientation;
 use self::elements::make;
 use self::lifecycle::Lifecycle;
 use self::samples::SuspectedDepth;
+use crate::clips::CodedRing;
 use crate::error::CaptureError;
 use crate::generator::WantedRate;
 use crate::picture::orientation;
@@ -69,6 +71,8 @@ pub(crate) struct PipelineSpec {
     pub failed_decoders: Vec<String>,
     /// The usual source gave nothing, and another element reads the same protocol.
     pub uses_older_source: bool,
+    /// Where coded frames are kept for clips.
+    pub ring: Option<CodedRing>,
     /// Files loop, and a live stream sheds what its decoder cannot keep up with.
     is_endless: bool,
 }
@@ -84,6 +88,7 @@ impl PipelineSpec {
             login: 0,
             uses_older_source: false,
             failed_decoders: Vec::new(),
+            ring: None,
             is_endless: false,
         }
     }

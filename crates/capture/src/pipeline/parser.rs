@@ -8,7 +8,7 @@ use gstreamer as gst;
 use gstreamer::prelude::*;
 
 use super::elements::{discard, make, set_if_present};
-use super::{CallbackState, Plugged, codec, decode};
+use super::{CallbackState, Plugged, codec, decode, tap};
 use crate::error::CaptureError;
 
 /// Frames that may wait for the decoder of a live stream. Losing one spoils those up to the next key frame, so
@@ -89,6 +89,9 @@ fn plug(
 ) -> Result<(), CaptureError> {
     let decode::Chain { mut elements, decoder, fallback_route, has_spare_decoder, suspected_depth } =
         decode::chain(caps, &shared.plan)?;
+    // All that can stand before a decoder is a parser.
+    let decoders_place = elements.iter().position(|element| Some(element) == decoder.as_ref()).unwrap_or(0);
+    tap::attach(video, caps, elements[..decoders_place].last(), &shared.plan);
     if let Some(decoder) = &decoder {
         note_first_key_frame(decoder, Arc::clone(shared));
         spare_from_draining(decoder, Arc::clone(shared));
@@ -101,7 +104,7 @@ fn plug(
         suspected_depth,
     });
     if shared.plan.is_endless && shared.is_live.load(Ordering::Acquire) {
-        elements.insert(0, leaky_queue(decode::is_final(media_type(caps)), Arc::clone(shared))?);
+        elements.insert(decoders_place, leaky_queue(decode::is_final(media_type(caps)), Arc::clone(shared))?);
     }
     elements.iter().for_each(|element| super::size_limit::guard(element, shared));
     let Some(pipeline) = sink.parent().and_downcast::<gst::Bin>() else { return Ok(()) };

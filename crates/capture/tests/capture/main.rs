@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 mod cameras;
+mod clips;
 mod decoders;
 mod depths;
 mod files;

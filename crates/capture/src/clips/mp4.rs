@@ -1,0 +1,83 @@
+//! Puts coded frames in a file, through a pipeline of its own.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use gstreamer as gst;
+use gstreamer::prelude::*;
+use gstreamer_app::AppSrc;
+
+use super::timeline::{Timing, timings};
+use super::{ClipError, Codec, CodedFrame, Footage};
+use crate::error::CaptureError;
+use crate::pipeline::elements::make;
+
+/// Enough for the largest clip on a slow card.
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+impl Footage {
+    /// Writes it as an MP4 file, and waits until that is complete.
+    pub fn write(&self, file: &File) -> Result<(), ClipError> {
+        let (pipeline, source) = self.pipeline(file)?;
+        let outcome = self.feed(&pipeline, &source);
+        let _ = pipeline.set_state(gst::State::Null);
+        outcome
+    }
+
+    fn pipeline(&self, file: &File) -> Result<(gst::Pipeline, AppSrc), CaptureError> {
+        let has_size = self.format.caps.structure(0).is_some_and(|structure| structure.has_field("width"));
+        let between: &[&str] = match self.format.codec {
+            Codec::H264 => &["h264parse", "mp4mux"],
+            Codec::H265 => &["h265parse", "mp4mux"],
+            // GStreamer puts JPEG only in QuickTime's form of MP4. The parser refuses some pictures, so it is there
+            // only to find their size.
+            Codec::Jpeg if has_size => &["qtmux"],
+            Codec::Jpeg => &["jpegparse", "qtmux"],
+        };
+        let source = make("appsrc")?.downcast::<AppSrc>().expect("appsrc makes an AppSrc");
+        source.set_caps(Some(&self.format.caps));
+        source.set_format(gst::Format::Time);
+        let sink = make("fdsink")?;
+        sink.set_property("fd", file.as_raw_fd());
+        sink.set_property("sync", false);
+        let mut elements = vec![source.clone().upcast()];
+        for name in between {
+            elements.push(make(name)?);
+        }
+        elements.push(sink);
+        let pipeline = gst::Pipeline::new();
+        pipeline.add_many(&elements)?;
+        gst::Element::link_many(&elements)?;
+        Ok((pipeline, source))
+    }
+
+    fn feed(&self, pipeline: &gst::Pipeline, source: &AppSrc) -> Result<(), ClipError> {
+        pipeline.set_state(gst::State::Playing).map_err(CaptureError::bad_stream)?;
+        let mut buffers = self.frames.iter().zip(timings(&self.frames)).map(|(frame, timing)| buffer(frame, timing));
+        // If a push fails, the bus says why.
+        let _ = buffers.try_for_each(|buffer| source.push_buffer(buffer).map(drop));
+        let _ = source.end_of_stream();
+        let kinds = [gst::MessageType::Error, gst::MessageType::Eos];
+        let timeout = gst::ClockTime::from_seconds(TIMEOUT.as_secs());
+        let ending = pipeline.bus().and_then(|bus| bus.timed_pop_filtered(timeout, &kinds));
+        match ending.as_ref().map(|message| message.view()) {
+            Some(gst::MessageView::Error(error)) => Err(CaptureError::bad_stream(error.error()).into()),
+            Some(_) => Ok(()),
+            None => Err(ClipError::TimedOut(TIMEOUT)),
+        }
+    }
+}
+
+fn buffer(frame: &CodedFrame, timing: Timing) -> gst::Buffer {
+    let clock_time = |time: Duration| gst::ClockTime::try_from(time).ok();
+    let mut buffer = gst::Buffer::from_slice(frame.bytes.clone());
+    let fields = buffer.make_mut();
+    fields.set_dts(clock_time(timing.decoded));
+    fields.set_pts(clock_time(timing.shown));
+    fields.set_duration(clock_time(timing.duration));
+    if !frame.is_key {
+        fields.set_flags(gst::BufferFlags::DELTA_UNIT);
+    }
+    buffer
+}
