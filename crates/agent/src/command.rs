@@ -63,6 +63,13 @@ pub enum Outcome {
     Done(String),
     /// A camera's picture.
     Preview(Preview),
+    /// A picture that an event names.
+    StoredSnapshot {
+        /// The file's name.
+        name: String,
+        /// Its contents.
+        jpeg: Vec<u8>,
+    },
     /// A tar archive for support.
     SupportArchive(Vec<u8>),
     /// Where a changed rule was saved.
@@ -108,6 +115,12 @@ pub enum CommandError {
     WorkerSilent,
     #[error("camera {0:?} has no picture")]
     NoPicture(String),
+    #[error("there is no such snapshot: name must be an event's `snapshot`, and the oldest are deleted")]
+    NoSuchSnapshot,
+    #[error("there is no such marked snapshot: they are saved while snapshots.marked is true")]
+    NoMarkedSnapshot,
+    #[error("the snapshot cannot be read: {0}")]
+    UnreadableSnapshot(std::io::Error),
     #[error("too many pictures have been asked for")]
     TooManyPictures,
     #[error("another configuration or model is on trial")]

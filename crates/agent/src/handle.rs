@@ -11,6 +11,7 @@ use linewatch_core::config::{Config, DEFAULT_MODEL};
 use linewatch_core::context::{Context, ContextChanges, ContextError};
 use linewatch_core::delivery::{LinkHealth, Outbox, OutboxHealth};
 use linewatch_core::event::{Event, EventKind, NewEvent};
+use linewatch_core::evidence::Evidence;
 use linewatch_core::health::Health;
 use linewatch_core::inspection::{Cause, Finding, InspectionResult, MAX_PART_BYTES, Origin, Readiness, Trigger};
 use linewatch_core::power::PowerStatus;
@@ -160,7 +161,7 @@ impl Handle {
 
     /// The folder of the pictures that events name.
     pub fn snapshot_dir(&self) -> PathBuf {
-        snapshots::folder(&self.state_dir())
+        Evidence::Snapshot.folder(&self.state_dir())
     }
 
     /// The state folder, which does not change while the agent runs.
@@ -240,6 +241,7 @@ impl Handle {
             Operator::Inspect { camera, inspection, part } => {
                 return self.inspect(camera, inspection, part, clock::monotonic_now()).map(Outcome::Done);
             }
+            Operator::GetSnapshot { name, marked } => return snapshots::read(&self.snapshot_dir(), name, marked).await,
             Operator::Restart => ControlRequest::Restart,
             Operator::SetBudget { budget_w } => {
                 self.on_host(move |host| budget_w.map_or(Ok(()), |watts| host.check_budget(watts))).await?;

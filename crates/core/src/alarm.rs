@@ -21,6 +21,8 @@ pub enum Alarm {
     CameraSetAside,
     /// Snapshots cannot be saved.
     Snapshots,
+    /// Clips cannot be made or saved.
+    Clips,
     /// The last good configuration cannot be saved.
     LastGood,
     /// The outbox cannot be written.
@@ -52,6 +54,7 @@ impl Alarm {
             Self::VisionWorker => "vision_worker",
             Self::CameraSetAside => "camera_set_aside",
             Self::Snapshots => "snapshots",
+            Self::Clips => "clips",
             Self::LastGood => "last_good",
             Self::Outbox => "outbox",
             Self::Http => "http",

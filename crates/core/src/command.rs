@@ -65,6 +65,14 @@ pub enum Command {
         /// The camera's name.
         camera: String,
     },
+    /// Publishes the stored picture that an event names.
+    GetSnapshot {
+        /// The event's `snapshot`.
+        name: String,
+        /// Whether to give the copy with the objects and rules drawn on it.
+        #[serde(default)]
+        marked: bool,
+    },
     /// Publishes an archive for support, which holds no password or key.
     SupportBundle,
     /// Sets totals to zero.
@@ -137,6 +145,7 @@ pub enum Permission {
     Pause,
     SetLineRunning,
     Snapshot,
+    GetSnapshot,
     SupportBundle,
     ResetCounter,
     SetContext,
@@ -160,6 +169,7 @@ impl Command {
             Self::Pause { .. } | Self::Resume { .. } => Permission::Pause,
             Self::SetLineRunning { .. } => Permission::SetLineRunning,
             Self::Snapshot { .. } => Permission::Snapshot,
+            Self::GetSnapshot { .. } => Permission::GetSnapshot,
             Self::SupportBundle => Permission::SupportBundle,
             Self::ResetCounter { .. } => Permission::ResetCounter,
             Self::SetContext { .. } => Permission::SetContext,

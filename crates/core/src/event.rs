@@ -121,6 +121,9 @@ pub struct Object {
     /// The name of its picture in the `snapshots` folder, if the rule asks for one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
+    /// The name of its video in the `clips` folder, if the rule asks for one. It is written once it has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clip: Option<String>,
     /// Where it is in the frame that raised the event, or where it was last seen.
     #[serde(default, rename = "box", skip_serializing_if = "Option::is_none")]
     pub bounds: Option<BoundingBox>,
@@ -279,4 +282,31 @@ pub enum EventKind {
     /// The governor or recovery did or found something. These carry their own `kind`.
     #[serde(untagged)]
     Power(PowerEvent),
+}
+
+impl EventKind {
+    /// The object of an event that can have a snapshot and a clip. One that has left may be out of sight.
+    pub fn pictured_object(&self) -> Option<&Object> {
+        match self {
+            Self::ZoneEntered { object } | Self::DwellExceeded { object, .. } | Self::LineCrossed { object, .. } => {
+                Some(object)
+            }
+            _ => None,
+        }
+    }
+
+    /// [`Self::pictured_object`], to be given the names of its files.
+    pub fn pictured_object_mut(&mut self) -> Option<&mut Object> {
+        match self {
+            Self::ZoneEntered { object } | Self::DwellExceeded { object, .. } | Self::LineCrossed { object, .. } => {
+                Some(object)
+            }
+            _ => None,
+        }
+    }
+
+    /// The name of its clip.
+    pub fn clip(&self) -> Option<&str> {
+        self.pictured_object()?.clip.as_deref()
+    }
 }

@@ -103,6 +103,8 @@ pub struct Dropped {
     pub tracks: u64,
     /// Snapshots that an event names but that could not be taken or saved.
     pub snapshots: u64,
+    /// Clips that an event names but that could not be cut or saved.
+    pub clips: u64,
     /// Events, requests and messages from other parts of the service that found the agent's queue full.
     pub requests: u64,
     /// Lines from the vision worker that could not be read, such as one that a crash cut short.

@@ -12,6 +12,7 @@ pub mod detection;
 pub mod detector;
 pub mod durable;
 pub mod event;
+pub mod evidence;
 pub mod frame;
 pub mod health;
 pub mod inspection;

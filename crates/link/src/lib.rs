@@ -203,6 +203,11 @@ impl Link {
         self.publish_file("picture", &self.topics.camera(camera, "snapshot"), jpeg)
     }
 
+    /// Publishes a stored picture under its file's name, and says where.
+    pub fn publish_stored_snapshot(&self, name: &str, jpeg: Vec<u8>) -> Result<String, String> {
+        self.publish_file("picture", &self.topics.stored_snapshot(name), jpeg)
+    }
+
     /// Publishes a support archive, and says where.
     pub fn publish_support_bundle(&self, tar: Vec<u8>) -> Result<String, String> {
         self.publish_file("archive", &self.topics.support_bundle(), tar)

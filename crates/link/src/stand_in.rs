@@ -12,7 +12,7 @@ const MIN_TEXT_BYTES: usize = 40;
 const PLACE: [&str; 5] = ["epoch", "seq", "boot_id", "clock_synchronised", "time"];
 
 /// Fields that are of no use in part.
-const NAMES: [&str; 6] = ["camera", "rule", "label", "verdict", "snapshot", "alarm"];
+const NAMES: [&str; 7] = ["camera", "rule", "label", "verdict", "snapshot", "clip", "alarm"];
 
 /// The event with its longest texts cut short, if that makes it fit.
 pub fn shorten(payload: &[u8], max_bytes: usize) -> Option<Vec<u8>> {

@@ -34,6 +34,10 @@ impl Topics {
         format!("{}/support_bundle", self.base)
     }
 
+    pub fn stored_snapshot(&self, name: &str) -> String {
+        format!("{}/snapshots/{name}", self.base)
+    }
+
     pub fn camera(&self, camera: &str, leaf: &str) -> String {
         format!("{}/camera/{camera}/{leaf}", self.base)
     }

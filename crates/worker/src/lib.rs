@@ -2,8 +2,9 @@
 //!
 //! The main thread only reads the agent's requests, so the worker always notices that the agent has gone. Each camera
 //! has a thread that offers frames to the scheduler, and one thread owns the engines and takes batches from it.
-//! Four more make heartbeats, encode JPEGs, load the next models and write to the agent.
+//! Five more make heartbeats, encode JPEGs, save clips, load the next models and write to the agent.
 
+mod clips;
 mod demand;
 mod error;
 mod inference;
@@ -26,6 +27,7 @@ use std::io::BufRead;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use self::clips::SaveError;
 pub use self::demand::{UNPACED_FPS, demand, triggered_demand};
 pub use self::error::WorkerError;
 pub use self::opening::{capture, open_engine, open_models};
@@ -38,7 +40,7 @@ use self::threads::spawn;
 
 /// Sets of models that may wait to be loaded. The agent wants only the last.
 const MAX_WAITING_STAGINGS: usize = 16;
-/// How long cameras get to close at the end. Argus refuses the next client after one that did not.
+/// How long cameras and clips get to close at the end. Argus refuses the next client after one that did not.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Serves the agent until it closes standard input, and then ends the process.
@@ -50,6 +52,12 @@ pub fn serve() -> Result<(), WorkerError> {
     spawn("pipe", &scheduler, move |scheduler| scheduler.pipe().write_to(output))?;
     let (pictures, picture_jobs) = mpsc::sync_channel(pictures::MAX_WAITING);
     spawn("pictures", &scheduler, move |scheduler| pictures::serve(&picture_jobs, scheduler))?;
+    let (clips, clip_jobs) = mpsc::sync_channel(clips::MAX_WAITING);
+    let (saving_clips, clips_saved) = mpsc::channel::<()>();
+    spawn("clips", &scheduler, move |scheduler| {
+        clips::serve(&clip_jobs, scheduler.pipe());
+        drop(saving_clips);
+    })?;
     let (stagings, staging_jobs) = mpsc::sync_channel(MAX_WAITING_STAGINGS);
     spawn("staging", &scheduler, move |scheduler| staging::serve(&staging_jobs, scheduler))?;
 
@@ -72,11 +80,17 @@ pub fn serve() -> Result<(), WorkerError> {
             Request::Cameras(cameras) => scheduler.set_cameras(cameras),
             Request::Pause { camera, paused } => scheduler.set_paused(&camera, paused),
             Request::Budget(fps) => scheduler.set_budget(fps),
-            Request::Picture { id, camera, max_side, frame } => {
+            Request::Picture { id, camera, max_side, frame, marks } => {
                 let lent = frame.and_then(|frame| scheduler.lend_frame(&camera, Some(frame)));
                 let is_gone = frame.is_some() && lent.is_none();
-                if is_gone || pictures.try_send(PictureJob { id, camera, max_side, frame: lent }).is_err() {
+                if is_gone || pictures.try_send(PictureJob { id, camera, max_side, frame: lent, marks }).is_err() {
                     pipe.try_push(Message::Picture { id, picture: None });
+                }
+            }
+            Request::KeepVideo(spans) => scheduler.keep_video(spans),
+            Request::Clip(order) => {
+                if clips.try_send((order.clone(), scheduler.coded_ring(&order.camera))).is_err() {
+                    pipe.try_push(clips::answer(&order, Err(SaveError::Behind)));
                 }
             }
             Request::HoldFrames(cameras) => scheduler.hold_frames(cameras),
@@ -87,6 +101,8 @@ pub fn serve() -> Result<(), WorkerError> {
 
     spawn("closing", &scheduler, |scheduler| scheduler.set_cameras(Vec::new()))?;
     let began = Instant::now();
+    drop(clips);
+    let _ = clips_saved.recv_timeout(CLOSE_TIMEOUT);
     while linewatch_capture::open_pipelines() > 0 && began.elapsed() < CLOSE_TIMEOUT {
         std::thread::sleep(Duration::from_millis(10));
     }

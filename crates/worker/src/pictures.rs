@@ -3,7 +3,11 @@
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
-use crate::protocol::{FrameId, Message, Snapshot};
+use linewatch_capture::{CaptureError, encode_jpeg};
+use linewatch_core::detection::FrameDetections;
+use linewatch_draw::Canvas;
+
+use crate::protocol::{FrameId, Marks, Message, Snapshot};
 use crate::scheduler::Scheduler;
 use crate::slot::KeptFrame;
 
@@ -17,23 +21,50 @@ pub(crate) struct PictureJob {
     pub max_side: u32,
     /// Lent as the request was read, before the agent could release it. Without it, the newest frame is taken.
     pub frame: Option<Arc<KeptFrame>>,
+    pub marks: Option<Marks>,
 }
 
 impl PictureJob {
-    fn subject(&self) -> (&str, u32, Option<FrameId>) {
-        (&self.camera, self.max_side, self.frame.as_ref().map(|frame| frame.id))
+    fn subject(&self) -> (&str, u32, Option<FrameId>, Option<&Marks>) {
+        (&self.camera, self.max_side, self.frame.as_ref().map(|frame| frame.id), self.marks.as_ref())
     }
 }
 
 pub(crate) fn serve(jobs: &Receiver<PictureJob>, scheduler: &Scheduler) {
-    let encode = |PictureJob { camera, max_side, frame, .. }| {
+    let encode = |PictureJob { camera, max_side, frame, marks, .. }| {
         let frame = frame.or_else(|| scheduler.lend_frame(&camera, None))?;
-        let snapshot =
-            frame.picture.jpeg(max_side).map(|jpeg| Snapshot { jpeg, id: frame.id, frame: frame.result.clone() });
+        let size = frame.picture.size_within(max_side);
+        let rgb = frame.picture.rgb(size);
+        let id = frame.id;
+        let found = frame.result.clone();
+        // The decoder has its buffer back before anything is encoded.
         scheduler.return_frame(frame);
+        let snapshot = rgb.and_then(|rgb| {
+            let (jpeg, marked_jpeg) = encode_both(Canvas::new(rgb, size), size, &found, marks)?;
+            Ok(Snapshot { jpeg, marked_jpeg, id, frame: found })
+        });
         snapshot.inspect_err(|error| tracing::warn!("camera {camera}: {error}")).ok()
     };
     answer_all(jobs, encode, |id, picture| scheduler.pipe().send(Message::Picture { id, picture }));
+}
+
+/// The picture as it is, and with its marks if there are any.
+fn encode_both(
+    mut canvas: Canvas,
+    (width, height): (usize, usize),
+    found: &FrameDetections,
+    marks: Option<Marks>,
+) -> Result<(Vec<u8>, Vec<u8>), CaptureError> {
+    let encode = |canvas: &Canvas| encode_jpeg(canvas.rgb(), width as u16, height as u16);
+    let plain = encode(&canvas)?;
+    let Some(Marks { objects, zones, lines }) = marks else { return Ok((plain, Vec::new())) };
+    if objects.is_empty() {
+        canvas.mark(found);
+    }
+    zones.iter().for_each(|zone| canvas.mark_zone(zone));
+    lines.iter().for_each(|line| canvas.mark_line(line));
+    objects.iter().for_each(|object| canvas.mark_object(found, object));
+    Ok((plain, encode(&canvas)?))
 }
 
 /// Like requests that wait together share one encoding. Otherwise a busy machine would fall ever further behind,
@@ -63,7 +94,7 @@ mod tests {
     fn like_requests_that_wait_together_are_encoded_once() {
         let (sender, jobs) = std::sync::mpsc::channel();
         for (id, camera, max_side) in [(1, "a", 640), (2, "b", 640), (3, "a", 320), (4, "a", 640), (5, "b", 640)] {
-            sender.send(PictureJob { id, camera: camera.into(), max_side, frame: None }).unwrap();
+            sender.send(PictureJob { id, camera: camera.into(), max_side, frame: None, marks: None }).unwrap();
         }
         drop(sender);
         let mut encodings = 1..;

@@ -12,8 +12,10 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use linewatch_core::camera::{CameraHealth, PictureFault};
 use linewatch_core::config::Models;
 use linewatch_core::config::camera::CameraSpec;
+use linewatch_core::config::rules::{LineConfig, ZoneConfig};
 use linewatch_core::detection::FrameDetections;
 pub use linewatch_engine::{EngineKind, LoadedModel, LoadedModels, check_rules, classes_in};
+use linewatch_core::event::Object;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -41,7 +43,14 @@ pub enum Request {
         /// Exactly this frame or nothing. `None` asks for the newest that was analysed.
         #[serde(default)]
         frame: Option<FrameId>,
+        /// Asks for a second copy, with these drawn on it.
+        #[serde(default)]
+        marks: Option<Marks>,
     },
+    /// The whole set of cameras that keep their coded video, each with how long. Send it before those cameras.
+    KeepVideo(BTreeMap<String, Duration>),
+    /// Cuts a clip from that video, and saves it. It is always answered.
+    Clip(ClipOrder),
     /// The whole set of cameras whose events take snapshots. Send it before those cameras. Each keeps a few analysed
     /// frames until [`Self::Release`]; with no room left, a live one loses its oldest and an unpaced one waits.
     HoldFrames(BTreeSet<String>),
@@ -73,6 +82,29 @@ pub enum Flaw {
 /// Tells a frame from every other in the same worker process. Results arrive in the order of their ids.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FrameId(pub u64);
+
+/// What a marked snapshot shows. With no objects, it shows all that was found in the frame.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Marks {
+    pub objects: Vec<Object>,
+    pub zones: Vec<ZoneConfig>,
+    pub lines: Vec<LineConfig>,
+}
+
+/// A clip, by readings of [`monotonic_now`] that are past.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClipOrder {
+    pub camera: String,
+    /// The file's name.
+    pub name: String,
+    pub from: Duration,
+    /// When the frame of its first event was decoded. It has that frame, or is not saved.
+    pub event_at: Duration,
+    pub to: Duration,
+    pub state_dir: PathBuf,
+    /// The size that the folder of clips may have.
+    pub max_bytes: u64,
+}
 
 /// The next set of models.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -111,6 +143,8 @@ pub enum Message {
     Heartbeat(Heartbeat),
     /// Answers [`Request::Picture`], with nothing if the worker does not hold that frame.
     Picture { id: u64, picture: Option<Snapshot> },
+    /// Answers [`Request::Clip`], with the cause if it was not saved.
+    Clip { camera: String, outcome: Result<(), String> },
     /// The engine failed, and the worker exits.
     EngineFailed { message: String },
     /// The worker crashed. A camera is to blame if this is its [`linewatch_capture::thread_name`].
@@ -147,6 +181,8 @@ pub struct Heartbeat {
     pub unclassified: u64,
     /// Pipelines that hang in their teardown. Only a new worker frees what they hold.
     pub stuck_pipelines: usize,
+    /// The cameras that are to keep their video and give a kind of which no clip can be made, each with that kind.
+    pub unusable_codecs: BTreeMap<String, String>,
     pub pipe: PipeCounts,
     /// For each inspected camera, how long a triggered frame may take to be analysed at the engine's present speed.
     pub trigger_latency: BTreeMap<String, Duration>,
@@ -167,6 +203,9 @@ pub struct PipeCounts {
 pub struct Snapshot {
     #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
     pub jpeg: Vec<u8>,
+    /// The marked copy, which is empty unless one was asked for.
+    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
+    pub marked_jpeg: Vec<u8>,
     pub id: FrameId,
     pub frame: FrameDetections,
 }
@@ -176,11 +215,19 @@ pub fn monotonic_now() -> Duration {
     Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
 }
 
+/// One moment, as an `Instant` and as a reading of [`monotonic_now`].
+static ORIGIN: LazyLock<(Instant, Duration)> = LazyLock::new(|| (Instant::now(), monotonic_now()));
+
 /// An `Instant` as a reading of [`monotonic_now`].
 pub(crate) fn monotonic(instant: Instant) -> Duration {
-    static ORIGIN: LazyLock<(Instant, Duration)> = LazyLock::new(|| (Instant::now(), monotonic_now()));
     let (origin, reading) = *ORIGIN;
     (reading + instant.saturating_duration_since(origin)).saturating_sub(origin.saturating_duration_since(instant))
+}
+
+/// Undoes [`monotonic`].
+pub(crate) fn instant(at: Duration) -> Instant {
+    let (origin, reading) = *ORIGIN;
+    origin + at.saturating_sub(reading) - reading.saturating_sub(at)
 }
 
 fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {

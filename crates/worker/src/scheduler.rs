@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use linewatch_capture::{CameraEvent, Capture, CaptureError, Picture};
+use linewatch_capture::{CameraEvent, Capture, CaptureError, CodedRing, Picture};
 use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_engine::{Analysis, ModelSet, Plan};
@@ -58,6 +58,8 @@ struct State {
     frame_ids_made: u64,
     /// The cameras whose events take snapshots.
     holding_frames: BTreeSet<String>,
+    /// The cameras whose events take clips, with how much video each keeps.
+    video_spans: BTreeMap<String, Duration>,
     /// Cameras open once the engine is ready, because they decode into its context.
     capture: Option<Capture>,
     max_batch: usize,
@@ -88,6 +90,10 @@ impl State {
         for slot in &mut self.slots {
             slot.set_holds_frames(self.holding_frames.contains(&*slot.name), deferred);
         }
+    }
+
+    fn unusable_codecs(&self) -> BTreeMap<String, String> {
+        self.slots.iter().filter_map(|slot| Some((slot.spec.name.clone(), slot.ring.unusable_codec()?))).collect()
     }
 
     fn waiting(&self) -> impl Iterator<Item = Duration> {
@@ -234,11 +240,13 @@ impl Scheduler {
     fn open_cameras(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         let mut deferred = Deferred::default();
         state.apply_holding(&mut deferred);
-        if let State { capture: Some(capture), slots, .. } = &mut *state {
+        if let State { capture: Some(capture), slots, video_spans, .. } = &mut *state {
             for slot in slots.iter_mut().filter(|slot| slot.camera.is_none()) {
                 let scheduler = Arc::clone(self);
                 let id = slot.id;
-                match capture.watch(&slot.name, &slot.spec.capture, move |report| scheduler.handle(id, report)) {
+                slot.ring.keep(video_spans.get(&*slot.name).copied());
+                let report = move |report| scheduler.handle(id, report);
+                match capture.watch_keeping(&slot.name, &slot.spec.capture, slot.ring.clone(), report) {
                     Ok(camera) => slot.camera = Some(camera),
                     Err(error) => {
                         let detail = format!("its thread cannot be started: {error}");
@@ -406,6 +414,21 @@ impl Scheduler {
         });
     }
 
+    /// Sets the cameras that keep their coded video, and for how long.
+    pub fn keep_video(&self, spans: BTreeMap<String, Duration>) {
+        let mut state = self.lock();
+        let rings: Vec<_> =
+            state.slots.iter().map(|slot| (slot.ring.clone(), spans.get(&*slot.name).copied())).collect();
+        state.video_spans = spans;
+        drop(state);
+        rings.into_iter().for_each(|(ring, span)| ring.keep(span));
+    }
+
+    /// A camera's coded video, which is empty if there is no such camera.
+    pub fn coded_ring(&self, camera: &str) -> CodedRing {
+        self.lock().named(camera).map(|slot| slot.ring.clone()).unwrap_or_default()
+    }
+
     /// Stops holding this frame, and every camera's earlier ones.
     pub fn release(&self, last: FrameId) {
         self.free_frames(|state, deferred| state.slots.iter_mut().for_each(|slot| slot.release(last, deferred)));
@@ -443,6 +466,7 @@ impl Scheduler {
             batch_age: state.batch_began.map(|began| at.saturating_sub(began)),
             overload_fps: state.overload_fps(),
             stuck_pipelines,
+            unusable_codecs: state.unusable_codecs(),
             pipe: self.pipe.counts(),
             trigger_latency: state.trigger_latency(at),
             cameras: state.slots.iter().map(|slot| slot.health.clone()).collect(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use linewatch_capture::{Camera, CaptureError, Picture, RateGate, StreamInfo};
+use linewatch_capture::{Camera, CaptureError, CodedRing, Picture, RateGate, StreamInfo};
 use linewatch_core::camera::{CameraFault, CameraHealth, CameraState, PictureFault};
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_core::detection::FrameDetections;
@@ -66,6 +66,8 @@ pub(crate) struct Slot {
     /// Why its frames cannot be cut as planned. It then gives no results.
     tiling_error: Option<TilingError>,
     pub camera: Option<Camera>,
+    /// Its coded video, for clips.
+    pub ring: CodedRing,
     pub paused: bool,
     /// The frame to analyse next, and since when the camera has been waiting for the engine.
     pub pending: Option<(Picture, Duration)>,
@@ -103,6 +105,7 @@ impl Slot {
             plan: Plan::new(&spec.stages).into(),
             tiling_error: None,
             camera: None,
+            ring: CodedRing::default(),
             paused,
             pending: None,
             triggered: TriggeredFrames::default(),

@@ -112,6 +112,9 @@ impl Control {
         if !is_frequent {
             self.vision.review_inspections(&mut self.cx);
         }
+        if self.cx.stop.is_some() {
+            self.vision.clips.finish(&mut self.cx);
+        }
     }
 
     /// The monotonic time at which [`Self::handle_timeout`] is next due.
@@ -215,6 +218,7 @@ impl Control {
             Message::Flawed { id, flaw } => vision.inspections.handle_flaw(id, flaw),
             Message::Heartbeat(heartbeat) => vision.handle_heartbeat(cx, heartbeat),
             Message::Picture { id, picture } => vision.pictures.handle_picture(cx, &vision.cameras, id, picture),
+            Message::Clip { camera, outcome } => vision.clips.handle_saved(cx, camera, outcome),
             Message::EngineFailed { message } => vision.replace_worker(cx, WorkerFault::EngineFailed(message)),
             Message::Crashed { thread } => vision.replace_worker(cx, WorkerFault::Crashed(thread)),
         }

@@ -99,6 +99,7 @@ impl Status {
             dropped: Dropped {
                 tracks: vision.cameras.iter().map(|camera| camera.scene.tracks_refused()).sum(),
                 snapshots: vision.pictures.dropped_snapshots(),
+                clips: vision.clips.dropped(),
                 requests: readings.dropped.requests + vision.supervisor.dropped_messages(),
                 ..readings.dropped
             },

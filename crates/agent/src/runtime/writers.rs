@@ -1,9 +1,11 @@
 //! Everything that the tracking thread wants written: records, snapshots and the log. None of it makes that thread wait.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use linewatch_core::alarm::Alarm;
+use linewatch_core::evidence::{CappedFolder, Evidence};
 use linewatch_worker::protocol::LoadedModels;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, watch};
@@ -15,7 +17,6 @@ use crate::drops::DropCounter;
 use crate::handle::Handle;
 use crate::setup::{ConfigFiles, Setup};
 use crate::state::coverage_record::CoverageRecord;
-use crate::state::snapshots;
 
 /// What may wait for a slow disk or journal.
 const MAX_WAITING_SNAPSHOTS: usize = 16;
@@ -145,10 +146,12 @@ async fn write_coverage(mut latest: watch::Receiver<Option<(CoverageRecord, Inst
 }
 
 fn write_snapshots(mut waiting: mpsc::Receiver<(String, Vec<u8>)>, handle: &Handle) {
-    let mut folder = snapshots::Folder::open(handle.snapshot_dir());
+    let mut folder = CappedFolder::open(Evidence::Snapshot, &handle.state_dir());
     while let Some((name, jpeg)) = waiting.blocking_recv() {
         let max_bytes = (handle.config().borrow().snapshots.max_mb * 1e6) as u64;
-        handle.tell(Input::SnapshotSaved(folder.save(&name, &jpeg, max_bytes)));
+        // Not a durable write: a picture is not worth a wait for the flash.
+        let saved = folder.save(&name, jpeg.len() as u64, max_bytes, |mut file| file.write_all(&jpeg));
+        handle.tell(Input::SnapshotSaved(saved));
     }
 }
 

@@ -266,6 +266,7 @@ impl CameraConfig {
         if self.password.is_some() && self.username.is_none() && address.is_some_and(|url| url.logins.is_empty()) {
             problems.add("password", "a password needs a username");
         }
+        self.validate_clips(source, problems);
     }
 }
 

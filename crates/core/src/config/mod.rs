@@ -3,6 +3,7 @@
 pub mod alarm;
 pub(crate) mod authority;
 pub mod camera;
+pub mod clips;
 pub mod http;
 pub mod inspection;
 pub mod limits;
@@ -24,6 +25,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use camera::CameraConfig;
+use clips::ClipConfig;
 use http::HttpConfig;
 use model::ModelConfig;
 pub use models_in_use::{DEFAULT_MODEL, Models};
@@ -67,6 +69,9 @@ pub struct Config {
     pub snapshots: SnapshotConfig,
     /// The plant's time zone and its shifts. Without it, totals are kept by the hours of UTC.
     pub shifts: Option<ShiftsConfig>,
+    /// The videos saved with events.
+    #[serde(default)]
+    pub clips: ClipConfig,
     /// The cameras.
     #[serde(default, rename = "camera")]
     pub cameras: Vec<CameraConfig>,

@@ -81,10 +81,12 @@ pub struct SnapshotConfig {
     /// The longer side of a picture, in pixels at most.
     #[schemars(range(min = 64, max = 4096))]
     pub max_side: u32,
+    /// Whether each picture also gets a copy with its objects and rules drawn on it.
+    pub marked: bool,
 }
 
 impl Default for SnapshotConfig {
     fn default() -> Self {
-        Self { max_mb: 200.0, max_side: 1280 }
+        Self { max_mb: 200.0, max_side: 1280, marked: false }
     }
 }

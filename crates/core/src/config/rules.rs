@@ -80,6 +80,9 @@ pub struct ZoneConfig {
     /// Whether a picture is saved with each entry and dwell alarm.
     #[serde(default)]
     pub snapshot: bool,
+    /// Whether a video is saved with each entry and dwell alarm.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub clip: bool,
 }
 
 /// A segment whose crossings are counted.
@@ -114,6 +117,9 @@ pub struct LineConfig {
     /// Whether a picture is saved with each crossing.
     #[serde(default)]
     pub snapshot: bool,
+    /// Whether a video is saved with each crossing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub clip: bool,
 }
 
 /// An area in which detections are ignored.

@@ -96,6 +96,9 @@ pub(super) static NODE: &[Row<Health>] = &[
     counter("Dropped/Snapshots", "dropped_snapshots", "Snapshots that were not saved")
         .diagnostic()
         .read(|health| Value::integer(health.dropped.snapshots)),
+    counter("Dropped/Clips", "dropped_clips", "Clips that were not saved")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.clips)),
     counter("Dropped/Requests", "dropped_requests", "Messages that found the agent's queue full")
         .diagnostic()
         .read(|health| Value::integer(health.dropped.requests)),

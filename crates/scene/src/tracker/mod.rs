@@ -137,6 +137,7 @@ impl Observation {
             track: self.track,
             verdict: self.verdict.as_deref().map(Into::into),
             snapshot: None,
+            clip: None,
             bounds: Some(self.pixels),
             score: Some(self.score),
             measured: None,

@@ -1,6 +1,7 @@
 //! Reloads, trials and supervision, on a clock that the tests move.
 
 mod changes;
+mod clips;
 mod coverage;
 mod frames;
 mod inspections;

@@ -1,6 +1,7 @@
 //! Joins the cameras to the vision worker: gives it their specifications, takes their frames, and replaces it.
 
 mod backoff;
+mod clips;
 mod crash_tracker;
 mod hang_detector;
 mod inspections;
@@ -22,6 +23,7 @@ use linewatch_core::health::{ModelHealth, VisionHealth};
 use linewatch_worker::protocol::{FrameId, Heartbeat, LoadedModels, Request};
 use tracing::Level;
 
+use self::clips::Clips;
 use self::crash_tracker::CrashTracker;
 pub use self::hang_detector::HangDetector;
 use self::inspections::Inspections;
@@ -37,7 +39,6 @@ use crate::command::CommandError;
 use crate::error::WorkerFault;
 use crate::setup::Setup;
 use crate::state::coverage_record::CoverageRecord;
-use crate::state::snapshots;
 
 /// No pass takes this long, not even a large model's on a busy CPU.
 const LONGEST_BATCH: Duration = Duration::from_secs(60);
@@ -54,6 +55,7 @@ pub struct Vision {
     pub cameras: Cameras,
     pub inspections: Inspections,
     pub pictures: Pictures,
+    pub clips: Clips,
     pub supervisor: Supervisor,
     crash_tracker: CrashTracker,
     /// The models that served last.
@@ -74,6 +76,7 @@ impl Vision {
             cameras: Cameras::new(earlier_coverage),
             inspections: Inspections::default(),
             pictures: Pictures::default(),
+            clips: Clips::default(),
             supervisor: Supervisor::new(),
             crash_tracker: CrashTracker::default(),
             models: None,
@@ -130,6 +133,7 @@ impl Vision {
         self.send_cameras(cx);
         self.cameras.tick(cx);
         self.pictures.tick(cx);
+        self.clips.tick(cx);
     }
 
     pub fn save_coverage_if_due(&mut self, cx: &mut Context) {
@@ -148,6 +152,8 @@ impl Vision {
         }
         self.arrange_inspections(cx, &setup.config);
         self.snapshot_max_side = setup.config.snapshots.max_side;
+        self.pictures.marks_snapshots = setup.config.snapshots.marked;
+        self.clips.configure(&setup.config);
         self.coverage_due = cx.now.at;
     }
 
@@ -196,19 +202,8 @@ impl Vision {
         let Ok(camera) = self.cameras.get_mut(name) else { return };
         self.passes += u64::from(camera.frame_cost());
         let (frame, mut events) = camera.handle_frame(at, frame);
-        let mut snapshot = None;
-        for event in events.iter_mut().filter(|it| it.rule.as_ref().is_some_and(|rule| camera.wants_snapshot(rule))) {
-            if let EventKind::ZoneEntered { object }
-            | EventKind::DwellExceeded { object, .. }
-            | EventKind::LineCrossed { object, .. } = &mut event.kind
-            {
-                object.snapshot = Some(snapshot.get_or_insert_with(|| snapshots::name(frame.detections.time)).clone());
-            }
-        }
-        if let Some(file) = snapshot {
-            let recipient = Recipient::Snapshot { name: file, frame: id };
-            self.pictures.request(cx, name.into(), self.snapshot_max_side, recipient);
-        }
+        self.pictures.attach(cx, camera, id, frame.detections.time, self.snapshot_max_side, &mut events);
+        self.clips.attach(camera, at, &frame.detections, &mut events);
         let frame = Arc::new(frame);
         self.inspect_frame(cx, id, at, captured_at, &frame, &events);
         self.supervisor.release_frame(cx, name, id);
@@ -231,6 +226,7 @@ impl Vision {
         }
         self.supervisor.handle_heartbeat(cx, heartbeat.pipe);
         self.inspections.handle_heartbeat(cx.now.at, &heartbeat);
+        self.clips.handle_unusable_codecs(cx, heartbeat.unusable_codecs);
         for health in heartbeat.cameras {
             self.handle_camera_health(cx, heartbeat.at, health);
         }
@@ -243,6 +239,9 @@ impl Vision {
         if self.supervisor.cameras().any(|name| name == health.name)
             && let Ok(camera) = self.cameras.get_mut(&health.name)
         {
+            if [health.state, camera.health(cx.now).state].contains(&CameraState::Reconnecting) {
+                self.clips.handle_break(&health.name);
+            }
             cx.record_changes(camera.handle_health(cx.now, since, health));
         }
     }
@@ -302,6 +301,7 @@ impl Vision {
             cx.record_all(camera.mark_down(now, CameraState::Reconnecting, CameraFault::WorkerDown, why));
         }
         self.pictures.handle_worker_end(cx);
+        self.clips.handle_worker_end();
         cx.hasten_health();
     }
 
@@ -319,6 +319,8 @@ impl Vision {
         let paused = admitted.clone().filter(|camera| camera.paused).map(|camera| camera.name().to_owned()).collect();
         let with_snapshots = admitted.clone().filter(|camera| camera.takes_snapshots());
         self.supervisor.hold_frames(cx, with_snapshots.map(|camera| camera.name().to_owned()).collect());
+        let video_spans = self.clips.follow_cameras(cx, admitted.clone());
+        self.supervisor.keep_video(cx, video_spans);
         self.supervisor.set_cameras(cx, admitted.map(Camera::spec).collect(), paused, swap);
     }
 

@@ -6,14 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use linewatch_core::alarm::Alarm;
+use linewatch_core::event::NewEvent;
+use linewatch_core::evidence::marked_name;
+use linewatch_core::time::Timestamp;
 use linewatch_core::track::SceneFrame;
-use linewatch_worker::protocol::{FrameId, Request, Snapshot};
+use linewatch_worker::protocol::{FrameId, Marks, Request, Snapshot};
 
+use crate::camera::Camera;
 use crate::command::{CommandError, Outcome, Preview};
 use crate::control::cameras::Cameras;
 use crate::control::context::Context;
 use crate::control::effect::Effect;
 use crate::control::input::Responder;
+use crate::state::snapshots;
 
 /// The most pictures that may be awaited at once, and for how long.
 const MAX_PENDING: usize = 256;
@@ -38,6 +43,8 @@ struct Pending {
 
 #[derive(Debug, Default)]
 pub struct Pictures {
+    /// Whether each snapshot gets a marked copy.
+    pub marks_snapshots: bool,
     pending: BTreeMap<u64, Pending>,
     last_id: u64,
     /// Each camera's newest frames with their tracks, the newest first.
@@ -68,21 +75,64 @@ impl Pictures {
         }
     }
 
-    /// The worker must be serving.
+    /// Names one snapshot in all of a frame's events whose rules ask for it, and asks the worker for that.
+    pub fn attach(
+        &mut self,
+        cx: &mut Context,
+        camera: &Camera,
+        frame: FrameId,
+        time: Timestamp,
+        max_side: u32,
+        events: &mut [NewEvent],
+    ) {
+        let is_wanted = |event: &&mut NewEvent| {
+            event.kind.pictured_object().is_some()
+                && event.rule.as_ref().is_some_and(|rule| camera.wants_snapshot(rule))
+        };
+        let events: Vec<_> = events.iter_mut().filter(is_wanted).collect();
+        if events.is_empty() {
+            return;
+        }
+        let marks = camera.marks_of(&events);
+        let name = snapshots::name(time);
+        for object in events.into_iter().filter_map(|event| event.kind.pictured_object_mut()) {
+            object.snapshot = Some(name.clone());
+        }
+        self.request_with(cx, camera.name().into(), max_side, Recipient::Snapshot { name, frame }, marks);
+    }
+
+    /// The worker must be serving. A snapshot's marked copy shows all that was found in its frame.
     pub fn request(&mut self, cx: &mut Context, camera: String, max_side: u32, recipient: Recipient) {
+        self.request_with(cx, camera, max_side, recipient, Marks::default());
+    }
+
+    fn request_with(&mut self, cx: &mut Context, camera: String, max_side: u32, recipient: Recipient, marks: Marks) {
         if self.pending.len() == MAX_PENDING {
             return self.deliver(cx, recipient, Err(CommandError::TooManyPictures));
         }
         self.last_id += 1;
         let frame = if let Recipient::Snapshot { frame, .. } = recipient { Some(frame) } else { None };
-        cx.emit(Effect::SendToWorker(Request::Picture { id: self.last_id, camera: camera.clone(), max_side, frame }));
+        let marks = (self.marks_snapshots && frame.is_some()).then_some(marks);
+        let request = Request::Picture { id: self.last_id, camera: camera.clone(), max_side, frame, marks };
+        cx.emit(Effect::SendToWorker(request));
         self.pending.insert(self.last_id, Pending { camera, recipient, deadline: cx.now.at + TIMEOUT });
     }
 
     pub fn handle_picture(&mut self, cx: &mut Context, cameras: &Cameras, id: u64, picture: Option<Snapshot>) {
         let Some(Pending { camera, recipient, .. }) = self.pending.remove(&id) else { return };
         let preview = match picture {
-            Some(picture) => self.with_tracks(cameras, &camera, picture),
+            Some(mut picture) => {
+                // It is saved first, so that it is there once the snapshot is.
+                if let Recipient::Snapshot { name, .. } = &recipient
+                    && !picture.marked_jpeg.is_empty()
+                {
+                    cx.emit(Effect::SaveSnapshot {
+                        name: marked_name(name),
+                        jpeg: std::mem::take(&mut picture.marked_jpeg),
+                    });
+                }
+                self.with_tracks(cameras, &camera, picture)
+            }
             None => Err(CommandError::NoPicture(camera)),
         };
         self.deliver(cx, recipient, preview);
@@ -107,7 +157,7 @@ impl Pictures {
 
     /// A frame that is no longer remembered has its detections, but no tracks.
     fn with_tracks(&self, cameras: &Cameras, camera: &str, picture: Snapshot) -> Result<Preview, CommandError> {
-        let Snapshot { jpeg, id, frame: mut detections } = picture;
+        let Snapshot { jpeg, id, frame: mut detections, .. } = picture;
         if let Some((_, frame)) = self.recent.get(camera).into_iter().flatten().find(|(known, _)| *known == id) {
             return Ok(Preview { jpeg, frame: frame.clone() });
         }

@@ -1,6 +1,6 @@
 //! The serving worker: what it has been told, whether it is hung, and when the next one is due.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use linewatch_core::config::camera::CameraSpec;
@@ -31,6 +31,8 @@ struct WorkerRecord {
     paused: BTreeSet<String>,
     /// The cameras whose frames it keeps until they are released.
     holding_frames: BTreeSet<String>,
+    /// The cameras whose coded video it keeps, and for how long.
+    video_spans: BTreeMap<String, Duration>,
     pipe: PipeCounts,
     /// The request for the models that it is loading, or holds, beside its own.
     staging: Option<u64>,
@@ -161,6 +163,16 @@ impl Supervisor {
         {
             cx.emit(Effect::SendToWorker(Request::HoldFrames(cameras.clone())));
             worker.holding_frames = cameras;
+        }
+    }
+
+    /// Has the worker keep this much of these cameras' video, so that their events can have clips.
+    pub fn keep_video(&mut self, cx: &mut Context, spans: BTreeMap<String, Duration>) {
+        if let State::Running(worker) = &mut self.state
+            && worker.video_spans != spans
+        {
+            cx.emit(Effect::SendToWorker(Request::KeepVideo(spans.clone())));
+            worker.video_spans = spans;
         }
     }
 

@@ -44,6 +44,7 @@ interval_s = 2
 
 [snapshots]
 max_mb = 50
+marked = true
 
 [[camera]]
 name = "{camera}"

@@ -92,6 +92,7 @@ impl CommandRunner {
             Ok(Outcome::Done(what)) => Ok(what),
             Ok(Outcome::Saved(_)) => Ok("it is saved".into()),
             Ok(Outcome::Preview(preview)) => self.link().await.publish_snapshot(&preview.frame.camera, preview.jpeg),
+            Ok(Outcome::StoredSnapshot { name, jpeg }) => self.link().await.publish_stored_snapshot(&name, jpeg),
             Ok(Outcome::SupportArchive(tar)) => self.link().await.publish_support_bundle(tar),
             // It stays in the journal, and is answered after the next start.
             Err(CommandError::Interrupted) => return,

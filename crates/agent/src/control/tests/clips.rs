@@ -1,0 +1,143 @@
+//! From events to the clips that the worker is asked for.
+
+use std::time::Duration;
+
+use linewatch_core::alarm::Alarm;
+use linewatch_core::camera::{CameraHealth, CameraState};
+use linewatch_core::detection::{Detection, FrameDetections};
+use linewatch_worker::protocol::{ClipOrder, FrameId, Heartbeat, Message, Request};
+
+use super::rig::*;
+use crate::control::{ControlRequest, Input, ModelSwap};
+use crate::error::WorkerFault;
+use crate::setup::Origin;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn with_clips() -> String {
+    text("a").replace("source = 'builtin:conveyor'", "source = 'rtsp://cam'").replace("snapshot", "clip")
+}
+
+fn serving(text: &str) -> Rig {
+    let mut rig = Rig::starting(setup_of(text, Origin::Saved), None);
+    rig.hear(Message::Ready(models("old")));
+    rig.wait(100.0);
+    rig
+}
+
+/// Moves a gear over the line, which takes a second. Gives the clip that its event names, and its frame's time.
+fn cross(rig: &mut Rig) -> (Option<String>, Duration) {
+    let mut crossing = None;
+    for x in (0..80).step_by(4) {
+        rig.at += SECOND / 20;
+        let detections = vec![Detection::new("gear", 0.9, [x as f32, 40.0, x as f32 + 20.0, 60.0].into())];
+        let number = rig.at.as_millis() as u64 / 50;
+        let frame = FrameDetections { time: now(rig.at).time, frame: number, width: 100, height: 100, detections };
+        let at = rig.at;
+        rig.hear(Message::Detections {
+            camera: "a".into(),
+            id: FrameId(number),
+            at,
+            captured_at: at,
+            doubt: None,
+            frame,
+        });
+        let events = std::mem::take(&mut rig.events);
+        if let Some(object) = events.iter().find_map(|event| event.kind.pictured_object()) {
+            crossing = Some((object.clip.clone(), at));
+        }
+    }
+    crossing.expect("the gear was not counted")
+}
+
+fn orders(rig: &Rig) -> Vec<&ClipOrder> {
+    rig.to_worker
+        .iter()
+        .filter_map(|request| if let Request::Clip(order) = request { Some(order) } else { None })
+        .collect()
+}
+
+fn keeps_video(rig: &Rig) -> bool {
+    let spans = |request: &Request| if let Request::KeepVideo(spans) = request { Some(spans.len()) } else { None };
+    rig.to_worker.iter().rev().find_map(spans) == Some(1)
+}
+
+#[test]
+fn every_event_lies_in_its_clip_with_its_seconds_before_and_after_and_near_ones_share() {
+    let mut rig = serving(&with_clips());
+    assert!(keeps_video(&rig));
+    let mut crossings = Vec::new();
+    for pause_s in [3.0, 3.0, 3.0, 3.0, 20.0, 6.0] {
+        crossings.push(cross(&mut rig));
+        rig.wait(pause_s);
+    }
+    let orders = orders(&rig);
+    assert_eq!(orders.len(), 3, "{orders:?}");
+    for (name, at) in crossings {
+        let order = orders.iter().find(|order| Some(&order.name) == name.as_ref()).unwrap();
+        assert!(order.from + 5 * SECOND <= at && at + 5 * SECOND <= order.to, "{order:?}");
+        assert!(order.to - order.from <= 20 * SECOND, "{order:?}");
+    }
+}
+
+#[test]
+fn an_event_after_a_reconnection_gets_a_clip_of_its_own() {
+    let mut rig = serving(&with_clips());
+    let (first, _) = cross(&mut rig);
+    let health = CameraHealth { name: "a".into(), state: CameraState::Reconnecting, ..CameraHealth::default() };
+    rig.hear(Message::Camera { at: rig.at, health });
+    rig.wait(3.0);
+    let (second, _) = cross(&mut rig);
+    assert!(first.is_some() && second.is_some() && first != second);
+}
+
+#[test]
+fn a_clip_that_is_lost_is_counted_and_one_that_fails_is_an_alarm_until_the_next_is_saved() {
+    let mut rig = serving(&with_clips());
+    for (outcome, alarm) in [(Err("full".into()), Some("a clip of camera \"a\" was not saved: full")), (Ok(()), None)] {
+        cross(&mut rig);
+        rig.wait(6.0);
+        rig.hear(Message::Clip { camera: "a".into(), outcome });
+        assert_eq!((rig.alarm(Alarm::Clips), rig.control.vision.clips.dropped()), (alarm, 1));
+    }
+    cross(&mut rig);
+    rig.wait(6.0);
+    cross(&mut rig);
+    rig.input(Input::WorkerEnded(WorkerFault::Killed));
+    assert_eq!(rig.control.vision.clips.dropped(), 3);
+}
+
+#[test]
+fn a_camera_that_turns_out_to_be_raw_raises_the_alarm_and_its_events_name_no_clip() {
+    let mut rig = serving(&with_clips());
+    let unusable_codecs = [("a".into(), "video/x-raw".into())].into();
+    rig.hear(Message::Heartbeat(Heartbeat { at: rig.at, unusable_codecs, ..Heartbeat::default() }));
+    assert!(rig.alarm(Alarm::Clips).unwrap().starts_with("camera \"a\" gives video/x-raw, and clips need"));
+    assert_eq!(cross(&mut rig).0, None);
+}
+
+#[test]
+fn an_open_clip_is_cut_before_its_video_goes_with_a_stop_or_a_change() {
+    let mut rig = serving(&with_clips());
+    cross(&mut rig);
+    rig.input(Input::Stop);
+    assert_eq!(orders(&rig).len(), 1);
+
+    let reloaded_with = |text: String| {
+        let mut rig = serving(&with_clips());
+        cross(&mut rig);
+        rig.ask(ControlRequest::Reload);
+        rig.loaded(setup_of(&text, Origin::Saved), ModelSwap::Unchanged);
+        rig
+    };
+    let rig = reloaded_with(with_clips().replace("//cam", "//other"));
+    let last = |is_it: fn(&Request) -> bool| rig.to_worker.iter().rposition(is_it).unwrap();
+    assert!(last(|it| matches!(it, Request::Clip(_))) < last(|it| matches!(it, Request::Cameras(_))));
+
+    let mut rig = reloaded_with(with_clips().replace("clip = true", ""));
+    rig.wait(6.0);
+    assert!(orders(&rig).len() == 1 && keeps_video(&rig));
+    rig.hear(Message::Clip { camera: "a".into(), outcome: Ok(()) });
+    rig.wait(1.0);
+    assert!(!keeps_video(&rig));
+}
