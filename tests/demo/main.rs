@@ -1,10 +1,14 @@
-//! The built-in scene and model, `linewatch demo`, and the web page.
+//! The built-in scene and model, `linewatch demo`, the web page, and the pictures and clips that it shows.
 
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 mod browser;
 mod builtin;
 mod command;
+mod evidence;
 mod output;
 mod page;
+#[path = "../vision/rtsp_server.rs"]
+#[allow(dead_code, reason = "the tests of vision use the rest")]
+mod rtsp_server;
 mod server;

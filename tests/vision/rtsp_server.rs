@@ -44,10 +44,25 @@ impl RtspServer {
         Stream { size: (width, height), fps, encoding, login_method, password }: Stream<'_>,
     ) -> Self {
         let caps = format!("video/x-raw,format=I420,width={width},height={height},framerate={fps}/1");
+        Self::launch(
+            port,
+            login_method,
+            password,
+            &format!("videotestsrc is-live=true pattern=ball ! {caps} ! {encoding}"),
+        )
+    }
+
+    /// Serves a whole pipeline, from its source to its payloader, with the usual login.
+    #[allow(dead_code, reason = "the tests of clips use it")]
+    pub fn serving(description: &str) -> Self {
+        Self::launch(0, "digest", PASSWORD, description)
+    }
+
+    fn launch(port: u16, login_method: &str, password: &str, description: &str) -> Self {
         // The system's Python is the one that has GStreamer's bindings.
         let mut process = Command::new("/usr/bin/python3")
             .args(["-c", include_str!("rtsp_server.py"), &port.to_string(), login_method, password])
-            .arg(format!("videotestsrc is-live=true pattern=ball ! {caps} ! {encoding}"))
+            .arg(description)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()

@@ -75,6 +75,7 @@ export class Editor {
         make("input", { name: "snapshot", type: "checkbox", checked: rule?.snapshot }),
         "Save snapshots",
       ),
+      make("label.check", {}, make("input", { name: "clip", type: "checkbox", checked: rule?.clip }), "Save clips"),
     ];
     const button = (selector, text, onclick) => make(selector, { type: "button", onclick }, text);
     const remove = () => confirm(`Delete the ${kind} “${rule.name}”?`) && this.#send(null);
@@ -95,7 +96,7 @@ export class Editor {
 
   /** The rule as the form has it, with any setting that the form lacks left as it was. */
   #read() {
-    const { rule, labels, anchor, snapshot, direction, dwell_alarm_s: dwell } = this.form.elements;
+    const { rule, labels, anchor, snapshot, clip, direction, dwell_alarm_s: dwell } = this.form.elements;
     return {
       ...this.#options.rule,
       name: rule.value.trim(),
@@ -106,6 +107,7 @@ export class Editor {
         .filter(Boolean),
       anchor: anchor.value,
       snapshot: snapshot.checked,
+      clip: clip.checked,
       ...(direction ? { direction: direction.value } : { dwell_alarm_s: dwell.value ? dwell.valueAsNumber : null }),
     };
   }

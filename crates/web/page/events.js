@@ -17,6 +17,9 @@ const NOT_DETAIL = new Set([
   "track",
   "snapshot",
   "snapshot_ready",
+  "marked_ready",
+  "clip",
+  "clip_ready",
 ]);
 const VERBS = {
   line_crossed: "crossed",
@@ -52,17 +55,19 @@ export async function refreshEvents() {
   );
 }
 
-const key = ({ epoch, seq, snapshot_ready }) => `${epoch} ${seq} ${snapshot_ready}`;
+const key = ({ epoch, seq, snapshot_ready, clip_ready }) => `${epoch} ${seq} ${snapshot_ready} ${clip_ready}`;
 
 function buildRow(event) {
-  const { kind, label, track, rule, camera, time, snapshot } = event;
+  const { kind, label, track, rule, camera, time } = event;
   const title = kind in VERBS ? `${label} #${track} ${VERBS[kind]} ${rule}` : sentence(kind);
   const details = Object.entries(event).filter(
     ([name, value]) => !NOT_DETAIL.has(name) && value != null && value !== false,
   );
   const facts = [clock(time), camera, ...details.map(describe)].filter(Boolean).join(" · ");
   const text = make("div", {}, make("p", {}, title), make("p.muted", {}, facts));
-  return make("li", {}, text, event.snapshot_ready ? buildThumbnail(snapshot, `${title}, ${clock(time)}`) : null);
+  const caption = `${title}, ${clock(time)}`;
+  const clip = event.clip_ready ? buildClipLink(event, caption) : null;
+  return make("li", {}, text, clip, event.snapshot_ready ? buildThumbnail(event, caption) : null);
 }
 
 function describe([name, value]) {
@@ -72,15 +77,32 @@ function describe([name, value]) {
   return typeof value === "string" ? value : `${words(name)} ${JSON.stringify(value)}`;
 }
 
-function buildThumbnail(name, caption) {
-  const src = `api/snapshots/${encodeURIComponent(name)}`;
-  const onclick = () => {
-    const viewer = byId("viewer");
-    viewer.querySelector("img").src = src;
-    setText(viewer.querySelector("h2"), caption);
-    viewer.showModal();
-  };
+function buildThumbnail({ snapshot, marked_ready: isMarked }, caption) {
+  const src = `api/snapshots/${encodeURIComponent(snapshot)}${isMarked ? "?marked=true" : ""}`;
+  const onclick = () => view(make("img", { alt: "The event's snapshot", src }), caption);
   const button = make("button.thumbnail", { onclick, ariaLabel: `Snapshot: ${caption}` });
   button.append(make("img", { loading: "lazy", alt: "", onerror: () => button.remove(), src }));
   return button;
+}
+
+function buildClipLink({ clip }, caption) {
+  const href = `api/clips/${encodeURIComponent(clip)}`;
+  const onclick = (click) => {
+    click.preventDefault();
+    const video = make("video", { controls: true, autoplay: true, muted: true, src: href });
+    video.onerror = () => video.replaceWith(make("p.bar", {}, "This browser cannot play the clip: download it."));
+    view(video, caption);
+  };
+  return make("a.button.clip", { href, onclick, ariaLabel: `Clip: ${caption}` }, "Clip");
+}
+
+/** Shows a picture or a video over the page. */
+function view(media, caption) {
+  const viewer = byId("viewer");
+  const holder = byId("viewed");
+  holder.replaceChildren(media);
+  byId("viewer-download").href = media.src;
+  setText(viewer.querySelector("h2"), caption);
+  viewer.onclose = () => holder.replaceChildren();
+  viewer.showModal();
 }

@@ -3,6 +3,7 @@
 mod access;
 mod connections;
 mod export;
+mod files;
 mod labels;
 mod listener;
 mod metrics;

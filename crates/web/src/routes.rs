@@ -4,13 +4,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::extract::{ConnectInfo, DefaultBodyLimit, Path, Query, Request, State};
+use axum::extract::{ConnectInfo, DefaultBodyLimit, Query, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use linewatch_core::event::Event;
+use linewatch_core::evidence::marked_name;
 use linewatch_core::health::Health;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -19,7 +20,7 @@ use crate::access::AccessControl;
 use crate::listener::Connection;
 use crate::previews::Previews;
 use crate::recorder::Recorder;
-use crate::{Appliance, RuleChange, export, metrics};
+use crate::{Appliance, RuleChange, export, files, metrics};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -71,7 +72,8 @@ pub fn router(app: Arc<AppState>) -> Router {
         .route("/api/preview", get(preview))
         .route("/api/events", get(events))
         .route("/api/events.csv", get(events_csv))
-        .route("/api/snapshots/{name}", get(snapshot))
+        .route("/api/snapshots/{name}", get(files::snapshot))
+        .route("/api/clips/{name}", get(files::clip))
         .route("/api/rules", post(change_rule).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .layer(middleware::from_fn_with_state(app.clone(), check_access))
         // Added after the access check, because a probe has no password.
@@ -200,14 +202,21 @@ struct ListedEvent<'a> {
     event: &'a Event,
     /// A picture is written some time after its event, and deleted when the folder is full.
     snapshot_ready: bool,
+    marked_ready: bool,
+    clip_ready: bool,
 }
 
 async fn events(app: State<Arc<AppState>>, query: Query<EventQuery>) -> Result<Response, ErrorResponse> {
     let events = query.select(&app);
     let folder = app.appliance.snapshot_dir();
+    let clips = files::clip_dir(&app);
     run_blocking(move || {
-        let is_ready = |event| snapshot_of(event).is_some_and(|name| folder.join(name).exists());
-        let listed = events.iter().map(|event| ListedEvent { event, snapshot_ready: is_ready(event) });
+        let listed = events.iter().map(|event| ListedEvent {
+            event,
+            snapshot_ready: snapshot_of(event).is_some_and(|name| folder.join(name).exists()),
+            marked_ready: snapshot_of(event).is_some_and(|name| folder.join(marked_name(name)).exists()),
+            clip_ready: event.what.kind.clip().is_some_and(|name| clips.join(name).exists()),
+        });
         Json(listed.collect::<Vec<_>>()).into_response()
     })
     .await
@@ -228,18 +237,6 @@ async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 
 fn internal_error(error: impl ToString) -> ErrorResponse {
     (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
-}
-
-async fn snapshot(app: State<Arc<AppState>>, Path(name): Path<String>) -> Result<Response, ErrorResponse> {
-    let missing = || (StatusCode::NOT_FOUND, "there is no such snapshot".to_owned());
-    let is_plain = |stem: &str| stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    if !name.strip_suffix(".jpg").is_some_and(is_plain) {
-        return Err(missing());
-    }
-    Ok(with_content_type(
-        "image/jpeg",
-        tokio::fs::read(app.appliance.snapshot_dir().join(name)).await.map_err(|_| missing())?,
-    ))
 }
 
 async fn change_rule(app: State<Arc<AppState>>, Json(change): Json<RuleChange>) -> Result<Json<Value>, ErrorResponse> {

@@ -14,8 +14,8 @@ use linewatch_core::config::Models;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_core::config::rules::{LineConfig, ZoneConfig};
 use linewatch_core::detection::FrameDetections;
-pub use linewatch_engine::{EngineKind, LoadedModel, LoadedModels, check_rules, classes_in};
 use linewatch_core::event::Object;
+pub use linewatch_engine::{EngineKind, LoadedModel, LoadedModels, check_rules, classes_in};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
