@@ -7,6 +7,7 @@ use crate::camera::{CameraFault, CameraState, PictureFault};
 use crate::context::Context;
 use crate::counts::{CounterKey, Tally};
 use crate::detection::BoundingBox;
+use crate::evidence::Evidence;
 use crate::inspection::InspectionReport;
 use crate::period::{Period, TotalsByRule};
 use crate::power::PowerEvent;
@@ -253,6 +254,12 @@ pub enum EventKind {
         alarm: String,
         /// What is wrong.
         message: String,
+        /// The name of its picture in the `snapshots` folder, if it is a process alarm that asks for one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        snapshot: Option<String>,
+        /// The name of its video in the `clips` folder, likewise. It is written once it has ended.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        clip: Option<String>,
     },
     /// An alarm no longer holds.
     AlarmCleared {
@@ -285,6 +292,11 @@ pub enum EventKind {
 }
 
 impl EventKind {
+    /// An alarm that names no picture or clip.
+    pub fn alarm_raised(alarm: String, message: String) -> Self {
+        Self::AlarmRaised { alarm, message, snapshot: None, clip: None }
+    }
+
     /// The object of an event that can have a snapshot and a clip. One that has left may be out of sight.
     pub fn pictured_object(&self) -> Option<&Object> {
         match self {
@@ -295,18 +307,23 @@ impl EventKind {
         }
     }
 
-    /// [`Self::pictured_object`], to be given the names of its files.
-    pub fn pictured_object_mut(&mut self) -> Option<&mut Object> {
+    /// The name of its snapshot or its clip.
+    pub fn file(&self, kind: Evidence) -> Option<&str> {
         match self {
-            Self::ZoneEntered { object } | Self::DwellExceeded { object, .. } | Self::LineCrossed { object, .. } => {
-                Some(object)
-            }
-            _ => None,
+            Self::AlarmRaised { snapshot, clip, .. } => kind.choose(snapshot, clip).as_deref(),
+            Self::Inspection(report) => kind.choose(report.snapshot.as_deref(), None),
+            _ => self.pictured_object().and_then(|object| kind.choose(&object.snapshot, &object.clip).as_deref()),
         }
     }
 
-    /// The name of its clip.
-    pub fn clip(&self) -> Option<&str> {
-        self.pictured_object()?.clip.as_deref()
+    /// Names its snapshot or its clip, if it can have one.
+    pub fn set_file(&mut self, kind: Evidence, name: String) {
+        match self {
+            Self::AlarmRaised { snapshot, clip, .. } => *kind.choose(snapshot, clip) = Some(name),
+            Self::ZoneEntered { object } | Self::DwellExceeded { object, .. } | Self::LineCrossed { object, .. } => {
+                *kind.choose(&mut object.snapshot, &mut object.clip) = Some(name);
+            }
+            _ => {}
+        }
     }
 }

@@ -33,18 +33,20 @@ impl Evidence {
         text.strip_suffix(self.ending()).is_some_and(is_plain)
     }
 
-    fn table(self) -> &'static str {
+    /// The one of two things that is for this kind.
+    pub fn choose<T>(self, snapshot: T, clip: T) -> T {
         match self {
-            Self::Snapshot => "snapshots",
-            Self::Clip => "clips",
+            Self::Snapshot => snapshot,
+            Self::Clip => clip,
         }
     }
 
+    fn table(self) -> &'static str {
+        self.choose("snapshots", "clips")
+    }
+
     fn ending(self) -> &'static str {
-        match self {
-            Self::Snapshot => ".jpg",
-            Self::Clip => ".mp4",
-        }
+        self.choose(".jpg", ".mp4")
     }
 }
 

@@ -88,7 +88,7 @@ impl Ledger {
     /// Notes an event that raises or clears a process alarm.
     pub fn follow_alarms(&mut self, event: &NewEvent) {
         match &event.kind {
-            EventKind::AlarmRaised { alarm, message } if split_process_key(alarm).is_some() => {
+            EventKind::AlarmRaised { alarm, message, .. } if split_process_key(alarm).is_some() => {
                 self.alarms.insert(alarm.clone(), RaisedAlarm { since: event.time, message: message.clone() });
             }
             EventKind::AlarmCleared { alarm } => drop(self.alarms.remove(alarm)),

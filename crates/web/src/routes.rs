@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use linewatch_core::event::Event;
-use linewatch_core::evidence::marked_name;
+use linewatch_core::evidence::{Evidence, marked_name};
 use linewatch_core::health::Health;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -186,14 +186,7 @@ impl EventQuery {
 }
 
 fn snapshot_of(event: &Event) -> Option<&str> {
-    use linewatch_core::event::EventKind::{DwellExceeded, Inspection, LineCrossed, ZoneEntered};
-    match &event.what.kind {
-        ZoneEntered { object } | DwellExceeded { object, .. } | LineCrossed { object, .. } => {
-            object.snapshot.as_deref()
-        }
-        Inspection(report) => report.snapshot.as_deref(),
-        _ => None,
-    }
+    event.what.kind.file(Evidence::Snapshot)
 }
 
 #[derive(Serialize)]
@@ -215,7 +208,7 @@ async fn events(app: State<Arc<AppState>>, query: Query<EventQuery>) -> Result<R
             event,
             snapshot_ready: snapshot_of(event).is_some_and(|name| folder.join(name).exists()),
             marked_ready: snapshot_of(event).is_some_and(|name| folder.join(marked_name(name)).exists()),
-            clip_ready: event.what.kind.clip().is_some_and(|name| clips.join(name).exists()),
+            clip_ready: event.what.kind.file(Evidence::Clip).is_some_and(|name| clips.join(name).exists()),
         });
         Json(listed.collect::<Vec<_>>()).into_response()
     })

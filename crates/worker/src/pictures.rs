@@ -57,8 +57,8 @@ fn encode_both(
 ) -> Result<(Vec<u8>, Vec<u8>), CaptureError> {
     let encode = |canvas: &Canvas| encode_jpeg(canvas.rgb(), width as u16, height as u16);
     let plain = encode(&canvas)?;
-    let Some(Marks { objects, zones, lines }) = marks else { return Ok((plain, Vec::new())) };
-    if objects.is_empty() {
+    let Some(Marks { shows_all, objects, zones, lines }) = marks else { return Ok((plain, Vec::new())) };
+    if shows_all {
         canvas.mark(found);
     }
     zones.iter().for_each(|zone| canvas.mark_zone(zone));

@@ -83,9 +83,11 @@ pub enum Flaw {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FrameId(pub u64);
 
-/// What a marked snapshot shows. With no objects, it shows all that was found in the frame.
+/// What a marked snapshot shows.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Marks {
+    /// All that was found in the frame, because no one object raised the event.
+    pub shows_all: bool,
     pub objects: Vec<Object>,
     pub zones: Vec<ZoneConfig>,
     pub lines: Vec<LineConfig>,

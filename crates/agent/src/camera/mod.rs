@@ -30,7 +30,6 @@ use linewatch_worker::protocol::Doubt;
 use self::alarms::Alarms;
 use self::coverage::Coverage;
 pub use self::downtime::Downtime;
-pub(crate) use self::evidence::MAX_LEAD;
 use self::frame_check::{Distrust, FrameCheck};
 use self::health::OwnHealth;
 use self::rate::{Need, wait_at};

@@ -21,11 +21,7 @@ impl Camera {
         self.config.zones.iter().any(|zone| zone.snapshot)
             || self.config.lines.iter().any(|line| line.snapshot)
             || self.config.inspections.iter().any(|inspection| inspection.snapshot)
-    }
-
-    pub(crate) fn wants_snapshot(&self, rule: &str) -> bool {
-        self.config.zones.iter().any(|zone| zone.snapshot && zone.name == rule)
-            || self.config.lines.iter().any(|line| line.snapshot && line.name == rule)
+            || self.config.alarms.iter().any(|alarm| alarm.snapshot)
     }
 
     /// Gives a gap for each rule that comes back, as it does when a trial that left it out is undone.

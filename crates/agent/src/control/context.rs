@@ -104,7 +104,7 @@ impl Context {
                 let text = message.lines().next().unwrap_or_default().into();
                 self.emit(Effect::Log(LogLine { level: Level::WARN, alarm: Some(alarm), text }));
                 self.alarms.insert(alarm, message.clone());
-                self.record_kind(EventKind::AlarmRaised { alarm: alarm.to_string(), message });
+                self.record_kind(EventKind::alarm_raised(alarm.to_string(), message));
             }
             None => {
                 let text = "the alarm has cleared".into();

@@ -66,6 +66,12 @@ pub struct AlarmConfig {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 604_800))]
     pub clear_after_s: Option<f64>,
+    /// Whether a picture is saved each time that it is raised.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub snapshot: bool,
+    /// Whether a video is saved each time that it is raised.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub clip: bool,
 }
 
 impl AlarmConfig {

@@ -47,7 +47,8 @@ impl CameraConfig {
     fn clip_keys(&self) -> impl Iterator<Item = String> {
         let zones = self.zones.iter().map(|zone| ("zone", zone.clip)).enumerate();
         let lines = self.lines.iter().map(|line| ("line", line.clip)).enumerate();
-        let asking = zones.chain(lines).filter(|(_, (_, clip))| *clip);
+        let alarms = self.alarms.iter().map(|alarm| ("alarm", alarm.clip)).enumerate();
+        let asking = zones.chain(lines).chain(alarms).filter(|(_, (_, clip))| *clip);
         asking.map(|(index, (list, _))| format!("{list}.{index}.clip"))
     }
 }

@@ -91,7 +91,7 @@ fn a_raised_process_alarm_is_known_after_a_restart_even_once_its_event_is_gone()
     let folder = tempdir().unwrap();
     let rig = Rig::open(&folder, 10);
     for alarm in ["belt/jam", "belt/idle", "mqtt"] {
-        rig.store.record(NewEvent::now(EventKind::AlarmRaised { alarm: alarm.into(), message: "why".into() }), true);
+        rig.store.record(NewEvent::now(EventKind::alarm_raised(alarm.into(), "why".into())), true);
     }
     rig.store.record(NewEvent::now(EventKind::AlarmCleared { alarm: "belt/idle".into() }), true);
     let since = rig.deliver(usize::MAX)[0].what.time;

@@ -120,7 +120,7 @@ impl ProcessAlarm {
         }
         let message = condition::message(&self.config, &finding, self.entry_delay.is_some());
         self.raised = Some(RaisedAlarm { since: now.time, message: message.clone() });
-        Some(self.event(now, EventKind::AlarmRaised { alarm: self.key(), message }))
+        Some(self.event(now, EventKind::alarm_raised(self.key(), message)))
     }
 
     /// Clears it and forgets what it has seen, because it is removed or a planned stop begins.

@@ -5,6 +5,8 @@ use std::time::Duration;
 use linewatch_core::alarm::Alarm;
 use linewatch_core::camera::{CameraHealth, CameraState};
 use linewatch_core::detection::{Detection, FrameDetections};
+use linewatch_core::event::EventKind;
+use linewatch_core::evidence::Evidence;
 use linewatch_worker::protocol::{ClipOrder, FrameId, Heartbeat, Message, Request};
 
 use super::rig::*;
@@ -25,26 +27,23 @@ fn serving(text: &str) -> Rig {
     rig
 }
 
+/// Hands over the next frame, a twentieth of a second after the last.
+fn show(rig: &mut Rig, detections: Vec<Detection>) {
+    rig.at += SECOND / 20;
+    let number = rig.at.as_millis() as u64 / 50;
+    let frame = FrameDetections { time: now(rig.at).time, frame: number, width: 100, height: 100, detections };
+    let at = rig.at;
+    rig.hear(Message::Detections { camera: "a".into(), id: FrameId(number), at, captured_at: at, doubt: None, frame });
+}
+
 /// Moves a gear over the line, which takes a second. Gives the clip that its event names, and its frame's time.
 fn cross(rig: &mut Rig) -> (Option<String>, Duration) {
     let mut crossing = None;
     for x in (0..80).step_by(4) {
-        rig.at += SECOND / 20;
-        let detections = vec![Detection::new("gear", 0.9, [x as f32, 40.0, x as f32 + 20.0, 60.0].into())];
-        let number = rig.at.as_millis() as u64 / 50;
-        let frame = FrameDetections { time: now(rig.at).time, frame: number, width: 100, height: 100, detections };
-        let at = rig.at;
-        rig.hear(Message::Detections {
-            camera: "a".into(),
-            id: FrameId(number),
-            at,
-            captured_at: at,
-            doubt: None,
-            frame,
-        });
+        show(rig, vec![Detection::new("gear", 0.9, [x as f32, 40.0, x as f32 + 20.0, 60.0].into())]);
         let events = std::mem::take(&mut rig.events);
         if let Some(object) = events.iter().find_map(|event| event.kind.pictured_object()) {
-            crossing = Some((object.clip.clone(), at));
+            crossing = Some((object.clip.clone(), rig.at));
         }
     }
     crossing.expect("the gear was not counted")
@@ -78,6 +77,26 @@ fn every_event_lies_in_its_clip_with_its_seconds_before_and_after_and_near_ones_
         assert!(order.from + 5 * SECOND <= at && at + 5 * SECOND <= order.to, "{order:?}");
         assert!(order.to - order.from <= 20 * SECOND, "{order:?}");
     }
+}
+
+#[test]
+fn an_alarm_keeps_a_snapshot_and_a_clip_that_shows_how_it_came_about() {
+    let alarm = "alarm = [{ name = 'stop', rule = 'gate', when = 'idle', for_s = 8, snapshot = true, clip = true }]";
+    let text = with_clips().replace("clip = true", "").replace("//cam'", &format!("//cam'\n{alarm}"));
+    let mut rig = serving(&text);
+    assert!(keeps_video(&rig));
+    let health = CameraHealth { name: "a".into(), state: CameraState::Streaming, ..CameraHealth::default() };
+    rig.hear(Message::Camera { at: rig.at, health });
+    let (of_the_crossing, last_part_at) = cross(&mut rig);
+    (0..200).for_each(|_| show(&mut rig, Vec::new()));
+    rig.wait(6.0);
+
+    let raised = rig.events.iter().find(|event| matches!(event.kind, EventKind::AlarmRaised { .. })).unwrap();
+    let [order] = orders(&rig)[..] else { panic!("{:?}", rig.to_worker) };
+    assert_eq!((of_the_crossing, raised.kind.file(Evidence::Clip)), (None, Some(order.name.as_str())));
+    assert!(order.from + 4 * SECOND < last_part_at && last_part_at + 13 * SECOND <= order.to, "{order:?}");
+    let is_of_a_frame = |request: &Request| matches!(request, Request::Picture { frame: Some(_), .. });
+    assert!(raised.kind.file(Evidence::Snapshot).is_some() && rig.to_worker.iter().any(is_of_a_frame));
 }
 
 #[test]

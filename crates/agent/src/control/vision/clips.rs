@@ -14,7 +14,7 @@ use linewatch_core::event::NewEvent;
 use linewatch_core::evidence::Evidence;
 use linewatch_worker::protocol::{ClipOrder, Request};
 
-use crate::camera::{Camera, MAX_LEAD};
+use crate::camera::Camera;
 use crate::control::context::Context;
 use crate::control::effect::Effect;
 
@@ -86,23 +86,20 @@ impl Clips {
         self.spans.clone()
     }
 
-    /// Names a clip in each of a frame's events whose rule asks for one. The frame was decoded at `at`.
+    /// Names a clip in each of a frame's events whose rule or alarm asks for one. The frame was decoded at `at`.
     pub fn attach(&mut self, camera: &Camera, at: Duration, frame: &FrameDetections, events: &mut [NewEvent]) {
         if self.unusable_codecs.contains_key(camera.name()) {
             return;
         }
-        for event in events.iter_mut().filter(|event| event.rule.as_ref().is_some_and(|rule| camera.wants_clip(rule))) {
-            // An entry is known only once its object has stayed, and bears the time at which it came.
-            let lead = Duration::from_millis((frame.time.unix_ms() - event.time.unix_ms()).max(0).unsigned_abs());
-            if let Some(object) = event.kind.pictured_object_mut() {
-                object.clip = Some(self.include(camera, at, lead, frame));
-            }
+        for event in events.iter_mut().filter(|event| camera.wants(Evidence::Clip, event)) {
+            let name = self.include(camera, at, camera.lead_of(event, frame.time), frame);
+            event.kind.set_file(Evidence::Clip, name);
         }
     }
 
     /// Makes sure that a clip shows the moment `at`, and gives its name.
     fn include(&mut self, camera: &Camera, at: Duration, lead: Duration, frame: &FrameDetections) -> String {
-        let from = at.saturating_sub(self.before + if lead <= MAX_LEAD { lead } else { Duration::ZERO });
+        let from = at.saturating_sub(self.before + lead);
         let to = at + self.after;
         let size = Some((frame.width, frame.height));
         let sharing = self.before + self.after;

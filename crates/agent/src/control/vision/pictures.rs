@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use linewatch_core::alarm::Alarm;
 use linewatch_core::event::NewEvent;
-use linewatch_core::evidence::marked_name;
+use linewatch_core::evidence::{Evidence, marked_name};
 use linewatch_core::time::Timestamp;
 use linewatch_core::track::SceneFrame;
 use linewatch_worker::protocol::{FrameId, Marks, Request, Snapshot};
@@ -75,7 +75,7 @@ impl Pictures {
         }
     }
 
-    /// Names one snapshot in all of a frame's events whose rules ask for it, and asks the worker for that.
+    /// Names one snapshot in all of a frame's events whose rules or alarms ask for it, and asks the worker for that.
     pub fn attach(
         &mut self,
         cx: &mut Context,
@@ -85,25 +85,19 @@ impl Pictures {
         max_side: u32,
         events: &mut [NewEvent],
     ) {
-        let is_wanted = |event: &&mut NewEvent| {
-            event.kind.pictured_object().is_some()
-                && event.rule.as_ref().is_some_and(|rule| camera.wants_snapshot(rule))
-        };
-        let events: Vec<_> = events.iter_mut().filter(is_wanted).collect();
+        let events: Vec<_> = events.iter_mut().filter(|event| camera.wants(Evidence::Snapshot, event)).collect();
         if events.is_empty() {
             return;
         }
         let marks = camera.marks_of(&events);
         let name = snapshots::name(time);
-        for object in events.into_iter().filter_map(|event| event.kind.pictured_object_mut()) {
-            object.snapshot = Some(name.clone());
-        }
+        events.into_iter().for_each(|event| event.kind.set_file(Evidence::Snapshot, name.clone()));
         self.request_with(cx, camera.name().into(), max_side, Recipient::Snapshot { name, frame }, marks);
     }
 
     /// The worker must be serving. A snapshot's marked copy shows all that was found in its frame.
     pub fn request(&mut self, cx: &mut Context, camera: String, max_side: u32, recipient: Recipient) {
-        self.request_with(cx, camera, max_side, recipient, Marks::default());
+        self.request_with(cx, camera, max_side, recipient, Marks { shows_all: true, ..Marks::default() });
     }
 
     fn request_with(&mut self, cx: &mut Context, camera: String, max_side: u32, recipient: Recipient, marks: Marks) {
