@@ -68,7 +68,7 @@ impl Camera {
         Ok(Self { _owner, wanted, switches })
     }
 
-    /// Says whether each frame is to have its own [`Picture::blank_fault`].
+    /// Says whether each frame is to have its own [`Picture::fault`] and [`Picture::is_stale`].
     pub fn set_checks_every_frame(&self, checks: bool) {
         self.switches.checks_every_frame.store(checks, Ordering::Relaxed);
     }
@@ -166,13 +166,13 @@ impl<F: FnMut(CameraEvent)> CameraThread<F> {
             if let overruns @ 1.. = reader.pipeline().take_overruns() {
                 (self.report)(CameraEvent::Overrun(overruns));
             }
+            if self.switches.checks_every_frame.load(Ordering::Relaxed) {
+                self.picture_check.inspect_alone(&mut picture);
+            }
             if let Some((alarm, since)) = self.picture_check.inspect(&picture) {
                 (self.report)(CameraEvent::Picture(alarm, since));
             }
             picture.doubt = self.picture_check.doubt();
-            if self.switches.checks_every_frame.load(Ordering::Relaxed) {
-                picture.blank_fault = self.picture_check.blank_fault_of(&picture);
-            }
             picture.number = self.frames;
             self.frames += 1;
             (self.report)(CameraEvent::Frame(picture));

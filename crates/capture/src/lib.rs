@@ -8,6 +8,7 @@ mod clips;
 mod dependencies;
 mod error;
 mod folder;
+mod freshness;
 mod generator;
 mod gpu;
 mod jpeg;

@@ -125,7 +125,8 @@ pub struct Picture {
     /// From its capture to `decoded_at`.
     age: Duration,
     pub(crate) doubt: Option<PictureDoubt>,
-    pub(crate) blank_fault: Option<PictureFault>,
+    pub(crate) fault: Option<PictureFault>,
+    pub(crate) is_stale: bool,
     pub(crate) number: u64,
     /// The source's own, by which its coded frame is found.
     pub(crate) timestamp: Option<Duration>,
@@ -162,7 +163,8 @@ impl Picture {
             has_fixed_pool: layout.memory == gpu::MemoryKind::Nvmm,
             age: layout.clock.as_ref().map_or(Duration::ZERO, |clock| clock.borrow_mut().age(timestamp, decoded_at)),
             doubt: None,
-            blank_fault: None,
+            fault: None,
+            is_stale: false,
             number: 0,
             timestamp,
             position: Duration::ZERO,
@@ -202,9 +204,14 @@ impl Picture {
         self.doubt
     }
 
-    /// Whether this very frame is black or covered, if its camera checks every frame.
-    pub fn blank_fault(&self) -> Option<PictureFault> {
-        self.blank_fault
+    /// Whether this very frame shows nothing, if its camera checks every frame.
+    pub fn fault(&self) -> Option<PictureFault> {
+        self.fault
+    }
+
+    /// Whether it may show an earlier moment than [`Self::captured_at`], if its camera checks every frame.
+    pub fn is_stale(&self) -> bool {
+        self.is_stale
     }
 
     /// When it left the decoder, or for a file played in real time, when it was due.

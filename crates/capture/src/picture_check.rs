@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use linewatch_core::camera::PictureFault;
 use linewatch_core::config::camera::{CaptureSpec, Source};
-use linewatch_core::frame::PixelFormat;
+use linewatch_core::frame::{Frame, PixelFormat};
 
+use crate::freshness::{RepeatCheck, StallCheck};
 use crate::picture::{Picture, PictureDoubt};
 
 /// A few rows are read this often, which is all that ever leaves the GPU unasked.
@@ -25,6 +26,8 @@ pub(crate) struct PictureCheck {
     frozen_alarm: Option<Duration>,
     /// A file may be generated, and a user's pipeline may hold any codec.
     is_a_camera: bool,
+    frame_per_part: bool,
+    has_steady_rate: bool,
     /// Whether every frame carries its own sensor noise, so that not even a still scene repeats exactly.
     has_noise: bool,
     checked: Option<Instant>,
@@ -35,8 +38,12 @@ pub(crate) struct PictureCheck {
     is_frozen: bool,
     rows: Vec<u8>,
     earlier_rows: Vec<u8>,
-    /// Those of a frame that is checked by itself.
-    single_rows: Vec<u8>,
+    /// The rows of the frames that were checked alone, the newest first.
+    last_two_frames: [Vec<u8>; 2],
+    repeat_check: RepeatCheck,
+    stall_check: StallCheck,
+    /// The frame that was last checked alone contradicts `pending_fault`, so the next check does not wait.
+    may_be_back: bool,
     cells: Vec<u8>,
     /// What has looked wrong at every check since this moment.
     pending_fault: Option<(PictureFault, Instant)>,
@@ -49,6 +56,8 @@ impl PictureCheck {
             blank_alarm: spec.blank_alarm,
             frozen_alarm: spec.frozen_alarm,
             is_a_camera: !matches!(spec.source, Source::File(_) | Source::Pipeline(_)),
+            frame_per_part: spec.frame_per_part,
+            has_steady_rate: !spec.frame_per_part && !spec.unpaced,
             has_noise: false,
             checked: None,
             changed_after: None,
@@ -56,7 +65,10 @@ impl PictureCheck {
             is_frozen: false,
             rows: Vec::new(),
             earlier_rows: Vec::new(),
-            single_rows: Vec::new(),
+            last_two_frames: Default::default(),
+            repeat_check: RepeatCheck::default(),
+            stall_check: StallCheck::default(),
+            may_be_back: false,
             cells: Vec::new(),
             pending_fault: None,
             alarm: None,
@@ -77,20 +89,38 @@ impl PictureCheck {
         })
     }
 
-    /// Whether this frame is black or covered, whatever those before it were. It changes no alarm.
-    pub fn blank_fault_of(&mut self, picture: &Picture) -> Option<PictureFault> {
-        self.blank_alarm?;
-        let frame = picture.frame();
-        self.single_rows.clear();
-        let row_bytes = picture.copy_rows(0, (frame.height as usize / GRID).max(1), &mut self.single_rows).ok()?;
-        blank_fault(&self.single_rows, row_bytes, frame.format, &mut self.cells)
+    /// Checks a frame that a part may be judged by, without an alarm's wait. Call it before [`Self::inspect`].
+    pub fn inspect_alone(&mut self, picture: &mut Picture) {
+        picture.is_stale = self.has_steady_rate && self.stall_check.is_held_up(picture.captured_at());
+        if self.blank_alarm.is_none() && self.frozen_alarm.is_none() {
+            return;
+        }
+        let Frame { height, format, .. } = picture.frame();
+        let [rows, earlier_rows] = &mut self.last_two_frames;
+        std::mem::swap(rows, earlier_rows);
+        rows.clear();
+        let Ok(row_bytes) = picture.copy_rows(0, (height as usize / GRID).max(1), rows) else { return };
+        let is_new = rows != earlier_rows;
+        picture.fault = self.blank_alarm.and_then(|_| blank_fault(rows, row_bytes, format, &mut self.cells));
+        // Black can be clipped until no noise is left.
+        let can_freeze = self.has_noise && self.frozen_alarm.is_some() && picture.fault.is_none();
+        if can_freeze && self.repeat_check.is_frozen(is_new) {
+            // A stream may repeat a frame and go on, but no other frame of this part will come.
+            if self.frame_per_part {
+                picture.fault = Some(PictureFault::Frozen);
+            } else {
+                picture.is_stale = true;
+            }
+        }
+        self.may_be_back = self.pending_fault.is_some() && is_new && picture.fault.is_none();
     }
 
     /// Gives the alarm and since when it holds, if this frame changes it.
     pub fn inspect(&mut self, picture: &Picture) -> Option<(Option<PictureFault>, Instant)> {
         let now = picture.decoded_at();
         let is_off = self.blank_alarm.is_none() && self.frozen_alarm.is_none();
-        if is_off || self.checked.is_some_and(|checked| now < checked + CHECK_INTERVAL) {
+        let is_urgent = std::mem::take(&mut self.may_be_back);
+        if is_off || !is_urgent && self.checked.is_some_and(|checked| now < checked + CHECK_INTERVAL) {
             return None;
         }
         let checked_before = self.checked.replace(now);
@@ -105,6 +135,7 @@ impl PictureCheck {
         // Black can be clipped until no noise is left, and a picture that never changed may be meant to be still.
         self.is_frozen = seen == Some(PictureFault::Frozen)
             && self.has_noise
+            && !self.frame_per_part
             && self.changed_after.is_some()
             && blank_fault(&self.rows, row_bytes, frame.format, &mut self.cells).is_none();
         self.advance(seen, now)

@@ -74,7 +74,8 @@ pub struct Window {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Flaw {
-    Blank(PictureFault),
+    /// The frame shows nothing.
+    Blind(PictureFault),
     /// A model gave numbers that are not finite, for this frame or another of its batch.
     NotFinite,
 }
@@ -139,6 +140,8 @@ pub enum Message {
     },
     /// Comes just before the result of an inspected camera's frame, if that must not be judged.
     Flawed { id: FrameId, flaw: Flaw },
+    /// The same for one that may show an earlier moment than its capture time. A trigger waits for the next.
+    Stale(FrameId),
     /// A camera's state, reason, picture alarm, size or `below_floor` changed. For a fault, `at` is when it began.
     Camera { at: Duration, health: CameraHealth },
     /// Sent twice a second once ready.

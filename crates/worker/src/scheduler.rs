@@ -387,7 +387,8 @@ impl Scheduler {
                         is_frozen: it.is_frozen,
                     });
                     slot.pass_time.observe(began, ended, frames);
-                    let flaw = slot.spec.inspected.and(picture.blank_fault().map(Flaw::Blank).or(not_finite));
+                    messages.extend(picture.is_stale().then_some(Message::Stale(id)));
+                    let flaw = slot.spec.inspected.and(picture.fault().map(Flaw::Blind).or(not_finite));
                     messages.extend(flaw.map(|flaw| Message::Flawed { id, flaw }));
                     let result = picture.with_detections(detections);
                     messages.push(Message::Detections { camera, id, at, captured_at, doubt, frame: result.clone() });

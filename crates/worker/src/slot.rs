@@ -213,7 +213,7 @@ impl Slot {
         self.decoded.count(now);
         let is_due = self.tiling_error.is_none() && (self.spec.capture.unpaced || self.gate.admit(now));
         let captured_at = monotonic(picture.captured_at());
-        self.last_captured_at = Some(captured_at).filter(|_| self.tiling_error.is_none());
+        self.last_captured_at = Some(captured_at).filter(|_| self.tiling_error.is_none() && !picture.is_stale());
         self.set_frame_due(false);
         deferred.overtaken = self.left_out.take();
         if self.last_captured_at.is_some() && self.triggered.wants(captured_at, now) {

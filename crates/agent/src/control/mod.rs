@@ -216,6 +216,7 @@ impl Control {
                 }
             }
             Message::Flawed { id, flaw } => vision.inspections.handle_flaw(id, flaw),
+            Message::Stale(id) => vision.inspections.handle_stale(id),
             Message::Heartbeat(heartbeat) => vision.handle_heartbeat(cx, heartbeat),
             Message::Picture { id, picture } => vision.pictures.handle_picture(cx, &vision.cameras, id, picture),
             Message::Clip { camera, outcome } => vision.clips.handle_saved(cx, camera, outcome),

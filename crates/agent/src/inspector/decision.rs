@@ -19,10 +19,20 @@ pub struct AnalysedFrame {
     pub captured_at: Duration,
     /// When it left the decoder.
     pub arrived_at: Duration,
+    /// It may show an earlier moment, so a trigger from outside waits for the next.
+    pub is_stale: bool,
     /// Why no part can be judged by it.
     pub flaw: Option<Finding>,
     /// Its detections and tracks.
     pub scene: Arc<SceneFrame>,
+}
+
+impl AnalysedFrame {
+    /// A frame of a recording, at this time in it.
+    pub fn recorded(at: Duration, scene: Arc<SceneFrame>) -> Self {
+        let id = FrameId(scene.detections.frame);
+        Self { id, captured_at: at, arrived_at: at, is_stale: false, flaw: None, scene }
+    }
 }
 
 /// The one result of a trigger.

@@ -66,6 +66,13 @@ struct Part {
     track: Option<u64>,
 }
 
+impl Part {
+    fn is_served_by(&self, frame: &AnalysedFrame) -> bool {
+        // A tracked object is the same part in a frame of any age.
+        self.window.from <= frame.captured_at && (!frame.is_stale || self.track.is_some())
+    }
+}
+
 impl Inspector {
     /// No part waits yet.
     pub fn new(camera: &CameraConfig) -> Self {
@@ -89,8 +96,9 @@ impl Inspector {
         }
         let Some(window) = self.admit(now, index, trigger, None) else { return };
         let used_until = self.queues[index].used_until;
-        let serves =
-            |frame: &&Arc<AnalysedFrame>| frame.captured_at >= window.from && Some(frame.captured_at) > used_until;
+        let serves = |frame: &&Arc<AnalysedFrame>| {
+            !frame.is_stale && frame.captured_at >= window.from && Some(frame.captured_at) > used_until
+        };
         match self.recent.iter().find(serves).cloned() {
             Some(frame) => self.answer(now, index, &frame),
             None => self.outputs.push_back(InspectorOutput::Analyse(window)),
@@ -169,8 +177,14 @@ impl Inspector {
         for part in late {
             self.queues[index].misses.count(now);
             let deadline_ms = self.camera.inspections[index].deadline_ms;
-            let missed = || Finding::new(Cause::Deadline, format!("no frame was analysed within {deadline_ms} ms"));
-            self.give_up(now, part.trigger, obstacle.cloned().unwrap_or_else(missed));
+            let finding = match obstacle {
+                Some(obstacle) => obstacle.clone(),
+                None if self.recent.back().is_some_and(|frame| frame.is_stale) => {
+                    Finding::new(Cause::Blind, "the picture is frozen, or was held up by a stall")
+                }
+                None => Finding::new(Cause::Deadline, format!("no frame was analysed within {deadline_ms} ms")),
+            };
+            self.give_up(now, part.trigger, finding);
         }
     }
 
@@ -178,7 +192,7 @@ impl Inspector {
     fn answer(&mut self, now: Duration, index: usize, frame: &Arc<AnalysedFrame>) {
         self.expire(now, index, None);
         let queue = &mut self.queues[index];
-        let mut parts: Vec<_> = queue.parts.extract_if(.., |part| part.window.from <= frame.captured_at).collect();
+        let mut parts: Vec<_> = queue.parts.extract_if(.., |part| part.is_served_by(frame)).collect();
         if parts.is_empty() {
             return;
         }

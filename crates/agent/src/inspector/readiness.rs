@@ -14,6 +14,8 @@ use super::{Inspector, time_allowed};
 const MISSES_IN_A_ROW: u32 = 3;
 /// They count only for this long, because a PLC may send no further part while the node is not ready.
 const MISSES_COUNT_FOR: Duration = Duration::from_secs(2);
+/// The same for a flawed frame, since the governor may allow the camera no frames but the triggered ones.
+const FLAW_COUNTS_FOR: Duration = Duration::from_secs(10);
 
 /// The deadlines that have been missed since a frame last came in time.
 #[derive(Debug, Default)]
@@ -75,7 +77,7 @@ impl Inspector {
     pub(crate) fn readiness(&self, now: Duration, conditions: &Conditions) -> Vec<Readiness> {
         let readiness = |(inspection, queue): (&InspectionConfig, &super::Queue)| {
             let missing = || Finding::new(Cause::Deadline, "it keeps missing its deadline");
-            let obstacle = (conditions.hindrance().or_else(|| self.shortcoming(inspection, conditions)))
+            let obstacle = (conditions.hindrance().or_else(|| self.shortcoming(now, inspection, conditions)))
                 .or_else(|| queue.misses.are_a_fault(now).then(missing));
             Readiness { camera: self.camera.name.clone(), inspection: inspection.name.clone(), obstacle }
         };
@@ -83,7 +85,7 @@ impl Inspector {
     }
 
     /// Why a camera that is up would not do.
-    fn shortcoming(&self, inspection: &InspectionConfig, conditions: &Conditions) -> Option<Finding> {
+    fn shortcoming(&self, now: Duration, inspection: &InspectionConfig, conditions: &Conditions) -> Option<Finding> {
         let Conditions { health, latency, .. } = conditions;
         let delay = inspection.earliest_frame(Duration::ZERO);
         let too_slow =
@@ -107,7 +109,7 @@ impl Inspector {
         } else if is_by_rule && health.below_floor {
             Some(Finding::new(Cause::Deadline, "the camera is under its lowest rate"))
         } else {
-            self.recent.back()?.flaw.clone()
+            self.recent.back().filter(|frame| now < frame.arrived_at + FLAW_COUNTS_FOR)?.flaw.clone()
         }
     }
 }

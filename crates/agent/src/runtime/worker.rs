@@ -68,6 +68,8 @@ impl Worker {
     pub fn send(&mut self, request: Request) {
         if let Request::Release(frame) = request {
             self.pending_release = Some(frame);
+        } else if matches!(request, Request::Trigger { .. }) && self.requests.capacity() < QUEUE / 2 {
+            // A flood of triggers must not cost the worker its life. The part still gets its result by the deadline.
         } else if let Err(mpsc::error::TrySendError::Full(_)) = self.requests.try_send(request) {
             self.has_missed_a_request = true;
         }

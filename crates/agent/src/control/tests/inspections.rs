@@ -163,6 +163,24 @@ fn a_trigger_that_comes_after_its_frames_result_still_has_that_frame_but_no_seco
 }
 
 #[test]
+fn a_part_waits_through_stale_frames_for_a_fresh_one() {
+    let mut station = Station::new("", "");
+    let show_stale = |station: &mut Station| {
+        station.rig.hear(Message::Stale(FrameId(station.frames + 1)));
+        station.show(GOOD);
+    };
+    show_stale(&mut station);
+    let first = station.trigger();
+    show_stale(&mut station);
+    station.show(SHORT);
+    station.pass_time(ms(10));
+    let second = station.trigger();
+    show_stale(&mut station);
+    station.pass_time(DEADLINE);
+    assert_eq!(station.causes(), [(first, Some(Cause::Count)), (second, Some(Cause::Blind))]);
+}
+
+#[test]
 fn a_frame_passes_at_most_one_part_when_triggers_come_faster_than_frames() {
     for (camera, last) in [("", None), (PER_PART, Some(Cause::Overrun))] {
         let mut station = Station::new(camera, "");
@@ -182,7 +200,7 @@ fn a_good_part_gets_no_result_from_a_late_blind_or_unsound_frame() {
     type Fault = fn(&mut Station);
     let faults: [(Fault, Cause); 8] = [
         (|it| it.rig.at += DEADLINE, Cause::Deadline),
-        (|it| it.rig.hear(Message::Flawed { id: FrameId(1), flaw: Flaw::Blank(PictureFault::Black) }), Cause::Blind),
+        (|it| it.rig.hear(Message::Flawed { id: FrameId(1), flaw: Flaw::Blind(PictureFault::Black) }), Cause::Blind),
         (|it| it.rig.hear(Message::Flawed { id: FrameId(1), flaw: Flaw::NotFinite }), Cause::Unsure),
         (|it| it.beat(CameraHealth { picture: Some(PictureFault::Frozen), ..streaming() }, ms(0)), Cause::Blind),
         (|it| it.beat(down(), ms(0)), Cause::CameraDown),

@@ -34,6 +34,7 @@ pub struct Inspections {
     is_finished: bool,
     /// What the worker has said of the frame whose result comes next.
     flaw: Option<(FrameId, Flaw)>,
+    stale: Option<FrameId>,
     /// The serving worker's last heartbeat: when it was heard, and its `trigger_latency`.
     heartbeat: Option<(Duration, BTreeMap<String, Duration>)>,
 }
@@ -50,6 +51,10 @@ impl Inspections {
 
     pub fn handle_flaw(&mut self, id: FrameId, flaw: Flaw) {
         self.flaw = Some((id, flaw));
+    }
+
+    pub fn handle_stale(&mut self, id: FrameId) {
+        self.stale = Some(id);
     }
 
     pub(super) fn handle_heartbeat(&mut self, now: Duration, heartbeat: &Heartbeat) {
@@ -110,6 +115,7 @@ impl Vision {
     pub(super) fn cancel_inspections(&mut self, cx: &mut Context, why: &str) {
         let finding = Finding::new(Cause::WorkerDown, why);
         self.inspections.flaw = None;
+        self.inspections.stale = None;
         self.inspections.heartbeat = None;
         for index in 0..self.inspections.inspectors.len() {
             self.inspections.inspectors[index].cancel(cx.now.at, &finding);
@@ -149,13 +155,14 @@ impl Vision {
         events: &[NewEvent],
     ) {
         let Some(index) = self.inspections.position(&scene.camera) else { return };
-        let of_the_worker =
-            self.inspections.flaw.take().filter(|(flawed, _)| *flawed == id).map(|(_, flaw)| match flaw {
-                Flaw::Blank(fault) => Finding::blind(fault),
-                Flaw::NotFinite => Finding::new(Cause::Unsure, "the model gave numbers that are not finite"),
-            });
-        let flaw = of_the_worker.or_else(|| flaw_of(self.cameras.get(&scene.camera).ok()?, cx));
-        let frame = AnalysedFrame { id, captured_at, arrived_at, flaw, scene: scene.clone() };
+        let of_the_worker = self.inspections.flaw.take().filter(|(flawed, _)| *flawed == id).map(|(_, flaw)| flaw);
+        let flaw = match of_the_worker {
+            Some(Flaw::Blind(fault)) => Some(Finding::blind(fault)),
+            Some(Flaw::NotFinite) => Some(Finding::new(Cause::Unsure, "the model gave numbers that are not finite")),
+            None => self.cameras.get(&scene.camera).ok().and_then(|camera| flaw_of(camera, cx)),
+        };
+        let is_stale = self.inspections.stale.take() == Some(id);
+        let frame = AnalysedFrame { id, captured_at, arrived_at, is_stale, flaw, scene: scene.clone() };
         self.inspections.inspectors[index].handle_frame(cx.now.at, frame, events);
         self.drain_inspector(cx, index);
     }

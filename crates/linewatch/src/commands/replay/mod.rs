@@ -18,7 +18,6 @@ use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::inspection::{Cause, Finding};
 use linewatch_core::time::Timestamp;
 use linewatch_engine::{ModelSet, Plan};
-use linewatch_worker::protocol::FrameId;
 
 use self::overlay::Overlay;
 use self::summary::Summary;
@@ -143,9 +142,7 @@ impl Recording {
         let mut events = self.camera.tick(now);
         let (scene, of_the_frame) = self.camera.handle_frame(now.at, found);
         let scene = Arc::new(scene);
-        let id = FrameId(picture.number());
-        let frame = AnalysedFrame { id, captured_at: now.at, arrived_at: now.at, flaw: None, scene: scene.clone() };
-        self.inspector.handle_frame(now.at, frame, &of_the_frame);
+        self.inspector.handle_frame(now.at, AnalysedFrame::recorded(now.at, scene.clone()), &of_the_frame);
         events.extend(of_the_frame);
         self.summary.add_frame(&self.camera);
         self.advance()?;
