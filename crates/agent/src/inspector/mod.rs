@@ -3,6 +3,7 @@
 //! A trigger leaves its queue only by becoming a [`Decision`], so each gets exactly one.
 
 mod decision;
+mod owed;
 mod readiness;
 
 use std::collections::VecDeque;
@@ -18,6 +19,7 @@ use linewatch_core::track::SceneFrame;
 use linewatch_worker::protocol::Window;
 
 pub use self::decision::{AnalysedFrame, Decision};
+use self::owed::OwedFrames;
 pub(crate) use self::readiness::Conditions;
 use self::readiness::Misses;
 
@@ -55,6 +57,7 @@ struct Queue {
     parts: Vec<Part>,
     /// When the frame was captured that the last part had.
     used_until: Option<Duration>,
+    owed: OwedFrames,
     misses: Misses,
 }
 
@@ -100,7 +103,7 @@ impl Inspector {
             !frame.is_stale && frame.captured_at >= window.from && Some(frame.captured_at) > used_until
         };
         match self.recent.iter().find(serves).cloned() {
-            Some(frame) => self.answer(now, index, &frame),
+            Some(frame) => self.answer(now, index, &frame, false),
             None => self.outputs.push_back(InspectorOutput::Analyse(window)),
         }
     }
@@ -108,6 +111,9 @@ impl Inspector {
     /// Takes the next frame, with the events of the camera's zones and lines in it.
     pub fn handle_frame(&mut self, now: Duration, frame: AnalysedFrame, events: &[NewEvent]) {
         let frame = Arc::new(frame);
+        // The frames that were not analysed count too.
+        let last_number = self.recent.back().map(|last| last.scene.detections.frame);
+        let frames = last_number.map_or(1, |last| frame.scene.detections.frame.saturating_sub(last).max(1));
         for index in 0..self.queues.len() {
             for track in tracks_that_trigger(&self.camera.inspections[index], events) {
                 let trigger = Trigger {
@@ -121,7 +127,9 @@ impl Inspector {
                 let later = self.admit(now, index, trigger, Some(track)).filter(|it| it.from > frame.captured_at);
                 self.outputs.extend(later.map(InspectorOutput::Analyse));
             }
-            self.answer(now, index, &frame);
+            self.expire(now, index, None);
+            let is_owed = self.queues[index].owed.settle(now, frames);
+            self.answer(now, index, &frame, is_owed);
         }
         if self.recent.len() == RECENT_FRAMES {
             self.recent.pop_front();
@@ -144,6 +152,7 @@ impl Inspector {
     /// Gives up every part, and forgets the frames so far.
     pub fn cancel(&mut self, now: Duration, finding: &Finding) {
         self.recent.clear();
+        self.queues.iter_mut().for_each(|queue| queue.owed = OwedFrames::default());
         let parts: Vec<_> = self.queues.iter_mut().flat_map(|queue| queue.parts.drain(..)).collect();
         parts.into_iter().for_each(|part| self.give_up(now, part.trigger, finding.clone()));
     }
@@ -160,6 +169,7 @@ impl Inspector {
         let at = trigger.at.min(now);
         let window = Window { from: inspection.earliest_frame(at), until: at + time_allowed(inspection) };
         if self.queues[index].parts.len() == MAX_WAITING {
+            self.owe_frame(now, index, &trigger);
             self.give_up(
                 now,
                 trigger,
@@ -184,33 +194,44 @@ impl Inspector {
                 }
                 None => Finding::new(Cause::Deadline, format!("no frame was analysed within {deadline_ms} ms")),
             };
+            if finding.cause != Cause::CameraDown {
+                self.owe_frame(now, index, &part.trigger);
+            }
             self.give_up(now, part.trigger, finding);
         }
     }
 
-    /// Gives a result to each part for which this is the first frame.
-    fn answer(&mut self, now: Duration, index: usize, frame: &Arc<AnalysedFrame>) {
-        self.expire(now, index, None);
+    fn owe_frame(&mut self, now: Duration, index: usize, trigger: &Trigger) {
+        if self.camera.frame_per_part {
+            self.queues[index].owed.add(now, trigger.at, self.camera.inspections[index].deadline());
+        }
+    }
+
+    /// Gives a result to each part for which this is the first frame. One that `is_owed` may show an earlier part.
+    fn answer(&mut self, now: Duration, index: usize, frame: &Arc<AnalysedFrame>, is_owed: bool) {
         let queue = &mut self.queues[index];
         let mut parts: Vec<_> = queue.parts.extract_if(.., |part| part.is_served_by(frame)).collect();
-        if parts.is_empty() {
-            return;
+        if is_owed || !parts.is_empty() {
+            queue.used_until = Some(frame.captured_at);
         }
-        queue.used_until = Some(frame.captured_at);
+        let Some(last) = parts.len().checked_sub(1) else { return };
         queue.misses = Misses::default();
         parts.sort_by_key(|part| part.window.from);
-        let inspection = &self.camera.inspections[index];
-        let last = parts.len() - 1;
+        // A stream shows the part that came last. A camera that has sent one frame for two parts may show either.
+        let is_ambiguous = self.camera.frame_per_part && (is_owed || last > 0);
         for (position, Part { trigger, track, .. }) in parts.into_iter().enumerate() {
-            // A stream shows the part that came last. A camera that has sent one frame for two parts may show either.
-            let is_shown = track.is_some() || position == last && (last == 0 || !self.camera.frame_per_part);
-            let decision = if is_shown {
+            if track.is_some() || position == last && !is_ambiguous {
+                let inspection = &self.camera.inspections[index];
                 let finding = frame.flaw.clone().or_else(|| judge(&self.camera, inspection, &frame.scene, track));
-                Decision::judged(now, trigger, finding, frame.clone(), inspection.snapshot)
-            } else {
-                Decision::without_frame(now, trigger, Finding::new(Cause::Overrun, "triggers came faster than frames"))
-            };
-            self.outputs.push_back(InspectorOutput::Decided(decision));
+                let decision = Decision::judged(now, trigger, finding, frame.clone(), inspection.snapshot);
+                self.outputs.push_back(InspectorOutput::Decided(decision));
+                continue;
+            }
+            if is_owed || position > 0 {
+                self.owe_frame(now, index, &trigger);
+            }
+            let reason = if is_owed { "the frame may be an earlier part's" } else { "triggers came faster than frames" };
+            self.give_up(now, trigger, Finding::new(Cause::Overrun, reason));
         }
     }
 

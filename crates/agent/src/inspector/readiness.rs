@@ -77,8 +77,10 @@ impl Inspector {
     pub(crate) fn readiness(&self, now: Duration, conditions: &Conditions) -> Vec<Readiness> {
         let readiness = |(inspection, queue): (&InspectionConfig, &super::Queue)| {
             let missing = || Finding::new(Cause::Deadline, "it keeps missing its deadline");
+            let owing = || Finding::new(Cause::Overrun, "an earlier part's frame has not come");
             let obstacle = (conditions.hindrance().or_else(|| self.shortcoming(now, inspection, conditions)))
-                .or_else(|| queue.misses.are_a_fault(now).then(missing));
+                .or_else(|| queue.misses.are_a_fault(now).then(missing))
+                .or_else(|| queue.owed.any(now).then(owing));
             Readiness { camera: self.camera.name.clone(), inspection: inspection.name.clone(), obstacle }
         };
         self.camera.inspections.iter().zip(&self.queues).map(readiness).collect()

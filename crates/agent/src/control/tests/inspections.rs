@@ -280,6 +280,46 @@ fn a_camera_with_a_frame_for_each_part_has_no_gap_between_parts_and_may_be_ahead
     assert!(!station.rig.events.iter().any(|event| matches!(event.kind, EventKind::CoverageGap { .. })));
 }
 
+#[test]
+fn a_late_frame_of_a_camera_with_a_frame_for_each_part_is_not_taken_for_a_later_parts() {
+    let mut judged = 0;
+    for seed in 0..40 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut station = Station::new(PER_PART, "");
+        let mut is_good = BTreeMap::new();
+        let mut on_the_way = VecDeque::new();
+        for _ in 0..1500 {
+            station.pass_time(ms(10));
+            if random.u8(..30) == 0 {
+                let token = station.trigger();
+                is_good.insert(token, random.bool());
+                let latency = if random.bool() { ms(20) } else { ms(random.u64(10..340)) };
+                let frame = (station.rig.at + latency, if is_good[&token] { GOOD } else { SHORT });
+                on_the_way.extend(Some(frame).filter(|_| random.u8(..20) > 0));
+            } else if let Some((_, gears)) = on_the_way.pop_front_if(|(due, _)| *due <= station.rig.at) {
+                station.show(gears);
+            }
+        }
+        for result in station.results().iter().filter(|result| result.grade() != Grade::NoResult) {
+            assert_eq!(result.grade() == Grade::Pass, is_good[&result.trigger.token], "seed {seed}: {result:?}");
+            judged += 1;
+        }
+    }
+    assert!(judged > 400, "{judged}");
+}
+
+#[test]
+fn it_is_not_ready_while_a_lost_frame_could_still_come() {
+    let mut station = Station::new(PER_PART, "");
+    station.trigger();
+    station.pass_time(DEADLINE);
+    assert_eq!(station.obstacle(), "an earlier part's frame has not come");
+    station.rig.wait(1.0);
+    let token = station.trigger();
+    station.show(GOOD);
+    assert_eq!((station.obstacle().as_str(), station.causes().pop()), ("ready", Some((token, None))));
+}
+
 /// Parts replace one another in a fixture, while frames are lost or late and everything else fails now and then.
 #[test]
 fn every_trigger_gets_exactly_one_result_in_time_and_no_defective_part_passes() {
