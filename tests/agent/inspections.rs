@@ -84,7 +84,11 @@ fn each_command_gets_one_result_which_is_counted_and_outlasts_a_restart() {
     wait_until_ready(&cell);
     cell.seen.wait_for_json("/counts", |counts| counts["inspections"]["count"] == totals);
     cell.seen.command(NODE, "reset", json!({"command": "reset_counter", "camera": "belt", "rule": "count"}));
-    cell.seen.wait_for_json("/counts", |counts| counts["inspections"]["count"]["pass"] == 0);
+    let counts = cell.seen.wait_for_json("/counts", |counts| counts["inspections"]["count"]["pass"] == 0);
+    assert_eq!(cell.event("counter_reset")["totals"]["count"]["all"]["pass"], passes);
+    // An hour may have ended meanwhile, so only the names are sure.
+    let rules = counts["hour"]["totals"].as_object().unwrap();
+    assert!(rules.keys().eq(["count", "gate", "wired"]) && rules["count"]["all"]["fail"] == 0, "{counts}");
 }
 
 #[test]

@@ -62,11 +62,16 @@ impl CounterKey {
         self.rule.strip_prefix(INSPECTION_PREFIX)
     }
 
+    /// The name of its zone, line or inspection.
+    pub fn rule_name(&self) -> &str {
+        self.inspection().unwrap_or(&self.rule)
+    }
+
     /// Whether `event` sets this counter back to zero.
     pub fn is_reset_by(&self, event: &NewEvent) -> bool {
         event.kind == EventKind::CounterReset
             && event.camera.as_ref().is_none_or(|camera| *camera == self.camera)
-            && event.rule.as_ref().is_none_or(|rule| rule == self.inspection().unwrap_or(&self.rule))
+            && event.rule.as_ref().is_none_or(|rule| rule == self.rule_name())
     }
 }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::camera::CameraConfig;
 use crate::counts::{CounterKey, Tally};
+use crate::inspection::Grade;
 use crate::time::Timestamp;
 
 /// A stretch of time that has totals of its own.
@@ -20,7 +21,7 @@ pub enum Period {
     Shift,
 }
 
-/// Counts by what is counted, such as `forward` or `entered`.
+/// Counts by what is counted, such as `forward`, `entered` or `pass`.
 pub type Tallies = BTreeMap<String, u64>;
 
 /// One camera's totals, by the name of the rule.
@@ -43,6 +44,10 @@ pub struct RuleTotals {
 impl RuleTotals {
     /// Adds to the counter `key`, which is one of this rule's.
     pub fn add(&mut self, key: &CounterKey, verdict: Option<&str>, count: u64) {
+        if key.inspection().is_some() {
+            *self.all.entry(key.label.clone()).or_default() += count;
+            return;
+        }
         let tally = key.tally.name();
         let add_to = |tallies: &mut Tallies| *tallies.entry(tally.clone()).or_default() += count;
         add_to(&mut self.all);
@@ -57,22 +62,25 @@ impl RuleTotals {
 
 /// What each of a camera's rules counts.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
-pub struct RuleTallies(pub Vec<(String, Tally)>);
+pub struct RuleTallies(pub Vec<(String, String)>);
 
 impl RuleTallies {
     /// Those of the rules that a camera has now.
     pub fn of(camera: &CameraConfig) -> Self {
         let zones =
-            camera.zones.iter().flat_map(|zone| [Tally::Entered, Tally::Left].map(|it| (zone.name.clone(), it)));
+            camera.zones.iter().flat_map(|zone| [Tally::Entered, Tally::Left].map(|it| (zone.name.clone(), it.name())));
         let lines =
-            camera.lines.iter().flat_map(|line| [Tally::Forward, Tally::Backward].map(|it| (line.name.clone(), it)));
-        Self(zones.chain(lines).collect())
+            camera.lines.iter().flat_map(|line| [Tally::Forward, Tally::Backward].map(|it| (line.name.clone(), it.name())));
+        let inspections = camera.inspections.iter().flat_map(|inspection| {
+            [Grade::Pass, Grade::Fail, Grade::NoResult].map(|grade| (inspection.name.clone(), grade.name().to_owned()))
+        });
+        Self(zones.chain(lines).chain(inspections).collect())
     }
 
     /// Adds a zero for each that `totals` lacks, so that a consumer finds its field in a quiet hour too.
     pub fn fill(&self, totals: &mut TotalsByRule) {
         for (rule, tally) in &self.0 {
-            totals.entry(rule.clone()).or_default().all.entry(tally.name()).or_default();
+            totals.entry(rule.clone()).or_default().all.entry(tally.clone()).or_default();
         }
     }
 }

@@ -89,7 +89,7 @@ impl Series {
     pub fn count(&mut self, time: Timestamp, key: &CounterKey, verdict: Option<&str>, count: u64) {
         if let Some(open) = self.open_at(time) {
             let rules = open.totals.entry(key.camera.clone()).or_default();
-            rules.entry(key.rule.clone()).or_default().add(key, verdict, count);
+            rules.entry(key.rule_name().to_owned()).or_default().add(key, verdict, count);
         }
     }
 

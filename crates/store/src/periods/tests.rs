@@ -59,7 +59,7 @@ impl Rig {
         self.time_s += seconds;
         let camera = CameraTick {
             accounted_until: time(self.blind_since_s.unwrap_or(self.time_s)),
-            rules: RuleTallies(vec![("gate".into(), Tally::Forward)]),
+            rules: RuleTallies(vec![("gate".into(), Tally::Forward.name())]),
         };
         self.periods.handle_tick(Tick {
             at: self.at,

@@ -67,7 +67,7 @@ impl Writer {
     fn reset(&mut self, event: &NewEvent) -> TotalsByRule {
         let mut cleared = TotalsByRule::new();
         for (key, count) in Arc::make_mut(&mut self.totals).extract_if(.., |key, _| key.is_reset_by(event)) {
-            cleared.entry(key.rule.clone()).or_default().add(&key, None, count);
+            cleared.entry(key.rule_name().to_owned()).or_default().add(&key, None, count);
             self.unsaved_counters.insert(key);
         }
         cleared
