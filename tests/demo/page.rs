@@ -66,9 +66,11 @@ fn hostile_names_stay_text_and_a_dead_camera_says_why() {
         source = "builtin:conveyor"
         fps = 10
         line = [{{ name = "=2-2", points = [[0.5, 0], [0.5, 1]] }}]
+        inspection = [{{ name = "<b>cap", trigger = {{ rule = "=2-2" }}, expect = {{ "@A1" = 99 }}, deadline_ms = 5000 }}]
         [[camera]]
         name = "=3*3"
         source = "rtsp://admin:hunter2@127.0.0.1:{nobody}/stream"
+        inspection = [{{ name = "seal", trigger = "command", expect = {{ "@A1" = 1 }} }}]
         "#
     ));
     http::wait_until_serving(port);
@@ -86,6 +88,8 @@ fn hostile_names_stay_text_and_a_dead_camera_says_why() {
         (".rule", "<script>alert(1)</script>"),
         ("#event-list", "crossed =2-2"),
         ("#event-list", "<img src=x onerror=alert(2)>"),
+        (".inspection", "<b>cap0passed, "),
+        (".camera + .camera .inspection", "the camera is down: refusedNot ready"),
         (".camera + .camera .notice:not([hidden])", "Refused"),
     ] {
         browser.wait_for(&format!("document.querySelector({selector:?}).textContent.includes({text:?})"));

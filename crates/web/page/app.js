@@ -26,6 +26,7 @@ async function refresh() {
     cameras.get(config.name).update(
       config,
       state.health.cameras.find(({ name }) => name === config.name),
+      state.health.inspections?.filter(({ camera }) => camera === config.name),
     );
   }
   offerCameras([...cameras.keys()]);

@@ -2,6 +2,7 @@
 
 import { make, request, sentence, setText, sleep, surface, whenChanged } from "./dom.js";
 import { Editor } from "./editor.js";
+import { Inspections } from "./inspections.js";
 import { Overlay } from "./overlay.js";
 
 const IDLE_MS = 300;
@@ -29,6 +30,7 @@ export class Camera {
   #facts = make("span.muted.clip.grow");
   #notice = make("div.notice");
   #rules = make("ul");
+  #inspections = new Inspections();
   #saved = make("p.bar.warn", { hidden: true });
 
   constructor(name, onSaved) {
@@ -38,7 +40,7 @@ export class Camera {
     const add = (kind) => make(`button.add-${kind}`, { onclick: () => this.#edit(kind, null) }, `+ ${sentence(kind)}`);
     const title = make("div.bar", {}, make("h2", {}, name), this.#state, this.#facts, add("line"), add("zone"));
     const stage = make("div.stage", {}, this.#canvas, this.#notice);
-    this.card = make("article.card.camera", {}, title, stage, this.#rules, this.#saved);
+    this.card = make("article.card.camera", {}, title, stage, this.#rules, this.#inspections.list, this.#saved);
     this.#watcher.observe(this.#canvas);
     this.#watch();
   }
@@ -48,7 +50,7 @@ export class Camera {
     this.#watcher.disconnect();
   }
 
-  update(config, health = { state: "connecting" }) {
+  update(config, health = { state: "connecting" }, inspections = []) {
     this.#config = config;
     const { state, reason, detail, picture } = health;
     this.#isStreaming = state === "streaming";
@@ -65,6 +67,7 @@ export class Camera {
       this.#notice.replaceChildren(make("strong", {}, notice[0]), make("span.muted", {}, notice[1])),
     );
     whenChanged(this.#rules, [config.lines, config.zones], () => this.#listRules());
+    this.#inspections.update(inspections, config.counts);
     if (!this.#isStreaming || !this.#isOnScreen || !this.#preview) this.#showCounts(config.counts);
     this.#draw();
   }

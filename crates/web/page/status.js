@@ -61,7 +61,8 @@ export function showStatus(state) {
   const raised = Object.entries(alarms).map(([key, message]) => (key.includes("/") ? `${key}: ${message}` : message));
   const messages = [...new Set([...raised, ...cameras.flatMap(unknownAlarms), ...board.problems])];
   showAlarms(messages);
-  if (messages.length || tones.some(Boolean)) showVerdict("Needs attention", "warn");
+  const cannotInspect = state.health.inspections?.some(({ ready }) => !ready);
+  if (messages.length || cannotInspect || tones.some(Boolean)) showVerdict("Needs attention", "warn");
   else showVerdict("All is well", "good");
 }
 

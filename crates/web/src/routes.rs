@@ -24,7 +24,7 @@ use crate::{Appliance, RuleChange, export, files, metrics};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 11] = [
+const ASSETS: [(&str, &str, &str); 12] = [
     ("/", "text/html; charset=utf-8", include_str!("../page/index.html")),
     ("/style.css", "text/css; charset=utf-8", include_str!("../page/style.css")),
     ("/icon.svg", "image/svg+xml", include_str!("../page/icon.svg")),
@@ -34,6 +34,7 @@ const ASSETS: [(&str, &str, &str); 11] = [
     ("/dom.js", SCRIPT, include_str!("../page/dom.js")),
     ("/editor.js", SCRIPT, include_str!("../page/editor.js")),
     ("/events.js", SCRIPT, include_str!("../page/events.js")),
+    ("/inspections.js", SCRIPT, include_str!("../page/inspections.js")),
     ("/overlay.js", SCRIPT, include_str!("../page/overlay.js")),
     ("/status.js", SCRIPT, include_str!("../page/status.js")),
 ];
