@@ -69,8 +69,10 @@ impl RuleTallies {
     pub fn of(camera: &CameraConfig) -> Self {
         let zones =
             camera.zones.iter().flat_map(|zone| [Tally::Entered, Tally::Left].map(|it| (zone.name.clone(), it.name())));
-        let lines =
-            camera.lines.iter().flat_map(|line| [Tally::Forward, Tally::Backward].map(|it| (line.name.clone(), it.name())));
+        let lines = camera
+            .lines
+            .iter()
+            .flat_map(|line| [Tally::Forward, Tally::Backward].map(|it| (line.name.clone(), it.name())));
         let inspections = camera.inspections.iter().flat_map(|inspection| {
             [Grade::Pass, Grade::Fail, Grade::NoResult].map(|grade| (inspection.name.clone(), grade.name().to_owned()))
         });

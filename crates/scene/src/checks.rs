@@ -10,6 +10,7 @@ use linewatch_core::config::inspection::{Amount, CheckConfig, InspectionConfig};
 use linewatch_core::config::limits::OutOfLimits;
 use linewatch_core::config::rules::{admits, is_same_label};
 use linewatch_core::detection::{BoundingBox, Detection, FrameDetections};
+use linewatch_core::detector::MAX_DETECTIONS;
 use linewatch_core::inspection::{Cause, Finding, Grade};
 
 use crate::figure::{Figure, FrameScale};
@@ -26,6 +27,12 @@ pub fn judge(
     frame: &FrameDetections,
     subject: Option<&Detection>,
 ) -> Option<Finding> {
+    if camera.tile.is_none() && frame.detections.len() >= MAX_DETECTIONS {
+        return Some(Finding::new(
+            Cause::Unsure,
+            format!("the model reports only {MAX_DETECTIONS} objects of a frame"),
+        ));
+    }
     let mm_per_pixel = camera.scale.and_then(|scale| scale.mm_per_pixel_at(frame.width, frame.height));
     let (origin, size) = Region(camera.region).in_pixels(frame.width, frame.height);
     let scale = FrameScale { origin, size, mm_per_pixel };

@@ -230,7 +230,8 @@ impl Inspector {
             if is_owed || position > 0 {
                 self.owe_frame(now, index, &trigger);
             }
-            let reason = if is_owed { "the frame may be an earlier part's" } else { "triggers came faster than frames" };
+            let reason =
+                if is_owed { "the frame may be an earlier part's" } else { "triggers came faster than frames" };
             self.give_up(now, trigger, Finding::new(Cause::Overrun, reason));
         }
     }

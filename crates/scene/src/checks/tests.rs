@@ -59,6 +59,13 @@ fn labels_are_counted_in_the_picture_or_a_zone() {
 }
 
 #[test]
+fn a_frame_whose_objects_were_cut_short_passes_nothing() {
+    let crowd = vec![bottle(10.0); MAX_DETECTIONS];
+    assert_eq!(outcome("expect = { tray = 0 }", &crowd[1..]), "pass");
+    assert_eq!(outcome("expect = { tray = 0 }", &crowd), "no_result: the model reports only 300 objects of a frame");
+}
+
+#[test]
 fn each_container_is_checked_by_itself_and_no_object_is_in_two() {
     let settings = "inside = 'tray'\nexpect = { bottle = 2 }";
     let scene = [tray(0.0, 55.0), tray(45.0, 90.0), bottle(10.0), bottle(46.0), bottle(70.0), bottle(95.0)];
