@@ -12,7 +12,7 @@ use linewatch_core::context::{Context, ContextChanges, ContextError};
 use linewatch_core::delivery::{LinkHealth, Outbox, OutboxHealth};
 use linewatch_core::event::{Event, EventKind, NewEvent};
 use linewatch_core::evidence::Evidence;
-use linewatch_core::health::Health;
+use linewatch_core::health::{Dropped, Health};
 use linewatch_core::inspection::{Cause, Finding, InspectionResult, MAX_PART_BYTES, Origin, Readiness, Trigger};
 use linewatch_core::power::PowerStatus;
 use linewatch_core::update::UpdateRequest;
@@ -95,7 +95,9 @@ impl Handle {
     ///
     /// Whatever happens, exactly one result follows in [`Self::inspection_results`], so subscribe first. The trigger's
     /// time is a reading of [`monotonic_now`](crate::clock::monotonic_now).
-    pub fn trigger(&self, trigger: Trigger) {
+    pub fn trigger(&self, mut trigger: Trigger) {
+        // The next part's weight may be written before this one has its result.
+        trigger.context.get_or_insert_with(|| self.context());
         match self.0.triggers.try_send(trigger) {
             Ok(()) => {}
             Err(TrySendError::Full(trigger)) => self.refuse(trigger, Finding::new(Cause::Overrun, CommandError::Busy)),
@@ -121,7 +123,15 @@ impl Handle {
             // Its pass could let a part through the PLC's gate.
             Some(found) if found.trigger.origin() != Origin::Command => Err(CommandError::NotByCommand(inspection)),
             Some(_) => {
-                self.trigger(Trigger { camera, inspection, part, origin: Origin::Command, token: 0, at });
+                self.trigger(Trigger {
+                    camera,
+                    inspection,
+                    part,
+                    origin: Origin::Command,
+                    token: 0,
+                    at,
+                    context: None,
+                });
                 Ok("triggered; the result comes as an event".into())
             }
         }
@@ -205,6 +215,11 @@ impl Handle {
     /// Gives the state of the connection to the broker, or `None` if there is to be none.
     pub fn report_link(&self, link: Option<LinkHealth>) {
         self.tell(Input::Link(link.map(Box::new)));
+    }
+
+    /// Adds to the counts of what has been dropped. `add` runs under a lock, so it must do nothing else.
+    pub fn count_dropped(&self, add: impl FnOnce(&mut Dropped)) {
+        add(&mut self.0.dropped.counts());
     }
 
     /// Counts events that the page's list has missed.

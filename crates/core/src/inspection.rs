@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::camera::PictureFault;
+use crate::context::Context;
 
 /// The longest text that names a part, in bytes.
 pub const MAX_PART_BYTES: usize = 256;
@@ -28,6 +29,8 @@ pub struct Trigger {
     pub token: u64,
     /// When it happened. The deadline runs from here, and no frame captured earlier is judged.
     pub at: Duration,
+    /// What its result is stamped with. The agent fills in the context of the trigger's moment.
+    pub context: Option<Context>,
 }
 
 /// Where a trigger comes from.
@@ -184,6 +187,9 @@ pub struct InspectionReport {
     /// The name of that frame's picture in the `snapshots` folder, if the inspection asks for one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
+    /// The context at the trigger, which the event gets in place of the one at its result.
+    #[serde(skip)]
+    pub context: Option<Context>,
 }
 
 /// One inspection's entry in `health`.

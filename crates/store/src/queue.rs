@@ -135,10 +135,12 @@ impl Queue {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn record(&self, event: NewEvent, clock_synchronised: bool) {
+    pub fn record(&self, mut event: NewEvent, clock_synchronised: bool) {
+        let own_context =
+            if let EventKind::Inspection(report) = &mut event.kind { report.context.take() } else { None };
         let mut state = self.state();
         state.intake_since.get_or_insert_with(Instant::now);
-        let context = state.context.clone();
+        let context = own_context.unwrap_or_else(|| state.context.clone());
         let intake = &mut state.intake;
         // A reset is rare, and losing one would leave the counters wrong for good.
         if event.kind == EventKind::CounterReset && intake.events.len() < 2 * MAX_INTAKE {

@@ -85,6 +85,7 @@ impl Decision {
             latency_ms: ms_after_trigger(*decided_at).max(0.0),
             frame_after_ms: self.frame.as_ref().map(|frame| ms_after_trigger(frame.captured_at)),
             snapshot,
+            context: trigger.context.clone(),
         };
         NewEvent {
             time: now.time_of(trigger.at),

@@ -123,6 +123,7 @@ impl Inspector {
                     origin: Origin::Rule,
                     token: track,
                     at: frame.captured_at,
+                    context: None,
                 };
                 let later = self.admit(now, index, trigger, Some(track)).filter(|it| it.from > frame.captured_at);
                 self.outputs.extend(later.map(InspectorOutput::Analyse));

@@ -29,7 +29,7 @@ fn inspected(camera: &str, inspection: &str) -> Setup {
     let source = format!("source = 'rtsp://camera.example/a'\n{camera}");
     let trigger = if inspection.contains("trigger") { "" } else { "trigger = 'modbus'" };
     let table = format!("[[camera.inspection]]\nname = 'pair'\n{trigger}\nexpect = {{ gear = 2 }}\n{inspection}");
-    setup_of(&(text("a").replace("source = 'builtin:conveyor'", &source) + &table), Origin::Saved)
+    setup_of(&(text("a").replace("source = 'builtin:conveyor'", &source) + &table + "\n[modbus]"), Origin::Saved)
 }
 
 struct Station {
@@ -54,8 +54,15 @@ impl Station {
         self.tokens += 1;
         let token = self.tokens;
         let origin = inspection::Origin::Modbus;
-        let trigger =
-            Trigger { camera: "a".into(), inspection: "pair".into(), part: format!("P{token}"), origin, token, at };
+        let trigger = Trigger {
+            camera: "a".into(),
+            inspection: "pair".into(),
+            part: format!("P{token}"),
+            origin,
+            token,
+            at,
+            context: None,
+        };
         self.rig.input(Input::Trigger(trigger));
         token
     }
