@@ -9,6 +9,7 @@ use crate::time::Timestamp;
 
 /// An alarm about the node itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(test, derive(JsonSchema))]
 #[non_exhaustive]
 pub enum Alarm {
     /// The file is not in force: a reload was refused, or the last good configuration is in use.
@@ -29,6 +30,10 @@ pub enum Alarm {
     Outbox,
     /// The page cannot be served.
     Http,
+    /// Modbus cannot be served, or the PLC does not keep to the handshake.
+    Modbus,
+    /// An output or input does not work.
+    Io,
     /// The broker refuses the node.
     Mqtt,
     /// Events are falling behind although a broker is connected.
@@ -46,6 +51,28 @@ pub enum Alarm {
 }
 
 impl Alarm {
+    /// Every alarm.
+    pub const ALL: &[Self] = &[
+        Self::Configuration,
+        Self::CpuFallback,
+        Self::VisionWorker,
+        Self::CameraSetAside,
+        Self::Snapshots,
+        Self::Clips,
+        Self::LastGood,
+        Self::Outbox,
+        Self::Http,
+        Self::Modbus,
+        Self::Io,
+        Self::Mqtt,
+        Self::Backlog,
+        Self::Certificate,
+        Self::InferenceStopped,
+        Self::Watchdog,
+        Self::Degraded,
+        Self::InspectionNotReady,
+    ];
+
     /// Its key in `health.alarms`, and the `alarm` of its events.
     pub fn name(self) -> &'static str {
         match self {
@@ -58,6 +85,8 @@ impl Alarm {
             Self::LastGood => "last_good",
             Self::Outbox => "outbox",
             Self::Http => "http",
+            Self::Modbus => "modbus",
+            Self::Io => "io",
             Self::Mqtt => "mqtt",
             Self::Backlog => "backlog",
             Self::Certificate => "certificate",
@@ -116,4 +145,15 @@ pub struct RaisedAlarm {
     pub since: Timestamp,
     /// What was wrong then.
     pub message: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_alarm_is_listed() {
+        let schema = schemars::schema_for!(Alarm);
+        assert_eq!(schema.as_value()["oneOf"].as_array().unwrap().len(), Alarm::ALL.len());
+    }
 }

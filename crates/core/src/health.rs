@@ -109,6 +109,16 @@ pub struct Dropped {
     pub requests: u64,
     /// Lines from the vision worker that could not be read, such as one that a crash cut short.
     pub worker_lines: u64,
+    /// Modbus requests that were answered with an exception.
+    pub modbus_requests: u64,
+    /// Modbus connections that were refused or closed.
+    pub modbus_connections: u64,
+    /// Results that a PLC never had, because it did not acknowledge the earlier ones.
+    pub plc_results: u64,
+    /// Pulses that an output could not give in time.
+    pub pulses: u64,
+    /// Edges of inputs that were taken for bounces.
+    pub bounces: u64,
     /// Lines left out of the log, because it did not keep up.
     pub log_lines: u64,
     /// Events missing from the page's list, because it did not keep up. They are still stored and delivered.

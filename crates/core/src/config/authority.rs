@@ -1,6 +1,6 @@
 //! The `host[:port]` of a camera's or a broker's URL.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 
 use url::{Host, Url};
 
@@ -31,6 +31,13 @@ impl Authority {
         };
         Some(Self { host: written.to_owned(), port: url.port(), is_address })
     }
+}
+
+/// An IP address or `localhost`, with a port.
+pub(crate) fn socket_address(text: &str) -> Option<SocketAddr> {
+    let text = text.trim().to_ascii_lowercase();
+    let local = text.strip_prefix("localhost:").and_then(|port| port.parse().ok());
+    local.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|| text.parse().ok())
 }
 
 #[cfg(test)]

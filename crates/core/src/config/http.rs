@@ -1,11 +1,12 @@
 //! The `http` table.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::authority::socket_address;
 use super::{Problems, Table};
 use crate::secret::Password;
 
@@ -42,9 +43,7 @@ fn default_listen() -> String {
 impl HttpConfig {
     /// The address to listen on.
     pub fn address(&self) -> Result<SocketAddr, String> {
-        let listen = self.listen.trim().to_ascii_lowercase();
-        let local = listen.strip_prefix("localhost:").and_then(|port| port.parse().ok());
-        local.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|| listen.parse().ok()).ok_or_else(|| {
+        socket_address(&self.listen).ok_or_else(|| {
             format!("{:?} is not an IP address with a port, such as \"127.0.0.1:8080\" or \"[::]:8080\"", self.listen)
         })
     }

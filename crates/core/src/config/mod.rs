@@ -4,9 +4,11 @@ pub mod alarm;
 pub(crate) mod authority;
 pub mod camera;
 pub mod clips;
+mod connections;
 pub mod http;
 pub mod inspection;
 pub mod limits;
+pub mod modbus;
 pub mod model;
 mod models_in_use;
 pub mod mqtt;
@@ -17,6 +19,7 @@ mod reader;
 pub mod remote;
 pub mod rules;
 pub mod shifts;
+pub mod wiring;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -27,6 +30,7 @@ use serde::Deserialize;
 use camera::CameraConfig;
 use clips::ClipConfig;
 use http::HttpConfig;
+use modbus::ModbusConfig;
 use model::ModelConfig;
 pub use models_in_use::{DEFAULT_MODEL, Models};
 use mqtt::MqttConfig;
@@ -38,6 +42,7 @@ pub use reader::{
     read_text_lossy,
 };
 use shifts::ShiftsConfig;
+use wiring::{InputConfig, IoBlockConfig, OutputConfig};
 
 /// The most cameras on one node.
 pub const MAX_CAMERAS: usize = 64;
@@ -72,6 +77,17 @@ pub struct Config {
     /// The videos saved with events.
     #[serde(default)]
     pub clips: ClipConfig,
+    /// The Modbus TCP server. Without it, none is started.
+    pub modbus: Option<ModbusConfig>,
+    /// Remote I/O modules.
+    #[serde(default, rename = "io_block")]
+    pub io_blocks: Vec<IoBlockConfig>,
+    /// Digital outputs.
+    #[serde(default, rename = "output")]
+    pub outputs: Vec<OutputConfig>,
+    /// Digital inputs.
+    #[serde(default, rename = "input")]
+    pub inputs: Vec<InputConfig>,
     /// The cameras.
     #[serde(default, rename = "camera")]
     pub cameras: Vec<CameraConfig>,
@@ -104,6 +120,7 @@ impl Table for Config {
         }
         problems.each("camera", &self.cameras);
         self.validate_models(problems);
+        self.validate_connections(problems);
         let mut names = BTreeSet::new();
         for (index, camera) in self.cameras.iter().enumerate().filter(|(_, camera)| !names.insert(&camera.name)) {
             problems.add(&format!("camera.{index}.name"), format!("two cameras are named {:?}", camera.name));

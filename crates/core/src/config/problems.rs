@@ -1,5 +1,6 @@
 //! How a table says what is wrong with its values.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
 
@@ -47,6 +48,14 @@ impl Problems {
     pub fn each(&mut self, key: &str, tables: &[impl Table]) {
         for (index, table) in tables.iter().enumerate() {
             self.nested(&format!("{key}.{index}"), table);
+        }
+    }
+
+    /// Notes each table of the list under `key` that has the name of an earlier one.
+    pub fn unique_names<'a>(&mut self, key: &str, names: impl Iterator<Item = &'a String>) {
+        let mut seen = BTreeSet::new();
+        for (index, name) in names.enumerate().filter(|&(_, name)| !seen.insert(name)) {
+            self.add(&format!("{key}.{index}.name"), format!("an earlier `{key}` is named {name:?} too"));
         }
     }
 

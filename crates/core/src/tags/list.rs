@@ -105,6 +105,21 @@ pub(super) static NODE: &[Row<Health>] = &[
     counter("Dropped/Worker Lines", "dropped_worker_lines", "Unreadable lines from the vision worker")
         .diagnostic()
         .read(|health| Value::integer(health.dropped.worker_lines)),
+    counter("Dropped/Modbus Requests", "dropped_modbus_requests", "Modbus requests that got an exception")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.modbus_requests)),
+    counter("Dropped/Modbus Connections", "dropped_modbus_connections", "Modbus connections refused or closed")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.modbus_connections)),
+    counter("Dropped/PLC Results", "dropped_plc_results", "Results that a PLC never had")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.plc_results)),
+    counter("Dropped/Pulses", "dropped_pulses", "Pulses that an output missed")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.pulses)),
+    counter("Dropped/Bounces", "dropped_bounces", "Edges of inputs taken for bounces")
+        .diagnostic()
+        .read(|health| Value::integer(health.dropped.bounces)),
     counter("Dropped/Log Lines", "dropped_log_lines", "Lines left out of the log")
         .diagnostic()
         .read(|health| Value::integer(health.dropped.log_lines)),

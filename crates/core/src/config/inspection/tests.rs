@@ -74,11 +74,12 @@ fn a_command_can_tune_a_wired_inspection_but_not_change_its_wiring() {
     let vet = |running: &str, sent: &str| {
         vet_config(sent, running, &read(running).unwrap(), Path::new("/site/linewatch.toml")).map(drop)
     };
+    let served = format!("{TEXT}[modbus]");
     let gpio = with("{ gpio = 'PAC.06' }");
     vet(&gpio, &gpio.replace("bottle = 6", "bottle = 4")).unwrap();
     vet(TEXT, &with("{ rule = 'nest' }")).unwrap();
     for (running, sent) in [
-        (TEXT, with("'modbus'")),
+        (served.as_str(), with("'modbus'")),
         (TEXT, gpio.clone()),
         (&gpio, TEXT.into()),
         (&gpio, with("{ gpio = 'PQ.06' }")),
