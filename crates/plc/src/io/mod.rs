@@ -1,0 +1,236 @@
+//! Digital outputs and inputs, on GPIO lines and on Modbus I/O blocks.
+
+mod debounce;
+mod device;
+mod driver;
+mod gpio;
+mod input;
+mod port;
+mod schedule;
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use linewatch_core::camera::CameraState;
+use linewatch_core::config::Config;
+use linewatch_core::config::wiring::{IoBlockConfig, OutputConfig, When};
+use linewatch_core::event::{EventKind, NewEvent};
+use linewatch_core::health::Health;
+use linewatch_core::inspection::{Grade, InspectionResult, Readiness, Trigger};
+use rustix::time::{ClockId, clock_gettime};
+
+use self::device::{Device, Role};
+use self::driver::{Driver, Order, Status, Wire, lock};
+use self::port::Port;
+use self::schedule::MAX_PULSES;
+
+fn now() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
+}
+
+/// What all drivers share.
+struct Shared {
+    on_trigger: Box<dyn Fn(Trigger) + Send + Sync>,
+    missed_pulses: AtomicU64,
+    bounces: AtomicU64,
+}
+
+struct Running {
+    device: Device,
+    orders: SyncSender<Order>,
+    status: Arc<Mutex<Status>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// What has been dropped since the last look.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Losses {
+    /// Pulses that could not be given in time.
+    pub pulses: u64,
+    /// Edges of inputs that were taken for bounces.
+    pub bounces: u64,
+}
+
+/// Every output and input. Only dropping it waits, until the outputs are at their safe levels.
+pub struct Io {
+    running: Vec<Running>,
+    /// The threads of devices that are no longer wanted.
+    retired: Vec<JoinHandle<()>>,
+    shared: Arc<Shared>,
+}
+
+impl Io {
+    /// `on_trigger` is called on an input's own thread, and must not wait.
+    pub fn new(on_trigger: impl Fn(Trigger) + Send + Sync + 'static) -> Self {
+        let shared =
+            Shared { on_trigger: Box::new(on_trigger), missed_pulses: AtomicU64::new(0), bounces: AtomicU64::new(0) };
+        Self { running: Vec::new(), retired: Vec::new(), shared: Arc::new(shared) }
+    }
+
+    /// Follows a new configuration. A device whose wiring is the same keeps its pulses, and misses no edge.
+    pub fn configure(&mut self, config: &Config) {
+        let mut wanted = device::devices_of(config);
+        self.retired.retain(|thread| !thread.is_finished());
+        self.retired
+            .extend(self.running.extract_if(.., |old| !wanted.contains(&old.device)).filter_map(|old| old.thread));
+        wanted.retain(|device| self.running.iter().all(|running| running.device != *device));
+        if wanted.is_empty() {
+            return;
+        }
+        let retired = Arc::new(Mutex::new(std::mem::take(&mut self.retired)));
+        self.running.extend(wanted.into_iter().map(|device| start(device, &self.shared, retired.clone())));
+    }
+
+    /// Books the pulses of one result.
+    pub fn handle_result(&self, result: &InspectionResult) {
+        let Trigger { camera, inspection, at, .. } = &result.trigger;
+        self.pulse(camera, inspection, *at, |when| match result.grade() {
+            Grade::Pass => when == When::Pass,
+            Grade::Fail => matches!(when, When::Fail | When::Reject),
+            Grade::NoResult => matches!(when, When::NoResult | When::Reject),
+        });
+    }
+
+    /// Books the pulses of one frame's events.
+    pub fn handle_events(&self, events: &[NewEvent], captured_at: Duration) {
+        for event in events {
+            if let (EventKind::LineCrossed { .. } | EventKind::ZoneEntered { .. }, Some(camera), Some(rule)) =
+                (&event.kind, &event.camera, &event.rule)
+            {
+                self.pulse(camera, rule, captured_at, |when| when == When::Crossing);
+            }
+        }
+    }
+
+    /// Sets the levels between pulses. Unless this is called every second or so, they go back to the safe ones.
+    pub fn handle_state(&self, health: &Health, readiness: &[Readiness]) {
+        for (running, index, output) in self.outputs() {
+            let level = self.steady_level(output, health, readiness);
+            // A driver that is so far behind falls back to the safe level by itself.
+            let _ = running.orders.try_send(Order::State { output: index, level, at: now() });
+        }
+    }
+
+    /// Whether this inspection's triggers would be missed, because their input cannot be read.
+    pub fn misses_triggers_of(&self, camera: &str, inspection: &str) -> bool {
+        let role = Role::Trigger { camera: camera.into(), inspection: inspection.into() };
+        self.running.iter().any(|running| {
+            let status = lock(&running.status);
+            running.device.inputs.iter().any(|(&address, listeners)| {
+                listeners.iter().any(|listener| listener.role == role)
+                    && (!status.is_working || status.faults.contains_key(&Some(Wire::Input(address))))
+            })
+        })
+    }
+
+    /// False only while an input that can be read says so.
+    pub fn is_line_running(&self) -> bool {
+        !self.running.iter().any(|running| lock(&running.status).says_stopped)
+    }
+
+    /// What cannot be driven or read, in words.
+    pub fn faults(&self) -> Vec<String> {
+        self.running.iter().flat_map(|running| lock(&running.status).faults.clone().into_values()).collect()
+    }
+
+    /// What has been dropped since the last call.
+    pub fn take_losses(&self) -> Losses {
+        Losses { pulses: self.shared.missed_pulses.swap(0, Relaxed), bounces: self.shared.bounces.swap(0, Relaxed) }
+    }
+
+    fn outputs(&self) -> impl Iterator<Item = (&Running, usize, &OutputConfig)> {
+        self.running.iter().flat_map(|running| {
+            running.device.outputs.iter().enumerate().map(move |(index, output)| (running, index, output))
+        })
+    }
+
+    fn pulse(&self, camera: &str, name: &str, origin: Duration, applies: impl Fn(When) -> bool) {
+        for (running, index, output) in self.outputs() {
+            if applies(output.when)
+                && subject(output) == Some((camera, name))
+                && running.orders.try_send(Order::Pulse { output: index, origin }).is_err()
+            {
+                self.shared.missed_pulses.fetch_add(1, Relaxed);
+            }
+        }
+    }
+
+    /// `None` if the node cannot tell.
+    fn steady_level(&self, output: &OutputConfig, health: &Health, readiness: &[Readiness]) -> Option<bool> {
+        if output.when == When::Alarm {
+            let is_raised =
+                output.of.as_ref().map_or(!health.alarms.is_empty(), |name| health.alarms.contains_key(name));
+            // There is no node until the first health message.
+            return (!health.node.is_empty()).then_some(is_raised);
+        }
+        let (camera, name) = subject(output)?;
+        let is_watching = if output.when == When::Crossing {
+            (health.cameras.iter()).any(|health| {
+                health.name == camera && health.state == CameraState::Streaming && health.picture.is_none()
+            })
+        } else {
+            readiness.iter().any(|ready| ready.camera == camera && ready.inspection == name && ready.obstacle.is_none())
+                && !self.misses_triggers_of(camera, name)
+        };
+        is_watching.then_some(output.when == When::Ready)
+    }
+}
+
+impl Drop for Io {
+    fn drop(&mut self) {
+        // Every device is told before any is waited for.
+        self.retired.extend(self.running.drain(..).filter_map(|running| running.thread));
+        join_all(&mut self.retired);
+    }
+}
+
+/// The camera, and the inspection or rule.
+fn subject(output: &OutputConfig) -> Option<(&str, &str)> {
+    output.of.as_ref()?.split_once('/')
+}
+
+/// The new thread first waits for the `retired` ones, since one of them may still hold its line.
+fn start(device: Device, shared: &Arc<Shared>, retired: Arc<Mutex<Vec<JoinHandle<()>>>>) -> Running {
+    let (orders, inbox) = sync_channel(MAX_PULSES);
+    let status = Arc::<Mutex<Status>>::default();
+    let driver = Driver::new(device.clone(), inbox, status.clone(), shared.clone());
+    let spawned = std::thread::Builder::new().name("plc-io".into()).spawn(move || {
+        join_all(&mut lock(&retired));
+        driver.run();
+    });
+    if let Err(error) = &spawned {
+        lock(&status).faults.insert(None, format!("{}: no thread can be started: {error}", device.place));
+    }
+    Running { device, orders, status, thread: spawned.ok() }
+}
+
+fn join_all(threads: &mut Vec<JoinHandle<()>>) {
+    for thread in threads.drain(..) {
+        // A panic has been logged where it happened.
+        let _ = thread.join();
+    }
+}
+
+/// Sets outputs to their safe levels, after a service that could not do so itself. Gives what failed, in words.
+pub fn make_safe(blocks: &[IoBlockConfig], outputs: &[OutputConfig]) -> Vec<String> {
+    let mut failures = Vec::new();
+    for device in device::output_devices(blocks, outputs) {
+        let done = Port::open(&device).and_then(|mut port| {
+            for output in &device.outputs {
+                match port.write_safe(output) {
+                    Err(error) if error.is_of_one_wire() => {
+                        failures.push(error.describe(format_args!("output {:?}", output.name)));
+                    }
+                    outcome => outcome?,
+                }
+            }
+            Ok(())
+        });
+        failures.extend(done.err().map(|error| error.describe(&device.place)));
+    }
+    failures
+}
