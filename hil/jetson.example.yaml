@@ -1,7 +1,7 @@
 # A Jetson on a bench, flashed with linewatch-image-dev and a site.toml that holds the key below. See docs/hil.md.
 targets:
   main:
-    # Also: fresh, blind-bundle, capsule-bundle, firmware-bundle, panic-bundle, csi, usb, gige, tensorrt, soak
+    # Also: fresh, blind-bundle, capsule-bundle, firmware-bundle, panic-bundle, csi, usb, gige, tensorrt, soak, gpio-loop
     features: [jetson]
     options:
       node: linewatch-1421023000000  # the device's host name

@@ -2,6 +2,7 @@
 
 mod firewall;
 mod network;
+mod plc;
 mod site;
 
 use std::fs;
@@ -48,7 +49,13 @@ pub fn run(args: Args) -> Result<(), Error> {
 }
 
 fn apply(root: &Path) -> Result<(), Error> {
-    let site = load(root);
+    let mut site = load(root);
+    let plc = plc::Needs::load(root);
+    // The firewall is still to come, so this must not end the boot's provisioning.
+    if let Err(error) = plc.apply(root) {
+        tracing::error!("the agent may lack its GPIO lines or its Modbus port: {error}");
+    }
+    site.open_ports.extend(plc.into_open_port());
     let mut files = network::files(&site);
     files.push(("run/linewatch-site/firewall.nft".into(), firewall::rules(&site)));
     if !site.ssh.authorized_keys.is_empty() {
