@@ -10,6 +10,7 @@ mod commissioning;
 mod counting;
 mod inspections;
 mod package;
+mod plc;
 mod reload;
 mod running;
 mod several_models;

@@ -10,9 +10,9 @@ use std::sync::mpsc;
 use linewatch_core::config::mqtt::OutboxConfig;
 use linewatch_store::Store;
 pub use linewatch_tests::backlog::{crossing, folder_with_backlog};
-use linewatch_tests::files;
 pub use linewatch_tests::files::repository;
 use linewatch_tests::mosquitto::{Message, Mosquitto, Subscriber, free_port};
+pub use linewatch_tests::process::python_with;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -96,18 +96,6 @@ impl LockedBroker {
         fs::write(self.folder.path().join("access"), access).unwrap();
         self.broker.reload();
     }
-}
-
-/// The interpreter in `LINEWATCH_TEST_PYTHON`, if it has `module`. Otherwise says that the test is skipped.
-pub fn python_with(module: &str) -> Option<Command> {
-    let has_module = |python: &_| {
-        Command::new(python).args(["-c", &format!("import {module}")]).output().is_ok_and(|run| run.status.success())
-    };
-    let python = std::env::var_os("LINEWATCH_TEST_PYTHON").filter(has_module);
-    if python.is_none() {
-        files::skip(&format!("LINEWATCH_TEST_PYTHON names no Python that has {module}"));
-    }
-    python.map(Command::new)
 }
 
 /// Gives a script in this folder one JSON value, and reads the one that it prints.

@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::{Command, Output};
 
+use crate::files::skip;
+
 /// Standard output, after a run that must succeed.
 #[track_caller]
 pub fn succeed(command: &mut Command) -> String {
@@ -17,6 +19,18 @@ pub fn sole_error(output: &Output, status: i32) -> String {
     let log = format!("\n{}", String::from_utf8_lossy(&output.stderr));
     assert_eq!((output.status.code(), log.matches("\nerror").count()), (Some(status), 1), "{log}");
     log.split_once("\nerror: ").unwrap().1.to_owned()
+}
+
+/// The interpreter in `LINEWATCH_TEST_PYTHON`, if it has `module`. Otherwise says that the test is skipped.
+pub fn python_with(module: &str) -> Option<Command> {
+    let has_module = |python: &_| {
+        Command::new(python).args(["-c", &format!("import {module}")]).output().is_ok_and(|run| run.status.success())
+    };
+    let python = std::env::var_os("LINEWATCH_TEST_PYTHON").filter(has_module);
+    if python.is_none() {
+        skip(&format!("LINEWATCH_TEST_PYTHON names no Python that has {module}"));
+    }
+    python.map(Command::new)
 }
 
 /// The processor time that a process has used, in seconds.

@@ -11,6 +11,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use crate::failure::Failure;
 use crate::machine::Machine;
 use crate::services::mqtt::Mqtt;
+use crate::services::plc::Plc;
 use crate::services::power::Power;
 use crate::services::{page, status, update};
 
@@ -50,12 +51,15 @@ pub async fn run(
     let tree = Tree::open(&root).map_err(Failure::bad_input)?;
     let machine = Arc::new(Machine::new(&root));
     // This thread starts the first worker and then ends, so that `/proc` lists that as the main thread's child.
+    let host = machine.clone();
     let opening =
-        std::thread::Builder::new().spawn(move || Agent::open(&config_file, machine)).map_err(Failure::failed)?;
+        std::thread::Builder::new().spawn(move || Agent::open(&config_file, host)).map_err(Failure::failed)?;
     let opened = spawn_blocking(move || opening.join()).await.map_err(Failure::failed)?;
     let agent = opened.map_err(|_| Failure::failed("the agent failed while it started"))??;
     let handle = agent.handle();
+    machine.follow(handle.config());
 
+    let plc = Plc::start(&handle)?;
     let power = Power::start(tree.clone(), &handle);
     let mqtt = Mqtt::start(&handle);
     let mut tasks = JoinSet::new();
@@ -67,6 +71,7 @@ pub async fn run(
 
     let stopped = agent.run(stop).await;
     power.stop();
+    plc.stop().await;
     tasks.shutdown().await;
     // MQTT stops last, and the store after it, so that the last events are delivered and noted as such.
     mqtt.stop().await;

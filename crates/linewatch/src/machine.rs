@@ -1,6 +1,7 @@
 //! What the agent asks of the machine and of the services.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use linewatch_agent::{Host, HostError};
 use linewatch_core::config::{Config, Problems};
@@ -9,21 +10,29 @@ use linewatch_core::update::{self, MAX_SOURCE_BYTES, UpdateRequest, is_bundle_ur
 use linewatch_link::commands::ModelKey;
 use linewatch_platform::Tree;
 use serde_json::Value;
+use tokio::sync::watch;
 
 use crate::download::{Client, Remote, parse_sha256};
 use crate::services::power::{self, BoardLimits};
-use crate::services::{self, mqtt, page};
+use crate::services::{self, mqtt, page, plc};
 use crate::support_archive;
 
 pub struct Machine {
     root: PathBuf,
     limits: BoardLimits,
+    /// The configuration in force, once there is one.
+    running: OnceLock<watch::Receiver<Arc<Config>>>,
 }
 
 impl Machine {
     /// `root` is the tree in which the board is read.
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), limits: BoardLimits::new(root) }
+        Self { root: root.to_owned(), limits: BoardLimits::new(root), running: OnceLock::new() }
+    }
+
+    /// From here on, a configuration is also checked against the one that it would replace.
+    pub fn follow(&self, running: watch::Receiver<Arc<Config>>) {
+        self.running.get_or_init(|| running);
     }
 
     fn order_from_watchdog(&self, request: &WatchdogRequest) -> Result<String, HostError> {
@@ -36,6 +45,8 @@ impl Host for Machine {
         mqtt::check(config, problems);
         self.limits.check(&config.power, problems);
         page::check(config, problems);
+        let running = self.running.get().map(|running| running.borrow().clone());
+        plc::check(config, running.as_deref(), problems);
     }
 
     fn check_budget(&self, budget_w: f64) -> Result<(), HostError> {

@@ -48,6 +48,10 @@ enum Command {
     Simulate(commands::simulate::Args),
     /// List the nodes on a broker, or send them a command
     Fleet(commands::fleet::Args),
+    /// Print the map of the Modbus server
+    Modbus(commands::modbus::Args),
+    /// Set the outputs to their safe levels
+    Outputs(commands::outputs::Args),
     /// Install a new release of the image, or go back to the previous one
     Update(commands::update::Args),
     /// Print the completions for a shell
@@ -106,6 +110,8 @@ fn main() -> ExitCode {
         Command::Model(args) => commands::model::run(args),
         Command::Simulate(args) => commands::simulate::run(args),
         Command::Fleet(args) => commands::fleet::run(args),
+        Command::Modbus(args) => commands::modbus::run(args),
+        Command::Outputs(args) => commands::outputs::run(args),
         Command::Update(args) => commands::update::run(args),
         Command::Completions(args) => commands::completions::run(args, Command::command()),
         Command::Manual(args) => commands::manual::run(args, Command::command()),

@@ -3,6 +3,7 @@
 
 pub mod mqtt;
 pub mod page;
+pub mod plc;
 pub mod power;
 pub mod status;
 pub mod update;
