@@ -75,6 +75,8 @@ fn it_publishes_to_its_own_broker_though_the_usual_ports_are_taken() {
     seen.wait_for_json("/conveyor/detections", |frame| frame["detections"].as_array().unwrap().len() > 5);
     seen.wait_for_json("/events", |event| event["kind"] == "line_crossed" && event["rule"] == "count");
     seen.wait_for_json("/events", |event| event["kind"] == "zone_entered" && event["label"] == "defective");
+    seen.wait_for_json("/events", |event| event["kind"] == "inspection" && event["result"] == "fail");
+    wait::until("the reject gate", || first.read("out").contains("a part is pushed off the belt").then_some(()));
     assert!(Subscriber::connect(broker, "+/demo/status").wait_for("/status", |_| true).retained);
     for shown in ["demo/status", "line_crossed", "conveyor/detections", "conveyor/counts", "conveyor streaming"] {
         wait::until(shown, || first.read("out").contains(shown).then_some(()));

@@ -13,6 +13,7 @@ use linewatch_core::event::Event;
 use linewatch_core::health::Health;
 use linewatch_core::time::Timestamp;
 use serde_json::Value;
+use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(2);
@@ -51,16 +52,19 @@ impl Screen {
     }
 
     fn message(&mut self, time: Timestamp, topic: &str, summary: &str) {
+        self.line(time, &format!("linewatch/demo/{topic}"), summary);
+    }
+
+    fn line(&mut self, time: Timestamp, subject: &str, summary: &str) {
         let time = time.to_string();
-        let topic = format!("linewatch/demo/{topic}");
         // A label comes from a model's file, and must not drive the terminal.
         let summary = summary.replace(char::is_control, " ");
-        self.say(format!("{}  {topic:<41} {summary}", time.get(11..19).unwrap_or_default()));
+        self.say(format!("{}  {subject:<41} {summary}", time.get(11..19).unwrap_or_default()));
     }
 }
 
 /// Comments until nobody reads.
-pub async fn follow(handle: &Handle, screen: &mut Screen) {
+pub async fn follow(handle: &Handle, mut is_gate_open: watch::Receiver<bool>, screen: &mut Screen) {
     let mut health = handle.health();
     let mut events = handle.events();
     let mut frames = handle.frames();
@@ -74,6 +78,10 @@ pub async fn follow(handle: &Handle, screen: &mut Screen) {
             event = events.recv() => if let Ok(event) = event {
                 screen.message(event.what.time, "events", &describe_event(&event));
             },
+            Ok(()) = is_gate_open.changed() => {
+                let level = if *is_gate_open.borrow_and_update() { "ON: a part is pushed off the belt" } else { "off" };
+                screen.line(Timestamp::now(), "output \"reject gate\"", level);
+            }
             Ok(()) = health.changed() => {
                 let health = health.borrow_and_update().clone();
                 let is_connected = health.mqtt.as_ref().is_some_and(|mqtt| mqtt.connected);

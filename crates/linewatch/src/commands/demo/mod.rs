@@ -2,6 +2,7 @@
 
 mod broker;
 mod commentary;
+mod gate;
 mod setting;
 
 use std::fs::Permissions;
@@ -16,7 +17,8 @@ use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::config::model::Device;
 use linewatch_core::config::mqtt::Broker;
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
+use tokio::task::{LocalSet, spawn_local};
 
 use self::commentary::Screen;
 use self::setting::Setting;
@@ -68,7 +70,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let folder = folder.map_err(cannot_prepare)?;
     let runtime = appliance::runtime()?;
     let mut screen = Screen::new();
-    let outcome = runtime.block_on(demonstrate(args, folder.path(), &mut screen));
+    let outcome = LocalSet::new().block_on(&runtime, demonstrate(args, folder.path(), &mut screen));
     runtime.shutdown_background();
     screen.finish();
     outcome
@@ -77,7 +79,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
 async fn demonstrate(args: Args, folder: &Path, screen: &mut Screen) -> Result<(), Failure> {
     let signal = appliance::stop_signal();
     let board = args.board.as_ref().map(|name| SimulatedBoard::start(name, args.ambient)).transpose()?;
-    let setting = prepare(&args).await?;
+    let (gate, is_gate_open) = watch::channel(false);
+    let setting = prepare(&args, gate).await?;
     let config_file = folder.join("linewatch.toml");
     let text = setting.to_toml().map_err(Failure::bad_input)?;
     std::fs::write(&config_file, text).map_err(|error| Failure::failed(format!("cannot start the demo: {error}")))?;
@@ -92,7 +95,7 @@ async fn demonstrate(args: Args, folder: &Path, screen: &mut Screen) -> Result<(
         board.iter().for_each(|board| board.attach(handle.clone()));
         screen.say(introduction(&setting));
         tokio::select! {
-            () = commentary::follow(handle, screen) => {}
+            () = commentary::follow(handle, is_gate_open, screen) => {}
             () = time_is_up(handle, args.seconds) => {}
             () = signal => {}
         }
@@ -104,7 +107,7 @@ async fn demonstrate(args: Args, folder: &Path, screen: &mut Screen) -> Result<(
 }
 
 /// Checks the options here, where an error can name them and not a file that the user never wrote.
-async fn prepare(args: &Args) -> Result<Setting, Failure> {
+async fn prepare(args: &Args, gate: watch::Sender<bool>) -> Result<Setting, Failure> {
     let source: Source = args.source.parse().map_err(|mistake| Failure::bad_input(format!("--source {mistake}")))?;
     let outside = args.mqtt.as_deref().map(str::parse::<Broker>).transpose();
     let outside = outside.map_err(|mistake| Failure::bad_input(format!("--mqtt: {mistake}")))?;
@@ -135,7 +138,9 @@ async fn prepare(args: &Args) -> Result<Setting, Failure> {
             Broker { host: Ipv4Addr::LOCALHOST.to_string(), port, tls: false }
         }
     };
-    Ok(Setting { model, source, broker, is_own_broker, page_port: listen_near(args.port).await?.1 })
+    let (listener, gate_port) = listen_near(0).await?;
+    spawn_local(gate::serve(listener, gate));
+    Ok(Setting { model, source, broker, is_own_broker, gate_port, page_port: listen_near(args.port).await?.1 })
 }
 
 /// Listens on loopback: on this port if it can be had, or else on any.

@@ -11,14 +11,45 @@ pub struct Setting {
     pub broker: Broker,
     pub is_own_broker: bool,
     pub page_port: u16,
+    /// Where the stand-in for an I/O block listens.
+    pub gate_port: u16,
 }
+
+/// Inspects each part of the middle lane as it comes in, and rejects it three seconds later, at the end of the belt.
+const REJECT_GATE: &str = r#"
+[[camera.zone]]
+name = "station"
+points = [[0.12, 0.37], [0.2, 0.37], [0.2, 0.63], [0.12, 0.63]]
+
+[[camera.inspection]]
+name = "flaws"
+trigger = { rule = "station" }
+zone = "station"
+expect = { defective = 0 }
+deadline_ms = 1000
+
+[[output]]
+name = "reject gate"
+block = "stand-in"
+coil = 0
+when = "reject"
+of = "conveyor/flaws"
+delay_ms = 3000
+pulse_ms = 400
+"#;
 
 impl Setting {
     pub fn to_toml(&self) -> Result<String, toml::ser::Error> {
-        let Self { model, source, broker, page_port, .. } = self;
+        let Self { model, source, broker, page_port, gate_port, .. } = self;
         let (camera, zone, labels) = match (source == linewatch_conveyor::NAME, model.is_builtin()) {
             (true, true) => ("conveyor", "reject", r#"["defective"]"#),
             _ => ("camera", "area", "[]"),
+        };
+        let gate = match camera {
+            "conveyor" => {
+                format!("{REJECT_GATE}\n[[io_block]]\nname = \"stand-in\"\naddress = \"127.0.0.1:{gate_port}\"\n")
+            }
+            _ => String::new(),
         };
         // Commands need no login, so they are allowed only where the broker is ours and on loopback.
         let own_broker = r#"protocol = "3.1.1"
@@ -59,7 +90,7 @@ name = "{zone}"
 points = [[0.62, 0.09], [0.88, 0.09], [0.88, 0.91], [0.62, 0.91]]
 labels = {labels}
 snapshot = true
-"#
+{gate}"#
         ))
     }
 }
