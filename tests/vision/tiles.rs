@@ -1,6 +1,6 @@
 //! Regions and tiles, in `detect`, `size` and the worker.
 
-use std::path::PathBuf;
+use std::cell::RefCell;
 use std::process::Command;
 use std::time::Duration;
 
@@ -10,50 +10,27 @@ use linewatch_core::detection::{BoundingBox, Detection};
 use linewatch_tests::files::{program, test_data};
 use linewatch_tests::process::succeed;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::detect::{command, record, refusal, results};
+use crate::detect::{command, refusal, results};
 use crate::worker::{Worker, live_source};
 
-/// Where the conveyor lies in a picture of 1920x1080. The seams of its tiles of 640 run through it both ways.
-const CORNER: [u32; 2] = [700, 400];
-
-/// That picture, and the parts that are wholly in it.
-fn large_picture(folder: &TempDir) -> (PathBuf, Vec<BoundingBox>) {
-    let moment = Duration::from_secs(3);
-    let mut conveyor = Conveyor::new(1);
-    let raw = folder.path().join("scene.rgb");
-    std::fs::write(&raw, conveyor.frame(moment)).unwrap();
-    let [left, top] = CORNER;
-    let right = 1920 - left - WIDTH;
-    let bottom = 1080 - top - HEIGHT;
-    let source = format!("filesrc location={} ! rawvideoparse width={WIDTH} height={HEIGHT} format=rgb", raw.display());
-    let file = folder.path().join("large.png");
-    let border = format!("videobox left=-{left} top=-{top} right=-{right} bottom=-{bottom}");
-    record(&format!("{source} ! {border} ! videoconvert ! pngenc compression-level=1"), &file);
-    let [x, y] = CORNER.map(|at| at as f32);
-    let whole = conveyor.parts(moment).into_iter().filter(|part| part.visible >= 1.0);
-    let moved = |BoundingBox { x1, y1, x2, y2 }| [x1 + x, y1 + y, x2 + x, y2 + y].into();
-    (file, whole.map(|part| moved(part.bounds)).collect())
-}
-
 #[test]
-fn each_small_part_of_a_large_picture_is_found_once_where_it_is() {
-    let folder = TempDir::new().unwrap();
-    let (picture, parts) = large_picture(&folder);
-    assert!(parts.len() >= 3);
-    let cases: [&[&str]; 3] = [
-        &["--tile", "640"],
-        &["--region", "0.365,0.37,0.698,0.704"],
-        &["--region", "0.2,0.3,0.9,0.7", "--tile", "600"],
-    ];
-    for options in cases {
-        let found = results(command(&picture).args(options)).remove(0);
-        assert_eq!([found.width, found.height], [1920, 1080]);
-        for part in &parts {
-            let overlaps = found.detections.iter().map(|object| object.bounds.iou(part));
-            let near: Vec<_> = overlaps.filter(|iou| *iou > 0.15).collect();
-            assert!(matches!(near[..], [iou] if iou > 0.7), "{options:?}: {part:?} {near:?} in {found:?}");
+fn each_part_is_found_once_where_it_is_as_it_moves_over_a_seam() {
+    let conveyor = Conveyor::new(0);
+    // The built-in model knows parts at one size only, which these tiles and this region keep.
+    let cases: [(&[&str], _); 2] =
+        [(&["--tile", "360"], 0.0..640.0), (&["--region", "0.1,0,0.9,1", "--tile", "384"], 64.0..576.0)];
+    for (options, seen) in cases {
+        for found in results(command("builtin:conveyor").args(options).args(["--frames", "30,33,36,39,42,45"])) {
+            assert_eq!([found.width, found.height], [WIDTH, HEIGHT]);
+            let mut parts = conveyor.parts(Duration::from_secs(found.frame) / 30);
+            parts.retain(|part| part.visible >= 1.0 && seen.contains(&part.bounds.x1) && seen.contains(&part.bounds.x2));
+            assert!(parts.len() >= 5);
+            for part in parts {
+                let overlaps = found.detections.iter().map(|object| object.bounds.iou(&part.bounds));
+                let near: Vec<_> = overlaps.filter(|iou| *iou > 0.15).collect();
+                assert!(matches!(near[..], [iou] if iou > 0.7), "{options:?}: {:?} {near:?} in {found:?}", part.bounds);
+            }
         }
     }
 }
@@ -118,6 +95,22 @@ fn a_budget_is_spent_by_the_pass() {
         cameras.iter().map(|camera| camera.target_fps).eq([0.5, 2.0]) && cameras.iter().all(|camera| camera.frames > 0)
     });
     assert_eq!([cameras[0].passes, cameras[1].passes], [Some(3), Some(1)]);
+}
+
+#[test]
+fn other_cameras_frames_go_between_the_tiles_of_a_frame() {
+    let tiled = json!({"name": "tiled", "source": "builtin:conveyor", "fps": 30, "min_fps": 0, "tile": 48});
+    let plain = json!({"name": "plain", "source": live_source(20), "fps": 20, "priority": 2});
+    let worker = Worker::start(&[tiled, plain]);
+    let plain_times = RefCell::new(Vec::new());
+    worker.next("detections", |result| {
+        let at = serde_json::from_value::<Duration>(result["at"].clone()).unwrap();
+        if result["camera"] == "plain" {
+            plain_times.borrow_mut().push(at);
+        }
+        // Frames that were taken later can be ready sooner only if they were let in between.
+        result["camera"] == "tiled" && plain_times.borrow().iter().filter(|plain| **plain > at).count() >= 3
+    });
 }
 
 #[test]

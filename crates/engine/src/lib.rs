@@ -19,5 +19,5 @@ pub use self::kind::EngineKind;
 pub use self::loaded::{LoadedModel, LoadedModels, check_rules, classes_in};
 pub use self::model_set::ModelSet;
 pub use self::open::{Engine, default_cache_dir, fingerprint, load_model, open, open_loaded, start};
-pub use self::plan::{Analysis, Plan};
+pub use self::plan::{Analysis, PartOutputs, Plan};
 pub use self::single::analyse_with;

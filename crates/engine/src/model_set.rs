@@ -11,7 +11,7 @@ use linewatch_core::frame::Frame;
 use crate::error::EngineError;
 use crate::loaded::{LoadedModel, LoadedModels};
 use crate::open::{Engine, open};
-use crate::plan::{self, Analysis, Input, Plan, Runner};
+use crate::plan::{self, Analysis, Input, PartOutputs, Plan, Runner};
 
 struct RunningModel {
     engine: Engine,
@@ -97,6 +97,23 @@ impl ModelSet {
     /// [`Self::analyse`] for a single frame.
     pub fn analyse_one(&mut self, frame: Frame<'_>, plan: &Plan) -> Result<Analysis, DetectError> {
         Ok(self.analyse(&[(frame, plan)])?.pop().unwrap_or_default())
+    }
+
+    /// Takes a frame in tiles on by at most this many passes, and gives its analysis after the last. Other frames can
+    /// be analysed between two calls, but the models must stay the same.
+    pub fn advance(
+        &mut self,
+        frame: Frame<'_>,
+        plan: &Plan,
+        done: &mut PartOutputs,
+        passes: usize,
+    ) -> Result<Option<Analysis>, DetectError> {
+        let earlier = done.len();
+        let analysis = plan::advance(self, (frame, plan), done, passes)?;
+        let reached = if analysis.is_some() { plan.passes(&frame) } else { done.len() };
+        self.passes += reached.saturating_sub(earlier) as u64;
+        self.unclassified += analysis.as_ref().map_or(0, |analysis| analysis.unclassified as u64);
+        Ok(analysis)
     }
 
     fn engines(&self) -> impl Iterator<Item = &Engine> {

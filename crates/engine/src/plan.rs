@@ -65,6 +65,21 @@ pub struct Analysis {
     pub unclassified: usize,
 }
 
+/// What a camera's model has made of the first parts of a frame that is analysed in turns.
+#[derive(Debug, Default)]
+pub struct PartOutputs(Vec<Option<Output>>);
+
+impl PartOutputs {
+    /// Whether no frame is under way.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
 /// One picture for one model.
 pub(crate) struct Input<'a> {
     pub model: &'a str,
@@ -85,6 +100,26 @@ pub(crate) fn analyse(runner: &mut impl Runner, frames: &[(Frame<'_>, &Plan)]) -
     let mut analyses = run_parts(runner, frames)?;
     run_crop_models(runner, frames, &mut analyses)?;
     Ok(analyses)
+}
+
+/// Runs the next `passes` parts of a frame, and after the last the rest of its plan. That or an error empties `done`.
+pub(crate) fn advance(
+    runner: &mut impl Runner,
+    (frame, plan): (Frame<'_>, &Plan),
+    done: &mut PartOutputs,
+    passes: usize,
+) -> Result<Option<Analysis>, DetectError> {
+    let mut outputs = std::mem::take(&mut done.0);
+    let parts = plan.parts(&frame)?;
+    let next = parts.iter().skip(outputs.len()).take(passes.max(1));
+    outputs.extend(runner.run(&next.map(|part| Input { model: &plan.model, frame: part.frame }).collect::<Vec<_>>())?);
+    if outputs.len() < parts.len() {
+        done.0 = outputs;
+        return Ok(None);
+    }
+    let mut analysis = Analysis::of(&plan.model, &parts, outputs.into_iter())?;
+    run_crop_models(runner, &[(frame, plan)], std::slice::from_mut(&mut analysis))?;
+    Ok(Some(analysis))
 }
 
 fn run_parts(runner: &mut impl Runner, frames: &[(Frame<'_>, &Plan)]) -> Result<Vec<Analysis>, DetectError> {
@@ -270,6 +305,22 @@ mod tests {
             |object, label: &str| Detection { verdict: Some(Verdict { label: label.into(), score: 0.9 }), ..object };
         assert_eq!(analysis.detections, [judged(object("cap", 0.8, 45.3), "44"), judged(object("cap", 0.6, 5.0), "4")]);
         assert_eq!(passes.map(|sizes| sizes.lock().unwrap().clone()), [[3], [2]]);
+    }
+
+    #[test]
+    fn a_frame_that_is_analysed_in_turns_gives_the_same_and_costs_the_same() {
+        let detector = Scripted::new(|frame| Output::Objects(vec![object("cap", 0.9, 20.0 + left_edge(frame) / 4.0)]));
+        let batches = detector.passes();
+        let mut models = model_set([("find", detector), ("judge", names_its_left_edge())]);
+        let plan = in_two_tiles(plan("find", Some("judge"), &[]));
+        let pixels = pixels();
+        let at_once = models.analyse_one(frame(&pixels), &plan).unwrap();
+        assert_eq!(at_once.detections.iter().flat_map(|object| &object.verdict).count(), 2);
+        let mut done = PartOutputs::default();
+        let turns = [2, 2].map(|passes| models.advance(frame(&pixels), &plan, &mut done, passes).unwrap());
+        assert_eq!(turns, [None, Some(at_once)]);
+        assert_eq!(*batches.lock().unwrap(), [3, 2, 1]);
+        assert!(done.is_empty() && models.passes() == 6);
     }
 
     #[test]

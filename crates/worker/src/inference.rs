@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use linewatch_core::config::Models;
 use linewatch_core::detector::DetectError;
-use linewatch_engine::ModelSet;
+use linewatch_engine::{Analysis, ModelSet};
 
 use crate::error::WorkerError;
+use crate::job::Job;
 use crate::opening::open_models;
 use crate::process::{exit_now, trim_heap};
 use crate::protocol::Message;
@@ -59,13 +60,22 @@ fn serve(mut model_set: ModelSet, scheduler: &Scheduler) -> Message {
             });
             scheduler.set_max_batch(model_set.max_batch());
         }
-        let frames: Vec<_> = batch.iter().map(|job| (job.picture.frame(), &*job.plan)).collect();
-        let results = match analyse_sound_frames(&frames, |frames| model_set.analyse(frames)) {
+        let results = match analyse_batch(&mut model_set, &mut batch) {
             Ok(results) => results,
             Err(error) => return Message::EngineFailed { message: error.0 },
         };
         scheduler.finish_batch(&mut batch, results, &model_set);
     }
+}
+
+/// One result for each job. A frame has none if it is bad, or needs another turn.
+fn analyse_batch(model_set: &mut ModelSet, batch: &mut [Job]) -> Result<Vec<Option<Analysis>>, EngineFailure> {
+    if let [Job { picture, plan, turns: Some(turns), .. }] = batch {
+        let analysis = model_set.advance(picture.frame(), plan, &mut turns.outputs, turns.passes);
+        return Ok(vec![without_bad_frame(analysis)?]);
+    }
+    let frames: Vec<_> = batch.iter().map(|job| (job.picture.frame(), &*job.plan)).collect();
+    analyse_sound_frames(&frames, |frames| model_set.analyse(frames))
 }
 
 /// An engine that can serve no further frame.
@@ -82,15 +92,19 @@ fn analyse_sound_frames<F, R>(
         Err(DetectError::Engine(message)) => return Err(EngineFailure(message)),
         Err(DetectError::Frame(_)) => {}
     }
-    let alone = |frame| match analyse(std::slice::from_ref(frame)) {
-        Ok(mut results) => Ok(results.pop()),
+    let alone = |frame| without_bad_frame(analyse(std::slice::from_ref(frame)).map(|mut results| results.pop()));
+    frames.iter().map(alone).collect()
+}
+
+fn without_bad_frame<R>(outcome: Result<Option<R>, DetectError>) -> Result<Option<R>, EngineFailure> {
+    match outcome {
+        Ok(result) => Ok(result),
         Err(DetectError::Engine(message)) => Err(EngineFailure(message)),
         Err(DetectError::Frame(error)) => {
             tracing::warn!("a frame was dropped: {error}");
             Ok(None)
         }
-    };
-    frames.iter().map(alone).collect()
+    }
 }
 
 #[cfg(test)]

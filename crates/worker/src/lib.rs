@@ -8,6 +8,7 @@ mod clips;
 mod demand;
 mod error;
 mod inference;
+mod job;
 mod load;
 mod meter;
 mod opening;

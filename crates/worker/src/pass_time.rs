@@ -16,11 +16,16 @@ pub(crate) struct PassTime {
 
 impl PassTime {
     pub fn observe(&mut self, began: Duration, ended: Duration, frames: usize) {
-        let weight = if self.is_known(began) { WEIGHT } else { 1.0 };
-        let blend = |mean: Duration, newest: Duration| mean.mul_f64(1.0 - weight) + newest.mul_f64(weight);
         let batch = ended.saturating_sub(began);
+        self.observe_turns(batch, batch / frames.max(1) as u32, ended);
+    }
+
+    /// Takes the longest of the batches that a frame needed, and that frame's time in all of them.
+    pub fn observe_turns(&mut self, batch: Duration, frame: Duration, ended: Duration) {
+        let weight = if self.is_known(ended.saturating_sub(batch.max(frame))) { WEIGHT } else { 1.0 };
+        let blend = |mean: Duration, newest: Duration| mean.mul_f64(1.0 - weight) + newest.mul_f64(weight);
         self.batch = blend(self.batch, batch);
-        self.frame = blend(self.frame, batch / frames.max(1) as u32);
+        self.frame = blend(self.frame, frame);
         self.observed_at = Some(ended);
     }
 

@@ -3,6 +3,7 @@
 //! Each camera holds at most one frame, its newest. Its rate is its share of the governor's budget or of the engine's
 //! capacity, whichever is less. What is ready is batched by a deadline, so a camera that gives nothing delays nobody.
 //! A frame that an inspection waits for goes ahead of all that, in a batch of such frames alone.
+//! Any other frame in tiles takes turns with the batches of other cameras.
 //!
 //! Every camera needs the scheduler's lock for every frame, so nothing is written or logged under it.
 
@@ -10,12 +11,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use linewatch_capture::{CameraEvent, Capture, CaptureError, CodedRing, Picture};
+use linewatch_capture::{CameraEvent, Capture, CaptureError, CodedRing};
 use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_engine::{Analysis, ModelSet, Plan};
 
 use crate::demand::triggered_demand;
+use crate::job::Job;
 use crate::load::Load;
 use crate::pipe::AgentPipe;
 use crate::protocol::{Doubt, Flaw, FrameId, Heartbeat, Message, Window, monotonic, monotonic_now};
@@ -27,14 +29,6 @@ const BATCH_DEADLINE: Duration = Duration::from_millis(2);
 const STUCK_AFTER: Duration = Duration::from_secs(30);
 /// A triggered frame waits for the batch under way, so that may take only this share of the shortest deadline.
 const BATCH_SHARE_OF_DEADLINE: f64 = 0.25;
-
-/// A frame on its way through the engine.
-pub(crate) struct Job {
-    slot: u64,
-    pub camera: Arc<str>,
-    pub plan: Arc<Plan>,
-    pub picture: Picture,
-}
 
 /// Models that are ready to take over.
 pub(crate) struct StagedModels {
@@ -106,6 +100,10 @@ impl State {
         self.waiting().count() >= streams.count().min(self.max_batch)
     }
 
+    fn has_unfinished_frame(&self) -> bool {
+        self.slots.iter().any(|slot| slot.unfinished.is_some())
+    }
+
     fn has_urgent_frame(&self) -> bool {
         self.slots.iter().any(|slot| slot.urgent_since().is_some())
     }
@@ -117,10 +115,18 @@ impl State {
     }
 
     /// Moves the frames that have waited longest to `batch`: the urgent ones alone, if there are any.
-    fn fill(&mut self, batch: &mut Vec<Job>, now: Duration) {
+    fn fill(&mut self, batch: &mut Vec<Job>, now: Duration, deferred: &mut Deferred) {
         let is_urgent = self.has_urgent_frame();
-        let since = |slot: &Slot| if is_urgent { slot.urgent_since() } else { slot.pending.as_ref().map(|it| it.1) };
-        let mut time_left = Some(if is_urgent { Duration::MAX } else { self.time_for_a_batch() });
+        let time = if is_urgent { Duration::MAX } else { self.time_for_a_batch() };
+        let waiting = self.slots.iter_mut().filter(|slot| !is_urgent && slot.waiting_since().is_some());
+        if let Some(slot) = waiting.min_by_key(|slot| slot.waiting_since()).filter(|slot| slot.takes_turns()) {
+            batch.extend(slot.take_turn(self.max_batch, time, now));
+            return;
+        }
+        let since = |slot: &Slot| {
+            if is_urgent { slot.urgent_since() } else { slot.waiting_since().filter(|_| !slot.takes_turns()) }
+        };
+        let mut time_left = Some(time);
         while batch.len() < self.max_batch
             && let Some(slot) =
                 self.slots.iter_mut().filter(|slot| since(slot).is_some()).min_by_key(|slot| since(slot))
@@ -129,8 +135,9 @@ impl State {
             if time_left.is_none() && !batch.is_empty() {
                 break;
             }
-            let Some(picture) = slot.take_frame() else { break };
-            batch.push(Job { slot: slot.id, camera: Arc::clone(&slot.name), plan: Arc::clone(&slot.plan), picture });
+            let Some(job) = slot.take_job() else { break };
+            slot.abandon_frame(deferred);
+            batch.push(job);
         }
     }
 
@@ -339,7 +346,7 @@ impl Scheduler {
     /// Waits for frames, and takes those that have waited longest. Gives the models that must take over first.
     pub fn take_batch(&self, batch: &mut Vec<Job>) -> Vec<StagedModels> {
         let mut state = self.lock();
-        while state.incoming.is_empty() && !state.has_urgent_frame() {
+        while state.incoming.is_empty() && !state.has_urgent_frame() && !state.has_unfinished_frame() {
             let wait = match state.waiting().min() {
                 None => Duration::MAX,
                 Some(_) if state.batch_is_full() => break,
@@ -351,15 +358,20 @@ impl Scheduler {
             state = self.frame_ready.wait_timeout(state, wait).unwrap_or_else(PoisonError::into_inner).0;
         }
         let now = monotonic_now();
-        state.fill(batch, now);
+        let mut deferred = Deferred::default();
+        if !state.incoming.is_empty() {
+            state.slots.iter_mut().for_each(Slot::restart_frame);
+        }
+        state.fill(batch, now, &mut deferred);
         state.batch_began = Some(now);
         let incoming = std::mem::take(&mut state.incoming);
         drop(state);
         self.turn_changed.notify_all();
+        deferred.run();
         incoming
     }
 
-    /// Queues the results and empties the batch. A frame without a result counts as dropped.
+    /// Queues the results and empties the batch. A frame without a result waits for its next turn, or is dropped.
     pub fn finish_batch(&self, batch: &mut Vec<Job>, results: Vec<Option<Analysis>>, model_set: &ModelSet) {
         let ended = monotonic_now();
         let mut messages = Vec::with_capacity(batch.len());
@@ -369,13 +381,16 @@ impl Scheduler {
         let began = state.batch_began.take().unwrap_or(ended);
         state.totals.busy += ended - began;
         state.totals.frames += results.iter().flatten().count() as u64;
-        state.totals.passes = model_set.passes();
+        let passes = model_set.passes() - std::mem::replace(&mut state.totals.passes, model_set.passes());
         let not_finite = (model_set.non_finite() > state.totals.non_finite).then_some(Flaw::NotFinite);
         state.totals.non_finite = model_set.non_finite();
         state.totals.unclassified = model_set.unclassified();
-        let frames = batch.len();
+        batch.iter_mut().flat_map(|job| &mut job.turns).for_each(|turns| turns.count(ended - began, not_finite));
+        if let Some(slot) = batch.first().filter(|job| job.needs_another_turn()).and_then(|job| state.slot(job.slot)) {
+            slot.unfinished = batch.pop().map(|job| (job, ended));
+        }
         let mut results = results.into_iter();
-        for Job { slot, camera, picture, .. } in batch.drain(..) {
+        for Job { slot, camera, picture, turns, .. } in batch.drain(..) {
             let id = state.next_frame_id();
             match (state.slot(slot), results.next().flatten()) {
                 (Some(slot), Some(Analysis { detections, .. })) => {
@@ -386,7 +401,12 @@ impl Scheduler {
                         fault: it.fault,
                         is_frozen: it.is_frozen,
                     });
-                    slot.pass_time.observe(began, ended, frames);
+                    let frames = (passes / u64::from(slot.health.frame_cost())) as usize;
+                    match &turns {
+                        Some(turns) => slot.pass_time.observe_turns(turns.longest, turns.spent, ended),
+                        None => slot.pass_time.observe(began, ended, frames),
+                    }
+                    let not_finite = turns.map_or(not_finite, |turns| turns.flaw);
                     messages.extend(picture.is_stale().then_some(Message::Stale(id)));
                     let flaw = slot.spec.inspected.and(picture.fault().map(Flaw::Blind).or(not_finite));
                     messages.extend(flaw.map(|flaw| Message::Flawed { id, flaw }));

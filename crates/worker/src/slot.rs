@@ -12,6 +12,7 @@ use linewatch_engine::Plan;
 use linewatch_governor::Demand;
 
 use crate::demand::{demand, full_fps};
+use crate::job::{Job, Turns};
 use crate::meter::{self, Meter};
 use crate::pass_time::PassTime;
 use crate::pipe::AgentPipe;
@@ -43,6 +44,7 @@ pub(crate) struct Deferred {
     warnings: Vec<String>,
     unused: Option<Picture>,
     overtaken: Option<Picture>,
+    abandoned: Vec<Picture>,
     spare: Vec<Arc<KeptFrame>>,
 }
 
@@ -52,6 +54,7 @@ impl Deferred {
         self.warnings.iter().for_each(|line| tracing::warn!("{line}"));
         drop(self.unused);
         drop(self.overtaken);
+        drop(self.abandoned);
         drop(self.spare);
     }
 }
@@ -71,6 +74,8 @@ pub(crate) struct Slot {
     pub paused: bool,
     /// The frame to analyse next, and since when the camera has been waiting for the engine.
     pub pending: Option<(Picture, Duration)>,
+    /// A frame in tiles that waits for its next turn, and since when. It is older than all the others.
+    pub unfinished: Option<(Job, Duration)>,
     /// The frames that triggers have asked for. All are older than `pending`.
     triggered: TriggeredFrames<Picture>,
     /// An inspected camera's newest frame, if that was left out. A trigger that is on its way may yet want it.
@@ -108,6 +113,7 @@ impl Slot {
             ring: CodedRing::default(),
             paused,
             pending: None,
+            unfinished: None,
             triggered: TriggeredFrames::default(),
             left_out: None,
             last_captured_at: None,
@@ -286,9 +292,44 @@ impl Slot {
         self.triggered.oldest_at().or(pending.map(|(_, since)| *since))
     }
 
-    /// Its oldest frame that waits for the engine.
-    pub fn take_frame(&mut self) -> Option<Picture> {
-        self.triggered.pop().or_else(|| self.pending.take().map(|(picture, _)| picture))
+    /// Since when an ordinary frame of it has waited for the engine.
+    pub fn waiting_since(&self) -> Option<Duration> {
+        self.unfinished.as_ref().map(|(_, since)| *since).or(self.pending.as_ref().map(|(_, since)| *since))
+    }
+
+    /// Whether its ordinary frames are analysed in turns. A part's only frame is not, since a trigger may yet want it.
+    pub fn takes_turns(&self) -> bool {
+        self.unfinished.is_some() || self.health.frame_cost() > 1 && !self.spec.capture.frame_per_part
+    }
+
+    /// Its oldest frame that has not been begun, to be analysed all at once.
+    pub fn take_job(&mut self) -> Option<Job> {
+        let picture = self.triggered.pop().or_else(|| self.pending.take().map(|(picture, _)| picture))?;
+        Some(Job { slot: self.id, camera: Arc::clone(&self.name), plan: Arc::clone(&self.plan), picture, turns: None })
+    }
+
+    /// Its oldest frame, for as many passes as fit in a batch and in `time`.
+    pub fn take_turn(&mut self, max_batch: usize, time: Duration, now: Duration) -> Option<Job> {
+        let mut job = self.unfinished.take().map(|(job, _)| job).or_else(|| self.take_job())?;
+        let in_time = time.div_duration_f64(self.pass_time.of_a_frame(now) / self.health.frame_cost());
+        job.turns.get_or_insert_default().passes = (in_time as usize).min(max_batch);
+        Some(job)
+    }
+
+    /// Gives up the frame that has been begun, since the tracker cannot take it after a newer one.
+    pub fn abandon_frame(&mut self, deferred: &mut Deferred) {
+        if let Some((job, _)) = self.unfinished.take() {
+            self.health.dropped += 1;
+            deferred.abandoned.push(job.picture);
+        }
+    }
+
+    /// Begins that frame again, so that no result is made by two models.
+    pub fn restart_frame(&mut self) {
+        if let Some((job, _)) = &mut self.unfinished {
+            job.plan = Arc::clone(&self.plan);
+            job.turns = Some(Turns::default());
+        }
     }
 
     /// Takes a frame whose result goes to the agent.

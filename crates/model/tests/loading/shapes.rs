@@ -85,7 +85,8 @@ fn assert_mask(object: &Detection, bounds: [f32; 4], area: f32) {
     let Some(shape @ Shape::Mask { area: found, .. }) = &object.shape else { panic!("{object:?}") };
     let edges = <[f32; 4]>::from(shape.bounds().unwrap());
     assert!(edges.iter().zip(bounds).all(|(found, wanted)| (found - wanted).abs() < 1.0), "{edges:?}");
-    assert!((found / area - 1.0).abs() < 0.025, "{found} is not {area}");
+    // Straight edges between cells cut a few percent off a disc that is five cells wide.
+    assert!((found / area - 1.0).abs() < 0.04, "{found} is not {area}");
 }
 
 #[test]

@@ -1,0 +1,46 @@
+//! A frame on its way through the engine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use linewatch_capture::Picture;
+use linewatch_engine::{PartOutputs, Plan};
+
+use crate::protocol::Flaw;
+
+pub(crate) struct Job {
+    pub slot: u64,
+    pub camera: Arc<str>,
+    pub plan: Arc<Plan>,
+    pub picture: Picture,
+    /// Set for a frame in tiles that gives way to other cameras. It is alone in its batch.
+    pub turns: Option<Turns>,
+}
+
+/// How far a frame has come that is analysed a few passes at a time.
+#[derive(Default)]
+pub(crate) struct Turns {
+    pub outputs: PartOutputs,
+    /// The most passes of the present turn.
+    pub passes: usize,
+    /// The time of its longest turn.
+    pub longest: Duration,
+    /// The time of them all.
+    pub spent: Duration,
+    /// What any of them found wrong.
+    pub flaw: Option<Flaw>,
+}
+
+impl Turns {
+    pub fn count(&mut self, time: Duration, flaw: Option<Flaw>) {
+        self.longest = self.longest.max(time);
+        self.spent += time;
+        self.flaw = self.flaw.or(flaw);
+    }
+}
+
+impl Job {
+    pub fn needs_another_turn(&self) -> bool {
+        self.turns.as_ref().is_some_and(|turns| !turns.outputs.is_empty())
+    }
+}
