@@ -3,6 +3,7 @@
 use linewatch_tests::appliance::Appliance;
 use linewatch_tests::http;
 use linewatch_tests::wait;
+use serde_json::json;
 
 use crate::browser::Browser;
 use crate::command::Demo;
@@ -49,6 +50,40 @@ fn the_demo_is_live_and_a_drawn_line_and_zone_count() {
     browser.resize(820, 1180);
     browser.wait_for("innerWidth == 820 && document.documentElement.scrollWidth <= 820");
     browser.screenshot("tablet");
+    assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
+}
+
+#[test]
+fn shapes_are_drawn_in_place_of_boxes_and_what_lies_outside_the_region_is_darkened() {
+    let port = wait::free_port();
+    let _appliance = Appliance::start(&format!(
+        "http.listen = '127.0.0.1:{port}'\nmodel.path = 'builtin:conveyor'\n\
+         [[camera]]\nname = 'belt'\nsource = 'builtin:conveyor'\nfps = 1\nregion = [0.25, 0, 0.75, 1]\n"
+    ));
+    http::wait_until_serving(port);
+    assert_eq!(http::get(port, "/api/state").json()["cameras"][0]["region"], json!([0.25, 0.0, 0.75, 1.0]));
+    let Some(mut browser) = Browser::open(port) else { return };
+    browser.wait_for(PICTURE);
+    browser.evaluate("import('./overlay.js').then((module) => Object.assign(window, module))");
+    browser.wait_for("'Overlay' in window");
+    let mut drawn = |call: &str, pixels: &[[u32; 2]]| {
+        browser.evaluate(&format!(
+            "{{ const pen = new OffscreenCanvas(200, 200).getContext('2d');
+                new Overlay({{ pen, width: 200, height: 200 }}).{call};
+                {pixels:?}.map(([x, y]) => pen.getImageData(x, y, 1, 1).data[3] > 0) }}"
+        ))
+    };
+    assert_eq!(drawn("region([0.25, 0, 0.75, 1])", &[[20, 100], [100, 100]]), json!([true, false]));
+    let diamond = json!([[100, 40], [160, 100], [100, 160], [40, 100]]);
+    let keypoints = json!([[70, 130, 0.9], [100, 100, 0.1]]);
+    for (field, points) in [("outline", &diamond), ("corners", &diamond), ("keypoints", &keypoints)] {
+        let object = json!({"id": 1, "label": "nut", "box": [40, 40, 160, 160]});
+        let mut shaped = object.clone();
+        shaped[field] = points.clone();
+        let frame = json!({"tracks": [object], "detections": [shaped], "width": 200, "height": 200, "label_kinds": {}});
+        let pixels = drawn(&format!("objects({frame})"), &[[70, 130], [100, 100], [160, 150]]);
+        assert_eq!(pixels, json!([true, false, field == "keypoints"]), "{field}");
+    }
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 }
 

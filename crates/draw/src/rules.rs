@@ -23,6 +23,11 @@ impl Canvas {
         self.mark_area(&mask.points, mask.name.as_deref().unwrap_or("mask"), MASK);
     }
 
+    /// Draws the edge of the part that is analysed, which is given in fractions of the picture.
+    pub fn mark_region(&mut self, [left, top, right, bottom]: [f32; 4]) {
+        self.mark_area(&[[left, top], [right, top], [right, bottom], [left, bottom]], "region", MASK);
+    }
+
     /// Draws a line with its name, and an arrow that points the way that counts as forward.
     pub fn mark_line(&mut self, line: &LineConfig) {
         let [from, to] = line.points[..] else { return };
@@ -86,6 +91,14 @@ mod tests {
         canvas.mark_zone(&ZoneConfig { name: "a".into(), points, ..ZoneConfig::default() });
         let colours = [(50, 20), (80, 50), (50, 80), (20, 50), (50, 50)].map(|(x, y)| canvas.pixel(x, y));
         assert_eq!(colours, [ZONE, ZONE, ZONE, ZONE, Rgb888::BLACK]);
+    }
+
+    #[test]
+    fn a_region_is_drawn_along_its_edges() {
+        let mut canvas = Canvas::black((100, 100));
+        canvas.mark_region([0.1, 0.3, 0.9, 0.6]);
+        let colours = [(10, 45), (90, 45), (50, 60), (50, 45)].map(|(x, y)| canvas.pixel(x, y));
+        assert_eq!(colours, [MASK, MASK, MASK, Rgb888::BLACK]);
     }
 
     #[test]

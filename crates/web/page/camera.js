@@ -110,6 +110,7 @@ export class Camera {
     const isSettled = ({ name }) => name !== editor?.replaces;
     const counts = preview?.counts;
     if (preview) overlay.picture(preview);
+    if (this.#config.region) overlay.region(this.#config.region);
     for (const mask of masks) overlay.mask(mask);
     for (const zone of zones.filter(isSettled)) overlay.zone(zone, counts?.zones[zone.name]?.occupancy);
     if (preview) overlay.objects(preview);

@@ -5,6 +5,16 @@ import { colour } from "./dom.js";
 const PALETTE = ["#3ddc97", "#5cb8ff", "#c9a2ff", "#ff8fc7", "#7ee8e0", "#d4e86a", "#ffab70"];
 const INK = "#0d1218";
 const TAG_HEIGHT = 17;
+/** A key point with a lower score is hidden. */
+const KEYPOINT_SEEN = 0.5;
+
+const cornersOf = ([x1, y1, x2, y2]) => [
+  [x1, y1],
+  [x2, y1],
+  [x2, y2],
+  [x1, y2],
+];
+const topOf = (points) => points.reduce((best, point) => (point[1] < best[1] ? point : best));
 
 /** Each label keeps the colour that it got when it was first seen. */
 const labelColours = new Map();
@@ -27,25 +37,34 @@ export class Overlay {
   objects({ tracks, detections, width, height, label_kinds }) {
     const tintOf = (...labels) =>
       labels.some((label) => label_kinds[label] === "defect") ? colour("bad") : colourOf(labels.join(": "));
-    const outline = ({ box: [x1, y1, x2, y2] }, tint, thickness) => {
-      const corners = [
-        [x1, y1],
-        [x2, y1],
-        [x2, y2],
-        [x1, y2],
-      ].map(([x, y]) => [x / width, y / height]);
-      this.#shape(corners, tint, thickness);
-      return corners[0];
+    const inFractions = ([x, y]) => [x / width, y / height];
+    /** Gives the point for a tag. An outline or a rotated box takes the place of the box. */
+    const outline = ({ box, outline: edge, corners, keypoints = [] }, tint, thickness) => {
+      const points = (edge ?? corners ?? cornersOf(box)).map(inFractions);
+      this.#shape(points, tint, thickness);
+      for (const point of keypoints) if (point[2] >= KEYPOINT_SEEN) this.#dot(inFractions(point), 3.5, tint, 1);
+      return topOf(points);
     };
     const followed = new Set(tracks.map(({ box }) => String(box)));
+    const byBox = new Map(detections.map((detection) => [String(detection.box), detection]));
     for (const detection of detections) {
       if (!followed.has(String(detection.box))) outline(detection, tintOf(detection.label), 1);
     }
     for (const track of tracks) {
       const labels = track.verdict ? [track.label, track.verdict] : [track.label];
       const tint = tintOf(...labels);
-      this.#tag(`${labels.join(": ")} #${track.id}`, outline(track, tint, 2), tint);
+      this.#tag(`${labels.join(": ")} #${track.id}`, outline(byBox.get(String(track.box)) ?? track, tint, 2), tint);
     }
+  }
+
+  /** Darkens what is not analysed, so that nobody draws a rule there. */
+  region([left, top, right, bottom]) {
+    const [[x1, y1], [x2, y2]] = [this.#place([left, top]), this.#place([right, bottom])];
+    const outside = new Path2D();
+    outside.rect(0, 0, this.width, this.height);
+    outside.rect(x1, y1, x2 - x1, y2 - y1);
+    this.pen.fillStyle = "#000a";
+    this.pen.fill(outside, "evenodd");
   }
 
   mask({ points }) {
@@ -54,8 +73,7 @@ export class Overlay {
 
   zone({ name, points }, occupancy) {
     this.#shape(points, colour("warn"), 2, "#ffc14520");
-    const top = points.reduce((best, point) => (point[1] < best[1] ? point : best));
-    if (name) this.#tag(`${name}: ${occupancy ?? 0} inside`, top, colour("warn"));
+    if (name) this.#tag(`${name}: ${occupancy ?? 0} inside`, topOf(points), colour("warn"));
   }
 
   /** The arrow points the way that counts as forward. */
@@ -77,13 +95,15 @@ export class Overlay {
   /** The rule that is being edited, with a handle on each point. */
   draft(kind, points) {
     if (points.length) this[kind]({ points });
-    for (const point of points) {
-      this.pen.beginPath();
-      this.pen.arc(...this.#place(point), 7, 0, 2 * Math.PI);
-      Object.assign(this.pen, { fillStyle: "#fff", strokeStyle: INK, lineWidth: 2 });
-      this.pen.fill();
-      this.pen.stroke();
-    }
+    for (const point of points) this.#dot(point, 7, "#fff", 2);
+  }
+
+  #dot(point, radius, fillStyle, lineWidth) {
+    this.pen.beginPath();
+    this.pen.arc(...this.#place(point), radius, 0, 2 * Math.PI);
+    Object.assign(this.pen, { fillStyle, strokeStyle: INK, lineWidth });
+    this.pen.fill();
+    this.pen.stroke();
   }
 
   #place([x, y]) {

@@ -141,6 +141,7 @@ async fn state(app: State<Arc<AppState>>) -> Json<Value> {
             "zones": camera.zones,
             "lines": camera.lines,
             "masks": camera.masks,
+            "region": camera.region,
             "counts": counts.get(&camera.name),
         })
     });

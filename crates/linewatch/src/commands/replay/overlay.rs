@@ -42,6 +42,7 @@ impl Overlay {
             }
         }
         self.annotator.add_with(picture, |canvas| {
+            self.camera.region.into_iter().for_each(|region| canvas.mark_region(region));
             self.camera.masks.iter().for_each(|mask| canvas.mark_mask(mask));
             self.camera.zones.iter().for_each(|zone| canvas.mark_zone(zone));
             self.camera.lines.iter().for_each(|line| canvas.mark_line(line));
