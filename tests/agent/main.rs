@@ -14,4 +14,5 @@ mod plc;
 mod reload;
 mod running;
 mod several_models;
+mod shapes;
 mod worker;

@@ -74,6 +74,19 @@ fn each_part_gets_the_verdict_of_its_own_crop_and_a_rule_can_count_one_verdict()
 }
 
 #[test]
+fn a_part_that_the_classifier_cannot_judge_is_counted_as_unsure() {
+    let dir = TempDir::new().unwrap();
+    // No crop is so clearly warm or cool.
+    let models = further_models(&dir).replace("pixel_max = 255", "pixel_max = 0.001\nscore = 0.999");
+    let rule = |verdict| GATE.replace("gate", verdict) + &format!("verdicts = ['{verdict}']\n");
+    let config = format!("{models}{}classifier = 'tint'\n{GATE}{}{}", belt("belt"), rule("unsure"), rule("cool"));
+    let events = replay(&["--seconds", "3"], &config);
+    let count = |rule: &str| events.iter().filter(|event| event["rule"] == rule).count();
+    assert!(count("gate") >= 3, "{events:?}");
+    assert_eq!([count("unsure"), count("cool")], [count("gate"), 0]);
+}
+
+#[test]
 fn cameras_run_their_own_models_side_by_side_and_change_them_without_reconnecting() {
     let dir = TempDir::new().unwrap();
     let models = further_models(&dir);

@@ -24,7 +24,8 @@ fn each_part_is_found_once_where_it_is_as_it_moves_over_a_seam() {
         for found in results(command("builtin:conveyor").args(options).args(["--frames", "30,33,36,39,42,45"])) {
             assert_eq!([found.width, found.height], [WIDTH, HEIGHT]);
             let mut parts = conveyor.parts(Duration::from_secs(found.frame) / 30);
-            parts.retain(|part| part.visible >= 1.0 && seen.contains(&part.bounds.x1) && seen.contains(&part.bounds.x2));
+            parts
+                .retain(|part| part.visible >= 1.0 && seen.contains(&part.bounds.x1) && seen.contains(&part.bounds.x2));
             assert!(parts.len() >= 5);
             for part in parts {
                 let overlaps = found.detections.iter().map(|object| object.bounds.iou(&part.bounds));
