@@ -1,7 +1,7 @@
 //! Makes one list of objects from what overlapping tiles found, and what one pass over all of them did.
 //!
 //! 1. The tiles' detections are sorted into objects, and the pieces of each are joined.
-//! 2. The pass over the whole adds what the tiles could not make out, as a rule because it is larger than they are.
+//! 2. The pass over the whole adds what is larger than a tile, and completes what the tiles saw only in part.
 //! 3. Fragments that another view explains are dropped.
 
 mod boxes;
@@ -58,6 +58,8 @@ pub(crate) fn merge(whole: View, tiles: Vec<View>) -> Vec<Detection> {
 struct Grid {
     area: BoundingBox,
     tiles: Vec<BoundingBox>,
+    /// A tile's longer side.
+    side: f32,
     /// [`MARGIN`] in pixels.
     margin: f32,
 }
@@ -65,7 +67,7 @@ struct Grid {
 impl Grid {
     fn new(area: BoundingBox, tiles: Vec<BoundingBox>) -> Self {
         let side = tiles.first().map_or(0.0, |tile| (tile.x2 - tile.x1).max(tile.y2 - tile.y1));
-        Self { area, tiles, margin: MARGIN * side }
+        Self { area, tiles, side, margin: MARGIN * side }
     }
 
     /// Whether a box reaches the tile's left, top, right and bottom edge, where that is a seam.
@@ -95,8 +97,11 @@ impl Grid {
         true
     }
 
-    /// Puts an object of the whole pass in the place of what the tiles saw of it.
+    /// Puts an object of the whole pass in the place of what the tiles saw of it. One that a tile could hold needs
+    /// such a view: a model that knows its parts at one size imagines objects in a picture that is shrunk so far.
     fn add_from_whole(&self, objects: &mut Vec<Object>, mut found: Detection) {
+        let BoundingBox { x1, y1, x2, y2 } = found.bounds;
+        let is_large = (x2 - x1).max(y2 - y1) > self.side;
         let is_replaced = |object: &mut Object| match object.extent {
             _ if object.tiles.is_empty() => false,
             Extent::Whole => {
@@ -104,9 +109,14 @@ impl Grid {
                     && object.found.bounds.iou(&found.bounds) > SAME_IOU
                     && is_credible_beside(&found, &object.found)
             }
+            Extent::Joined if !is_large && object.found.label != found.label => false,
             Extent::Joined | Extent::Cut => object.is_fragment_of(&found, &self.tiles, self.margin),
         };
-        let of_its_class = objects.extract_if(.., is_replaced).filter(|object| object.found.label == found.label);
+        let replaced: Vec<_> = objects.extract_if(.., is_replaced).collect();
+        if replaced.is_empty() && !is_large {
+            return;
+        }
+        let of_its_class = replaced.iter().filter(|object| object.found.label == found.label);
         found.score = of_its_class.map(|object| object.found.score).fold(found.score, f32::max);
         objects.push(Object { found, extent: Extent::Whole, tiles: Vec::new() });
     }

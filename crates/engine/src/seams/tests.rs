@@ -130,6 +130,23 @@ fn parts_that_the_whole_pass_takes_for_one_stay_apart() {
 }
 
 #[test]
+fn the_whole_pass_adds_an_object_that_a_tile_could_hold_only_if_a_tile_saw_some_of_it() {
+    let half_seen = part(0.9, [60.0, 110.0, 130.0, 140.0]);
+    let joined = part(0.9, [60.0, 10.0, 130.0, 40.0]);
+    let imagined = [
+        part(0.8, [10.0, 190.0, 50.0, 230.0]),
+        part(0.8, [150.0, 150.0, 230.0, 230.0]),
+        Detection::new("cup", 0.8, [55.0, 5.0, 135.0, 45.0].into()),
+    ];
+    let found = merged(SMALL, |view, is_whole| match is_whole {
+        true => imagined.iter().chain([&half_seen]).cloned().collect(),
+        false if view.x1 == 0.0 => visible(&[joined.clone(), half_seen.clone()], view),
+        false => visible(std::slice::from_ref(&joined), view),
+    });
+    assert_eq!(found, [joined, half_seen]);
+}
+
+#[test]
 fn a_faint_box_of_the_whole_pass_swallows_no_clear_object() {
     let truth = [part(0.9, [50.0, 20.0, 130.0, 40.0])];
     let faint = part(0.1, [0.0, 0.0, 250.0, 250.0]);
