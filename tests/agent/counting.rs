@@ -82,7 +82,7 @@ fn a_thousand_parts_are_counted_from_noisy_and_missing_boxes_at_a_changing_rate(
                 is_found.then(|| Detection::new(part.label, 0.15 + random.f32() * 0.85, bounds))
             };
             let detections = conveyor.parts(position(frame)).into_iter().filter_map(detect).collect();
-            FrameDetections { time: Timestamp::default(), frame, width: WIDTH, height: HEIGHT, detections }
+            FrameDetections::new(Timestamp::default(), frame, (WIDTH, HEIGHT), detections)
         })
         .collect();
     assert_counts_right(&frames);

@@ -45,7 +45,7 @@ fn publisher() {
         let detections = vec![Detection::new("gear", 0.9, [10.0, 10.0, 50.0, 50.0].into()); 12];
         for frame in 0.. {
             let detections = detections.clone();
-            let live = FrameDetections { time: Timestamp::now(), frame, width: 640, height: 360, detections };
+            let live = FrameDetections::new(Timestamp::now(), frame, (640, 360), detections);
             link.publish_detections("belt", &live);
             tokio::time::sleep(Duration::from_secs(1) / 30).await;
         }

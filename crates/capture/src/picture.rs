@@ -233,8 +233,7 @@ impl Picture {
 
     /// What is published about it.
     pub fn with_detections(&self, detections: Vec<Detection>) -> FrameDetections {
-        let (width, height) = self.frame().upright_size();
-        FrameDetections { time: self.time, frame: self.number, width, height, detections }
+        FrameDetections::new(self.time, self.number, self.frame().upright_size(), detections)
     }
 
     /// Appends every `step`th row of a plane to `out`, without padding, and gives the length of a row.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::anomaly::{Anomaly, HeatMap};
 use crate::shape::{Shape, to_tenths};
 use crate::time::Timestamp;
 
@@ -124,6 +125,19 @@ pub struct FrameDetections {
     pub height: u32,
     /// The objects, best score first.
     pub detections: Vec<Detection>,
+    /// The judgement of the whole picture, if the camera's model is an anomaly model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub anomaly: Option<Anomaly>,
+    /// One for each picture, region or crop that an anomaly model found defective.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub heat_maps: Vec<HeatMap>,
+}
+
+impl FrameDetections {
+    /// A frame with these objects, that no anomaly model has judged.
+    pub fn new(time: Timestamp, frame: u64, (width, height): (u32, u32), detections: Vec<Detection>) -> Self {
+        Self { time, frame, width, height, detections, anomaly: None, heat_maps: Vec::new() }
+    }
 }
 
 #[cfg(test)]

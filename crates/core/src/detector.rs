@@ -1,5 +1,6 @@
 //! The interface that every inference engine offers.
 
+use crate::anomaly::{Anomaly, HeatMap};
 use crate::detection::{Detection, Verdict};
 use crate::frame::{Frame, FrameError};
 
@@ -28,6 +29,8 @@ pub enum Task {
     Detection,
     /// Names the picture's class, and gives [`Output::Class`].
     Classification,
+    /// Says how far the picture is from good ones, and gives [`Output::Anomaly`].
+    Anomaly,
 }
 
 /// What a model makes of one picture.
@@ -37,8 +40,8 @@ pub enum Output {
     Objects(Vec<Detection>),
     /// Its likeliest class, unless that is under the threshold.
     Class(Option<Verdict>),
-    /// One number about the whole of it, such as how far it is from normal.
-    Score(f32),
+    /// How far it is from the good ones, and if it is defective, where.
+    Anomaly(Anomaly, Option<HeatMap>),
 }
 
 impl Output {
@@ -47,7 +50,7 @@ impl Output {
         match self {
             Self::Objects(objects) => objects,
             Self::Class(Some(Verdict { label, score })) => vec![Detection::new(label, score, frame.bounds())],
-            Self::Class(None) | Self::Score(_) => Vec::new(),
+            Self::Class(None) | Self::Anomaly(..) => Vec::new(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The vocabulary of Linewatch: frames, detections, events, health and configuration.
 
 pub mod alarm;
+pub mod anomaly;
 pub mod board;
 pub mod camera;
 pub mod command;

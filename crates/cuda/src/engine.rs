@@ -6,7 +6,7 @@ use std::sync::Arc;
 use linewatch_core::detection::Detection;
 use linewatch_core::detector::{DetectError, Detector, GpuContext, Output, Thresholds};
 use linewatch_core::frame::Frame;
-use linewatch_model::contract::Contract;
+use linewatch_model::contract::{Contract, Scores};
 use linewatch_model::cpu::CpuEngine;
 use linewatch_model::decode::to_output;
 use linewatch_model::graph::{Graph, Tensor};
@@ -164,6 +164,18 @@ impl CudaEngine {
         queued.and(self.network.gpu.wait().map_err(CudaError::from))
     }
 
+    /// The graph's outputs for each frame, all as floats.
+    pub fn outputs(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Vec<Tensor>>, CudaError> {
+        let mut outputs = Vec::with_capacity(frames.len());
+        for batch in frames.chunks(self.max_batch()) {
+            self.pass(batch)?;
+            for image in 0..batch.len() {
+                outputs.push(self.network.read_outputs(image)?);
+            }
+        }
+        Ok(outputs)
+    }
+
     /// The GPU that it runs on.
     pub fn device(&self) -> &Device {
         self.network.gpu.device()
@@ -190,6 +202,15 @@ impl Detector for CudaEngine {
         let mut results = Vec::with_capacity(frames.len());
         for batch in frames.chunks(self.max_batch()) {
             self.pass(batch)?;
+            if let Scores::Anomaly(head) = self.contract.head.scores {
+                for (image, frame) in batch.iter().enumerate() {
+                    let read = |output| self.network.read_output(image, output).map(|tensor| tensor.to_floats());
+                    let (output, is_finite) = head.judge(&self.contract.input, frame, read)?;
+                    results.push(output);
+                    self.non_finite += u64::from(!is_finite);
+                }
+                continue;
+            }
             for (frame, found) in batch.iter().zip(self.found.bytes().chunks(FoundLayout::of(&self.contract).bytes())) {
                 let (candidates, non_finite) = read_found(found, &self.contract);
                 results.push(to_output(&self.contract, candidates, frame));

@@ -78,6 +78,8 @@ pub fn add_decode_steps(program: &mut Program, contract: &Contract, thresholds: 
             (classes, objectness, None, activation, every_class)
         }
         Scores::Chosen { score, class } => (score, None, Some(class), ScoreActivation::None, false),
+        // Its outputs are read as they are.
+        Scores::Anomaly(_) => return,
     };
     let key_count = head.rows * if every_class { contract.labels.len() } else { 1 };
     let keys = Word::start_of(program.add_buffer(Buffer::Computed(8 * key_count)));

@@ -173,11 +173,14 @@ impl Network {
 
     /// The network's outputs for one image of the last pass.
     pub fn read_outputs(&self, image: usize) -> Result<Vec<Tensor>, CudaError> {
-        let read = |port: &Port| {
-            let bytes = self.arena.read(self.span(port, image).0, 4 * port.shape.iter().product::<usize>())?;
-            let floats: Vec<f32> = bytes.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes)).collect();
-            Ok(Tensor::from_floats(&port.shape, floats))
-        };
-        self.program.outputs.iter().map(read).collect()
+        (0..self.program.outputs.len()).map(|output| self.read_output(image, output)).collect()
+    }
+
+    /// One of them.
+    pub fn read_output(&self, image: usize, output: usize) -> Result<Tensor, CudaError> {
+        let port = &self.program.outputs[output];
+        let bytes = self.arena.read(self.span(port, image).0, 4 * port.shape.iter().product::<usize>())?;
+        let floats: Vec<f32> = bytes.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes)).collect();
+        Ok(Tensor::from_floats(&port.shape, floats))
     }
 }

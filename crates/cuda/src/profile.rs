@@ -33,6 +33,9 @@ impl CudaEngine {
         rounds: usize,
     ) -> Result<Vec<Duration>, CudaError> {
         self.pass(frames)?;
+        if self.network.program.steps.iter().all(|step| step.stage != stage) {
+            return Ok(vec![Duration::ZERO; rounds]);
+        }
         let replay = self.network.record(self.variant(frames.len()), frames.len(), Some(stage))?;
         Ok(Timer::new(&self.network.gpu).time(&replay, rounds)?)
     }

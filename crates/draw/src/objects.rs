@@ -29,6 +29,7 @@ const UNTRACKED: Rgb888 = Rgb888::new(150, 150, 150);
 impl Canvas {
     /// Draws every detection, with its label and score.
     pub fn mark(&mut self, found: &FrameDetections) {
+        self.mark_anomalies(found);
         // The best comes last, so that it lies on top.
         for detection in found.detections.iter().rev() {
             let words = format!("{} {:.2}", detection.label, detection.score);
@@ -39,6 +40,7 @@ impl Canvas {
     /// Draws every track with its number, in white if it `is_counted`. A detection without a track gets a grey box.
     pub fn mark_tracks(&mut self, scene: &SceneFrame, is_counted: impl Fn(u64) -> bool) {
         let found = &scene.detections;
+        self.mark_anomalies(found);
         let is_tracked = |detection: &&Detection| scene.tracks.iter().any(|track| track.bounds == detection.bounds);
         for detection in found.detections.iter().filter(|detection| !is_tracked(detection)) {
             self.mark_box(found, detection.bounds, "", UNTRACKED);
@@ -110,7 +112,7 @@ mod tests {
     use super::*;
 
     fn frame(detections: Vec<Detection>) -> FrameDetections {
-        FrameDetections { time: Timestamp::now(), frame: 0, width: 1000, height: 1000, detections }
+        FrameDetections::new(Timestamp::now(), 0, (1000, 1000), detections)
     }
 
     fn marked(size: (usize, usize), label: &str, bounds: [f32; 4]) -> Canvas {

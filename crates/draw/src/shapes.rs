@@ -48,13 +48,7 @@ mod tests {
     fn drawn<const COUNT: usize>(shape: Shape, pixels: [(usize, usize); COUNT]) -> [bool; COUNT] {
         let object = Detection { shape: Some(shape), ..Detection::new("nut", 0.9, [80.0, 80.0, 320.0, 320.0].into()) };
         let mut canvas = Canvas::black((200, 200));
-        canvas.mark(&FrameDetections {
-            time: Timestamp::now(),
-            frame: 0,
-            width: 400,
-            height: 400,
-            detections: vec![object],
-        });
+        canvas.mark(&FrameDetections::new(Timestamp::now(), 0, (400, 400), vec![object]));
         pixels.map(|(x, y)| canvas.pixel(x, y) != Rgb888::BLACK)
     }
 

@@ -74,6 +74,12 @@ pub enum StartError {
     /// It failed on the probe picture.
     #[error(transparent)]
     Detect(#[from] DetectError),
+    /// An anomaly model has no limit.
+    #[error(
+        "the anomaly model gives a score of {0}, not one from 0 to 1, so it has no limit. In anomalib, validate it \
+         with normalisation on before you export it"
+    )]
+    RawAnomalyScore(f32),
     /// The model is being read in the wrong way.
     #[error(
         "read as the family {family}, the model gives a score of {score}, which is no probability. The settings \

@@ -36,7 +36,7 @@ impl ModelSet {
         for (name, config) in models {
             let score = match config.task() {
                 Task::Detection => linewatch_scene::candidate_score(config.score),
-                Task::Classification => config.score,
+                Task::Classification | Task::Anomaly => config.score,
             };
             let engine = open(&ModelConfig { score, ..config.clone() }, cache_dir)?;
             set.insert(name, engine, config.thresholds());

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use linewatch_core::config::model::{BUILTIN_CONVEYOR, ModelConfig};
+use linewatch_core::config::model::{BUILTIN_CONVEYOR, Family, ModelConfig};
 use linewatch_core::detector::{DetectError, Detector, Output};
 use linewatch_core::shape::ShapeKind;
 use linewatch_model::Model;
@@ -90,7 +90,10 @@ pub fn start(kind: EngineKind, model: &Model, config: &ModelConfig, cache_dir: &
         _ => onnxruntime::open(kind, model, config, cache_dir, &mut refused_precisions)?,
     };
     if let Some(&score) = probe_scores(detector.as_mut(), model)?.first().filter(|best| **best > 1.01) {
-        return Err(StartError::NotAProbability { family: model.family, score });
+        return Err(match model.family {
+            Family::Anomaly => StartError::RawAnomalyScore(score),
+            family => StartError::NotAProbability { family, score },
+        });
     }
     let fallback = (!refused_precisions.is_empty()).then(|| refused_precisions.join("; "));
     let labels = model.contract.labels.clone();
@@ -131,7 +134,7 @@ fn probe_scores(detector: &mut dyn Detector, model: &Model) -> Result<Vec<f32>, 
     Ok(match detector.infer(&[picture.frame()])?.pop() {
         Some(Output::Objects(objects)) => objects.iter().map(|object| object.score).collect(),
         Some(Output::Class(Some(verdict))) => vec![verdict.score],
-        Some(Output::Score(score)) => vec![score],
+        Some(Output::Anomaly(anomaly, _)) => vec![anomaly.score],
         Some(Output::Class(None)) | None => Vec::new(),
     })
 }

@@ -1,8 +1,9 @@
 //! What is done with each of a camera's frames: a model on its region or tiles, then models on the crops.
 
+use linewatch_core::anomaly::{Anomaly, HeatMap};
 use linewatch_core::config::camera::Stages;
 use linewatch_core::config::rules::admits;
-use linewatch_core::detection::{Detection, Verdict};
+use linewatch_core::detection::{Detection, FrameDetections, Verdict};
 use linewatch_core::detector::{DetectError, Output, Thresholds};
 use linewatch_core::frame::{Crop, Frame, FrameError};
 use linewatch_core::tiling::Tiling;
@@ -61,6 +62,8 @@ pub struct Analysis {
     pub detections: Vec<Detection>,
     /// The region's score, or the highest of its tiles', if the model scores whole pictures.
     pub score: Option<f32>,
+    /// One for each region, tile or crop that an anomaly model found defective, in the upright picture's pixels.
+    pub heat_maps: Vec<HeatMap>,
     /// The objects that are unsure because the frame had too many.
     pub unclassified: usize,
 }
@@ -134,6 +137,12 @@ fn run_parts(runner: &mut impl Runner, frames: &[(Frame<'_>, &Plan)]) -> Result<
 }
 
 impl Analysis {
+    /// What is published, given the frame with nothing in it.
+    pub fn into_result(self, empty: FrameDetections) -> FrameDetections {
+        let anomaly = self.score.map(Anomaly::new);
+        FrameDetections { detections: self.detections, anomaly, heat_maps: self.heat_maps, ..empty }
+    }
+
     /// Takes one of the `outputs` for each of a frame's parts.
     fn of(model: &str, parts: &[Crop<'_>], outputs: impl Iterator<Item = Option<Output>>) -> Result<Self, DetectError> {
         let mut analysis = Self::default();
@@ -145,8 +154,11 @@ impl Analysis {
                     views.push(View { bounds, objects });
                 }
                 // A model that knows what good tiles look like would find the whole odd.
-                Some(Output::Score(_)) if index == 0 && parts.len() > 1 => {}
-                Some(Output::Score(score)) => analysis.score = Some(analysis.score.map_or(score, |it| it.max(score))),
+                Some(Output::Anomaly(..)) if index == 0 && parts.len() > 1 => {}
+                Some(Output::Anomaly(Anomaly { score, .. }, heat_map)) => {
+                    analysis.score = Some(analysis.score.map_or(score, |it| it.max(score)));
+                    analysis.heat_maps.extend(heat_map.map(|map| map.within(bounds)));
+                }
                 Some(Output::Class(_)) => return Err(wrong_task(model, "a camera's model")),
                 None => {}
             }
@@ -167,7 +179,7 @@ fn run_crop_models(
     analyses: &mut [Analysis],
 ) -> Result<(), DetectError> {
     let mut inputs = Vec::new();
-    // For each input: its frame, and its object in that frame.
+    // For each input: its frame, its object in that frame, and where its crop lies.
     let mut origins = Vec::new();
     for (index, ((frame, plan), analysis)) in frames.iter().zip(&mut *analyses).enumerate() {
         for CropModel { model, labels } in &plan.crop_models {
@@ -179,17 +191,24 @@ fn run_crop_models(
                 object.verdict = Some(Verdict::unsure());
                 if rank >= MAX_CROPS {
                     analysis.unclassified += 1;
-                } else if let Some(frame) = frame.crop(object.bounds) {
-                    inputs.push(Input { model, frame });
-                    origins.push((index, place));
+                } else if let Some(crop) = frame.crop_with_bounds(object.bounds) {
+                    inputs.push(Input { model, frame: crop.frame });
+                    origins.push((index, place, crop.bounds));
                 }
             }
         }
     }
-    for ((output, input), (index, place)) in runner.run(&inputs)?.into_iter().zip(&inputs).zip(origins) {
+    for ((output, input), (index, place, crop)) in runner.run(&inputs)?.into_iter().zip(&inputs).zip(origins) {
         match output {
             Some(Output::Class(Some(verdict))) => analyses[index].detections[place].verdict = Some(verdict),
-            Some(Output::Objects(_) | Output::Score(_)) => return Err(wrong_task(input.model, "a classifier")),
+            Some(Output::Anomaly(anomaly, heat_map)) => {
+                let verdict = anomaly.verdict();
+                if verdict.score >= runner.thresholds(input.model).score {
+                    analyses[index].detections[place].verdict = Some(verdict);
+                }
+                analyses[index].heat_maps.extend(heat_map.map(|map| map.within(crop)));
+            }
+            Some(Output::Objects(_)) => return Err(wrong_task(input.model, "a classifier")),
             Some(Output::Class(None)) | None => {}
         }
     }
@@ -346,13 +365,33 @@ mod tests {
         assert_eq!(parts.iter().map(address).collect::<Vec<_>>(), [Some(4096), Some(4096), Some(4136)]);
     }
 
+    fn scores_its_left_edge() -> Scripted {
+        Scripted::new(|frame| {
+            let anomaly = Anomaly::new(0.25 + left_edge(frame) / 80.0);
+            Output::Anomaly(anomaly, (!anomaly.ok).then(|| HeatMap::new(frame.bounds(), &[anomaly.score], 1)))
+        })
+    }
+
+    #[test]
+    fn an_anomaly_model_gives_objects_verdicts_and_a_defective_one_a_heat_map_on_its_box() {
+        let detector = Scripted::new(|_| Output::Objects(vec![object("cap", 0.9, 4.0), object("cap", 0.8, 40.0)]));
+        let mut models = model_set([("find", detector), ("judge", scores_its_left_edge())]);
+        let analysis = models.analyse_one(frame(&pixels()), &plan("find", Some("judge"), &[])).unwrap();
+        let verdicts: Vec<_> = analysis.detections.iter().flat_map(|it| &it.verdict).map(|it| &*it.label).collect();
+        assert_eq!(verdicts, ["good", "defective"]);
+        assert_eq!(analysis.heat_maps, [HeatMap { bounds: analysis.detections[1].bounds, cells: vec![vec![75]] }]);
+        assert_eq!(analysis.score, None);
+    }
+
     #[test]
     fn a_pictures_score_is_that_of_its_region_or_its_worst_tile() {
-        let mut models = model_set([("score", Scripted::new(|frame| Output::Score(0.25 + left_edge(frame) / 80.0)))]);
+        let mut models = model_set([("score", scores_its_left_edge())]);
         let whole = plan("score", None, &[]);
         for (plan, score) in [(whole.clone(), 0.25), (on_the_right(whole.clone()), 0.75), (in_two_tiles(whole), 0.75)] {
             let analysis = models.analyse_one(frame(&pixels()), &plan).unwrap();
-            assert_eq!(analysis, Analysis { score: Some(score), ..Analysis::default() });
+            assert_eq!(analysis.score, Some(score));
+            let left_edges: Vec<_> = analysis.heat_maps.iter().map(|map| map.bounds.x1).collect();
+            assert_eq!(left_edges, Vec::from_iter((score > 0.5).then_some(40.0)));
         }
     }
 

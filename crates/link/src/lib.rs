@@ -184,11 +184,9 @@ impl Link {
     /// Publishes a frame's detections, if the configuration wants this frame.
     pub fn publish_detections(&self, camera: &str, frame: &FrameDetections) {
         let mut throttles = self.throttles.lock().unwrap_or_else(PoisonError::into_inner);
-        if throttles.entry(camera.to_owned()).or_default().allows(
-            self.config.detections,
-            &frame.detections,
-            Instant::now(),
-        ) {
+        let throttle = throttles.entry(camera.to_owned()).or_default();
+        let is_ok = frame.anomaly.map(|anomaly| anomaly.ok);
+        if throttle.allows(self.config.detections, &frame.detections, is_ok, Instant::now()) {
             self.queue.push(Message::live(self.topics.camera(camera, "detections"), json(frame)));
         }
     }

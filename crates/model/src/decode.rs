@@ -4,6 +4,7 @@ mod shapes;
 
 use std::sync::Arc;
 
+use linewatch_core::anomaly::Anomaly;
 use linewatch_core::detection::{BoundingBox, Detection, Verdict};
 use linewatch_core::detector::{MAX_DETECTIONS, Output, Task, Thresholds};
 use linewatch_core::frame::Frame;
@@ -82,6 +83,9 @@ pub fn to_output(
         }
         Task::Classification => {
             Output::Class(candidates.next().and_then(|(best, _)| best.to_verdict(&contract.labels)))
+        }
+        Task::Anomaly => {
+            Output::Anomaly(Anomaly::new(candidates.next().map_or(f32::NAN, |(only, _)| only.score)), None)
         }
     }
 }
@@ -203,6 +207,7 @@ impl<'a> Rows<'a> {
         let count = self.contract.labels.len();
         scores.clear();
         match self.contract.head.scores {
+            Scores::Anomaly(outputs) => scores.push((0, self.outputs[outputs.score][0])),
             Scores::Chosen { score, class } => match (self.item(class, row, 0).round(), self.item(score, row, 0)) {
                 (class, score) if (0.0..count as f32).contains(&class) => scores.push((class as usize, score)),
                 (class, score) if !(class + score).is_finite() => scores.push((0, f32::NAN)),

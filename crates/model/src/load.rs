@@ -7,7 +7,7 @@ use rten_onnx::onnx::{GraphProto, ModelProto};
 use sha2::{Digest, Sha256};
 
 use crate::LoadError;
-use crate::contract::{self, Contract, Hints, Input};
+use crate::contract::{self, Contract, Hints, Input, anomaly};
 use crate::cpu::runtime::Runtime;
 use crate::cpu::{CpuEngine, preprocess};
 use crate::form::{InputForm, PictureInput, batch};
@@ -88,11 +88,15 @@ impl Model {
             )));
         }
         let (picture, extras) = PictureInput::find(&source)?;
-        let hints = Hints::gather(&header.metadata_props, path, &picture, config)?;
+        let mut hints = Hints::gather(&header.metadata_props, path, &picture, config)?;
+        hints.is_anomaly = anomaly::has_score_output(&source);
         let size = input_size(&picture, &hints, config)?;
         external.read_into(&mut source)?;
         let digest = format!("{:x}", external.digest.finalize());
-        let loader = Loader { header, opset, picture, extras, size, hints, config, digest };
+        let mut loader = Loader { header, opset, picture, extras, size, hints, config, digest };
+        if loader.hints.is_anomaly {
+            loader.prepare_anomaly_model(&mut source)?;
+        }
         match loader.picture.form.batch {
             1 => loader.assemble(source, 1),
             batch => loader.assemble_fixed_batch(source, batch),
@@ -133,6 +137,17 @@ impl Loader<'_> {
         }
         source.node.splice(..0, self.picture.adapter(copies));
         lower::lower(source, self.opset, INPUT_NAME, &[1, 3, height, width])
+    }
+
+    /// anomalib leaves the input's size free and scales the picture itself. At that size it is scaled only once.
+    fn prepare_anomaly_model(&mut self, source: &mut GraphProto) -> Result<(), LoadError> {
+        anomaly::choose_outputs(source);
+        if self.picture.size == [None; 2] && self.config.input_size.is_none() {
+            let graph = self.lower(&mut source.clone(), self.picture.form.batch)?.graph;
+            let inner = anomaly::inner_size(&graph).filter(|size| size.iter().all(|&side| side <= MAX_INPUT_SIDE));
+            self.size = inner.unwrap_or(self.size);
+        }
+        Ok(())
     }
 
     fn assemble(&self, mut source: GraphProto, copies: usize) -> Result<Model, LoadError> {

@@ -5,6 +5,7 @@
 
 mod shapes;
 
+use linewatch_core::detector::Task;
 use linewatch_core::frame::{Frame, PixelFormat};
 
 use crate::contract::{Contract, Extras, Input};
@@ -15,6 +16,8 @@ use crate::graph::Tensor;
 const SCORE_TOLERANCE: f32 = 0.25;
 /// The shift of an edge that counts as an error of 1: this share of the box's longer side, and FP16's coarseness.
 const BOX_TOLERANCE: f32 = 0.04;
+/// The difference in an anomaly score that counts as an error of 1. For a score above 1 it is a share of that.
+const ANOMALY_TOLERANCE: f32 = 0.02;
 /// The largest median error. Rounding leaves most rows far inside the tolerance, and a wrong kernel does not.
 const MEDIAN_ERROR: f32 = 0.4;
 /// The share of rows that must be within the tolerance when each has a fixed place.
@@ -143,20 +146,33 @@ pub fn agreement(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]
         0 => {}
         count => return Err(Disagreement::NonFinite(count)),
     }
+    if contract.head.task() == Task::Anomaly {
+        let each = wanted.iter().zip(&given).map(|(wanted, given)| anomaly_agreement(wanted, given));
+        return Ok(each.fold((1.0, 0.0), |worst: (f32, f32), next| (worst.0.min(next.0), worst.1.max(next.1))));
+    }
     let wanted = Row::all(contract, reference);
     let given = Row::all(contract, candidate);
     let error = |(index, row): (usize, &Row)| {
         let partners = if is_ranked(contract) { &given[..] } else { &given[index..=index] };
         partners.iter().fold(f32::INFINITY, |least, partner| row.error_below(partner, contract.head.extras, least))
     };
-    let mut errors: Vec<f32> = wanted.iter().enumerate().map(error).collect();
+    Ok(share_and_median(wanted.iter().enumerate().map(error).collect()))
+}
+
+/// The agreement of one of an anomaly model's outputs, number by number.
+fn anomaly_agreement(wanted: &[f32], given: &[f32]) -> (f32, f32) {
+    let error = |(wanted, given): (&f32, &f32)| (wanted - given).abs() / (ANOMALY_TOLERANCE * wanted.abs().max(1.0));
+    share_and_median(wanted.iter().zip(given).map(error).collect())
+}
+
+fn share_and_median(mut errors: Vec<f32>) -> (f32, f32) {
     errors.sort_by(f32::total_cmp);
     let share = errors.partition_point(|&error| error <= 1.0) as f32 / errors.len() as f32;
-    Ok((share, errors.get(errors.len() / 2).copied().unwrap_or(0.0)))
+    (share, errors.get(errors.len() / 2).copied().unwrap_or(0.0))
 }
 
 fn is_ranked(contract: &Contract) -> bool {
-    !contract.head.needs_nms && contract.head.rows <= MAX_RANKED_ROWS
+    contract.head.task() != Task::Anomaly && !contract.head.needs_nms && contract.head.rows <= MAX_RANKED_ROWS
 }
 
 struct Row {

@@ -46,7 +46,7 @@ fn track(sequence: &Path, score: f32) -> Result<String> {
     for frame in 1..=u64::from(length) {
         let mut detections = by_frame.remove(&frame).unwrap_or_default();
         detections.sort_by(|a, b| b.score.total_cmp(&a.score));
-        let found = FrameDetections { time: Timestamp::default(), frame, width, height, detections };
+        let found = FrameDetections::new(Timestamp::default(), frame, (width, height), detections);
         let start = Instant::now();
         let (tracked, _) = scene.observe(Duration::from_secs(frame) / rate, found);
         spent += start.elapsed();

@@ -57,8 +57,7 @@ impl Camera {
         };
         let time = Timestamp::from_unix_ms(self.clock_ms + self.at.as_millis() as i64);
         let detections = things.iter().map(detection).collect();
-        let (frame, events) =
-            self.scene.observe(self.at, FrameDetections { time, frame: 0, width, height, detections });
+        let (frame, events) = self.scene.observe(self.at, FrameDetections::new(time, 0, (width, height), detections));
         self.events.extend(events);
         frame
     }

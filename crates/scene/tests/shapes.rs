@@ -23,7 +23,7 @@ fn pass(zones: &[ZoneConfig], lines: &[LineConfig], object_at: impl Fn(f32) -> D
         let detections =
             Vec::from_iter(Some(object_at(frame as f32 * 10.0 - 20.0)).filter(|it| it.bounds.area() > 0.0));
         let time = Timestamp::from_unix_ms(0);
-        let picture = FrameDetections { time, frame, width: WIDTH as u32, height: 500, detections };
+        let picture = FrameDetections::new(time, frame, (WIDTH as u32, 500), detections);
         for event in scene.observe(Duration::from_millis(100 * frame), picture).1 {
             if let EventKind::LineCrossed { object, .. } | EventKind::ZoneEntered { object } = event.kind {
                 counted.push((event.rule.unwrap_or_default(), object));

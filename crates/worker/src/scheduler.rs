@@ -393,7 +393,7 @@ impl Scheduler {
         for Job { slot, camera, picture, turns, .. } in batch.drain(..) {
             let id = state.next_frame_id();
             match (state.slot(slot), results.next().flatten()) {
-                (Some(slot), Some(Analysis { detections, .. })) => {
+                (Some(slot), Some(analysis)) => {
                     let at = monotonic(picture.decoded_at());
                     let captured_at = monotonic(picture.captured_at());
                     let doubt = picture.doubt().map(|it| Doubt {
@@ -410,7 +410,7 @@ impl Scheduler {
                     messages.extend(picture.is_stale().then_some(Message::Stale(id)));
                     let flaw = slot.spec.inspected.and(picture.fault().map(Flaw::Blind).or(not_finite));
                     messages.extend(flaw.map(|flaw| Message::Flawed { id, flaw }));
-                    let result = picture.with_detections(detections);
+                    let result = analysis.into_result(picture.with_detections(Vec::new()));
                     messages.push(Message::Detections { camera, id, at, captured_at, doubt, frame: result.clone() });
                     slot.analysed(KeptFrame { id, picture, result }, &mut deferred);
                 }

@@ -103,6 +103,8 @@ choice! {
         RfDetr = "rf-detr" | "rfdetr",
         /// One number for each class, about the whole picture: `[1, classes]`.
         Classifier = "classifier",
+        /// A score of the whole picture and a map of scores, from `linewatch teach` or anomalib.
+        Anomaly = "anomaly" | "anomalib",
     }
 }
 

@@ -21,7 +21,11 @@ pub type Models = BTreeMap<String, ModelConfig>;
 impl Family {
     /// What models of this family are for.
     pub fn task(self) -> Task {
-        if self == Self::Classifier { Task::Classification } else { Task::Detection }
+        match self {
+            Self::Classifier => Task::Classification,
+            Self::Anomaly => Task::Anomaly,
+            _ => Task::Detection,
+        }
     }
 }
 
@@ -34,7 +38,7 @@ impl ModelConfig {
         files.find(|(_, file)| crate::redact::is_like_a_url(&file.to_string_lossy())).map(|(key, _)| key)
     }
 
-    /// What the model is for. A family that is left to be worked out from the file is always a detector's.
+    /// What the model is for. A family that is left to be worked out from the file counts as a detector's.
     pub fn task(&self) -> Task {
         self.family.map_or(Task::Detection, Family::task)
     }
@@ -77,6 +81,14 @@ impl Config {
             let labels = classes_of(&stages.detector);
             let classes = stages.classifier.as_deref().and_then(&classes_of);
             let verdicts = classes.map(|classes| [classes, &[Verdict::UNSURE.into()]].concat());
+            let needs_objects = camera.classifier.is_some() || !camera.zones.is_empty() || !camera.lines.is_empty();
+            // Only an anomaly model has no classes.
+            if needs_objects && labels.is_some_and(<[_]>::is_empty) {
+                let message = "this camera's model is an anomaly model, which finds no objects for a zone, a line or a \
+                               classifier. Give the camera a detector as `model`, and the anomaly model as `classifier`";
+                problems.add(&format!("camera.{index}"), message);
+                continue;
+            }
             let mut check = |key: String, names: &[String], classes| {
                 rules::check_labels(&format!("camera.{index}.{key}"), names, classes, problems);
             };
@@ -131,7 +143,7 @@ impl Config {
                 problems.add(&format!("{table}.{key}"), format!("`{key}` names a file, not a URL: download it first"));
             }
         }
-        if self.model.task() != Task::Detection {
+        if self.model.task() == Task::Classification {
             problems.add("model.family", "[model] must be a detector: give a classifier a [models.NAME] table");
         }
         for (index, camera) in self.cameras.iter().enumerate() {
@@ -147,7 +159,9 @@ impl Config {
                 };
                 match self.models.get(name) {
                     None => add(key, format!("no [models.NAME] table is named {name:?}: {advice}")),
-                    Some(model) if key == "model" && (self.is_classifier(name) || model.task() != Task::Detection) => {
+                    Some(model)
+                        if key == "model" && (self.is_classifier(name) || model.task() == Task::Classification) =>
+                    {
                         add(key, format!("the model {name:?} is a classifier, so it cannot be a camera's detector"));
                     }
                     Some(_) => {}
@@ -204,6 +218,18 @@ mod tests {
     fn unsure_is_a_verdict_of_every_classifier_but_no_label() {
         check(&TEXT.replace("'Broken'", "'broken', 'Unsure'")).unwrap();
         check(&TEXT.replace("verdicts = ['Broken']", "labels = ['unsure']")).unwrap_err();
+    }
+
+    #[test]
+    fn a_rule_is_refused_where_an_anomaly_model_leaves_it_nothing_to_count() {
+        let check = |text: &str| {
+            let labels = |config: &Config, problems: &mut Problems| config.check_labels(|_| Some(&[]), problems);
+            crate::config::parse_and_check(text, Path::new("/site"), labels).map_err(|error| error.to_string())
+        };
+        let plain = "[model]\npath = 'a.onnx'\nfamily = 'anomaly'\n[[camera]]\nname = 'a'\nsource = 'a.mp4'\n";
+        check(plain).unwrap();
+        let error = check(&format!("{plain}[[camera.line]]\nname = 'out'\npoints = [[0, 0], [1, 1]]\n")).unwrap_err();
+        assert!(error.contains("finds no objects"), "{error}");
     }
 
     #[test]

@@ -5,6 +5,8 @@ use linewatch_core::shape::ShapeKind;
 
 use super::Extras;
 
+use super::anomaly::AnomalyOutputs;
+
 /// The most candidates of one frame that enter suppression. Beyond it, the best are taken.
 pub const MAX_CANDIDATES: usize = 4096;
 
@@ -79,6 +81,8 @@ pub enum Scores {
         /// The index of the class.
         class: Field,
     },
+    /// There are no classes and no candidates: the one row is an anomaly model's score.
+    Anomaly(AnomalyOutputs),
 }
 
 /// How the outputs are read.
@@ -112,6 +116,7 @@ impl Head {
     pub fn task(&self) -> Task {
         match self.box_form {
             BoxForm::Corners | BoxForm::CentreSize | BoxForm::Grid(_) => Task::Detection,
+            BoxForm::Whole if matches!(self.scores, Scores::Anomaly(_)) => Task::Anomaly,
             BoxForm::Whole => Task::Classification,
         }
     }

@@ -46,6 +46,8 @@ pub(crate) struct Hints {
     pub(super) keypoint_shape: Option<[usize; 2]>,
     /// It is to be read as one.
     pub(crate) is_classifier: bool,
+    /// It has an anomaly model's outputs.
+    pub(crate) is_anomaly: bool,
     pub(super) form: InputForm,
     pub(super) pixel_max: Option<f32>,
     pub(super) mean_and_std: Option<[[f32; 3]; 2]>,

@@ -1,5 +1,6 @@
 //! Works out the contract: the family's defaults, then what the file says, then the user's settings.
 
+use linewatch_core::anomaly::{DEFECTIVE, GOOD};
 use linewatch_core::config::model::{Activation, BoxFormat, ChannelOrder, Family, ModelConfig, Resize};
 use linewatch_core::detector::Task;
 
@@ -8,7 +9,7 @@ use super::family::{self, OutputLayout, OutputTable};
 use super::labels::{self, MAX_CLASSES, MAX_NAME_BYTES};
 use super::measure::Measured;
 use super::{
-    BoxForm, Contract, Extras, Field, Fit, Head, Hints, Input, ScoreActivation, Scores, classifier, structure,
+    BoxForm, Contract, Extras, Field, Fit, Head, Hints, Input, ScoreActivation, Scores, anomaly, classifier, structure,
 };
 use crate::LoadError;
 use crate::graph::{Graph, Tensor};
@@ -24,10 +25,17 @@ pub(crate) fn infer(
     config: &ModelConfig,
     run: Run<'_>,
 ) -> Result<(Family, Contract), LoadError> {
-    match config.task() {
+    match if hints.is_anomaly { Task::Anomaly } else { config.task() } {
+        Task::Anomaly => Ok((Family::Anomaly, infer_anomaly(graph, hints, config)?)),
         Task::Detection => infer_detector(graph, hints, config, run),
         Task::Classification => Ok((Family::Classifier, infer_classifier(graph, hints, config)?)),
     }
+}
+
+/// Its classes are the verdicts that it gives objects, so as a camera's own model it has none.
+fn infer_anomaly(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Result<Contract, LoadError> {
+    let labels = if hints.is_classifier { vec![GOOD.into(), DEFECTIVE.into()] } else { Vec::new() };
+    Ok(Contract { input: input(graph, Family::Anomaly, hints, config)?, head: anomaly::head(graph)?, labels })
 }
 
 fn infer_classifier(graph: &Graph, hints: &Hints, config: &ModelConfig) -> Result<Contract, LoadError> {
@@ -175,7 +183,7 @@ fn box_form(
     boxes: OutputTable,
 ) -> Result<(BoxForm, bool), LoadError> {
     Ok(match family {
-        Family::Classifier => return Err(family_mismatch(graph, family)),
+        Family::Classifier | Family::Anomaly => return Err(family_mismatch(graph, family)),
         Family::Yolox => {
             (BoxForm::Grid(structure::grid(graph, boxes.rows).ok_or_else(|| family_mismatch(graph, family))?), false)
         }
@@ -225,6 +233,7 @@ fn input(graph: &Graph, family: Family, hints: &Hints, config: &ModelConfig) -> 
         | (None, Family::UltralyticsRtDetr | Family::RtDetr | Family::Detr | Family::RfDetr | Family::Classifier) => {
             Fit::Stretch
         }
+        (None, Family::Anomaly) => Fit::Stretch,
         (None, _) => Fit::Centre,
     };
     let [scale, offset] = scale_and_offset(family, hints, config)?;

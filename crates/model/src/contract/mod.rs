@@ -1,5 +1,6 @@
 //! What a model expects of a picture and what its outputs mean.
 
+pub mod anomaly;
 mod classifier;
 mod extras;
 mod family;

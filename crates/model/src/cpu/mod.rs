@@ -11,7 +11,7 @@ pub use preprocess::preprocess;
 use runtime::Runtime;
 
 use crate::Model;
-use crate::contract::Contract;
+use crate::contract::{Contract, Scores};
 use crate::decode::decode;
 use crate::graph::Tensor;
 
@@ -54,6 +54,12 @@ impl CpuEngine {
 
     fn infer_one(&mut self, frame: &Frame<'_>) -> Result<Output, DetectError> {
         let outputs = self.outputs(frame)?;
+        if let Scores::Anomaly(head) = self.contract.head.scores {
+            let read = |output: usize| Ok::<_, DetectError>(outputs[output].to_floats());
+            let (output, is_finite) = head.judge(&self.contract.input, frame, read)?;
+            self.non_finite += u64::from(!is_finite);
+            return Ok(output);
+        }
         let decoded = decode(&self.contract, &outputs, self.thresholds);
         self.non_finite += decoded.non_finite;
         Ok(decoded.to_output(&self.contract, &outputs, frame))

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
+mod anomaly;
 mod contracts;
 mod forms;
 mod operators;

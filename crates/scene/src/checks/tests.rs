@@ -29,8 +29,7 @@ fn capped(x: f32, label: &str, score: f32) -> Detection {
 fn outcome_for(settings: &str, objects: &[Detection], subject: Option<usize>) -> String {
     let config = Config::parse(&format!("{CAMERA}{settings}"), "/".as_ref()).unwrap();
     let camera = &config.cameras[0];
-    let frame =
-        FrameDetections { time: Timestamp::default(), frame: 0, width: 100, height: 100, detections: objects.to_vec() };
+    let frame = FrameDetections::new(Timestamp::default(), 0, (100, 100), objects.to_vec());
     let finding = judge(camera, &camera.inspections[0], &frame, subject.map(|index| &objects[index]));
     finding.map_or("pass".into(), |finding| format!("{}: {}", finding.cause.grade().name(), finding.reason))
 }

@@ -104,8 +104,7 @@ impl Script {
             let in_view = parts(t, &mut random).into_iter();
             let detections =
                 in_view.filter_map(|part| self.detect(part, turned([part.x, part.y]), &mut random)).collect();
-            let found =
-                FrameDetections { time: Timestamp::default(), frame, width: PIXELS, height: PIXELS, detections };
+            let found = FrameDetections::new(Timestamp::default(), frame, (PIXELS, PIXELS), detections);
             events.extend(scene.observe(Duration::from_secs_f32(t), found).1);
         }
         let needed_fps = scene.needed_fps();

@@ -53,7 +53,7 @@ impl Line {
             let mut detections: Vec<_> = (0..standing).map(|index| part(10.0 + 20.0 * index as f32, 70.0)).collect();
             let travel = interval_s.map(|interval_s| (self.at.as_secs_f64() % interval_s) as f32 * 40.0);
             detections.extend(travel.filter(|travel| *travel < 40.0).map(|travel| part(25.0 + travel, 15.0)));
-            let frame = FrameDetections { time: now(self.at).time, frame: 0, width: 100, height: 100, detections };
+            let frame = FrameDetections::new(now(self.at).time, 0, (100, 100), detections);
             let (_, events) = self.camera.handle_frame(self.at, frame);
             self.note(events);
         }

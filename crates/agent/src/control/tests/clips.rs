@@ -31,7 +31,7 @@ fn serving(text: &str) -> Rig {
 fn show(rig: &mut Rig, detections: Vec<Detection>) {
     rig.at += SECOND / 20;
     let number = rig.at.as_millis() as u64 / 50;
-    let frame = FrameDetections { time: now(rig.at).time, frame: number, width: 100, height: 100, detections };
+    let frame = FrameDetections::new(now(rig.at).time, number, (100, 100), detections);
     let at = rig.at;
     rig.hear(Message::Detections { camera: "a".into(), id: FrameId(number), at, captured_at: at, doubt: None, frame });
 }

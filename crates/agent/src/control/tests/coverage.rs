@@ -26,7 +26,7 @@ fn run_belt(rig: &mut Rig, fps: u32, seconds: u32) {
 }
 
 fn send_frame(rig: &mut Rig, detections: Vec<Detection>) {
-    let frame = FrameDetections { time: now(rig.at).time, frame: 0, width: 100, height: 100, detections };
+    let frame = FrameDetections::new(now(rig.at).time, 0, (100, 100), detections);
     let at = rig.at;
     rig.hear(Message::Detections {
         camera: rig.camera().into(),

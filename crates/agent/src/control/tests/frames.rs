@@ -18,7 +18,7 @@ const DECODING: Duration = Duration::from_millis(20);
 fn gear_at(rig: &Rig, x: u64) -> FrameDetections {
     let gear = serde_json::json!({"label": "gear", "class": 0, "score": 0.9, "box": [x, 40, x + 20, 60]});
     let detections = vec![serde_json::from_value(gear).unwrap()];
-    FrameDetections { time: now(rig.at).time, frame: x, width: 100, height: 100, detections }
+    FrameDetections::new(now(rig.at).time, x, (100, 100), detections)
 }
 
 /// Moves a gear over the line. Gives the snapshot that the event names, and the id of the event's frame.

@@ -76,8 +76,7 @@ impl Station {
         self.frames += 1;
         let gear = |x: &f32| Detection::new("gear", 0.9, [*x, 40.0, x + 10.0, 60.0].into());
         let detections = gears.iter().map(gear).collect();
-        let frame =
-            FrameDetections { time: now(captured_at).time, frame: self.frames, width: 100, height: 100, detections };
+        let frame = FrameDetections::new(now(captured_at).time, self.frames, (100, 100), detections);
         let id = FrameId(self.frames);
         self.rig.hear(Message::Detections { camera: "a".into(), id, at: captured_at, captured_at, doubt: None, frame });
     }

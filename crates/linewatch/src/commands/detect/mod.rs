@@ -174,7 +174,7 @@ fn check_model(model: &ModelConfig, batch: &[Picture], results: &[FrameDetection
         let is_clear = |Detection { score, bounds, .. }: &Detection| {
             *score > 0.0 && (bounds.x2 - bounds.x1).max(bounds.y2 - bounds.y1) > least
         };
-        found.detections.iter().any(is_clear)
+        found.anomaly.is_some_and(|anomaly| anomaly.ok) || found.detections.iter().any(is_clear)
     };
     if batch.iter().zip(results).any(shows_an_object) {
         return;
@@ -215,7 +215,11 @@ impl Selection {
 fn detect(detector: &mut dyn Detector, batch: &[Picture], tiling: Tiling) -> Result<Vec<FrameDetections>, Failure> {
     let frames: Vec<_> = batch.iter().map(Picture::frame).collect();
     let analyses = linewatch_engine::analyse_with(detector, &frames, tiling)?;
-    Ok(batch.iter().zip(analyses).map(|(picture, analysis)| picture.with_detections(analysis.detections)).collect())
+    Ok(batch
+        .iter()
+        .zip(analyses)
+        .map(|(picture, analysis)| analysis.into_result(picture.with_detections(Vec::new())))
+        .collect())
 }
 
 fn json_lines(results: &[FrameDetections], picture: Option<&str>) -> Result<String, Failure> {

@@ -182,6 +182,9 @@ impl ModelSummary {
             ),
         ];
         rows.extend(self.shapes.clone().map(|shapes| ("shapes", shapes)));
+        if self.family == Family::Anomaly {
+            rows.retain(|(name, _)| !["boxes", "classes"].contains(name));
+        }
         if !self.adapted.is_empty() {
             rows.push(("adapted to", self.adapted.join(", ")));
         }

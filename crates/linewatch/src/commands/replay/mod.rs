@@ -137,8 +137,8 @@ impl Recording {
     fn step(&mut self, model_set: &mut ModelSet) -> Result<Vec<NewEvent>, Failure> {
         let Some(picture) = self.next.take() else { return Ok(Vec::new()) };
         let now = clock_at(picture.position());
-        let detections = model_set.analyse_one(picture.frame(), &self.plan)?.detections;
-        let found = FrameDetections { time: now.time, ..picture.with_detections(detections) };
+        let analysis = model_set.analyse_one(picture.frame(), &self.plan)?;
+        let found = analysis.into_result(FrameDetections { time: now.time, ..picture.with_detections(Vec::new()) });
         let mut events = self.camera.tick(now);
         let (scene, of_the_frame) = self.camera.handle_frame(now.at, found);
         let scene = Arc::new(scene);
