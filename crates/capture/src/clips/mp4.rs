@@ -27,13 +27,12 @@ impl Footage {
 
     fn pipeline(&self, file: &File) -> Result<(gst::Pipeline, AppSrc), CaptureError> {
         let has_size = self.format.caps.structure(0).is_some_and(|structure| structure.has_field("width"));
-        let between: &[&str] = match self.format.codec {
-            Codec::H264 => &["h264parse", "mp4mux"],
-            Codec::H265 => &["h265parse", "mp4mux"],
+        let (parser, muxer) = match self.format.codec {
+            Codec::H264 => (Some("h264parse"), "mp4mux"),
+            Codec::H265 => (Some("h265parse"), "mp4mux"),
             // GStreamer puts JPEG only in QuickTime's form of MP4. The parser refuses some pictures, so it is there
             // only to find their size.
-            Codec::Jpeg if has_size => &["qtmux"],
-            Codec::Jpeg => &["jpegparse", "qtmux"],
+            Codec::Jpeg => ((!has_size).then_some("jpegparse"), "qtmux"),
         };
         let source = make("appsrc")?.downcast::<AppSrc>().expect("appsrc makes an AppSrc");
         source.set_caps(Some(&self.format.caps));
@@ -41,14 +40,18 @@ impl Footage {
         let sink = make("fdsink")?;
         sink.set_property("fd", file.as_raw_fd());
         sink.set_property("sync", false);
-        let mut elements = vec![source.clone().upcast()];
-        for name in between {
-            elements.push(make(name)?);
-        }
-        elements.push(sink);
+        let muxer = make(muxer)?;
         let pipeline = gst::Pipeline::new();
-        pipeline.add_many(&elements)?;
-        gst::Element::link_many(&elements)?;
+        let mut video: gst::Element = source.clone().upcast();
+        pipeline.add_many([&video, &muxer, &sink])?;
+        if let Some(parser) = parser.map(make).transpose()? {
+            pipeline.add(&parser)?;
+            video.link(&parser)?;
+            video = parser;
+        }
+        // Left to choose, GStreamer joins an `appsrc` to the muxer's input for sound.
+        video.link_pads(None, &muxer, Some("video_%u"))?;
+        muxer.link(&sink)?;
         Ok((pipeline, source))
     }
 
