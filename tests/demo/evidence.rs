@@ -107,7 +107,7 @@ fn a_clip_from_an_rtsp_server_has_its_events_frame_and_plays_in_ffprobe_and_chro
     let stream = &serde_json::from_slice::<Value>(&probe).unwrap()["streams"][0];
     let number = |field: &str| stream[field].as_str().unwrap().parse::<f64>().unwrap();
     assert!(stream["codec_name"] == "h264" && stream["width"] == WIDTH, "{stream}");
-    assert!((number("nb_read_frames") / number("duration") / f64::from(FPS) - 1.0).abs() < 0.25, "{stream}");
+    assert!((number("nb_read_frames") / number("duration") / f64::from(FPS) - 1.0).abs() < 0.1, "{stream}");
 
     let path = format!("/api/clips/{}", events[0]["clip"].as_str().unwrap());
     let whole = download(port, &path, &clip);

@@ -82,8 +82,10 @@ pub(crate) struct CodedFrame {
     pub bytes: Arc<[u8]>,
     /// It needs no other frame.
     pub is_key: bool,
-    /// The source's own, which may be missing, repeat or jump.
+    /// The pipeline's, which its picture has too.
     pub timestamp: Option<Duration>,
+    /// When the source says that it is shown, which may be missing, repeat or jump.
+    pub source_time: Option<Duration>,
     pub arrived_at: Instant,
     /// When its picture left the decoder, which is the time that events go by.
     pub decoded_at: Option<Instant>,

@@ -188,6 +188,7 @@ mod tests {
                     bytes: self.bytes.clone(),
                     is_key: number % self.group_frames == 0,
                     timestamp: Some(Duration::from_secs(number)),
+                    source_time: None,
                     arrived_at: self.at(number),
                     decoded_at: None,
                 };

@@ -55,7 +55,7 @@ fn continuous(frames: &[CodedFrame]) -> Vec<Duration> {
     for frame in frames {
         let waited = last_arrival.map_or(Duration::ZERO, |last| frame.arrived_at.saturating_duration_since(last));
         last_arrival = Some(frame.arrived_at);
-        let step = match frame.timestamp.zip(latest_stamp) {
+        let step = match frame.source_time.zip(latest_stamp) {
             Some((own, latest)) if own > latest && own - latest <= waited + MAX_LEAP => own - latest,
             Some((own, latest)) if own <= latest && latest - own <= MAX_REORDERING && !frame.is_key => {
                 times.push(latest_time - (latest - own));
@@ -64,7 +64,7 @@ fn continuous(frames: &[CodedFrame]) -> Vec<Duration> {
             Some(_) => USUAL_STEP,
             None => waited,
         };
-        latest_stamp = frame.timestamp;
+        latest_stamp = frame.source_time;
         latest_time += step;
         times.push(latest_time);
     }
@@ -83,7 +83,8 @@ mod tests {
         let frame = |(index, timestamp): (usize, &Option<u64>)| CodedFrame {
             bytes: [0].into(),
             is_key: keys.contains(&index),
-            timestamp: timestamp.map(Duration::from_millis),
+            timestamp: None,
+            source_time: timestamp.map(Duration::from_millis),
             arrived_at: start + Duration::from_millis(100) * index as u32,
             decoded_at: None,
         };

@@ -15,6 +15,7 @@ mod jetson;
 pub(crate) mod lifecycle;
 mod parser;
 mod program_stream;
+mod rtp_times;
 mod samples;
 mod size_limit;
 pub(crate) mod source;

@@ -8,6 +8,7 @@ use gstreamer as gst;
 use gstreamer::prelude::*;
 
 use super::elements::{discard, make, set_if_present};
+use super::rtp_times::RtpTimes;
 use super::{CallbackState, Plugged, codec, decode, tap};
 use crate::error::CaptureError;
 
@@ -52,13 +53,14 @@ pub(super) fn watch(parser: &gst::Element, sink: &gst::Element, shared: &Arc<Cal
     }
     let sink = sink.downgrade();
     let for_pads = Arc::clone(shared);
+    let rtp_times = RtpTimes::watch(parser);
     parser.connect_pad_added(move |_, pad| {
         // The new pad has not seen its caps yet, but the one behind it has.
         let behind = pad.downcast_ref::<gst::GhostPad>().and_then(|ghost| ghost.target()?.current_caps());
         let caps = behind.unwrap_or_else(|| pad.query_caps(None));
         let is_video = VIDEO_TYPES.iter().any(|prefix| media_type(&caps).starts_with(prefix));
         if let Some(sink) = sink.upgrade().filter(|_| is_video && for_pads.plugged.get().is_none()) {
-            plug(pad, &caps, sink, &for_pads).unwrap_or_else(|error| for_pads.fail(error));
+            plug(pad, &caps, sink, rtp_times.clone(), &for_pads).unwrap_or_else(|error| for_pads.fail(error));
         } else {
             fail_if_it_ends_without_video(pad, Arc::clone(&for_pads));
             let shared = Arc::clone(&for_pads);
@@ -85,13 +87,14 @@ fn plug(
     video: &gst::Pad,
     caps: &gst::Caps,
     sink: gst::Element,
+    rtp_times: RtpTimes,
     shared: &Arc<CallbackState>,
 ) -> Result<(), CaptureError> {
     let decode::Chain { mut elements, decoder, fallback_route, has_spare_decoder, suspected_depth } =
         decode::chain(caps, &shared.plan)?;
     // All that can stand before a decoder is a parser.
     let decoders_place = elements.iter().position(|element| Some(element) == decoder.as_ref()).unwrap_or(0);
-    tap::attach(video, caps, elements[..decoders_place].last(), &shared.plan);
+    tap::attach(video, caps, elements[..decoders_place].last(), rtp_times, &shared.plan);
     if let Some(decoder) = &decoder {
         note_first_key_frame(decoder, Arc::clone(shared));
         spare_from_draining(decoder, Arc::clone(shared));

@@ -7,10 +7,17 @@ use gstreamer::prelude::*;
 
 use super::PipelineSpec;
 use super::elements::set_if_present;
+use super::rtp_times::RtpTimes;
 use crate::clips::{Codec, CodedFrame, Format};
 
 /// `video` has these `caps`. If a `parser` stands between it and the decoder, that gives the whole frames.
-pub(super) fn attach(video: &gst::Pad, caps: &gst::Caps, parser: Option<&gst::Element>, plan: &PipelineSpec) {
+pub(super) fn attach(
+    video: &gst::Pad,
+    caps: &gst::Caps,
+    parser: Option<&gst::Element>,
+    rtp_times: RtpTimes,
+    plan: &PipelineSpec,
+) {
     let Some(ring) = plan.ring.clone() else { return };
     let media_type = caps.structure(0).map_or("", |structure| structure.name().as_str());
     let codec = Codec::of(media_type);
@@ -26,10 +33,12 @@ pub(super) fn attach(video: &gst::Pad, caps: &gst::Caps, parser: Option<&gst::El
             && let Some(buffer) = probe.buffer()
             && let Ok(bytes) = buffer.map_readable()
         {
+            let timestamp = buffer.pts().or(buffer.dts()).map(Duration::from);
             let frame = CodedFrame {
                 bytes: bytes.as_slice().into(),
                 is_key: codec == Codec::Jpeg || !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT),
-                timestamp: buffer.pts().or(buffer.dts()).map(Duration::from),
+                timestamp,
+                source_time: timestamp.and_then(|timestamp| rtp_times.of(timestamp)),
                 arrived_at: Instant::now(),
                 decoded_at: None,
             };
