@@ -100,6 +100,10 @@ impl<'a> Connection<'a> {
         let mut ticks = 0;
         ticker.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
+            // One read can hold more commands than their queue, and their reader may share this thread.
+            if self.node.commands.capacity() < self.node.commands.max_capacity() {
+                tokio::task::yield_now().await;
+            }
             let wanted_after = self.send_waiting()?;
             let is_done = self.client.is_idle() && self.delivery.is_idle();
             if self.stop_by.is_some_and(|deadline| is_done || Instant::now() >= deadline) {
