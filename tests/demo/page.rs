@@ -122,6 +122,7 @@ fn hostile_names_stay_text_and_a_dead_camera_says_why() {
         (".camera h2", "<script>alert(3)&x="),
         (".rule", "<script>alert(1)</script>"),
         ("#event-list", "crossed =2-2"),
+        ("#event-list", "<b>cap #"),
         ("#event-list", "<img src=x onerror=alert(2)>"),
         (".inspection", "<b>cap0passed, "),
         (".camera + .camera .inspection", "the camera is down: refusedNot ready"),

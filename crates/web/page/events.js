@@ -15,6 +15,8 @@ const NOT_DETAIL = new Set([
   "rule",
   "label",
   "track",
+  "part",
+  "result",
   "snapshot",
   "snapshot_ready",
   "marked_ready",
@@ -58,10 +60,10 @@ export async function refreshEvents() {
 const key = ({ epoch, seq, snapshot_ready, clip_ready }) => `${epoch} ${seq} ${snapshot_ready} ${clip_ready}`;
 
 function buildRow(event) {
-  const { kind, label, track, rule, camera, time } = event;
-  const title = kind in VERBS ? `${label} #${track} ${VERBS[kind]} ${rule}` : sentence(kind);
+  const { camera, time } = event;
+  const title = titleOf(event);
   const details = Object.entries(event).filter(
-    ([name, value]) => !NOT_DETAIL.has(name) && value != null && value !== false,
+    ([name, value]) => !NOT_DETAIL.has(name) && value != null && value !== false && value !== "",
   );
   const facts = [clock(time), camera, ...details.map(describe)].filter(Boolean).join(" · ");
   const text = make("div", {}, make("p", {}, title), make("p.muted", {}, facts));
@@ -70,7 +72,13 @@ function buildRow(event) {
   return make("li", {}, text, clip, event.snapshot_ready ? buildThumbnail(event, caption) : null);
 }
 
+function titleOf({ kind, label, track, rule, part, result }) {
+  if (kind === "inspection") return `${rule}${part && ` #${part}`}: ${words(result)}`;
+  return kind in VERBS ? `${label} #${track} ${VERBS[kind]} ${rule}` : sentence(kind);
+}
+
 function describe([name, value]) {
+  if (name.endsWith("_ms")) return `${words(name.slice(0, -3))} ${Math.round(value)} ms`;
   if (name.endsWith("_s")) return `${words(name.slice(0, -2))} ${Number(value).toFixed(1)} s`;
   if (name === "from" || name === "to") return `${name} ${clock(value)}`;
   if (value === true) return words(name);
