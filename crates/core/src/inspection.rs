@@ -119,7 +119,7 @@ pub enum Cause {
     Count = 1,
     /// An object had a verdict that does not pass.
     Verdict = 2,
-    /// The anomaly score was over its limit.
+    /// The anomaly score had reached its limit.
     Anomaly = 3,
     /// A measurement was outside its range.
     Measurement = 4,
@@ -184,6 +184,9 @@ pub struct InspectionReport {
     /// From the trigger to the capture of the judged frame, if there was one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frame_after_ms: Option<f64>,
+    /// That frame's score, if the camera's model is an anomaly model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub anomaly_score: Option<f32>,
     /// The name of that frame's picture in the `snapshots` folder, if the inspection asks for one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,

@@ -5,6 +5,7 @@ mod tests;
 
 use std::fmt::Display;
 
+use linewatch_core::anomaly::Anomaly;
 use linewatch_core::config::camera::CameraConfig;
 use linewatch_core::config::inspection::{Amount, CheckConfig, InspectionConfig};
 use linewatch_core::config::limits::OutOfLimits;
@@ -37,6 +38,7 @@ pub fn judge(
     let (origin, size) = Region(camera.region).in_pixels(frame.width, frame.height);
     let scale = FrameScale { origin, size, mm_per_pixel };
     let mut judge = Judge { camera, frame, scale, subject, sure_score: inspection.sure_score, findings: Vec::new() };
+    inspection.anomaly_limit.into_iter().for_each(|limit| judge.check_anomaly(limit));
     inspection.checks().filter(|check| !check.is_empty()).for_each(|check| judge.apply(check));
     judge.findings.into_iter().min_by_key(|finding| finding.cause.grade() != Grade::Fail)
 }
@@ -61,6 +63,18 @@ impl<'a> Judge<'a> {
         // The neighbours of an object that met a rule get results of their own.
         let judged = self.subject.filter(|_| check.zone.is_none()).map_or(objects, |subject| vec![subject]);
         self.examine(check, &judged, &place);
+    }
+
+    fn check_anomaly(&mut self, limit: f32) {
+        let Some(Anomaly { score, .. }) = self.frame.anomaly else {
+            return self.add(Cause::Unsure, "the frame has no anomaly score".into());
+        };
+        // As for the verdict on a crop, the confidence is 0.5 at the limit and grows with the distance from it.
+        if 0.5 + (score - limit).abs() < self.sure_score {
+            self.add(Cause::Unsure, format!("the anomaly score is {score}, which is near the limit of {limit}"));
+        } else if score >= limit {
+            self.add(Cause::Anomaly, format!("the anomaly score is {score}, and the limit is {limit}"));
+        }
     }
 
     fn apply_inside(&mut self, check: &CheckConfig, label: &str, objects: &[&'a Detection], place: &str) {

@@ -84,6 +84,7 @@ impl Decision {
             cause: finding.as_ref().map(|finding| finding.cause),
             latency_ms: ms_after_trigger(*decided_at).max(0.0),
             frame_after_ms: self.frame.as_ref().map(|frame| ms_after_trigger(frame.captured_at)),
+            anomaly_score: self.frame.as_ref().and_then(|frame| Some(frame.scene.detections.anomaly?.score)),
             snapshot,
             context: trigger.context.clone(),
         };

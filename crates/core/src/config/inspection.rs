@@ -46,6 +46,10 @@ pub struct InspectionConfig {
     /// Whether the judged frame is saved when a part does not pass.
     #[serde(default)]
     pub snapshot: bool,
+    /// A part fails from this score of the camera's anomaly model. The model's own limit is 0.5.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0.01, max = 1))]
+    pub anomaly_limit: Option<f32>,
     /// What must hold.
     #[serde(flatten)]
     pub check: CheckConfig,
@@ -99,8 +103,9 @@ impl InspectionConfig {
         for (index, _) in self.further_checks.iter().enumerate().filter(|(_, check)| check.is_empty()) {
             add(&format!("check.{index}"), format!("this check would pass anything: {}", check::WHAT_TO_CHECK));
         }
-        if self.check.is_empty() && self.further_checks.is_empty() {
-            add("name", format!("inspection {:?} would pass anything: {}", self.name, check::WHAT_TO_CHECK));
+        if self.check.is_empty() && self.further_checks.is_empty() && self.anomaly_limit.is_none() {
+            let advice = format!("{}, or for an anomaly model `anomaly_limit = 0.5`", check::WHAT_TO_CHECK);
+            add("name", format!("inspection {:?} would pass anything: {advice}", self.name));
         }
         for (prefix, check) in self.keyed_checks() {
             check.validate(camera, |key, message| problems.add(&format!("{table}.{prefix}{key}"), message));
@@ -133,6 +138,21 @@ pub(super) fn keyed_checks(camera: &CameraConfig) -> impl Iterator<Item = (Strin
     camera.inspections.iter().enumerate().flat_map(|(index, inspection)| {
         inspection.keyed_checks().map(move |(prefix, check)| (format!("inspection.{index}.{prefix}"), check))
     })
+}
+
+/// Reports the inspections of the camera under `key` that ask for what its kind of model does not give.
+pub(super) fn check_task(key: &str, camera: &CameraConfig, is_anomaly_model: bool, problems: &mut Problems) {
+    for (index, inspection) in camera.inspections.iter().enumerate() {
+        if is_anomaly_model && inspection.checks().any(|check| !check.is_empty()) {
+            let message =
+                "this camera's model is an anomaly model, which finds no objects: check `anomaly_limit` alone";
+            problems.add(&format!("{key}.inspection.{index}"), message);
+        } else if !is_anomaly_model && inspection.anomaly_limit.is_some() {
+            let message = "this camera's model gives no anomaly score. To judge each object, make the anomaly model the \
+                           camera's `classifier`, and check `verdicts = [\"good\"]`";
+            problems.add(&format!("{key}.inspection.{index}.anomaly_limit"), message);
+        }
+    }
 }
 
 /// Reports what the inspections of the camera under `key` would measure and its model's shapes do not tell.

@@ -89,6 +89,12 @@ impl Config {
                 problems.add(&format!("camera.{index}"), message);
                 continue;
             }
+            if let Some(labels) = labels {
+                inspection::check_task(&format!("camera.{index}"), camera, labels.is_empty(), problems);
+                if labels.is_empty() && !camera.inspections.is_empty() {
+                    continue;
+                }
+            }
             let mut check = |key: String, names: &[String], classes| {
                 rules::check_labels(&format!("camera.{index}.{key}"), names, classes, problems);
             };

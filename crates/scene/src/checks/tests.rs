@@ -27,10 +27,13 @@ fn capped(x: f32, label: &str, score: f32) -> Detection {
 
 /// The result and its reason. `subject` is an index into `objects`.
 fn outcome_for(settings: &str, objects: &[Detection], subject: Option<usize>) -> String {
+    outcome_of(settings, &FrameDetections::new(Timestamp::default(), 0, (100, 100), objects.to_vec()), subject)
+}
+
+fn outcome_of(settings: &str, frame: &FrameDetections, subject: Option<usize>) -> String {
     let config = Config::parse(&format!("{CAMERA}{settings}"), "/".as_ref()).unwrap();
     let camera = &config.cameras[0];
-    let frame = FrameDetections::new(Timestamp::default(), 0, (100, 100), objects.to_vec());
-    let finding = judge(camera, &camera.inspections[0], &frame, subject.map(|index| &objects[index]));
+    let finding = judge(camera, &camera.inspections[0], frame, subject.map(|index| &frame.detections[index]));
     finding.map_or("pass".into(), |finding| format!("{}: {}", finding.cause.grade().name(), finding.reason))
 }
 
@@ -62,6 +65,24 @@ fn a_frame_whose_objects_were_cut_short_passes_nothing() {
     let crowd = vec![bottle(10.0); MAX_DETECTIONS];
     assert_eq!(outcome("expect = { tray = 0 }", &crowd[1..]), "pass");
     assert_eq!(outcome("expect = { tray = 0 }", &crowd), "no_result: the model reports only 300 objects of a frame");
+}
+
+#[test]
+fn a_picture_fails_from_the_anomaly_limit_and_may_be_too_near_it_to_tell() {
+    let unsure = "anomaly_limit = 0.5\nsure_score = 0.6";
+    for (settings, score, expected) in [
+        ("anomaly_limit = 0.5", Some(0.49), "pass"),
+        ("anomaly_limit = 0.5", Some(0.5), "fail: the anomaly score is 0.5, and the limit is 0.5"),
+        ("anomaly_limit = 0.7", Some(0.62), "pass"),
+        ("anomaly_limit = 1", Some(f32::NAN), "fail: the anomaly score is 1, and the limit is 1"),
+        ("anomaly_limit = 0.5", None, "no_result: the frame has no anomaly score"),
+        (unsure, Some(0.45), "no_result: the anomaly score is 0.45, which is near the limit of 0.5"),
+        (unsure, Some(0.35), "pass"),
+    ] {
+        let empty = FrameDetections::new(Timestamp::default(), 0, (100, 100), Vec::new());
+        let frame = FrameDetections { anomaly: score.map(Anomaly::new), ..empty };
+        assert_eq!(outcome_of(settings, &frame, None), expected);
+    }
 }
 
 #[test]

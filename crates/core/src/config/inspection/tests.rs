@@ -50,6 +50,8 @@ fn each_mistake_is_named() {
         (expect, "expcet = { bottle = 6 }", "did you mean `expect`"),
         (expect, "", "would pass anything"),
         (expect, "[[camera.inspection.check]]", "would pass anything"),
+        (expect, "anomaly_limit = 0.5", "gives no anomaly score"),
+        (expect, "anomaly_limit = 50", "at most 1"),
         (expect, "zone = 'nest'", "not for what"),
         (expect, "verdicts = ['bottle']", "`classifier`"),
         (expect, "verdicts = ['Unsure']", "cannot pass"),
@@ -66,6 +68,20 @@ fn each_mistake_is_named() {
         let error = read(&TEXT.replace(from, to)).unwrap_err();
         assert!(error.contains(expected), "{to}: {error}");
     }
+}
+
+#[test]
+fn an_anomaly_model_is_asked_only_for_its_score() {
+    let read = |check: &str| {
+        let text = "[model]\npath = 'a.onnx'\n[[camera]]\nname = 'a'\nsource = 'a.mp4'\n\
+            [[camera.inspection]]\nname = 'surface'\ntrigger = 'command'\n";
+        let labels = |config: &Config, problems: &mut Problems| config.check_labels(|_| Some(&[]), problems);
+        crate::config::parse_and_check(&format!("{text}{check}"), Path::new("/site"), labels)
+            .map_err(|it| it.to_string())
+    };
+    read("anomaly_limit = 0.5").unwrap();
+    assert!(read("").unwrap_err().contains("anomaly_limit = 0.5"));
+    assert!(read("expect = { scratch = 0 }").unwrap_err().contains("finds no objects"));
 }
 
 #[test]
