@@ -24,7 +24,7 @@ const FLOORS: [&[&str]; 5] = [
         "update",
         "web",
     ],
-    &["engine", "worker"],
+    &["engine", "teach", "worker"],
     &["agent"],
     &["linewatch", "watchdog"],
 ];

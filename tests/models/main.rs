@@ -8,6 +8,7 @@ mod inspect;
 mod pull;
 mod shapes;
 mod speed;
+mod teach;
 mod warnings;
 
 use std::path::Path;

@@ -26,6 +26,8 @@ enum Command {
     Run(commands::run::Args),
     /// Print the detections in a video, a stream or pictures, one JSON line per frame
     Detect(commands::detect::Args),
+    /// Make an inspection model from pictures of good parts
+    Teach(commands::teach::Args),
     /// Try the rules on recordings, one JSON line per event
     Replay(commands::replay::Args),
     /// Write a first configuration, and list the local cameras
@@ -99,6 +101,7 @@ fn main() -> ExitCode {
         Command::Demo(args) => commands::demo::run(args),
         Command::Run(args) => commands::run::run(args),
         Command::Detect(args) => commands::detect::run(args),
+        Command::Teach(args) => commands::teach::run(args),
         Command::Replay(args) => commands::replay::run(args),
         Command::Init(args) => commands::init::run(args),
         Command::Check(args) => commands::check::run(args),

@@ -21,6 +21,7 @@ pub mod self_test;
 pub mod simulate;
 pub mod size;
 pub mod status;
+pub mod teach;
 mod tiling_args;
 pub mod update;
 pub mod worker;

@@ -83,6 +83,20 @@ impl OnnxWriter {
         self.graph.output.push(tensor_info(name, None));
     }
 
+    /// The same with its shape stated, which ONNX's checker asks for.
+    pub fn shaped_output(&mut self, value: &str, name: &str, shape: &[usize]) {
+        self.output(value, name);
+        self.graph.output.pop();
+        self.graph.output.push(tensor_info(name, Some(shape)));
+    }
+
+    /// The file, with a name for its graph, which ONNX's checker asks for too.
+    pub fn finish_named(self) -> Vec<u8> {
+        // Our encoder has no such field, and protobuf merges messages. So the file starts with one that has only the
+        // version (field 1), and a graph (7) with a name (2).
+        [&b"\x08\x08\x3a\x06\x12\x04main"[..], &self.finish()].concat()
+    }
+
     /// The file.
     pub fn finish(self) -> Vec<u8> {
         serialize(self.graph, self.opset, self.metadata)

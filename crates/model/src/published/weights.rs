@@ -14,6 +14,9 @@ pub enum WeightsError {
     /// The tensor of this name is absent, is not FP32 or has another rank.
     #[error("the weights {0} are missing or of another form")]
     Missing(String),
+    /// The names in the file are those of no backbone that is known.
+    #[error("the weights are neither a DINOv2 as Transformers saves it, nor a ResNet-18 or 34 as timm does")]
+    NoBackbone,
 }
 
 pub(super) struct Weights<'a>(SafeTensors<'a>);
@@ -21,6 +24,10 @@ pub(super) struct Weights<'a>(SafeTensors<'a>);
 impl<'a> Weights<'a> {
     pub fn new(file: &'a [u8]) -> Result<Self, WeightsError> {
         SafeTensors::deserialize(file).map(Self).map_err(|error| WeightsError::Damaged(error.into()))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.tensor(name).is_ok()
     }
 
     pub fn get(&self, name: &str, rank: usize) -> Result<Tensor, WeightsError> {

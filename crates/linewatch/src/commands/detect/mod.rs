@@ -1,7 +1,7 @@
 //! `linewatch detect`.
 
 mod annotations;
-mod sources;
+pub mod sources;
 
 use std::collections::BTreeSet;
 use std::fs::File;

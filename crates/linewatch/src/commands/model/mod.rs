@@ -1,5 +1,6 @@
 //! `linewatch model`: explains a model, or fetches one.
 
+pub mod backbones;
 mod hub;
 mod inspect;
 mod pull;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use linewatch_core::config::model::ModelConfig;
 
+use super::backbones::Published;
 use super::hub::Hub;
 use crate::download::{Remote, parse_sha256};
 use crate::failure::Failure;
@@ -38,7 +39,8 @@ static KNOWN: [Known; 2] = [
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// yolox-s (recommended), detr-resnet-50, OWNER/REPOSITORY or OWNER/REPOSITORY/PATH.onnx
+    /// yolox-s (recommended), detr-resnet-50, OWNER/REPOSITORY or OWNER/REPOSITORY/PATH.onnx; or for `teach`,
+    /// dinov2-small or resnet18
     name: String,
     /// The folder to write [default: one named after the model, here]
     #[arg(long, value_name = "DIR")]
@@ -65,13 +67,20 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     if !is_plain(&args.revision) {
         return Err(Failure::bad_input(format!("{:?} is no branch, tag or commit", args.revision)));
     }
+    if let Some(backbone) = Published::named(&args.name) {
+        let folder = args.to.as_deref().unwrap_or(backbone.name.as_ref());
+        let path = backbone.pull(folder, &args.revision, args.sha256.as_deref())?;
+        eprintln!("a backbone. Try: linewatch teach --backbone {} --out part.onnx GOOD", folder.display());
+        return crate::output::print(format_args!("{}\n", path.display()));
+    }
     let path = match (KNOWN.iter().find(|known| known.name.eq_ignore_ascii_case(&args.name)), &parts[..]) {
         (Some(known), _) => pull(known.repository.into(), known.name).known(known)?,
         (None, [owner, name, file @ ..]) if parts.iter().all(|part| is_plain(part)) => {
             pull(format!("{owner}/{name}"), name).export(&file.join("/"))?
         }
         _ => {
-            let forms = "yolox-s, detr-resnet-50, OWNER/REPOSITORY or OWNER/REPOSITORY/PATH.onnx";
+            let forms =
+                "yolox-s, detr-resnet-50, dinov2-small, resnet18, OWNER/REPOSITORY or OWNER/REPOSITORY/PATH.onnx";
             return Err(Failure::bad_input(format!("{:?} names no model: expected {forms}", args.name)));
         }
     };
