@@ -34,6 +34,16 @@ impl Flow {
         cell.variance += (error.dot(error) - cell.variance) * WEIGHT;
     }
 
+    /// Gives this velocity to the cells that know nothing yet, on the `step` that led to `place`. The next object may
+    /// be first seen anywhere on that.
+    pub fn suggest(&mut self, place: Vector, velocity: Vector, step: Vector) {
+        let count = ((step.length() * CELLS as f32) as usize).min(CELLS) + 1;
+        for index in 0..count {
+            let [column, row] = cell_of(place - step * (index as f32 / count as f32));
+            self.0[row][column].get_or_insert(Cell { velocity, variance: 0.0 });
+        }
+    }
+
     /// The usual velocity at `place`, or beside it if nothing has been there yet.
     pub fn at(&self, place: Vector) -> Option<Vector> {
         let [column, row] = cell_of(place);

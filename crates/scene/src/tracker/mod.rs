@@ -218,11 +218,13 @@ impl Tracker {
         let frames = if self.lost_after.is_some() { 1 } else { LOST_FRAMES };
         let has_left = |track: &TrackState| track.misses > 0 && track.has_left(now, frame_s);
         let ended = self.tracks.extract_if(.., |track| has_left(track) || track.is_lost(now, time, frames));
+        let ended: Vec<_> = ended.collect();
+        ended.iter().filter(|track| has_left(track)).for_each(|track| track.suggest_if_fleeting(&mut self.flow, frame_s));
         let ending = |track: TrackState| Ending {
             last_seen: track.observation(Vec::new()),
             outward_step: has_left(&track).then(|| track.motion.travel(frame_s)),
         };
-        ended.filter(|track| track.confirmed).map(ending).collect()
+        ended.into_iter().filter(|track| track.confirmed).map(ending).collect()
     }
 
     /// Moves the hidden riders as the visible ones moved, so that they stop and start with their belt.

@@ -28,6 +28,8 @@ const SCORE_WEIGHT: f32 = 0.1;
 /// A new object with a faint score is believed once it has moved by its own size, or lasted this long or this often.
 const DOUBT_S: f32 = 0.5;
 const MOST_SIGHTINGS: usize = 32;
+/// An object that moves by this much of the picture in a frame may be seen only twice.
+const FLEETING_STEP: f32 = 0.3;
 
 /// How a detection came to be a track's.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -162,6 +164,18 @@ impl TrackState {
             let is_whole = <[f32; 4]>::from(shape.bounds()).iter().all(|side| (EDGE..1.0 - EDGE).contains(side));
             let weight = if verdict.is_unsure() { verdict.score.max(UNSURE_WEIGHT) } else { verdict.score };
             self.verdicts.add(&verdict.label, weight, if is_whole { 1.0 } else { EDGE_TRUST }, elapsed_s);
+        }
+    }
+
+    /// Suggests to `flow` how a new object moves, if it is so fast that no third frame may confirm it. The next one
+    /// that moves so is then confirmed in its second.
+    pub fn suggest_if_fleeting(&self, flow: &mut Flow, frame_s: f32) {
+        let velocity = self.motion.velocity();
+        let step = velocity * frame_s;
+        if step.length() >= FLEETING_STEP {
+            for sighting in self.earlier.iter().chain([&self.last]) {
+                flow.suggest(Shape::of(sighting.bounds).centre(), velocity, step);
+            }
         }
     }
 

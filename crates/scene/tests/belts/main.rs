@@ -34,6 +34,18 @@ fn fast_parts_are_counted_from_the_first() {
 }
 
 #[test]
+fn parts_that_are_seen_only_twice_are_counted_from_the_second_and_need_a_higher_rate() {
+    for (size, step) in [(0.03, 0.4), (0.08, 0.36), (0.08, 0.42), (0.2, 0.4)] {
+        for turn in SQUARE_ON {
+            let belt = |t: f32, _: &mut Rng| row(10, 2.37, size, step * (15.0 * t - 1.0));
+            let outcome = line_at(0.5, 15.0, 26.0 / (step * 15.0)).play(turn, belt);
+            let is_counted = outcome.counts.len() == 1 && (9..=10).contains(&outcome.counts["forward good"]);
+            assert!(is_counted && outcome.needed_fps > Some(16.0), "{size}, {step}, {turn}: {:?}", outcome.counts);
+        }
+    }
+}
+
+#[test]
 fn fast_parts_are_counted_close_together_and_abreast() {
     for (lengths_a_frame, lengths_apart) in [(0.25, 1.0), (0.4, 1.0), (0.8, 2.0), (1.0, 3.0), (1.5, 4.0), (2.0, 5.0)] {
         let speed = lengths_a_frame * 0.05 * 15.0;
