@@ -57,13 +57,19 @@ fn encode_both(
 ) -> Result<(Vec<u8>, Vec<u8>), CaptureError> {
     let encode = |canvas: &Canvas| encode_jpeg(canvas.rgb(), width as u16, height as u16);
     let plain = encode(&canvas)?;
-    let Some(Marks { shows_all, objects, zones, lines }) = marks else { return Ok((plain, Vec::new())) };
+    let Some(Marks { detections, shows_all, notes, objects, zones, lines }) = marks else {
+        return Ok((plain, Vec::new()));
+    };
+    let found = &FrameDetections { detections, ..found.clone() };
     if shows_all {
         canvas.mark(found);
+    } else {
+        canvas.mark_anomalies(found);
     }
     zones.iter().for_each(|zone| canvas.mark_zone(zone));
     lines.iter().for_each(|line| canvas.mark_line(line));
     objects.iter().for_each(|object| canvas.mark_object(found, object));
+    canvas.write_table(&notes);
     Ok((plain, encode(&canvas)?))
 }
 

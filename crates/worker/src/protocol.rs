@@ -13,7 +13,7 @@ use linewatch_core::camera::{CameraHealth, PictureFault};
 use linewatch_core::config::Models;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_core::config::rules::{LineConfig, ZoneConfig};
-use linewatch_core::detection::FrameDetections;
+use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::event::Object;
 pub use linewatch_engine::{EngineKind, LoadedModel, LoadedModels, check_rules, classes_in};
 use rustix::time::{ClockId, clock_gettime};
@@ -87,8 +87,12 @@ pub struct FrameId(pub u64);
 /// What a marked snapshot shows.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Marks {
-    /// All that was found in the frame, because no one object raised the event.
+    /// The frame's detections as the rules had them. The worker's own include those that are masked or too weak.
+    pub detections: Vec<Detection>,
+    /// Whether they are all drawn, because no one object raised the event. Otherwise they give `objects` their shapes.
     pub shows_all: bool,
+    /// What is wrong, in words.
+    pub notes: Vec<String>,
     pub objects: Vec<Object>,
     pub zones: Vec<ZoneConfig>,
     pub lines: Vec<LineConfig>,

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use linewatch_core::alarm::split_process_key;
 use linewatch_core::config::alarm::AlarmConfig;
+use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::evidence::Evidence;
+use linewatch_core::inspection::InspectionResult;
 use linewatch_core::time::Timestamp;
 use linewatch_worker::protocol::Marks;
 
@@ -48,14 +50,34 @@ impl Camera {
         self.config.alarms.iter().find(|alarm| alarm.name == name)
     }
 
-    /// The objects and rules of these events.
-    pub(crate) fn marks_of(&self, events: &[&mut NewEvent]) -> Marks {
+    /// The objects, rules and messages of events that were raised in the frame `found`.
+    pub(crate) fn marks_of(&self, found: &FrameDetections, events: &[&mut NewEvent]) -> Marks {
         let is_named = |name: &String| events.iter().any(|event| event.rule.as_ref() == Some(name));
+        let messages = events.iter().filter_map(|event| match &event.kind {
+            EventKind::AlarmRaised { message, .. } => Some(message.clone()),
+            _ => None,
+        });
         Marks {
+            detections: found.detections.clone(),
             shows_all: events.iter().any(|event| event.kind.pictured_object().is_none()),
+            notes: messages.collect(),
             objects: events.iter().filter_map(|event| event.kind.pictured_object().cloned()).collect(),
             zones: self.config.zones.iter().filter(|zone| is_named(&zone.name)).cloned().collect(),
             lines: self.config.lines.iter().filter(|line| is_named(&line.name)).cloned().collect(),
+        }
+    }
+
+    /// All that an inspection judged in the frame `found`, the zones that it looked in, and what it found wrong.
+    pub(crate) fn marks_of_inspection(&self, found: &FrameDetections, result: &InspectionResult) -> Marks {
+        let inspection = self.config.inspections.iter().find(|it| it.name == result.trigger.inspection);
+        let is_checked =
+            |name: &String| inspection.is_some_and(|it| it.checks().any(|check| check.zone.as_ref() == Some(name)));
+        Marks {
+            detections: found.detections.clone(),
+            shows_all: true,
+            notes: result.finding.iter().map(|finding| finding.reason.clone()).collect(),
+            zones: self.config.zones.iter().filter(|zone| is_checked(&zone.name)).cloned().collect(),
+            ..Marks::default()
         }
     }
 }

@@ -219,7 +219,10 @@ impl Tracker {
         let has_left = |track: &TrackState| track.misses > 0 && track.has_left(now, frame_s);
         let ended = self.tracks.extract_if(.., |track| has_left(track) || track.is_lost(now, time, frames));
         let ended: Vec<_> = ended.collect();
-        ended.iter().filter(|track| has_left(track)).for_each(|track| track.suggest_if_fleeting(&mut self.flow, frame_s));
+        ended
+            .iter()
+            .filter(|track| has_left(track))
+            .for_each(|track| track.suggest_if_fleeting(&mut self.flow, frame_s));
         let ending = |track: TrackState| Ending {
             last_seen: track.observation(Vec::new()),
             outward_step: has_left(&track).then(|| track.motion.travel(frame_s)),

@@ -83,20 +83,25 @@ fn every_event_lies_in_its_clip_with_its_seconds_before_and_after_and_near_ones_
 fn an_alarm_keeps_a_snapshot_and_a_clip_that_shows_how_it_came_about() {
     let alarm = "alarm = [{ name = 'stop', rule = 'gate', when = 'idle', for_s = 8, snapshot = true, clip = true }]";
     let text = with_clips().replace("clip = true", "").replace("//cam'", &format!("//cam'\n{alarm}"));
+    let text = text + "[snapshots]\nmarked = true\n";
     let mut rig = serving(&text);
     assert!(keeps_video(&rig));
     let health = CameraHealth { name: "a".into(), state: CameraState::Streaming, ..CameraHealth::default() };
     rig.hear(Message::Camera { at: rig.at, health });
     let (of_the_crossing, last_part_at) = cross(&mut rig);
-    (0..200).for_each(|_| show(&mut rig, Vec::new()));
+    let nut = |score, x: f32| Detection::new("nut", score, [x, 0.0, x + 9.0, 9.0].into());
+    (0..200).for_each(|_| show(&mut rig, vec![nut(0.9, 10.0), nut(0.15, 30.0)]));
     rig.wait(6.0);
 
     let raised = rig.events.iter().find(|event| matches!(event.kind, EventKind::AlarmRaised { .. })).unwrap();
     let [order] = orders(&rig)[..] else { panic!("{:?}", rig.to_worker) };
     assert_eq!((of_the_crossing, raised.kind.file(Evidence::Clip)), (None, Some(order.name.as_str())));
     assert!(order.from + 4 * SECOND < last_part_at && last_part_at + 13 * SECOND <= order.to, "{order:?}");
-    let is_of_a_frame = |request: &Request| matches!(request, Request::Picture { frame: Some(_), .. });
-    assert!(raised.kind.file(Evidence::Snapshot).is_some() && rig.to_worker.iter().any(is_of_a_frame));
+    assert!(raised.kind.file(Evidence::Snapshot).is_some());
+    let marks_of = |request: &Request| if let Request::Picture { marks, .. } = request { marks.clone() } else { None };
+    let marks = rig.to_worker.iter().find_map(marks_of).unwrap();
+    assert!(marks.shows_all && marks.lines.len() == 1 && marks.notes[0].contains("nothing has crossed"), "{marks:?}");
+    assert_eq!(marks.detections, [nut(0.9, 10.0)], "only what the rules saw");
 }
 
 #[test]

@@ -197,7 +197,10 @@ impl Vision {
         let snapshot = decision.frame_to_save().map(|frame| {
             let name = snapshots::name(frame.scene.detections.time);
             let recipient = Recipient::Snapshot { name: name.clone(), frame: frame.id };
-            self.pictures.request(cx, frame.scene.camera.to_string(), self.snapshot_max_side, recipient);
+            let camera = self.cameras.get(&frame.scene.camera);
+            let marks = camera.map(|it| it.marks_of_inspection(&frame.scene.detections, &decision.result));
+            let camera = frame.scene.camera.to_string();
+            self.pictures.request_with(cx, camera, self.snapshot_max_side, recipient, marks.unwrap_or_default());
             name
         });
         if decision.is_counted {

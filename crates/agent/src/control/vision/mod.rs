@@ -202,7 +202,7 @@ impl Vision {
         let Ok(camera) = self.cameras.get_mut(name) else { return };
         self.passes += u64::from(camera.frame_cost());
         let (frame, mut events) = camera.handle_frame(at, frame);
-        self.pictures.attach(cx, camera, id, frame.detections.time, self.snapshot_max_side, &mut events);
+        self.pictures.attach(cx, camera, id, &frame.detections, self.snapshot_max_side, &mut events);
         self.clips.attach(camera, at, &frame.detections, &mut events);
         let frame = Arc::new(frame);
         self.inspect_frame(cx, id, at, captured_at, &frame, &events);

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use linewatch_core::alarm::Alarm;
+use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::NewEvent;
 use linewatch_core::evidence::{Evidence, marked_name};
-use linewatch_core::time::Timestamp;
 use linewatch_core::track::SceneFrame;
 use linewatch_worker::protocol::{FrameId, Marks, Request, Snapshot};
 
@@ -81,7 +81,7 @@ impl Pictures {
         cx: &mut Context,
         camera: &Camera,
         frame: FrameId,
-        time: Timestamp,
+        found: &FrameDetections,
         max_side: u32,
         events: &mut [NewEvent],
     ) {
@@ -89,18 +89,26 @@ impl Pictures {
         if events.is_empty() {
             return;
         }
-        let marks = camera.marks_of(&events);
-        let name = snapshots::name(time);
+        let marks = camera.marks_of(found, &events);
+        let name = snapshots::name(found.time);
         events.into_iter().for_each(|event| event.kind.set_file(Evidence::Snapshot, name.clone()));
         self.request_with(cx, camera.name().into(), max_side, Recipient::Snapshot { name, frame }, marks);
     }
 
-    /// The worker must be serving. A snapshot's marked copy shows all that was found in its frame.
+    /// The worker must be serving.
     pub fn request(&mut self, cx: &mut Context, camera: String, max_side: u32, recipient: Recipient) {
-        self.request_with(cx, camera, max_side, recipient, Marks { shows_all: true, ..Marks::default() });
+        self.request_with(cx, camera, max_side, recipient, Marks::default());
     }
 
-    fn request_with(&mut self, cx: &mut Context, camera: String, max_side: u32, recipient: Recipient, marks: Marks) {
+    /// The same, with what a snapshot's marked copy is to show.
+    pub fn request_with(
+        &mut self,
+        cx: &mut Context,
+        camera: String,
+        max_side: u32,
+        recipient: Recipient,
+        marks: Marks,
+    ) {
         if self.pending.len() == MAX_PENDING {
             return self.deliver(cx, recipient, Err(CommandError::TooManyPictures));
         }
