@@ -15,7 +15,9 @@ mod jpeg;
 mod login;
 mod pace;
 mod picture;
+mod levels;
 mod picture_check;
+mod view_check;
 mod pipeline;
 mod reader;
 

@@ -1,4 +1,4 @@
-//! Notices a picture that keeps arriving but shows nothing: frozen, black or covered.
+//! Notices a picture that keeps arriving but cannot be counted in, and raises its alarm.
 
 use std::time::{Duration, Instant};
 
@@ -7,7 +7,9 @@ use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::frame::{Frame, PixelFormat};
 
 use crate::freshness::{RepeatCheck, StallCheck};
+use crate::levels::Levels;
 use crate::picture::{Picture, PictureDoubt};
+use crate::view_check::{CHECKS_TO_NOTICE, ViewCheck};
 
 /// A few rows are read this often, which is all that ever leaves the GPU unasked.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
@@ -24,6 +26,9 @@ const BLACK_LEVEL: usize = 40;
 pub(crate) struct PictureCheck {
     blank_alarm: Option<Duration>,
     frozen_alarm: Option<Duration>,
+    blurred_alarm: Option<Duration>,
+    moved_alarm: Option<Duration>,
+    view: ViewCheck,
     /// A file may be generated, and a user's pipeline may hold any codec.
     is_a_camera: bool,
     frame_per_part: bool,
@@ -44,7 +49,6 @@ pub(crate) struct PictureCheck {
     stall_check: StallCheck,
     /// The frame that was last checked alone contradicts `pending_fault`, so the next check does not wait.
     may_be_back: bool,
-    cells: Vec<u8>,
     /// What has looked wrong at every check since this moment.
     pending_fault: Option<(PictureFault, Instant)>,
     alarm: Option<PictureFault>,
@@ -55,6 +59,9 @@ impl PictureCheck {
         Self {
             blank_alarm: spec.blank_alarm,
             frozen_alarm: spec.frozen_alarm,
+            blurred_alarm: spec.blurred_alarm,
+            moved_alarm: spec.moved_alarm,
+            view: ViewCheck::new(spec),
             is_a_camera: !matches!(spec.source, Source::File(_) | Source::Pipeline(_)),
             frame_per_part: spec.frame_per_part,
             has_steady_rate: !spec.frame_per_part && !spec.unpaced,
@@ -69,7 +76,6 @@ impl PictureCheck {
             repeat_check: RepeatCheck::default(),
             stall_check: StallCheck::default(),
             may_be_back: false,
-            cells: Vec::new(),
             pending_fault: None,
             alarm: None,
         }
@@ -101,7 +107,7 @@ impl PictureCheck {
         rows.clear();
         let Ok(row_bytes) = picture.copy_rows(0, (height as usize / GRID).max(1), rows) else { return };
         let is_new = rows != earlier_rows;
-        picture.fault = self.blank_alarm.and_then(|_| blank_fault(rows, row_bytes, format, &mut self.cells));
+        picture.fault = self.blank_alarm.and_then(|_| blank_fault(rows, row_bytes, format));
         // Black can be clipped until no noise is left.
         let can_freeze = self.has_noise && self.frozen_alarm.is_some() && picture.fault.is_none();
         if can_freeze && self.repeat_check.is_frozen(is_new) {
@@ -112,13 +118,14 @@ impl PictureCheck {
                 picture.is_stale = true;
             }
         }
-        self.may_be_back = self.pending_fault.is_some() && is_new && picture.fault.is_none();
+        let is_of_the_view = |fault| matches!(fault, PictureFault::Blurred | PictureFault::Moved);
+        self.may_be_back = self.pending_fault.is_some_and(|(fault, _)| !is_of_the_view(fault)) && is_new && picture.fault.is_none();
     }
 
     /// Gives the alarm and since when it holds, if this frame changes it.
     pub fn inspect(&mut self, picture: &Picture) -> Option<(Option<PictureFault>, Instant)> {
         let now = picture.decoded_at();
-        let is_off = self.blank_alarm.is_none() && self.frozen_alarm.is_none();
+        let is_off = self.blank_alarm.is_none() && self.frozen_alarm.is_none() && self.view.is_off();
         let is_urgent = std::mem::take(&mut self.may_be_back);
         if is_off || !is_urgent && self.checked.is_some_and(|checked| now < checked + CHECK_INTERVAL) {
             return None;
@@ -131,34 +138,42 @@ impl PictureCheck {
         if self.rows != self.earlier_rows {
             self.changed_after = checked_before;
         }
-        let seen = self.classify(frame.format, row_bytes);
+        let seen = self.classify(picture, row_bytes);
         // Black can be clipped until no noise is left, and a picture that never changed may be meant to be still.
         self.is_frozen = seen == Some(PictureFault::Frozen)
             && self.has_noise
             && !self.frame_per_part
             && self.changed_after.is_some()
-            && blank_fault(&self.rows, row_bytes, frame.format, &mut self.cells).is_none();
+            && blank_fault(&self.rows, row_bytes, frame.format).is_none();
         self.advance(seen, now)
     }
 
-    fn classify(&mut self, format: PixelFormat, row_bytes: usize) -> Option<PictureFault> {
-        let blank = self.blank_alarm.and_then(|_| blank_fault(&self.rows, row_bytes, format, &mut self.cells));
-        blank.or_else(|| self.frozen_alarm.filter(|_| self.rows == self.earlier_rows).map(|_| PictureFault::Frozen))
+    fn classify(&mut self, picture: &Picture, row_bytes: usize) -> Option<PictureFault> {
+        let blank = self.blank_alarm.and_then(|_| blank_fault(&self.rows, row_bytes, picture.frame().format));
+        let frozen = self.frozen_alarm.filter(|_| self.rows == self.earlier_rows).map(|_| PictureFault::Frozen);
+        blank.or_else(|| self.view.inspect(picture)).or(frozen)
+    }
+
+    fn delay_of(&self, fault: PictureFault) -> Option<Duration> {
+        match fault {
+            PictureFault::Frozen => self.frozen_alarm,
+            PictureFault::Black | PictureFault::Covered => self.blank_alarm,
+            PictureFault::Blurred => self.blurred_alarm,
+            PictureFault::Moved => self.moved_alarm,
+        }
     }
 
     fn advance(&mut self, seen: Option<PictureFault>, now: Instant) -> Option<(Option<PictureFault>, Instant)> {
-        // Dusk turns covered into black and back; it is one fault.
+        // Dusk turns covered into black and back, and fog turns blurred into covered; it is one fault.
         let is_frozen = |fault| fault == PictureFault::Frozen;
         let continued = self.pending_fault.filter(|(earlier, _)| seen.map(is_frozen) == Some(is_frozen(*earlier)));
         let since = continued.map_or(now, |(_, since)| since);
         if continued.is_none() {
-            self.sound_at = self.changed_after;
+            let checks_late = if seen == Some(PictureFault::Moved) { CHECKS_TO_NOTICE } else { 0 };
+            self.sound_at = self.changed_after.and_then(|at| at.checked_sub(CHECK_INTERVAL * u32::from(checks_late)));
         }
         self.pending_fault = seen.map(|fault| (fault, since));
-        let alarm = seen.and_then(|fault| {
-            let delay = if is_frozen(fault) { self.frozen_alarm } else { self.blank_alarm };
-            self.alarm.or((now >= since + delay?).then_some(fault))
-        });
+        let alarm = seen.and_then(|fault| self.alarm.or((now >= since + self.delay_of(fault)?).then_some(fault)));
         let began = if alarm.is_some() { self.sound_until(since) } else { since };
         (std::mem::replace(&mut self.alarm, alarm) != alarm).then_some((alarm, began))
     }
@@ -169,25 +184,9 @@ impl PictureCheck {
     }
 }
 
-/// Whether the sampled rows lack all detail. The top and bottom eighths are left out: cameras print the time there.
-fn blank_fault(rows: &[u8], row_bytes: usize, format: PixelFormat, cells: &mut Vec<u8>) -> Option<PictureFault> {
-    // Green stands in for the brightness of RGB, and the high byte for a 16-bit sample.
-    let (pixel_bytes, brightness) = match format {
-        PixelFormat::Nv12 | PixelFormat::I420 | PixelFormat::Gray => (1, 0),
-        PixelFormat::P010 => (2, 1),
-        PixelFormat::Rgb => (3, 1),
-        PixelFormat::Rgba => (4, 1),
-    };
-    let cell_pixels = (row_bytes / pixel_bytes / GRID).max(1);
-    let columns = row_bytes / pixel_bytes / cell_pixels;
-    let margin = rows.len() / row_bytes / 8 * row_bytes;
-    cells.clear();
-    for row in rows[margin..rows.len() - margin].chunks_exact(row_bytes) {
-        cells.extend(row.chunks_exact(cell_pixels * pixel_bytes).map(|cell| {
-            let sum: usize = cell.chunks_exact(pixel_bytes).map(|pixel| usize::from(pixel[brightness])).sum();
-            (sum / cell_pixels) as u8
-        }));
-    }
+/// Whether the sampled rows lack all detail.
+fn blank_fault(rows: &[u8], row_bytes: usize, format: PixelFormat) -> Option<PictureFault> {
+    let Levels { cells, columns } = Levels::of(rows, row_bytes, format, GRID);
     let is_edge = |(a, b): &(&u8, &u8)| a.abs_diff(**b) > EDGE_LEVELS;
     let across = cells.chunks_exact(columns).flat_map(|row| row.iter().zip(&row[1..]));
     let down = cells.iter().zip(&cells[columns..]);
@@ -204,7 +203,7 @@ mod tests {
 
     fn fault_of(width: usize, rows: usize, mut level: impl FnMut(usize, usize) -> u8) -> Option<PictureFault> {
         let bytes: Vec<u8> = (0..width * rows).map(|index| level(index % width, index / width)).collect();
-        blank_fault(&bytes, width, PixelFormat::Gray, &mut Vec::new())
+        blank_fault(&bytes, width, PixelFormat::Gray)
     }
 
     #[test]

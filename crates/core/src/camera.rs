@@ -78,7 +78,7 @@ impl fmt::Display for CameraFault {
     }
 }
 
-/// What is wrong with a picture that keeps arriving but shows nothing.
+/// What is wrong with a picture that keeps arriving but cannot be counted in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PictureFault {
@@ -88,6 +88,10 @@ pub enum PictureFault {
     Black,
     /// It has no detail, as under a cloth, paint or fog.
     Covered,
+    /// It is out of focus.
+    Blurred,
+    /// The camera has been turned, so its rules no longer lie where they were drawn.
+    Moved,
 }
 
 /// How frames travel from the decoder to the engine.

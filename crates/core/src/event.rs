@@ -215,7 +215,7 @@ pub enum EventKind {
         /// Why, if it is not working.
         reason: Option<CameraFault>,
     },
-    /// A camera delivers frames, but they are frozen, black or covered.
+    /// A camera delivers frames, but they are frozen, black, covered, blurred or of another view.
     PictureFault {
         /// Which of these.
         fault: PictureFault,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use linewatch_core::alarm::AlarmHealth;
-use linewatch_core::camera::{CameraFault, CameraHealth, CameraState};
+use linewatch_core::camera::{CameraFault, CameraHealth, CameraState, PictureFault};
 use linewatch_core::event::{EventKind, NewEvent};
 use serde::Serialize;
 
@@ -63,6 +63,7 @@ impl Camera {
         let gap_reason = match (health.state, health.reason, health.picture) {
             (_, Some(fault), _) => Some(fault.to_string()),
             (CameraState::Paused, ..) => Some("paused".into()),
+            (_, _, Some(PictureFault::Moved)) => Some("the camera has been turned".into()),
             (_, _, Some(fault)) => Some(format!("the picture is {}", published_name(fault))),
             _ => health.below_floor.then(|| "under its lowest rate".into()),
         };

@@ -120,6 +120,14 @@ pub struct CameraConfig {
     #[serde(default = "default_blank_alarm_s")]
     #[schemars(range(min = 0, max = 86_400))]
     pub blank_alarm_s: f64,
+    /// How long the picture must be out of focus to raise an alarm; 0 for never.
+    #[serde(default = "default_blank_alarm_s")]
+    #[schemars(range(min = 0, max = 86_400))]
+    pub blurred_alarm_s: f64,
+    /// How long the camera must show another view to raise an alarm; 0 for never.
+    #[serde(default = "default_blank_alarm_s")]
+    #[schemars(range(min = 0, max = 86_400))]
+    pub moved_alarm_s: f64,
     /// How long the picture must be frozen to raise an alarm; 0 for never.
     #[serde(default = "default_frozen_alarm_s")]
     #[schemars(range(min = 0, max = 86_400))]
@@ -202,6 +210,8 @@ impl CameraConfig {
             bit_depth: self.bit_depth,
             timeout: seconds(self.timeout_s)?,
             blank_alarm: unless_zero(seconds(self.blank_alarm_s)?),
+            blurred_alarm: unless_zero(seconds(self.blurred_alarm_s)?),
+            moved_alarm: unless_zero(seconds(self.moved_alarm_s)?),
             frozen_alarm: unless_zero(seconds(self.frozen_alarm_s)?),
             unpaced: self.unpaced,
             frame_per_part: self.frame_per_part,

@@ -83,6 +83,10 @@ pub struct CaptureSpec {
     pub timeout: Duration,
     /// How long the picture must be black or covered to raise an alarm.
     pub blank_alarm: Option<Duration>,
+    /// How long the picture must be out of focus to raise an alarm.
+    pub blurred_alarm: Option<Duration>,
+    /// How long the camera must show another view to raise an alarm.
+    pub moved_alarm: Option<Duration>,
     /// How long the picture must be frozen to raise an alarm.
     pub frozen_alarm: Option<Duration>,
     /// Every frame is delivered, as fast as it is taken.
@@ -109,6 +113,8 @@ impl CaptureSpec {
             bit_depth: None,
             timeout: DEFAULT_TIMEOUT,
             blank_alarm: None,
+            blurred_alarm: None,
+            moved_alarm: None,
             frozen_alarm: None,
             unpaced: false,
             frame_per_part: false,
