@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 mod audit;
+mod budget;
 mod camera;
 mod clock;
 mod observer;
