@@ -8,6 +8,7 @@ mod cell;
 mod check;
 mod commissioning;
 mod counting;
+mod history;
 mod inspections;
 mod package;
 mod plc;

@@ -27,7 +27,8 @@ fn under_a_falling_power_budget_every_part_is_counted_or_lies_in_a_gap() {
          [[camera.line]]\nname = 'gate'\npoints = [[0.5, 0], [0.5, 1]]\n",
         camera.url
     );
-    let mut cell = Cell::start_in(dir, &config, &CellOptions { mqtt: "commands = ['set_budget']", ..Default::default() });
+    let mut cell =
+        Cell::start_in(dir, &config, &CellOptions { mqtt: "commands = ['set_budget']", ..Default::default() });
     cell.counted("belt", 3);
     let began_s = now_s();
     let mut lowest_fps = FPS;

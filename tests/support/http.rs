@@ -11,7 +11,9 @@ use crate::wait;
 pub struct Reply {
     /// Its status code.
     pub status: u16,
-    /// All that follows its headers.
+    /// Its status line and headers.
+    pub head: String,
+    /// All that follows them, with any chunks joined.
     pub body: Vec<u8>,
 }
 
@@ -46,7 +48,24 @@ pub fn exchange(mut stream: impl Read + Write, line: &str, headers: &[&str], bod
     let mut reply = Vec::new();
     let _ = stream.read_to_end(&mut reply);
     let end = reply.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap();
-    Reply { status: str::from_utf8(&reply[9..12]).unwrap().parse().unwrap(), body: reply.split_off(end + 4) }
+    let body = reply.split_off(end + 4);
+    let head = String::from_utf8(reply).unwrap();
+    let body = if head.contains("transfer-encoding: chunked") { join_chunks(&body) } else { body };
+    Reply { status: head[9..12].parse().unwrap(), head, body }
+}
+
+/// It panics on a body that was broken off.
+fn join_chunks(mut chunks: &[u8]) -> Vec<u8> {
+    let mut body = Vec::new();
+    loop {
+        let line = chunks.windows(2).position(|bytes| bytes == b"\r\n").unwrap();
+        let length = usize::from_str_radix(str::from_utf8(&chunks[..line]).unwrap(), 16).unwrap();
+        if length == 0 {
+            return body;
+        }
+        body.extend_from_slice(&chunks[line + 2..][..length]);
+        chunks = &chunks[line + length + 4..];
+    }
 }
 
 /// Requests a path.

@@ -13,9 +13,11 @@ use linewatch_core::delivery::{LinkHealth, Outbox, OutboxHealth};
 use linewatch_core::event::{Event, EventKind, NewEvent};
 use linewatch_core::evidence::Evidence;
 use linewatch_core::health::{Dropped, Health};
+use linewatch_core::history::HistoryReader;
 use linewatch_core::inspection::{Cause, Finding, InspectionResult, MAX_PART_BYTES, Origin, Readiness, Trigger};
 use linewatch_core::power::PowerStatus;
 use linewatch_core::update::UpdateRequest;
+use linewatch_history::History;
 use linewatch_store::Store;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
@@ -36,6 +38,7 @@ pub(crate) const QUEUE: usize = 1024;
 pub(crate) struct Shared {
     pub host: Arc<dyn Host>,
     pub store: Store,
+    pub history: Arc<History>,
     pub config: watch::Sender<Arc<Config>>,
     pub health: watch::Sender<Arc<Health>>,
     pub counts: watch::Sender<Arc<CameraCounts>>,
@@ -162,6 +165,11 @@ impl Handle {
     /// The committed events that wait for delivery. It has one reader at a time, and outlives any of them.
     pub fn outbox(&self) -> Arc<dyn Outbox> {
         self.0.store.outbox()
+    }
+
+    /// The events, totals and readings of the past. Its calls wait for the disk.
+    pub fn history(&self) -> Arc<dyn HistoryReader> {
+        self.0.history.clone()
     }
 
     /// The state of the outbox at this moment.

@@ -12,14 +12,14 @@ mod freshness;
 mod generator;
 mod gpu;
 mod jpeg;
+mod levels;
 mod login;
 mod pace;
 mod picture;
-mod levels;
 mod picture_check;
-mod view_check;
 mod pipeline;
 mod reader;
+mod view_check;
 
 use std::sync::Arc;
 

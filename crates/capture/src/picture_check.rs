@@ -119,7 +119,8 @@ impl PictureCheck {
             }
         }
         let is_of_the_view = |fault| matches!(fault, PictureFault::Blurred | PictureFault::Moved);
-        self.may_be_back = self.pending_fault.is_some_and(|(fault, _)| !is_of_the_view(fault)) && is_new && picture.fault.is_none();
+        self.may_be_back =
+            self.pending_fault.is_some_and(|(fault, _)| !is_of_the_view(fault)) && is_new && picture.fault.is_none();
     }
 
     /// Gives the alarm and since when it holds, if this frame changes it.

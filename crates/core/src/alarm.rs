@@ -28,6 +28,8 @@ pub enum Alarm {
     LastGood,
     /// The outbox cannot be written.
     Outbox,
+    /// The history cannot be kept, or was damaged.
+    History,
     /// The page cannot be served.
     Http,
     /// Modbus cannot be served, or the PLC does not keep to the handshake.
@@ -84,6 +86,7 @@ impl Alarm {
             Self::Clips => "clips",
             Self::LastGood => "last_good",
             Self::Outbox => "outbox",
+            Self::History => "history",
             Self::Http => "http",
             Self::Modbus => "modbus",
             Self::Io => "io",

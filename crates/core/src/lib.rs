@@ -16,6 +16,7 @@ pub mod event;
 pub mod evidence;
 pub mod frame;
 pub mod health;
+pub mod history;
 pub mod inspection;
 pub mod period;
 pub mod power;

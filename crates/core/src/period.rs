@@ -42,7 +42,7 @@ pub struct RuleTotals {
 }
 
 impl RuleTotals {
-    /// Adds to the counter `key`, which is one of this rule's.
+    /// Adds to the counter `key`, which is one of this rule's. An inspection counts by result.
     pub fn add(&mut self, key: &CounterKey, verdict: Option<&str>, count: u64) {
         if key.inspection().is_some() {
             *self.all.entry(key.label.clone()).or_default() += count;

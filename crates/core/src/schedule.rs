@@ -1,7 +1,7 @@
 //! Where hours and shifts begin and end on the plant's clock.
 
 use jiff::ToSpan;
-use jiff::civil::Time;
+use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 
 use crate::config::shifts::ShiftsConfig;
@@ -36,12 +36,36 @@ impl Schedule {
         self.starts_near(period, time).into_iter().filter(|start| *start > time).min()
     }
 
+    /// The midnight before `time`.
+    pub fn start_of_day(&self, time: Timestamp) -> Option<Timestamp> {
+        self.time_of(self.zone.to_datetime(moment(time.unix_ms())).date().into())
+    }
+
+    /// The midnight after it.
+    pub fn end_of_day(&self, time: Timestamp) -> Option<Timestamp> {
+        self.time_of(self.zone.to_datetime(moment(time.unix_ms())).date().tomorrow().ok()?.into())
+    }
+
+    /// Reads a time with an offset, or else a date or a time on the plant's clock.
+    pub fn parse_time(&self, text: &str) -> Option<Timestamp> {
+        let with_offset = text.parse::<jiff::Timestamp>().map(|time| Timestamp::from_unix_ms(time.as_millisecond()));
+        with_offset.ok().or_else(|| self.time_of(text.parse().ok()?))
+    }
+
+    /// What the plant's clock shows, in a form that a spreadsheet takes for a time.
+    pub fn local_text(&self, time: Timestamp) -> String {
+        self.zone.to_datetime(moment(time.unix_ms())).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    }
+
+    fn time_of(&self, local: DateTime) -> Option<Timestamp> {
+        Some(Timestamp::from_unix_ms(self.zone.to_timestamp(local).ok()?.as_millisecond()))
+    }
+
     fn starts_near(&self, period: Period, time: Timestamp) -> Vec<Timestamp> {
-        let starts_ms = match period {
-            Period::Hour => self.hours_near(time.unix_ms()),
+        match period {
+            Period::Hour => self.hours_near(time.unix_ms()).into_iter().map(Timestamp::from_unix_ms).collect(),
             Period::Shift => self.shifts_near(time.unix_ms()),
-        };
-        starts_ms.into_iter().map(Timestamp::from_unix_ms).collect()
+        }
     }
 
     /// Each moment at which the clock shows a full hour. A few zones change their clock by half an hour, so the
@@ -54,11 +78,11 @@ impl Schedule {
     }
 
     /// A start that daylight saving skips comes that much later, and one that it repeats counts the first time.
-    fn shifts_near(&self, time_ms: i64) -> Vec<i64> {
+    fn shifts_near(&self, time_ms: i64) -> Vec<Timestamp> {
         let today = self.zone.to_datetime(moment(time_ms)).date();
         let days = (-2..=2).filter_map(|days: i32| today.checked_add(days.days()).ok());
         let starts = days.flat_map(|day| self.starts.iter().map(move |start| day.to_datetime(*start)));
-        starts.filter_map(|start| Some(self.zone.to_timestamp(start).ok()?.as_millisecond())).collect()
+        starts.filter_map(|start| self.time_of(start)).collect()
     }
 }
 

@@ -15,6 +15,11 @@ impl Timestamp {
     /// The last moment of the year 9998, well inside what RFC 3339 can write.
     const LATEST_MS: i64 = 253_370_764_799_999;
 
+    /// The first moment that can be written.
+    pub const EARLIEST: Self = Self(0);
+    /// The last.
+    pub const LATEST: Self = Self(Self::LATEST_MS);
+
     /// The system clock's present reading.
     pub fn now() -> Self {
         SystemTime::now().into()

@@ -75,6 +75,8 @@ pub struct Changes<'a> {
     pub ledger: &'a Ledger,
     /// The newest event of the last commit that succeeded.
     pub saved_seq: u64,
+    /// The events up to this one are needed no more.
+    pub removable_seq: u64,
     pub chunks: &'a [Chunk],
     pub totals: &'a Totals,
     /// The counters that the file lacks, or has wrong.
@@ -294,7 +296,7 @@ fn write(database: &Database, changes: &Changes<'_>, salvage: Option<&Salvage>) 
     transaction.set_two_phase_commit(true);
     {
         let mut chunks = transaction.open_table(CHUNKS)?;
-        chunks.retain_in(..=changes.ledger.gone, |_, _| false)?;
+        chunks.retain_in(..=changes.removable_seq, |_, _| false)?;
         chunks.retain_in(changes.saved_seq + 1.., |_, _| false)?;
         let mut next_seq = changes.ledger.gone + 1;
         while let Some(salvage) = salvage

@@ -31,6 +31,7 @@ use linewatch_core::context::{Context, ContextChanges, ContextError};
 use linewatch_core::counts::Totals;
 use linewatch_core::delivery::{Outbox, OutboxHealth};
 use linewatch_core::event::{Event, NewEvent};
+use linewatch_core::history::Archive;
 
 pub use crate::periods::{CameraTick, OpenPeriod, OpenPeriods, Tick};
 use crate::queue::Queue;
@@ -54,6 +55,8 @@ pub struct Commit {
 pub struct Listeners {
     /// Is called as an [`OnCommit`] is.
     pub on_commit: Box<dyn Fn(Commit) + Send>,
+    /// Is given every event, also those that an earlier run had not got to it.
+    pub archive: Option<Arc<dyn Archive>>,
 }
 
 /// Told how [`Store::record_durably`] ended.
@@ -107,7 +110,7 @@ impl Store {
     /// Opens or creates the store in `folder`. `boot_id` goes into every event.
     pub fn open(folder: &Path, limits: OutboxConfig, boot_id: &str, on_commit: OnCommit) -> Result<Self, OpenError> {
         let on_commit = Box::new(move |commit: Commit| on_commit(commit.events, commit.totals));
-        Self::open_with(folder, limits, boot_id, Listeners { on_commit })
+        Self::open_with(folder, limits, boot_id, Listeners { on_commit, archive: None })
     }
 
     /// Like [`Self::open`], for a caller that wants more than the events and lifetime totals.

@@ -5,6 +5,7 @@ import { ask, byId, clock, make, sentence, setText, whenChanged, words } from ".
 const SHOWN = 50;
 /** Fields that the row shows in its own way, or not at all. */
 const NOT_DETAIL = new Set([
+  "id",
   "epoch",
   "seq",
   "boot_id",

@@ -4,6 +4,7 @@ mod access;
 mod connections;
 mod export;
 mod files;
+mod history;
 mod labels;
 mod listener;
 mod metrics;
@@ -25,6 +26,7 @@ use linewatch_core::config::http::HttpConfig;
 use linewatch_core::counts::Counts;
 use linewatch_core::event::Event;
 use linewatch_core::health::Health;
+use linewatch_core::history::HistoryReader;
 use linewatch_core::track::SceneFrame;
 use linewatch_core::update::JournalEntry;
 use tokio::net::TcpListener;
@@ -51,6 +53,10 @@ pub trait Appliance: Send + Sync {
     fn counts(&self) -> Arc<BTreeMap<String, Counts>>;
     /// Each event, once it is stored.
     fn events(&self) -> broadcast::Receiver<Arc<Event>>;
+    /// The past. Without it, the page has only the events that it has seen itself.
+    fn history(&self) -> Option<Arc<dyn HistoryReader>> {
+        None
+    }
     /// The latest step of a software update.
     fn update(&self) -> AsyncResult<Option<JournalEntry>>;
     /// The folder of the pictures that events name.

@@ -3,6 +3,7 @@
 use std::future::{Ready, ready};
 use std::io;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ use crate::connections::{Connections, Evictable, Slot};
 const MAX_HEADER_BYTES: usize = 64 * 1024;
 /// For each request's headers to arrive, and for the TLS handshake.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(15);
-/// After this a connection takes no more requests, and after twice this it is closed.
+/// After this a connection takes no more requests, and after twice this it is closed, unless a download goes on.
 const MAX_AGE: Duration = Duration::from_secs(60);
 
 /// Serves until it is dropped, which closes every connection.
@@ -60,6 +61,14 @@ pub struct Connection {
     opened: Instant,
     /// A set aborts its task when it is dropped.
     age_timer: OnceLock<JoinSet<()>>,
+    has_progressed: Arc<AtomicBool>,
+}
+
+impl Connection {
+    /// Says that its client has taken more of a download, which keeps it open for another [`MAX_AGE`].
+    pub fn note_progress(&self) {
+        self.has_progressed.store(true, Ordering::Relaxed);
+    }
 }
 
 #[derive(Clone)]
@@ -73,7 +82,8 @@ impl<S> Accept<TcpStream, S> for ConnectionLimit {
     fn accept(&self, stream: TcpStream, service: S) -> Self::Future {
         let opened = stream.set_nodelay(true).and_then(|()| self.0.open(stream));
         ready(opened.map(|(slot, stream)| {
-            let connection = Connection { slot, opened: Instant::now(), age_timer: OnceLock::new() };
+            let connection =
+                Connection { slot, opened: Instant::now(), age_timer: OnceLock::new(), has_progressed: Arc::default() };
             (stream, Extension(Arc::new(connection)).layer(service))
         }))
     }
@@ -86,10 +96,14 @@ async fn limit_age(
     request: Request,
 ) -> Request {
     let opened = connection.opened;
+    let has_progressed = connection.has_progressed.clone();
     let close_when_old = async move {
         sleep_until(opened + MAX_AGE).await;
         shutdown.graceful_shutdown();
         sleep_until(opened + 2 * MAX_AGE).await;
+        while has_progressed.swap(false, Ordering::Relaxed) {
+            tokio::time::sleep(MAX_AGE).await;
+        }
         shutdown.shutdown();
     };
     connection.age_timer.get_or_init(|| JoinSet::from_iter([close_when_old]));

@@ -1,73 +1,42 @@
-//! The recent past, in memory: events for the list and readings for the charts.
+//! The recent past, in memory: readings for the charts, and events for while the history fails.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use linewatch_core::event::Event;
-use linewatch_core::health::Health;
-use linewatch_core::power::{PowerCause, PowerState};
-use linewatch_core::time::Timestamp;
-use serde::Serialize;
+use linewatch_core::history::{Filter, Reading, Series};
+use serde_json::{Map, Value};
 use tokio::sync::broadcast::error::RecvError;
 
 use crate::Appliance;
 
-const MAX_EVENTS: usize = 5000;
+const MAX_EVENTS: usize = 1000;
 /// An hour at the default health interval.
-const MAX_SAMPLES: usize = 720;
-
-/// What the charts need of one health message.
-#[derive(Debug, Clone, Serialize)]
-pub struct Sample {
-    time: Timestamp,
-    /// The charts' axis, which a step of the clock does not disturb.
-    uptime_s: u64,
-    temperature_c: Option<f64>,
-    max_temp_c: Option<f64>,
-    power_w: Option<f64>,
-    budget_w: Option<f64>,
-    gpu_mhz: Option<f64>,
-    cpu_mhz: Option<f64>,
-    fps: f64,
-    target_fps: f64,
-    state: PowerState,
-    cause: Option<PowerCause>,
-    power_mode: Option<String>,
-}
-
-impl Sample {
-    fn of(Health { time, uptime_s, board, power, cameras, .. }: &Health) -> Self {
-        Self {
-            time: *time,
-            uptime_s: *uptime_s,
-            temperature_c: board.temperature_c,
-            max_temp_c: power.max_temp_c,
-            power_w: board.power_w,
-            budget_w: power.budget_w,
-            gpu_mhz: board.gpu_clock.mhz,
-            cpu_mhz: board.cpu_clock.mhz,
-            fps: cameras.iter().map(|camera| camera.fps).sum(),
-            target_fps: cameras.iter().map(|camera| camera.target_fps).sum(),
-            state: power.state,
-            cause: power.cause,
-            power_mode: board.power_mode.clone(),
-        }
-    }
-}
+const MAX_READINGS: usize = 720;
 
 /// Oldest first.
 #[derive(Default)]
-pub struct History {
-    pub events: VecDeque<Arc<Event>>,
-    pub samples: VecDeque<Sample>,
+pub struct Recent {
+    events: VecDeque<Arc<Event>>,
+    pub readings: VecDeque<Reading>,
 }
 
 #[derive(Default)]
-pub struct Recorder(Mutex<History>);
+pub struct Recorder(Mutex<Recent>);
 
 impl Recorder {
-    pub fn history(&self) -> MutexGuard<'_, History> {
+    pub fn recent(&self) -> MutexGuard<'_, Recent> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Newest first.
+    pub fn latest_events(&self, filter: &Filter, limit: usize) -> Vec<Map<String, Value>> {
+        let events = self.recent().events.clone();
+        let wanted = events.iter().rev().filter_map(|event| {
+            let json = serde_json::to_value(event).ok()?;
+            filter.admits(&Series::of(&json, event.what.counter())).then(|| serde_json::from_value(json).ok())?
+        });
+        wanted.take(limit).collect()
     }
 
     pub async fn follow(&self, appliance: &dyn Appliance) {
@@ -77,10 +46,10 @@ impl Recorder {
             tokio::select! {
                 Ok(()) = health.changed() => {
                     let latest = health.borrow_and_update().clone();
-                    push(&mut self.history().samples, Sample::of(&latest), MAX_SAMPLES);
+                    push(&mut self.recent().readings, Reading::of(&latest), MAX_READINGS);
                 }
                 event = events.recv() => match event {
-                    Ok(event) => push(&mut self.history().events, event, MAX_EVENTS),
+                    Ok(event) => push(&mut self.recent().events, event, MAX_EVENTS),
                     Err(RecvError::Lagged(missed)) => {
                         tracing::warn!("the page's list has missed {missed} events");
                         appliance.count_missed_events(missed);

@@ -10,17 +10,15 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use linewatch_core::event::Event;
-use linewatch_core::evidence::{Evidence, marked_name};
 use linewatch_core::health::Health;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::access::AccessControl;
 use crate::listener::Connection;
 use crate::previews::Previews;
 use crate::recorder::Recorder;
-use crate::{Appliance, RuleChange, export, files, metrics};
+use crate::{Appliance, RuleChange, files, history, metrics};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -47,11 +45,11 @@ const HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
-type ErrorResponse = (StatusCode, String);
+pub type ErrorResponse = (StatusCode, String);
 
 pub struct AppState {
     pub appliance: Arc<dyn Appliance>,
-    recorder: Arc<Recorder>,
+    pub recorder: Arc<Recorder>,
     access: Arc<AccessControl>,
     previews: Previews,
 }
@@ -69,10 +67,11 @@ pub fn router(app: Arc<AppState>) -> Router {
     assets
         .route("/metrics", get(metrics))
         .route("/api/state", get(state))
-        .route("/api/history", get(history))
+        .route("/api/history", get(history::readings))
+        .route("/api/totals", get(history::totals))
         .route("/api/preview", get(preview))
-        .route("/api/events", get(events))
-        .route("/api/events.csv", get(events_csv))
+        .route("/api/events", get(history::events))
+        .route("/api/events.csv", get(history::events_csv))
         .route("/api/snapshots/{name}", get(files::snapshot))
         .route("/api/clips/{name}", get(files::clip))
         .route("/api/rules", post(change_rule).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
@@ -148,10 +147,6 @@ async fn state(app: State<Arc<AppState>>) -> Json<Value> {
     Json(json!({ "health": *health, "cameras": cameras.collect::<Vec<_>>(), "update": update }))
 }
 
-async fn history(app: State<Arc<AppState>>) -> Response {
-    Json(&app.recorder.history().samples).into_response()
-}
-
 #[derive(Deserialize)]
 struct CameraQuery {
     camera: String,
@@ -166,71 +161,12 @@ async fn preview(app: State<Arc<AppState>>, query: Query<CameraQuery>) -> Result
     })
 }
 
-#[derive(Deserialize)]
-struct EventQuery {
-    camera: Option<String>,
-    /// Only those that name a picture.
-    #[serde(default)]
-    snapshot: bool,
-    limit: Option<usize>,
-}
-
-impl EventQuery {
-    /// Newest first.
-    fn select(&self, app: &AppState) -> Vec<Arc<Event>> {
-        let is_wanted = |event: &&Arc<Event>| {
-            (self.camera.is_none() || event.what.camera == self.camera)
-                && (!self.snapshot || snapshot_of(event).is_some())
-        };
-        let history = app.recorder.history();
-        history.events.iter().rev().filter(is_wanted).take(self.limit.unwrap_or(usize::MAX)).cloned().collect()
-    }
-}
-
-fn snapshot_of(event: &Event) -> Option<&str> {
-    event.what.kind.file(Evidence::Snapshot)
-}
-
-#[derive(Serialize)]
-struct ListedEvent<'a> {
-    #[serde(flatten)]
-    event: &'a Event,
-    /// A picture is written some time after its event, and deleted when the folder is full.
-    snapshot_ready: bool,
-    marked_ready: bool,
-    clip_ready: bool,
-}
-
-async fn events(app: State<Arc<AppState>>, query: Query<EventQuery>) -> Result<Response, ErrorResponse> {
-    let events = query.select(&app);
-    let folder = app.appliance.snapshot_dir();
-    let clips = files::clip_dir(&app);
-    run_blocking(move || {
-        let listed = events.iter().map(|event| ListedEvent {
-            event,
-            snapshot_ready: snapshot_of(event).is_some_and(|name| folder.join(name).exists()),
-            marked_ready: snapshot_of(event).is_some_and(|name| folder.join(marked_name(name)).exists()),
-            clip_ready: event.what.kind.file(Evidence::Clip).is_some_and(|name| clips.join(name).exists()),
-        });
-        Json(listed.collect::<Vec<_>>()).into_response()
-    })
-    .await
-}
-
-async fn events_csv(app: State<Arc<AppState>>, query: Query<EventQuery>) -> Result<Response, ErrorResponse> {
-    let mut events = query.select(&app);
-    events.reverse();
-    let download = [(header::CONTENT_DISPOSITION, "attachment; filename=\"events.csv\"")];
-    let csv = run_blocking(move || export::render(&events)).await?.map_err(internal_error)?;
-    Ok(with_content_type("text/csv; charset=utf-8", (download, csv)))
-}
-
 /// Keeps long work off the thread that serves the other requests.
-async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ErrorResponse> {
+pub async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ErrorResponse> {
     tokio::task::spawn_blocking(work).await.map_err(internal_error)
 }
 
-fn internal_error(error: impl ToString) -> ErrorResponse {
+pub fn internal_error(error: impl ToString) -> ErrorResponse {
     (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
 }
 

@@ -132,6 +132,7 @@ pub struct Readings {
     /// Only that of a worker that is still starting.
     pub worker: Activity,
     pub outbox: OutboxHealth,
+    pub history_problem: Option<String>,
     /// What has been dropped outside the control.
     pub dropped: linewatch_core::health::Dropped,
     pub clock_synchronised: bool,

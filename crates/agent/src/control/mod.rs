@@ -128,6 +128,7 @@ impl Control {
         let Self { cx, vision, configuration, status, period_ticker, last_tick } = self;
         vision.expire_inspections(cx);
         cx.set_alarm(Alarm::Outbox, readings.outbox.problem.clone());
+        cx.set_alarm(Alarm::History, readings.history_problem.clone());
         if now.at >= *last_tick + TICK {
             vision.tick(cx, configuration.setup(), now.at - *last_tick, readings.worker);
             configuration.tick(cx, vision, status.is_connected());

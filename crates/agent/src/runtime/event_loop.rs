@@ -177,6 +177,7 @@ impl EventLoop {
         let readings = Readings {
             worker: starting_worker.and_then(Worker::activity).unwrap_or_default(),
             outbox: self.handle.outbox_health(),
+            history_problem: self.handle.0.history.problem(),
             dropped: *self.handle.0.dropped.counts(),
             clock_synchronised: clock::is_synchronised(),
             context: self.handle.context(),
@@ -211,9 +212,13 @@ impl EventLoop {
 
             Effect::PublishConfig(config) => {
                 shared.store.set_limits(super::outbox_limits(&config));
+                shared.history.set_limits(config.history);
                 shared.config.send_replace(config);
             }
-            Effect::PublishHealth(health) => drop(shared.health.send_replace(health.into())),
+            Effect::PublishHealth(health) => {
+                shared.history.record_health(&health);
+                shared.health.send_replace(health.into());
+            }
             Effect::PublishCounts(counts) => drop(shared.counts.send_replace(counts)),
             Effect::PublishLabels(labels) => drop(shared.labels.send_replace(labels)),
             Effect::PublishProgress(progress) => drop(shared.progress.send_replace(progress)),

@@ -12,6 +12,7 @@ use std::{fs, io, thread};
 use linewatch_core::config::Config;
 use linewatch_core::config::mqtt::OutboxConfig;
 use linewatch_core::event::{EventKind, NewEvent};
+use linewatch_history::History;
 use linewatch_store::{Commit, Listeners, Store, is_disk_unwritable};
 use tokio::runtime::Runtime;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
@@ -81,13 +82,16 @@ impl Agent {
             totals_sender.send_replace((commit.totals, commit.periods));
             commit.events.into_iter().for_each(|event| drop(committed.send(Arc::new(event))));
         });
-        let store = Store::open_with(state_dir, outbox_limits(&config), clock::boot_id(), Listeners { on_commit })?;
+        let history = Arc::new(History::start(state_dir, config.history)?);
+        let listeners = Listeners { on_commit, archive: Some(history.archive()) };
+        let store = Store::open_with(state_dir, outbox_limits(&config), clock::boot_id(), listeners)?;
 
         let (input_sender, inputs) = mpsc::channel(QUEUE);
         let (trigger_sender, triggers) = mpsc::channel(QUEUE);
         let handle = Handle(Arc::new(Shared {
             host: host.clone(),
             store,
+            history,
             config: watch::Sender::new(config.clone()),
             health: watch::Sender::default(),
             counts: watch::Sender::default(),
@@ -149,7 +153,11 @@ impl StoppedAgent {
     /// Notes what has been delivered, frees the state folder, and says why the agent stopped.
     pub async fn close(self) -> Result<Stop, Error> {
         let Self { handle, ending } = self;
-        let _ = tokio::task::spawn_blocking(move || handle.0.store.close()).await;
+        let close = move || {
+            handle.0.store.close();
+            handle.0.history.close();
+        };
+        let _ = tokio::task::spawn_blocking(close).await;
         ending
     }
 }

@@ -10,8 +10,8 @@ use linewatch_core::config::camera::CaptureSpec;
 
 pub(crate) use self::position::CHECKS_TO_NOTICE;
 use self::position::Position;
-use crate::picture::Picture;
 use crate::levels::Levels;
+use crate::picture::Picture;
 
 /// The picture is judged at about this width, so that the limits hold at any resolution.
 const WIDTH: usize = 320;

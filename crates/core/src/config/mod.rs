@@ -5,6 +5,7 @@ pub(crate) mod authority;
 pub mod camera;
 pub mod clips;
 mod connections;
+pub mod history;
 pub mod http;
 pub mod inspection;
 pub mod limits;
@@ -29,6 +30,7 @@ use serde::Deserialize;
 
 use camera::CameraConfig;
 use clips::ClipConfig;
+use history::HistoryConfig;
 use http::HttpConfig;
 use modbus::ModbusConfig;
 use model::ModelConfig;
@@ -72,6 +74,9 @@ pub struct Config {
     /// The pictures saved with events.
     #[serde(default)]
     pub snapshots: SnapshotConfig,
+    /// How much of the past is kept.
+    #[serde(default)]
+    pub history: HistoryConfig,
     /// The plant's time zone and its shifts. Without it, totals are kept by the hours of UTC.
     pub shifts: Option<ShiftsConfig>,
     /// The videos saved with events.

@@ -11,7 +11,8 @@ use crate::config::mqtt::MqttConfig;
 use crate::secret::Password;
 
 /// The tables that a command may change. Any other, also one that is added later, belongs to the file alone.
-const OPEN_TABLES: &[&str] = &["model", "models", "camera", "health", "power", "snapshots", "clips", "shifts"];
+const OPEN_TABLES: &[&str] =
+    &["model", "models", "camera", "health", "power", "snapshots", "clips", "shifts", "history"];
 
 /// The kinds of file in which the agent keeps its own records, which hold the configuration with its passwords,
 /// and its downloads that are not yet checked.

@@ -11,6 +11,7 @@ use linewatch_core::config::http::HttpConfig;
 use linewatch_core::config::{Config, Problems};
 use linewatch_core::event::Event;
 use linewatch_core::health::Health;
+use linewatch_core::history::HistoryReader;
 use linewatch_core::track::SceneFrame;
 use linewatch_core::update::{Journal, JournalEntry};
 use linewatch_web::{Appliance, AsyncResult, Server, SetupError};
@@ -136,6 +137,10 @@ impl Appliance for Adapter {
 
     fn events(&self) -> broadcast::Receiver<Arc<Event>> {
         self.handle.events()
+    }
+
+    fn history(&self) -> Option<Arc<dyn HistoryReader>> {
+        Some(self.handle.history())
     }
 
     fn update(&self) -> AsyncResult<Option<JournalEntry>> {

@@ -1,5 +1,6 @@
 //! The store's thread: numbers events, commits them, enforces the cap and survives the disk's faults.
 
+mod archiving;
 mod numbering;
 mod opening;
 mod reading;
@@ -75,6 +76,7 @@ pub struct Writer {
     /// The newest event that has been offered to the link.
     offered: u64,
     backlog_bytes: u64,
+    archive_retry_at: Instant,
     write_outage: Option<Outage>,
     read_outage: Option<Outage>,
     /// When the failing disk was last asked for room, and whether it had any.
@@ -123,7 +125,8 @@ impl Writer {
                 done(self.commit_or_refuse(event));
             }
             if closing {
-                return self.save_before_closing();
+                self.save_before_closing();
+                return self.feed_archive();
             }
             self.publish_state();
         }
@@ -207,6 +210,7 @@ impl Writer {
 
     fn publish_state(&mut self) {
         self.read_ahead();
+        self.feed_archive();
         let health = OutboxHealth {
             epoch: self.ledger.epoch.clone(),
             depth: self.ledger.last_seq.saturating_sub(self.ledger.gone + self.ledger.holes()),

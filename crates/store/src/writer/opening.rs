@@ -52,6 +52,7 @@ impl Writer {
             accepted: 0,
             offered: 0,
             backlog_bytes: 0,
+            archive_retry_at: Instant::now(),
             write_outage: None,
             read_outage: None,
             last_probe: (Instant::now(), false),

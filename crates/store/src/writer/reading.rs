@@ -17,7 +17,7 @@ const MAX_UNSAVED_BYTES: u64 = 8 << 20;
 const DAMAGED: &str = "the outbox was corrupt";
 
 impl Writer {
-    fn chunk_from(&mut self, seq: u64) -> Result<Option<Chunk>, Fault> {
+    pub(super) fn chunk_from(&mut self, seq: u64) -> Result<Option<Chunk>, Fault> {
         let on_disk = if seq <= self.saved_seq { self.disk.chunk_from(seq)? } else { None };
         // A commit that failed may have left later rows.
         let on_disk = on_disk.filter(|chunk| chunk.last_seq <= self.saved_seq);

@@ -34,7 +34,9 @@ impl Writer {
         self.copied = None;
         self.last_commit = Instant::now();
         self.ledger.seal(&self.totals);
+        let removable_seq = self.removable_seq();
         self.disk.commit(&Changes {
+            removable_seq,
             ledger: &self.ledger,
             saved_seq: self.saved_seq,
             chunks: &self.unsaved,
