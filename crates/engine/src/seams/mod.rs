@@ -102,6 +102,7 @@ impl Grid {
     fn add_from_whole(&self, objects: &mut Vec<Object>, mut found: Detection) {
         let BoundingBox { x1, y1, x2, y2 } = found.bounds;
         let is_large = (x2 - x1).max(y2 - y1) > self.side;
+        let was_shown_whole = self.tiles.iter().any(|tile| !self.cuts(*tile, found.bounds).contains(&true));
         let is_replaced = |object: &mut Object| match object.extent {
             _ if object.tiles.is_empty() => false,
             Extent::Whole => {
@@ -110,6 +111,8 @@ impl Grid {
                     && is_credible_beside(&found, &object.found)
             }
             Extent::Joined if !is_large && object.found.label != found.label => false,
+            // A tile that showed all of it did not find it, and a piece of another class is no second witness.
+            Extent::Cut if was_shown_whole && object.found.label != found.label => false,
             Extent::Joined | Extent::Cut => object.is_fragment_of(&found, &self.tiles, self.margin),
         };
         let replaced: Vec<_> = objects.extract_if(.., is_replaced).collect();

@@ -147,6 +147,20 @@ fn the_whole_pass_adds_an_object_that_a_tile_could_hold_only_if_a_tile_saw_some_
 }
 
 #[test]
+fn an_object_that_its_tile_missed_needs_the_whole_pass_and_a_neighbours_piece_to_agree() {
+    let missed = part(0.9, [85.0, 10.0, 130.0, 40.0]);
+    for (label, expected) in [("part", vec![missed.clone()]), ("cup", Vec::new())] {
+        let piece = [Detection { label: label.into(), ..missed.clone() }];
+        let found = merged(SMALL, |view, is_whole| match is_whole {
+            true => vec![missed.clone()],
+            false if view.x1 == 0.0 => visible(&piece, view),
+            false => Vec::new(),
+        });
+        assert_eq!(found, expected);
+    }
+}
+
+#[test]
 fn a_faint_box_of_the_whole_pass_swallows_no_clear_object() {
     let truth = [part(0.9, [50.0, 20.0, 130.0, 40.0])];
     let faint = part(0.1, [0.0, 0.0, 250.0, 250.0]);
