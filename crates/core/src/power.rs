@@ -139,7 +139,8 @@ pub struct PowerStatus {
     pub budget_w: Option<f64>,
     /// The temperature limit in force.
     pub max_temp_c: Option<f64>,
-    /// The frames a second that all cameras together may have inferred. Absent when there is no limit.
+    /// The frames a second that all cameras together may have inferred, with a frame in tiles counted for each of its
+    /// passes. Absent when there is no limit.
     pub load_budget_fps: Option<f64>,
     /// Set when recovery has nothing left to try, with the fault.
     pub degraded: Option<String>,
