@@ -12,6 +12,8 @@ use crate::seams::{self, View};
 
 /// The most objects of one frame that a crop model is given, best score first.
 const MAX_CROPS: usize = 64;
+/// The most tiles that keep their heat maps, worst first. Those of every tile would make a message of a megabyte.
+const MAX_TILE_HEAT_MAPS: usize = 16;
 
 /// The steps that a camera's frames go through. Models go by the names of their tables.
 #[derive(Debug, Clone, PartialEq)]
@@ -163,6 +165,8 @@ impl Analysis {
                 None => {}
             }
         }
+        analysis.heat_maps.sort_by(|a, b| b.peak().total_cmp(&a.peak()));
+        analysis.heat_maps.truncate(MAX_TILE_HEAT_MAPS);
         let mut views = views.into_iter();
         analysis.detections = match views.next() {
             Some(whole) if parts.len() > 1 => seams::merge(whole, views.collect()),
@@ -381,6 +385,20 @@ mod tests {
         assert_eq!(verdicts, ["good", "defective"]);
         assert_eq!(analysis.heat_maps, [HeatMap { bounds: analysis.detections[1].bounds, cells: vec![vec![75]] }]);
         assert_eq!(analysis.score, None);
+    }
+
+    #[test]
+    fn only_the_worst_tiles_keep_their_heat_maps() {
+        let wide: Vec<_> = (0..40 * 2000).map(|at| (at % 2000 / 10) as u8).collect();
+        let frame = Frame::packed(PixelFormat::Gray, 2000, 40, &wide);
+        let plan = Plan { tiling: Tiling { region: None, tile: Some(40) }, ..plan("score", None, &[]) };
+        let model = Scripted::new(|frame| {
+            let score = 0.5 + left_edge(frame) / 400.0;
+            Output::Anomaly(Anomaly::new(score), Some(HeatMap::new(frame.bounds(), &[score], 1)))
+        });
+        let maps = model_set([("score", model)]).analyse_one(frame, &plan).unwrap().heat_maps;
+        assert_eq!(maps.len(), MAX_TILE_HEAT_MAPS);
+        assert!(maps.iter().all(|map| map.bounds.x1 > 1400.0), "{maps:?}");
     }
 
     #[test]
