@@ -24,7 +24,7 @@ fn every_form_of_trigger_and_amount_is_read_and_written_back() {
         ("{ rule = 'nest' }", Origin::Rule),
     ] {
         let further = "[[camera.inspection.check]]\nzone = 'nest'\nexpect = { Crate = [1, '2'] }";
-        let config = read(&(TEXT.replace("'command'", trigger) + further)).unwrap();
+        let config = read(&(TEXT.replace("'command'", trigger) + further + "\n[modbus]")).unwrap();
         let inspection = config.inspection("packer", "six-pack").unwrap();
         assert_eq!(inspection.trigger.origin(), origin);
         let ranges: Vec<_> = inspection.checks().flat_map(|check| check.expect.values()).map(|it| it.range()).collect();
