@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use linewatch_core::alarm::{AlarmState, split_process_key};
 use linewatch_core::camera::CameraState;
 use linewatch_core::config::Config;
 use linewatch_core::config::wiring::{IoBlockConfig, OutputConfig, When};
@@ -162,10 +163,7 @@ impl Io {
     /// `None` if the node cannot tell.
     fn steady_level(&self, output: &OutputConfig, health: &Health, readiness: &[Readiness]) -> Option<bool> {
         if output.when == When::Alarm {
-            let is_raised =
-                output.of.as_ref().map_or(!health.alarms.is_empty(), |name| health.alarms.contains_key(name));
-            // There is no node until the first health message.
-            return (!health.node.is_empty()).then_some(is_raised);
+            return is_raised(output.of.as_deref(), health);
         }
         let (camera, name) = subject(output)?;
         let is_watching = if output.when == When::Crossing {
@@ -186,6 +184,19 @@ impl Drop for Io {
         self.retired.extend(self.running.drain(..).filter_map(|running| running.thread));
         join_all(&mut self.retired);
     }
+}
+
+/// Whether the alarm with this key is raised, or without a key, any. `None` if the node cannot tell.
+fn is_raised(key: Option<&str>, health: &Health) -> Option<bool> {
+    let is_raised = key.map_or(!health.alarms.is_empty(), |key| health.alarms.contains_key(key));
+    let is_known = match key.and_then(split_process_key) {
+        Some((camera, name)) => (health.cameras.iter().find(|health| health.name == camera))
+            .and_then(|camera| camera.alarms.get(name))
+            .is_some_and(|alarm| alarm.state != AlarmState::Unknown),
+        // There is no node until the first health message.
+        None => !health.node.is_empty(),
+    };
+    (is_raised || is_known).then_some(is_raised)
 }
 
 /// The camera, and the inspection or rule.
@@ -233,4 +244,28 @@ pub fn make_safe(blocks: &[IoBlockConfig], outputs: &[OutputConfig]) -> Vec<Stri
         failures.extend(done.err().map(|error| error.describe(&device.place)));
     }
     failures
+}
+
+#[cfg(test)]
+mod tests {
+    use linewatch_core::alarm::AlarmHealth;
+    use linewatch_core::camera::CameraHealth;
+
+    use super::*;
+
+    #[test]
+    fn an_alarm_is_off_only_while_it_is_known_to_be() {
+        let levels = |health: &Health| [None, Some("outbox"), Some("belt/jam")].map(|key| is_raised(key, health));
+        assert_eq!(levels(&Health::default()), [None; 3]);
+        let health = |state| {
+            let alarms = [("jam".into(), AlarmHealth { state, ..AlarmHealth::default() })].into();
+            let camera = CameraHealth { name: "belt".into(), alarms, ..CameraHealth::default() };
+            Health { node: "cell".into(), cameras: vec![camera], ..Health::default() }
+        };
+        assert_eq!(levels(&health(AlarmState::Clear)), [Some(false); 3]);
+        let mut blind = health(AlarmState::Unknown);
+        assert_eq!(levels(&blind), [Some(false), Some(false), None]);
+        blind.alarms.insert("belt/jam".into(), String::new());
+        assert_eq!(levels(&blind), [Some(true), Some(false), Some(true)]);
+    }
 }
