@@ -4,11 +4,13 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::process::Command;
 
+use linewatch_tests::appliance::write_config;
 use linewatch_tests::cell::{Cell, mentions};
-use linewatch_tests::files::skip;
-use linewatch_tests::process::succeed;
+use linewatch_tests::files::{program, skip};
+use linewatch_tests::process::{sole_error, succeed};
 use linewatch_tests::wait;
 use serde_json::json;
+use tempfile::TempDir;
 
 use super::rig::{BAD, BELT, GOOD, Plc, Row, connect, map_of, print_map};
 
@@ -84,6 +86,16 @@ fn mbpoll_reads_the_map_as_printed_and_a_new_rule_moves_nothing() {
     let event = cell.event("inspection");
     assert_eq!((&event["part"], &event["context"]), (&json!("70000"), &json!({"weight": 12.5})));
     plc.wait_for(BAD, "failed", 1);
+}
+
+#[test]
+fn a_map_whose_blocks_overlap_is_a_mistake_in_the_file() {
+    let folder = TempDir::new().unwrap();
+    let file = write_config(folder.path(), &config(1502, "value = [{ name = 'batch', address = 99 }]"));
+    for command in [["check", "--file-only"], ["modbus", "map"]] {
+        let output = Command::new(program("linewatch")).args(command).arg("--config").arg(&file).output().unwrap();
+        assert!(sole_error(&output, 2).contains("would share address 99"), "{command:?}");
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ use super::config_file;
 use crate::failure::Failure;
 use crate::machine::Machine;
 use crate::output;
+use crate::services::plc;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -38,7 +39,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
 /// With a `root`, also checks what the file needs of the machine.
 fn check(file: &Path, root: Option<&PathBuf>) -> Result<Config, Failure> {
     let check_machine = |config: &Config, problems: &mut Problems| {
-        let Some(root) = root else { return };
+        // The Modbus map follows from the file alone.
+        let Some(root) = root else { return plc::check(config, None, problems) };
         linewatch_agent::check_surroundings(config, &Machine::new(root), problems);
         let mut contracts = BTreeMap::new();
         for (name, model) in config.models_in_use().into_iter().filter(|(_, model)| model.key_with_a_url().is_none()) {
