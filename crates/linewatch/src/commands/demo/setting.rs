@@ -11,8 +11,8 @@ pub struct Setting {
     pub broker: Broker,
     pub is_own_broker: bool,
     pub page_port: u16,
-    /// Where the stand-in for an I/O block listens.
-    pub gate_port: u16,
+    /// Where the stand-in for an I/O block listens, if there is to be a reject gate.
+    pub gate_port: Option<u16>,
 }
 
 /// Inspects each part of the middle lane as it comes in, and rejects it three seconds later, at the end of the belt.
@@ -45,9 +45,9 @@ impl Setting {
             (true, true) => ("conveyor", "reject", r#"["defective"]"#),
             _ => ("camera", "area", "[]"),
         };
-        let gate = match camera {
-            "conveyor" => {
-                format!("{REJECT_GATE}\n[[io_block]]\nname = \"stand-in\"\naddress = \"127.0.0.1:{gate_port}\"\n")
+        let gate = match (camera, gate_port) {
+            ("conveyor", Some(port)) => {
+                format!("{REJECT_GATE}\n[[io_block]]\nname = \"stand-in\"\naddress = \"127.0.0.1:{port}\"\n")
             }
             _ => String::new(),
         };
