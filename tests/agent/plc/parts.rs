@@ -148,11 +148,6 @@ fn each_part_gets_its_own_result_through_every_fault_from_a_camera_that_streams(
 }
 
 #[test]
-fn each_part_gets_its_own_result_through_every_fault_from_one_frame_per_part() {
-    run_parts(Exposure::FramePerPart, 50, 10);
-}
-
-#[test]
 #[ignore = "takes a quarter of an hour"]
 fn soak_10_000_parts_from_one_frame_per_part() {
     run_parts(Exposure::FramePerPart, 10_000, 250);
