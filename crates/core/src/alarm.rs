@@ -61,6 +61,7 @@ impl Alarm {
         Self::CameraSetAside,
         Self::Snapshots,
         Self::Clips,
+        Self::History,
         Self::LastGood,
         Self::Outbox,
         Self::Http,

@@ -147,6 +147,7 @@ pub(super) const NODE_ALARMS: &[&str] = &[
     "io",
     "inspection_not_ready",
     "clips",
+    "history",
 ];
 
 const GOVERNOR_STATES: Format = Format::Choice(&["normal", "capped", "shedding", "stopped"]);
