@@ -11,6 +11,7 @@ mod fleet;
 mod models;
 mod periods;
 mod poor_links;
+mod revisions;
 mod rig;
 mod sparkplug;
 mod tls;

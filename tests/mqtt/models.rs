@@ -24,16 +24,16 @@ const BELT: &str = "[model]\npath = 'builtin:conveyor'\ndevice = 'cpu'\n\
     [[camera.line]]\nname = 'exit'\npoints = [[0.5, 0.0], [0.5, 1.0]]\n";
 
 /// The built-in model with another checksum: a `doc_string` is appended.
-fn release(number: u8) -> Vec<u8> {
+pub fn release(number: u8) -> Vec<u8> {
     [MODEL, &[0x32, 1, b'0' + number]].concat()
 }
 
-fn sha256(file: &[u8]) -> String {
+pub fn sha256(file: &[u8]) -> String {
     openssl::sha::sha256(file).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Serves one file on loopback, and gives its address.
-fn serve(file: &[u8]) -> String {
+pub fn serve(file: &[u8]) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let file = file.to_vec();
     let url = format!("http://{}/model?token=hunter2", listener.local_addr().unwrap());

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use linewatch_core::command::{self, RuleChange, SavedIn};
 use linewatch_core::context::ContextError;
 use linewatch_core::inspection::MAX_PART_BYTES;
+use linewatch_core::revision::Route;
 use linewatch_core::track::SceneFrame;
 use linewatch_store::NotDurable;
 
+use crate::config_edit::ConfigEdit;
 use crate::error::Error;
 use crate::host::HostError;
 
@@ -38,9 +40,33 @@ pub enum Command {
 impl Command {
     /// Whether it is answered only after a trial, which can take minutes. Other commands can run meanwhile.
     pub fn has_trial(&self) -> bool {
-        use command::Command::{ApplyConfig, RollbackModel, UpdateModel};
-        matches!(self, Self::Operator(ApplyConfig { .. } | UpdateModel { .. } | RollbackModel { .. }))
+        use command::Command::{RollbackModel, UpdateModel};
+        matches!(self, Self::Operator(it) if it.edits_config() || matches!(it, UpdateModel { .. } | RollbackModel { .. }))
     }
+}
+
+/// Who gives a command, and how.
+#[derive(Debug, Clone)]
+pub struct Sender {
+    /// The adapter. A change from the page goes into the file, if that can be written.
+    pub route: Route,
+    /// The roll-out's name, or else the request's id.
+    pub request: Option<String>,
+    /// The command is only checked.
+    pub is_dry_run: bool,
+}
+
+impl From<Route> for Sender {
+    fn from(route: Route) -> Self {
+        Self { route, request: None, is_dry_run: false }
+    }
+}
+
+/// A checksum or its beginning, as it is compared.
+pub(crate) fn checksum_digits(written: &str) -> Result<String, CommandError> {
+    let digits = written.trim().to_ascii_lowercase();
+    let is_valid = (8..=64).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_valid { Ok(digits) } else { Err(CommandError::BadChecksum) }
 }
 
 /// A model to fetch.
@@ -54,6 +80,8 @@ pub struct ModelOffer {
     pub sha256: String,
     /// The signature of that checksum, in Base64.
     pub signature: Option<String>,
+    /// The edit that gives it a table, if it replaces no model.
+    pub(crate) addition: Option<Box<ConfigEdit>>,
 }
 
 /// What a command gives when it has been carried out.
@@ -61,6 +89,13 @@ pub struct ModelOffer {
 pub enum Outcome {
     /// What was done, in words.
     Done(String),
+    /// The same, with more for a program to read.
+    Report {
+        /// What was done, or the text that was asked for.
+        text: String,
+        /// The reply's `data`.
+        data: serde_json::Value,
+    },
     /// A camera's picture.
     Preview(Preview),
     /// A picture that an event names.
@@ -109,6 +144,12 @@ pub enum CommandError {
     BadRate { fps: f64 },
     #[error("timeout_s must be from {} to {}", TRIAL_TIMEOUTS_S.start(), TRIAL_TIMEOUTS_S.end())]
     BadTimeout,
+    #[error("sha256 must be 8 to 64 hexadecimal digits")]
+    BadChecksum,
+    #[error("give only one of revision, sha256 and undo")]
+    SeveralTargets,
+    #[error("another model named {0:?} is in use: replace it with update_model")]
+    ModelInUse(String),
     #[error("the vision worker is starting")]
     WorkerStarting,
     #[error("the vision worker did not answer")]

@@ -33,15 +33,27 @@ pub enum Error {
     /// A command may not do what it asks.
     #[error("{0}")]
     PastLimits(String),
-    /// A change to a zone or line is not valid.
+    /// A change to the text is not valid.
     #[error(transparent)]
     Edit(#[from] EditError),
     /// The change builds on the file, which cannot be used.
     #[error("the configuration file must be mended first: {0}")]
     BrokenFile(Box<Error>),
-    /// The text that the state folder keeps in place of the file cannot be used.
-    #[error("the changed copy in the state folder is at fault, and any edit of the file discards it: {0}")]
+    /// The file is sound, but not with the changes that the state folder keeps.
+    #[error("the changes from the page or by command, in kept-config.json in the state folder, do not fit it: {0}")]
     KeptText(Box<Error>),
+    /// An edit of the file changes what the page or a command had changed.
+    #[error(
+        "an edit conflicts with a change from the page or by command: {conflicts}. Put what is in force into the file \
+         and reload, and then edit it; or delete {} to give up all such changes",
+        record.display()
+    )]
+    Conflict {
+        /// Each setting, with its two values.
+        conflicts: String,
+        /// The file that holds those changes.
+        record: PathBuf,
+    },
     /// The store and the topics depend on `[node]`, so changing it takes a restart.
     #[error("the [node] table can be changed only in the file")]
     NodeTable,
@@ -49,7 +61,7 @@ pub enum Error {
     #[error("an update is on trial")]
     UpdateOnTrial,
     /// No camera uses a model of that name.
-    #[error("no model named {name:?} is in use, only {in_use}")]
+    #[error("no model named {name:?} is in use, only {in_use}; add_model adds one")]
     NoSuchModel {
         /// The name asked for.
         name: String,
@@ -59,6 +71,14 @@ pub enum Error {
     /// No model has been replaced by command.
     #[error("there is no earlier model to go back to")]
     NoEarlierModel,
+    /// A rollback names a model that the node does not have.
+    #[error("neither the serving model nor the earlier one, {earlier:.12}, has the checksum {wanted}")]
+    OtherModel {
+        /// The checksum asked for.
+        wanted: String,
+        /// That of the earlier model.
+        earlier: String,
+    },
     /// A model has nowhere to be downloaded to.
     #[error("the state folder cannot take the model: {0}")]
     ModelFolder(io::Error),
@@ -106,7 +126,7 @@ impl Error {
     }
 }
 
-/// Why a zone or line cannot be changed.
+/// Why the configuration's text cannot be changed so.
 #[derive(Debug, thiserror::Error)]
 pub enum EditError {
     #[error("there is no camera named {0:?}")]
@@ -121,6 +141,22 @@ pub enum EditError {
     Invalid(Vec<String>),
     #[error("the configuration file cannot be edited from here")]
     Layout,
+    #[error("the patch is refused: {0}")]
+    Patch(String),
+    #[error("camera {0:?}: a stored password or hidden source cannot go to another host or camera; write it out")]
+    Secret(String),
+    #[error("revision {read} is stale: revision {in_force} is in force")]
+    Stale { read: u64, in_force: u64 },
+    #[error("revision {0} is stale: the file has been edited since, and is not in force")]
+    FileEdited(u64),
+    #[error("{0:?} has been changed elsewhere since it was read: open it again")]
+    RuleChanged(String),
+    #[error("the node keeps no revision {0}")]
+    NoSuchRevision(String),
+    #[error("there is no earlier configuration to go back to")]
+    NoEarlierRevision,
+    #[error("{request:?} cannot be undone, because {place} has been changed again since")]
+    ChangedSince { place: String, request: String },
 }
 
 /// Why the serving worker does not have the next models.

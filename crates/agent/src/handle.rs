@@ -16,6 +16,7 @@ use linewatch_core::health::{Dropped, Health};
 use linewatch_core::history::HistoryReader;
 use linewatch_core::inspection::{Cause, Finding, InspectionResult, MAX_PART_BYTES, Origin, Readiness, Trigger};
 use linewatch_core::power::PowerStatus;
+use linewatch_core::revision::Route;
 use linewatch_core::update::UpdateRequest;
 use linewatch_history::History;
 use linewatch_store::Store;
@@ -23,12 +24,13 @@ use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use crate::clock::{self, Now};
-use crate::command::{Command, CommandError, ModelOffer, Outcome, TRIAL_TIMEOUTS_S};
+use crate::command::{Command, CommandError, ModelOffer, Outcome, checksum_digits};
 use crate::control::{CameraCounts, ChangeRequest, ControlRequest, Input, ModelLabels, Progress, TrackedFrame};
 use crate::drops::DropCounter;
 use crate::error::WorkerFault;
 use crate::host::{Host, HostError};
 use crate::inspector::Decision;
+use crate::setup::{ConfigFiles, Setup};
 use crate::state::snapshots;
 
 /// How many inputs may wait for the agent, and how far a listener may fall behind before it misses something.
@@ -39,6 +41,8 @@ pub(crate) struct Shared {
     pub host: Arc<dyn Host>,
     pub store: Store,
     pub history: Arc<History>,
+    pub files: Arc<ConfigFiles>,
+    pub setup: watch::Sender<Setup>,
     pub config: watch::Sender<Arc<Config>>,
     pub health: watch::Sender<Arc<Health>>,
     pub counts: watch::Sender<Arc<CameraCounts>>,
@@ -243,7 +247,7 @@ impl Handle {
     /// Carries out a command. A change that has begun runs to its end even if this future is dropped.
     pub async fn execute(&self, command: Command) -> Result<Outcome, CommandError> {
         match command {
-            Command::Operator(command) => self.execute_for_operator(command).await,
+            Command::Operator(command) => self.execute_from(&Route::Mqtt.into(), command).await,
             Command::ChangeRule(change) => self.ask(ControlRequest::Change(ChangeRequest::Rule(change))).await,
             Command::Preview { camera, max_side } => {
                 self.ask(ControlRequest::Preview { camera, max_side: Some(max_side) }).await
@@ -252,7 +256,8 @@ impl Handle {
         }
     }
 
-    async fn execute_for_operator(&self, command: Operator) -> Result<Outcome, CommandError> {
+    /// The commands that [`Self::execute_from`] does not take itself.
+    pub(crate) async fn execute_for_operator(&self, command: Operator) -> Result<Outcome, CommandError> {
         let or_default = |model: Option<String>| model.unwrap_or_else(|| DEFAULT_MODEL.into());
         let request = match command {
             Operator::SetCameraRate { camera, fps } => ControlRequest::SetRate { camera, fps },
@@ -270,25 +275,24 @@ impl Handle {
                 self.on_host(move |host| budget_w.map_or(Ok(()), |watts| host.check_budget(watts))).await?;
                 ControlRequest::SetBudget(budget_w)
             }
-            Operator::ApplyConfig { config, timeout_s } => {
-                if timeout_s.is_some_and(|seconds| !TRIAL_TIMEOUTS_S.contains(&seconds)) {
-                    return Err(CommandError::BadTimeout);
-                }
-                ControlRequest::Change(ChangeRequest::Config {
-                    text: config,
-                    timeout: timeout_s.map(Duration::from_secs_f64),
-                })
-            }
+            Operator::ApplyConfig { .. }
+            | Operator::PatchConfig { .. }
+            | Operator::GetConfig { .. }
+            | Operator::ListRevisions
+            | Operator::RollbackConfig { .. }
+            | Operator::AddModel { .. } => unreachable!("`execute_from` has taken it"),
             Operator::UpdateModel { url, sha256, signature, model } => {
                 ControlRequest::Change(ChangeRequest::Model(ModelOffer {
                     model: or_default(model),
                     url,
                     sha256,
                     signature,
+                    addition: None,
                 }))
             }
-            Operator::RollbackModel { model } => {
-                ControlRequest::Change(ChangeRequest::ModelRollback(or_default(model)))
+            Operator::RollbackModel { model, sha256 } => {
+                let sha256 = sha256.as_deref().map(checksum_digits).transpose()?;
+                ControlRequest::Change(ChangeRequest::ModelRollback(or_default(model), sha256))
             }
             Operator::SetPowerMode { mode } => {
                 return self.on_host(|host| host.set_power_mode(mode)).await.map(Outcome::Done);
@@ -340,7 +344,7 @@ impl Handle {
         Ok(tokio::task::spawn_blocking(move || call(&*host)).await.map_err(HostError::new)??)
     }
 
-    async fn ask(&self, request: ControlRequest) -> Result<Outcome, CommandError> {
+    pub(crate) async fn ask(&self, request: ControlRequest) -> Result<Outcome, CommandError> {
         let (responder, answer) = oneshot::channel();
         if !self.tell(Input::Request(request, responder)) {
             return Err(CommandError::Busy);

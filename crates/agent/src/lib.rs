@@ -10,6 +10,8 @@
 mod camera;
 pub mod clock;
 mod command;
+mod config_commands;
+mod config_edit;
 mod control;
 mod drops;
 mod error;
@@ -21,11 +23,11 @@ mod setup;
 mod state;
 
 pub use camera::{Camera, Downtime};
-pub use command::{Command, CommandError, ModelOffer, Outcome, Preview};
+pub use command::{Command, CommandError, ModelOffer, Outcome, Preview, Sender};
 pub use control::{CameraCounts, ModelLabels, Progress, Stop, TrackedFrame};
 pub use error::Error;
 pub use handle::Handle;
 pub use host::{Host, HostError};
 pub use inspector::{AnalysedFrame, Decision, Inspector, InspectorOutput};
 pub use runtime::{Agent, StoppedAgent, this_program};
-pub use setup::check_surroundings;
+pub use setup::{StoredRevision, check_surroundings};

@@ -14,6 +14,8 @@ use crate::time::Timestamp;
 pub enum Alarm {
     /// The file is not in force: a reload was refused, or the last good configuration is in use.
     Configuration,
+    /// A roll-out that was queued for the node has failed or expired.
+    Rollout,
     /// `device = "auto"` found no working GPU.
     CpuFallback,
     /// Several vision workers in a row have failed.
@@ -56,6 +58,7 @@ impl Alarm {
     /// Every alarm.
     pub const ALL: &[Self] = &[
         Self::Configuration,
+        Self::Rollout,
         Self::CpuFallback,
         Self::VisionWorker,
         Self::CameraSetAside,
@@ -80,6 +83,7 @@ impl Alarm {
     pub fn name(self) -> &'static str {
         match self {
             Self::Configuration => "configuration",
+            Self::Rollout => "rollout",
             Self::CpuFallback => "cpu_fallback",
             Self::VisionWorker => "vision_worker",
             Self::CameraSetAside => "camera_set_aside",

@@ -1,5 +1,7 @@
 //! What an operator can ask of a node, and its replies.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +16,12 @@ pub struct Request {
     pub id: String,
     /// The request is refused after this moment.
     pub expires: Timestamp,
+    /// The roll-out that it is part of. A node carries a roll-out out once, under whichever `id`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<String>,
+    /// Only checks the command, and changes nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dry_run: Option<bool>,
     /// What to do.
     #[serde(flatten)]
     pub command: Command,
@@ -99,10 +107,57 @@ pub enum Command {
     },
     /// Runs a new configuration, and keeps it if the node stays healthy.
     ApplyConfig {
-        /// The whole file, as TOML. A `node`, `mqtt` or `http` table that is left out stays as it is.
+        /// The whole file, as TOML. The cameras, and a table such as `mqtt`, stay as they are if they are left out.
         config: String,
         /// How long the node has to become healthy, from 5 to 3600 seconds. The default is 60.
         timeout_s: Option<f64>,
+        /// The revision that the sender has read. The command is refused if another is in force.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        if_revision: Option<u64>,
+    },
+    /// Changes some settings and leaves the rest, with the same limits and trial as `apply_config`.
+    PatchConfig {
+        /// TOML with only what changes. Cameras and rules are matched by `name`.
+        patch: String,
+        /// How long the node has to become healthy, from 5 to 3600 seconds. The default is 60.
+        timeout_s: Option<f64>,
+        /// The revision that the sender has read. The command is refused if another is in force.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        if_revision: Option<u64>,
+    },
+    /// Gives the configuration as TOML, without secrets.
+    GetConfig {
+        /// The revision's number. The default is the one in force.
+        revision: Option<u64>,
+    },
+    /// Lists the configuration's revisions, newest first.
+    ListRevisions,
+    /// Returns to an earlier configuration, by default the one before. Sent with a target, it is safe to send twice.
+    RollbackConfig {
+        /// The number of the revision wanted.
+        revision: Option<u64>,
+        /// The checksum of the revision wanted, or its first 8 digits or more.
+        sha256: Option<String>,
+        /// The name of a roll-out or the id of a request. Its changes are taken back, and later ones stay.
+        undo: Option<String>,
+        /// How long the node has to become healthy, from 5 to 3600 seconds. The default is 60.
+        timeout_s: Option<f64>,
+        /// The revision that the sender has read. The command is refused if another is in force.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        if_revision: Option<u64>,
+    },
+    /// Fetches a further model, and gives it a table under `models`.
+    AddModel {
+        /// The table's name.
+        model: String,
+        /// Where the ONNX file is, over HTTP or HTTPS.
+        url: String,
+        /// The file's SHA-256, in hexadecimal.
+        sha256: String,
+        /// The file's signature in Base64, which `mqtt.model_key` requires.
+        signature: Option<String>,
+        /// A patch that is tried with it, such as one that makes a camera use it.
+        patch: Option<String>,
     },
     /// Fetches a model, checks it beside the one that serves, and changes to it between two batches.
     UpdateModel {
@@ -119,6 +174,9 @@ pub enum Command {
     RollbackModel {
         /// The name of a table under `models`. The default is `[model]`.
         model: Option<String>,
+        /// The checksum of the model wanted, or its first 8 digits or more. With it, the command is safe to send twice.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sha256: Option<String>,
     },
     /// Restarts the service.
     Restart,
@@ -149,8 +207,13 @@ pub enum Permission {
     SupportBundle,
     ResetCounter,
     SetContext,
+    /// Also allows the next three.
     ApplyConfig,
-    /// Also allows `rollback_model`.
+    PatchConfig,
+    /// Also allows `list_revisions`.
+    GetConfig,
+    RollbackConfig,
+    /// Also allows `rollback_model`, and with `patch_config` it allows `add_model`.
     UpdateModel,
     Restart,
     Reboot,
@@ -160,6 +223,34 @@ pub enum Permission {
 }
 
 impl Command {
+    /// The value of its `command` field.
+    pub fn name(&self) -> String {
+        serde_json::json!(self)["command"].as_str().unwrap_or_default().to_owned()
+    }
+
+    /// A permission that it needs and `allowed` does not give.
+    pub fn missing_permission(&self, allowed: &BTreeSet<Permission>) -> Option<Permission> {
+        use Permission::{ApplyConfig, GetConfig, PatchConfig, RollbackConfig};
+        // No command can change the list, so a fleet that may replace a configuration must be able to patch it.
+        let is_implied =
+            |needed| matches!(needed, PatchConfig | GetConfig | RollbackConfig) && allowed.contains(&ApplyConfig);
+        let second = matches!(self, Self::AddModel { .. }).then_some(PatchConfig);
+        [self.permission()].into_iter().chain(second).find(|needed| !allowed.contains(needed) && !is_implied(*needed))
+    }
+
+    /// Whether it only asks, so that a repeat does no harm.
+    pub fn only_reads(&self) -> bool {
+        matches!(self, Self::GetConfig { .. } | Self::ListRevisions)
+    }
+
+    /// Whether it changes the configuration's text.
+    pub fn edits_config(&self) -> bool {
+        matches!(
+            self,
+            Self::ApplyConfig { .. } | Self::PatchConfig { .. } | Self::RollbackConfig { .. } | Self::AddModel { .. }
+        )
+    }
+
     /// What the configuration must allow for this command to run.
     pub fn permission(&self) -> Permission {
         match self {
@@ -175,6 +266,10 @@ impl Command {
             Self::SetContext { .. } => Permission::SetContext,
             Self::Inspect { .. } => Permission::Inspect,
             Self::ApplyConfig { .. } => Permission::ApplyConfig,
+            Self::PatchConfig { .. } => Permission::PatchConfig,
+            Self::GetConfig { .. } | Self::ListRevisions => Permission::GetConfig,
+            Self::RollbackConfig { .. } => Permission::RollbackConfig,
+            Self::AddModel { .. } => Permission::UpdateModel,
             Self::UpdateModel { .. } | Self::RollbackModel { .. } => Permission::UpdateModel,
             Self::Restart => Permission::Restart,
             Self::Reboot => Permission::Reboot,
@@ -199,12 +294,22 @@ pub struct Reply {
     /// Why it was refused or failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// More for a program to read, such as a revision and its changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<serde_json::Value>,
 }
 
 impl Reply {
     /// The reply to a command that has just ended.
     pub fn new(id: Option<String>, outcome: Result<String, String>) -> Self {
-        Self { id, ok: outcome.is_ok(), time: Timestamp::now(), result: outcome.clone().ok(), error: outcome.err() }
+        Self {
+            id,
+            ok: outcome.is_ok(),
+            time: Timestamp::now(),
+            result: outcome.clone().ok(),
+            error: outcome.err(),
+            data: None,
+        }
     }
 }
 
@@ -218,6 +323,8 @@ pub struct RuleChange {
     pub replaces: Option<String>,
     /// What it becomes, unless it is deleted.
     pub rule: Option<Rule>,
+    /// The revision that the sender has read. The change is refused if the rule has changed since.
+    pub if_revision: Option<u64>,
 }
 
 /// A zone or a line.

@@ -11,6 +11,7 @@ use crate::evidence::Evidence;
 use crate::inspection::InspectionReport;
 use crate::period::{Period, TotalsByRule};
 use crate::power::PowerEvent;
+use crate::revision::Revision;
 use crate::shape::Measurements;
 use crate::time::Timestamp;
 use crate::update::UpdateReport;
@@ -243,6 +244,8 @@ pub enum EventKind {
     },
     /// A new configuration is in force.
     ConfigApplied,
+    /// The configuration has a new revision, which a restart would use too.
+    ConfigChanged(Revision),
     /// A new configuration or model was refused or undone.
     ConfigRejected {
         /// Why.

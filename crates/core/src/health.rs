@@ -11,6 +11,7 @@ use crate::context::Context;
 use crate::delivery::{LinkHealth, OutboxHealth};
 use crate::inspection::InspectionHealth;
 use crate::power::PowerStatus;
+use crate::revision::ConfigHealth;
 use crate::time::Timestamp;
 
 /// The state of the whole appliance: the payload of the `health` topic.
@@ -34,6 +35,8 @@ pub struct Health {
     /// What events are being stamped with.
     #[serde(skip_serializing_if = "Context::is_empty")]
     pub context: Context,
+    /// The revision of the configuration.
+    pub config: Option<ConfigHealth>,
     /// Every configured camera, in the order of the file.
     pub cameras: Vec<CameraHealth>,
     /// Every configured inspection, in the order of the file.

@@ -21,6 +21,7 @@ pub mod inspection;
 pub mod period;
 pub mod power;
 pub mod redact;
+pub mod revision;
 pub mod schedule;
 pub mod secret;
 pub mod shape;

@@ -61,7 +61,7 @@ pub async fn run(
 
     let plc = Plc::start(&handle)?;
     let power = Power::start(tree.clone(), &handle);
-    let mqtt = Mqtt::start(&handle);
+    let mqtt = Mqtt::start(&handle, root.clone());
     let mut tasks = JoinSet::new();
     tasks.spawn(page::serve(handle.clone(), root.clone()));
     tasks.spawn(update::relay(handle.clone(), root));

@@ -54,7 +54,7 @@ const LAST_STATE_TIMEOUT: Duration = Duration::from_secs(10);
 #[deprecated(note = "renamed to `LinkError`")]
 pub type Fault = LinkError;
 
-/// The payloads of the `command` topic, apart from retained ones.
+/// The payloads of the `command` topic, apart from retained ones that are no [`commands::Queue`].
 pub type Commands = mpsc::Receiver<Bytes>;
 
 /// What a link takes over from those before it.

@@ -27,6 +27,7 @@ async function refresh() {
       config,
       state.health.cameras.find(({ name }) => name === config.name),
       state.health.inspections?.filter(({ camera }) => camera === config.name),
+      state.revision,
     );
   }
   offerCameras([...cameras.keys()]);

@@ -19,6 +19,7 @@ export class Camera {
   /** The last picture and its caption, which are only ever replaced together. */
   #preview = null;
   #editor = null;
+  #revision = null;
   #rows = [];
   #labels = new Set();
   #watcher = new IntersectionObserver((entries) => {
@@ -50,7 +51,8 @@ export class Camera {
     this.#watcher.disconnect();
   }
 
-  update(config, health = { state: "connecting" }, inspections = []) {
+  update(config, health = { state: "connecting" }, inspections = [], revision = null) {
+    this.#revision = revision;
     this.#config = config;
     const { state, reason, detail, picture } = health;
     this.#isStreaming = state === "streaming";
@@ -148,6 +150,7 @@ export class Camera {
       camera: this.#name,
       kind,
       rule,
+      revision: this.#revision,
       labels: [...this.#labels].sort(),
       canvas: this.#canvas,
       onChange: () => this.#draw(),
@@ -165,10 +168,7 @@ export class Camera {
     this.card.classList.remove("editing");
     this.#rules.hidden = false;
     this.#saved.hidden = savedIn !== "state";
-    setText(
-      this.#saved,
-      "Saved in the state folder, not in the configuration file. It holds until that file is edited.",
-    );
+    setText(this.#saved, "Saved in the state folder, not in the configuration file. Edits of that file keep it.");
     this.#draw();
     if (savedIn) this.#onSaved();
   }

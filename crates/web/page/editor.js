@@ -114,7 +114,8 @@ export class Editor {
 
   async #send(rule) {
     this.#save.disabled = true;
-    const body = JSON.stringify({ camera: this.#options.camera, replaces: this.replaces, rule });
+    const { camera, revision } = this.#options;
+    const body = JSON.stringify({ camera, replaces: this.replaces, rule, if_revision: revision });
     try {
       const response = await request("api/rules", {
         method: "POST",

@@ -65,6 +65,10 @@ pub trait Appliance: Send + Sync {
     fn picture(&self, camera: &str, max_side: u32) -> AsyncResult<(Vec<u8>, Arc<SceneFrame>)>;
     /// Validates, applies and saves a change. It must run to its end even if the answer is dropped.
     fn change_rule(&self, change: RuleChange) -> AsyncResult<SavedIn>;
+    /// The number of the configuration's revision.
+    fn revision(&self) -> Option<u64> {
+        None
+    }
     /// Is told of events that the page's list has missed.
     fn count_missed_events(&self, _events: u64) {}
     /// Is told of each connection that was closed to make room for another.

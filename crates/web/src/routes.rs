@@ -129,6 +129,8 @@ async fn metrics(app: State<Arc<AppState>>) -> Response {
 
 async fn state(app: State<Arc<AppState>>) -> Json<Value> {
     let update = app.appliance.update().await.unwrap_or_default();
+    // Read first, so that it is never newer than the rules.
+    let revision = app.appliance.revision();
     let config = app.appliance.config();
     let counts = app.appliance.counts();
     let health = latest_health(&app);
@@ -144,7 +146,7 @@ async fn state(app: State<Arc<AppState>>) -> Json<Value> {
             "counts": counts.get(&camera.name),
         })
     });
-    Json(json!({ "health": *health, "cameras": cameras.collect::<Vec<_>>(), "update": update }))
+    Json(json!({ "health": *health, "cameras": cameras.collect::<Vec<_>>(), "update": update, "revision": revision }))
 }
 
 #[derive(Deserialize)]

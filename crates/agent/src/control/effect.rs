@@ -46,6 +46,8 @@ pub enum Effect {
     Log(LogLine),
 
     PublishConfig(Arc<Config>),
+    /// What the commands that only read the configuration work on.
+    PublishSetup(Box<Setup>),
     PublishHealth(Box<Health>),
     PublishCounts(Arc<CameraCounts>),
     PublishLabels(Arc<ModelLabels>),
@@ -76,6 +78,8 @@ pub enum Effect {
     Save(Box<Setup>),
     PruneModels,
 
+    /// Writes the revisions of a configuration that has worked.
+    SaveRecords(Box<Setup>),
     SaveLastGood(Box<Setup>, LoadedModels),
     /// It is written once every event so far is on the disk.
     SaveCoverage(CoverageRecord),

@@ -18,6 +18,7 @@ use linewatch_worker::protocol::{LoadedModels, Message, Staging};
 use tokio::sync::oneshot;
 
 use crate::command::{CommandError, ModelOffer, Outcome};
+use crate::config_edit::ConfigEdit;
 use crate::error::{Error, WorkerFault};
 use crate::setup::{ModelChange, Setup};
 
@@ -98,11 +99,12 @@ pub enum ControlRequest {
 pub enum ChangeRequest {
     /// `timeout` is that of its trial.
     Config {
-        text: String,
+        edit: Box<ConfigEdit>,
         timeout: Option<Duration>,
     },
     Model(ModelOffer),
-    ModelRollback(String),
+    /// The model's name, and the first digits of the checksum wanted.
+    ModelRollback(String, Option<String>),
     Rule(RuleChange),
 }
 

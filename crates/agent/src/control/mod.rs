@@ -142,7 +142,7 @@ impl Control {
         }
         vision.review_inspections(cx);
         if now.at >= cx.health_due {
-            status.publish_health(cx, &configuration.setup().config, vision, readings);
+            status.publish_health(cx, configuration.setup(), vision, readings);
         }
     }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use linewatch_core::alarm::{AlarmState, process_key};
 use linewatch_core::board::Board;
 use linewatch_core::camera::CameraHealth;
-use linewatch_core::config::Config;
 use linewatch_core::counts::{Counts, Totals};
 use linewatch_core::delivery::LinkHealth;
 use linewatch_core::health::{Dropped, Health, VisionHealth};
@@ -21,6 +20,7 @@ use super::input::Readings;
 use super::vision::Vision;
 use crate::camera::Camera;
 use crate::clock::{self, Now};
+use crate::setup::Setup;
 
 pub struct Status {
     pub board: Board,
@@ -74,7 +74,8 @@ impl Status {
         }));
     }
 
-    pub fn publish_health(&mut self, cx: &mut Context, config: &Config, vision: &Vision, readings: Readings) {
+    pub fn publish_health(&mut self, cx: &mut Context, setup: &Setup, vision: &Vision, readings: Readings) {
+        let config = &setup.config;
         // Adapters publish the counts with each health message, so the two must name the same cameras.
         self.publish_counts(cx, &vision.cameras);
         let model = config.model.path.file_name().unwrap_or_default().to_string_lossy().into();
@@ -88,6 +89,7 @@ impl Status {
             boot_id: clock::boot_id().into(),
             clock_synchronised: readings.clock_synchronised,
             alarms: node_alarms.chain(cameras.iter().flat_map(raised_alarms)).collect(),
+            config: setup.lasting_revisions().health(),
             context: readings.context,
             cameras,
             inspections: vision.inspections.health(),

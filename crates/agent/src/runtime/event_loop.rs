@@ -219,6 +219,7 @@ impl EventLoop {
                 shared.history.record_health(&health);
                 shared.health.send_replace(health.into());
             }
+            Effect::PublishSetup(setup) => drop(shared.setup.send_replace(*setup)),
             Effect::PublishCounts(counts) => drop(shared.counts.send_replace(counts)),
             Effect::PublishLabels(labels) => drop(shared.labels.send_replace(labels)),
             Effect::PublishProgress(progress) => drop(shared.progress.send_replace(progress)),
@@ -261,6 +262,7 @@ impl EventLoop {
                 });
             }
 
+            Effect::SaveRecords(setup) => self.writers.save_records(*setup),
             Effect::SaveLastGood(setup, models) => self.writers.save_last_good(*setup, models),
             Effect::SaveCoverage(record) => self.writers.save_coverage(record),
             Effect::SaveSnapshot { name, jpeg } => {

@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout};
 use super::worker::Worker;
 use crate::control::{HangDetector, LoadJob, ModelSwap, Prepared, StartFault};
 use crate::error::Error;
-use crate::setup::{ConfigFiles, Origin, Setup};
+use crate::setup::{ConfigFiles, ConfigSource, ModelChange, Origin, Setup};
 
 /// What the serving worker may take to load models, beyond thrice the subprocess's time.
 const STAGING_ALLOWANCE: Duration = Duration::from_secs(60);
@@ -37,6 +37,12 @@ impl Loader {
     /// With [`ModelSwap::NewWorker`], it also gives the subprocess.
     pub async fn load(self, job: LoadJob) -> Result<(Prepared, Option<Worker>), Error> {
         let LoadJob { source, running, serving } = job;
+        let wanted = match &source {
+            ConfigSource::Model(ModelChange::RollBack { model, sha256: Some(digits) }) => {
+                Some((model.clone(), digits.clone()))
+            }
+            _ => None,
+        };
         let base = running.clone();
         let setup = self.blocking(move |files| files.read(source, &base)).await?;
         let (kept, fresh): (Vec<_>, Vec<_>) =
@@ -48,6 +54,11 @@ impl Loader {
 
         let began = Instant::now();
         let (subprocess, mut models) = self.validate_in_subprocess(&setup, &running).await?;
+        if let Some((name, wanted)) = wanted
+            && let Some(earlier) = models.get(&name).filter(|earlier| !earlier.digest.starts_with(&wanted))
+        {
+            return Err(Error::OtherModel { wanted, earlier: earlier.digest.clone() });
+        }
         self.check_labels(&setup, &models).await?;
         if setup.origin == Origin::NewModel {
             serving.iter().try_for_each(|serving| refuse_slowdown(serving, &models))?;

@@ -27,6 +27,7 @@ const FINISH_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Writers {
     coverage: watch::Sender<Option<(CoverageRecord, Instant)>>,
+    records: watch::Sender<Option<Setup>>,
     last_good: watch::Sender<Option<(Setup, LoadedModels)>>,
     snapshots: mpsc::Sender<(String, Vec<u8>)>,
     log: LogQueue,
@@ -40,6 +41,13 @@ impl Writers {
         let mut tasks = JoinSet::new();
         let (coverage, latest) = watch::channel(None);
         tasks.spawn(write_coverage(latest, handle.clone()));
+
+        let record_files = files.clone();
+        let records = write_latest(&mut tasks, move |setup: Setup| {
+            if let Err(error) = record_files.save_records(&setup) {
+                tracing::warn!("the configuration's revisions cannot be saved: {error}");
+            }
+        });
 
         let agent = handle.clone();
         let last_good = write_latest(&mut tasks, move |(setup, models)| {
@@ -58,6 +66,7 @@ impl Writers {
         tasks.spawn_blocking(move || std::iter::from_fn(|| lines.blocking_recv()).for_each(write_line));
         Self {
             coverage,
+            records,
             last_good,
             snapshots,
             log: LogQueue { lines: log, left_out: 0 },
@@ -68,6 +77,10 @@ impl Writers {
 
     pub fn save_coverage(&self, record: CoverageRecord) {
         self.coverage.send_replace(Some((record, Instant::now())));
+    }
+
+    pub fn save_records(&self, setup: Setup) {
+        self.records.send_replace(Some(setup));
     }
 
     pub fn save_last_good(&self, setup: Setup, models: LoadedModels) {
@@ -85,8 +98,8 @@ impl Writers {
 
     /// Waits for what has been queued, but not for a disk that hangs.
     pub async fn finish(self) {
-        let Self { coverage, last_good, snapshots, log, tasks, .. } = self;
-        drop((coverage, last_good, snapshots, log));
+        let Self { coverage, records, last_good, snapshots, log, tasks, .. } = self;
+        drop((coverage, records, last_good, snapshots, log));
         let _ = tokio::time::timeout(FINISH_TIMEOUT, tasks.join_all()).await;
     }
 }

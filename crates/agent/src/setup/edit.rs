@@ -122,7 +122,7 @@ fn write_differences(rule: &mut dyn TableLike, old: &Fields, new: &Fields) {
     }
 }
 
-fn to_toml(value: &Json) -> Value {
+pub(super) fn to_toml(value: &Json) -> Value {
     match value {
         Json::Array(items) => items.iter().map(to_toml).collect(),
         Json::Object(fields) => fields.iter().map(|(key, value)| (key.as_str(), to_toml(value))).collect(),
@@ -135,7 +135,7 @@ fn to_toml(value: &Json) -> Value {
 }
 
 /// Comments above a table's header often belong to what comes before it, so they move to what comes after.
-fn keep_comments_above(removed: &Table, document: &mut DocumentMut) {
+pub(super) fn keep_comments_above(removed: &Table, document: &mut DocumentMut) {
     /// Finds the position of the first table after `after`, or with `comments` set, hands them to that table.
     struct NextTable<'a> {
         after: Option<isize>,

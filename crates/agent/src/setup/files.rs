@@ -1,22 +1,25 @@
 //! Reads, checks and saves configurations. Everything here parses or waits for the disk.
 
+mod saving;
+
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::{fs, io};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
-use linewatch_core::command::{RuleChange, SavedIn};
+use linewatch_core::command::RuleChange;
 use linewatch_core::config::node::NodeConfig;
-use linewatch_core::config::remote::vet_config;
 use linewatch_core::config::{self, Config, Problems};
-use linewatch_core::durable::replace_keeping_owner;
+use linewatch_core::revision::{Author, Route};
 use linewatch_core::secret::Password;
-use linewatch_worker::protocol::{LoadedModels, check_rules, classes_in};
+use linewatch_worker::protocol::{LoadedModels, check_rules};
 
+use super::editing::Base;
 use super::installed::{Installed, ModelChange, model_named};
-use super::last_good::{GoodModel, LastGood};
-use super::model_files::ModelFiles;
-use super::{Origin, Setup, edit, kept, last_good_folders, state_dir_pointer};
+use super::kept::Kept;
+use super::last_good::LastGood;
+use super::{Origin, Revisions, Setup, edit, last_good_folders, state_dir_pointer};
 use crate::command::ModelOffer;
+use crate::config_edit::{ConfigEdit, EditKind};
 use crate::error::Error;
 use crate::host::Host;
 
@@ -25,8 +28,8 @@ use crate::host::Host;
 pub enum ConfigSource {
     /// The file, read again.
     File,
-    /// A text that came by command.
-    Sent(String),
+    /// A text, a patch or a rollback.
+    Sent(Box<ConfigEdit>),
     Model(ModelChange),
     Rule(RuleChange),
     /// The one that ran before a change that is being undone.
@@ -39,43 +42,51 @@ pub struct ConfigFiles {
     file: PathBuf,
     absolute_file: PathBuf,
     host: Arc<dyn Host>,
+    next_serial: AtomicU64,
+    /// That of the setup whose records were written last. It is locked while any are.
+    written_serial: Mutex<u64>,
 }
 
 impl ConfigFiles {
     pub fn new(file: &Path, host: Arc<dyn Host>) -> Self {
         let absolute_file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
-        Self { file: file.to_owned(), absolute_file, host }
+        Self {
+            file: file.to_owned(),
+            absolute_file,
+            host,
+            next_serial: AtomicU64::new(1),
+            written_serial: Mutex::new(0),
+        }
     }
 
     /// The configuration that a start uses.
     pub fn read_saved(&self) -> Result<Setup, Error> {
-        let file_text = config::read_text(&self.file)?;
-        let text = self.saved_text(&file_text);
-        self.check(&text, Origin::Saved, None).map_err(|error| match text == file_text {
-            true => error,
-            false => Error::KeptText(Box::new(error)),
-        })
+        let setup = self.check_saved(Origin::Saved, None)?;
+        let earlier = Revisions::read(&setup.config.node.state_dir);
+        Ok(revised(setup, earlier, Route::File.into()))
     }
 
     /// The configuration that is to follow `running`.
     pub fn read(&self, source: ConfigSource, running: &Setup) -> Result<Setup, Error> {
+        let as_from_the_file = |setup| revised(setup, running.lasting_revisions(), Route::File.into());
         let setup = match source {
-            ConfigSource::File => return self.read_saved(),
+            ConfigSource::File => return self.check_saved(Origin::Saved, None).map(as_from_the_file),
             ConfigSource::Previous(setup) => return Ok(*setup),
             ConfigSource::Sent(_) | ConfigSource::Model(_) if self.host.is_update_on_trial() => {
                 return Err(Error::UpdateOnTrial);
             }
-            ConfigSource::Sent(sent) => {
-                let vetted = vet_config(&sent, &running.text, &running.config, &self.absolute_file);
-                let (text, _) = vetted.map_err(Error::PastLimits)?;
-                self.check(&text, Origin::Sent, None)?
+            ConfigSource::Sent(edit) => self.with_edit(&edit, running, None)?,
+            ConfigSource::Model(ref change @ ModelChange::Add { ref edit, .. }) => {
+                self.with_edit(edit, running, Some(change))?
             }
             // Another model may be just what the file needs.
             ConfigSource::Model(change) if running.is_last_good() => {
-                self.check(&self.saved_text(&config::read_text(&self.file)?), Origin::NewModel, Some(&change))?
+                as_from_the_file(self.check_saved(Origin::NewModel, Some(&change))?)
             }
-            ConfigSource::Model(change) => self.check(&running.text, Origin::NewModel, Some(&change))?,
-            ConfigSource::Rule(change) => self.with_rule(&change)?,
+            ConfigSource::Model(change) => {
+                as_from_the_file(self.check(&running.text, &running.file_text, Origin::NewModel, Some(&change))?)
+            }
+            ConfigSource::Rule(change) => self.with_rule(&change, running)?,
         };
         if setup.config.node != running.config.node {
             return Err(Error::NodeTable);
@@ -83,14 +94,68 @@ impl ConfigFiles {
         Ok(setup)
     }
 
-    /// Builds on what is saved now, since building on the running text would hide an edit of the file.
-    fn with_rule(&self, change: &RuleChange) -> Result<Setup, Error> {
-        let broken = |error: Error| Error::BrokenFile(Box::new(error));
-        let file_text = config::read_text(&self.file).map_err(|error| broken(error.into()))?;
-        let saved = self.check(&self.saved_text(&file_text), Origin::Saved, None).map_err(broken)?;
-        let text = edit::apply(&saved.text, &saved.config, change)?;
-        let origin = Origin::Edited { is_of_the_file: *saved.text == file_text, file_text: file_text.into() };
-        self.check(&text, origin, None)
+    fn check_saved(&self, origin: Origin, change: Option<&ModelChange>) -> Result<Setup, Error> {
+        let file_text = config::read_text(&self.file)?;
+        let text = self.saved_text(&file_text)?;
+        if text != file_text {
+            tracing::info!("using {} with the changes from the page or by command", self.file.display());
+        }
+        self.check(&text, &file_text, origin, change).map_err(|error| self.place_blame(error, &text, &file_text))
+    }
+
+    /// Says whether the file or the kept changes make `text` fail.
+    fn place_blame(&self, error: Error, text: &str, file_text: &str) -> Error {
+        if text == file_text || !matches!(error, Error::Config(_)) {
+            return error;
+        }
+        let check = |config: &Config, problems: &mut Problems| check_surroundings(config, &*self.host, problems);
+        self.parse(file_text, &Origin::Saved, check).err().unwrap_or_else(|| Error::KeptText(Box::new(error)))
+    }
+
+    fn with_rule(&self, change: &RuleChange, running: &Setup) -> Result<Setup, Error> {
+        let base = self.saved_base(running)?;
+        base.check_rule(change)?;
+        let text = edit::apply(&base.text, &base.config, change)?;
+        let setup = self.check(&text, &base.file_text, edited_on_the_page(&base), None)?;
+        Ok(revised(setup, base.revisions, Route::Page.into()))
+    }
+
+    fn with_edit(&self, edit: &ConfigEdit, running: &Setup, model: Option<&ModelChange>) -> Result<Setup, Error> {
+        let is_whole = matches!(edit.kind, EditKind::Replace(_));
+        let base = if is_whole { self.running_base(running)? } else { self.saved_base(running)? };
+        let text = base.edited(edit, &self.absolute_file)?;
+        // A whole text would erase the file's comments.
+        let origin =
+            if edit.author.route == Route::Page && !is_whole { edited_on_the_page(&base) } else { Origin::Sent };
+        let setup = self.check(&text, &base.file_text, origin, model)?;
+        Ok(revised(setup, base.revisions, edit.author.clone()))
+    }
+
+    /// What is saved now, since building on the running text would hide an edit of the file.
+    fn saved_base(&self, running: &Setup) -> Result<Base, Error> {
+        let read = || -> Result<Base, Error> {
+            let file_text = config::read_text(&self.file)?;
+            let text = self.saved_text(&file_text)?;
+            // What it names is not looked at, since the change may be the cure for a file that has gone.
+            let config = self.parse(&text, &Origin::Saved, |_, _| ());
+            let config = config.map_err(|error| self.place_blame(error, &text, &file_text))?.into();
+            let earlier = running.lasting_revisions();
+            let in_force = earlier.number();
+            let revisions = earlier.followed_by(&text, Route::File.into());
+            Ok(Base { file_text: file_text.into(), text: text.into(), config, revisions, in_force })
+        };
+        read().map_err(|error| Error::BrokenFile(Box::new(error)))
+    }
+
+    /// A whole text stands in for a file that does not work. An edit of one that does is merged when it is read.
+    fn running_base(&self, running: &Setup) -> Result<Base, Error> {
+        let file_text = match running.is_last_good() || self.saved_base(running).is_err() {
+            true => config::read_text(&self.file)?.into(),
+            false => running.file_text.clone(),
+        };
+        let revisions = running.lasting_revisions();
+        let in_force = revisions.number();
+        Ok(Base { file_text, text: running.text.clone(), config: running.config.clone(), revisions, in_force })
     }
 
     /// What last worked. A camera that cannot be opened now does not stop the others.
@@ -104,7 +169,9 @@ impl ConfigFiles {
             let record = LastGood::read(&folder).filter(|record| record.config_file == self.absolute_file)?;
             let mut config = self.parse(&record.text, &Origin::LastGood, |_, _| ()).ok()?;
             record.redirect(&folder, &mut config);
-            Setup::new(config, &record.text, Origin::LastGood).ok()
+            let setup =
+                Setup { serial: self.take_serial(), ..Setup::new(config, &record.text, Origin::LastGood).ok()? };
+            Some(revised(setup, Revisions::read(state_dir), Route::LastGood.into()))
         })
     }
 
@@ -118,59 +185,28 @@ impl ConfigFiles {
         Ok(())
     }
 
-    /// Makes a changed configuration the one that a start uses.
-    pub fn save(&self, setup: &Setup) -> io::Result<SavedIn> {
-        let state_dir = &setup.config.node.state_dir;
-        if setup.origin == Origin::NewModel {
-            return setup.installed.save(state_dir).map(|()| SavedIn::State);
-        }
-        let file_text = config::read_text(&self.file).map_err(io::Error::other)?;
-        if let Origin::Edited { file_text: earlier, is_of_the_file } = &setup.origin {
-            if **earlier != file_text {
-                return Err(io::Error::other("the file was edited meanwhile"));
-            }
-            match is_of_the_file.then(|| self.replace_file(&setup.text)) {
-                Some(Ok(())) => return Ok(SavedIn::File),
-                Some(Err(error)) => {
-                    tracing::info!("the change goes in the state folder, as the file cannot be written: {error}");
-                }
-                None => {}
-            }
-        }
-        kept::write(state_dir, &file_text, &setup.text).map(|()| SavedIn::State)
-    }
-
-    fn replace_file(&self, text: &str) -> io::Result<()> {
-        // The reader has made every line end in LF.
-        let line_end = if fs::read(&self.file)?.contains(&b'\r') { "\r\n" } else { "\n" };
-        replace_keeping_owner(&self.file, text.replace('\n', line_end).as_bytes())
-    }
-
-    /// Makes this the configuration that this release falls back on.
-    pub fn save_as_last_good(&self, setup: &Setup, models: &LoadedModels) -> io::Result<()> {
-        let state_dir = &setup.config.node.state_dir;
-        let good = |(name, files): (&String, &ModelFiles)| {
-            let labels = classes_in(models)(name).unwrap_or_default().iter().map(ToString::to_string).collect();
-            (name.clone(), GoodModel { labels, files: files.clone(), copy: None })
-        };
-        let record = LastGood {
-            config_file: self.absolute_file.clone(),
-            text: setup.text.to_string(),
-            models: setup.model_files.iter().map(good).collect(),
-            ..LastGood::default()
-        };
-        state_dir_pointer::write(&self.file, state_dir);
-        last_good_folders::save(state_dir, &last_good_folders::this_release(), record, &setup.models)
-    }
-
-    /// The signature is of the checksum, so nothing is fetched that the site has not signed.
-    pub fn fetch_model(&self, offer: ModelOffer, running: &Config) -> Result<ModelChange, Error> {
+    /// Gives the checksum in its usual form. The signature is of that, so nothing is fetched that the site has not signed.
+    pub fn check_offer(&self, offer: &ModelOffer, running: &Config) -> Result<String, Error> {
         let sha256 = self.host.verify_model(running, &offer.url, &offer.sha256, offer.signature.as_deref())?;
-        let serving = model_named(running, &offer.model)?;
-        let file = Installed::prepare_folder(&running.node.state_dir, &offer.model, &serving, &sha256)
-            .map_err(Error::ModelFolder)?;
+        if offer.addition.is_none() {
+            model_named(running, &offer.model)?;
+        }
+        Ok(sha256)
+    }
+
+    pub fn fetch_model(&self, offer: ModelOffer, running: &Config) -> Result<ModelChange, Error> {
+        let sha256 = self.check_offer(&offer, running)?;
+        let state_dir = &running.node.state_dir;
+        let file = match offer.addition {
+            Some(_) => Installed::make_folder(state_dir, &offer.model, &sha256).map(|folder| folder.join("model.onnx")),
+            None => Installed::prepare_folder(state_dir, &offer.model, &model_named(running, &offer.model)?, &sha256),
+        };
+        let file = file.map_err(Error::ModelFolder)?;
         self.host.download_model(&offer.url, &sha256, &file)?;
-        Ok(ModelChange::Install { model: offer.model, file })
+        Ok(match offer.addition {
+            Some(edit) => ModelChange::Add { model: offer.model, file, edit },
+            None => ModelChange::Install { model: offer.model, file },
+        })
     }
 
     /// Removes the fetched models that neither serve nor can be rolled back to. What is left is tried again next time.
@@ -178,13 +214,15 @@ impl ConfigFiles {
         let _ = Installed::prune(state_dir, None);
     }
 
-    fn saved_text(&self, file_text: &str) -> String {
-        let Some(text) = kept::read(&self.state_dir_of(file_text), file_text) else { return file_text.to_owned() };
-        tracing::info!("using the configuration sent over MQTT, until {} is edited", self.file.display());
-        text
+    fn saved_text(&self, file_text: &str) -> Result<String, Error> {
+        Kept::new(&self.state_dir_of(file_text), &self.absolute_file).apply_to(file_text)
     }
 
-    fn check(&self, text: &str, origin: Origin, change: Option<&ModelChange>) -> Result<Setup, Error> {
+    fn take_serial(&self) -> u64 {
+        self.next_serial.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn check(&self, text: &str, file_text: &str, origin: Origin, change: Option<&ModelChange>) -> Result<Setup, Error> {
         let mut config =
             self.parse(text, &origin, |config, problems| check_surroundings(config, &*self.host, problems))?;
         let mut installed = Installed::read(&config.node.state_dir);
@@ -192,7 +230,12 @@ impl ConfigFiles {
             installed.change(change, &config)?;
         }
         installed.redirect(&mut config);
-        Ok(Setup { installed, ..Setup::new(config, text, origin)? })
+        Ok(Setup {
+            installed,
+            file_text: file_text.into(),
+            serial: self.take_serial(),
+            ..Setup::new(config, text, origin)?
+        })
     }
 
     fn parse(&self, text: &str, origin: &Origin, check: impl FnOnce(&Config, &mut Problems)) -> Result<Config, Error> {
@@ -203,6 +246,14 @@ impl ConfigFiles {
     fn state_dir_of(&self, text: &str) -> PathBuf {
         NodeConfig::salvage_state_dir(text, &config::folder_of(&self.file))
     }
+}
+
+fn revised(setup: Setup, earlier: Revisions, author: Author) -> Setup {
+    Setup { revisions: earlier.followed_by(&setup.text, author), ..setup }
+}
+
+fn edited_on_the_page(base: &Base) -> Origin {
+    Origin::Edited { is_of_the_file: base.text == base.file_text, file_text: base.file_text.clone() }
 }
 
 /// Checks what a configuration needs of this machine, without opening a camera or a connection.

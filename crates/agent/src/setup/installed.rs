@@ -10,6 +10,7 @@ use linewatch_core::durable::write_durably;
 use serde::{Deserialize, Serialize};
 
 use super::model_files::ModelFiles;
+use crate::config_edit::ConfigEdit;
 use crate::error::Error;
 use crate::state::records;
 
@@ -17,26 +18,29 @@ const FOLDER: &str = "models";
 const RECORD: &str = "record.json";
 /// How much of its checksum ends the name of a model's folder.
 const DIGITS: usize = 16;
+/// A model outlasts its table, so that a rollback of the configuration finds it. Past this many, such models go.
+const MAX_MODELS: usize = 24;
 
 #[derive(Debug, Clone)]
 pub enum ModelChange {
     /// To the file that [`Installed::prepare_folder`] named.
-    Install {
-        model: String,
-        file: PathBuf,
-    },
+    Install { model: String, file: PathBuf },
+    /// The same for a model that gets its table from `edit`.
+    Add { model: String, file: PathBuf, edit: Box<ConfigEdit> },
     RollBack {
         model: String,
+        /// The first digits of the checksum that the earlier model must have.
+        sha256: Option<String>,
     },
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Installed {
     models: BTreeMap<String, Entry>,
 }
 
 /// Files are relative to the folder of the record, and `None` is the configuration's own.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Entry {
     in_place_of: (PathBuf, ModelFiles),
     current: Option<PathBuf>,
@@ -71,15 +75,21 @@ impl Installed {
     /// Prepares the folder for the next version of the model `name`, and gives the path that its file is to have.
     /// It gets copies of the label and configuration files beside `running`, since it comes alone.
     pub fn prepare_folder(state_dir: &Path, name: &str, running: &ModelConfig, sha256: &str) -> io::Result<PathBuf> {
-        let own = PathBuf::from(format!("{name}-{sha256:.DIGITS$}"));
-        let folder = state_dir.join(FOLDER).join(&own);
-        fs::create_dir_all(&folder)?;
-        Self::prune(state_dir, Some(&own))?;
+        let folder = Self::make_folder(state_dir, name, sha256)?;
         for file in ModelFiles::of(running).companions().filter(|file| !file.starts_with(&folder)) {
             write_durably(&folder.join(file.file_name().unwrap_or_default()), &fs::read(file)?)?;
         }
         let is_file = running.path.extension().is_some_and(|extension| extension == "onnx");
         Ok(folder.join(running.path.file_name().filter(|_| is_file).unwrap_or("model.onnx".as_ref())))
+    }
+
+    /// Makes the folder for a model, and removes what earlier downloads have left.
+    pub fn make_folder(state_dir: &Path, name: &str, sha256: &str) -> io::Result<PathBuf> {
+        let own = PathBuf::from(format!("{name}-{sha256:.DIGITS$}"));
+        let folder = state_dir.join(FOLDER).join(&own);
+        fs::create_dir_all(&folder)?;
+        Self::prune(state_dir, Some(&own))?;
+        Ok(folder)
     }
 
     /// Removes the models that neither serve nor can be rolled back to. A site may keep its own beside them.
@@ -92,12 +102,19 @@ impl Installed {
 
     /// `config` is as it was written.
     pub fn change(&mut self, change: &ModelChange, config: &Config) -> Result<(), Error> {
-        let (ModelChange::Install { model, .. } | ModelChange::RollBack { model }) = change;
-        let in_place_of = identity(&model_named(config, model)?);
+        let (ModelChange::Install { model, .. } | ModelChange::Add { model, .. } | ModelChange::RollBack { model, .. }) =
+            change;
+        let in_place_of = match (change, config.models.get(model)) {
+            (ModelChange::Add { .. }, Some(table)) => identity(table),
+            _ => identity(&model_named(config, model)?),
+        };
+        if self.models.len() >= MAX_MODELS {
+            self.models.retain(|name, _| name == DEFAULT_MODEL || config.models.contains_key(name));
+        }
         let old = self.models.remove(model).filter(|entry| entry.in_place_of == in_place_of);
         let mut entry = old.unwrap_or(Entry { in_place_of, current: None, previous: None });
         match change {
-            ModelChange::Install { file, .. } => {
+            ModelChange::Install { file, .. } | ModelChange::Add { file, .. } => {
                 let file = Some(file.strip_prefix(config.node.state_dir.join(FOLDER)).unwrap_or(file).to_owned());
                 if file != entry.current {
                     entry.previous = std::mem::replace(&mut entry.current, file);
@@ -156,7 +173,7 @@ mod tests {
             fs::write(&file, contents).unwrap();
             apply(ModelChange::Install { model: DEFAULT_MODEL.into(), file }).unwrap()
         };
-        let roll_back = || apply(ModelChange::RollBack { model: DEFAULT_MODEL.into() });
+        let roll_back = || apply(ModelChange::RollBack { model: DEFAULT_MODEL.into(), sha256: None });
 
         fs::create_dir_all(state.join("models/sites-own")).unwrap();
         assert!(roll_back().unwrap_err().to_string().contains("no earlier model"));

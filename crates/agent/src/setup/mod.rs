@@ -1,18 +1,24 @@
 //! A configuration that has passed every check short of loading its models, and the files that it comes from.
 
 mod edit;
+mod editing;
 mod files;
 mod installed;
 mod kept;
 mod last_good;
 mod last_good_folders;
 mod model_files;
+mod revisions;
 mod state_dir_pointer;
+#[cfg(test)]
+mod tests;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use linewatch_core::command::SavedIn;
 use linewatch_core::config::camera::{CameraConfig, CameraSpec};
 use linewatch_core::config::{Config, Models, Problems};
 use linewatch_worker::protocol::{LoadedModels, check_rules};
@@ -21,6 +27,7 @@ pub use self::files::{ConfigFiles, ConfigSource, check_surroundings};
 use self::installed::Installed;
 pub use self::installed::ModelChange;
 use self::model_files::ModelFiles;
+pub use self::revisions::{Revisions, StoredRevision};
 use crate::error::Error;
 
 /// Where a configuration is from. A restart undoes all but the first two.
@@ -34,7 +41,7 @@ pub enum Origin {
     Sent,
     /// The saved text with another model.
     NewModel,
-    /// The saved text with a rule changed.
+    /// The saved text with a change from the page.
     Edited {
         /// What the file held at the time.
         file_text: Arc<str>,
@@ -52,7 +59,13 @@ pub struct Setup {
     /// What the worker is told of each camera, in the order of the configuration.
     pub specs: Vec<CameraSpec>,
     model_files: BTreeMap<String, ModelFiles>,
+    /// The latest is that of `text`.
+    pub revisions: Revisions,
     installed: Installed,
+    /// What the file held when `text` was made from it.
+    file_text: Arc<str>,
+    /// Rises with each one that is read, so that an older one's records never replace a newer one's.
+    serial: u64,
 }
 
 impl Setup {
@@ -63,7 +76,10 @@ impl Setup {
         Ok(Self {
             model_files: models.iter().map(|(name, model)| (name.clone(), ModelFiles::of(model))).collect(),
             models,
+            revisions: Revisions::default(),
             installed: Installed::default(),
+            file_text: text.into(),
+            serial: 0,
             config: Arc::new(config),
             text: text.into(),
             origin,
@@ -73,6 +89,29 @@ impl Setup {
 
     pub fn is_last_good(&self) -> bool {
         self.origin == Origin::LastGood
+    }
+
+    /// Whether a restart would use it too.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self.origin, Origin::Saved | Origin::LastGood)
+    }
+
+    /// The revisions, without that of a change that has not been saved.
+    pub fn lasting_revisions(&self) -> Revisions {
+        if self.is_lasting() { self.revisions.clone() } else { self.revisions.without_proposed() }
+    }
+
+    pub fn mark_saved(&mut self, saved_in: SavedIn) {
+        self.origin = Origin::Saved;
+        if saved_in == SavedIn::File {
+            self.file_text = self.text.clone();
+        }
+    }
+
+    /// What differs from `before`. Secrets are not compared, or a dry run would confirm a guess at one.
+    pub fn shown_changes(&self, before: &Self) -> Vec<String> {
+        let [old, new] = [before, self].map(|setup| tree::secrets::hide(&tree::parse(&setup.text).unwrap_or_default()));
+        tree::diff::changes(&old, &new)
     }
 
     pub fn cache_dir(&self) -> PathBuf {

@@ -18,7 +18,12 @@ const OPEN_TABLES: &[&str] =
 /// and its downloads that are not yet checked.
 const RECORD_EXTENSIONS: [&str; 4] = ["json", "toml", "redb", "part"];
 
-/// Completes `sent` with the closed tables that it leaves out, and gives its text and meaning if it is within limits.
+/// The tables that a command may change.
+pub fn open_tables() -> &'static [&'static str] {
+    OPEN_TABLES
+}
+
+/// Completes `sent` with the cameras and closed tables that it leaves out, and gives its text and meaning if it is within limits.
 ///
 /// `file` is the configuration file, as an absolute path. Nothing that `sent` names is opened.
 pub fn vet_config(sent: &str, running_text: &str, running: &Config, file: &Path) -> Result<(String, Config), String> {
@@ -49,7 +54,12 @@ pub fn vet_config(sent: &str, running_text: &str, running: &Config, file: &Path)
     }
     let changed =
         tables.keys().filter(is_closed).find(|key| *key != "mqtt" && kept.get(*key) != tables.get(*key)).cloned();
-    kept.retain(|key, _| !OPEN_TABLES.contains(&key) && !tables.contains_key(key));
+    // Cameras go only when the text says so, and those that stay need their models.
+    let stays = |key: &str| {
+        !OPEN_TABLES.contains(&key) || (["camera", "models"].contains(&key) && !tables.contains_key("camera"))
+    };
+    // An empty list is written as a key, which would land in the last table of `sent`.
+    kept.retain(|key, value| stays(key) && !tables.contains_key(key) && !value.as_array().is_some_and(Vec::is_empty));
     let text = format!("{sent}\n{kept}");
     let new = parse(&text)?;
     let without_detections = |mqtt: &MqttConfig| MqttConfig { detections: Default::default(), ..mqtt.clone() };
@@ -196,6 +206,13 @@ mod tests {
         vet(&OPEN.replace("gst:videotestsrc", "srt://two:9000")).unwrap();
         vet(&OPEN.replace("gst:videotestsrc", "rtmp://two/live/key")).unwrap();
         vet(&OPEN.replace("one", "two").replace("{ credential = 'cameras' }", "'its own'")).unwrap();
+    }
+
+    #[test]
+    fn cameras_stay_unless_the_text_has_a_list_of_them() {
+        let model = "[model]\npath = 'parts.onnx'\nscore = 0.4\n";
+        let cameras = |list: &str| vet(&format!("{list}\n{model}")).unwrap().cameras.len();
+        assert_eq!(["", "camera = []", "[[camera]]\nname = 'c'\nsource = 'csi://0'"].map(cameras), [2, 0, 1]);
     }
 
     #[test]

@@ -25,6 +25,9 @@ pub(super) static NODE: &[Row<Health>] = &[
         .read(|health| Value::text(health.vision.engine.as_deref())),
     property("Properties/Model", "model", "The model's file name")
         .read(|health| Value::text(health.vision.model.as_str())),
+    gauge("Configuration Revision", "config_revision", "The number of the configuration's revision")
+        .diagnostic()
+        .read(|health| Value::integer(health.config.as_ref().map_or(0, |config| config.revision))),
     state("Alarms", "alarm", "Each alarm that is raised")
         .read(|health| Value::Names(health.alarms.keys().map(String::as_str).collect())),
     gauge("Cameras Down", "cameras_down", "Cameras that give no frames")

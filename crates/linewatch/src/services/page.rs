@@ -160,6 +160,10 @@ impl Appliance for Adapter {
         })
     }
 
+    fn revision(&self) -> Option<u64> {
+        self.handle.revisions().last().map(|stored| stored.summary.revision)
+    }
+
     fn count_missed_events(&self, events: u64) {
         self.handle.count_dropped_page_events(events);
     }

@@ -2,18 +2,20 @@
 
 mod journal;
 mod model_key;
+mod queue;
 
 use std::collections::BTreeSet;
 
-use linewatch_core::command::{Permission, Reply, Request};
+use linewatch_core::command::{Command, Permission, Reply, Request};
 pub use linewatch_core::config::remote::vet_config;
 use linewatch_core::time::Timestamp;
 pub use linewatch_core::trial::Evidence;
 use linewatch_core::{redact, text};
 use serde_json::Value;
 
-pub use self::journal::Journal;
+pub use self::journal::{AwaitedUpdate, Journal, digest_of};
 pub use self::model_key::ModelKey;
+pub use self::queue::{Queue, Queued};
 
 /// The trial of a configuration, on the system's monotonic clock.
 pub type Trial = linewatch_core::trial::Trial<std::time::Instant>;
@@ -23,6 +25,7 @@ pub const MAX_COMMAND_BYTES: usize = 256 * 1024;
 
 const MAX_ID_BYTES: usize = 128;
 const MAX_ERROR_CHARS: usize = 2000;
+const ALREADY_DONE: &str = "already_done";
 
 /// What to do with a message on the `command` topic.
 #[derive(Debug, PartialEq)]
@@ -45,20 +48,42 @@ pub fn judge(payload: &[u8], allowed: &BTreeSet<Permission>, journal: &Journal, 
         Ok(request) => request,
         Err(error) => return Decision::Answer(reply(salvage_id(payload), Err(error))),
     };
-    let refusal = match journal.find(&request.id) {
-        Some(earlier) => return earlier.cloned().map_or(Decision::Ignore, Decision::Answer),
-        None if !allowed.contains(&request.command.permission()) => {
-            format!(
-                "this command is not allowed: {} is not in mqtt.commands",
-                serde_json::json!(request.command.permission())
-            )
+    let repeat = |earlier: Option<&Reply>| match (earlier, &request.rollout) {
+        (None, _) => Decision::Ignore,
+        (Some(earlier), Some(rollout)) if earlier.ok => {
+            let refusal =
+                format!("the roll-out {rollout:?} was carried out at {}, and does not run again", earlier.time);
+            let data = Some(serde_json::json!({ ALREADY_DONE: true }));
+            Decision::Answer(Reply { data, ..reply(Some(request.id.clone()), Err(refusal)) })
         }
-        None if request.expires < now => {
-            format!("the command expired at {}, and the node's clock says {now}", request.expires)
-        }
-        None => return Decision::Run(request),
+        (Some(earlier), _) => Decision::Answer(earlier.clone()),
     };
-    Decision::Answer(reply(Some(request.id), Err(refusal)))
+    if let Some(earlier) = journal.find(&request.id) {
+        return repeat(earlier);
+    }
+    let outcome = if let Some(missing) = request.command.missing_permission(allowed) {
+        Err(format!("this command is not allowed: {} is not in mqtt.commands", serde_json::json!(missing)))
+    } else if request.expires < now {
+        let what = request.rollout.as_ref().map_or("the command".into(), |name| format!("the roll-out {name:?}"));
+        Err(format!("{what} expired at {}, and the node's clock says {now}", request.expires))
+    } else if let Some(earlier) = journal.find_rollout(&request) {
+        return repeat(earlier);
+    } else if request.dry_run == Some(true) && !has_more_to_check(&request.command) {
+        Ok("dry run: the command is allowed".into())
+    } else {
+        return Decision::Run(request);
+    };
+    Decision::Answer(reply(Some(request.id), outcome))
+}
+
+/// Whether the agent has checks of its own for a dry run.
+fn has_more_to_check(command: &Command) -> bool {
+    command.edits_config() || matches!(command, Command::UpdateModel { .. })
+}
+
+/// Whether a roll-out is refused only because the node has carried it out before.
+pub fn is_already_done(reply: &Reply) -> bool {
+    reply.data.as_ref().is_some_and(|data| data[ALREADY_DONE] == true)
 }
 
 /// A reply whose error, which may quote the request, is of bounded length.
@@ -82,9 +107,15 @@ pub fn parse(payload: &[u8]) -> Result<Request, String> {
     }
     let request: Request = serde_json::from_value(Value::Object(fields.clone()))
         .map_err(|error| format!("the command is malformed: {}", redact::quoted(&error.to_string())))?;
+    if request.rollout.as_deref().is_some_and(|name| !is_id(name) || redact::may_hold_a_secret(name)) {
+        return Err(format!("a roll-out's name is plain text of 1 to {MAX_ID_BYTES} bytes"));
+    }
+    // A field that release 0.1.0 lacks is not written while it is `null`, so that its nodes take the command.
     let known = serde_json::json!(request);
-    match fields.keys().find(|key| known.get(key).is_none()) {
-        Some(unknown) => Err(format!("the command {} has no field {:?}", known["command"], redact::value(unknown))),
+    match fields.iter().find(|(key, value)| known.get(key).is_none() && !value.is_null()) {
+        Some((unknown, _)) => {
+            Err(format!("the command {} has no field {:?}", known["command"], redact::value(unknown)))
+        }
         None => Ok(request),
     }
 }
@@ -164,6 +195,64 @@ mod tests {
         let done = reply(Some("a".into()), Ok("paused".into()));
         journal.finish(&done);
         assert_eq!(decide(PAUSE.as_bytes(), &Journal::from_bytes(&journal.to_bytes())), Decision::Answer(done));
+    }
+
+    #[test]
+    fn a_roll_out_runs_once_under_any_id_unless_it_failed_or_was_overtaken() {
+        let attempt = |id: &str| PAUSE.replace(r#""a","#, &format!(r#""{id}", "rollout": "quiet","#));
+        let run = |journal: &mut Journal, payload: &str, outcome: Option<Result<&str, &str>>| {
+            let Decision::Run(request) = decide(payload.as_bytes(), journal) else { panic!("{payload}") };
+            journal.begin_request(&request, None);
+            outcome.into_iter().for_each(|it| {
+                journal.finish(&reply(Some(request.id.clone()), it.map(Into::into).map_err(Into::into)))
+            });
+        };
+        let is_refused = |journal: &Journal, id: &str| match decide(attempt(id).as_bytes(), journal) {
+            Decision::Answer(reply) => {
+                is_already_done(&reply) && reply.error.unwrap().contains("\"quiet\" was carried out")
+            }
+            _ => false,
+        };
+        let mut journal = Journal::default();
+        run(&mut journal, &attempt("1"), Some(Err("no such camera")));
+        run(&mut journal, &attempt("2"), None);
+        assert_eq!(decide(attempt("3").as_bytes(), &journal), Decision::Ignore);
+        journal.finish(&reply(Some("2".into()), Ok("paused".into())));
+        (0..600).for_each(|other| journal.begin(&format!("other {other}")));
+        let mut journal = Journal::from_bytes(&journal.to_bytes());
+        assert!(is_refused(&journal, "2") && is_refused(&journal, "3"));
+
+        run(&mut journal, &PAUSE.replace("pause", "resume"), Some(Ok("resumed")));
+        assert!(is_refused(&journal, "2"), "a replay undid a later command");
+        run(&mut journal, &attempt("3"), Some(Ok("paused")));
+        run(&mut journal, &attempt("4").replace("belt", "roof"), Some(Ok("paused")));
+        let Decision::Answer(late) = decide(attempt("5").replace("2030", "2020").as_bytes(), &journal) else {
+            panic!()
+        };
+        assert!(late.error.unwrap().starts_with("the roll-out \"quiet\" expired"));
+    }
+
+    #[test]
+    fn a_dry_run_never_runs_and_each_new_command_needs_its_permission() {
+        let dry = PAUSE.replace('}', r#", "dry_run": true}"#);
+        assert!(matches!(decide(dry.as_bytes(), &Journal::default()), Decision::Answer(Reply { ok: true, .. })));
+
+        use Permission::{ApplyConfig, GetConfig, PatchConfig, UpdateModel};
+        let add_model = r#""add_model", "model": "m", "url": "u", "sha256": "0""#;
+        for (command, allowed, runs) in [
+            (r#""patch_config", "patch": "", "if_revision": null"#, &[ApplyConfig][..], true),
+            (r#""apply_config", "config": """#, &[PatchConfig], false),
+            (r#""rollback_config""#, &[PatchConfig, GetConfig], false),
+            (r#""list_revisions""#, &[GetConfig], true),
+            (add_model, &[UpdateModel], false),
+            (add_model, &[ApplyConfig], false),
+            (add_model, &[UpdateModel, PatchConfig], true),
+        ] {
+            let payload = PAUSE.replace(r#""pause", "camera": "belt""#, command);
+            let allowed = allowed.iter().copied().collect();
+            let decision = judge(payload.as_bytes(), &allowed, &Journal::default(), Timestamp::default());
+            assert_eq!(matches!(decision, Decision::Run(_)), runs, "{command}: {decision:?}");
+        }
     }
 
     #[test]

@@ -14,6 +14,7 @@ use super::SessionTask;
 use super::history::Loss;
 use super::size_limit::LIKELY_BYTES;
 use crate::client::{Cause, Client, Incoming, LinkError, Message, Qos};
+use crate::commands::Queue;
 use crate::delivery::Delivery;
 use crate::pacing::{Lane, Pacer, Waiting};
 use crate::stand_in;
@@ -265,7 +266,7 @@ impl<'a> Connection<'a> {
             Incoming::Message(message) if message.topic != self.node.topics.command() => {}
             // An empty message is how a retained one is cleared.
             Incoming::Message(message) if message.payload.is_empty() => {}
-            Incoming::Message(message) if message.retain => {
+            Incoming::Message(message) if message.retain && Queue::from_bytes(&message.payload).is_none() => {
                 tracing::warn!("ignored a retained command");
                 self.node.queue.state().health.dropped_commands += 1;
             }

@@ -15,6 +15,7 @@ use linewatch_core::alarm::Alarm;
 use linewatch_core::camera::CameraHealth;
 use linewatch_core::command::SavedIn;
 use linewatch_core::event::EventKind;
+use linewatch_core::revision::Route;
 use linewatch_core::trial::{Evidence, Trial};
 
 use super::Configuration;
@@ -25,7 +26,7 @@ use crate::control::effect::Effect;
 use crate::control::input::{ChangeRequest, Responder};
 use crate::control::vision::Vision;
 use crate::error::Error;
-use crate::setup::{ConfigSource, ModelChange, Origin, Setup};
+use crate::setup::{ConfigSource, ModelChange, Setup};
 
 const DEFAULT_TRIAL_TIMEOUT: Duration = Duration::from_secs(60);
 /// More than all the page's viewers can have under way.
@@ -122,7 +123,7 @@ impl Configuration {
         if self.change.is_some() || self.is_loading() {
             match request {
                 // The sender chose the model for the configuration that is being replaced.
-                ChangeRequest::Model(_) | ChangeRequest::ModelRollback(_) => {
+                ChangeRequest::Model(_) | ChangeRequest::ModelRollback(..) => {
                     cx.reply(responder, Err(CommandError::Loading))
                 }
                 _ if self.waiting.len() == MAX_WAITING => cx.reply(responder, Err(CommandError::Busy)),
@@ -135,11 +136,15 @@ impl Configuration {
                 self.change = Some(Change { kind: Kind::Model, phase: Phase::Fetching, responder });
                 return cx.emit(Effect::FetchModel(offer));
             }
-            ChangeRequest::Config { text, timeout } => {
-                (Kind::Config { timeout: timeout.unwrap_or(DEFAULT_TRIAL_TIMEOUT) }, ConfigSource::Sent(text))
+            ChangeRequest::Config { edit, timeout } => {
+                (Kind::Config { timeout: timeout.unwrap_or(DEFAULT_TRIAL_TIMEOUT) }, ConfigSource::Sent(edit))
             }
-            ChangeRequest::ModelRollback(model) => {
-                (Kind::ModelRollback, ConfigSource::Model(ModelChange::RollBack { model }))
+            ChangeRequest::ModelRollback(model, sha256) => {
+                let serving = vision.serving_models().and_then(|models| models.get(&model));
+                if serving.zip(sha256.as_ref()).is_some_and(|(serving, wanted)| serving.digest.starts_with(wanted)) {
+                    return cx.reply(responder, Ok(Outcome::done("that model is serving already")));
+                }
+                (Kind::ModelRollback, ConfigSource::Model(ModelChange::RollBack { model, sha256 }))
             }
             ChangeRequest::Rule(change) => (Kind::Rule, ConfigSource::Rule(change)),
         };
@@ -197,9 +202,12 @@ impl Configuration {
 
     pub(super) fn observe_trial(&mut self, cx: &mut Context, vision: &mut Vision, is_connected: bool) {
         let Some(Change { phase: Phase::OnTrial(trial, _), .. }) = &mut self.change else { return };
+        // Whoever uses the page needs no broker, and cannot change it.
+        let is_from_the_page = self.setup.revisions.health().is_some_and(|latest| latest.route == Route::Page)
+            && self.setup.revisions.number() > self.setup.lasting_revisions().number();
         let evidence = Evidence {
             model_ready: vision.is_serving(),
-            connected: is_connected || self.setup.config.mqtt.is_none(),
+            connected: is_connected || is_from_the_page || self.setup.config.mqtt.is_none(),
             cameras: &vision.cameras.health(cx.now),
         };
         let Some(result) = trial.observe(&evidence, cx.now.at) else { return };
@@ -216,7 +224,7 @@ impl Configuration {
         match (result.map_err(Error::Save), previous.take()) {
             (Ok(saved_in), previous) => {
                 if previous.is_some() {
-                    self.setup.origin = Origin::Saved;
+                    self.setup.mark_saved(saved_in);
                     self.save_as_last_good(cx, vision);
                 }
                 self.end_change(cx, Ok(kind.outcome(saved_in)));

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use linewatch_core::alarm::Alarm;
+use linewatch_core::event::EventKind;
 use tracing::Level;
 
 use self::change::{Change, Phase};
@@ -100,8 +101,11 @@ impl Configuration {
         }
     }
 
-    /// Makes the configuration in use the one to fall back on, if a restart would use it too.
-    pub fn save_as_last_good(&self, cx: &mut Context, vision: &Vision) {
+    /// Makes the configuration in use a revision and the one to fall back on, if a restart would use it too.
+    pub fn save_as_last_good(&mut self, cx: &mut Context, vision: &Vision) {
+        if self.setup.is_lasting() {
+            self.commit_revisions(cx);
+        }
         if let Some(models) = vision.serving_models().filter(|_| self.setup.origin == Origin::Saved) {
             cx.emit(Effect::SaveLastGood(Box::new(self.setup.clone()), models.clone()));
         }
@@ -149,12 +153,23 @@ impl Configuration {
         cx.set_alarm(Alarm::Configuration, Some(format!("the last good configuration is in use: {}", cause.brief())));
     }
 
+    fn commit_revisions(&mut self, cx: &mut Context) {
+        // The first is no change.
+        for revision in self.setup.revisions.commit().into_iter().filter(|new| new.revision > 1) {
+            cx.record_kind(EventKind::ConfigChanged(revision));
+            cx.hasten_health();
+        }
+        cx.emit(Effect::PublishSetup(Box::new(self.setup.clone())));
+        cx.emit(Effect::SaveRecords(Box::new(self.setup.clone())));
+    }
+
     /// Puts a configuration in use, and gives the one before. The caller tells the worker.
     fn adopt(&mut self, cx: &mut Context, vision: &mut Vision, setup: Setup) -> Setup {
         if setup.config.power.budget_w != self.setup.config.power.budget_w {
             self.budget_override = None;
         }
         cx.emit(Effect::PublishConfig(setup.config.clone()));
+        cx.emit(Effect::PublishSetup(Box::new(setup.clone())));
         vision.arrange_cameras(cx, &setup);
         cx.hasten_health();
         std::mem::replace(&mut self.setup, setup)

@@ -63,7 +63,7 @@ impl World {
             Effect::PruneModels => self.rig.input(Input::ModelsPruned),
             Effect::FetchModel(_) if fails => self.rig.input(Input::ModelFetched(Err(Error::NoEarlierModel))),
             Effect::FetchModel(offer) => {
-                self.rig.input(Input::ModelFetched(Ok(ModelChange::RollBack { model: offer.model })))
+                self.rig.input(Input::ModelFetched(Ok(ModelChange::RollBack { model: offer.model, sha256: None })))
             }
             Effect::FindFallback { .. } => {
                 let last_good = (!fails).then(|| Box::new(setup("last good", Origin::LastGood)));
@@ -86,7 +86,13 @@ impl World {
     }
 
     fn request(&mut self) -> Answer {
-        let offer = ModelOffer { model: "default".into(), url: String::new(), sha256: String::new(), signature: None };
+        let offer = ModelOffer {
+            model: "default".into(),
+            url: String::new(),
+            sha256: String::new(),
+            signature: None,
+            addition: None,
+        };
         let requests = [
             ControlRequest::Reload,
             apply_config(),

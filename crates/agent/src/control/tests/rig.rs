@@ -16,6 +16,7 @@ use tokio::sync::oneshot;
 
 use crate::clock::Now;
 use crate::command::{CommandError, Outcome};
+use crate::config_edit::{ConfigEdit, EditKind};
 use crate::control::{
     ChangeRequest, Control, ControlRequest, Effect, Input, ModelSwap, Prepared, Readings, TICK, TrackedFrame,
 };
@@ -63,15 +64,22 @@ pub fn validated(digest: &str) -> ModelSwap {
 }
 
 pub fn apply_config() -> ControlRequest {
-    ControlRequest::Change(ChangeRequest::Config { text: String::new(), timeout: Some(Duration::from_secs(10)) })
+    let edit =
+        ConfigEdit { kind: EditKind::Patch(None), if_revision: None, adds_model: None, author: Default::default() };
+    ControlRequest::Change(ChangeRequest::Config { edit: Box::new(edit), timeout: Some(Duration::from_secs(10)) })
 }
 
 pub fn roll_back_model() -> ControlRequest {
-    ControlRequest::Change(ChangeRequest::ModelRollback("default".into()))
+    ControlRequest::Change(ChangeRequest::ModelRollback("default".into(), None))
 }
 
 pub fn change_rule() -> ControlRequest {
-    ControlRequest::Change(ChangeRequest::Rule(RuleChange { camera: "a".into(), replaces: None, rule: None }))
+    ControlRequest::Change(ChangeRequest::Rule(RuleChange {
+        camera: "a".into(),
+        replaces: None,
+        rule: None,
+        if_revision: None,
+    }))
 }
 
 pub struct Answer(oneshot::Receiver<Result<Outcome, CommandError>>);
@@ -233,6 +241,7 @@ impl Rig {
                 Effect::SendToWorker(request) => self.to_worker.push(request),
                 Effect::Load(job) => self.load = Some(job.source),
                 Effect::PublishFrame(frame) => self.last_frame = Some(frame),
+                Effect::PublishSetup(_) | Effect::SaveRecords(_) => {}
                 Effect::CancelLoad => self.load = None,
                 Effect::Log(_) | Effect::PublishHealth(_) | Effect::PublishLabels(_) | Effect::PublishProgress(_) => {}
                 Effect::AdvancePeriods(_) => {}

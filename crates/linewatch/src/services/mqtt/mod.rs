@@ -1,10 +1,12 @@
 //! Joins the broker to the agent. A change of `[mqtt]` replaces the link, and nothing else.
 
+mod catch_up;
 mod commands;
 mod labels;
 mod publisher;
 mod triggers;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,9 +43,9 @@ pub struct Mqtt {
 
 impl Mqtt {
     /// Connects in the background for ever, whenever a broker is configured.
-    pub fn start(handle: &Handle) -> Self {
+    pub fn start(handle: &Handle, root: PathBuf) -> Self {
         let stopping = watch::Sender::new(false);
-        let task = tokio::spawn(serve(handle.clone(), stopping.subscribe()));
+        let task = tokio::spawn(serve(handle.clone(), root, stopping.subscribe()));
         Self { stopping, task }
     }
 
@@ -54,14 +56,15 @@ impl Mqtt {
     }
 }
 
-async fn serve(handle: Handle, mut stopping: watch::Receiver<bool>) {
+async fn serve(handle: Handle, root: PathBuf, mut stopping: watch::Receiver<bool>) {
     let mut config = handle.config();
     let current_link = watch::Sender::new(None);
     // A command can replace the link that it came by, so the runner outlives links.
     let (payloads, received) = mpsc::channel(1);
     let (others, queued) = mpsc::channel(MAX_WAITING_COMMANDS);
     tokio::spawn(triggers::run(handle.clone(), current_link.subscribe(), received, others));
-    let runner = tokio::spawn(CommandRunner::run(handle.clone(), current_link.subscribe(), queued, stopping.clone()));
+    let runner =
+        tokio::spawn(CommandRunner::run(handle.clone(), root, current_link.subscribe(), queued, stopping.clone()));
     let mut publisher = Publisher::new(handle.clone());
     let mut options = LinkOptions::default();
     options.state_dir = Some(handle.state_dir());

@@ -1,5 +1,6 @@
 //! The unprivileged side of updates: asks the root updater, and passes on what it reports.
 
+mod outcome;
 mod relay;
 
 use std::io::{self, BufRead, BufReader, Write};
@@ -10,6 +11,7 @@ use std::time::Duration;
 use linewatch_core::config::Models;
 use linewatch_core::update::{Fingerprint, SOCKET, UpdateReply, UpdateRequest};
 
+pub use self::outcome::{await_outcome, read_journal};
 pub use self::relay::relay;
 use crate::failure::Failure;
 

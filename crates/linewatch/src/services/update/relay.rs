@@ -8,13 +8,13 @@ use linewatch_agent::Handle;
 use linewatch_core::camera::{CameraHealth, CameraState};
 use linewatch_core::durable::write_durably;
 use linewatch_core::event::{EventKind, NewEvent};
-use linewatch_core::update::{Journal, SERVICE, SOCKET, Service};
+use linewatch_core::update::{SERVICE, SOCKET, Service};
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::task::spawn_blocking;
 
-use super::MODELS_IN_USE;
+use super::{MODELS_IN_USE, read_journal};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -70,8 +70,7 @@ async fn record_update_steps(handle: &Handle, root: &Path) {
     loop {
         tokio::select! {
             _ = ticks.tick() => {
-                let root = root.to_owned();
-                let journal = spawn_blocking(move || Journal::read(&root)).await.unwrap_or_default();
+                let journal = read_journal(root).await;
                 if (1..recorded).contains(&journal.last_step()) {
                     // The journal was lost and has begun again.
                     recorded = 0;
