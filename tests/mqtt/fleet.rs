@@ -48,7 +48,7 @@ fn two_hundred_nodes_are_listed() {
     let rows: Vec<String> = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     assert_eq!((status, rows.len()), (0, 201));
     assert!(rows[8].starts_with("cell-007 offline 1. 2 61.3 - 2 7 - "), "{}", rows[8]);
-    assert_eq!(rows[9], "cell-008 online - - - - - - -");
+    assert_eq!(rows[9], format!("cell-008 online{}", " -".repeat(11)));
     let (_, lines) = fleet(&broker.url(), "--json --node cell-19* --node cell-000");
     let backlogs: Vec<Value> =
         lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["backlog"].clone()).collect();

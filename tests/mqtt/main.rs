@@ -13,5 +13,6 @@ mod periods;
 mod poor_links;
 mod revisions;
 mod rig;
+mod rollouts;
 mod sparkplug;
 mod tls;
