@@ -1,6 +1,7 @@
 //! The worker's scheduler, pictures and life cycle.
 
 use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
 
 use linewatch_core::camera::{CameraFault, CameraHealth, CameraState};
 use linewatch_core::config::model::ModelConfig;
@@ -58,6 +59,27 @@ fn an_overloaded_engine_takes_the_newest_frame_counts_its_drops_and_spares_the_p
     worker.next("detections", |result| result["camera"] == "flood");
     let result = worker.next("detections", |result| result["camera"] == "flood");
     assert!(result["frame"]["frame"].as_u64().unwrap() + 1 >= arrived, "{result} after {beat}");
+}
+
+fn inspected(name: &str, trigger: Value) -> Value {
+    let mut table = camera(name, 4, 0);
+    table["line"] = json!([{"name": "gate", "points": [[0.5, 0], [0.5, 1]]}]);
+    table["inspection"] = json!([{"name": "part", "trigger": trigger, "expect": {"gear": 1}}]);
+    table
+}
+
+#[test]
+fn a_budget_sheds_every_other_frame_before_those_of_inspections() {
+    let cameras =
+        [inspected("asked", json!("command")), inspected("by rule", json!({"rule": "gate"})), camera("vital", 4, 9)];
+    let mut worker = Worker::start(&cameras);
+    worker.send(&json!({"budget": 4}));
+    worker.health(|cameras| cameras.iter().map(|camera| camera.target_fps).eq([0.0, 4.0, 0.0]));
+
+    let time = |value: &Value| serde_json::from_value::<Duration>(value.clone()).unwrap();
+    let from = time(&worker.next("heartbeat", |_| true)["at"]);
+    worker.send(&json!({"trigger": {"camera": "asked", "window": {"from": from, "until": from + wait::TIMEOUT}}}));
+    worker.next("detections", |result| result["camera"] == "asked" && time(&result["captured_at"]) >= from);
 }
 
 #[test]

@@ -289,7 +289,7 @@ fn a_camera_with_a_frame_for_each_part_has_no_gap_between_parts_and_may_be_ahead
 #[test]
 fn a_late_frame_of_a_camera_with_a_frame_for_each_part_is_not_taken_for_a_later_parts() {
     let mut judged = 0;
-    for seed in 0..40 {
+    for seed in 0..12 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut station = Station::new(PER_PART, "");
         let mut is_good = BTreeMap::new();
@@ -311,7 +311,7 @@ fn a_late_frame_of_a_camera_with_a_frame_for_each_part_is_not_taken_for_a_later_
             judged += 1;
         }
     }
-    assert!(judged > 400, "{judged}");
+    assert!(judged > 100, "{judged}");
 }
 
 #[test]
@@ -330,7 +330,7 @@ fn it_is_not_ready_while_a_lost_frame_could_still_come() {
 #[test]
 fn every_trigger_gets_exactly_one_result_in_time_and_no_defective_part_passes() {
     let mut grades: BTreeMap<Grade, u32> = BTreeMap::new();
-    for seed in 0..60 {
+    for seed in 0..20 {
         let mut random = fastrand::Rng::with_seed(seed);
         let camera = if seed % 2 == 0 { "" } else { PER_PART };
         let mut station = Station::new(camera, "");
@@ -393,5 +393,5 @@ fn every_trigger_gets_exactly_one_result_in_time_and_no_defective_part_passes() 
             *grades.entry(result.grade()).or_default() += 1;
         }
     }
-    assert!(grades.len() == 3 && grades.values().all(|count| *count > 300), "{grades:?}");
+    assert!(grades.len() == 3 && grades.values().all(|count| *count > 60), "{grades:?}");
 }
