@@ -59,7 +59,8 @@ fn each_command_gets_one_result_which_is_counted_and_outlasts_a_restart() {
     // Far faster than frames, and each one twice, as a broker may deliver it.
     const PARTS: usize = 100;
     for number in (0..PARTS).flat_map(|number| [number; 2]) {
-        let mut command = inspect(&number.to_string());
+        let mut command = inspect("");
+        command["part"] = number.into();
         command["id"] = number.to_string().into();
         command["expires"] = "2100-01-01T00:00:00Z".into();
         cell.seen.publish(&format!("linewatch/{NODE}/command"), command.to_string());

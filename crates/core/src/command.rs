@@ -101,8 +101,8 @@ pub enum Command {
         camera: String,
         /// The inspection's name.
         inspection: String,
-        /// Text of at most 256 bytes, which the result repeats.
-        #[serde(default)]
+        /// Text of at most 256 bytes, which the result repeats. A whole number is taken as its digits.
+        #[serde(default, deserialize_with = "crate::inspection::text_or_number")]
         part: String,
     },
     /// Runs a new configuration, and keeps it if the node stays healthy.

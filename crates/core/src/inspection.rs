@@ -6,13 +6,27 @@ use std::fmt;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::camera::PictureFault;
 use crate::context::Context;
 
 /// The longest text that names a part, in bytes.
 pub const MAX_PART_BYTES: usize = 256;
+
+/// Reads a part's name, which a flow or a gateway often has as a number.
+pub(crate) fn text_or_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "part is text or a whole number")]
+    enum Part {
+        Text(String),
+        Number(u64),
+    }
+    Ok(match Part::deserialize(deserializer)? {
+        Part::Text(text) => text,
+        Part::Number(number) => number.to_string(),
+    })
+}
 
 /// Asks for one part to be inspected.
 #[derive(Debug, Clone, PartialEq, Eq)]
