@@ -118,8 +118,11 @@ impl Finding {
         Self { cause, reason: reason.to_string() }
     }
 
-    /// For a picture that shows nothing.
+    /// For a picture that no part can be judged by.
     pub fn blind(fault: PictureFault) -> Self {
+        if fault == PictureFault::Moved {
+            return Self::new(Cause::Blind, "the camera has been turned");
+        }
         Self::new(Cause::Blind, format!("the picture is {}", serde_json::json!(fault).as_str().unwrap_or_default()))
     }
 }
@@ -143,7 +146,7 @@ pub enum Cause {
     CameraDown = 101,
     /// The vision worker or the service is starting or stopping.
     WorkerDown = 102,
-    /// The picture is black, covered or frozen.
+    /// The picture is black, covered, frozen, blurred or of another view.
     Blind = 103,
     /// A model gave no answer, or was not sure of it.
     Unsure = 104,

@@ -17,7 +17,7 @@ mod throughput;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use linewatch_core::camera::{CameraHealth, CameraState};
+use linewatch_core::camera::{CameraHealth, CameraState, PictureFault};
 use linewatch_core::config::camera::{CameraConfig, CameraSpec};
 use linewatch_core::counts::{Counts, Totals};
 use linewatch_core::detection::FrameDetections;
@@ -137,6 +137,11 @@ impl Camera {
     /// Takes what the worker's check of the picture makes of the next frame.
     pub(crate) fn set_doubt(&mut self, doubt: Option<Doubt>) {
         self.frame_check.doubt = doubt;
+    }
+
+    /// Whether its latest frame seems to be out of focus, though perhaps not yet for long enough to raise the alarm.
+    pub(crate) fn looks_blurred(&self) -> bool {
+        self.frame_check.doubt.is_some_and(|doubt| doubt.fault == PictureFault::Blurred)
     }
 
     /// Gives the events that are due because no frame has come.

@@ -10,7 +10,7 @@ use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::event::EventKind;
 use linewatch_core::inspection::{self, Cause, Grade, InspectionResult, Trigger};
 use linewatch_core::power::PowerStatus;
-use linewatch_worker::protocol::{Flaw, FrameId, Heartbeat, Message, Request};
+use linewatch_worker::protocol::{Doubt, Flaw, FrameId, Heartbeat, Message, Request};
 
 use super::rig::*;
 use crate::control::{ControlRequest, Effect, Input, ModelSwap, Readings};
@@ -36,6 +36,7 @@ struct Station {
     rig: Rig,
     tokens: u64,
     frames: u64,
+    doubt: Option<Doubt>,
 }
 
 impl Station {
@@ -43,7 +44,7 @@ impl Station {
         let mut rig = Rig::starting(inspected(camera, inspection), None);
         rig.hear(Message::Ready(models("old")));
         rig.wait(1.0);
-        Self { rig, tokens: 0, frames: 0 }
+        Self { rig, tokens: 0, frames: 0, doubt: None }
     }
 
     fn trigger(&mut self) -> u64 {
@@ -78,7 +79,14 @@ impl Station {
         let detections = gears.iter().map(gear).collect();
         let frame = FrameDetections::new(now(captured_at).time, self.frames, (100, 100), detections);
         let id = FrameId(self.frames);
-        self.rig.hear(Message::Detections { camera: "a".into(), id, at: captured_at, captured_at, doubt: None, frame });
+        self.rig.hear(Message::Detections {
+            camera: "a".into(),
+            id,
+            at: captured_at,
+            captured_at,
+            doubt: self.doubt,
+            frame,
+        });
     }
 
     /// Moves the clock, and fires each timeout when it is due.
@@ -204,11 +212,15 @@ fn a_frame_passes_at_most_one_part_when_triggers_come_faster_than_frames() {
 #[test]
 fn a_good_part_gets_no_result_from_a_late_blind_or_unsound_frame() {
     type Fault = fn(&mut Station);
-    let faults: [(Fault, Cause); 8] = [
+    let faults: [(Fault, Cause); 9] = [
         (|it| it.rig.at += DEADLINE, Cause::Deadline),
         (|it| it.rig.hear(Message::Flawed { id: FrameId(1), flaw: Flaw::Blind(PictureFault::Black) }), Cause::Blind),
         (|it| it.rig.hear(Message::Flawed { id: FrameId(1), flaw: Flaw::NotFinite }), Cause::Unsure),
         (|it| it.beat(CameraHealth { picture: Some(PictureFault::Frozen), ..streaming() }, ms(0)), Cause::Blind),
+        (
+            |it| it.doubt = Some(Doubt { since: it.rig.at, fault: PictureFault::Blurred, is_frozen: false }),
+            Cause::Blind,
+        ),
         (|it| it.beat(down(), ms(0)), Cause::CameraDown),
         (|it| it.rig.input(Input::WorkerEnded(WorkerFault::Killed)), Cause::WorkerDown),
         (|it| drop(it.rig.ask(ControlRequest::SetPaused { camera: None, paused: true })), Cause::Stopped),

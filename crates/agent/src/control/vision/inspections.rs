@@ -231,6 +231,7 @@ fn flaw_of(camera: &Camera, cx: &Context) -> Option<Finding> {
     match camera.staleness {
         Some(Staleness::Repeated) => Some(Finding::blind(PictureFault::Frozen)),
         Some(Staleness::Delayed) => Some(Finding::new(Cause::Blind, "the frame was held up by a stall")),
+        None if camera.looks_blurred() => Some(Finding::blind(PictureFault::Blurred)),
         None => camera.health(cx.now).picture.map(Finding::blind),
     }
 }
