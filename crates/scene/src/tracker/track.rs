@@ -167,12 +167,14 @@ impl TrackState {
         }
     }
 
-    /// Suggests to `flow` how a new object moves, if it is so fast that no third frame may confirm it. The next one
+    /// Suggests to `flow` how a new object moves, if it has left before a third frame could confirm it. The next one
     /// that moves so is then confirmed in its second.
     pub fn suggest_if_fleeting(&self, flow: &mut Flow, frame_s: f32) {
         let velocity = self.motion.velocity();
         let step = velocity * frame_s;
-        if step.length() >= FLEETING_STEP {
+        // Two false detections seldom look like a way across the whole picture.
+        let came_from_outside = |first: &Sighting| Shape::of(first.bounds).moved(step * -1.0).in_view() < 0.5;
+        if step.length() >= FLEETING_STEP && self.earlier.first().is_some_and(came_from_outside) {
             for sighting in self.earlier.iter().chain([&self.last]) {
                 flow.suggest(Shape::of(sighting.bounds).centre(), velocity, step);
             }
