@@ -16,6 +16,7 @@ const NOT_DETAIL = new Set([
   "rule",
   "label",
   "track",
+  "box",
   "part",
   "result",
   "snapshot",
