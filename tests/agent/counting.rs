@@ -126,6 +126,28 @@ fn replay_ends_with_totals_and_follows_parts_that_pass_a_neighbour_each_frame() 
 }
 
 #[test]
+fn replay_reports_a_faulty_picture_with_its_gap_also_in_a_recording_too_short_for_the_alarm() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let events_with = |filter: &str| {
+        let video = folder.path().join("recording.mkv");
+        let arguments = format!("-v error -y -f lavfi -i testsrc2=s=320x180:r=2:d=6 -vf {filter} -c:v mjpeg");
+        assert!(
+            std::process::Command::new("ffmpeg").args(arguments.split(' ')).arg(&video).status().unwrap().success()
+        );
+        replay(&[], &format!("{MODEL}[[camera]]\nname = 'a'\nsource = {video:?}\nfps = 2\nblank_alarm_s = 1\n"))
+    };
+    assert_eq!(events_with("null"), [] as [Value; 0]);
+
+    let [fault, gap] = &events_with("gblur=sigma=5")[..] else { panic!("not a fault and its gap") };
+    assert!(fault["fault"] == "blurred" && gap["from"] == "1970-01-01T00:00:00.000Z", "{fault} {gap}");
+
+    let events = events_with("drawbox=t=fill:enable='between(t,2,4)'");
+    let [fault, restored, gap] = &events[..] else { panic!("{events:?}") };
+    assert!(fault["fault"] == "black" && restored["kind"] == "picture_restored", "{events:?}");
+    assert!(gap["reason"] == "the picture is black" && gap["to"] == "1970-01-01T00:00:04.500Z", "{gap}");
+}
+
+#[test]
 fn replay_refuses_what_it_cannot_play() {
     let camera = |source: &str| format!("{MODEL}[[camera]]\nname = 'a'\nsource = '{source}'\n");
     for (config, words) in [

@@ -19,6 +19,7 @@ mod picture;
 mod picture_check;
 mod pipeline;
 mod reader;
+mod recording_check;
 mod view_check;
 
 use std::sync::Arc;
@@ -39,6 +40,7 @@ pub use crate::picture::{Picture, PictureDoubt};
 pub use crate::pipeline::lifecycle::{open_pipelines, stuck_pipelines, thread_name};
 pub use crate::pipeline::source::preflight;
 pub use crate::reader::{Reader, StreamInfo};
+pub use crate::recording_check::RecordingCheck;
 
 /// The former name of [`CameraEvent`].
 #[deprecated(note = "use `CameraEvent`")]

@@ -96,6 +96,15 @@ impl Camera {
         self.on_this_camera(kinds.into_iter().map(|kind| now.event(kind)))
     }
 
+    /// Takes the picture alarm of a recording, which has no worker to report its health.
+    pub fn handle_picture_alarm(&mut self, now: Now, since: Duration, picture: Option<PictureFault>) -> Vec<NewEvent> {
+        if picture == self.health.picture {
+            return Vec::new();
+        }
+        self.health.state = CameraState::Streaming;
+        self.handle_health(now, since, CameraHealth { picture, ..self.health.clone() })
+    }
+
     /// Notes that no worker runs this camera.
     pub(crate) fn mark_down(
         &mut self,

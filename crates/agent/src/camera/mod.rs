@@ -135,7 +135,7 @@ impl Camera {
     }
 
     /// Takes what the worker's check of the picture makes of the next frame.
-    pub(crate) fn set_doubt(&mut self, doubt: Option<Doubt>) {
+    pub fn set_doubt(&mut self, doubt: Option<Doubt>) {
         self.frame_check.doubt = doubt;
     }
 

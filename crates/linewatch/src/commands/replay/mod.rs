@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use linewatch_agent::clock::Now;
 use linewatch_agent::{AnalysedFrame, Camera, Inspector, InspectorOutput};
-use linewatch_capture::{Capture, Picture, RateGate, Reader};
+use linewatch_capture::{Capture, Picture, RateGate, Reader, RecordingCheck};
 use linewatch_core::config::camera::{CameraConfig, Source};
 use linewatch_core::config::{self, Config, Problems};
 use linewatch_core::detection::FrameDetections;
@@ -18,6 +18,7 @@ use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::inspection::{Cause, Finding};
 use linewatch_core::time::Timestamp;
 use linewatch_engine::{ModelSet, Plan};
+use linewatch_worker::protocol::Doubt;
 
 use self::overlay::Overlay;
 use self::summary::Summary;
@@ -98,6 +99,7 @@ fn clock_at(position: Duration) -> Now {
 struct Recording {
     reader: Reader,
     gate: RateGate,
+    check: RecordingCheck,
     length: Duration,
     plan: Plan,
     camera: Camera,
@@ -113,6 +115,7 @@ impl Recording {
         let mut recording = Self {
             reader: capture.read(&spec.capture).map_err(Failure::bad_input)?,
             gate: RateGate::new(camera.fps),
+            check: RecordingCheck::new(&spec.capture),
             length: length.unwrap_or(if spec.capture.source == Source::Conveyor {
                 CONVEYOR_LENGTH
             } else {
@@ -135,11 +138,15 @@ impl Recording {
 
     /// Analyses the next frame. After the last, whoever is still in a zone leaves it.
     fn step(&mut self, model_set: &mut ModelSet) -> Result<Vec<NewEvent>, Failure> {
-        let Some(picture) = self.next.take() else { return Ok(Vec::new()) };
+        let Some(mut picture) = self.next.take() else { return Ok(Vec::new()) };
         let now = clock_at(picture.position());
         let analysis = model_set.analyse_one(picture.frame(), &self.plan)?;
         let found = analysis.into_result(FrameDetections { time: now.time, ..picture.with_detections(Vec::new()) });
         let mut events = self.camera.tick(now);
+        if let Some((alarm, since)) = self.check.inspect(&mut picture) {
+            events.extend(self.camera.handle_picture_alarm(now, since, alarm));
+        }
+        self.camera.set_doubt(self.check.doubt().map(|(fault, since)| Doubt { since, fault, is_frozen: false }));
         let (scene, of_the_frame) = self.camera.handle_frame(now.at, found);
         let scene = Arc::new(scene);
         self.inspector.handle_frame(now.at, AnalysedFrame::recorded(now.at, scene.clone()), &of_the_frame);
@@ -148,6 +155,9 @@ impl Recording {
         self.advance()?;
         if self.next.is_none() {
             self.inspector.cancel(now.at, &Finding::new(Cause::CameraDown, "the recording has ended"));
+            if let Some((fault, since)) = self.check.fault_throughout() {
+                events.extend(self.camera.handle_picture_alarm(now, since, Some(fault)));
+            }
             events.extend(self.camera.finish(now));
         }
         while let Some(output) = self.inspector.poll_output() {
