@@ -174,7 +174,7 @@ fn check_model(model: &ModelConfig, batch: &[Picture], results: &[FrameDetection
         let is_clear = |Detection { score, bounds, .. }: &Detection| {
             *score > 0.0 && (bounds.x2 - bounds.x1).max(bounds.y2 - bounds.y1) > least
         };
-        found.anomaly.is_some_and(|anomaly| anomaly.ok) || found.detections.iter().any(is_clear)
+        found.anomaly.is_some_and(|anomaly| anomaly.score < 1.0) || found.detections.iter().any(is_clear)
     };
     if batch.iter().zip(results).any(shows_an_object) {
         return;
