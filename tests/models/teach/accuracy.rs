@@ -12,8 +12,8 @@ use tempfile::TempDir;
 use super::{json_lines, linewatch, succeed};
 
 /// The parts that pass before this may have been taught.
-const TAUGHT_FOR: Duration = Duration::from_secs(90);
-const PLAYED_S: &str = "210";
+const TAUGHT_FOR: Duration = Duration::from_secs(70);
+const PLAYED_S: &str = "190";
 
 #[test]
 #[ignore = "a benchmark"]

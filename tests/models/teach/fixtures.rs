@@ -9,7 +9,7 @@ use safetensors::tensor::TensorView;
 pub const WIDTH: usize = 256;
 pub const HEIGHT: usize = 192;
 /// The middle of a defective part's spot.
-pub const SPOT: [usize; 2] = [176, 64];
+pub const SPOT: [usize; 2] = [176, 80];
 
 #[derive(Default)]
 struct Weights(Vec<(String, Vec<usize>, Vec<u8>)>);
@@ -18,7 +18,7 @@ impl Weights {
     /// Numbers around `middle`, spread so that a layer keeps the size of its input.
     fn add(&mut self, name: String, shape: &[usize], middle: f32) {
         let mut random = fastrand::Rng::with_seed(self.0.len() as u64);
-        let spread = if shape.len() > 1 { 3.0 / (shape[1..].iter().product::<usize>() as f32).sqrt() } else { 0.1 };
+        let spread = if shape.len() > 1 { 5.0 / (shape[1..].iter().product::<usize>() as f32).sqrt() } else { 0.1 };
         let numbers = (0..shape.iter().product::<usize>()).map(|_| middle + spread * (random.f32() - 0.5));
         self.0.push((name, shape.into(), numbers.flat_map(f32::to_le_bytes).collect()));
     }
@@ -78,7 +78,7 @@ pub fn part(seed: u64, is_defective: bool) -> Vec<u8> {
     let pixel = |at: usize| {
         let [x, y] = [at % WIDTH, at / WIDTH];
         let grey = (110.0 + 50.0 * ((x as f32 + shift) / 6.0).sin()) as u8 + random.u8(..20);
-        if is_defective && x.abs_diff(SPOT[0]).max(y.abs_diff(SPOT[1])) < 20 { [230, 20, 20] } else { [grey; 3] }
+        if is_defective && x.abs_diff(SPOT[0]).max(y.abs_diff(SPOT[1])) < 24 { [230, 20, 20] } else { [grey; 3] }
     };
     (0..WIDTH * HEIGHT).flat_map(pixel).collect()
 }

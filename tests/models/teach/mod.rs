@@ -28,7 +28,7 @@ fn site() -> TempDir {
 fn teach(site: &Path, arguments: &str) -> Command {
     let mut command = linewatch(site);
     command.args(["teach", "--json", "--device", "cpu"]).args(arguments.split(' '));
-    for (option, usual) in [("--out", "part.onnx"), ("--backbone", "resnet.safetensors"), ("--size", "112")] {
+    for (option, usual) in [("--out", "part.onnx"), ("--backbone", "dino.safetensors"), ("--size", "112")] {
         if !arguments.contains(option) {
             command.args([option, usual]);
         }
