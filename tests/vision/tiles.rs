@@ -9,6 +9,7 @@ use linewatch_core::camera::{CameraFault, CameraState};
 use linewatch_core::detection::{BoundingBox, Detection};
 use linewatch_tests::files::{program, test_data};
 use linewatch_tests::process::succeed;
+use linewatch_tests::wait;
 use serde_json::{Value, json};
 
 use crate::detect::{command, refusal, results};
@@ -112,6 +113,22 @@ fn other_cameras_frames_go_between_the_tiles_of_a_frame() {
         // Frames that were taken later can be ready sooner only if they were let in between.
         result["camera"] == "tiled" && plain_times.borrow().iter().filter(|plain| **plain > at).count() >= 3
     });
+}
+
+#[test]
+fn a_triggered_frame_is_never_followed_by_the_one_that_it_overtook() {
+    let inspection = json!([{"name": "part", "trigger": "command", "expect": {"gear": 1}}]);
+    let camera = json!({"name": "tray", "source": "builtin:conveyor", "fps": 30, "tile": 80, "inspection": inspection});
+    let mut worker = Worker::start(&[camera]);
+    let time = |value: &Value| serde_json::from_value::<Duration>(value.clone()).unwrap();
+    let is_within_a_frame = |beat: &Value| {
+        beat["cameras"][0]["passes"].as_u64().is_some_and(|each| !beat["passes"].as_u64().unwrap().is_multiple_of(each))
+    };
+    let from = time(&worker.next("heartbeat", is_within_a_frame)["at"]);
+    worker.send(&json!({"trigger": {"camera": "tray", "window": {"from": from, "until": from + wait::TIMEOUT}}}));
+    let triggered = worker.next("detections", |result| time(&result["captured_at"]) >= from);
+    let next = worker.next("detections", |_| true);
+    assert!(time(&next["at"]) > time(&triggered["at"]), "{next} after {triggered}");
 }
 
 #[test]
