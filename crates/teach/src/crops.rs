@@ -53,6 +53,7 @@ impl<'a> Crops<'a> {
                 Some(kept) if self.random.u32(..views) > 0 => kept.0 = views,
                 _ => {
                     let sample = self.teacher.sample(format!("{} {} in {name}", track.label, track.id), &crop)?;
+                    self.most = self.teacher.samples_to_collect(&sample, self.most);
                     self.tracks.insert(track.id, (views, sample));
                 }
             }
@@ -62,12 +63,12 @@ impl<'a> Crops<'a> {
 
     /// How many it has, and how many it wants.
     pub fn count(&self) -> (usize, usize) {
-        (self.tracks.len(), self.most)
+        (self.tracks.len().min(self.most), self.most)
     }
 
     /// Each object as a part.
     pub fn finish(self) -> Vec<Part> {
-        self.tracks.into_values().map(|(_, sample)| vec![sample]).collect()
+        self.tracks.into_values().take(self.most).map(|(_, sample)| vec![sample]).collect()
     }
 }
 

@@ -124,8 +124,12 @@ impl<'a> Teacher<'a> {
         Ok(parts.into_iter().filter_map(|part| frame.crop(part)).collect())
     }
 
-    /// How many good pictures like this one can be taught at once.
-    pub fn most_samples(&self, like: &Sample) -> usize {
+    /// How many pictures like this one are worth collecting: no more than can be taught, and never too few.
+    pub fn samples_to_collect(&self, like: &Sample, wanted: usize) -> usize {
+        wanted.min(self.most_samples(like).max(LEAST_PARTS))
+    }
+
+    fn most_samples(&self, like: &Sample) -> usize {
         let layout = self.sizing.layout(like.tile_size);
         MOST_PATCHES / (layout.patches() * like.tiles.len() * self.turns(layout).len())
     }

@@ -43,7 +43,7 @@ impl<'a> Views<'a> {
         self.last = Some(cells);
         if self.seen.is_multiple_of(self.step) {
             let sample = self.teacher.sample(name, frame)?;
-            self.most = self.most.min(self.teacher.most_samples(&sample).max(1));
+            self.most = self.teacher.samples_to_collect(&sample, self.most);
             self.samples.push(sample);
         }
         self.seen += 1;

@@ -13,7 +13,7 @@ use linewatch_core::config::camera::{CameraConfig, CaptureSpec};
 use linewatch_core::config::model::ModelConfig;
 use linewatch_core::durable::write_durably;
 use linewatch_core::tiling::Tiling;
-use linewatch_teach::{Backbone, Limit, Options, Taught, TeachError, Teacher};
+use linewatch_teach::{Backbone, LEAST_PARTS, Limit, Options, Taught, TeachError, Teacher};
 
 use self::finder::Finder;
 use self::progress::ProgressLine;
@@ -118,8 +118,18 @@ pub fn run(args: Args) -> Result<(), Failure> {
         line: ProgressLine::new(),
     };
     let good = reading.parts(&good)?;
-    let defects = reading.parts(&defects)?.concat();
     let is_of_objects = reading.finder.is_some();
+    if is_of_objects && good.len() < LEAST_PARTS {
+        return Err(Failure::bad_input(format!(
+            "too few objects: found {} that were wholly in view, and teaching needs at least {LEAST_PARTS}. \
+             See what the detector finds with `linewatch detect`, or let more parts pass",
+            good.len()
+        )));
+    }
+    let defects = reading.parts(&defects)?.concat();
+    if defects.is_empty() && !args.defects.is_empty() {
+        tracing::warn!("--defects gave nothing to score, so the limit is unchecked");
+    }
     drop(reading);
 
     let mut line = ProgressLine::new();

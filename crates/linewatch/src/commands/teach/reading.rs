@@ -68,7 +68,7 @@ impl Reading<'_> {
                 Err(ReadError::Other(failure)) => return Err(failure),
             }
             if let Some(first) = parts.first().and_then(|part| part.first()) {
-                wanted = wanted.min(self.teacher.most_samples(first).max(1));
+                wanted = self.teacher.samples_to_collect(first, wanted);
             }
             if sources.len() > 1 {
                 self.line.show("reading", index + 1, sources.len());
