@@ -27,8 +27,10 @@ fn site() -> TempDir {
 
 fn teach(site: &Path, arguments: &str) -> Command {
     let mut command = linewatch(site);
-    command.args(["teach", "--json", "--device", "cpu"]).args(arguments.split(' '));
-    for (option, usual) in [("--out", "part.onnx"), ("--backbone", "dino.safetensors"), ("--size", "112")] {
+    command.args(["teach", "--json"]).args(arguments.split(' '));
+    for (option, usual) in
+        [("--device", "cpu"), ("--out", "part.onnx"), ("--backbone", "dino.safetensors"), ("--size", "112")]
+    {
         if !arguments.contains(option) {
             command.args([option, usual]);
         }
@@ -74,6 +76,19 @@ fn a_model_of_either_backbone_passes_good_parts_and_shows_where_a_defect_is() {
         assert_finds_the_spots(&report, &lines[..2]);
         let passed = lines[2..].iter().filter(|line| line["anomaly"]["ok"] == true && line["heat_maps"].is_null());
         assert!(passed.count() >= 7, "{backbone}: {lines:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_teaching_gives_a_model_that_scores_alike_on_both_engines() {
+    let site = site();
+    for backbone in ["resnet", "dino"] {
+        let report =
+            report(site.path(), &format!("good --defects bad --backbone {backbone}.safetensors --device cuda"));
+        assert_finds_the_spots(&report, &detect(site.path(), "bad"));
+        let on_the_gpu = ["detect", "--model", "part.onnx", "--device", "cuda", "--batch", "2", "bad"];
+        assert_finds_the_spots(&report, &json_lines(linewatch(site.path()).args(on_the_gpu)));
     }
 }
 
@@ -140,6 +155,7 @@ fn a_cameras_objects_are_taught_and_then_get_verdicts() {
     let washers: Vec<_> = events.iter().filter(|event| event["label"] == "washer").collect();
     assert!(!washers.is_empty() && washers.iter().all(|event| event["verdict"] == "good"), "{events:?}");
     assert_fails(&mut teach(site.path(), "--config cell.toml --label waser"), 2, &["waser", "washer"]);
+    assert_fails(&mut teach(site.path(), "--config cell.toml --label gear --seconds 0"), 2, &["too few objects"]);
 }
 
 #[test]
