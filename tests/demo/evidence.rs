@@ -165,3 +165,20 @@ fn a_marked_snapshot_shows_its_object_and_rule_and_both_copies_come_by_command()
         assert!(mentions(&ask(name, name, false)["error"], "there is no such snapshot"), "{name}");
     }
 }
+
+#[test]
+fn a_snapshot_that_is_marked_as_wrong_on_the_page_is_collected() {
+    let port = wait::free_port();
+    let cell = Cell::start(&config(port, "builtin:conveyor", "[collect]\nenabled = true\n"));
+    listed_with(port, &["snapshot_ready"], 1);
+    let Some(mut browser) = Browser::open(port) else { return };
+    let button = "document.querySelector('#viewer-wrong')";
+    browser.wait_for(&format!("document.querySelector('#event-list .thumbnail').click() ?? !{button}.hidden"));
+    browser.evaluate(&format!("{button}.click()"));
+    browser.wait_for(&format!("{button}.textContent == 'Saved for labelling'"));
+    let is_marked =
+        |file: fs::DirEntry| fs::read_to_string(file.path()).is_ok_and(|json| json.contains("marked_wrong"));
+    let folder = cell.app.dir().join("state/collected");
+    wait::until("the marked frame", || fs::read_dir(&folder).ok()?.flatten().any(is_marked).then_some(()));
+    assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
+}

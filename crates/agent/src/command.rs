@@ -19,6 +19,11 @@ pub(crate) const RATES: RangeInclusive<f64> = 0.01..=1000.0;
 /// How long a trial can be given, in seconds.
 pub(crate) const TRIAL_TIMEOUTS_S: RangeInclusive<f64> = 5.0..=3600.0;
 
+/// How long a shadow can run, in seconds.
+pub(crate) const SHADOW_DURATIONS_S: RangeInclusive<f64> = 1.0..=30.0 * 86_400.0;
+/// The shares of the frames that it can see.
+pub(crate) const SHADOW_SHARES: RangeInclusive<f64> = 0.01..=1.0;
+
 /// The argument of [`Handle::execute`](crate::Handle::execute).
 #[derive(Debug, Clone)]
 pub enum Command {
@@ -40,8 +45,8 @@ pub enum Command {
 impl Command {
     /// Whether it is answered only after a trial, which can take minutes. Other commands can run meanwhile.
     pub fn has_trial(&self) -> bool {
-        use command::Command::{RollbackModel, UpdateModel};
-        matches!(self, Self::Operator(it) if it.edits_config() || matches!(it, UpdateModel { .. } | RollbackModel { .. }))
+        use command::Command::{RollbackModel, ShadowModel, UpdateModel};
+        matches!(self, Self::Operator(it) if it.edits_config() || matches!(it, UpdateModel { .. } | RollbackModel { .. } | ShadowModel { .. }))
     }
 }
 
@@ -82,6 +87,8 @@ pub struct ModelOffer {
     pub signature: Option<String>,
     /// The edit that gives it a table, if it replaces no model.
     pub(crate) addition: Option<Box<ConfigEdit>>,
+    /// Whether it takes over without its results being judged.
+    pub force: bool,
 }
 
 /// What a command gives when it has been carried out.
@@ -150,6 +157,16 @@ pub enum CommandError {
     SeveralTargets,
     #[error("another model named {0:?} is in use: replace it with update_model")]
     ModelInUse(String),
+    #[error("duration_s must be from {} to {}", SHADOW_DURATIONS_S.start(), SHADOW_DURATIONS_S.end())]
+    BadDuration,
+    #[error("share must be from {} to {}", SHADOW_SHARES.start(), SHADOW_SHARES.end())]
+    BadShare,
+    #[error("no model is running as a shadow")]
+    NoShadow,
+    #[error("the frames of camera {0:?} are not collected: see collect.enabled and collect.cameras")]
+    NotCollecting(String),
+    #[error("that is not one of this camera's recent snapshots, so its boxes are not known")]
+    UnknownSnapshot,
     #[error("the vision worker is starting")]
     WorkerStarting,
     #[error("the vision worker did not answer")]

@@ -30,26 +30,33 @@ impl Handle {
             let author = Author { route: sender.route, command: Some(name), request: sender.request.clone() };
             ConfigEdit { kind, if_revision, adds_model: None, author }
         };
-        let (edit, timeout_s) = match command {
+        let (edit, timeout_s, force) = match command {
             Operator::GetConfig { revision } => return self.get_config(revision).await,
             Operator::ListRevisions => return Ok(self.list_revisions()),
-            Operator::ApplyConfig { config, timeout_s, if_revision, .. } => {
-                (edit(EditKind::Replace(config), if_revision), timeout_s)
+            Operator::ApplyConfig { config, timeout_s, if_revision, force } => {
+                (edit(EditKind::Replace(config), if_revision), timeout_s, force)
             }
-            Operator::PatchConfig { patch, timeout_s, if_revision, .. } => {
-                (edit(EditKind::Patch(Some(patch)), if_revision), timeout_s)
+            Operator::PatchConfig { patch, timeout_s, if_revision, force } => {
+                (edit(EditKind::Patch(Some(patch)), if_revision), timeout_s, force)
             }
             Operator::RollbackConfig { revision, sha256, undo, timeout_s, if_revision, .. } => {
-                (edit(EditKind::Rollback(rollback_target(revision, sha256, undo)?), if_revision), timeout_s)
+                (edit(EditKind::Rollback(rollback_target(revision, sha256, undo)?), if_revision), timeout_s, Some(true))
             }
-            Operator::AddModel { model, url, sha256, signature, patch, .. } => {
+            Operator::AddModel { model, url, sha256, signature, patch, force } => {
                 let edit = ConfigEdit { adds_model: Some(model.clone()), ..edit(EditKind::Patch(patch), None) };
-                let offer = ModelOffer { model, url, sha256, signature, addition: Some(Box::new(edit.clone())) };
+                let offer = ModelOffer {
+                    model,
+                    url,
+                    sha256,
+                    signature,
+                    addition: Some(Box::new(edit.clone())),
+                    force: force.unwrap_or_default(),
+                };
                 return self.add_model(offer, edit, sender.is_dry_run).await;
             }
             Operator::UpdateModel { url, sha256, signature, model, .. } if sender.is_dry_run => {
                 let model = model.unwrap_or_else(|| DEFAULT_MODEL.into());
-                let offer = ModelOffer { model, url, sha256, signature, addition: None };
+                let offer = ModelOffer { model, url, sha256, signature, addition: None, force: false };
                 self.with_files(move |files, running| files.check_offer(&offer, &running.config)).await?;
                 return Ok(Outcome::done("dry run: the model would be fetched and tried"));
             }
@@ -63,7 +70,8 @@ impl Handle {
             return self.try_edit(edit).await;
         }
         let author = edit.author.clone();
-        let request = ChangeRequest::Config { edit: Box::new(edit), timeout: timeout_s.map(Duration::from_secs_f64) };
+        let timeout = timeout_s.map(Duration::from_secs_f64);
+        let request = ChangeRequest::Config { edit: Box::new(edit), timeout, force: force.unwrap_or_default() };
         self.change_config(request, &author).await
     }
 

@@ -94,6 +94,20 @@ pub enum Error {
     /// The serving worker could not load a model that had passed validation.
     #[error("the model could not be loaded beside the one that serves: {0}")]
     Staging(#[from] StagingError),
+    /// Loading a model beside those that serve would use up the memory.
+    #[error(
+        "there is too little memory to load the model beside the one that serves: {available_mb} MB were available, \
+         and {reserve_mb} MB must stay free"
+    )]
+    TooLittleMemory {
+        /// Before it was begun.
+        available_mb: u64,
+        /// What is kept for the cameras and the system.
+        reserve_mb: u64,
+    },
+    /// A new model's results do not show that it can take over.
+    #[error(transparent)]
+    Comparison(#[from] ComparisonError),
     /// Every source is a file, and none can be played.
     #[error("{}", .0.join("\n"))]
     UnplayableRecordings(Vec<String>),
@@ -157,6 +171,20 @@ pub enum EditError {
     NoEarlierRevision,
     #[error("{request:?} cannot be undone, because {place} has been changed again since")]
     ChangedSince { place: String, request: String },
+}
+
+/// Why a new model is not taken, or cannot be a shadow.
+#[derive(Debug, thiserror::Error)]
+pub enum ComparisonError {
+    #[error("the new model {fault}: {summary}. If that is as it should be, send the command with force=true")]
+    Differs { fault: String, summary: String },
+    #[error(
+        "the new model cannot be judged, since {0}. Send it again while the line runs, or with force=true to take it \
+         unjudged"
+    )]
+    NoEvidence(&'static str),
+    #[error("the model cannot run as a shadow, since {0}")]
+    NoShadow(&'static str),
 }
 
 /// Why the serving worker does not have the next models.

@@ -25,7 +25,9 @@ use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use crate::clock::{self, Now};
 use crate::command::{Command, CommandError, ModelOffer, Outcome, checksum_digits};
-use crate::control::{CameraCounts, ChangeRequest, ControlRequest, Input, ModelLabels, Progress, TrackedFrame};
+use crate::control::{
+    CameraCounts, ChangeRequest, ControlRequest, Input, ModelLabels, Progress, ShadowTerms, TrackedFrame,
+};
 use crate::drops::DropCounter;
 use crate::error::WorkerFault;
 use crate::host::{Host, HostError};
@@ -281,14 +283,27 @@ impl Handle {
             | Operator::ListRevisions
             | Operator::RollbackConfig { .. }
             | Operator::AddModel { .. } => unreachable!("`execute_from` has taken it"),
-            Operator::UpdateModel { url, sha256, signature, model } => {
+            Operator::UpdateModel { url, sha256, signature, model, force } => {
                 ControlRequest::Change(ChangeRequest::Model(ModelOffer {
                     model: or_default(model),
                     url,
                     sha256,
                     signature,
                     addition: None,
+                    force: force.unwrap_or_default(),
                 }))
+            }
+            Operator::ShadowModel { url, sha256, signature, model, duration_s, share } => {
+                let offer =
+                    ModelOffer { model: or_default(model), url, sha256, signature, addition: None, force: false };
+                ControlRequest::Change(ChangeRequest::Shadow(offer, ShadowTerms::new(duration_s, share)?))
+            }
+            Operator::StopShadow => ControlRequest::StopShadow,
+            Operator::MarkWrong { camera, snapshot: None } => ControlRequest::MarkWrong { camera, snapshot: None },
+            Operator::MarkWrong { camera, snapshot: Some(name) } => {
+                let stored = snapshots::read(&self.snapshot_dir(), name, false).await?;
+                let Outcome::StoredSnapshot { name, jpeg } = stored else { return Err(CommandError::NoSuchSnapshot) };
+                ControlRequest::MarkWrong { camera, snapshot: Some((name, jpeg)) }
             }
             Operator::RollbackModel { model, sha256 } => {
                 let sha256 = sha256.as_deref().map(checksum_digits).transpose()?;

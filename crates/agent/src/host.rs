@@ -39,6 +39,9 @@ pub trait Host: Send + Sync {
     /// Whether the system has been updated, and has yet to pass its health check.
     fn is_update_on_trial(&self) -> bool;
 
+    /// The bytes of memory that programs can still have, if that is known.
+    fn available_memory(&self) -> Option<u64>;
+
     /// Checks a model's address, checksum and signature, and gives the checksum in its usual form.
     fn verify_model(
         &self,

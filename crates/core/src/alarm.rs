@@ -26,6 +26,8 @@ pub enum Alarm {
     Snapshots,
     /// Clips cannot be made or saved.
     Clips,
+    /// Collected frames cannot be saved.
+    Collect,
     /// The last good configuration cannot be saved.
     LastGood,
     /// The outbox cannot be written.
@@ -89,6 +91,7 @@ impl Alarm {
             Self::CameraSetAside => "camera_set_aside",
             Self::Snapshots => "snapshots",
             Self::Clips => "clips",
+            Self::Collect => "collect",
             Self::LastGood => "last_good",
             Self::Outbox => "outbox",
             Self::History => "history",

@@ -114,6 +114,9 @@ pub enum Command {
         /// The revision that the sender has read. The command is refused if another is in force.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         if_revision: Option<u64>,
+        /// With `true`, another model that it names takes over even if it finds far less or far more.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        force: Option<bool>,
     },
     /// Changes some settings and leaves the rest, with the same limits and trial as `apply_config`.
     PatchConfig {
@@ -124,6 +127,9 @@ pub enum Command {
         /// The revision that the sender has read. The command is refused if another is in force.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         if_revision: Option<u64>,
+        /// With `true`, another model that it names takes over even if it finds far less or far more.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        force: Option<bool>,
     },
     /// Gives the configuration as TOML, without secrets.
     GetConfig {
@@ -158,6 +164,9 @@ pub enum Command {
         signature: Option<String>,
         /// A patch that is tried with it, such as one that makes a camera use it.
         patch: Option<String>,
+        /// With `true`, it takes a camera over even if it finds far less or far more than that camera's model.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        force: Option<bool>,
     },
     /// Fetches a model, checks it beside the one that serves, and changes to it between two batches.
     UpdateModel {
@@ -169,6 +178,33 @@ pub enum Command {
         signature: Option<String>,
         /// The name of a table under `models`. The default is `[model]`.
         model: Option<String>,
+        /// With `true`, it takes over even if it finds far less or far more than the one that serves.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        force: Option<bool>,
+    },
+    /// Fetches a model, and runs it beside the one that serves without counting. Health has the comparison.
+    ShadowModel {
+        /// Where the ONNX file is, over HTTP or HTTPS.
+        url: String,
+        /// The file's SHA-256, in hexadecimal.
+        sha256: String,
+        /// The file's signature in Base64, which `mqtt.model_key` requires.
+        signature: Option<String>,
+        /// The name of a table under `models`. The default is `[model]`.
+        model: Option<String>,
+        /// How long it runs, from 1 second to 30 days. The default is a day.
+        duration_s: Option<f64>,
+        /// The share of the frames that it sees, from 0.01 to 1. The default is 0.1.
+        share: Option<f64>,
+    },
+    /// Ends `shadow_model` early, and gives the comparison.
+    StopShadow,
+    /// Collects a frame for labelling, because its result is wrong.
+    MarkWrong {
+        /// The camera's name.
+        camera: String,
+        /// The `snapshot` of one of its recent events. The default is its newest frame.
+        snapshot: Option<String>,
     },
     /// Goes back to the model that served before the last `update_model` or `rollback_model`.
     RollbackModel {
@@ -220,6 +256,7 @@ pub enum Permission {
     Update,
     UpdateRollback,
     Inspect,
+    MarkWrong,
 }
 
 impl Command {
@@ -271,6 +308,8 @@ impl Command {
             Self::RollbackConfig { .. } => Permission::RollbackConfig,
             Self::AddModel { .. } => Permission::UpdateModel,
             Self::UpdateModel { .. } | Self::RollbackModel { .. } => Permission::UpdateModel,
+            Self::ShadowModel { .. } | Self::StopShadow => Permission::UpdateModel,
+            Self::MarkWrong { .. } => Permission::MarkWrong,
             Self::Restart => Permission::Restart,
             Self::Reboot => Permission::Reboot,
             Self::Update { .. } => Permission::Update,

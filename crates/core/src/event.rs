@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::camera::{CameraFault, CameraState, PictureFault};
+use crate::comparison::Comparison;
 use crate::context::Context;
 use crate::counts::{CounterKey, Tally};
 use crate::detection::BoundingBox;
@@ -241,6 +242,16 @@ pub enum EventKind {
         model: String,
         /// Its SHA-256.
         digest: String,
+    },
+    /// A new model has run beside the one that serves, in a trial or as a shadow.
+    ModelCompared {
+        /// What the two found.
+        #[serde(flatten)]
+        comparison: Comparison,
+        /// How it differs too much to take over, if it does.
+        fault: Option<String>,
+        /// Why the comparison ended.
+        reason: String,
     },
     /// A new configuration is in force.
     ConfigApplied,

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::board::Board;
 use crate::camera::CameraHealth;
+use crate::collection::CollectionHealth;
+use crate::comparison::ShadowHealth;
 use crate::context::Context;
 use crate::delivery::{LinkHealth, OutboxHealth};
 use crate::inspection::InspectionHealth;
@@ -84,6 +86,12 @@ pub struct VisionHealth {
     pub unclassified: u64,
     /// How often the worker has been replaced after a fault.
     pub restarts: u64,
+    /// A model that runs beside the one that serves, without counting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shadow: Option<ShadowHealth>,
+    /// The frames saved for labelling, while `collect.enabled` is true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collected: Option<CollectionHealth>,
 }
 
 /// A model that is serving.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use linewatch_core::config::Models;
 use linewatch_core::config::model::ModelConfig;
@@ -116,6 +117,16 @@ impl ModelSet {
         Ok(analysis)
     }
 
+    /// Takes a frame through a plan as it would go once these models had taken over from their namesakes in `serving`.
+    pub fn analyse_beside(
+        &mut self,
+        serving: &Mutex<Self>,
+        frame: Frame<'_>,
+        plan: &Plan,
+    ) -> Result<Analysis, DetectError> {
+        Ok(plan::analyse(&mut Beside { fresh: self, serving }, &[(frame, plan)])?.pop().unwrap_or_default())
+    }
+
     fn engines(&self) -> impl Iterator<Item = &Engine> {
         self.models.values().map(|model| &model.engine)
     }
@@ -140,6 +151,35 @@ impl Runner for ModelSet {
 
     fn thresholds(&self, model: &str) -> Thresholds {
         self.models.get(model).map(|model| model.thresholds).unwrap_or_default()
+    }
+}
+
+/// The serving models are locked for one pass at a time.
+struct Beside<'a> {
+    fresh: &'a mut ModelSet,
+    serving: &'a Mutex<ModelSet>,
+}
+
+impl Runner for Beside<'_> {
+    /// Each step of one plan has one model.
+    fn run(&mut self, inputs: &[Input<'_>]) -> Result<Vec<Option<Output>>, DetectError> {
+        if inputs.iter().all(|input| self.fresh.models.contains_key(input.model)) {
+            return self.fresh.run(inputs);
+        }
+        let mut outputs = Vec::new();
+        for input in inputs.chunks(1) {
+            outputs.extend(self.serving.lock().unwrap_or_else(PoisonError::into_inner).run(input)?);
+            // A camera's frame that waits for the lock goes before the next tile or crop.
+            std::thread::yield_now();
+        }
+        Ok(outputs)
+    }
+
+    fn thresholds(&self, model: &str) -> Thresholds {
+        if self.fresh.models.contains_key(model) {
+            return self.fresh.thresholds(model);
+        }
+        self.serving.lock().unwrap_or_else(PoisonError::into_inner).thresholds(model)
     }
 }
 

@@ -291,6 +291,15 @@ mod tests {
     }
 
     #[test]
+    fn a_new_classifier_judges_what_the_serving_detector_finds() {
+        let detector = Scripted::new(|_| Output::Objects(vec![object("cap", 0.9, 20.0)]));
+        let serving = model_set([("find", detector), ("judge", Scripted::new(|_| Output::Class(None)))]).into();
+        let mut fresh = model_set([("judge", names_its_left_edge())]);
+        let analysis = fresh.analyse_beside(&serving, frame(&pixels()), &plan("find", Some("judge"), &[])).unwrap();
+        assert_eq!(analysis.detections[0].verdict, Some(Verdict { label: "20".into(), score: 0.9 }));
+    }
+
+    #[test]
     fn objects_past_the_limit_of_a_frame_are_counted() {
         let crowd = Scripted::new(|_| Output::Objects(vec![object("cap", 0.9, 20.0); MAX_CROPS + 3]));
         let mut models = model_set([("find", crowd), ("judge", names_its_left_edge())]);

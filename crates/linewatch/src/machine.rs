@@ -73,6 +73,11 @@ impl Host for Machine {
         update::on_trial_in(&self.root)
     }
 
+    fn available_memory(&self) -> Option<u64> {
+        let memory = linewatch_platform::memory(&Tree::open(&self.root).ok()?)?;
+        Some(memory.total_bytes.saturating_sub(memory.used_bytes))
+    }
+
     fn verify_model(
         &self,
         config: &Config,

@@ -11,5 +11,5 @@ mod tree;
 pub use clocks::{ClockCaps, SavedCap};
 pub use gpu::set_gpu_power_limit;
 pub use profile::{GpuClocks, Profile};
-pub use sensors::{SIMULATED_MARKER, Sensors, csi_sensors, reset_reason};
+pub use sensors::{SIMULATED_MARKER, Sensors, csi_sensors, memory, reset_reason};
 pub use tree::Tree;

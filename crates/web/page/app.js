@@ -3,7 +3,7 @@
 import { Camera } from "./camera.js";
 import { showCharts } from "./charts.js";
 import { ask, byId, make, repeat } from "./dom.js";
-import { offerCameras, refreshEvents } from "./events.js";
+import { offerCameras, offerMarking, refreshEvents } from "./events.js";
 import { showOffline, showStatus } from "./status.js";
 
 let cameras = new Map();
@@ -31,6 +31,7 @@ async function refresh() {
     );
   }
   offerCameras([...cameras.keys()]);
+  offerMarking(state.health.vision.collected != null);
 }
 
 repeat(1000, refresh);

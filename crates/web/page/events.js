@@ -1,6 +1,6 @@
 // The list of recent events.
 
-import { ask, byId, clock, make, sentence, setText, whenChanged, words } from "./dom.js";
+import { ask, byId, clock, make, request, sentence, setText, whenChanged, words } from "./dom.js";
 
 const SHOWN = 50;
 /** Fields that the row shows in its own way, or not at all. */
@@ -34,6 +34,7 @@ const VERBS = {
 
 const [list, cameraChoice, snapshotsOnly] = ["event-list", "event-camera", "event-snapshots"].map(byId);
 let rows = new Map();
+let isCollecting = false;
 
 for (const filter of [cameraChoice, snapshotsOnly]) filter.onchange = refreshEvents;
 
@@ -42,6 +43,11 @@ export function offerCameras(names) {
     const options = names.map((name) => new Option(name, name, false, name === cameraChoice.value));
     cameraChoice.replaceChildren(new Option("All cameras", ""), ...options);
   });
+}
+
+/** Snapshots can be marked as wrong while the node collects frames for labelling. */
+export function offerMarking(isOffered) {
+  isCollecting = isOffered;
 }
 
 export async function refreshEvents() {
@@ -87,9 +93,9 @@ function describe([name, value]) {
   return typeof value === "string" ? value : `${words(name)} ${JSON.stringify(value)}`;
 }
 
-function buildThumbnail({ snapshot, marked_ready: isMarked }, caption) {
+function buildThumbnail({ camera, snapshot, marked_ready: isMarked }, caption) {
   const src = `api/snapshots/${encodeURIComponent(snapshot)}${isMarked ? "?marked=true" : ""}`;
-  const onclick = () => view(make("img", { alt: "The event's snapshot", src }), caption);
+  const onclick = () => view(make("img", { alt: "The event's snapshot", src }), caption, { camera, snapshot });
   const button = make("button.thumbnail", { onclick, ariaLabel: `Snapshot: ${caption}` });
   button.append(make("img", { loading: "lazy", alt: "", onerror: () => button.remove(), src }));
   return button;
@@ -106,13 +112,27 @@ function buildClipLink({ clip }, caption) {
   return make("a.button.clip", { href, onclick, ariaLabel: `Clip: ${caption}` }, "Clip");
 }
 
-/** Shows a picture or a video over the page. */
-function view(media, caption) {
+/** Shows a picture or a video over the page. `mark` names a snapshot that can be marked as wrong. */
+function view(media, caption, mark) {
   const viewer = byId("viewer");
   const holder = byId("viewed");
   holder.replaceChildren(media);
   byId("viewer-download").href = media.src;
   setText(viewer.querySelector("h2"), caption);
+  const wrong = byId("viewer-wrong");
+  Object.assign(wrong, { hidden: !(mark && isCollecting), disabled: false, onclick: () => markWrong(wrong, mark) });
+  setText(wrong, "Mark as wrong");
   viewer.onclose = () => holder.replaceChildren();
   viewer.showModal();
+}
+
+async function markWrong(button, mark) {
+  button.disabled = true;
+  const headers = { "content-type": "application/json" };
+  try {
+    await request("api/mark_wrong", { method: "POST", headers, body: JSON.stringify(mark) });
+    setText(button, "Saved for labelling");
+  } catch (refusal) {
+    setText(button, `Not saved: ${refusal.message}`);
+  }
 }

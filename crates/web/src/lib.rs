@@ -69,6 +69,10 @@ pub trait Appliance: Send + Sync {
     fn revision(&self) -> Option<u64> {
         None
     }
+    /// Collects a camera's snapshot for labelling, or without one its newest frame.
+    fn mark_wrong(&self, _camera: String, _snapshot: Option<String>) -> AsyncResult<()> {
+        Box::pin(std::future::ready(Err("this appliance collects no frames".into())))
+    }
     /// Is told of events that the page's list has missed.
     fn count_missed_events(&self, _events: u64) {}
     /// Is told of each connection that was closed to make room for another.

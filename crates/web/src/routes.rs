@@ -75,6 +75,7 @@ pub fn router(app: Arc<AppState>) -> Router {
         .route("/api/snapshots/{name}", get(files::snapshot))
         .route("/api/clips/{name}", get(files::clip))
         .route("/api/rules", post(change_rule).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
+        .route("/api/mark_wrong", post(mark_wrong).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .layer(middleware::from_fn_with_state(app.clone(), check_access))
         // Added after the access check, because a probe has no password.
         .route("/healthz", get(healthz))
@@ -170,6 +171,18 @@ pub async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + '
 
 pub fn internal_error(error: impl ToString) -> ErrorResponse {
     (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Mark {
+    camera: String,
+    snapshot: Option<String>,
+}
+
+async fn mark_wrong(app: State<Arc<AppState>>, Json(mark): Json<Mark>) -> Result<StatusCode, ErrorResponse> {
+    let marked = app.appliance.mark_wrong(mark.camera, mark.snapshot).await;
+    marked.map(|()| StatusCode::NO_CONTENT).map_err(|reason| (StatusCode::UNPROCESSABLE_ENTITY, reason))
 }
 
 async fn change_rule(app: State<Arc<AppState>>, Json(change): Json<RuleChange>) -> Result<Json<Value>, ErrorResponse> {

@@ -1,7 +1,7 @@
 //! The thread that owns the engines.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use linewatch_core::config::Models;
@@ -14,14 +14,17 @@ use crate::opening::open_models;
 use crate::process::{exit_now, trim_heap};
 use crate::protocol::Message;
 use crate::scheduler::{Scheduler, StagedModels};
-use crate::threads::spawn;
+use crate::threads::{lock, spawn};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Starts the engines and serves batches. If either fails, it tells the agent and ends the process.
-pub(crate) fn run(models: &Models, cache_dir: &Path, scheduler: &Arc<Scheduler>) {
+pub(crate) fn run(models: &Models, cache_dir: &Path, serving: &Mutex<ModelSet>, scheduler: &Arc<Scheduler>) {
     let last_message = match start(models, cache_dir, scheduler) {
-        Ok(model_set) => serve(model_set, scheduler),
+        Ok(model_set) => {
+            *lock(serving) = model_set;
+            serve(serving, scheduler)
+        }
         Err(failure) => Message::StartFailed { bad_input: failure.is_bad_input(), message: failure.to_string() },
     };
     scheduler.pipe().send(last_message);
@@ -47,11 +50,14 @@ fn start(models: &Models, cache_dir: &Path, scheduler: &Arc<Scheduler>) -> Resul
 }
 
 /// Returns only when an engine has failed.
-fn serve(mut model_set: ModelSet, scheduler: &Scheduler) -> Message {
+fn serve(serving: &Mutex<ModelSet>, scheduler: &Scheduler) -> Message {
     let mut batch = Vec::new();
     loop {
         scheduler.pipe().wait_for_room();
-        for StagedModels { fresh, kept } in scheduler.take_batch(&mut batch) {
+        for StagedModels { fresh, kept, .. } in scheduler.take_batch(&mut batch) {
+            // The shadow thread locks the two in this order.
+            let fresh = std::mem::take(&mut *lock(&fresh));
+            let mut model_set = lock(serving);
             let replaced = model_set.replace(fresh, &kept);
             // Freeing a model takes longer than a batch.
             let _ = std::thread::Builder::new().name("unloading".into()).spawn(move || {
@@ -60,6 +66,7 @@ fn serve(mut model_set: ModelSet, scheduler: &Scheduler) -> Message {
             });
             scheduler.set_max_batch(model_set.max_batch());
         }
+        let mut model_set = lock(serving);
         let results = match analyse_batch(&mut model_set, &mut batch) {
             Ok(results) => results,
             Err(error) => return Message::EngineFailed { message: error.0 },

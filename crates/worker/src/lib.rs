@@ -2,13 +2,14 @@
 //!
 //! The main thread only reads the agent's requests, so the worker always notices that the agent has gone. Each camera
 //! has a thread that offers frames to the scheduler, and one thread owns the engines and takes batches from it.
-//! Five more make heartbeats, encode JPEGs, save clips, load the next models and write to the agent.
+//! Six more make heartbeats, encode JPEGs, save clips, load the next models, try those and write to the agent.
 
 mod clips;
 mod demand;
 mod error;
 mod inference;
 mod job;
+mod kept;
 mod load;
 mod meter;
 mod opening;
@@ -19,13 +20,14 @@ mod process;
 pub mod protocol;
 mod recent;
 mod scheduler;
+mod shadow;
 mod slot;
 mod staging;
 mod threads;
 mod triggered;
 
 use std::io::BufRead;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use self::clips::SaveError;
@@ -35,8 +37,9 @@ pub use self::opening::{capture, open_engine, open_models};
 use self::pictures::PictureJob;
 use self::pipe::AgentPipe;
 pub use self::process::claim_stdout;
-use self::protocol::{Message, Request};
+use self::protocol::{Compared, Message, Request};
 use self::scheduler::Scheduler;
+use self::shadow::ShadowJob;
 use self::threads::spawn;
 
 /// Sets of models that may wait to be loaded. The agent wants only the last.
@@ -61,12 +64,17 @@ pub fn serve() -> Result<(), WorkerError> {
     })?;
     let (stagings, staging_jobs) = mpsc::sync_channel(MAX_WAITING_STAGINGS);
     spawn("staging", &scheduler, move |scheduler| staging::serve(&staging_jobs, scheduler))?;
+    let serving = Arc::new(Mutex::default());
+    let (shadow, shadow_jobs) = mpsc::sync_channel(shadow::MAX_WAITING);
+    let borrowed = Arc::clone(&serving);
+    spawn("shadow", &scheduler, move |scheduler| shadow::serve(&shadow_jobs, &borrowed, scheduler))?;
 
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         let request = serde_json::from_str(&line).map_err(|_| WorkerError::BadRequest)?;
         match request {
             Request::Start { models, cache_dir } => {
-                spawn("engine", &scheduler, move |scheduler| inference::run(&models, &cache_dir, scheduler))?;
+                let serving = Arc::clone(&serving);
+                spawn("engine", &scheduler, move |scheduler| inference::run(&models, &cache_dir, &serving, scheduler))?;
             }
             Request::Stage(staging) => {
                 let id = staging.id;
@@ -77,6 +85,18 @@ pub fn serve() -> Result<(), WorkerError> {
                     });
                 }
             }
+            Request::Shadow(order) => {
+                let id = order.id;
+                if shadow.try_send(ShadowJob::Begin(order)).is_err() {
+                    pipe.try_push(Message::Compared { id, what: Compared::Failed("the worker is too busy".into()) });
+                }
+            }
+            // Past the queue's limit a frame is not kept, and a later one takes its place.
+            Request::KeepFrame(camera) => {
+                let frame = scheduler.lend_analysed(&camera, None);
+                drop(frame.map(|frame| shadow.try_send(ShadowJob::Keep(camera, frame))));
+            }
+            Request::ForgetFrames(camera) => drop(shadow.try_send(ShadowJob::Forget(camera))),
             Request::Swap(cameras) => scheduler.swap(cameras),
             Request::Cameras(cameras) => scheduler.set_cameras(cameras),
             Request::Pause { camera, paused } => scheduler.set_paused(&camera, paused),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use linewatch_capture::{CaptureError, encode_jpeg};
+use linewatch_core::collection::Thumbnail;
 use linewatch_core::detection::FrameDetections;
 use linewatch_draw::Canvas;
 
@@ -40,8 +41,9 @@ pub(crate) fn serve(jobs: &Receiver<PictureJob>, scheduler: &Scheduler) {
         // The decoder has its buffer back before anything is encoded.
         scheduler.return_frame(frame);
         let snapshot = rgb.and_then(|rgb| {
+            let thumbnail = Thumbnail::of(&rgb, size);
             let (jpeg, marked_jpeg) = encode_both(Canvas::new(rgb, size), size, &found, marks)?;
-            Ok(Snapshot { jpeg, marked_jpeg, id, frame: found })
+            Ok(Snapshot { jpeg, marked_jpeg, thumbnail, id, frame: found })
         });
         snapshot.inspect_err(|error| tracing::warn!("camera {camera}: {error}")).ok()
     };

@@ -10,14 +10,18 @@ use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use linewatch_core::camera::{CameraHealth, PictureFault};
+use linewatch_core::collection::Thumbnail;
 use linewatch_core::config::Models;
-use linewatch_core::config::camera::CameraSpec;
+use linewatch_core::config::camera::{CameraSpec, Stages};
 use linewatch_core::config::rules::{LineConfig, ZoneConfig};
 use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::event::Object;
 pub use linewatch_engine::{EngineKind, LoadedModel, LoadedModels, check_rules, classes_in};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// The most frames that a camera keeps for trying a new model.
+pub const KEPT_FRAMES: usize = 16;
 
 /// From the agent. The worker exits when its standard input closes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -27,6 +31,12 @@ pub enum Request {
     Start { models: Models, cache_dir: PathBuf },
     /// Loads models beside those that serve, and lets go of any that an earlier one loaded. It is always answered.
     Stage(Staging),
+    /// Runs the staged models beside those that serve, until they take over or others are staged.
+    Shadow(ShadowOrder),
+    /// Keeps a copy of the camera's last analysed frame for [`Self::Shadow`], among its last [`KEPT_FRAMES`].
+    KeepFrame(String),
+    /// Lets go of those copies.
+    ForgetFrames(String),
     /// [`Self::Cameras`], and between the same two batches the staged models take over.
     Swap(Vec<CameraSpec>),
     /// The whole set of cameras. Only those whose `capture` changed restart.
@@ -123,6 +133,37 @@ pub struct Staging {
     pub cache_dir: PathBuf,
 }
 
+/// What staged models are tried on: these cameras' kept frames, and then a share of their live ones.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ShadowOrder {
+    /// That of the [`Staging`].
+    pub id: u64,
+    pub cameras: Vec<String>,
+    /// The plans that come with the staged models, for the cameras whose settings change.
+    pub stages: BTreeMap<String, Stages>,
+    pub share: f64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Compared {
+    Frame(Box<ResultPair>),
+    /// Only live frames follow.
+    KeptFramesDone,
+    /// Nothing follows.
+    Failed(String),
+}
+
+/// What the serving and the staged models found in one frame.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ResultPair {
+    pub camera: String,
+    /// A kept frame has none. A live one's picture can be asked for until the next is compared.
+    pub live: Option<FrameId>,
+    pub old: FrameDetections,
+    pub new: FrameDetections,
+}
+
 /// From the worker. Every `at` is a reading of [`monotonic_now`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -131,6 +172,8 @@ pub enum Message {
     Ready(LoadedModels),
     /// Answers [`Request::Stage`] with its fresh models, or why one could not start.
     Staged { id: u64, outcome: Result<LoadedModels, String> },
+    /// Follows [`Request::Shadow`], and has its `id`.
+    Compared { id: u64, what: Compared },
     /// The worker cannot start, and exits.
     StartFailed { bad_input: bool, message: String },
     /// One frame's result; `at` is when it was decoded, and `captured_at`, which is never later, when it was taken.
@@ -184,6 +227,8 @@ pub struct Heartbeat {
     pub batch_age: Option<Duration>,
     /// The passes per second that the engine can sustain, while that is what limits the cameras.
     pub overload_fps: Option<f64>,
+    /// The passes per second that staged models ask for.
+    pub shadow_fps: f64,
     /// Candidates whose score or box was not a number.
     pub non_finite: u64,
     /// Objects past the number that is classified in one frame.
@@ -215,6 +260,7 @@ pub struct Snapshot {
     /// The marked copy, which is empty unless one was asked for.
     #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
     pub marked_jpeg: Vec<u8>,
+    pub thumbnail: Thumbnail,
     pub id: FrameId,
     pub frame: FrameDetections,
 }

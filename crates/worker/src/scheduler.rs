@@ -7,6 +7,8 @@
 //!
 //! Every camera needs the scheduler's lock for every frame, so nothing is written or logged under it.
 
+mod beside;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -16,6 +18,7 @@ use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_engine::{Analysis, ModelSet, Plan};
 
+use self::beside::ShadowRate;
 use crate::demand::triggered_demand;
 use crate::job::Job;
 use crate::load::Load;
@@ -32,7 +35,10 @@ const BATCH_SHARE_OF_DEADLINE: f64 = 0.25;
 
 /// Models that are ready to take over.
 pub(crate) struct StagedModels {
-    pub fresh: ModelSet,
+    /// That of the request.
+    pub id: u64,
+    /// Until then, the shadow thread may run them.
+    pub fresh: Arc<Mutex<ModelSet>>,
     pub kept: Vec<String>,
 }
 
@@ -61,6 +67,7 @@ struct State {
     /// What takes over with the next batch, in order.
     incoming: Vec<StagedModels>,
     budget_fps: Option<f64>,
+    shadow: ShadowRate,
     load: Load,
     batch_began: Option<Duration>,
     totals: Heartbeat,
@@ -160,8 +167,10 @@ impl State {
         let limit = limits.into_iter().flatten().fold(f64::INFINITY, f64::min);
         let mut demands: Vec<_> = self.slots.iter().map(|slot| slot.demand(now)).collect();
         demands.extend(self.slots.iter().map(|slot| triggered_demand(&slot.health)));
+        demands.push(self.shadow.demand(limit));
         let mut rates = vec![0.0; demands.len()];
         linewatch_governor::share(limit, &demands, &mut rates);
+        self.shadow.granted_fps = rates.pop().unwrap_or_default();
         for ((slot, demand), fps) in self.slots.iter_mut().zip(&demands).zip(rates) {
             slot.grant(demand, fps);
         }
@@ -487,6 +496,7 @@ impl Scheduler {
             batch_age: state.batch_began.map(|began| at.saturating_sub(began)),
             overload_fps: state.overload_fps(),
             stuck_pipelines,
+            shadow_fps: state.shadow.wanted_fps,
             unusable_codecs: state.unusable_codecs(),
             pipe: self.pipe.counts(),
             trigger_latency: state.trigger_latency(at),

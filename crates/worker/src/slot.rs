@@ -88,6 +88,7 @@ pub(crate) struct Slot {
     /// Whether its events take snapshots, so that analysed frames are held until the agent releases them.
     holds_frames: bool,
     recent: RecentFrames<KeptFrame>,
+    pub last_analysed: Option<FrameId>,
     pub health: CameraHealth,
     /// What the agent was told last.
     reported: Option<CameraHealth>,
@@ -121,6 +122,7 @@ impl Slot {
             pass_time: PassTime::default(),
             holds_frames: false,
             recent: RecentFrames::new(RECENT_FRAMES),
+            last_analysed: None,
             health: CameraHealth { name: spec.name.clone(), target_fps: spec.fps, ..CameraHealth::default() },
             reported: None,
             gate: RateGate::new(spec.fps),
@@ -335,6 +337,7 @@ impl Slot {
     /// Takes a frame whose result goes to the agent.
     pub fn analysed(&mut self, frame: KeptFrame, deferred: &mut Deferred) {
         self.health.frames += 1;
+        self.last_analysed = Some(frame.id);
         if self.is_streaming {
             self.analysed.count(monotonic(frame.picture.decoded_at()));
         }

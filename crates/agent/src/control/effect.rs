@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use linewatch_core::alarm::Alarm;
 use linewatch_core::camera::CameraHealth;
+use linewatch_core::collection::Sample;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_core::config::{Config, Models};
 use linewatch_core::counts::Counts;
@@ -87,6 +88,11 @@ pub enum Effect {
         name: String,
         jpeg: Vec<u8>,
     },
+    /// Adds a frame to those that are collected for labelling.
+    SaveSample {
+        sample: Box<Sample>,
+        jpeg: Vec<u8>,
+    },
 }
 
 /// A log can block, as when the journal's disk has stalled, so it too is written elsewhere.
@@ -143,6 +149,8 @@ pub struct Progress {
     pub specs: Vec<CameraSpec>,
     /// The most passes a second that the worker may make.
     pub load_budget_fps: Option<f64>,
+    /// The passes a second that a new model asks for, to run beside the one that serves.
+    pub shadow_fps: f64,
     /// The power budget: the configured one, unless a command has set another.
     pub budget_w: Option<f64>,
     /// Whether a broker is connected.

@@ -17,10 +17,11 @@ use linewatch_store::OpenPeriods;
 use linewatch_worker::protocol::{LoadedModels, Message, Staging};
 use tokio::sync::oneshot;
 
-use crate::command::{CommandError, ModelOffer, Outcome};
+use crate::command::{CommandError, ModelOffer, Outcome, SHADOW_DURATIONS_S, SHADOW_SHARES};
 use crate::config_edit::ConfigEdit;
 use crate::error::{Error, WorkerFault};
 use crate::setup::{ModelChange, Setup};
+use crate::state::collected::Stored;
 
 /// Where a request's answer goes.
 pub type Responder = oneshot::Sender<Result<Outcome, CommandError>>;
@@ -46,6 +47,10 @@ pub enum Input {
     SnapshotSaved(io::Result<()>),
     /// Answers `Effect::SaveSnapshot` when too many wait for the disk.
     SnapshotDropped,
+    /// Answers `Effect::SaveSample`.
+    SampleSaved(io::Result<Stored>),
+    /// Answers `Effect::SaveSample` when too many wait for the disk.
+    SampleDropped,
     /// Answers the latest `Effect::Load`.
     Loaded(Result<Box<Prepared>, Error>),
     /// Answers `Effect::FetchModel`.
@@ -90,6 +95,12 @@ pub enum ControlRequest {
     /// `None` returns to the configured budget.
     SetBudget(Option<f64>),
     Change(ChangeRequest),
+    StopShadow,
+    /// `snapshot` is a file's name and contents.
+    MarkWrong {
+        camera: String,
+        snapshot: Option<(String, Vec<u8>)>,
+    },
     Reload,
     Restart,
 }
@@ -101,11 +112,32 @@ pub enum ChangeRequest {
     Config {
         edit: Box<ConfigEdit>,
         timeout: Option<Duration>,
+        /// Whether a new model that it names takes over without its results being judged.
+        force: bool,
     },
     Model(ModelOffer),
+    /// The model is loaded as for a change, and then only runs beside the one that serves.
+    Shadow(ModelOffer, ShadowTerms),
     /// The model's name, and the first digits of the checksum wanted.
     ModelRollback(String, Option<String>),
     Rule(RuleChange),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct ShadowTerms {
+    pub duration: Duration,
+    /// Of the live frames.
+    pub share: f64,
+}
+
+impl ShadowTerms {
+    pub fn new(duration_s: Option<f64>, share: Option<f64>) -> Result<Self, CommandError> {
+        let duration_s = Some(duration_s.unwrap_or(86_400.0)).filter(|it| SHADOW_DURATIONS_S.contains(it));
+        Ok(Self {
+            duration: Duration::from_secs_f64(duration_s.ok_or(CommandError::BadDuration)?),
+            share: Some(share.unwrap_or(0.1)).filter(|it| SHADOW_SHARES.contains(it)).ok_or(CommandError::BadShare)?,
+        })
+    }
 }
 
 /// A configuration whose checks have passed, and where its models stand.

@@ -26,7 +26,9 @@ use self::configuration::Configuration;
 use self::context::Context;
 pub use self::context::Stop;
 pub use self::effect::{CameraCounts, Effect, LoadJob, LogLine, ModelLabels, Progress, StartFault, TrackedFrame};
-pub use self::input::{Activity, ChangeRequest, ControlRequest, Input, ModelSwap, Prepared, Readings, Responder};
+pub use self::input::{
+    Activity, ChangeRequest, ControlRequest, Input, ModelSwap, Prepared, Readings, Responder, ShadowTerms,
+};
 use self::periods::PeriodTicker;
 use self::status::Status;
 pub use self::vision::HangDetector;
@@ -96,11 +98,14 @@ impl Control {
             Input::Link(link) => status.set_link(cx, link.map(|link| *link)),
             Input::Totals(totals, periods) => {
                 status.periods = periods;
+                vision.totals = totals.clone();
                 status.totals = Some(totals);
                 status.publish_counts(cx, &vision.cameras);
             }
             Input::SnapshotSaved(result) => vision.pictures.handle_saved(cx, result),
             Input::SnapshotDropped => vision.pictures.count_dropped_snapshot(),
+            Input::SampleSaved(result) => vision.collector.handle_saved(cx, result),
+            Input::SampleDropped => vision.pictures.count_dropped_sample(),
             Input::Loaded(result) => configuration.handle_loaded(cx, vision, result),
             Input::ModelFetched(result) => configuration.handle_fetched(cx, vision, result),
             Input::Saved(result) => configuration.handle_saved(cx, vision, result),
@@ -170,6 +175,7 @@ impl Control {
     /// Closes the cameras' visits and gaps. A start that came to nothing leaves its gap to the next one.
     pub fn finish_cameras(&mut self, now: Now) {
         self.cx.now = now;
+        self.vision.end_shadow(&mut self.cx, "the service stopped");
         if self.vision.has_served() {
             self.vision.cameras.finish(&mut self.cx);
         }
@@ -195,6 +201,7 @@ impl Control {
             }
             Message::Ready(models) => configuration.fall_back(cx, vision, StartFault::MissingLabels(models)),
             Message::Staged { id, outcome } => configuration.handle_staged(cx, vision, id, outcome),
+            Message::Compared { id, what } => configuration.handle_compared(cx, vision, id, what),
             Message::StartFailed { bad_input: true, message } => {
                 configuration.fall_back(cx, vision, StartFault::Error(Error::Model(message)));
             }
@@ -231,6 +238,10 @@ impl Control {
         let result = match request {
             ControlRequest::Change(change) => return configuration.handle_change(cx, vision, change, responder),
             ControlRequest::Preview { camera, max_side } => return vision.preview(cx, camera, max_side, responder),
+            ControlRequest::MarkWrong { camera, snapshot } => {
+                return vision.mark_wrong(cx, &camera, snapshot, responder);
+            }
+            ControlRequest::StopShadow => vision.stop_shadow(cx),
             ControlRequest::SetRate { camera, fps } => {
                 let result = vision.cameras.get_mut(&camera).and_then(|camera| camera.set_rate(fps));
                 vision.send_cameras(cx);

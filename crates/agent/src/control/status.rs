@@ -68,6 +68,7 @@ impl Status {
             cameras: vision.cameras.health(cx.now),
             specs: vision.cameras.iter().map(Camera::spec).collect(),
             load_budget_fps: self.power.load_budget_fps,
+            shadow_fps: vision.shadow_fps(),
             budget_w,
             broker_connected: self.is_connected(),
             is_stopping: false,

@@ -265,6 +265,11 @@ impl EventLoop {
             Effect::SaveRecords(setup) => self.writers.save_records(*setup),
             Effect::SaveLastGood(setup, models) => self.writers.save_last_good(*setup, models),
             Effect::SaveCoverage(record) => self.writers.save_coverage(record),
+            Effect::SaveSample { sample, jpeg } => {
+                if !self.writers.save_sample(sample, jpeg) {
+                    self.feedback.push_back(Input::SampleDropped);
+                }
+            }
             Effect::SaveSnapshot { name, jpeg } => {
                 if self.writers.save_snapshot(name, jpeg).is_err() {
                     self.feedback.push_back(Input::SnapshotDropped);

@@ -8,6 +8,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use linewatch_core::config::Models;
 use linewatch_worker::protocol::{LoadedModels, Message, Staging};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
@@ -20,6 +21,11 @@ use crate::setup::{ConfigFiles, ConfigSource, ModelChange, Origin, Setup};
 
 /// What the serving worker may take to load models, beyond thrice the subprocess's time.
 const STAGING_ALLOWANCE: Duration = Duration::from_secs(60);
+
+/// The memory that a change of model leaves to the cameras and the system.
+const MEMORY_RESERVE_MB: u64 = 256;
+/// In this time, a Jetson's processor can fill only a part of that.
+const MEMORY_POLL: Duration = Duration::from_millis(20);
 
 /// Its futures can be dropped at any point, which ends their subprocess.
 #[derive(Clone)]
@@ -53,7 +59,13 @@ impl Loader {
         }
 
         let began = Instant::now();
-        let (subprocess, mut models) = self.validate_in_subprocess(&setup, &running).await?;
+        // A second copy of the models that stay would cost memory and show nothing.
+        let is_kept = |name: &String| kept.contains(name) && serving.as_ref().is_some_and(|it| it.contains_key(name));
+        let fresh: Models = setup.models.clone().into_iter().filter(|(name, _)| !is_kept(name)).collect();
+        let (mut subprocess, mut models) = self.validate_in_subprocess(fresh.clone(), &running).await?;
+        models.extend(
+            serving.iter().flatten().filter(|(name, _)| is_kept(name)).map(|(name, it)| (name.clone(), it.clone())),
+        );
         if let Some((name, wanted)) = wanted
             && let Some(earlier) = models.get(&name).filter(|earlier| !earlier.digest.starts_with(&wanted))
         {
@@ -63,13 +75,16 @@ impl Loader {
         if setup.origin == Origin::NewModel {
             serving.iter().try_for_each(|serving| refuse_slowdown(serving, &models))?;
         }
-        let Some(mut serving) = serving.filter(|serving| can_swap(&running, serving, &setup, &models)) else {
+        if !serving.is_some_and(|serving| can_swap(&running, &serving, &setup, &models)) {
+            if fresh.len() < setup.models.len() {
+                subprocess.close().await;
+                (subprocess, models) = self.validate_in_subprocess(setup.models.clone(), &running).await?;
+            }
+            subprocess.set_expendable(false);
             return Ok((Prepared { setup, swap: ModelSwap::NewWorker(models) }, Some(subprocess)));
-        };
+        }
         let timeout = STAGING_ALLOWANCE + 3 * began.elapsed();
         subprocess.close().await;
-        models.extend(kept.iter().filter_map(|name| serving.remove_entry(name)));
-        let fresh = setup.models.clone().into_iter().filter(|(name, _)| fresh.contains(name)).collect();
         let staging = Staging { id: 0, fresh, kept, cache_dir: running.cache_dir() };
         Ok((Prepared { setup, swap: ModelSwap::Validated { models, staging, timeout } }, None))
     }
@@ -97,23 +112,38 @@ impl Loader {
         self.blocking(move |files| files.check_labels(&setup, &models)).await
     }
 
-    async fn validate_in_subprocess(&self, setup: &Setup, running: &Setup) -> Result<(Worker, LoadedModels), Error> {
+    /// The subprocess is ended before it can use up the memory. It needs more than the serving worker will need for the
+    /// same models, so that bounds the whole change.
+    async fn validate_in_subprocess(&self, models: Models, running: &Setup) -> Result<(Worker, LoadedModels), Error> {
         const TICK: Duration = Duration::from_secs(1);
-        let models = setup.models.clone();
+        let before = self.available_mb().await?;
+        let mut least = before;
         let cache_dir = running.cache_dir();
         let mut worker = self.blocking(move |_| Ok(Worker::spawn(models, cache_dir)?)).await?;
+        worker.set_expendable(true);
         let mut hang_detector = HangDetector::default();
+        let mut last_tick = Instant::now();
         loop {
-            match timeout(TICK, worker.next()).await {
+            let next = timeout(MEMORY_POLL, worker.next()).await;
+            least = least.min(self.available_mb().await?);
+            if let Some(available_mb) = before.filter(|_| least.is_some_and(|least| least < MEMORY_RESERVE_MB)) {
+                return Err(Error::TooLittleMemory { available_mb, reserve_mb: MEMORY_RESERVE_MB });
+            }
+            match next {
                 Ok(Ok(Message::Ready(models))) => return Ok((worker, models)),
                 Ok(Ok(Message::StartFailed { message, .. })) => return Err(Error::Model(message)),
-                Ok(Ok(_)) => {}
                 Ok(Err(fault)) => return Err(Error::Validation(fault)),
-                Err(_) => {
-                    hang_detector.tick(TICK, Some(worker.activity().unwrap_or_default())).map_err(Error::Validation)?
+                Err(_) if last_tick.elapsed() >= TICK => {
+                    last_tick = Instant::now();
+                    hang_detector.tick(TICK, Some(worker.activity().unwrap_or_default())).map_err(Error::Validation)?;
                 }
+                Ok(Ok(_)) | Err(_) => {}
             }
         }
+    }
+
+    async fn available_mb(&self) -> Result<Option<u64>, Error> {
+        self.blocking(|files| Ok(files.available_memory().map(|bytes| bytes / 1_000_000))).await
     }
 
     async fn blocking<T: Send + 'static>(

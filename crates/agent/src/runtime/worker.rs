@@ -122,6 +122,14 @@ impl Worker {
         let _ = tokio::time::timeout(CLOSE_TIMEOUT, exit).await;
     }
 
+    /// Makes it the first process that the kernel kills for memory, or with `false` one like the agent.
+    pub fn set_expendable(&self, is_expendable: bool) {
+        let usual = || std::fs::read_to_string("/proc/self/oom_score_adj").unwrap_or_default();
+        let adjustment = if is_expendable { "1000".into() } else { usual() };
+        // Without it, the check of free memory still holds.
+        drop(self.child.id().map(|pid| std::fs::write(format!("/proc/{pid}/oom_score_adj"), adjustment)));
+    }
+
     pub fn activity(&self) -> Option<Activity> {
         // This is the main thread's state, with the whole process's times.
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id()?)).ok()?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use linewatch_core::alarm::Alarm;
+use linewatch_core::collection::Sample;
 use linewatch_core::evidence::{CappedFolder, Evidence};
 use linewatch_worker::protocol::LoadedModels;
 use tokio::sync::mpsc::error::TrySendError;
@@ -16,6 +17,7 @@ use crate::control::{Input, LogLine};
 use crate::drops::DropCounter;
 use crate::handle::Handle;
 use crate::setup::{ConfigFiles, Setup};
+use crate::state::collected;
 use crate::state::coverage_record::CoverageRecord;
 
 /// What may wait for a slow disk or journal.
@@ -30,6 +32,7 @@ pub struct Writers {
     records: watch::Sender<Option<Setup>>,
     last_good: watch::Sender<Option<(Setup, LoadedModels)>>,
     snapshots: mpsc::Sender<(String, Vec<u8>)>,
+    samples: mpsc::Sender<(Box<Sample>, Vec<u8>)>,
     log: LogQueue,
     handle: Handle,
     tasks: JoinSet<()>,
@@ -62,6 +65,10 @@ impl Writers {
         let agent = handle.clone();
         tasks.spawn_blocking(move || write_snapshots(waiting, &agent));
 
+        let (samples, waiting) = mpsc::channel(MAX_WAITING_SNAPSHOTS);
+        let agent = handle.clone();
+        tasks.spawn_blocking(move || write_samples(waiting, &agent));
+
         let (log, mut lines) = mpsc::channel(MAX_WAITING_LINES);
         tasks.spawn_blocking(move || std::iter::from_fn(|| lines.blocking_recv()).for_each(write_line));
         Self {
@@ -69,6 +76,7 @@ impl Writers {
             records,
             last_good,
             snapshots,
+            samples,
             log: LogQueue { lines: log, left_out: 0 },
             handle: handle.clone(),
             tasks,
@@ -92,14 +100,19 @@ impl Writers {
         self.snapshots.try_send((name, jpeg))
     }
 
+    /// Says whether the frame could wait. If so, the agent is told the result later.
+    pub fn save_sample(&self, sample: Box<Sample>, jpeg: Vec<u8>) -> bool {
+        self.samples.try_send((sample, jpeg)).is_ok()
+    }
+
     pub fn log(&mut self, line: LogLine) {
         self.log.push(line, &self.handle.0.dropped);
     }
 
     /// Waits for what has been queued, but not for a disk that hangs.
     pub async fn finish(self) {
-        let Self { coverage, records, last_good, snapshots, log, tasks, .. } = self;
-        drop((coverage, records, last_good, snapshots, log));
+        let Self { coverage, records, last_good, snapshots, samples, log, tasks, .. } = self;
+        drop((coverage, records, last_good, snapshots, samples, log));
         let _ = tokio::time::timeout(FINISH_TIMEOUT, tasks.join_all()).await;
     }
 }
@@ -165,6 +178,15 @@ fn write_snapshots(mut waiting: mpsc::Receiver<(String, Vec<u8>)>, handle: &Hand
         // Not a durable write: a picture is not worth a wait for the flash.
         let saved = folder.save(&name, jpeg.len() as u64, max_bytes, |mut file| file.write_all(&jpeg));
         handle.tell(Input::SnapshotSaved(saved));
+    }
+}
+
+fn write_samples(mut waiting: mpsc::Receiver<(Box<Sample>, Vec<u8>)>, handle: &Handle) {
+    let mut folder = None;
+    while let Some((sample, jpeg)) = waiting.blocking_recv() {
+        let max_bytes = (handle.config().borrow().collect.max_mb * 1e6) as u64;
+        let folder = folder.get_or_insert_with(|| collected::Folder::open(&handle.state_dir()));
+        handle.tell(Input::SampleSaved(folder.save(*sample, &jpeg, max_bytes)));
     }
 }
 

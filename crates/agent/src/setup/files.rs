@@ -209,6 +209,10 @@ impl ConfigFiles {
         })
     }
 
+    pub fn available_memory(&self) -> Option<u64> {
+        self.host.available_memory()
+    }
+
     /// Removes the fetched models that neither serve nor can be rolled back to. What is left is tried again next time.
     pub fn prune_models(state_dir: &Path) {
         let _ = Installed::prune(state_dir, None);

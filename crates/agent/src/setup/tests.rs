@@ -26,6 +26,9 @@ struct Bench;
 
 impl Host for Bench {
     fn check(&self, _: &Config, _: &mut Problems) {}
+    fn available_memory(&self) -> Option<u64> {
+        None
+    }
     fn is_update_on_trial(&self) -> bool {
         false
     }

@@ -1,5 +1,6 @@
 //! The agent's own files in the state folder. Everything here waits for the disk.
 
+pub mod collected;
 pub mod coverage_record;
 pub mod last_run;
 pub mod records;

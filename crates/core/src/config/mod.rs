@@ -4,6 +4,7 @@ pub mod alarm;
 pub(crate) mod authority;
 pub mod camera;
 pub mod clips;
+pub mod collect;
 mod connections;
 pub mod history;
 pub mod http;
@@ -30,6 +31,7 @@ use serde::Deserialize;
 
 use camera::CameraConfig;
 use clips::ClipConfig;
+use collect::CollectConfig;
 use history::HistoryConfig;
 use http::HttpConfig;
 use modbus::ModbusConfig;
@@ -93,6 +95,9 @@ pub struct Config {
     /// Digital inputs.
     #[serde(default, rename = "input")]
     pub inputs: Vec<InputConfig>,
+    /// The frames saved for labelling.
+    #[serde(default)]
+    pub collect: CollectConfig,
     /// The cameras.
     #[serde(default, rename = "camera")]
     pub cameras: Vec<CameraConfig>,
@@ -125,6 +130,7 @@ impl Table for Config {
         }
         problems.each("camera", &self.cameras);
         self.validate_models(problems);
+        self.validate_collect(problems);
         self.validate_connections(problems);
         let mut names = BTreeSet::new();
         for (index, camera) in self.cameras.iter().enumerate().filter(|(_, camera)| !names.insert(&camera.name)) {

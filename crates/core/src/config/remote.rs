@@ -12,7 +12,7 @@ use crate::secret::Password;
 
 /// The tables that a command may change. Any other, also one that is added later, belongs to the file alone.
 const OPEN_TABLES: &[&str] =
-    &["model", "models", "camera", "health", "power", "snapshots", "clips", "shifts", "history"];
+    &["model", "models", "camera", "health", "power", "snapshots", "clips", "shifts", "history", "collect"];
 
 /// The kinds of file in which the agent keeps its own records, which hold the configuration with its passwords,
 /// and its downloads that are not yet checked.

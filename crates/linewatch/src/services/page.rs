@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use linewatch_agent::{CameraCounts, Command, Handle, Outcome};
 use linewatch_core::alarm::Alarm;
-use linewatch_core::command::{RuleChange, SavedIn};
+use linewatch_core::command::{Command as Operator, RuleChange, SavedIn};
 use linewatch_core::config::http::HttpConfig;
 use linewatch_core::config::{Config, Problems};
 use linewatch_core::event::Event;
@@ -170,6 +170,10 @@ impl Appliance for Adapter {
 
     fn count_evicted_connection(&self) {
         self.handle.count_dropped_connection();
+    }
+
+    fn mark_wrong(&self, camera: String, snapshot: Option<String>) -> AsyncResult<()> {
+        self.execute(Command::Operator(Operator::MarkWrong { camera, snapshot }), |_| Some(()))
     }
 
     fn change_rule(&self, change: RuleChange) -> AsyncResult<SavedIn> {

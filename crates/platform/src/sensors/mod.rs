@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use linewatch_core::board::Board;
 use linewatch_core::power::Envelope;
 use nvml_wrapper::Nvml;
-pub use system::{csi_sensors, reset_reason};
+pub use system::{csi_sensors, memory, reset_reason};
 pub(crate) use thermal::is_throttled;
 
 use crate::gpu;

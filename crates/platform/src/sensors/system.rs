@@ -75,7 +75,8 @@ pub(super) fn cpu_load_percent(host: &mut System) -> Option<f64> {
     Some(f64::from(host.global_cpu_usage()).round()).filter(|percent| percent.is_finite())
 }
 
-fn memory(tree: &Tree) -> Option<Usage> {
+/// The system's memory, which a Jetson's GPU shares.
+pub fn memory(tree: &Tree) -> Option<Usage> {
     let (total_bytes, available) = if tree.is_host() {
         let mut host = System::new();
         host.refresh_memory();

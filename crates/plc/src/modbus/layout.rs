@@ -148,6 +148,7 @@ pub(super) const NODE_ALARMS: &[&str] = &[
     "inspection_not_ready",
     "clips",
     "history",
+    "collect",
 ];
 
 const GOVERNOR_STATES: Format = Format::Choice(&["normal", "capped", "shedding", "stopped"]);

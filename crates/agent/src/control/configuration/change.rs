@@ -6,6 +6,7 @@
 //!                             └──────────┴──► Undoing┘
 //! ```
 //!
+//! While it is `Loading`, a new model is also judged by its results. One that is to be a shadow goes no further.
 //! A changed rule has no trial. Nothing is written before `Saving`, so a crash or a power cut undoes a change too.
 
 use std::io;
@@ -19,11 +20,11 @@ use linewatch_core::revision::Route;
 use linewatch_core::trial::{Evidence, Trial};
 
 use super::Configuration;
-use super::load::Purpose;
-use crate::command::{CommandError, Outcome};
+use super::load::{Purpose, Scrutiny};
+use crate::command::{CommandError, ModelOffer, Outcome};
 use crate::control::context::{Context, Stop};
 use crate::control::effect::Effect;
-use crate::control::input::{ChangeRequest, Responder};
+use crate::control::input::{ChangeRequest, Responder, ShadowTerms};
 use crate::control::vision::Vision;
 use crate::error::Error;
 use crate::setup::{ConfigSource, ModelChange, Setup};
@@ -36,12 +37,15 @@ pub struct Change {
     kind: Kind,
     phase: Phase,
     responder: Responder,
+    /// How its model compared with the one before.
+    comparison: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 enum Kind {
-    Config { timeout: Duration },
-    Model,
+    Config { timeout: Duration, force: bool },
+    Model { force: bool },
+    Shadow(ShadowTerms),
     ModelRollback,
     Rule,
 }
@@ -70,7 +74,7 @@ pub struct Undo {
 
 impl Kind {
     fn is_of_a_model(self) -> bool {
-        matches!(self, Self::Model | Self::ModelRollback)
+        matches!(self, Self::Model { .. } | Self::Shadow(_) | Self::ModelRollback)
     }
 
     fn noun(self) -> &'static str {
@@ -79,16 +83,16 @@ impl Kind {
 
     fn trial_timeout(self) -> Option<Duration> {
         match self {
-            Self::Config { timeout } => Some(timeout),
-            Self::Model | Self::ModelRollback => Some(DEFAULT_TRIAL_TIMEOUT),
-            Self::Rule => None,
+            Self::Config { timeout, .. } => Some(timeout),
+            Self::Model { .. } | Self::ModelRollback => Some(DEFAULT_TRIAL_TIMEOUT),
+            Self::Rule | Self::Shadow(_) => None,
         }
     }
 
     fn outcome(self, saved_in: SavedIn) -> Outcome {
         match self {
             Self::Config { .. } => Outcome::done("the configuration is in force and saved"),
-            Self::Model => Outcome::done("the model is serving and saved"),
+            Self::Model { .. } | Self::Shadow(_) => Outcome::done("the model is serving and saved"),
             Self::ModelRollback => Outcome::done("the earlier model is serving again"),
             Self::Rule => Outcome::Saved(saved_in),
         }
@@ -123,7 +127,7 @@ impl Configuration {
         if self.change.is_some() || self.is_loading() {
             match request {
                 // The sender chose the model for the configuration that is being replaced.
-                ChangeRequest::Model(_) | ChangeRequest::ModelRollback(..) => {
+                ChangeRequest::Model(_) | ChangeRequest::Shadow(..) | ChangeRequest::ModelRollback(..) => {
                     cx.reply(responder, Err(CommandError::Loading))
                 }
                 _ if self.waiting.len() == MAX_WAITING => cx.reply(responder, Err(CommandError::Busy)),
@@ -131,13 +135,17 @@ impl Configuration {
             }
             return;
         }
+        // A node that has been offline gets its model as it starts, and needs the old one to judge that by.
+        let needs_old_model =
+            matches!(&request, ChangeRequest::Model(ModelOffer { force: false, .. }) | ChangeRequest::Shadow(..));
+        if needs_old_model && vision.is_starting(cx.now.at) && self.waiting.len() < MAX_WAITING {
+            return self.waiting.push_back((request, responder));
+        }
         let (kind, source) = match request {
-            ChangeRequest::Model(offer) => {
-                self.change = Some(Change { kind: Kind::Model, phase: Phase::Fetching, responder });
-                return cx.emit(Effect::FetchModel(offer));
-            }
-            ChangeRequest::Config { edit, timeout } => {
-                (Kind::Config { timeout: timeout.unwrap_or(DEFAULT_TRIAL_TIMEOUT) }, ConfigSource::Sent(edit))
+            ChangeRequest::Model(offer) => return self.fetch(cx, Kind::Model { force: offer.force }, offer, responder),
+            ChangeRequest::Shadow(offer, terms) => return self.fetch(cx, Kind::Shadow(terms), offer, responder),
+            ChangeRequest::Config { edit, timeout, force } => {
+                (Kind::Config { timeout: timeout.unwrap_or(DEFAULT_TRIAL_TIMEOUT), force }, ConfigSource::Sent(edit))
             }
             ChangeRequest::ModelRollback(model, sha256) => {
                 let serving = vision.serving_models().and_then(|models| models.get(&model));
@@ -148,14 +156,39 @@ impl Configuration {
             }
             ChangeRequest::Rule(change) => (Kind::Rule, ConfigSource::Rule(change)),
         };
-        self.change = Some(Change { kind, phase: Phase::Loading, responder });
+        self.change = Some(Change { kind, phase: Phase::Loading, responder, comparison: None });
         self.begin_load(cx, vision, Purpose::Change, source);
+    }
+
+    fn fetch(&mut self, cx: &mut Context, kind: Kind, offer: ModelOffer, responder: Responder) {
+        self.change = Some(Change { kind, phase: Phase::Fetching, responder, comparison: None });
+        cx.emit(Effect::FetchModel(offer));
+    }
+
+    /// What is to be done with the models of a load for this purpose, before they take over or instead.
+    pub(super) fn scrutiny(&self, purpose: Purpose) -> Scrutiny {
+        match self.change.as_ref().filter(|_| purpose == Purpose::Change) {
+            Some(Change {
+                kind: Kind::Model { force: false } | Kind::Config { force: false, .. },
+                phase: Phase::Loading,
+                ..
+            }) => Scrutiny::Judge,
+            Some(Change { kind: Kind::Shadow(terms), .. }) => Scrutiny::Shadow(*terms),
+            _ => Scrutiny::None,
+        }
+    }
+
+    pub(super) fn note_comparison(&mut self, comparison: String) {
+        if let Some(change) = &mut self.change {
+            change.comparison = Some(comparison);
+        }
     }
 
     pub fn handle_fetched(&mut self, cx: &mut Context, vision: &mut Vision, result: Result<ModelChange, Error>) {
         match result {
             Ok(_) if self.is_loading() => self.end_change(cx, Err(CommandError::Loading)),
             Ok(model) => {
+                vision.end_shadow(cx, "another model was loaded");
                 self.replace_phase(Phase::Loading);
                 self.begin_load(cx, vision, Purpose::Change, ConfigSource::Model(model));
             }
@@ -252,7 +285,11 @@ impl Configuration {
 
     /// A change of model is answered once the files that are no longer needed have gone.
     pub(super) fn end_change(&mut self, cx: &mut Context, result: Result<Outcome, CommandError>) {
-        let Some(change) = self.change.take() else { return };
+        let Some(mut change) = self.change.take() else { return };
+        let result = result.map(|outcome| match (outcome, change.comparison.take()) {
+            (Outcome::Done(what), Some(comparison)) => Outcome::Done(format!("{what}; {comparison}")),
+            (outcome, _) => outcome,
+        });
         if change.kind.is_of_a_model() {
             self.change = Some(Change { phase: Phase::Pruning(result), ..change });
             cx.emit(Effect::PruneModels);

@@ -4,16 +4,20 @@ use std::time::Duration;
 
 use linewatch_core::alarm::Alarm;
 use linewatch_core::event::EventKind;
-use linewatch_worker::protocol::{LoadedModels, Staging};
+use linewatch_worker::protocol::{Compared, LoadedModels, Staging};
 use tracing::Level;
 
+use super::judging::{Judging, without_evidence};
 use super::{Configuration, RETRY_INTERVAL};
 use crate::control::context::{Context, Stop};
 use crate::control::effect::{Effect, LoadJob};
-use crate::control::input::{ModelSwap, Prepared};
-use crate::control::vision::Vision;
-use crate::error::{Error, StagingError};
+use crate::control::input::{ModelSwap, Prepared, ShadowTerms};
+use crate::control::vision::{Comparer, Vision};
+use crate::error::{ComparisonError, Error, StagingError};
 use crate::setup::{ConfigSource, Setup};
+
+const NOTHING_TO_COMPARE: &str = "it serves already, or no camera uses its table";
+const NEEDS_NEW_WORKER: &str = "no vision worker that serves can run it beside the old one";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -23,6 +27,16 @@ pub enum Purpose {
     Retry,
     /// The present change, or its undoing.
     Change,
+}
+
+/// What is done with new models once they have been loaded.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Scrutiny {
+    None,
+    /// They take over if their results are like those of the old ones.
+    Judge,
+    /// They only run beside the old ones.
+    Shadow(ShadowTerms),
 }
 
 pub struct Load {
@@ -38,6 +52,8 @@ struct Staged {
     validated: LoadedModels,
     began: Duration,
     timeout: Duration,
+    /// Present once the serving worker has them, while it runs them beside its own.
+    judging: Option<Judging>,
 }
 
 /// How the new configuration's models take over.
@@ -81,17 +97,44 @@ impl Configuration {
             cx.record_kind(EventKind::ConfigApplied);
             return cx.stop(Ok(Stop::Restart("the [node] table changed".into())));
         }
+        let Some(Load { purpose, .. }) = self.load else { return };
+        if let Err(error) = self.check_without_staging(cx, vision, purpose, &setup, &swap) {
+            return self.fail_load(cx, vision, error.into());
+        }
         match swap {
             ModelSwap::Unchanged => self.finish_load(cx, vision, setup, Takeover::Unchanged),
             ModelSwap::NewWorker(models) => self.finish_load(cx, vision, setup, Takeover::NewWorker(models)),
             ModelSwap::Validated { models, staging, timeout } => {
                 match vision.supervisor.stage(cx, staging).zip(self.load.as_mut()) {
                     Some((id, load)) => {
-                        load.staged = Some(Staged { id, setup, validated: models, began: cx.now.at, timeout });
+                        load.staged =
+                            Some(Staged { id, setup, validated: models, began: cx.now.at, timeout, judging: None });
                     }
                     None => self.fail_load(cx, vision, StagingError::WorkerEnded.into()),
                 }
             }
+        }
+    }
+
+    /// Deals with models that should run beside the old ones, and will not.
+    fn check_without_staging(
+        &mut self,
+        cx: &Context,
+        vision: &Vision,
+        purpose: Purpose,
+        setup: &Setup,
+        swap: &ModelSwap,
+    ) -> Result<(), ComparisonError> {
+        match (self.scrutiny(purpose), swap) {
+            (Scrutiny::Shadow(_), ModelSwap::Unchanged) => Err(ComparisonError::NoShadow(NOTHING_TO_COMPARE)),
+            (Scrutiny::Shadow(_), ModelSwap::NewWorker(_)) => Err(ComparisonError::NoShadow(NEEDS_NEW_WORKER)),
+            (Scrutiny::Judge, ModelSwap::NewWorker(models)) => {
+                if let Some(comparer) = Comparer::new(cx, vision, &self.setup, setup, models) {
+                    self.note_comparison(without_evidence(vision, &comparer.comparison, NEEDS_NEW_WORKER)?);
+                }
+                Ok(())
+            }
+            _ => Ok(()),
         }
     }
 
@@ -102,8 +145,10 @@ impl Configuration {
         id: u64,
         outcome: Result<LoadedModels, String>,
     ) {
-        let Some(load) = &mut self.load else { return };
-        let Some(staged) = load.staged.as_ref().filter(|staged| staged.id == id) else { return };
+        let Some(Load { purpose, staged: Some(staged) }) = &self.load else { return };
+        if staged.id != id || staged.judging.is_some() {
+            return;
+        }
         let checked = outcome.map_err(StagingError::Refused).and_then(|loaded| {
             match loaded.into_iter().find(|(name, model)| staged.validated.get(name) != Some(model)) {
                 Some((_, other)) => Err(other.fallback.map_or(StagingError::FileChanged, StagingError::Refused)),
@@ -111,19 +156,58 @@ impl Configuration {
             }
         });
         if let Err(error) = checked {
-            self.fail_load(cx, vision, error.into());
-        } else if let Some(Staged { setup, validated, .. }) = load.staged.take() {
+            return self.fail_load(cx, vision, error.into());
+        }
+        match (self.scrutiny(*purpose), Comparer::new(cx, vision, &self.setup, &staged.setup, &staged.validated)) {
+            (Scrutiny::Judge, Some(comparer)) => {
+                if let Some(staged) = self.staged_mut() {
+                    staged.judging = Some(Judging::begin(cx, vision, comparer, id));
+                }
+            }
+            (Scrutiny::Shadow(terms), Some(comparer)) => {
+                self.load = None;
+                let outcome = vision.begin_shadow(cx, comparer, id, terms);
+                self.end_change(cx, Ok(outcome));
+            }
+            (Scrutiny::Shadow(_), None) => {
+                self.fail_load(cx, vision, ComparisonError::NoShadow(NOTHING_TO_COMPARE).into());
+            }
+            _ => self.swap(cx, vision),
+        }
+    }
+
+    pub fn handle_compared(&mut self, cx: &mut Context, vision: &mut Vision, id: u64, what: Compared) {
+        match self.staged_mut().filter(|staged| staged.id == id).and_then(|staged| staged.judging.as_mut()) {
+            Some(judging) => judging.handle(cx, vision, what),
+            None => vision.handle_shadow_result(cx, id, what),
+        }
+    }
+
+    fn staged_mut(&mut self) -> Option<&mut Staged> {
+        self.load.as_mut()?.staged.as_mut()
+    }
+
+    fn swap(&mut self, cx: &mut Context, vision: &mut Vision) {
+        if let Some(Staged { setup, validated, .. }) = self.load.as_mut().and_then(|load| load.staged.take()) {
             self.finish_load(cx, vision, setup, Takeover::Swap(validated));
         }
     }
 
-    /// Gives up a load whose models the serving worker will not deliver.
+    /// Gives up a load whose models the serving worker will not deliver, and ends one whose models are judged.
     pub(super) fn check_staging(&mut self, cx: &mut Context, vision: &mut Vision) {
-        let Some(Load { staged: Some(staged), .. }) = &self.load else { return };
+        let Some(staged) = self.staged_mut() else { return };
         let timeout = staged.timeout;
         if !vision.supervisor.is_staging(staged.id) {
             self.fail_load(cx, vision, StagingError::WorkerEnded.into());
-        } else if cx.now.at > staged.began + timeout {
+        } else if let Some(judging) = staged.judging.take_if(|judging| judging.is_over(cx.now.at, vision)) {
+            match judging.finish(cx, vision) {
+                Ok(comparison) => {
+                    self.note_comparison(comparison);
+                    self.swap(cx, vision);
+                }
+                Err(error) => self.fail_load(cx, vision, error.into()),
+            }
+        } else if staged.judging.is_none() && cx.now.at > staged.began + timeout {
             self.fail_load(cx, vision, StagingError::TimedOut(timeout).into());
         }
     }

@@ -5,6 +5,7 @@
 //! to work, the last good one takes its place (below).
 
 mod change;
+mod judging;
 mod load;
 
 use std::collections::VecDeque;

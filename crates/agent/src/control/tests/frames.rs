@@ -51,7 +51,13 @@ fn the_snapshot_that_an_event_names_is_asked_for_by_its_frames_id() {
     assert_eq!(frame, Some(frame_id));
     assert!(earlier < frame_id && own == frame_id);
 
-    let picture = Snapshot { jpeg: vec![7], marked_jpeg: Vec::new(), id: frame_id, frame: gear_at(&rig, frame_id.0) };
+    let picture = Snapshot {
+        jpeg: vec![7],
+        marked_jpeg: Vec::new(),
+        thumbnail: Default::default(),
+        id: frame_id,
+        frame: gear_at(&rig, frame_id.0),
+    };
     rig.hear(Message::Picture { id, picture: Some(picture) });
     assert!(rig.take(|effect| matches!(effect, Effect::SaveSnapshot { name, jpeg } if *name == file && *jpeg == [7])));
 }

@@ -2,9 +2,11 @@
 
 mod changes;
 mod clips;
+mod collecting;
 mod coverage;
 mod frames;
 mod inspections;
+mod judging;
 mod properties;
 mod reloads;
 mod rig;

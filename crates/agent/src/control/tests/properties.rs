@@ -6,7 +6,6 @@ use linewatch_core::command::SavedIn;
 use linewatch_worker::protocol::Message;
 
 use super::rig::*;
-use crate::command::ModelOffer;
 use crate::control::{ChangeRequest, ControlRequest, Effect, Input, ModelSwap};
 use crate::error::{Error, WorkerFault};
 use crate::setup::{ConfigSource, ModelChange, Origin, Setup};
@@ -86,19 +85,12 @@ impl World {
     }
 
     fn request(&mut self) -> Answer {
-        let offer = ModelOffer {
-            model: "default".into(),
-            url: String::new(),
-            sha256: String::new(),
-            signature: None,
-            addition: None,
-        };
         let requests = [
             ControlRequest::Reload,
             apply_config(),
             roll_back_model(),
             change_rule(),
-            ControlRequest::Change(ChangeRequest::Model(offer)),
+            ControlRequest::Change(ChangeRequest::Model(offer())),
         ];
         self.rig.ask(self.random.choice(requests).unwrap())
     }

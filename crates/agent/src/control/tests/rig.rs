@@ -15,7 +15,7 @@ use linewatch_worker::protocol::{self, EngineKind, Heartbeat, LoadedModel, Loade
 use tokio::sync::oneshot;
 
 use crate::clock::Now;
-use crate::command::{CommandError, Outcome};
+use crate::command::{CommandError, ModelOffer, Outcome};
 use crate::config_edit::{ConfigEdit, EditKind};
 use crate::control::{
     ChangeRequest, Control, ControlRequest, Effect, Input, ModelSwap, Prepared, Readings, TICK, TrackedFrame,
@@ -66,7 +66,22 @@ pub fn validated(digest: &str) -> ModelSwap {
 pub fn apply_config() -> ControlRequest {
     let edit =
         ConfigEdit { kind: EditKind::Patch(None), if_revision: None, adds_model: None, author: Default::default() };
-    ControlRequest::Change(ChangeRequest::Config { edit: Box::new(edit), timeout: Some(Duration::from_secs(10)) })
+    ControlRequest::Change(ChangeRequest::Config {
+        edit: Box::new(edit),
+        timeout: Some(Duration::from_secs(10)),
+        force: false,
+    })
+}
+
+pub fn offer() -> ModelOffer {
+    ModelOffer {
+        model: "default".into(),
+        url: String::new(),
+        sha256: String::new(),
+        signature: None,
+        addition: None,
+        force: false,
+    }
 }
 
 pub fn roll_back_model() -> ControlRequest {
@@ -106,6 +121,8 @@ pub struct Rig {
     pub events: Vec<NewEvent>,
     pub last_frame: Option<Arc<TrackedFrame>>,
     pub to_worker: Vec<protocol::Request>,
+    /// How often the worker has been told to keep a frame.
+    pub kept_frames: usize,
     /// The load that has not been answered.
     pub load: Option<ConfigSource>,
     /// The effects that no field above stands for.
@@ -124,6 +141,7 @@ impl Rig {
             events: Vec::new(),
             last_frame: None,
             to_worker: Vec::new(),
+            kept_frames: 0,
             load: None,
             effects: VecDeque::new(),
         };
@@ -238,6 +256,8 @@ impl Rig {
                 Effect::Record(event) => self.events.push(event),
                 Effect::Reply(responder, result) => drop(responder.send(result)),
                 Effect::PublishConfig(config) => self.config = config,
+                Effect::SendToWorker(protocol::Request::KeepFrame(_)) => self.kept_frames += 1,
+                Effect::SendToWorker(protocol::Request::ForgetFrames(_)) => {}
                 Effect::SendToWorker(request) => self.to_worker.push(request),
                 Effect::Load(job) => self.load = Some(job.source),
                 Effect::PublishFrame(frame) => self.last_frame = Some(frame),

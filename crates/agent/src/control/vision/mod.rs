@@ -2,11 +2,16 @@
 
 mod backoff;
 mod clips;
+mod collector;
+mod comparer;
 mod crash_tracker;
+mod doubts;
 mod hang_detector;
 mod inspections;
+mod keeper;
 mod latency;
 mod pictures;
+mod shadow;
 mod supervisor;
 
 use std::collections::BTreeMap;
@@ -17,6 +22,7 @@ use linewatch_core::alarm::Alarm;
 use linewatch_core::camera::{CameraFault, CameraHealth, CameraState};
 use linewatch_core::config::DEFAULT_MODEL;
 use linewatch_core::config::model::Device;
+use linewatch_core::counts::Totals;
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::EventKind;
 use linewatch_core::health::{ModelHealth, VisionHealth};
@@ -24,11 +30,15 @@ use linewatch_worker::protocol::{FrameId, Heartbeat, LoadedModels, Request};
 use tracing::Level;
 
 use self::clips::Clips;
+use self::collector::Collector;
+pub use self::comparer::Comparer;
 use self::crash_tracker::CrashTracker;
 pub use self::hang_detector::HangDetector;
 use self::inspections::Inspections;
+use self::keeper::Keeper;
 use self::latency::Latency;
 use self::pictures::{Pictures, Recipient};
+use self::shadow::Shadow;
 use self::supervisor::Supervisor;
 use super::cameras::Cameras;
 use super::context::Context;
@@ -56,7 +66,13 @@ pub struct Vision {
     pub inspections: Inspections,
     pub pictures: Pictures,
     pub clips: Clips,
+    pub collector: Collector,
     pub supervisor: Supervisor,
+    /// What has ever been counted, which tells a line that stands still from one that has never run.
+    pub totals: Arc<Totals>,
+    keeper: Keeper,
+    shadow: Option<Shadow>,
+    shadow_fps: f64,
     crash_tracker: CrashTracker,
     /// The models that served last.
     models: Option<LoadedModels>,
@@ -77,7 +93,12 @@ impl Vision {
             inspections: Inspections::default(),
             pictures: Pictures::default(),
             clips: Clips::default(),
+            collector: Collector::default(),
             supervisor: Supervisor::new(),
+            totals: Arc::default(),
+            keeper: Keeper::default(),
+            shadow: None,
+            shadow_fps: 0.0,
             crash_tracker: CrashTracker::default(),
             models: None,
             health: VisionHealth::default(),
@@ -111,12 +132,27 @@ impl Vision {
         self.passes
     }
 
+    pub fn shadow_fps(&self) -> f64 {
+        self.shadow_fps
+    }
+
+    /// Whether a worker is about to serve, as far as can be told.
+    pub fn is_starting(&self, now: Duration) -> bool {
+        !self.is_serving() && !self.supervisor.is_held() && !self.supervisor.keeps_failing(now)
+    }
+
     pub fn restarts(&self) -> u64 {
         self.health.restarts
     }
 
     pub fn health(&self) -> VisionHealth {
-        VisionHealth { ready: self.is_serving(), latency_p99_ms: self.latency.p99_ms(), ..self.health.clone() }
+        VisionHealth {
+            ready: self.is_serving(),
+            latency_p99_ms: self.latency.p99_ms(),
+            shadow: self.shadow_health(),
+            collected: self.collection_health(),
+            ..self.health.clone()
+        }
     }
 
     pub fn tick(&mut self, cx: &mut Context, setup: &Setup, elapsed: Duration, activity: Activity) {
@@ -134,6 +170,7 @@ impl Vision {
         self.cameras.tick(cx);
         self.pictures.tick(cx);
         self.clips.tick(cx);
+        self.tick_shadow(cx);
     }
 
     pub fn save_coverage_if_due(&mut self, cx: &mut Context) {
@@ -149,11 +186,15 @@ impl Vision {
         for name in self.cameras.arrange(cx, setup) {
             self.crash_tracker.reset(&name);
             self.pictures.forget_camera(&name);
+            self.keeper.forget_camera(&name);
+            self.supervisor.send(cx, Request::ForgetFrames(name));
         }
         self.arrange_inspections(cx, &setup.config);
         self.snapshot_max_side = setup.config.snapshots.max_side;
         self.pictures.marks_snapshots = setup.config.snapshots.marked;
         self.clips.configure(&setup.config);
+        self.collector.configure(cx, &setup.config.collect);
+        self.pictures.remembers_snapshots = setup.config.collect.enabled;
         self.coverage_due = cx.now.at;
     }
 
@@ -204,7 +245,11 @@ impl Vision {
         let (frame, mut events) = camera.handle_frame(at, frame);
         self.pictures.attach(cx, camera, id, &frame.detections, self.snapshot_max_side, &mut events);
         self.clips.attach(camera, at, &frame.detections, &mut events);
+        if self.keeper.wants(cx.now.at, &camera.config, &frame) {
+            self.supervisor.send(cx, Request::KeepFrame(name.into()));
+        }
         let frame = Arc::new(frame);
+        self.collect_if_doubtful(cx, id, &frame);
         self.inspect_frame(cx, id, at, captured_at, &frame, &events);
         self.supervisor.release_frame(cx, name, id);
         self.pictures.remember(id, frame.clone());
@@ -231,6 +276,7 @@ impl Vision {
             self.handle_camera_health(cx, heartbeat.at, health);
         }
         self.health.overload_fps = heartbeat.overload_fps;
+        self.shadow_fps = heartbeat.shadow_fps;
         self.health.non_finite = heartbeat.non_finite;
         self.health.unclassified = heartbeat.unclassified;
     }
@@ -302,6 +348,9 @@ impl Vision {
         }
         self.pictures.handle_worker_end(cx);
         self.clips.handle_worker_end();
+        self.keeper = Keeper::default();
+        self.shadow_fps = 0.0;
+        self.end_shadow(cx, why);
         cx.hasten_health();
     }
 
@@ -317,7 +366,8 @@ impl Vision {
 
         let admitted = self.cameras.iter().filter(|camera| self.crash_tracker.admits(camera.name()));
         let paused = admitted.clone().filter(|camera| camera.paused).map(|camera| camera.name().to_owned()).collect();
-        let with_snapshots = admitted.clone().filter(|camera| camera.takes_snapshots());
+        let with_snapshots =
+            admitted.clone().filter(|camera| camera.takes_snapshots() || self.collector.includes(camera.name()));
         self.supervisor.hold_frames(cx, with_snapshots.map(|camera| camera.name().to_owned()).collect());
         let video_spans = self.clips.follow_cameras(cx, admitted.clone());
         self.supervisor.keep_video(cx, video_spans);

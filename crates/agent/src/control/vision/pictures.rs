@@ -12,6 +12,7 @@ use linewatch_core::evidence::{Evidence, marked_name};
 use linewatch_core::track::SceneFrame;
 use linewatch_worker::protocol::{FrameId, Marks, Request, Snapshot};
 
+use super::collector::Wanted;
 use crate::camera::Camera;
 use crate::command::{CommandError, Outcome, Preview};
 use crate::control::cameras::Cameras;
@@ -25,6 +26,8 @@ const MAX_PENDING: usize = 256;
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A picture arrives a few frames after the one that it shows.
 const RECENT_FRAMES: usize = 16;
+/// The latest snapshots, which a user can still mark as wrong.
+const REMEMBERED_SNAPSHOTS: usize = 1000;
 
 #[derive(Debug)]
 pub enum Recipient {
@@ -32,6 +35,8 @@ pub enum Recipient {
     Caller(Responder),
     /// Events of this frame name this file.
     Snapshot { name: String, frame: FrameId },
+    /// The frame is collected for labelling.
+    Collection(Box<Wanted>),
 }
 
 #[derive(Debug)]
@@ -45,16 +50,32 @@ struct Pending {
 pub struct Pictures {
     /// Whether each snapshot gets a marked copy.
     pub marks_snapshots: bool,
+    pub remembers_snapshots: bool,
+    /// Their names and frames, the oldest first.
+    snapshots: VecDeque<(String, Arc<SceneFrame>)>,
     pending: BTreeMap<u64, Pending>,
     last_id: u64,
     /// Each camera's newest frames with their tracks, the newest first.
     recent: BTreeMap<Arc<str>, VecDeque<(FrameId, Arc<SceneFrame>)>>,
     dropped_snapshots: u64,
+    dropped_samples: u64,
 }
 
 impl Pictures {
     pub fn dropped_snapshots(&self) -> u64 {
         self.dropped_snapshots
+    }
+
+    pub fn dropped_samples(&self) -> u64 {
+        self.dropped_samples
+    }
+
+    pub fn count_dropped_sample(&mut self) {
+        self.dropped_samples += 1;
+    }
+
+    pub fn frame_of_snapshot(&self, name: &str) -> Option<&Arc<SceneFrame>> {
+        self.snapshots.iter().find(|(known, _)| known == name).map(|(_, frame)| frame)
     }
 
     pub fn remember(&mut self, id: FrameId, frame: Arc<SceneFrame>) {
@@ -113,15 +134,18 @@ impl Pictures {
             return self.deliver(cx, recipient, Err(CommandError::TooManyPictures));
         }
         self.last_id += 1;
-        let frame = if let Recipient::Snapshot { frame, .. } = recipient { Some(frame) } else { None };
-        let marks = (self.marks_snapshots && frame.is_some()).then_some(marks);
+        let (frame, marks) = match &recipient {
+            Recipient::Caller(_) => (None, None),
+            Recipient::Snapshot { frame, .. } => (Some(*frame), self.marks_snapshots.then_some(marks)),
+            Recipient::Collection(wanted) => (wanted.frame, None),
+        };
         let request = Request::Picture { id: self.last_id, camera: camera.clone(), max_side, frame, marks };
         cx.emit(Effect::SendToWorker(request));
         self.pending.insert(self.last_id, Pending { camera, recipient, deadline: cx.now.at + TIMEOUT });
     }
 
     pub fn handle_picture(&mut self, cx: &mut Context, cameras: &Cameras, id: u64, picture: Option<Snapshot>) {
-        let Some(Pending { camera, recipient, .. }) = self.pending.remove(&id) else { return };
+        let Some(Pending { camera, mut recipient, .. }) = self.pending.remove(&id) else { return };
         let preview = match picture {
             Some(mut picture) => {
                 // It is saved first, so that it is there once the snapshot is.
@@ -132,6 +156,9 @@ impl Pictures {
                         name: marked_name(name),
                         jpeg: std::mem::take(&mut picture.marked_jpeg),
                     });
+                }
+                if let Recipient::Collection(wanted) = &mut recipient {
+                    wanted.thumbnail = std::mem::take(&mut picture.thumbnail);
                 }
                 self.with_tracks(cameras, &camera, picture)
             }
@@ -171,10 +198,19 @@ impl Pictures {
     fn deliver(&mut self, cx: &mut Context, recipient: Recipient, preview: Result<Preview, CommandError>) {
         match (recipient, preview) {
             (Recipient::Caller(responder), preview) => cx.reply(responder, preview.map(Outcome::Preview)),
-            (Recipient::Snapshot { name, .. }, Ok(Preview { jpeg, .. })) => {
+            (Recipient::Snapshot { name, .. }, Ok(Preview { jpeg, frame })) => {
+                if self.remembers_snapshots {
+                    self.snapshots.push_back((name.clone(), frame));
+                    self.snapshots.drain(..self.snapshots.len().saturating_sub(REMEMBERED_SNAPSHOTS));
+                }
                 cx.emit(Effect::SaveSnapshot { name, jpeg })
             }
             (Recipient::Snapshot { .. }, Err(_)) => self.dropped_snapshots += 1,
+            (Recipient::Collection(wanted), Ok(Preview { jpeg, frame })) => wanted.save(cx, &frame, jpeg),
+            (Recipient::Collection(wanted), Err(error)) => match wanted.responder {
+                Some(responder) => cx.reply(responder, Err(error)),
+                None => self.dropped_samples += 1,
+            },
         }
     }
 }

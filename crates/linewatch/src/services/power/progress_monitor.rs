@@ -74,7 +74,11 @@ impl ProgressMonitor {
             matching.fold(0, |mask, (spec, _)| mask | bit(spec))
         };
         Heartbeat {
-            load: Load { wanted_fps, essential_fps: essential_fps(&demands), achieved_fps },
+            load: Load {
+                wanted_fps: wanted_fps + progress.shadow_fps,
+                essential_fps: essential_fps(&demands),
+                achieved_fps,
+            },
             inference,
             budget_w: progress.budget_w,
             csi_streaming: sensors_in([CameraState::Streaming, CameraState::Paused]),
