@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 mod bad_models;
+mod eval;
 mod expected;
 mod inspect;
 mod pull;

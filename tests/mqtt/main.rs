@@ -8,6 +8,7 @@ mod dashboards;
 mod delivery;
 mod disk;
 mod fleet;
+mod judging;
 mod models;
 mod periods;
 mod poor_links;

@@ -19,7 +19,7 @@ use tempfile::TempDir;
 
 use crate::commands::{apply, ask, refusal};
 
-const BELT: &str = "[model]\npath = 'builtin:conveyor'\ndevice = 'cpu'\n\
+pub const BELT: &str = "[model]\npath = 'builtin:conveyor'\ndevice = 'cpu'\n\
     [[camera]]\nname = 'belt'\nsource = 'builtin:conveyor'\nfps = 5\nmin_fps = 0\n\
     [[camera.line]]\nname = 'exit'\npoints = [[0.5, 0.0], [0.5, 1.0]]\n";
 
@@ -48,15 +48,15 @@ pub fn serve(file: &[u8]) -> String {
 }
 
 /// `changes` replaces fields of a command that is right.
-fn update(seen: &Subscriber, id: &str, file: &[u8], changes: Value) -> Value {
+pub fn update(seen: &Subscriber, id: &str, file: &[u8], changes: Value) -> Value {
     let mut fields = json!({"command": "update_model", "url": serve(file), "sha256": sha256(file)});
     fields.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     let text = fields.to_string();
     ask(seen, id, &text[1..text.len() - 1])
 }
 
-fn start(dir: TempDir, vision: &str, mqtt: &str) -> Cell {
-    let mqtt = &format!("commands = ['update_model', 'apply_config', 'pause']\n{mqtt}");
+pub fn start(dir: TempDir, vision: &str, mqtt: &str) -> Cell {
+    let mqtt = &format!("commands = ['update_model', 'apply_config', 'pause', 'mark_wrong']\n{mqtt}");
     let cell = Cell::start_in(dir, vision, &CellOptions { mqtt, ..CellOptions::default() });
     cell.seen.wait_for("/detections", |_| true);
     cell
@@ -70,7 +70,7 @@ fn expect_serving(seen: &Subscriber, file: &[u8]) {
 }
 
 #[track_caller]
-fn expect_ok(reply: Value) {
+pub fn expect_ok(reply: Value) {
     assert_eq!(reply["ok"], true, "{reply}");
 }
 

@@ -10,6 +10,7 @@ mod formats;
 mod frames;
 mod gige;
 mod gpu;
+mod recording;
 mod rtsp;
 mod rtsp_server;
 mod scheduler;

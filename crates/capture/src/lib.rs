@@ -28,7 +28,7 @@ use linewatch_core::config::camera::CaptureSpec;
 use linewatch_core::detector::GpuContext;
 
 pub use crate::camera::{Camera, CameraEvent};
-pub use crate::clips::{ClipError, CodedRing, Footage};
+pub use crate::clips::{ClipError, CodedRing, Container, Footage, Recorder};
 pub use crate::dependencies::Dependency;
 pub use crate::error::CaptureError;
 pub use crate::folder::{PictureFolder, is_named_as_a_picture};
@@ -69,6 +69,14 @@ impl Capture {
     pub fn read_polling(&self, spec: &CaptureSpec, fps: f64) -> Result<Reader, CaptureError> {
         let plan = pipeline::PipelineSpec::once(self.clone(), spec.clone());
         plan.wanted.set(fps);
+        Reader::open(plan).map_err(|error| error.of(&spec.source))
+    }
+
+    /// Like [`Self::read_polling`], and gives the source's coded frames to `ring`.
+    pub fn read_keeping(&self, spec: &CaptureSpec, fps: f64, ring: CodedRing) -> Result<Reader, CaptureError> {
+        let mut plan = pipeline::PipelineSpec::once(self.clone(), spec.clone());
+        plan.wanted.set(fps);
+        plan.ring = Some(ring);
         Reader::open(plan).map_err(|error| error.of(&spec.source))
     }
 

@@ -30,6 +30,10 @@ enum Command {
     Teach(commands::teach::Args),
     /// Try the rules on recordings, one JSON line per event
     Replay(commands::replay::Args),
+    /// Save a camera's stream
+    Record(commands::record::Args),
+    /// Turn collected frames into a set for labelling and training
+    Dataset(commands::dataset::Args),
     /// Write a first configuration, and list the local cameras
     Init(commands::init::Args),
     /// Validate a configuration
@@ -44,7 +48,7 @@ enum Command {
     Bench(commands::bench::Args),
     /// Say whether a load of cameras fits
     Size(commands::size::Args),
-    /// Explain or fetch a model
+    /// Explain, measure or fetch a model
     Model(commands::model::Args),
     /// Run the governor against a simulated board
     Simulate(commands::simulate::Args),
@@ -103,6 +107,8 @@ fn main() -> ExitCode {
         Command::Detect(args) => commands::detect::run(args),
         Command::Teach(args) => commands::teach::run(args),
         Command::Replay(args) => commands::replay::run(args),
+        Command::Record(args) => commands::record::run(args),
+        Command::Dataset(args) => commands::dataset::run(args),
         Command::Init(args) => commands::init::run(args),
         Command::Check(args) => commands::check::run(args),
         Command::SelfTest(args) => commands::self_test::run(args),

@@ -1,6 +1,7 @@
 //! Clips, cut from a camera's own coded stream. Nothing is encoded, since an Orin Nano has no encoder.
 
 mod mp4;
+mod recorder;
 mod ring;
 mod timeline;
 
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use gstreamer as gst;
 
+pub use self::recorder::{Container, Recorder};
 pub use self::ring::CodedRing;
 use crate::error::CaptureError;
 

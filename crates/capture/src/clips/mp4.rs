@@ -9,50 +9,21 @@ use gstreamer::prelude::*;
 use gstreamer_app::AppSrc;
 
 use super::timeline::{Timing, timings};
-use super::{ClipError, Codec, CodedFrame, Footage};
+use super::{ClipError, Codec, CodedFrame, Container, Footage, Format};
 use crate::error::CaptureError;
 use crate::pipeline::elements::make;
 
 /// Enough for the largest clip on a slow card.
 const TIMEOUT: Duration = Duration::from_secs(120);
+const FRAGMENT_MS: u32 = 1000;
 
 impl Footage {
     /// Writes it as an MP4 file, and waits until that is complete.
     pub fn write(&self, file: &File) -> Result<(), ClipError> {
-        let (pipeline, source) = self.pipeline(file)?;
+        let (pipeline, source) = pipeline(&self.format, file, None)?;
         let outcome = self.feed(&pipeline, &source);
         let _ = pipeline.set_state(gst::State::Null);
         outcome
-    }
-
-    fn pipeline(&self, file: &File) -> Result<(gst::Pipeline, AppSrc), CaptureError> {
-        let has_size = self.format.caps.structure(0).is_some_and(|structure| structure.has_field("width"));
-        let (parser, muxer) = match self.format.codec {
-            Codec::H264 => (Some("h264parse"), "mp4mux"),
-            Codec::H265 => (Some("h265parse"), "mp4mux"),
-            // GStreamer puts JPEG only in QuickTime's form of MP4. The parser refuses some pictures, so it is there
-            // only to find their size.
-            Codec::Jpeg => ((!has_size).then_some("jpegparse"), "qtmux"),
-        };
-        let source = make("appsrc")?.downcast::<AppSrc>().expect("appsrc makes an AppSrc");
-        source.set_caps(Some(&self.format.caps));
-        source.set_format(gst::Format::Time);
-        let sink = make("fdsink")?;
-        sink.set_property("fd", file.as_raw_fd());
-        sink.set_property("sync", false);
-        let muxer = make(muxer)?;
-        let pipeline = gst::Pipeline::new();
-        let mut video: gst::Element = source.clone().upcast();
-        pipeline.add_many([&video, &muxer, &sink])?;
-        if let Some(parser) = parser.map(make).transpose()? {
-            pipeline.add(&parser)?;
-            video.link(&parser)?;
-            video = parser;
-        }
-        // Left to choose, GStreamer joins an `appsrc` to the muxer's input for sound.
-        video.link_pads(None, &muxer, Some("video_%u"))?;
-        muxer.link(&sink)?;
-        Ok((pipeline, source))
     }
 
     fn feed(&self, pipeline: &gst::Pipeline, source: &AppSrc) -> Result<(), ClipError> {
@@ -61,18 +32,64 @@ impl Footage {
         // If a push fails, the bus says why.
         let _ = buffers.try_for_each(|buffer| source.push_buffer(buffer).map(drop));
         let _ = source.end_of_stream();
-        let kinds = [gst::MessageType::Error, gst::MessageType::Eos];
-        let timeout = gst::ClockTime::from_seconds(TIMEOUT.as_secs());
-        let ending = pipeline.bus().and_then(|bus| bus.timed_pop_filtered(timeout, &kinds));
-        match ending.as_ref().map(|message| message.view()) {
-            Some(gst::MessageView::Error(error)) => Err(CaptureError::bad_stream(error.error()).into()),
-            Some(_) => Ok(()),
-            None => Err(ClipError::TimedOut(TIMEOUT)),
-        }
+        if wait_for_end(pipeline, TIMEOUT)? { Ok(()) } else { Err(ClipError::TimedOut(TIMEOUT)) }
     }
 }
 
-fn buffer(frame: &CodedFrame, timing: Timing) -> gst::Buffer {
+/// Without a `container`, it writes an MP4 file whose index comes last.
+pub(super) fn pipeline(
+    format: &Format,
+    file: &File,
+    container: Option<Container>,
+) -> Result<(gst::Pipeline, AppSrc), CaptureError> {
+    let has_size = format.caps.structure(0).is_some_and(|structure| structure.has_field("width"));
+    let parser = match format.codec {
+        Codec::H264 => Some("h264parse"),
+        Codec::H265 => Some("h265parse"),
+        // The parser refuses some pictures, so it is there only to find their size.
+        Codec::Jpeg => (!has_size).then_some("jpegparse"),
+    };
+    let muxer = make(match (container, format.codec) {
+        (Some(Container::Matroska), _) => "matroskamux",
+        // GStreamer puts JPEG only in QuickTime's form of MP4.
+        (_, Codec::Jpeg) => "qtmux",
+        _ => "mp4mux",
+    })?;
+    if container == Some(Container::Mp4) {
+        muxer.set_property("fragment-duration", FRAGMENT_MS);
+    }
+    let source = make("appsrc")?.downcast::<AppSrc>().expect("appsrc makes an AppSrc");
+    source.set_caps(Some(&format.caps));
+    source.set_format(gst::Format::Time);
+    let sink = make("fdsink")?;
+    sink.set_property("fd", file.as_raw_fd());
+    sink.set_property("sync", false);
+    let pipeline = gst::Pipeline::new();
+    let mut video: gst::Element = source.clone().upcast();
+    pipeline.add_many([&video, &muxer, &sink])?;
+    if let Some(parser) = parser.map(make).transpose()? {
+        pipeline.add(&parser)?;
+        video.link(&parser)?;
+        video = parser;
+    }
+    // Left to choose, GStreamer joins an `appsrc` to the muxer's input for sound.
+    video.link_pads(None, &muxer, Some("video_%u"))?;
+    muxer.link(&sink)?;
+    Ok((pipeline, source))
+}
+
+/// Says whether the file was complete in time, unless the pipeline has failed.
+pub(super) fn wait_for_end(pipeline: &gst::Pipeline, timeout: Duration) -> Result<bool, ClipError> {
+    let kinds = [gst::MessageType::Error, gst::MessageType::Eos];
+    let timeout = gst::ClockTime::from_seconds(timeout.as_secs());
+    let ending = pipeline.bus().and_then(|bus| bus.timed_pop_filtered(timeout, &kinds));
+    match ending.as_ref().map(|message| message.view()) {
+        Some(gst::MessageView::Error(error)) => Err(CaptureError::bad_stream(error.error()).into()),
+        ending => Ok(ending.is_some()),
+    }
+}
+
+pub(super) fn buffer(frame: &CodedFrame, timing: Timing) -> gst::Buffer {
     let clock_time = |time: Duration| gst::ClockTime::try_from(time).ok();
     let mut buffer = gst::Buffer::from_slice(frame.bytes.clone());
     let fields = buffer.make_mut();

@@ -34,6 +34,7 @@ struct Ring {
 
 /// A key frame, and those that follow it up to the next.
 struct Group {
+    stream: u64,
     part: u64,
     format: Format,
     frames: Vec<CodedFrame>,
@@ -73,6 +74,19 @@ impl CodedRing {
         let frames = groups[start..].iter().flat_map(|group| &group.frames);
         let frames = frames.take_while(|frame| frame.arrived_at <= to).cloned().collect();
         Ok(Footage { format: groups[start].format.clone(), frames })
+    }
+
+    /// Takes out the frames that have come since the last call, in their groups. Those of a pipeline that was given up
+    /// are left out.
+    pub(super) fn take(&self) -> Vec<Footage> {
+        let mut ring = self.lock();
+        let current = ring.groups.iter_mut().filter(|group| !group.frames.is_empty());
+        let footage =
+            |group: &mut Group| Footage { format: group.format.clone(), frames: std::mem::take(&mut group.frames) };
+        let taken: Vec<_> = current.map(|group| (group.stream, footage(group))).collect();
+        ring.bytes = 0;
+        while ring.groups.len() > 1 && ring.drop_oldest() {}
+        taken.into_iter().filter(|(stream, _)| *stream == ring.stream).map(|(_, footage)| footage).collect()
     }
 
     /// Numbers a new pipeline. One that `continues` the last, as a file that loops does, can share a clip with it.
@@ -125,7 +139,7 @@ impl Ring {
         if self.groups.back().is_some_and(|last| !last.format.goes_with(&format)) {
             self.part += 1;
         }
-        self.groups.push_back(Group { part: self.part, format, frames: Vec::new() });
+        self.groups.push_back(Group { stream: self.stream, part: self.part, format, frames: Vec::new() });
     }
 
     /// A frame whose key frame is not here could not be decoded, and is left out.

@@ -21,6 +21,7 @@ pub(crate) use hints::Hints;
 pub(crate) use infer::infer;
 pub use input::{Fit, Input, Placement};
 pub(crate) use labels::coco_names_by_id;
+pub use labels::read_class_names;
 
 /// Everything that an engine must know besides the graph.
 #[derive(Debug, Clone, PartialEq)]

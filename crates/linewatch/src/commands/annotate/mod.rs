@@ -40,7 +40,13 @@ impl Annotator {
         if sources.into_iter().any(|source| matches!(source, Source::File(read) if is_written(read))) {
             return Err(refuse(&"this is the source itself"));
         }
-        let format = Format::of(&path).map_err(|error| refuse(&error))?;
+        Self::for_option("--annotate", path)
+    }
+
+    /// Writes the file that this option names.
+    pub fn for_option(option: &str, path: PathBuf) -> Result<Self, Failure> {
+        let format =
+            Format::of(&path).map_err(|error| Failure::bad_input(format!("{option} {}: {error}", path.display())))?;
         Ok(Self { path, format, output: None, left_out: 0 })
     }
 

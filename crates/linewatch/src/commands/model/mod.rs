@@ -1,6 +1,7 @@
-//! `linewatch model`: explains a model, or fetches one.
+//! `linewatch model`: explains, measures or fetches a model.
 
 pub mod backbones;
+mod eval;
 mod hub;
 mod inspect;
 mod pull;
@@ -17,6 +18,8 @@ pub struct Args {
 enum Action {
     /// Explain a model: its family, input, classes and cost, and what each engine makes of it
     Inspect(inspect::Args),
+    /// Measure one model or two on a labelled set, or on a clip with a known count
+    Eval(Box<eval::Args>),
     /// Fetch a model from Hugging Face
     Pull(pull::Args),
 }
@@ -24,6 +27,7 @@ enum Action {
 pub fn run(args: Args) -> Result<(), Failure> {
     match args.action {
         Action::Inspect(args) => inspect::run(&args),
+        Action::Eval(args) => eval::run(&args),
         Action::Pull(args) => pull::run(&args),
     }
 }

@@ -4,15 +4,16 @@ mod overlay;
 mod summary;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use linewatch_agent::clock::Now;
 use linewatch_agent::{AnalysedFrame, Camera, Inspector, InspectorOutput};
 use linewatch_capture::{Capture, Picture, RateGate, Reader, RecordingCheck};
-use linewatch_core::config::camera::{CameraConfig, Source};
+use linewatch_core::config::camera::{CameraConfig, CameraSpec, Source};
 use linewatch_core::config::{self, Config, Problems};
+use linewatch_core::counts::Counts;
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::inspection::{Cause, Finding};
@@ -72,6 +73,23 @@ pub fn run(args: Args) -> Result<(), Failure> {
     outcome.and(written)
 }
 
+/// What the camera's rules count in a clip, which takes the place of its source.
+pub fn count(
+    capture: &Capture,
+    model_set: &mut ModelSet,
+    camera: &CameraConfig,
+    score: f32,
+    clip: &Path,
+) -> Result<Counts, Failure> {
+    let mut spec = CameraConfig { password: None, ..camera.clone() }.spec().map_err(Failure::BadInput)?;
+    spec.capture.source = Source::File(clip.into());
+    let mut recording = Recording::of(capture, camera, &spec, score, None)?;
+    while recording.position().is_some() {
+        recording.step(model_set)?;
+    }
+    Ok(recording.camera.counts(recording.summary.totals()))
+}
+
 /// Prints the events, and then the totals.
 fn play(recordings: &mut [Recording], model_set: &mut ModelSet) -> Result<(), Failure> {
     let mut seq = 0;
@@ -111,7 +129,16 @@ struct Recording {
 
 impl Recording {
     fn open(capture: &Capture, camera: &CameraConfig, score: f32, length: Option<Duration>) -> Result<Self, Failure> {
-        let spec = camera.spec().map_err(Failure::BadInput)?;
+        Self::of(capture, camera, &camera.spec().map_err(Failure::BadInput)?, score, length)
+    }
+
+    fn of(
+        capture: &Capture,
+        camera: &CameraConfig,
+        spec: &CameraSpec,
+        score: f32,
+        length: Option<Duration>,
+    ) -> Result<Self, Failure> {
         let mut recording = Self {
             reader: capture.read(&spec.capture).map_err(Failure::bad_input)?,
             gate: RateGate::new(camera.fps),
@@ -122,7 +149,7 @@ impl Recording {
                 Duration::MAX
             }),
             plan: Plan::new(&camera.stages()),
-            camera: Camera::new(clock_at(Duration::ZERO), camera, &spec, score, None),
+            camera: Camera::new(clock_at(Duration::ZERO), camera, spec, score, None),
             inspector: Inspector::new(camera),
             summary: Summary::default(),
             overlay: None,

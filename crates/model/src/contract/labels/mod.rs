@@ -71,6 +71,11 @@ pub(super) fn read_file(path: &Path) -> Result<Vec<Vec<String>>, LoadError> {
     Some(readings(&read_text(path)?)).filter(|all| !all.is_empty()).ok_or(LoadError::companion(path, problem))
 }
 
+/// The names in a label file or a data set's YAML, read in the likeliest way.
+pub fn read_class_names(path: &Path) -> Result<Vec<String>, LoadError> {
+    Ok(read_file(path)?.swap_remove(0))
+}
+
 pub(super) fn is_valid_name(name: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
 }
