@@ -4,6 +4,8 @@ use std::time::Instant;
 
 /// A camera that has sent this many different frames in a row has noise, so it cannot repeat one while it works.
 const NEW_IN_A_ROW: u32 = 30;
+/// A camera that has kept its interval this many times in a row streams. Any other may be silent between parts.
+const STEADY_IN_A_ROW: u32 = 20;
 /// A wait of more than this many of the usual intervals is a stall.
 const STALL_INTERVALS: f64 = 3.0;
 /// The usual interval is an average over about this many frames.
@@ -30,6 +32,7 @@ impl RepeatCheck {
 pub(crate) struct StallCheck {
     last_at: Option<Instant>,
     usual_s: Option<f64>,
+    steady_in_a_row: u32,
     was_stall: bool,
     /// How many more frames the last stall can have held up.
     backlog: u32,
@@ -45,7 +48,10 @@ impl StallCheck {
         let has_slowed = std::mem::replace(&mut self.was_stall, is_stall) && is_stall;
         let sample_s = wait_s.min(STALL_INTERVALS * usual_s);
         self.usual_s = Some(if has_slowed { wait_s } else { usual_s + (sample_s - usual_s) / SMOOTHING_FRAMES });
-        if is_stall {
+        if self.steady_in_a_row < STEADY_IN_A_ROW {
+            let is_steady = (usual_s / 2.0..=usual_s * 2.0).contains(&wait_s);
+            self.steady_in_a_row = if is_steady { self.steady_in_a_row + 1 } else { 0 };
+        } else if is_stall {
             // The last frame of a burst is the present one.
             self.backlog = (wait_s / usual_s) as u32 - 1;
         } else if wait_s >= usual_s / 2.0 {
@@ -85,6 +91,16 @@ mod tests {
         assert_eq!(held_up(&[5000, 40, 1, 79]), [0]);
         assert_eq!(held_up(&[1000; 6]), [0, 1]);
         assert!(held_up(&[100, 1, 19, 70, 10, 0, 80]).is_empty());
+    }
+
+    #[test]
+    fn no_frame_is_held_up_if_frames_never_came_steadily() {
+        let mut check = StallCheck::default();
+        let mut at = Instant::now();
+        for wait_ms in [300, 400, 9000, 250, 300, 2000].repeat(10) {
+            at += Duration::from_millis(wait_ms);
+            assert!(!check.is_held_up(at));
+        }
     }
 
     #[test]
