@@ -102,7 +102,7 @@ fn a_command_can_tune_a_wired_inspection_but_not_change_its_wiring() {
         (&gpio, with("{ gpio = 'PAC.06', edge = 'falling' }")),
         (&gpio, gpio.replace("six-pack", "four-pack")),
         (&gpio, gpio.replace("packer", "other")),
-        (&gpio, "[model]\npath = 'builtin:conveyor'".into()),
+        (&gpio, "camera = []\n[model]\npath = 'builtin:conveyor'".into()),
     ] {
         assert!(vet(running, &sent).unwrap_err().contains("wiring"), "{sent}");
     }
