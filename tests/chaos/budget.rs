@@ -70,7 +70,12 @@ fn under_a_falling_power_budget_every_part_is_counted_or_lies_in_a_gap() {
             let offsets = times.iter().map(|time| time - missed).filter(|offset| offset.abs() < 3.0);
             offsets.map(|offset| format!("{offset:.2}")).collect::<Vec<_>>().join(" ")
         };
-        println!("around {:.1} s, parts came at {} and were counted at {}", missed - began_s, near(&parts), near(&counted));
+        println!(
+            "around {:.1} s, parts came at {} and were counted at {}",
+            missed - began_s,
+            near(&parts),
+            near(&counted)
+        );
     }
     println!("of {} parts, {} were covered and {} counted", parts.len(), crossings.covered, crossings.counted);
     assert!(crossings.missed.is_empty() && crossings.surplus.is_empty(), "from {began_s}: {crossings:?}");

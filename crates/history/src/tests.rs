@@ -111,7 +111,8 @@ fn gaps_count_once_also_while_they_go_on_and_missing_events_make_a_period_incomp
     };
     database.add_events(&[gap(1, 10, 30, false), gap(2, 20, 40, false), gap(3, 3000, 3060, true)]).unwrap();
     let uncovered_s = |database: &Database, period| report(database, period).cameras["belt"].uncovered_s;
-    assert_eq!([uncovered_s(&database, 0..HOUR_S), uncovered_s(&database, HOUR_S..2 * HOUR_S)], [630.0, 3600.0]);
+    assert_eq!([uncovered_s(&database, 0..HOUR_S), uncovered_s(&database, HOUR_S..2 * HOUR_S)], [640.0, 3600.0]);
+    assert_eq!(uncovered_s(&database, -DAY_S..HOUR_S - DAY_S), 3600.0, "it was not watched yet");
     database.add_events(&[gap(4, 3060, 3700, false), crossing(8, 4000, "nut")]).unwrap();
     assert_eq!(uncovered_s(&database, HOUR_S..2 * HOUR_S), 100.0);
     let findings = [0..HOUR_S, HOUR_S..2 * HOUR_S].map(|period| report(&database, period));

@@ -137,7 +137,7 @@ fn hours_shifts_history_and_lifetime_totals_agree_over_a_week() {
         assert_eq!(unusual, if wanted == Period::Shift { vec![7] } else { vec![] });
         for (period, totals) in &closed {
             let report = node.history.totals(Filter::default(), vec![period.start, period.end]).unwrap().remove(0);
-            let in_history = report.cameras.get("belt").map(|belt| &belt.totals["gate"]);
+            let in_history = report.cameras.get("belt").and_then(|belt| belt.totals.get("gate"));
             assert_eq!((in_history, report.complete), ((totals.all["forward"] > 0).then_some(*totals), true));
         }
         println!("{} periods of the kind {wanted:?} hold {parts} parts", closed.len());

@@ -94,16 +94,19 @@ impl Database {
         Ok(())
     }
 
+    /// The time before a camera's first event is a gap too.
     fn follow_gaps(&mut self, event: &NewEvent) -> Result<(), Fault> {
+        if let Some(camera) = event.camera.as_ref().filter(|camera| !self.meta.cameras.contains(*camera)) {
+            self.meta.cameras.insert(camera.clone());
+            self.add_gap(camera, Timestamp::EARLIEST, event.time)?;
+        }
         match (&event.kind, &event.camera) {
             (EventKind::CoverageGap { from, to, ongoing, .. }, Some(camera)) => {
                 if event.rule.is_none() {
                     self.meta.open_gaps.remove(camera);
                     self.meta.open_gaps.extend(ongoing.then(|| (camera.clone(), *to)));
                 }
-                let sql = "INSERT INTO gaps VALUES (?, ?, ?, 0)";
-                self.connection.prepare_cached(sql)?.execute((from.unix_ms(), to.unix_ms(), camera))?;
-                Ok(())
+                self.add_gap(camera, *from, *to)
             }
             // These never had a number, though the lifetime totals have their counts.
             (EventKind::EventsLost { first_seq: None, count: count @ 1.., .. }, _) => {
@@ -111,6 +114,12 @@ impl Database {
             }
             _ => Ok(()),
         }
+    }
+
+    fn add_gap(&self, camera: &str, from: Timestamp, to: Timestamp) -> Result<(), Fault> {
+        let row = (from.unix_ms(), to.unix_ms(), camera);
+        self.connection.prepare_cached("INSERT INTO gaps VALUES (?, ?, ?, 0)")?.execute(row)?;
+        Ok(())
     }
 
     /// They lie between the last event and `until`.

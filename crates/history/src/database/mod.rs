@@ -7,7 +7,7 @@ mod readings;
 mod series;
 mod totals;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -81,6 +81,8 @@ struct Meta {
     deleted_id: i64,
     /// The length of the JSON of those that are left.
     event_bytes: i64,
+    /// Those that have had an event.
+    cameras: BTreeSet<String>,
     /// For each camera whose gap goes on, how far that has been reported.
     open_gaps: BTreeMap<String, Timestamp>,
     extent: Extent,
@@ -92,6 +94,8 @@ pub struct Database {
     /// The row as the file has it.
     saved_meta: String,
     series: SeriesTable,
+    /// The size that the disk has room for.
+    allowed_bytes: u64,
 }
 
 impl Database {
@@ -114,7 +118,7 @@ impl Database {
         let saved_meta: String =
             connection.query_row("SELECT coalesce(max(json), '{}') FROM meta", [], |row| row.get(0))?;
         let series = SeriesTable::load(&connection)?;
-        Ok(Self { connection, meta: serde_json::from_str(&saved_meta)?, saved_meta, series })
+        Ok(Self { connection, meta: serde_json::from_str(&saved_meta)?, saved_meta, series, allowed_bytes: u64::MAX })
     }
 
     /// Commits the transaction, and begins the next.

@@ -26,7 +26,9 @@ impl Database {
     pub fn prune(&mut self, caps: &Caps) -> Result<bool, Fault> {
         let page_bytes = self.pragma("page_size")?;
         let file_bytes = self.pragma("page_count")? * page_bytes;
-        let max_bytes = (u64::from(caps.limits.max_mb) * 1_000_000).min((file_bytes + caps.room).max(LEAST_BYTES));
+        // Each transaction has grown the file before it is pruned, so without room the size must not follow the file's.
+        self.allowed_bytes = if caps.room > 0 { file_bytes + caps.room } else { self.allowed_bytes.min(file_bytes) };
+        let max_bytes = (u64::from(caps.limits.max_mb) * 1_000_000).min(self.allowed_bytes.max(LEAST_BYTES));
         let expired_ms = self.expired_before(caps)?;
         for _ in 0..MAX_STEPS {
             let used_bytes = (self.pragma("page_count")? - self.pragma("freelist_count")?) * page_bytes;

@@ -22,6 +22,7 @@ CREATE TABLE totals (
 -- A camera's coverage gaps. A row without a camera is a time of which the history lacks `missing` events.
 CREATE TABLE gaps (start INTEGER NOT NULL, stop INTEGER NOT NULL, camera TEXT, missing INTEGER NOT NULL);
 CREATE INDEX gaps_by_stop ON gaps (stop);
+CREATE INDEX long_gaps ON gaps (stop) WHERE stop - start > 7200000;
 
 -- One reading of health for each minute.
 CREATE TABLE readings (start INTEGER PRIMARY KEY, json TEXT NOT NULL);

@@ -81,7 +81,9 @@ impl Database {
     /// Adds the time that was not covered, and the events that are missing.
     fn add_gaps(&self, filter: &Filter, reports: &mut [PeriodReport]) -> Result<(), Fault> {
         let (Some(first), Some(last)) = (reports.first(), reports.last()) else { return Ok(()) };
-        let sql = "SELECT start, stop, camera, missing FROM gaps WHERE stop > ? AND start < ?";
+        // Only the few gaps of over two hours can reach into the period from far after it.
+        let sql = "SELECT * FROM gaps WHERE stop > ?1 AND stop <= ?2 + 7200000 AND start < ?2 UNION ALL
+            SELECT * FROM gaps WHERE stop - start > 7200000 AND stop > ?2 + 7200000 AND start < ?2";
         let mut statement = self.connection.prepare_cached(sql)?;
         let mut rows = statement.query((first.from.unix_ms(), last.to.unix_ms()))?;
         let now_ms = Timestamp::now().unix_ms();

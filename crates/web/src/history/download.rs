@@ -16,12 +16,11 @@ use linewatch_core::time::Timestamp;
 use tokio::task::spawn_blocking;
 
 use super::query::HistoryQuery;
-use super::{page, reader, refusal, schedule};
+use super::{EVENTS_AT_ONCE, page, reader, refusal, schedule};
 use crate::export;
 use crate::listener::Connection;
 use crate::routes::{AppState, ErrorResponse, internal_error, run_blocking};
 
-const PAGE: usize = 500;
 const CONTENT_TYPE: &str = "text/csv; charset=utf-8";
 
 struct Download {
@@ -59,11 +58,12 @@ pub async fn events_csv(
 }
 
 fn one_page(app: &AppState, query: &HistoryQuery) -> Result<Response, ErrorResponse> {
-    let mut events = page(app, query)?;
+    let schedule = schedule(app);
+    let mut rows = page(app, query, |_, event| export::rows([event], &schedule))?;
     if query.after.is_none() {
-        events.reverse();
+        rows.reverse();
     }
-    let rows = export::rows(events, &schedule(app)).map_err(internal_error)?;
+    let rows = rows.into_iter().collect::<Result<Vec<_>, _>>().map_err(internal_error)?.concat();
     let headers =
         [(header::CONTENT_TYPE, CONTENT_TYPE), (header::CONTENT_DISPOSITION, "attachment; filename=\"events.csv\"")];
     Ok((headers, [export::heading(), rows].concat()).into_response())
@@ -93,7 +93,7 @@ fn whole_period(
         ("linewatch-complete", is_complete.to_string()),
     ];
     let cursor = Cursor::After(query.after.unwrap_or(0));
-    let query = EventQuery { filter: query.filter(), period, cursor, limit: PAGE };
+    let query = EventQuery { filter: query.filter(), period, cursor, limit: EVENTS_AT_ONCE };
     let rows = stream::try_unfold(Download { reader, query, schedule, connection }, |download| async {
         spawn_blocking(move || download.next_rows()).await.map_err(io::Error::other)?
     });
