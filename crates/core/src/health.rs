@@ -76,7 +76,8 @@ pub struct VisionHealth {
     pub models: BTreeMap<String, ModelHealth>,
     /// Frames analysed since the service started, over all cameras.
     pub frames: u64,
-    /// The frames per second that the engine can sustain, while that is what limits the cameras.
+    /// The frames per second that the engine can sustain, while that is what limits the cameras. A frame in tiles
+    /// counts once for each of its passes.
     pub overload_fps: Option<f64>,
     /// The 99th percentile of the time from a decoded frame to its detections being handed on, over recent frames.
     pub latency_p99_ms: Option<f32>,

@@ -193,7 +193,9 @@ mod tests {
                 let [start, end] = span(&parts[0]);
                 let asked = span(&tiling.region.unwrap_or(WHOLE_PICTURE).map(|edge| edge * side as f32).into());
                 assert!(start < end && end <= side, "{case}");
-                assert!(start.abs_diff(asked[0]) <= 2 && end.abs_diff(asked[1]) <= 1, "{case}");
+                // A region that is thinner than a pixel is given a whole one.
+                let slack = if end - start == 1 { 2 } else { 1 };
+                assert!(start.abs_diff(asked[0]) <= 2 && end.abs_diff(asked[1]) <= slack, "{case}");
                 let mut spans: Vec<_> = parts.iter().skip(usize::from(parts.len() > 1)).map(span).collect();
                 spans.sort();
                 spans.dedup();
