@@ -41,7 +41,10 @@ class Plc:
         assert not self.client.write_registers(self.addresses["part"], outputs).isError()
         self.registers = self.client.read_holding_registers(self.addresses["ready"], count=20).registers
 
-        self.trigger = self.trigger and not self.get("trigger_ack")
+        # One scan can show both, and the steps must come in their order.
+        if self.trigger and self.get("trigger_ack"):
+            self.trigger = False
+            say("triggered")
         if self.get("result_valid") and not self.result_ack:
             assert self.get("pass") == (self.get("result") == 1)
             say("result", part=self.get("result_part") * 65536 + self.get("result_part", 1), result=self.get("result"))
@@ -62,8 +65,6 @@ class Plc:
         input()
         self.part = part
         self.trigger = True
-        assert self.scan_until(lambda: self.get("trigger_ack"), PATIENCE_S)
-        say("triggered")
         assert self.scan_until(lambda: self.result_ack, PATIENCE_S)
         assert self.scan_until(lambda: not self.result_ack and not self.get("trigger_ack"), PATIENCE_S)
 
