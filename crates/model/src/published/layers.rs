@@ -57,13 +57,8 @@ impl Layers<'_> {
     pub fn stem(&mut self, names: [&str; 2], picture: &str) -> NodeResult {
         let stem = self.normalised_convolution(names, picture, 2)?;
         let stem = self.node("Relu", &[&stem]);
-        Ok(self.pool("MaxPool", &stem, 2))
-    }
-
-    /// Over 3 by 3.
-    pub fn pool(&mut self, operator: &str, map: &str, stride: i64) -> String {
-        let window = [("kernel_shape", Ints(&[3; 2])), ("strides", Ints(&[stride; 2])), ("pads", Ints(&[1; 4]))];
-        self.onnx.node(operator, &[map], &window)
+        let window = [("kernel_shape", Ints(&[3; 2])), ("strides", Ints(&[2; 2])), ("pads", Ints(&[1; 4]))];
+        Ok(self.onnx.node("MaxPool", &[&stem], &window))
     }
 
     /// A ResNet's block: one convolution for each of `strides`, and a shortcut, which is projected if it `widens`.

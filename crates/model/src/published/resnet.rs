@@ -2,6 +2,7 @@
 
 use super::WeightsError;
 use super::layers::{Layers, NodeResult};
+use crate::Attribute::Ints;
 
 /// The stride of the third stage.
 pub(super) const PATCH_SIDE: usize = 16;
@@ -15,8 +16,11 @@ pub(super) fn features(net: &mut Layers<'_>, picture: &str) -> Result<[String; 2
     let first = stage(net, "layer1", stem, 1)?;
     let second = stage(net, "layer2", first, 2)?;
     let third = stage(net, "layer3", second.clone(), 2)?;
-    Ok([(second, 2), (third, 1)].map(|(map, stride)| {
-        let pooled = net.pool("AveragePool", &map, stride);
+    Ok([(second, 3, 2), (third, 2, 1)].map(|(map, side, stride)| {
+        // A stride centres each output on its patch's top left corner. These windows move that to the middle.
+        let window =
+            [("kernel_shape", Ints(&[side; 2])), ("strides", Ints(&[stride; 2])), ("pads", Ints(&[0, 0, 1, 1]))];
+        let pooled = net.onnx.node("AveragePool", &[&map], &window);
         net.tokens(&pooled)
     }))
 }
