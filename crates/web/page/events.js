@@ -24,6 +24,7 @@ const NOT_DETAIL = new Set([
   "marked_ready",
   "clip",
   "clip_ready",
+  "sha256",
 ]);
 const VERBS = {
   line_crossed: "crossed",
@@ -89,6 +90,7 @@ function describe([name, value]) {
   if (name.endsWith("_ms")) return `${words(name.slice(0, -3))} ${Math.round(value)} ms`;
   if (name.endsWith("_s")) return `${words(name.slice(0, -2))} ${Number(value).toFixed(1)} s`;
   if (name === "from" || name === "to") return `${name} ${clock(value)}`;
+  if (name === "changes") return value.join("; ");
   if (value === true) return words(name);
   return typeof value === "string" ? value : `${words(name)} ${JSON.stringify(value)}`;
 }

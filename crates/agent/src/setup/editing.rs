@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use linewatch_core::command::RuleChange;
-use linewatch_core::config::Config;
+use linewatch_core::config::{Config, Mistake};
 use linewatch_core::config::remote::vet_config;
 use linewatch_core::redact;
 use serde_json::{Value, json};
@@ -42,7 +42,7 @@ impl Base {
         let text = tree::rewrite(&self.text, &new).ok_or(EditError::Layout)?;
         // The sender has never seen this text, so its lines' numbers would mislead.
         if let Err(error) = Config::parse(&text, file.parent().unwrap_or(file)) {
-            return Err(EditError::Invalid(error.mistakes.into_iter().map(|mistake| mistake.message).collect()).into());
+            return Err(EditError::Invalid(error.mistakes.into_iter().map(without_line).collect()).into());
         }
         let mut as_sent = tree::changeable(&new);
         as_sent.entry("camera").or_insert(json!([]));
@@ -89,9 +89,10 @@ impl Base {
         }
         let Some(text) = text else { return Ok(new) };
         let sent = patch::parse(text)?;
+        let shown = patch::apply(&secrets::hide(&new), &sent)?;
         let mut new = patch::apply(&new, &sent)?;
         secrets::restore(&mut new, old)?;
-        secrets::check_hosts(&new, &[old], &sent)?;
+        secrets::check_hosts(&new, &shown, &[old])?;
         Ok(new)
     }
 
@@ -125,9 +126,13 @@ impl Base {
         let before = list[before].tree();
         let merged = merge(&list[index].tree(), old, &before)
             .map_err(|mut conflicts| EditError::ChangedSince { place: conflicts.remove(0).place, request: shown })?;
-        secrets::check_hosts(&merged, &[old, &before], &Tree::new())?;
+        secrets::check_hosts(&merged, &secrets::hide(&merged), &[old, &before])?;
         Ok(tree::with_fixed_part(&merged, old))
     }
+}
+
+fn without_line(Mistake { message, excerpt, .. }: Mistake) -> String {
+    if excerpt.is_empty() { message } else { format!("{excerpt}: {message}") }
 }
 
 /// Completes a text that was read back with `get_config`.

@@ -247,6 +247,7 @@ fn no_route_does_what_apply_config_may_not() {
         ("power.mode = 'MAXN'", "set_power_mode"),
         ("mqtt.commands = ['reboot']", "only `detections`"),
         ("[modbus]\nlisten = '127.0.0.1:1502'", "[modbus] cannot be changed"),
+        ("model.score = 7", "score = 7: 7 is not from 0 to 1"),
         ("model.scor = 0.4", "did you mean `score`"),
     ] {
         for route in [Route::Mqtt, Route::Page] {

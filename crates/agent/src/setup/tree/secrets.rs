@@ -50,13 +50,14 @@ pub fn restore(new: &mut Tree, old: &Tree) -> Result<(), EditError> {
     Ok(())
 }
 
-/// Refuses to send a password to a host that never had it, unless the sender has shown in `sent` that it knows it.
-pub fn check_hosts(new: &Tree, earlier: &[&Tree], sent: &Tree) -> Result<(), EditError> {
-    for camera in items(new.get("camera")) {
-        let Some(password) = camera.get("password").filter(|password| !password.is_object()) else { continue };
-        let has_it = |other: &Value| other.get("password") == Some(password);
+/// Refuses to send a password to a host that never had it.
+///
+/// `shown` is `new` as its sender knows it: a password that they did not write themselves is hidden.
+pub fn check_hosts(new: &Tree, shown: &Tree, earlier: &[&Tree]) -> Result<(), EditError> {
+    let cameras = items(new.get("camera")).iter().zip(items(shown.get("camera")));
+    for (camera, _) in cameras.filter(|(_, shown)| shown["password"] == HIDDEN) {
         let mut known = earlier.iter().flat_map(|tree| items(tree.get("camera")));
-        if !items(sent.get("camera")).iter().any(has_it) && !known.any(|old| has_it(old) && host(old) == host(camera)) {
+        if !known.any(|old| old["password"] == camera["password"] && host(old) == host(camera)) {
             return Err(misplaced(camera));
         }
     }

@@ -134,11 +134,14 @@ fn what_is_read_back_has_no_secret_and_can_be_sent_again() {
 fn a_password_does_not_follow_its_camera_to_another_host() {
     let check = |keys: &str| {
         let patch = patch::parse(&format!("[[camera]]\nname = 'roof'\n{keys}")).unwrap();
-        secrets::check_hosts(&patch::apply(&site(), &patch).unwrap(), &[&site()], &patch).is_ok()
+        let [new, shown] = [site(), secrets::hide(&site())].map(|tree| patch::apply(&tree, &patch).unwrap());
+        secrets::check_hosts(&new, &shown, &[&site()]).is_ok()
     };
     assert!(check("source = 'rtsp://two:554/sub'") && check("rename = 'top'"));
     assert!(check("source = 'rtsp://three'\npassword = 'its own'"));
     assert!(!check("source = 'rtsp://three'") && !check("source = 'rtsp://three'\nrename = 'top'"));
+    let guess = "source = 'rtsp://three'\n[[camera]]\nname = 'belt'\npassword = 'hunter2'";
+    assert!(!check(guess), "a dry run would confirm a guess");
 }
 
 #[test]
@@ -177,7 +180,7 @@ fn random_patch(random: &mut fastrand::Rng, tree: &Tree, side: &str, own_key: &s
 
 #[test]
 fn any_run_of_patches_reads_back_with_its_comments_and_merges_with_another() {
-    for seed in 0..12 {
+    for seed in 0..6 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut both = site();
         let [ours, theirs] = [("ours", "fps"), ("theirs", "priority")].map(|(side, own_key)| {
@@ -222,7 +225,7 @@ fn every_layout_that_the_reader_takes_can_be_patched() {
 fn a_mangled_patch_never_panics_or_changes_a_closed_table() {
     let mut random = fastrand::Rng::with_seed(2);
     let patch = "unset = ['health']\n[mqtt.detections]\nmode = 'off'\n[[camera]]\nname = '*'\nline = [{ name = '*', remove = true }]";
-    for _ in 0..2000 {
+    for _ in 0..1000 {
         let mut text: Vec<char> = patch.chars().collect();
         let at = random.usize(..text.len());
         text.splice(

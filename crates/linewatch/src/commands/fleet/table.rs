@@ -25,7 +25,7 @@ pub fn print(columns: &[&str], rows: &[Value], as_json: bool) -> Result<(), Fail
 /// What nodes say is shown as text: no control character reaches the terminal.
 pub fn cell(value: &Value) -> String {
     match value {
-        Value::String(text) => text.replace(char::is_control, " "),
+        Value::String(text) => text.replace('\n', "; ").replace(char::is_control, " "),
         Value::Number(number) if number.is_f64() => format!("{:.1}", number.as_f64().unwrap_or_default()),
         Value::Array(items) if !items.is_empty() => items.iter().map(cell).collect::<Vec<_>>().join(","),
         Value::Number(_) | Value::Bool(_) => value.to_string(),
