@@ -80,6 +80,16 @@ fn rules_are_saved_with_the_comments_and_bad_changes_leave_no_trace() {
     for name in ["b", "c"] {
         assert_eq!(post(port, &[JSON], &new_line(name, &[])).json()["saved_in"], "state");
     }
+    let read_at = http::get(port, "/api/state").json()["revision"].take();
+    let change = |labels: &[&str]| {
+        let rule = new_line("c", labels)["rule"].take();
+        post(port, &[JSON], &json!({"camera": "belt", "replaces": "c", "rule": rule, "if_revision": read_at}))
+    };
+    assert_eq!(change(&["nut"]).status, 200);
+    assert!(change(&["gear"]).text().contains("changed elsewhere"));
+
+    fs::set_permissions(&file, Permissions::from_mode(0o640)).unwrap();
+    fs::write(&file, read().replace("fps = 2", "fps = 3")).unwrap();
     appliance.start_again();
     assert_eq!(line_names(port), ["b", "c"]);
 }

@@ -19,7 +19,7 @@ use crate::commands::{ask, refusal};
 use crate::models::{BELT, expect_ok, release, sha256, start, update};
 
 /// A sound detector that finds nothing.
-fn blind() -> Vec<u8> {
+pub fn blind() -> Vec<u8> {
     let mut writer = OnnxWriter::new("images", &[1, 3, 64, 64], 17);
     let zero = writer.constant(&Tensor::from_floats(&[], [0.0]));
     let rows =

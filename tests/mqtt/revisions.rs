@@ -113,7 +113,7 @@ fn a_classifier_is_added_by_command_and_outlasts_a_restart() {
 fn a_rollback_that_names_its_model_can_be_sent_twice() {
     let cell = start();
     let new = release(1);
-    carry_out(&cell, json!({"command": "update_model", "url": serve(&new), "sha256": sha256(&new)}));
+    carry_out(&cell, json!({"command": "update_model", "url": serve(&new), "sha256": sha256(&new), "force": true}));
     let roll_back = |file: &[u8]| json!({"command": "rollback_model", "sha256": sha256(file)[..12].to_uppercase()});
     assert!(refusal(send(&cell, roll_back(&release(2)))).contains("neither the serving model nor the earlier one"));
     carry_out(&cell, roll_back(MODEL));

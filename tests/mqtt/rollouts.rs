@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::commands::refusal;
+use crate::judging::blind;
 use crate::models::{release, serve, sha256};
 
 struct Site {
@@ -102,7 +103,7 @@ fn change_a_fleet(count: usize, offline: usize, wave: &str, fps: f64) {
         let fields = [format!("url={}", serve(file)), format!("sha256={}", sha256(file))];
         site.roll_out(&["update_model", &fields[0], &fields[1], "--wave", wave])
     };
-    assert_eq!(model(&bad_model()), (1, states(&[(1, "failed"), (count - 1, "not_sent")])));
+    assert_eq!(model(&blind()), (1, states(&[(1, "failed"), (count - 1, "not_sent")])));
     site.wait_for_all("its model and no queue", |row| row["model"] == sha256(MODEL) && row["queued"] == json!([]));
     println!("the bad model stopped at the canary after {:.0?}", began.elapsed());
 
@@ -132,13 +133,9 @@ fn change_a_fleet(count: usize, offline: usize, wave: &str, fps: f64) {
     println!("{count} nodes had both changes after {:.0?}", began.elapsed());
 }
 
-fn bad_model() -> Vec<u8> {
-    MODEL[..MODEL.len() / 2].to_vec()
-}
-
 #[test]
 fn a_bad_model_stops_at_the_canary_and_good_changes_reach_a_node_that_was_offline() {
-    change_a_fleet(3, 1, "2", 2.0);
+    change_a_fleet(3, 1, "2", 4.0);
 }
 
 #[test]
@@ -195,7 +192,7 @@ fn write_update_journal(dir: &Path, stages: &[&str]) {
 }
 
 #[test]
-fn a_system_update_goes_on_only_once_the_canary_has_passed_its_trial_after_the_reboot() {
+fn a_roll_out_waits_for_the_canarys_trial_after_its_reboot_and_stops_if_it_fails_while_watched() {
     let mut site = Site::start(2, 0.5);
     let updaters: Vec<_> = site.nodes.iter().map(mock_updater).collect();
     let url = site.broker.url();
@@ -224,4 +221,11 @@ fn a_system_update_goes_on_only_once_the_canary_has_passed_its_trial_after_the_r
     }
     let (status, rows) = second.join().unwrap();
     assert_eq!(json!([status, rows[1]["reply"]]), json!([0, "release 2 has passed its trial"]));
+
+    site.seen.clear();
+    let watched = std::thread::spawn(move || fleet(&url, &["send", "pause", "--soak", "3s"]));
+    site.seen.wait_for("/reply", |_| true);
+    site.nodes[0].kill();
+    let (status, rows) = watched.join().unwrap();
+    assert_eq!(json!([status, rows[0]["state"], rows[1]["state"]]), json!([1, "done", "not_sent"]));
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use linewatch_core::command::RuleChange;
-use linewatch_core::config::{Config, Mistake};
 use linewatch_core::config::remote::vet_config;
+use linewatch_core::config::{Config, Mistake};
 use linewatch_core::redact;
 use serde_json::{Value, json};
 
