@@ -150,9 +150,13 @@ impl State {
 
     /// A triggered frame may have to wait for the longest batch, and then has a pass of its own.
     fn trigger_latency(&self, now: Duration) -> BTreeMap<String, Duration> {
-        let longest = self.slots.iter().map(|slot| slot.pass_time.of_a_batch(now)).max().unwrap_or_default();
         let under_way = self.batch_began.map(|began| now.saturating_sub(began)).unwrap_or_default();
-        let latency = |slot: &Slot| longest.max(under_way) + slot.pass_time.of_a_frame(now);
+        let latency = |slot: &Slot| {
+            // A camera that sends a frame for each part has no ordinary frames of its own to wait for.
+            let rivals = self.slots.iter().filter(|other| other.id != slot.id || !slot.spec.capture.frame_per_part);
+            let longest = rivals.map(|other| other.pass_time.of_a_batch(now)).max().unwrap_or_default();
+            under_way.max(longest + slot.pass_time.of_a_frame(now))
+        };
         let inspected = self.slots.iter().filter(|slot| slot.spec.inspected.is_some());
         inspected.map(|slot| (slot.spec.name.clone(), latency(slot))).collect()
     }

@@ -159,7 +159,10 @@ impl Slot {
     }
 
     pub fn stream_began(&mut self, info: StreamInfo, deferred: &mut Deferred) {
-        deferred.infos.push(format!("camera {}: streaming; {info}", self.name));
+        // Its decoder is not known before its first frame.
+        let is_waiting = self.spec.capture.frame_per_part && !self.is_streaming;
+        let state = if is_waiting { "connected, and waiting for parts".into() } else { format!("streaming; {info}") };
+        deferred.infos.push(format!("camera {}: {state}", self.name));
         self.is_streaming = true;
         self.health.reason = None;
         deferred.warnings.extend(info.advice.iter().map(|advice| format!("camera {}: {advice}", self.name)));
