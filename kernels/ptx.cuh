@@ -33,6 +33,12 @@ DEVICE float rough_tanh(float x) {
     return value;
 }
 
+DEVICE float rough_exp2(float x) {
+    float value;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(value) : "f"(x));
+    return value;
+}
+
 // Starts a 16-byte copy to shared memory. Without `valid` it writes zeros and reads nothing.
 DEVICE void copy_async(unsigned to, const void* from, bool valid) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid ? 16 : 0) : "memory");
@@ -55,6 +61,24 @@ DEVICE uint4 load_matrices(unsigned row) {
                  : "r"(row)
                  : "memory");
     return m;
+}
+
+// The same, with each matrix transposed.
+DEVICE uint4 load_transposed_matrices(unsigned row) {
+    uint4 m;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+                 : "r"(row)
+                 : "memory");
+    return m;
+}
+
+// sum (16x8, INT32) += a (16x32, INT8) * b (32x8).
+DEVICE void multiply_add(int (&sum)[4], uint4 a, unsigned b0, unsigned b1) {
+    asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+        "{%0, %1, %2, %3};"
+        : "+r"(sum[0]), "+r"(sum[1]), "+r"(sum[2]), "+r"(sum[3])
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
 }
 
 // sum (16x8, FP32) += a (16x16) * b (16x8).

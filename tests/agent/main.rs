@@ -16,4 +16,5 @@ mod reload;
 mod running;
 mod several_models;
 mod shapes;
+mod still;
 mod worker;

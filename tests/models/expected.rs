@@ -45,6 +45,12 @@ fn overlaps(wanted: &[Detection], offered: &[Detection]) -> Vec<Option<f32>> {
 fn agrees(data: &Path, model: &str, clip: &str, device: &str, frames: usize) -> bool {
     let file =
         data.join(if model == "dfine-n" { "models/dfine-n/model.onnx".into() } else { format!("models/{model}.onnx") });
+    let (share, median) = pairing(data, model, &file, clip, device, frames);
+    share >= 0.97 && median >= 0.97
+}
+
+/// The share of detections that have a partner among those expected of `model`, and the median overlap.
+pub fn pairing(data: &Path, model: &str, file: &Path, clip: &str, device: &str, frames: usize) -> (f32, f32) {
     let mut expected = parse(&std::fs::read_to_string(data.join(format!("expected/{model}.{clip}.jsonl"))).unwrap());
     expected.truncate(frames);
     let numbers: Vec<String> = expected.iter().map(|line| line.frame.to_string()).collect();
@@ -63,7 +69,7 @@ fn agrees(data: &Path, model: &str, clip: &str, device: &str, frames: usize) -> 
     let share = paired.len() as f32 / all.len() as f32;
     let median = paired.get(paired.len() / 2).copied().unwrap_or(0.0);
     println!("{model} on {clip} with {device}: {:.1}% of {} paired, median IoU {median:.3}", share * 100.0, all.len());
-    share >= 0.97 && median >= 0.97
+    (share, median)
 }
 
 fn check(models: &[&str], clips: &[&str], device: &str, frames: usize) {

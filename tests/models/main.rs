@@ -7,6 +7,7 @@ mod eval;
 mod expected;
 mod inspect;
 mod pull;
+mod quantize;
 mod shapes;
 mod speed;
 mod teach;

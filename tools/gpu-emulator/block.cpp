@@ -44,6 +44,7 @@ struct Warp {
     Barrier barrier;
     unsigned offered[2][32][4];
     float matrices[2][24][16];
+    signed char byte_matrices[2][24][32];
 } warps[MAX_THREADS / 32];
 
 void* scheduler[5];
@@ -185,6 +186,28 @@ void multiply_add(float (&sum)[4], uint4 a, unsigned b0, unsigned b1) {
     wait_at(warp.barrier, 32);
     for (unsigned i = 0; i < 4; i++) {
         for (unsigned k = 0; k < 16; k++) sum[i] += lines[line + i / 2 * 8][k] * lines[16 + pair + i % 2][k];
+    }
+}
+
+uint4 load_transposed_matrices(unsigned row) {
+    const auto& rows = gather(shared_piece(row));
+    const unsigned column = threadIdx.x % 32 / 4, line = threadIdx.x % 4 * 2;
+    const auto half = [&](unsigned at) { return rows[at][column / 2] >> column % 2 * 16 & 0xffff; };
+    const auto pair = [&](unsigned matrix) { return half(8 * matrix + line) | half(8 * matrix + line + 1) << 16; };
+    return {pair(0), pair(1), pair(2), pair(3)};
+}
+
+void multiply_add(int (&sum)[4], uint4 a, unsigned b0, unsigned b1) {
+    Warp& warp = warps[threadIdx.x / 32];
+    auto& lines = warp.byte_matrices[threads[threadIdx.x].turn ^= 1];
+    const unsigned line = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
+    const auto place = [&](unsigned first_line, unsigned first_k, unsigned bytes) {
+        memcpy(&lines[first_line + line][first_k + 4 * quarter], &bytes, 4);
+    };
+    place(0, 0, a.x), place(8, 0, a.y), place(0, 16, a.z), place(8, 16, a.w), place(16, 0, b0), place(16, 16, b1);
+    wait_at(warp.barrier, 32);
+    for (unsigned i = 0; i < 4; i++) {
+        for (unsigned k = 0; k < 32; k++) sum[i] += lines[line + i / 2 * 8][k] * lines[16 + 2 * quarter + i % 2][k];
     }
 }
 

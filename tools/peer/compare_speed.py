@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Times `linewatch bench` and PyTorch on the same networks, in one run on one GPU, and writes JSON.
 
-Each LOAD is MODEL.onnx:BATCH[,BATCH...], with @SMS appended to hold both sides to that many multiprocessors.
-Needs torch, onnx, onnxruntime and cuda-bindings, and for --ultralytics that package.
+Each LOAD is MODEL:BATCH[,BATCH...], with @SMS appended to hold both sides to that many multiprocessors. MODEL is an
+ONNX file, or a network of networks.py with random weights. Needs torch, onnx, onnxruntime and cuda-bindings, and the
+library of each such network: ultralytics, timm or transformers.
 """
 
 import argparse
@@ -10,21 +11,26 @@ import json
 import multiprocessing
 import subprocess
 import sys
+import tempfile
 from contextlib import redirect_stdout
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from networks import NETWORKS, export
 from pipeline_timing import linewatch_figures, ultralytics_fps
 from torch_timing import Peer, Setting
 
 PEERS = {"cudnn": False, "compile": True}
 
 
-def parse_load(text: str) -> list[tuple[Path, int, int | None]]:
+def parse_load(text: str) -> list[tuple[Path | str, int, int | None]]:
     model, _, rest = text.rpartition(":")
     batches, _, sms = rest.partition("@")
-    return [(Path(model), int(batch), int(sms) if sms else None) for batch in batches.split(",")]
+    return [
+        (model if model in NETWORKS else Path(model), int(batch), int(sms) if sms else None)
+        for batch in batches.split(",")
+    ]
 
 
 def serve(setting: Setting, parent: Connection) -> None:
@@ -55,10 +61,23 @@ def check_detections(linewatch: str, model: Path, clip: Path) -> None:
                 raise SystemExit(f"{model}: the GPU found {gpu} where the CPU found {cpu}")
 
 
-def bench(linewatch: str, model: Path, batch: int, sms: int | None, *flags: str) -> dict[str, Any]:
+def bench(linewatch: str, model: Path, batch: int, sms: int | None, flags: list[str]) -> dict[str, Any]:
     command = [linewatch, "bench", "--model", str(model), "--device", "cuda", "--batch", str(batch), "--json", *flags]
-    report: dict[str, Any] = json.loads(subprocess.check_output(command + (["--sms", str(sms)] if sms else [])))
+    command += ["--seconds", "0.3", *(["--sms", str(sms)] if sms else [])]
+    report: dict[str, Any] = json.loads(subprocess.check_output(command))
     return report
+
+
+def network_ms(report: dict[str, Any]) -> float:
+    return float(report["batches"][-1]["network"]["median_ms"])
+
+
+def quantised(linewatch: str, model: Path, clip: Path, folder: Path) -> Path:
+    path = folder / f"{model.stem}-int8.onnx"
+    if not path.exists():
+        command = [linewatch, "model", "quantize", "--model", str(model), "--out", str(path), str(clip)]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    return path
 
 
 def main() -> None:
@@ -68,6 +87,9 @@ def main() -> None:
     parser.add_argument("--linewatch", default="linewatch")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--tune", action="store_true", help="pass --tune to linewatch bench")
+    parser.add_argument("--earlier", metavar="LINEWATCH", help="also time this program, such as an earlier release")
+    parser.add_argument("--int8", action="store_true", help="also time each detector quantised on the clip")
+    parser.add_argument("--exports", type=Path, metavar="DIR", help="where to keep the ONNX files that are made")
     parser.add_argument(
         "--pipeline",
         type=Path,
@@ -87,8 +109,14 @@ def main() -> None:
             setting = Setting(load[0], load[1], load[2], PEERS[name])
             context.Process(target=serve, args=(setting, theirs), daemon=True).start()
             theirs.close()
-    for model in {model for model, _, _ in loads}:
-        check_detections(arguments.linewatch, model, arguments.clip)
+    scratch = tempfile.TemporaryDirectory()
+    folder = arguments.exports or Path(scratch.name)
+    names = sorted({model for model, _, _ in loads if isinstance(model, str)})
+    with context.Pool(max(len(names), 1)) as pool:
+        exported = dict(zip(names, pool.starmap(export, [(name, folder) for name in names]), strict=True))
+    # Random weights find nothing. There the engine's own probe, which compares every row, is the check.
+    for file in {model for model, _, _ in loads if isinstance(model, Path)}:
+        check_detections(arguments.linewatch, file, arguments.clip)
     for key, child in list(children.items()):
         try:
             child.recv()
@@ -98,9 +126,21 @@ def main() -> None:
 
     rows = []
     for model, batch, sms in loads:
-        report = bench(arguments.linewatch, model, batch, sms, "--seconds", "0.3", *["--tune"] * arguments.tune)
-        ours = report["batches"][-1]["network"]["median_ms"]
-        row = {"model": model.name, "batch": batch, "engine": report["engine"], "linewatch_ms": ours}
+        file = exported[model] if isinstance(model, str) else model
+        family = NETWORKS[model].family if isinstance(model, str) else None
+        flags = ["--family", family] if family else []
+        tuning = ["--tune"] * arguments.tune
+        report = bench(arguments.linewatch, file, batch, sms, flags + tuning)
+        ours = network_ms(report)
+        row = {"model": file.stem, "batch": batch, "engine": report["engine"], "linewatch_ms": ours}
+        row["bytes_per_frame"] = report["bytes_per_frame"]
+        if arguments.earlier:
+            earlier_ms = network_ms(bench(arguments.earlier, file, batch, sms, flags))
+            row |= {"earlier_ms": earlier_ms, "times_earlier": round(earlier_ms / ours, 2)}
+        if arguments.int8:
+            int8_file = quantised(arguments.linewatch, file, arguments.clip, folder)
+            int8_ms = network_ms(bench(arguments.linewatch, int8_file, batch, sms, flags + tuning))
+            row |= {"int8_ms": int8_ms, "int8_times_fp16": round(ours / int8_ms, 2)}
         for name in arguments.peers:
             if peer := children.get(((model, batch, sms), name)):
                 peer.send("go")
@@ -110,10 +150,12 @@ def main() -> None:
         rows.append(row)
     result: dict[str, Any] = {"network": rows}
     if arguments.pipeline:
-        result["pipeline"] = linewatch_figures(arguments.pipeline, loads[0][0], arguments.clip)
+        result["pipeline"] = linewatch_figures(arguments.pipeline, Path(loads[0][0]), arguments.clip)
     if arguments.ultralytics:
         with redirect_stdout(sys.stderr):
-            result["ultralytics_predict_per_s"] = ultralytics_fps(arguments.ultralytics, loads[0][0], arguments.clip)
+            result["ultralytics_predict_per_s"] = ultralytics_fps(
+                arguments.ultralytics, Path(loads[0][0]), arguments.clip
+            )
     print(json.dumps(result, indent=1))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from cuda.bindings import driver
+from networks import build
 from onnx_torch import Translator, run_once
 
 ROUNDS = 100
@@ -17,7 +18,8 @@ MAX_ERROR = 0.05
 
 @dataclass(frozen=True)
 class Setting:
-    model: Path
+    model: Path | str
+    """An ONNX file, or the name of one of `NETWORKS`."""
     batch: int
     sms: int | None
     compiled: bool
@@ -41,14 +43,26 @@ def green_stream(sms: int) -> torch.cuda.Stream:
     return torch.cuda.ExternalStream(int(stream))
 
 
+def reference(model: Path | str) -> tuple[torch.nn.Module, torch.Tensor, torch.Tensor]:
+    """A module, a picture, and the first output that it must give for that picture."""
+    if isinstance(model, str):
+        module, picture = build(model)
+        wanted = module(picture)[0][0]
+        # A module may keep tensors from a call, which would stay on the CPU.
+        return build(model)[0], picture, wanted
+    file, values = run_once(model, side=640)
+    picture, wanted = (torch.from_numpy(values[port.name]) for port in (file.graph.input[0], file.graph.output[0]))
+    return Translator(file, values).module(), picture, wanted[0]
+
+
 class Peer:
-    """The network built, checked against ONNX Runtime and captured."""
+    """The network built, checked against its FP32 result and captured."""
 
     def __init__(self, setting: Setting) -> None:
-        model, values = run_once(setting.model, side=640)
+        module, picture, wanted = reference(setting.model)
         torch.backends.cudnn.benchmark = True
-        module = Translator(model, values).module().cuda().half().to(memory_format=torch.channels_last)
-        picture = torch.from_numpy(values[model.graph.input[0].name]).cuda().half()
+        module = module.cuda().half().to(memory_format=torch.channels_last)
+        picture = picture.cuda().half()
         self.pictures = picture.repeat(setting.batch, 1, 1, 1).contiguous(memory_format=torch.channels_last)
         # Freezing lets the compiler treat the weights as the constants that they are.
         self.network = torch.compile(module, options={"freezing": True}) if setting.compiled else module
@@ -62,9 +76,8 @@ class Peer:
                 self.outputs = self.network(self.pictures)
             self.graph.replay()
             got = self.outputs[0][-1].float().cpu().numpy()
-        wanted = values[model.graph.output[0].name][0]
         # Sorting makes the check blind to the order in which a top-k head lists near-ties.
-        error = np.linalg.norm(np.sort(got, None) - np.sort(wanted, None)) / np.linalg.norm(wanted)
+        error = np.linalg.norm(np.sort(got, None) - np.sort(wanted.numpy(), None)) / np.linalg.norm(wanted)
         if not error < MAX_ERROR:
             raise RuntimeError(f"the peer's output is off by {error:.1%}")
 

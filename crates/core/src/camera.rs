@@ -141,6 +141,9 @@ pub struct CameraHealth {
     pub dropped: u64,
     /// Frames left out to keep to `target_fps`.
     pub skipped: u64,
+    /// Those of `frames` that needed no inference, since with `skip_still` nothing had moved.
+    #[serde(default)]
+    pub still: u64,
     /// How often the pipeline was rebuilt.
     pub reconnects: u64,
     /// The upright picture's width in pixels.

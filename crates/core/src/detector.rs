@@ -96,6 +96,9 @@ pub trait Detector: Send {
         None
     }
 
+    /// Says that there is power and time to spare for the next few seconds, which an engine may use to tune itself.
+    fn allow_tuning(&mut self) {}
+
     /// How many candidates so far had a score or box that was not a finite number.
     fn non_finite_candidates(&self) -> u64;
 }

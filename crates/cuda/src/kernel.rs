@@ -9,12 +9,15 @@ pub struct Template {
     pub text: &'static str,
 }
 
-/// The [`Template`] with this entry point.
+/// The [`Template`] with this entry point, after the headers that hold its first parts.
 macro_rules! template {
-    ($entry:literal) => {
+    ($entry:literal $(, after $($header:literal),+)?) => {
         $crate::kernel::Template {
             entry: $entry,
-            text: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../kernels/", $entry, ".cu")),
+            text: concat!(
+                $($(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../kernels/", $header, ".cuh")),)+)?
+                include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../kernels/", $entry, ".cu"))
+            ),
         }
     };
 }
@@ -67,7 +70,7 @@ pub struct Kernel {
 }
 
 /// The constants and generated functions that go ahead of a template.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Prelude(String);
 
 impl Prelude {
@@ -87,6 +90,11 @@ impl Prelude {
     pub fn text(mut self, name: &str, value: impl Display) -> Self {
         let _ = writeln!(self.0, "#define {name} {value}");
         self
+    }
+
+    /// Defines a macro for `#if`, so that the parts which a layer does not need are not even parsed.
+    pub fn flag(self, name: &str, is_set: bool) -> Self {
+        self.text(name, u8::from(is_set))
     }
 
     pub fn code(mut self, code: &str) -> Self {

@@ -4,17 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use linewatch_model::graph::Tensor;
+use linewatch_model::probe::Choice;
 use sha2::{Digest, Sha256};
 
 use crate::CudaError;
 use crate::compile::{self, Cache};
-use crate::conv::{ConvShape, Tile};
 use crate::driver::{DeviceMemory, Function, Gpu, Launch, Replay};
 use crate::kernel::{Grid, Kernel};
 use crate::plan::Plan;
-use crate::program::{Buffer, Port, Program, Stage, Step, Word, Work};
+use crate::program::{Buffer, Port, Program, Stage, Step, Word};
+use crate::tiled::{Tile, Tiled};
 
-/// The kernels of every step, with convolutions tiled for one batch size. It can run any other.
+/// The kernels of every step, tiled for one batch size. It can run any other.
 pub struct Variant {
     pub batch: usize,
     pub tiles: Vec<Option<Tile>>,
@@ -35,7 +36,7 @@ pub struct Network {
     pub gpu: Arc<Gpu>,
     pub program: Program,
     plan: Plan,
-    max_batch: usize,
+    pub max_batch: usize,
     arena: DeviceMemory,
     constants: DeviceMemory,
     addresses: Vec<u64>,
@@ -62,25 +63,26 @@ impl Network {
         self.arena.size() + self.constants.size()
     }
 
-    /// Compiles or loads a variant for each batch size. `choose` gives a convolution's tile.
+    /// Compiles or loads a variant for each batch size. `choose` gives a layer's tile for so many maps.
     pub fn variants(
         &self,
         batches: &[usize],
         cache: Option<&Cache>,
-        mut choose: impl FnMut(&ConvShape, usize) -> Option<Tile>,
+        mut choose: impl FnMut(&dyn Tiled, usize) -> Option<Tile>,
     ) -> Result<Vec<Variant>, CudaError> {
         let steps = &self.program.steps;
         let mut chosen = HashMap::new();
         let mut tiles = Vec::new();
         let mut kernels = Vec::<Kernel>::new();
         for (&batch, step) in batches.iter().flat_map(|batch| steps.iter().map(move |step| (batch, step))) {
-            let (tile, kernel) = match &step.work {
-                Work::Fixed(kernel) => (None, kernel.clone()),
-                Work::Conv(conv) => {
-                    let tile = *chosen.entry((conv.shape.key(), batch)).or_insert_with(|| choose(&conv.shape, batch));
-                    let what = format!("a tile for the window {:?}", conv.shape.window);
+            let (tile, kernel) = match step.work.tiled() {
+                Err(kernel) => (None, kernel.clone()),
+                Ok(layer) => {
+                    let maps = batch * step.maps;
+                    let tile = *chosen.entry((layer.key(), maps)).or_insert_with(|| choose(layer, maps));
+                    let what = format!("a tile for {layer}");
                     let tile = tile.ok_or_else(|| CudaError::Unsupported { what, node: step.name.clone() })?;
-                    (Some(tile), tile.kernel(&conv.shape, self.gpu.device().shared_per_sm))
+                    (Some(tile), layer.kernel(&tile, self.gpu.device()))
                 }
             };
             if kernel.grid.per_image * step.maps * self.max_batch > i32::MAX as usize {
@@ -94,8 +96,8 @@ impl Network {
 
         let variant = |(number, &batch): (usize, &usize)| {
             let own = number * steps.len()..(number + 1) * steps.len();
-            let pack = |(step, tile): (&Step, &Option<Tile>)| match (&step.work, tile) {
-                (Work::Conv(conv), Some(tile)) => tile.pack(conv),
+            let pack = |(step, tile): (&Step, &Option<Tile>)| match (step.work.tiled(), tile) {
+                (Ok(layer), Some(tile)) => layer.weights(tile),
                 _ => Vec::new(),
             };
             let packed: Vec<_> = steps.iter().zip(&tiles[own.clone()]).map(pack).collect();
@@ -122,6 +124,7 @@ impl Network {
         let words = step.words.iter().map(|word| match *word {
             Word::Address(buffer, offset) => self.addresses[buffer.0] + offset as u64,
             Word::PackedWeights => weights,
+            Word::Gate(..) => 0,
             Word::Literal(value) => value,
         });
         let parameter = [batch as u64].into_iter().chain(words).collect();
@@ -135,6 +138,23 @@ impl Network {
 
     /// The CUDA graph of one stage, or of all. It must be dropped before `self` and `variant`.
     pub fn record(&self, variant: &Variant, batch: usize, stage: Option<Stage>) -> Result<Replay, CudaError> {
+        Ok(Replay::record(&self.gpu, &self.launches(variant, batch, stage))?)
+    }
+
+    /// The same for all stages, with the gates at work. Only the outputs of the rows that pass are then right.
+    pub fn record_gated(&self, variant: &Variant, batch: usize) -> Result<Replay, CudaError> {
+        let mut launches = self.launches(variant, batch, None);
+        for (launch, step) in launches.iter_mut().zip(&self.program.steps) {
+            for (field, word) in launch.parameter[1..].iter_mut().zip(&step.words) {
+                if let Word::Gate(buffer, offset) = *word {
+                    *field = self.addresses[buffer.0] + offset as u64;
+                }
+            }
+        }
+        Ok(Replay::record(&self.gpu, &launches)?)
+    }
+
+    fn launches(&self, variant: &Variant, batch: usize, stage: Option<Stage>) -> Vec<Launch> {
         let steps = &self.program.steps;
         let included: Vec<_> =
             (0..steps.len()).filter(|&step| stage.is_none_or(|stage| steps[step].stage == stage)).collect();
@@ -142,12 +162,12 @@ impl Network {
             let after = self.plan.waits_for[step].iter().filter_map(|earlier| included.binary_search(earlier).ok());
             Launch { after: after.collect(), ..self.launch(variant, step, batch) }
         };
-        Ok(Replay::record(&self.gpu, &included.iter().map(launch).collect::<Vec<_>>())?)
+        included.iter().map(launch).collect()
     }
 
     /// Where one image's copy of `port` starts in the arena, and its length.
     fn span(&self, port: &Port, image: usize) -> (usize, usize) {
-        let length = port.stored.image_pitch * if port.stored.half { 2 } else { 4 };
+        let length = port.stored.image_pitch * port.stored.encoding.bytes();
         (self.plan.offsets[port.stored.buffer.0] * self.max_batch + image * length, length)
     }
 
@@ -178,7 +198,16 @@ impl Network {
 
     /// One of them.
     pub fn read_output(&self, image: usize, output: usize) -> Result<Tensor, CudaError> {
-        let port = &self.program.outputs[output];
+        self.read(&self.program.outputs[output], image)
+    }
+
+    /// What the TopK nodes picked for one image of the last pass.
+    pub fn read_choices(&self, image: usize) -> Result<Vec<Choice>, CudaError> {
+        let read = |(node, port): &(String, Port)| Ok(Choice { node: node.clone(), indices: self.read(port, image)? });
+        self.program.choices.iter().map(read).collect()
+    }
+
+    fn read(&self, port: &Port, image: usize) -> Result<Tensor, CudaError> {
         let bytes = self.arena.read(self.span(port, image).0, 4 * port.shape.iter().product::<usize>())?;
         let floats: Vec<f32> = bytes.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes)).collect();
         Ok(Tensor::from_floats(&port.shape, floats))

@@ -25,7 +25,8 @@ struct Uses {
 impl Plan {
     pub fn new(program: &Program) -> Self {
         let mut uses = vec![Uses::default(); program.buffers.len()];
-        program.outputs.iter().chain([&program.input]).for_each(|port| uses[port.stored.buffer.0].kept = true);
+        let ports = program.outputs.iter().chain([&program.input]).chain(program.choices.iter().map(|(_, port)| port));
+        ports.for_each(|port| uses[port.stored.buffer.0].kept = true);
         let mut ancestors: Vec<Vec<bool>> = Vec::new();
         let mut waits_for = Vec::new();
         for (number, step) in program.steps.iter().enumerate() {
@@ -78,6 +79,7 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::encoding::Encoding;
     use crate::kernel::{Grid, Prelude, template};
     use crate::program::{BufferId, Port, Step, Stored, Word, Work};
 
@@ -85,7 +87,13 @@ mod tests {
     fn program(sizes: &[usize], reads: &[Vec<usize>]) -> Program {
         let port = |buffer| Port {
             shape: vec![],
-            stored: Stored { buffer: BufferId(buffer), half: false, offset: 0, strides: vec![], image_pitch: 0 },
+            stored: Stored {
+                buffer: BufferId(buffer),
+                encoding: Encoding::Float,
+                offset: 0,
+                strides: vec![],
+                image_pitch: 0,
+            },
         };
         let step = |(number, reads): (usize, &Vec<usize>)| {
             let words = [number + 1].iter().chain(reads).map(|&buffer| Word::start_of(BufferId(buffer))).collect();
@@ -96,6 +104,7 @@ mod tests {
             steps: reads.iter().enumerate().map(step).collect(),
             input: port(0),
             outputs: vec![port(reads.len())],
+            choices: Vec::new(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use linewatch_core::frame::Frame;
 
 use crate::driver::Timer;
-use crate::program::{Buffer, Stage, Work};
+use crate::program::Stage;
 use crate::tune::time_alone;
 use crate::{CudaEngine, CudaError};
 
@@ -18,9 +18,9 @@ pub struct Layer {
     pub kernel: String,
     /// Its time when it is launched repeatedly on its own.
     pub time: Duration,
-    /// The tensor-core operations of a convolution, for the whole batch.
+    /// The tensor-core operations of a convolution or of attention, for the whole batch.
     pub flops: usize,
-    /// The activations read and written, for the whole batch. Other than for a convolution, whole buffers count.
+    /// The activations read and written, for the whole batch.
     pub bytes: usize,
 }
 
@@ -40,6 +40,18 @@ impl CudaEngine {
         Ok(Timer::new(&self.network.gpu).time(&replay, rounds)?)
     }
 
+    /// The same for whole passes as they serve, with any work skipped that a gate finds needless.
+    pub fn time_passes(&mut self, frames: &[Frame<'_>], rounds: usize) -> Result<Vec<Duration>, CudaError> {
+        self.pass(frames)?;
+        Ok(Timer::new(&self.network.gpu).time(&self.replays[frames.len() - 1], rounds)?)
+    }
+
+    /// The activations that the network's kernels read and write for one frame. Weights are left out.
+    pub fn bytes_per_frame(&self) -> usize {
+        let program = &self.network.program;
+        program.steps.iter().filter(|step| step.stage == Stage::Network).map(|step| program.bytes_moved(step)).sum()
+    }
+
     /// Every launch of the network, on a batch of `frames`, which must fit one pass.
     pub fn time_layers(&mut self, frames: &[Frame<'_>]) -> Result<Vec<Layer>, CudaError> {
         self.pass(frames)?;
@@ -49,24 +61,14 @@ impl CudaEngine {
         let mut layers = Vec::new();
         for (number, step) in network.program.steps.iter().enumerate().filter(|(_, step)| step.stage == Stage::Network)
         {
-            let (kernel, flops, bytes) = match &step.work {
-                Work::Conv(conv) => {
+            let (kernel, flops) = match step.work.tiled() {
+                Ok(layer) => {
                     let tile = variant.tiles[number].map(|tile| tile.to_string()).unwrap_or_default();
-                    (
-                        format!("conv {} {tile}", conv.shape),
-                        conv.shape.flops() * step.maps,
-                        conv.shape.bytes() * step.maps,
-                    )
+                    (format!("{layer} {tile}"), layer.flops() * step.maps)
                 }
-                Work::Fixed(kernel) => {
-                    let sizes =
-                        step.writes().chain(step.reads()).map(|buffer| match network.program.buffers[buffer.0] {
-                            Buffer::Computed(bytes) => bytes,
-                            Buffer::Constant(_) => 0,
-                        });
-                    (kernel.entry.to_owned(), 0, sizes.sum())
-                }
+                Err(kernel) => (kernel.entry.to_owned(), 0),
             };
+            let bytes = network.program.bytes_moved(step);
             let time = time_alone(&network.gpu, &network.launch(variant, number, batch))?;
             layers.push(Layer { name: step.name.clone(), kernel, time, flops: flops * batch, bytes: bytes * batch });
         }

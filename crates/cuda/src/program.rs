@@ -1,7 +1,10 @@
 //! What the compiler makes of a graph: buffers, and the kernel launches that fill them.
 
+use crate::attention::Attention;
 use crate::conv::Conv;
+use crate::encoding::Encoding;
 use crate::kernel::Kernel;
+use crate::tiled::Tiled;
 
 /// An index into [`Program::buffers`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -22,6 +25,8 @@ pub enum Word {
     Address(BufferId, usize),
     /// The address of the step's weights, whose layout depends on the tile chosen.
     PackedWeights,
+    /// An address among the rows' keys, or null in a pass that computes every output.
+    Gate(BufferId, usize),
     Literal(u64),
 }
 
@@ -36,7 +41,7 @@ impl Word {
 
     fn buffer(&self) -> Option<BufferId> {
         match self {
-            Self::Address(buffer, _) => Some(*buffer),
+            Self::Address(buffer, _) | Self::Gate(buffer, _) => Some(*buffer),
             _ => None,
         }
     }
@@ -45,8 +50,19 @@ impl Word {
 #[derive(Debug)]
 pub enum Work {
     Fixed(Kernel),
-    /// Becomes a kernel once a tile is chosen for the GPU and batch size.
-    Conv(Conv),
+    Conv(Box<Conv>),
+    Attention(Attention),
+}
+
+impl Work {
+    /// The layer if it becomes a kernel only once a tile is chosen for the GPU and batch size, and else the kernel.
+    pub fn tiled(&self) -> Result<&dyn Tiled, &Kernel> {
+        match self {
+            Self::Fixed(kernel) => Err(kernel),
+            Self::Conv(conv) => Ok(&**conv),
+            Self::Attention(attention) => Ok(attention),
+        }
+    }
 }
 
 /// The parts of a pass.
@@ -72,12 +88,21 @@ pub struct Step {
     pub results: usize,
     /// The maps in one image's tensor: its first axis. The kernel takes each of them for an image of the batch.
     pub maps: usize,
+    /// What it writes for one image, if that may be less than its buffer.
+    pub part: Option<Part>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Part {
+    /// From its first element to its last.
+    pub elements: std::ops::Range<usize>,
+    pub bytes: usize,
 }
 
 impl Step {
     /// A step of the network that writes to its first word.
     pub fn new(name: &str, work: Work, words: Vec<Word>) -> Self {
-        Self { name: name.to_owned(), stage: Stage::Network, work, words, results: 1, maps: 1 }
+        Self { name: name.to_owned(), stage: Stage::Network, work, words, results: 1, maps: 1, part: None }
     }
 
     pub fn writes(&self) -> impl Iterator<Item = BufferId> {
@@ -93,8 +118,7 @@ impl Step {
 #[derive(Debug, Clone)]
 pub struct Stored {
     pub buffer: BufferId,
-    /// FP16 rather than FP32. Integers are kept as FP32, which is exact up to 2^24.
-    pub half: bool,
+    pub encoding: Encoding,
     pub offset: usize,
     pub strides: Vec<usize>,
     pub image_pitch: usize,
@@ -116,12 +140,27 @@ pub struct Program {
     pub input: Port,
     /// FP32, row-major.
     pub outputs: Vec<Port>,
+    /// The same for the indices of each TopK node, by its name. The probe reads them.
+    pub choices: Vec<(String, Port)>,
 }
 
 impl Program {
     pub fn add_buffer(&mut self, buffer: Buffer) -> BufferId {
         self.buffers.push(buffer);
         BufferId(self.buffers.len() - 1)
+    }
+
+    /// The activations that a step reads and writes for one image. A kernel without tiles may read less
+    /// than the whole buffers that count here.
+    pub fn bytes_moved(&self, step: &Step) -> usize {
+        let size = |buffer: BufferId| if let Buffer::Computed(bytes) = self.buffers[buffer.0] { bytes } else { 0 };
+        match step.work.tiled() {
+            Ok(layer) => layer.bytes() * step.maps,
+            Err(_) => {
+                let written = step.part.as_ref().map_or_else(|| step.writes().map(size).sum(), |part| part.bytes);
+                written + step.reads().map(size).sum::<usize>()
+            }
+        }
     }
 
     pub fn add_floats(&mut self, floats: &[f32]) -> BufferId {

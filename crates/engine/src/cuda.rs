@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use linewatch_core::detector::{Detector, Thresholds};
-use linewatch_cuda::{CudaEngine, CudaError, Device, Gpu, Options};
+use linewatch_cuda::{CudaEngine, CudaError, Device, Gpu, Options, SelfTuning};
 use linewatch_model::Model;
 
 /// Gives the engine and a description of it. If FP16 fails, its reason is added to `refusals`.
@@ -15,14 +15,19 @@ pub(crate) fn open(
     refusals: &mut Vec<String>,
 ) -> Result<(Box<dyn Detector>, String), CudaError> {
     let options = Options { thresholds, max_batch, cache_dir, tune: false };
-    let engine = CudaEngine::open(&Gpu::open(None)?, model, options)?;
+    let engine = CudaEngine::open_gated(&Gpu::open(None)?, model, options)?;
     let description = describe(&engine);
     refusals.extend(engine.half_refused().map(Into::into));
-    Ok((Box::new(engine), description))
+    Ok((Box::new(SelfTuning::new(engine, model, options)), description))
 }
 
 /// The GPU and the precision, for people.
 pub fn describe(engine: &CudaEngine) -> String {
     let Device { name, sms, .. } = engine.device();
-    format!("{name}, {sms} SMs, {}", if engine.half_refused().is_some() { "FP32" } else { "FP16" })
+    let precision = match (engine.half_refused(), engine.uses_int8()) {
+        (Some(_), _) => "FP32",
+        (None, true) => "INT8 and FP16",
+        (None, false) => "FP16",
+    };
+    format!("{name}, {sms} SMs, {precision}")
 }

@@ -13,6 +13,7 @@ mod plan;
 mod scripted;
 mod seams;
 mod single;
+mod still;
 
 pub use self::error::{EngineError, StartError};
 pub use self::kind::EngineKind;
@@ -21,3 +22,4 @@ pub use self::model_set::ModelSet;
 pub use self::open::{Engine, default_cache_dir, fingerprint, load_model, open, open_loaded, start};
 pub use self::plan::{Analysis, PartOutputs, Plan};
 pub use self::single::analyse_with;
+pub use self::still::{Stillness, Thumbnail};

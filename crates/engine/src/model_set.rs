@@ -1,18 +1,21 @@
 //! A node's models together.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::{Mutex, PoisonError};
+use std::path::{Path, PathBuf};
 
 use linewatch_core::config::Models;
 use linewatch_core::config::model::ModelConfig;
 use linewatch_core::detector::{DetectError, GpuContext, Output, Task, Thresholds};
-use linewatch_core::frame::Frame;
+use linewatch_core::frame::{Frame, Pixels};
+use linewatch_cuda::{Gpu, Thumbnailer};
+use linewatch_model::thumbnail;
 
 use crate::error::EngineError;
 use crate::loaded::{LoadedModel, LoadedModels};
 use crate::open::{Engine, open};
 use crate::plan::{self, Analysis, Input, PartOutputs, Plan, Runner};
+use crate::still::{Stillness, Thumbnail};
 
 struct RunningModel {
     engine: Engine,
@@ -28,12 +31,15 @@ pub struct ModelSet {
     passes: u64,
     /// What the models that were replaced had counted.
     earlier_non_finite: u64,
+    cache_dir: PathBuf,
+    /// Opened for the first frame on the GPU whose camera has `skip_still`.
+    thumbnailer: Option<Thumbnailer>,
 }
 
 impl ModelSet {
     /// Starts every model.
     pub fn open(models: &Models, cache_dir: &Path) -> Result<Self, EngineError> {
-        let mut set = Self::default();
+        let mut set = Self { cache_dir: cache_dir.into(), ..Self::default() };
         for (name, config) in models {
             let score = match config.task() {
                 Task::Detection => linewatch_scene::candidate_score(config.score),
@@ -98,6 +104,42 @@ impl ModelSet {
     /// [`Self::analyse`] for a single frame.
     pub fn analyse_one(&mut self, frame: Frame<'_>, plan: &Plan) -> Result<Analysis, DetectError> {
         Ok(self.analyse(&[(frame, plan)])?.pop().unwrap_or_default())
+    }
+
+    /// The same, unless nothing has moved since the last frame that was analysed.
+    pub fn analyse_unless_still(
+        &mut self,
+        frame: Frame<'_>,
+        plan: &Plan,
+        stillness: &mut Stillness,
+    ) -> Result<Analysis, DetectError> {
+        match stillness.repeat(self.thumbnail(frame, plan)?) {
+            Some(repeated) => Ok(repeated),
+            None => self.analyse_one(frame, plan).inspect(|analysis| stillness.remember(analysis)),
+        }
+    }
+
+    /// What the plan's model sees of the frame, in small. It is made where the frame lies.
+    pub fn thumbnail(&mut self, frame: Frame<'_>, plan: &Plan) -> Result<Thumbnail, DetectError> {
+        let parts = plan.parts(&frame)?;
+        let mut cells = Vec::new();
+        // Tiles show all that the whole does, and smaller things too.
+        for part in &parts[usize::from(parts.len() > 1)..] {
+            cells.extend(match part.frame.pixels {
+                Pixels::Host(_) => thumbnail::on_cpu(&part.frame)?,
+                Pixels::Device(_) => {
+                    let open = || Thumbnailer::open(&Gpu::open(None)?, &self.cache_dir);
+                    let thumbnailer = self.thumbnailer.take().map_or_else(open, Ok)?;
+                    self.thumbnailer.insert(thumbnailer).make(&part.frame)?
+                }
+            });
+        }
+        Ok(Thumbnail { frame_size: frame.upright_size(), cells, score: self.thresholds(&plan.model).score })
+    }
+
+    /// Says that there is power and time to spare for the next few seconds.
+    pub fn allow_tuning(&mut self) {
+        self.models.values_mut().for_each(|model| model.engine.detector.allow_tuning());
     }
 
     /// Takes a frame in tiles on by at most this many passes, and gives its analysis after the last. Other frames can

@@ -7,8 +7,8 @@ use linewatch_core::config::model::{ModelConfig, Precision};
 use linewatch_core::detector::Detector;
 use linewatch_model::Model;
 use linewatch_model::cpu::CpuEngine;
-use linewatch_model::graph::{Op, Tensor};
-use linewatch_model::probe::{self, ProbePicture};
+use linewatch_model::graph::Tensor;
+use linewatch_model::probe::Reference;
 use ort::environment::Environment;
 use ort::ep::{self, ExecutionProviderDispatch};
 use ort::session::Session;
@@ -31,13 +31,7 @@ pub fn open(
     refusals: &mut Vec<String>,
 ) -> Result<(Box<dyn Detector>, String), StartError> {
     let environment = environment(config)?;
-    let picture = ProbePicture::new(&model.contract.input);
-    let reference = CpuEngine::new(model, config.thresholds()).map_err(StartError::Cpu)?.outputs(&picture.frame())?;
-    let is_quantised = model
-        .graph
-        .nodes
-        .iter()
-        .any(|node| matches!(&node.op, Op::Foreign { op_type } if op_type.contains("Quantize")));
+    let reference = Reference::new(model).map_err(StartError::Cpu)?;
     for &precision in precisions(kind, config) {
         let name = match kind {
             EngineKind::Tensorrt => format!("TensorRT provider in {precision}"),
@@ -49,7 +43,7 @@ pub fn open(
             let mut session = session(environment, providers, model).map_err(refused)?;
             let network = move |input: &Tensor| run(&mut session, input).map_err(one_line);
             let mut engine = CpuEngine::around(model, config.thresholds(), Box::new(network));
-            let outputs = engine.outputs(&picture.frame())?;
+            let outputs = reference.frames().map(|frame| engine.outputs(&frame)).collect::<Result<Vec<_>, _>>()?;
             Ok::<_, StartError>((engine, outputs))
         };
         let (engine, outputs) = match kind {
@@ -68,9 +62,9 @@ pub fn open(
             EngineKind::OnnxruntimeCuda => start(&[ep::CUDA::default().build().error_on_failure()])?,
             _ => start(&[ep::CPU::default().with_arena_allocator(true).build().error_on_failure()])?,
         };
-        let compare =
-            if is_quantised || precision == Precision::Int8 { probe::compare_quantised } else { probe::compare };
-        match compare(&model.contract, &reference, &outputs) {
+        let verdict =
+            if precision == Precision::Int8 { reference.judge_calibrated(&outputs) } else { reference.judge(&outputs) };
+        match verdict {
             Ok(()) => return Ok((Box::new(engine), format!("ONNX Runtime's {name}"))),
             Err(disagreement) => refusals.push(format!("the {name} failed the probe: {disagreement}")),
         }

@@ -20,7 +20,7 @@ const MAX_TILE_HEAT_MAPS: usize = 16;
 pub struct Plan {
     /// What `model` sees of each frame.
     tiling: Tiling,
-    model: String,
+    pub(crate) model: String,
     crop_models: Vec<CropModel>,
 }
 
@@ -49,7 +49,7 @@ impl Plan {
     }
 
     /// Views of the frame's region, and then of its tiles. No pixel is copied.
-    fn parts<'a>(&self, frame: &Frame<'a>) -> Result<Vec<Crop<'a>>, FrameError> {
+    pub(crate) fn parts<'a>(&self, frame: &Frame<'a>) -> Result<Vec<Crop<'a>>, FrameError> {
         // A frame that cannot be cropped must be an error, not a frame with nothing in it.
         frame.validate()?;
         let parts = self.tiling.parts(frame.upright_size())?;
@@ -68,6 +68,8 @@ pub struct Analysis {
     pub heat_maps: Vec<HeatMap>,
     /// The objects that are unsure because the frame had too many.
     pub unclassified: usize,
+    /// It is an earlier frame's, since nothing has moved.
+    pub is_repeated: bool,
 }
 
 /// What a camera's model has made of the first parts of a frame that is analysed in turns.

@@ -12,8 +12,10 @@ mod lower;
 mod onnx;
 pub mod probe;
 pub mod published;
+pub mod quantise;
 #[cfg(test)]
 mod real_models;
+pub mod thumbnail;
 mod warning;
 
 pub use error::LoadError;

@@ -198,7 +198,7 @@ fn run_on_probe_picture(
     Ok(outputs)
 }
 
-fn file_in(folder: &Path) -> Result<PathBuf, LoadError> {
+pub(crate) fn file_in(folder: &Path) -> Result<PathBuf, LoadError> {
     if let Some(usual) =
         ["model.onnx", "onnx/model.onnx"].iter().map(|name| folder.join(name)).find(|path| path.is_file())
     {

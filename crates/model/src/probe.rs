@@ -3,11 +3,15 @@
 //! The picture shows nothing that a model knows, so every row is compared, however low its score, and scores are
 //! compared as log-odds.
 
+mod choices;
+mod reference;
 mod shapes;
 
 use linewatch_core::detector::Task;
 use linewatch_core::frame::{Frame, PixelFormat};
 
+pub use self::choices::Choice;
+pub use self::reference::Reference;
 use crate::contract::{Contract, Extras, Input};
 use crate::decode::Rows;
 use crate::graph::Tensor;
@@ -74,6 +78,16 @@ impl ProbePicture {
         Self { width: width as u32, height: height as u32, rgb }
     }
 
+    /// The same with some samples one level brighter.
+    fn with_noise(&self, seed: u32) -> Self {
+        let mut state = seed.wrapping_mul(0x9e37_79b9);
+        let mut brighten = |level: &u8| {
+            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            level.saturating_add(u8::from(state >> 29 == 0))
+        };
+        Self { rgb: self.rgb.iter().map(&mut brighten).collect(), ..*self }
+    }
+
     /// The picture as an engine takes it.
     pub fn frame(&self) -> Frame<'_> {
         Frame::packed(PixelFormat::Rgb, self.width, self.height, &self.rgb)
@@ -115,9 +129,18 @@ pub fn compare(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]) 
 
 /// The same for 8-bit arithmetic, whose honest error is so large that only a gross fault stands out.
 pub fn compare_quantised(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]) -> Result<(), Disagreement> {
+    compare_within(contract, reference, candidate, QUANTISED_MEDIAN_ERROR)
+}
+
+fn compare_within(
+    contract: &Contract,
+    reference: &[Tensor],
+    candidate: &[Tensor],
+    limit: f32,
+) -> Result<(), Disagreement> {
     let (share, median_error) = agreement(contract, reference, candidate)?;
-    if median_error <= QUANTISED_MEDIAN_ERROR {
-        compare_prototypes(contract, reference, candidate, QUANTISED_MEDIAN_ERROR)
+    if median_error <= limit {
+        compare_prototypes(contract, reference, candidate, limit / MEDIAN_ERROR)
     } else {
         Err(Disagreement::Values { share, median_error })
     }

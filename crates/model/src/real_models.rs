@@ -7,9 +7,11 @@ use half::f16;
 use linewatch_core::config::model::ModelConfig;
 
 use crate::Model;
+use crate::cpu::runtime::Runtime;
 use crate::cpu::{CpuEngine, preprocess};
 use crate::graph::{DataType, Node, Op, Tensor, evaluate_op};
-use crate::probe::{ProbePicture, agreement, compare};
+use crate::probe::{ProbePicture, Reference, agreement, compare};
+use crate::quantise::Quantiser;
 
 /// A model under `LINEWATCH_TEST_DATA`, with the probe picture as its input and rten's outputs for that.
 struct Case {
@@ -78,6 +80,49 @@ impl Case {
             println!("node {wrong} wrong: {:?}", agreement(contract, &self.reference, &outputs));
             assert!(compare(contract, &self.reference, &outputs).is_err());
         }
+    }
+}
+
+/// The same for the model's INT8 copy, with a sound engine that only rounds its input to FP16.
+fn check_int8_probe(name: &str, input_size: Option<[usize; 2]>) {
+    let Some(case) = Case::new(name, input_size) else { return };
+    let path = PathBuf::from(std::env::var_os("LINEWATCH_TEST_DATA").unwrap()).join("models").join(name);
+    let file = Quantiser::open(&case.model, &path).unwrap().quantise(std::slice::from_ref(&case.input), false).unwrap();
+    let model = Model::from_bytes(&file.onnx, &ModelConfig { input_size, ..ModelConfig::new("") }).unwrap();
+    let reference = Reference::new(&model).unwrap();
+    let outputs_with = |wrong: Option<usize>| {
+        let mut changed = crate::onnx::parse(model.onnx()).unwrap();
+        let attributes = changed.graph.as_mut().unwrap().node.iter_mut().flat_map(|node| &mut node.attribute);
+        let mut pads: Vec<_> =
+            attributes.filter(|it| it.name.as_deref() == Some("pads") && it.ints == [1; 4]).collect();
+        if let Some(wrong) = wrong {
+            // A kernel that reads its neighbour's pixel.
+            let place = 1 + wrong * (pads.len() - 1) / 4;
+            pads[place].ints = vec![1, 0, 1, 2];
+        }
+        let runtime = Runtime::load(&changed.write_buf().unwrap(), &model.worked_out, true).unwrap();
+        let run = |frame| runtime.run(Some(&to_half(preprocess(&frame, &model.contract.input).unwrap()))).unwrap();
+        reference.frames().map(|frame| run(frame).into_iter().map(|(output, _)| output).collect()).collect::<Vec<Vec<_>>>()
+    };
+    for wrong in [None, Some(0), Some(1), Some(2)] {
+        let outputs = outputs_with(wrong);
+        let calibrated = agreement(&model.contract, &case.reference, &outputs[0]);
+        println!("INT8, {wrong:?} wrong: {:?}, and against FP32 {calibrated:?}", reference.measure(&outputs));
+        assert_eq!(reference.judge(&outputs).is_ok(), wrong.is_none());
+    }
+}
+
+#[test]
+fn the_probe_tells_the_noise_of_int8_from_a_wrong_kernel() {
+    check_int8_probe("yolo11n-dynamic.onnx", Some([160, 96]));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn so_it_does_for_other_real_models() {
+    for name in ["yolo26n-end2end.onnx", "yolox-nano.onnx", "yolov8n.onnx"] {
+        println!("{name}");
+        check_int8_probe(name, None);
     }
 }
 

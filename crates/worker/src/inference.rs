@@ -72,17 +72,41 @@ fn serve(serving: &Mutex<ModelSet>, scheduler: &Scheduler) -> Message {
             Err(error) => return Message::EngineFailed { message: error.0 },
         };
         scheduler.finish_batch(&mut batch, results, &model_set);
+        if scheduler.has_room() {
+            model_set.allow_tuning();
+        }
     }
 }
 
 /// One result for each job. A frame has none if it is bad, or needs another turn.
 fn analyse_batch(model_set: &mut ModelSet, batch: &mut [Job]) -> Result<Vec<Option<Analysis>>, EngineFailure> {
-    if let [Job { picture, plan, turns: Some(turns), .. }] = batch {
-        let analysis = model_set.advance(picture.frame(), plan, &mut turns.outputs, turns.passes);
-        return Ok(vec![without_bad_frame(analysis)?]);
+    let mut results = Vec::with_capacity(batch.len());
+    for job in batch.iter() {
+        results.push(without_bad_frame(repeat_if_still(model_set, job))?);
     }
-    let frames: Vec<_> = batch.iter().map(|job| (job.picture.frame(), &*job.plan)).collect();
-    analyse_sound_frames(&frames, |frames| model_set.analyse(frames))
+    if let [Job { picture, plan, turns: Some(turns), .. }] = batch
+        && results[0].is_none()
+    {
+        results[0] = without_bad_frame(model_set.advance(picture.frame(), plan, &mut turns.outputs, turns.passes))?;
+    } else {
+        let moved = batch.iter().zip(&results).filter(|(_, repeated)| repeated.is_none());
+        let frames: Vec<_> = moved.map(|(job, _)| (job.picture.frame(), &*job.plan)).collect();
+        let analyses = analyse_sound_frames(&frames, |frames| model_set.analyse(frames))?;
+        for (result, analysis) in results.iter_mut().filter(|result| result.is_none()).zip(analyses) {
+            *result = analysis;
+        }
+    }
+    for (job, result) in batch.iter().zip(&results) {
+        if let Some((mut stillness, analysis)) = job.stillness().zip(result.as_ref().filter(|it| !it.is_repeated)) {
+            stillness.remember(analysis);
+        }
+    }
+    Ok(results)
+}
+
+fn repeat_if_still(model_set: &mut ModelSet, job: &Job) -> Result<Option<Analysis>, DetectError> {
+    let Some(mut stillness) = job.stillness().filter(|_| !job.needs_another_turn()) else { return Ok(None) };
+    Ok(stillness.repeat(model_set.thumbnail(job.picture.frame(), &job.plan)?))
 }
 
 /// An engine that can serve no further frame.

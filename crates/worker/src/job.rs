@@ -1,10 +1,10 @@
 //! A frame on its way through the engine.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use linewatch_capture::Picture;
-use linewatch_engine::{PartOutputs, Plan};
+use linewatch_engine::{PartOutputs, Plan, Stillness};
 
 use crate::protocol::Flaw;
 
@@ -12,6 +12,8 @@ pub(crate) struct Job {
     pub slot: u64,
     pub camera: Arc<str>,
     pub plan: Arc<Plan>,
+    /// Its camera's, with `skip_still`. Only the engine's thread locks it.
+    pub stillness: Option<Arc<Mutex<Stillness>>>,
     pub picture: Picture,
     /// Set for a frame in tiles that gives way to other cameras. It is alone in its batch.
     pub turns: Option<Turns>,
@@ -40,6 +42,10 @@ impl Turns {
 }
 
 impl Job {
+    pub fn stillness(&self) -> Option<MutexGuard<'_, Stillness>> {
+        self.stillness.as_ref().map(|stillness| stillness.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
     pub fn needs_another_turn(&self) -> bool {
         self.turns.as_ref().is_some_and(|turns| !turns.outputs.is_empty())
     }

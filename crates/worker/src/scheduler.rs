@@ -33,6 +33,9 @@ const STUCK_AFTER: Duration = Duration::from_secs(30);
 /// A triggered frame waits for the batch under way, so that may take only this share of the shortest deadline.
 const BATCH_SHARE_OF_DEADLINE: f64 = 0.25;
 
+/// Engines may tune themselves while the budget is this many times what the cameras want.
+const ROOM_TO_TUNE: f64 = 1.2;
+
 /// Models that are ready to take over.
 pub(crate) struct StagedModels {
     /// That of the request.
@@ -68,6 +71,8 @@ struct State {
     incoming: Vec<StagedModels>,
     budget_fps: Option<f64>,
     shadow: ShadowRate,
+    /// Whether tuning would cost no camera a frame, and no inspection time.
+    has_room: bool,
     load: Load,
     batch_began: Option<Duration>,
     totals: Heartbeat,
@@ -172,6 +177,10 @@ impl State {
         let mut demands: Vec<_> = self.slots.iter().map(|slot| slot.demand(now)).collect();
         demands.extend(self.slots.iter().map(|slot| triggered_demand(&slot.health)));
         demands.push(self.shadow.demand(limit));
+        let wanted_fps: f64 = demands.iter().map(|demand| demand.wanted_fps).sum();
+        let is_hurried = |slot: &Slot| slot.spec.inspected.is_some() || slot.spec.capture.unpaced;
+        self.has_room =
+            limit >= ROOM_TO_TUNE * wanted_fps && self.overload_fps().is_none() && !self.slots.iter().any(is_hurried);
         let mut rates = vec![0.0; demands.len()];
         linewatch_governor::share(limit, &demands, &mut rates);
         self.shadow.granted_fps = rates.pop().unwrap_or_default();
@@ -211,6 +220,10 @@ impl Scheduler {
         self.open_cameras(state);
     }
 
+    pub fn has_room(&self) -> bool {
+        self.lock().has_room
+    }
+
     pub fn set_max_batch(&self, max_batch: usize) {
         self.lock().max_batch = max_batch.max(1);
     }
@@ -242,6 +255,7 @@ impl Scheduler {
                 Some(index) => {
                     let mut slot = earlier.swap_remove(index);
                     slot.plan = Plan::new(&spec.stages).into();
+                    slot.stillness = spec.skip_still.then(Arc::default);
                     slot.spec = spec;
                     slot.fit_tiles();
                     slot
@@ -423,6 +437,7 @@ impl Scheduler {
                     messages.extend(picture.is_stale().then_some(Message::Stale(id)));
                     let flaw = slot.spec.inspected.and(picture.fault().map(Flaw::Blind).or(not_finite));
                     messages.extend(flaw.map(|flaw| Message::Flawed { id, flaw }));
+                    slot.health.still += u64::from(analysis.is_repeated);
                     let result = analysis.into_result(picture.with_detections(Vec::new()));
                     messages.push(Message::Detections { camera, id, at, captured_at, doubt, frame: result.clone() });
                     slot.analysed(KeptFrame { id, picture, result }, &mut deferred);

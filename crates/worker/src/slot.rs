@@ -1,6 +1,6 @@
 //! One camera as the scheduler sees it: its frames, its rate and its health.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use linewatch_capture::{Camera, CaptureError, CodedRing, Picture, RateGate, StreamInfo};
@@ -8,7 +8,7 @@ use linewatch_core::camera::{CameraFault, CameraHealth, CameraState, PictureFaul
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::tiling::TilingError;
-use linewatch_engine::Plan;
+use linewatch_engine::{Plan, Stillness};
 use linewatch_governor::Demand;
 
 use crate::demand::{demand, full_fps};
@@ -66,6 +66,8 @@ pub(crate) struct Slot {
     pub spec: CameraSpec,
     /// Made from `spec`. Each frame takes it along to the engine.
     pub plan: Arc<Plan>,
+    /// Made anew with `plan`, if `spec` has `skip_still`.
+    pub stillness: Option<Arc<Mutex<Stillness>>>,
     /// Why its frames cannot be cut as planned. It then gives no results.
     tiling_error: Option<TilingError>,
     pub camera: Option<Camera>,
@@ -109,6 +111,7 @@ impl Slot {
             id,
             name: spec.name.as_str().into(),
             plan: Plan::new(&spec.stages).into(),
+            stillness: spec.skip_still.then(Arc::default),
             tiling_error: None,
             camera: None,
             ring: CodedRing::default(),
@@ -310,7 +313,14 @@ impl Slot {
     /// Its oldest frame that has not been begun, to be analysed all at once.
     pub fn take_job(&mut self) -> Option<Job> {
         let picture = self.triggered.pop().or_else(|| self.pending.take().map(|(picture, _)| picture))?;
-        Some(Job { slot: self.id, camera: Arc::clone(&self.name), plan: Arc::clone(&self.plan), picture, turns: None })
+        Some(Job {
+            slot: self.id,
+            camera: Arc::clone(&self.name),
+            plan: Arc::clone(&self.plan),
+            stillness: self.stillness.clone(),
+            picture,
+            turns: None,
+        })
     }
 
     /// Its oldest frame, for as many passes as fit in a batch and in `time`.
@@ -333,6 +343,7 @@ impl Slot {
     pub fn restart_frame(&mut self) {
         if let Some((job, _)) = &mut self.unfinished {
             job.plan = Arc::clone(&self.plan);
+            job.stillness.clone_from(&self.stillness);
             job.turns = Some(Turns::default());
         }
     }

@@ -89,6 +89,9 @@ pub struct CameraConfig {
     /// The side, in the source's pixels, of the overlapping tiles in which the detector sees each frame.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tile: Option<u32>,
+    /// Repeat the last result instead of running the models, while nothing in the picture moves.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skip_still: bool,
     /// The login's user name, in place of one in the URL.
     pub username: Option<String>,
     /// The login's password, or an SRT stream's passphrase, never encoded.
@@ -225,6 +228,7 @@ impl CameraConfig {
             capture,
             stages: self.stages(),
             inspected: self.inspected(),
+            skip_still: self.skip_still,
         })
     }
 
@@ -292,6 +296,9 @@ impl Table for CameraConfig {
         }
         if self.frame_per_part && self.min_fps.is_some_and(|floor| floor > 0.0) {
             problems.add("min_fps", "a camera with `frame_per_part` has no lowest rate: leave min_fps out");
+        }
+        if self.skip_still && !self.inspections.is_empty() {
+            problems.add("skip_still", "an inspection must judge its part's own frame: leave skip_still out");
         }
         if self.rotate.is_some_and(|degrees| ![0, 90, 180, 270].contains(&degrees)) {
             problems.add("rotate", "rotate must be 0, 90, 180 or 270");

@@ -30,7 +30,10 @@ pub fn load(gpu: &Arc<Gpu>, cache: Option<&Cache>, kernels: &[Kernel]) -> Result
         }
     }
     if !missing.is_empty() {
-        tracing::info!("compiling {} kernels for {}", missing.len(), device.name);
+        // Tuning keeps nothing in the cache, and would fill the log.
+        if cache.is_some() {
+            tracing::info!("compiling {} kernels for {}", missing.len(), device.name);
+        }
         let cubins = compile_all(&Nvrtc::open(device.driver)?, &missing, device.architecture)?;
         for (kernel, cubin) in missing.into_iter().zip(cubins) {
             functions.insert(&kernel.source, Arc::new(Function::load(gpu, kernel, &cubin)?));

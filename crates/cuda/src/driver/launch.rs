@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use cudarc::driver::{DriverError, result, sys};
 
-use super::Gpu;
+use super::{Gpu, exclusively};
 use crate::kernel::Kernel;
 
 #[derive(Debug)]
@@ -32,7 +32,10 @@ impl Function {
         let shared_bytes = kernel.shared_bytes as u32;
         // SAFETY: the image is whole, since the cache checks what it reads, and the module outlives its function.
         unsafe {
-            let module = result::module::load_data(cubin.as_ptr().cast())?;
+            let module = {
+                let _turn = exclusively();
+                result::module::load_data(cubin.as_ptr().cast())?
+            };
             let mut function = Self { gpu: gpu.clone(), module, handle: null_mut(), threads, shared_bytes };
             function.handle = result::module::get_function(module, CString::new(kernel.entry).unwrap_or_default())?;
             let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
@@ -44,6 +47,7 @@ impl Function {
 
 impl Drop for Function {
     fn drop(&mut self) {
+        let _turn = exclusively();
         // SAFETY: every graph that launches the function holds an `Arc` of it.
         let _ = self.gpu.bind().and_then(|()| unsafe { result::module::unload(self.module) });
     }
@@ -73,10 +77,10 @@ unsafe impl Send for Replay {}
 
 impl Replay {
     /// Records the launches by stream capture, which alone carries a green context's limits into the graph.
-    /// A context-wide wait on another thread would break it. Only a model that is staged beside a serving one
-    /// records while decoders run, and that change of model is then refused.
+    /// A decoder's context-wide wait would break it. A change of model is then refused, or tuning stops.
     pub fn record(gpu: &Arc<Gpu>, launches: &[Launch]) -> Result<Self, DriverError> {
         gpu.bind()?;
+        let _turn = exclusively();
         let mut graph = null_mut();
         // SAFETY: the capture is ended on every path, and the template is destroyed once it has been instantiated.
         unsafe {

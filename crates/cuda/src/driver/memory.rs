@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cudarc::driver::{DriverError, result, sys};
 
-use super::Gpu;
+use super::{Gpu, exclusively};
 
 /// Kernels read in whole 16-byte pieces, and allocations start on this boundary.
 const GRANULE: usize = 256;
@@ -81,6 +81,7 @@ impl DeviceMemory {
 
 impl Drop for DeviceMemory {
     fn drop(&mut self) {
+        let _turn = exclusively();
         // SAFETY: the address is this allocation's, and the driver waits for the work that uses it.
         let _ = self.gpu.bind().and_then(|()| unsafe { result::free_sync(self.address) });
     }
@@ -129,6 +130,7 @@ impl PinnedMemory {
 
 impl Drop for PinnedMemory {
     fn drop(&mut self) {
+        let _turn = exclusively();
         // SAFETY: the pointer is this allocation's, and no borrow of it is left.
         let _ = self.gpu.bind().and_then(|()| unsafe { result::free_host(self.host.cast()) });
     }

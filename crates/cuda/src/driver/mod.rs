@@ -9,7 +9,7 @@ mod launch;
 mod memory;
 
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::{DriverError, result, sys};
 use linewatch_core::detector::GpuContext;
@@ -18,6 +18,12 @@ pub use launch::{Function, Launch, Replay, Timer};
 pub use memory::{DeviceMemory, PinnedMemory};
 
 use crate::CudaError;
+
+/// Loading and freeing may wait for the whole context, which breaks a graph that another thread is recording.
+fn exclusively() -> MutexGuard<'static, ()> {
+    static CONTEXT: Mutex<()> = Mutex::new(());
+    CONTEXT.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// What the compiler must know of a GPU.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -7,6 +7,7 @@ use linewatch_model::graph::{AxisMap, DataType, Node, Op, ReduceKind, ValueId};
 use super::emitter::{Emitter, Guard, Source};
 use super::index::Index;
 use super::scalar::{binary, literal, unary};
+use crate::encoding::Encoding;
 use crate::program::strides_in_order;
 
 /// The factor by which `map` merely repeats each of `from` pixels, if that is all it does.
@@ -42,7 +43,7 @@ impl Emitter<'_, '_> {
         let scope = self.scope;
         let operand = if let Some(stored) = scope.stored.get(&value) {
             let position = self.atoms.ravel(at, &stored.strides) + stored.offset as i64;
-            self.load(Source::Buffer(stored.buffer), stored.half, stored.image_pitch, position, guard)
+            self.load(Source::Buffer(stored.buffer), stored.encoding, stored.image_pitch, position, guard)
         } else if let Some(node) = scope.lazy(value) {
             self.compute(node, at, guard)
         } else {
@@ -56,7 +57,7 @@ impl Emitter<'_, '_> {
         let position = self.atoms.ravel(at, &row_major(self.scope.shape(value)));
         match (position.as_fixed(), &self.scope.graph[value].constant) {
             (Some(fixed), Some(tensor)) => literal(tensor.to_floats().get(fixed as usize).copied().unwrap_or(0.0)),
-            _ => self.load(Source::Constant(value), false, 0, position, guard),
+            _ => self.load(Source::Constant(value), Encoding::Float, 0, position, guard),
         }
     }
 

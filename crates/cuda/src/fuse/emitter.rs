@@ -7,6 +7,7 @@ use linewatch_model::graph::ValueId;
 
 use super::Scope;
 use super::index::{Atoms, Index, Test};
+use crate::encoding::Encoding;
 use crate::program::BufferId;
 
 /// Memory that generated code reads.
@@ -17,7 +18,7 @@ pub enum Source {
     Constant(ValueId),
 }
 
-/// The conditions under which an element exists. Loads outside them are skipped and give zero.
+/// The conditions under which an element exists. Loads outside them are skipped.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Guard(BTreeSet<String>);
 
@@ -127,31 +128,42 @@ impl<'s, 'g> Emitter<'s, 'g> {
         Some(guard)
     }
 
-    /// Reads one element, as part of a 16-byte load where alignment is certain.
-    pub(super) fn load(&mut self, source: Source, half: bool, image_pitch: usize, at: Index, guard: &Guard) -> String {
+    /// Reads one element, as part of a wide load where alignment is certain.
+    pub(super) fn load(
+        &mut self,
+        source: Source,
+        encoding: Encoding,
+        image_pitch: usize,
+        at: Index,
+        guard: &Guard,
+    ) -> String {
         let slot = self.sources.iter().position(|other| *other == source).unwrap_or_else(|| {
             self.sources.push(source);
             self.sources.len() - 1
         });
-        let (element, vector, lanes) = if half { ("half_bits", "uint4", 8) } else { ("float", "float4", 4) };
+        let (element, vector, lanes) = match encoding {
+            Encoding::Float => ("float", "float4", 4),
+            Encoding::Half => ("half_bits", "uint4", 8),
+            Encoding::Byte(_) => ("unsigned char", "uint2", 8),
+        };
         let word = self.first_word + slot;
         let base = self.bind("auto", format!("args.at<const {element}>({word}) + (u64)image * {image_pitch}"));
         let known = self.names.len();
-        let value = if at.step() % lanes == 0 && image_pitch as i64 % lanes == 0 {
+        let (held, place) = if at.step() % lanes == 0 && image_pitch as i64 % lanes == 0 {
             let lane = at.constant.rem_euclid(lanes);
             let fetch = format!("__ldg((const {vector}*)({base} + {}))", self.atoms.text(&(at + -lane)));
-            let group = self.bind(vector, guard.select(&fetch, &format!("make_{vector}(0, 0, 0, 0)")));
-            let field = ["x", "y", "z", "w"][(if half { lane / 2 } else { lane }) as usize];
-            match (half, lane % 2) {
-                (false, _) => format!("{group}.{field}"),
-                (true, 0) => format!("low_half({group}.{field})"),
-                (true, _) => format!("high_half({group}.{field})"),
-            }
+            let group = self.bind(vector, guard.select(&fetch, &format!("{vector}{{}}")));
+            let per_field = 4 / encoding.bytes();
+            (format!("{group}.{}", ["x", "y", "z", "w"][lane as usize / per_field]), lane as usize % per_field)
         } else {
-            let raw = self.bind(element, guard.select(&format!("__ldg({base} + {})", self.atoms.text(&at)), "0"));
-            if half { format!("half_to_float({raw})") } else { raw }
+            (self.bind(element, guard.select(&format!("__ldg({base} + {})", self.atoms.text(&at)), "0")), 0)
         };
         self.loads += self.names.len() - known;
-        value
+        match (encoding, place) {
+            (Encoding::Float, _) => held,
+            (Encoding::Half, 0) => format!("low_half({held})"),
+            (Encoding::Half, _) => format!("high_half({held})"),
+            (Encoding::Byte(_), _) => format!("decode_byte({}, {held}, {place})", encoding.coding()),
+        }
     }
 }

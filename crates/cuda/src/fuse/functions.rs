@@ -8,6 +8,7 @@ use linewatch_model::graph::ValueId;
 use super::element::broadcast;
 use super::emitter::{Emitter, Guard};
 use super::index::Index;
+use crate::encoding::Encoding;
 use crate::kernel::braces;
 use crate::program::Stored;
 
@@ -31,7 +32,7 @@ impl Emitter<'_, '_> {
             let count = if strided && shape[axis].is_multiple_of(16) { 16 } else { shape[axis].min(8) };
             Some(Lanes { axis, count })
         };
-        let lanes = if target.half {
+        let lanes = if target.encoding != Encoding::Float {
             let axis = (0..shape.len()).find(|&axis| target.strides[axis] == 1);
             axis.map(|axis| Lanes { axis, count: if shape[axis] <= 16 { shape[axis].next_multiple_of(8) } else { 8 } })
         } else {
@@ -70,14 +71,20 @@ impl Emitter<'_, '_> {
             None => (vec![(self.element(value, &at, &Guard::default()), Guard::default())], 1),
         };
         let first = self.atoms.ravel(&at, &target.strides) + target.offset as i64;
-        let kind = if target.half { "half_bits" } else { "float" };
+        let kind = match target.encoding {
+            Encoding::Float => "float",
+            Encoding::Half => "half_bits",
+            Encoding::Byte(_) => "char",
+        };
         let pitch = target.image_pitch;
         let position = self.atoms.text(&first);
         self.statement(&format!("{kind}* const out = args.at<{kind}>(0) + (u64)image * {pitch} + {position};"));
         let aligned = stride == 1 && [first.step(), first.constant, elements.len() as i64].iter().all(|n| n % 4 == 0);
-        let stores: Vec<String> = if target.half {
+        let stores: Vec<String> = if target.encoding != Encoding::Float {
             self.statement(&format!("const float values[] = {};", braces(elements.iter().map(zero_outside))));
-            (0..elements.len() / 8).map(|at| format!("((uint4*)out)[{at}] = pack_octet(values + 8 * {at});")).collect()
+            let coding = target.encoding.coding();
+            let store = |at: usize| format!("store_channels({coding}, (char*)out, {at}, 8, values + {at});");
+            (0..elements.len()).step_by(8).map(store).collect()
         } else if aligned && elements.iter().all(|(_, inside)| inside.is_always()) {
             let store = |(at, four): (usize, &[(String, Guard)])| {
                 format!("((float4*)out)[{at}] = float4{};", braces(four.iter().map(|(operand, _)| operand)))
@@ -120,6 +127,31 @@ impl Emitter<'_, '_> {
         let element = self.element(value, &at, &Guard::default());
         self.statement(&format!("return {element};"));
         self.finish("float load(const Args& args, unsigned image, int row, int i)")
+    }
+
+    /// `load`, which gives eight elements along `axis` of one row, and zeros past its end.
+    pub fn octet_loader(&mut self, value: ValueId, axis: usize) -> String {
+        let shape = self.scope.shape(value);
+        let mut others = shape.to_vec();
+        others[axis] = 1;
+        let row = self.atoms.given("row", others.iter().product());
+        let mut at = self.atoms.unravel(&row, &others);
+        at[axis] = &self.atoms.given("octet", shape[axis].div_ceil(8)) * 8;
+        for (lane, element) in self.run(value, &at, Lanes { axis, count: 8 }, &Guard::default()).iter().enumerate() {
+            self.statement(&format!("to[{lane}] = {};", zero_outside(element)));
+        }
+        self.finish("void load(const Args& args, unsigned image, int row, int octet, float* to)")
+    }
+
+    /// `bias`, which gives the element of `value` that is added to one of these `scores`.
+    pub fn bias_loader(&mut self, value: ValueId, scores: &[usize]) -> String {
+        let (matrices, sides) = scores.split_at(scores.len() - 2);
+        let matrix = self.atoms.given("matrix", matrices.iter().product());
+        let mut at = self.atoms.unravel(&matrix, matrices);
+        at.extend([self.atoms.given("query", sides[0]), self.atoms.given("key", sides[1])]);
+        let element = self.element(value, &broadcast(&at, self.scope.shape(value)), &Guard::default());
+        self.statement(&format!("return {element};"));
+        self.finish("float bias(const Args& args, unsigned image, int matrix, int query, int key)")
     }
 
     /// A loader for `kernels/matmul.cu`, and whether it runs along `k_axis`. Indices reach up to `overhang` past an edge.

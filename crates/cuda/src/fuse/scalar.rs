@@ -22,6 +22,10 @@ pub fn unary(op: UnaryOp, x: &str) -> String {
         UnaryOp::LeakyRelu { alpha } => format!("{x} < 0.0f ? {x} * {} : {x}", literal(alpha)),
         UnaryOp::Log => call("logf"),
         UnaryOp::Neg => format!("-{x}"),
+        UnaryOp::Quantise { scale, zero } => {
+            let [low, high] = [i8::MIN, i8::MAX].map(|end| literal(f32::from(end) - f32::from(zero)));
+            format!("clamp(rintf({x} * {}), {low}, {high}) * {}", literal(scale.recip()), literal(scale))
+        }
         UnaryOp::Relu => format!("fmaxf({x}, 0.0f)"),
         UnaryOp::Round => call("rintf"),
         UnaryOp::Sigmoid => call("sigmoid"),

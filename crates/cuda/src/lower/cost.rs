@@ -3,6 +3,7 @@
 use linewatch_model::graph::{Node, Op, ValueId};
 
 use super::{Lowering, Precision};
+use crate::encoding::Encoding;
 
 /// The longest reduction that is written out in place.
 const MAX_INLINE_TERMS: usize = 40;
@@ -97,8 +98,8 @@ impl<'g> Lowering<'g> {
     fn store(&mut self, value: ValueId) {
         let reads_a_map =
             |reader: &Node| matches!(reader.op, Op::Conv { .. } | Op::Pool { .. }) && !self.is_inline(reader);
-        if self.precision == Precision::Half && self.readers(value).any(reads_a_map) {
-            self.pack(value, 1);
+        if self.precision != Precision::Single && self.readers(value).any(reads_a_map) {
+            self.pack(value, 1, Encoding::Half);
         } else {
             self.row_major(value);
         }

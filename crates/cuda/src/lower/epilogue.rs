@@ -1,45 +1,68 @@
-//! Finds the element-wise operators after each convolution that its kernel can compute before it stores.
+//! Finds the operators after each convolution that its kernel can compute before it stores.
 
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use linewatch_model::graph::{BinaryOp, DataType, Node, Op, UnaryOp, ValueId};
+use linewatch_model::graph::{BinaryOp, DataType, Node, Op, ReduceKind, UnaryOp, ValueId, Window};
 
-use super::Lowering;
+use super::affine::Affine;
+use super::{Lowering, Precision};
+use crate::encoding::{Encoding, Levels};
 use crate::fuse::scalar::{binary, literal, unary};
 
 /// Activations are a few operators long. The bound keeps a hostile graph from making the search quadratic.
-const MAX_NODES: usize = 16;
+const MAX_NODES: usize = 20;
+/// Narrower rows tend to be coordinates, which keep their FP32 when they are added to.
+const MIN_RESIDUAL_ROW: usize = 32;
 
 /// A convolution, or a product with constant weights, and what follows it.
 #[derive(Debug, Clone)]
 pub struct Epilogue<'g> {
     pub node: &'g Node,
-    /// The axis of input and output that holds the channels.
+    /// The axis of the node's input and output that holds the channels.
     pub axis: usize,
-    /// A constant with one value per channel that is added first.
-    pub extra_bias: Option<ValueId>,
-    /// Another map that is read at the same position.
-    pub residual: Option<ValueId>,
+    /// What is done to the node's output first.
+    pub affine: Affine,
+    /// Another map that is read at the same position, and the axis of its channels.
+    pub residual: Option<(ValueId, usize)>,
     pub result: ValueId,
+    pub result_axis: usize,
+    /// The last operator rounds to these.
+    pub levels: Option<Levels>,
+    /// The result is each pixel's largest channel, or with -1 its least.
+    pub extreme: Option<i32>,
     /// The positions of the nodes taken over.
     taken: Vec<usize>,
-    body: String,
+    /// The C++ expressions of `x1`, `x2` and so on.
+    expressions: Vec<String>,
 }
 
 impl Epilogue<'_> {
-    /// The C++ function of the sum and the residual.
-    pub fn code(&self) -> String {
-        let last = self.body.lines().count();
-        format!("DEVICE float epilogue(float x0, float residual) {{\n{}    return x{last};\n}}\n", self.body)
+    pub fn input(&self) -> ValueId {
+        self.node.inputs[0]
+    }
+
+    /// A product has none.
+    pub fn window(&self) -> Option<Window> {
+        if let Op::Conv { window, .. } = self.node.op { Some(window) } else { None }
+    }
+
+    /// The body of the C++ function of the sum and the residual, whose result is stored in this encoding.
+    pub fn code(&self, encoding: Encoding) -> String {
+        // Storing a byte does the last operator's rounding, which reads the value just before it.
+        let count = self.expressions.len() - usize::from(matches!(encoding, Encoding::Byte(_)));
+        let mut body = String::new();
+        for (number, expression) in self.expressions[..count].iter().enumerate() {
+            let _ = writeln!(body, "    const float x{} = {expression};", number + 1);
+        }
+        body + &format!("    return x{count};\n")
     }
 }
 
 impl<'g> Lowering<'g> {
-    /// Fills `self.epilogues`, and tells for each node whether one of them covers it.
-    pub(super) fn find_epilogues(&mut self) -> Vec<bool> {
+    /// Fills `self.epilogues`, and marks the nodes that they cover.
+    pub(super) fn find_epilogues(&mut self, absorbed: &mut [bool]) {
         let graph = self.scope.graph;
-        let mut absorbed = vec![false; graph.nodes.len()];
         // Backwards, so that the sum of two convolutions goes to the later one.
         for (position, node) in graph.nodes.iter().enumerate().rev() {
             let axis = match node.op {
@@ -49,13 +72,12 @@ impl<'g> Lowering<'g> {
                 }
                 _ => continue,
             };
-            if !self.is_inline(node) {
-                let epilogue = self.longest_epilogue(node, axis, &absorbed);
+            if !absorbed[position] && !self.is_inline(node) {
+                let epilogue = self.longest_epilogue(node, axis, absorbed);
                 epilogue.taken.iter().chain([&position]).for_each(|&taken| absorbed[taken] = true);
                 self.epilogues.insert(epilogue.result, epilogue);
             }
         }
-        absorbed
     }
 
     /// Takes readers in order for as long as they fit, and keeps the longest run from which only one value escapes.
@@ -65,81 +87,128 @@ impl<'g> Lowering<'g> {
         let mut open = Epilogue {
             node,
             axis,
-            extra_bias: None,
+            affine: Affine::identity(graph[result].shape[axis]),
             residual: None,
             result,
-            taken: Default::default(),
-            body: Default::default(),
+            result_axis: axis,
+            levels: None,
+            extreme: None,
+            taken: Vec::new(),
+            expressions: Vec::new(),
         };
         let mut closed = open.clone();
         let mut names = HashMap::from([(result, "x0".to_owned())]);
+        let mut only_result_escapes = true;
         let outside = |value: &ValueId, taken: &[usize]| {
             self.readers.get(value).into_iter().flatten().copied().find(|reader| !taken.contains(reader))
         };
         while let Some(next) = names.keys().filter_map(|value| outside(value, &open.taken)).min() {
             let reader = &graph.nodes[next];
-            if absorbed[next] || open.taken.len() == MAX_NODES || self.extend(&mut open, reader, &names).is_none() {
+            if absorbed[next] || open.taken.len() == MAX_NODES {
+                break;
+            }
+            let ends_result = only_result_escapes && self.only_reader(open.result).is_some();
+            let moved_axis = self.axis_after_view(&open, reader).filter(|_| ends_result);
+            if let Some(axis) = moved_axis {
+                open.result_axis = axis;
+            } else if let Some(sign) = self.extreme_sign(&open, reader).filter(|_| ends_result) {
+                open.taken.push(next);
+                return Epilogue { extreme: Some(sign), levels: None, result: reader.outputs[0], ..open };
+            } else if ends_result
+                && open.expressions.is_empty()
+                && let Some(affine) = self.extend_affine(&open.affine, reader, open.result, open.result_axis)
+            {
+                open.affine = affine;
+            } else if self.extend(&mut open, reader, &names).is_none() {
                 break;
             }
             open.taken.push(next);
             open.result = reader.outputs[0];
-            if names.keys().all(|value| outside(value, &open.taken).is_none() && !graph.outputs.contains(value)) {
+            only_result_escapes =
+                names.keys().all(|value| outside(value, &open.taken).is_none() && !graph.outputs.contains(value));
+            // A view is worth taking only for the sake of what follows it.
+            if only_result_escapes && moved_axis.is_none() {
                 closed = open.clone();
             }
-            if open.body.is_empty() {
-                // The bias went into the sum, so the value before it is gone.
-                if closed.result != open.result {
-                    break;
-                }
-                names.clear();
-            }
-            names.insert(open.result, format!("x{}", open.body.lines().count()));
+            names.insert(open.result, format!("x{}", open.expressions.len()));
         }
         closed
+    }
+
+    /// The axis of the channels after `node`, if that is a view which leaves the pixels in their order.
+    fn axis_after_view(&self, epilogue: &Epilogue<'g>, node: &Node) -> Option<usize> {
+        let from = self.scope.shape(epilogue.result);
+        let to = self.scope.shape(node.outputs[0]);
+        let axis = epilogue.result_axis;
+        match &node.op {
+            Op::Transpose { order } => {
+                let keeps_order = order.iter().filter(|&&other| other != axis && from[other] > 1).is_sorted();
+                order.iter().position(|&other| other == axis).filter(|_| keeps_order)
+            }
+            Op::Reshape => {
+                let before = from[..axis].iter().product::<usize>();
+                (0..to.len()).find(|&at| to[at] == from[axis] && to[..at].iter().product::<usize>() == before)
+            }
+            _ => None,
+        }
+    }
+
+    fn extreme_sign(&self, epilogue: &Epilogue<'g>, node: &Node) -> Option<i32> {
+        let (sign, axes) = match &node.op {
+            Op::Reduce { kind: ReduceKind::Max, axes } => (1, axes),
+            Op::Reduce { kind: ReduceKind::Min, axes } => (-1, axes),
+            _ => return None,
+        };
+        let is_one_dense_map = match epilogue.node.op {
+            Op::Conv { groups, .. } => groups == 1 && self.scope.shape(epilogue.input())[0] == 1,
+            _ => true,
+        };
+        let is_across_channels = *axes == (epilogue.result_axis..epilogue.result_axis + 1);
+        (is_one_dense_map && is_across_channels && !self.is_inline(node)).then_some(sign)
     }
 
     fn extend(&self, epilogue: &mut Epilogue<'g>, node: &Node, names: &HashMap<ValueId, String>) -> Option<()> {
         let graph = self.scope.graph;
         let shape = self.scope.shape(epilogue.result);
         let output = &graph[node.outputs[0]];
+        let axis = epilogue.result_axis;
         if output.shape != shape || output.data_type != DataType::Float {
             return None;
         }
         // The padding channels pass through the epilogue too, and the next convolution multiplies them by zero.
-        if !shape[epilogue.axis].is_multiple_of(8) && self.may_leave_the_finite(node) {
+        if !shape[axis].is_multiple_of(8) && self.may_leave_the_finite(node) {
             return None;
         }
-        let is_bias = |&&value: &&ValueId| {
-            let own = self.scope.shape(value);
-            let channels = (epilogue.axis + own.len()).checked_sub(shape.len()).map(|axis| own[axis]);
-            graph[value].constant.is_some()
-                && channels == Some(shape[epilogue.axis])
-                && channels == Some(self.volume(value))
-        };
-        let first_sum = node.op == Op::Binary(BinaryOp::Add) && epilogue.taken.is_empty();
-        if let Some(&bias) = node.inputs.iter().find(is_bias).filter(|_| first_sum) {
-            epilogue.extra_bias = Some(bias);
-            return Some(());
-        }
-
-        let takes_residual = matches!(epilogue.node.op, Op::Conv { .. });
+        let is_map = epilogue.window().is_some() && axis == 1 && shape == self.scope.shape(epilogue.node.outputs[0]);
+        let takes_residual = is_map || self.precision == Precision::Half && shape[axis] >= MIN_RESIDUAL_ROW;
         let mut operand = |value: ValueId| match (names.get(&value), &graph[value].constant) {
             (Some(name), _) => Some(name.clone()),
-            (None, Some(tensor)) => (self.volume(value) == 1).then(|| literal(tensor.to_floats()[0])),
+            (None, Some(_)) => self.scalar(value).map(literal),
             (None, None) => {
                 let fits = takes_residual && self.scope.shape(value) == shape;
-                (fits && *epilogue.residual.get_or_insert(value) == value).then(|| "residual".to_owned())
+                (fits && *epilogue.residual.get_or_insert((value, axis)) == (value, axis))
+                    .then(|| "residual".to_owned())
             }
         };
-        let expression = match (&node.op, self.silu_input(node)) {
-            (_, Some(input)) if names.contains_key(&input) => format!("silu({})", operand(input)?),
+        // The result is rounded to FP16, so the quick forms of these functions lose nothing.
+        let expression = match (&node.op, self.silu_input(node), self.scaling(node)) {
+            (_, Some(input), _) if names.contains_key(&input) => format!("silu({})", operand(input)?),
+            (_, _, Some((input, factor))) => format!("{} * {}", operand(input)?, literal(factor)),
+            (Op::Unary(UnaryOp::Erf), ..) => format!("rough_erf({})", operand(node.inputs[0])?),
+            (Op::Unary(UnaryOp::Tanh), ..) => format!("rough_tanh({})", operand(node.inputs[0])?),
             // An exponential soon leaves the range of FP16.
-            (Op::Unary(op), _) if *op != UnaryOp::Exp => unary(*op, &operand(node.inputs[0])?),
-            (Op::Binary(op), _) => binary(*op, &operand(node.inputs[0])?, &operand(node.inputs[1])?, false),
+            (Op::Unary(op), ..) if *op != UnaryOp::Exp => unary(*op, &operand(node.inputs[0])?),
+            (Op::Binary(op), ..) => binary(*op, &operand(node.inputs[0])?, &operand(node.inputs[1])?, false),
             _ => return None,
         };
-        let number = epilogue.body.lines().count() + 1;
-        writeln!(epilogue.body, "    const float x{number} = {expression};").ok()
+        epilogue.levels = match node.op {
+            Op::Unary(UnaryOp::Quantise { scale, zero }) if node.inputs[0] == epilogue.result => {
+                Some(Levels { scale, zero })
+            }
+            _ => None,
+        };
+        epilogue.expressions.push(expression);
+        Some(())
     }
 
     /// Whether finite operands can give an infinity or a NaN without any overflow.

@@ -4,6 +4,7 @@ use linewatch_model::graph::{Node, Op, PoolKind, ValueId, Window};
 
 use super::{Lowering, THREADS};
 use crate::conv::window_prelude;
+use crate::encoding::Encoding;
 use crate::kernel::{Grid, PORTABLE_SHARED_BYTES, Prelude, braces, template};
 use crate::program::{Step, Work};
 
@@ -18,7 +19,7 @@ impl<'g> Lowering<'g> {
             return self.pyramid(node, pyramid_bytes);
         }
         let input = self.single_segment(node.inputs[0]);
-        let output = self.allocate_map(node.outputs[0], 1, 8 * input.octets());
+        let output = self.allocate_map(node.outputs[0], 1, 8 * input.octets(), Encoding::Half);
         let prelude = window_prelude([from[2], from[3]], [to[2], to[3]], window).ints(&[
             ("OCTETS", input.octets()),
             ("IN_PITCH", input.pitch / 8),
@@ -27,7 +28,7 @@ impl<'g> Lowering<'g> {
         ]);
         let grid = Grid::new(to[2] * to[3] * input.octets(), THREADS);
         let kernel = prelude.kernel(template!("pool"), 2, THREADS, grid, 0);
-        let step = Step::new(&node.name, Work::Fixed(kernel), vec![output.word(), input.word()]);
+        let step = Step::new(&node.name, Work::Fixed(kernel), vec![output.first_octet(), input.first_octet()]);
         self.program.steps.push(Step { maps: from[0], ..step });
         self.record(node.outputs[0], 1, output);
     }
@@ -59,7 +60,7 @@ impl<'g> Lowering<'g> {
         let shape = self.scope.shape(source);
         let levels = self.levels(source);
         let input = self.single_segment(source);
-        let mut place = self.allocate_map(source, 1, 8 * input.octets() * levels.len());
+        let mut place = self.allocate_map(source, 1, 8 * input.octets() * levels.len(), Encoding::Half);
         let growth = levels.iter().scan(0, |reached, &(radius, _)| Some(radius - std::mem::replace(reached, radius)));
         let prelude = Prelude::default()
             .ints(&[("HEIGHT", shape[2]), ("WIDTH", shape[3]), ("LEVELS", levels.len())])
@@ -67,7 +68,7 @@ impl<'g> Lowering<'g> {
             .text("GROWTH", braces(growth));
         let threads = (shape[2] * shape[3]).next_multiple_of(32).min(512);
         let kernel = prelude.kernel(template!("pool_pyramid"), 2, threads, Grid::new(input.octets(), 1), shared_bytes);
-        let step = Step::new(&node.name, Work::Fixed(kernel), vec![place.word(), input.word()]);
+        let step = Step::new(&node.name, Work::Fixed(kernel), vec![place.first_octet(), input.first_octet()]);
         self.program.steps.push(Step { maps: shape[0], ..step });
         for (_, level) in levels {
             self.record(level, 1, place);

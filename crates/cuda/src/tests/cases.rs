@@ -7,10 +7,16 @@ use super::net::{Net, V, graph, square};
 pub type Case = (&'static str, Graph);
 
 pub fn all() -> Vec<Case> {
-    [convolutions(), windows(), lazy_operators(), rows()].into_iter().flatten().collect()
+    [tiled(), windows(), lazy_operators(), rows(), super::transformers::layers()].into_iter().flatten().collect()
 }
 
-pub fn convolutions() -> Vec<Case> {
+/// Those whose kernels have many tiles.
+pub fn tiled() -> Vec<Case> {
+    let groups = [convolutions(), super::chains::all(), super::quantised::all(), super::transformers::tiled()];
+    groups.into_iter().flatten().collect()
+}
+
+fn convolutions() -> Vec<Case> {
     let skewed = Window { size: [2, 5], stride: [3, 1], dilation: [2, 2], pad: [1, 3] };
     let plain = |input, channels, size, stride| graph(input, |net, x| vec![net.conv_silu(&x, channels, size, stride)]);
     vec![

@@ -11,7 +11,6 @@ use linewatch_model::{Attribute, InputForm, Model, OnnxWriter, cpu, decode, prob
 use super::net::graph;
 use super::options;
 use crate::driver::DeviceMemory;
-use crate::lower::Precision::Half;
 use crate::{CudaEngine, CudaError, Gpu};
 
 const SIDES: [usize; 2] = [24, 40];
@@ -103,7 +102,7 @@ fn gpu_preprocessing_matches_the_cpu_for_every_format_and_orientation() {
     let (_memory, on_gpu) = DeviceMemory::holding(&gpu, [noise.as_slice()].into_iter()).unwrap();
     for fit in [Fit::Centre, Fit::TopLeft, Fit::Stretch] {
         let (graph, contract) = mirror(fit);
-        let mut engine = CudaEngine::build(&gpu, &graph, &contract, Half, options(folder.path(), 2)).unwrap();
+        let mut engine = CudaEngine::build(&gpu, &graph, &contract, super::PLAIN, options(folder.path(), 2)).unwrap();
         for format in [Nv12, P010, I420, Rgb, Rgba, Gray].repeat(4) {
             let width = rng.u32(1..90);
             let height = rng.u32(1..70);
@@ -135,7 +134,7 @@ fn gpu_decoding_matches_the_cpu_for_every_head() {
     let gpu = Gpu::open(None).unwrap();
     let folder = tempfile::tempdir().unwrap();
     for (graph, contract) in heads() {
-        let mut engine = CudaEngine::build(&gpu, &graph, &contract, Half, options(folder.path(), 2)).unwrap();
+        let mut engine = CudaEngine::build(&gpu, &graph, &contract, super::PLAIN, options(folder.path(), 2)).unwrap();
         let picture = probe::ProbePicture::new(&contract.input);
         let frame = picture.frame();
         let outputs = graph.evaluate(&cpu::preprocess(&frame, &contract.input).unwrap()).unwrap();
@@ -182,12 +181,12 @@ fn gpu_probe_passes_a_right_kernel_and_catches_a_wrong_one() {
             vec![net.transpose(&table, &[0, 2, 3, 1])]
         })
     };
-    let picture = probe::ProbePicture::new(&contract.input);
-    let expected = detector(1).evaluate(&cpu::preprocess(&picture.frame(), &contract.input).unwrap()).unwrap();
+    let right = |frame: Frame<'_>| detector(1).evaluate(&cpu::preprocess(&frame, &contract.input).unwrap());
+    let reference = probe::Reference::from_engine(&contract, false, right).unwrap();
     let verdict = |pad| {
-        CudaEngine::build(&gpu, &detector(pad), &contract, Half, options(folder.path(), 2))
+        CudaEngine::build(&gpu, &detector(pad), &contract, super::PLAIN, options(folder.path(), 2))
             .unwrap()
-            .probe(picture.frame(), &expected)
+            .probe(&reference, 2)
     };
     verdict(1).unwrap();
     assert!(matches!(verdict(0), Err(CudaError::Probe(_))));

@@ -4,7 +4,6 @@ use linewatch_model::graph::{Graph, Op, Window};
 
 use super::net::graph;
 use super::{cases, detection};
-use crate::conv::ranked_tiles;
 use crate::driver::Device;
 use crate::engine::detector_program;
 use crate::kernel::{MAX_SHARED_BYTES, PORTABLE_SHARED_BYTES};
@@ -16,15 +15,15 @@ pub fn orin() -> Device {
     Device { name: "Orin".into(), architecture: 87, sms: 8, shared_per_sm: 164 * 1024, driver: 12060 }
 }
 
-fn kernels(graph: &Graph) -> Vec<&'static str> {
-    let entry = |work: &Work| if let Work::Fixed(kernel) = work { kernel.entry } else { "conv" };
+pub fn kernels(graph: &Graph) -> Vec<&'static str> {
+    let entry = |work: &Work| work.tiled().map_or_else(|kernel| kernel.entry, |layer| layer.template().entry);
     lower(graph, Half).unwrap().steps.iter().map(|step| entry(&step.work)).collect()
 }
 
 #[test]
 fn activations_residuals_splits_upsampling_and_concatenation_cost_no_launch() {
-    // One copy packs the input and three unpack the outputs. The two like readers of the concatenation merge.
-    let expected = ["elementwise", "conv", "conv", "conv", "conv", "conv", "elementwise", "elementwise", "elementwise"];
+    // Three copies unpack the outputs. The two like readers of the concatenation merge.
+    let expected = ["conv", "conv", "conv", "conv", "conv", "elementwise", "elementwise", "elementwise"];
     assert_eq!(kernels(&graph([16, 6, 10], cases::neck)), expected);
 }
 
@@ -35,7 +34,7 @@ fn a_picture_is_convolved_where_it_lies() {
 
 #[test]
 fn chained_and_parallel_max_pools_share_one_launch() {
-    assert_eq!(kernels(&graph([8, 11, 14], cases::pyramid))[1..4], ["conv", "pool_pyramid", "conv"]);
+    assert_eq!(kernels(&graph([8, 11, 14], cases::pyramid))[..3], ["conv", "pool_pyramid", "conv"]);
 }
 
 #[test]
@@ -62,7 +61,7 @@ fn the_largest_candidate_lists_fit_the_shared_memory_of_a_desktop_gpu() {
     );
     let heads = detection::heads().into_iter();
     let detectors =
-        heads.map(|(graph, contract)| detector_program(&graph, &contract, Default::default(), Half, [0, 0]));
+        heads.map(|(graph, contract)| detector_program(&graph, &contract, Default::default(), super::PLAIN, [0, 0]));
     for step in detectors.chain([top_k]).flat_map(|program| program.unwrap().steps) {
         if let Work::Fixed(kernel) = step.work {
             assert!(kernel.shared_bytes <= PORTABLE_SHARED_BYTES, "{} takes {}", kernel.entry, kernel.shared_bytes);
@@ -82,10 +81,11 @@ fn every_plausible_convolution_has_a_tile_that_fits_an_orin() {
         let input = [depth, rng.usize(1..200), rng.usize(1..200)];
         let channels = rng.usize(41..300);
         let program = lower(&graph(input, |net, x| vec![net.grouped(&x, channels, window, 1)]), Half).unwrap();
-        let conv =
-            program.steps.iter().find_map(|step| if let Work::Conv(conv) = &step.work { Some(conv) } else { None });
-        let shape = &conv.unwrap().shape;
-        let tiles = ranked_tiles(shape, rng.usize(1..9), &orin());
-        assert!(tiles.first().is_some_and(|tile| tile.layout(shape).shared_bytes <= MAX_SHARED_BYTES), "{shape:?}");
+        let conv = program.steps.iter().find_map(|step| step.work.tiled().ok()).unwrap();
+        let tiles = conv.ranked_tiles(rng.usize(1..9), &orin());
+        assert!(
+            tiles.first().is_some_and(|tile| conv.kernel(tile, &orin()).shared_bytes <= MAX_SHARED_BYTES),
+            "{conv}"
+        );
     }
 }

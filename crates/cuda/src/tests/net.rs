@@ -1,7 +1,9 @@
 //! Builds small graphs with random weights.
 
 use half::f16;
-use linewatch_model::graph::{AxisMap, BinaryOp, Graph, GraphBuilder, Op, PoolKind, Tensor, UnaryOp, ValueId, Window};
+use linewatch_model::graph::{
+    AxisMap, BinaryOp, Graph, GraphBuilder, Op, PoolKind, ReduceKind, Tensor, UnaryOp, ValueId, Window,
+};
 
 /// A value and its shape.
 #[derive(Clone)]
@@ -30,7 +32,7 @@ pub fn square(size: usize, stride: usize) -> Window {
     Window { size: [size; 2], stride: [stride; 2], dilation: [1; 2], pad: [(size - 1) / 2; 2] }
 }
 
-fn slid(x: &V, channels: usize, window: Window) -> Vec<usize> {
+pub fn slid(x: &V, channels: usize, window: Window) -> Vec<usize> {
     let side = |axis: usize| {
         (x.1[2 + axis] + 2 * window.pad[axis] - (window.size[axis] - 1) * window.dilation[axis] - 1)
             / window.stride[axis]
@@ -129,6 +131,34 @@ impl Net {
     pub fn matmul(&mut self, a: &V, b: &V) -> V {
         let shape = [&a.1[..a.1.len() - 1], &b.1[b.1.len() - 1..]].concat();
         self.op(Op::MatMul, &[a, b], &shape)
+    }
+
+    pub fn linear(&mut self, x: &V, outputs: usize) -> V {
+        let inputs = x.1[x.1.len() - 1];
+        let weights = self.weights(&[inputs, outputs], 2.0 / (inputs as f32).sqrt());
+        let bias = self.weights(&[outputs], 0.5);
+        let product = self.matmul(x, &weights);
+        self.binary(BinaryOp::Add, &product, &bias)
+    }
+
+    pub fn with_number(&mut self, op: BinaryOp, x: &V, number: f32) -> V {
+        let number = self.scalar(number);
+        self.binary(op, x, &number)
+    }
+
+    pub fn reduce(&mut self, kind: ReduceKind, x: &V, axis: usize) -> V {
+        let mut shape = x.1.clone();
+        shape[axis] = 1;
+        self.op(Op::Reduce { kind, axes: axis..axis + 1 }, &[x], &shape)
+    }
+
+    /// Weights that are whole multiples of a step, which differs from one place along `axis` to the next.
+    pub fn stepped_weights(&mut self, shape: &[usize], axis: usize, scale: f32) -> V {
+        let inner: usize = shape[axis + 1..].iter().product();
+        let step = |at: usize| scale / (127 + at / inner % shape[axis]) as f32;
+        let numbers = (0..shape.iter().product()).map(|at| f32::from(self.rng.i8(-127..)) * step(at));
+        let tensor = Tensor::from_floats(shape, numbers.collect::<Vec<_>>());
+        self.constant(tensor)
     }
 
     pub fn top_k(&mut self, x: &V, axis: usize, k: usize) -> [V; 2] {

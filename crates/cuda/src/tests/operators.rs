@@ -7,10 +7,10 @@ use linewatch_model::graph::{DataType, Graph, Op};
 use super::cases;
 use super::net::random;
 use crate::Gpu;
-use crate::conv::{ConvShape, Tile, ranked_tiles};
-use crate::lower::Precision::{self, Half, Single};
+use crate::lower::Precision::{self, Half, Mixed, Single};
 use crate::lower::lower;
 use crate::network::Network;
+use crate::tiled::{Tile, Tiled};
 
 const BATCH: usize = 3;
 
@@ -21,7 +21,7 @@ fn check(
     graph: &Graph,
     precision: Precision,
     rounds: usize,
-    choose: impl FnMut(&ConvShape, usize) -> Option<Tile>,
+    choose: impl FnMut(&dyn Tiled, usize) -> Option<Tile>,
 ) {
     let mut rng = fastrand::Rng::with_seed(3);
     let inputs: Vec<_> = (0..BATCH).map(|_| random(&mut rng, &graph[graph.input].shape, 1.0)).collect();
@@ -37,8 +37,10 @@ fn check(
                 let got = got.to_floats();
                 let wanted = wanted.to_floats();
                 let typical = (wanted.iter().map(|value| value * value).sum::<f32>() / wanted.len() as f32).sqrt();
+                // A sum that falls between two levels may be rounded to either, and moves those that read it.
+                let roughness = if graph.is_quantised() { 0.04 } else { 0.008 };
                 for (at, (got, wanted)) in got.iter().zip(wanted.iter()).enumerate() {
-                    let tolerance = if exact { 0.0 } else { 0.008 * (typical + wanted.abs()) };
+                    let tolerance = if exact { 0.0 } else { roughness * (typical + wanted.abs()) };
                     assert!(
                         (got - wanted).abs() <= tolerance,
                         "{name}: image {image}, output {output}, element {at} is {got}, not {wanted}, with {:?}",
@@ -55,7 +57,7 @@ fn check(
 fn gpu_every_operator_agrees_with_the_reference() {
     let gpu = Gpu::open(None).unwrap();
     for (name, graph) in cases::all() {
-        check(&gpu, name, &graph, Half, 1, |shape, _| ranked_tiles(shape, BATCH, gpu.device()).first().copied());
+        check(&gpu, name, &graph, Half, 1, |layer, _| layer.ranked_tiles(BATCH, gpu.device()).first().copied());
     }
 }
 
@@ -64,18 +66,18 @@ fn gpu_every_operator_agrees_with_the_reference() {
 fn gpu_random_graphs_agree_with_the_reference() {
     let gpu = Gpu::open(None).unwrap();
     for seed in 0..6 {
-        let best = |shape: &ConvShape, _| ranked_tiles(shape, BATCH, gpu.device()).first().copied();
+        let best = |layer: &dyn Tiled, _| layer.ranked_tiles(BATCH, gpu.device()).first().copied();
         check(&gpu, &format!("seed {seed}"), &super::random::network(seed), Half, 1, best);
     }
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn gpu_convolutions_are_right_with_any_tile() {
+fn gpu_layers_are_right_with_any_tile() {
     let gpu = Gpu::open(None).unwrap();
     let mut rng = fastrand::Rng::with_seed(4);
-    for (name, graph) in cases::convolutions() {
-        check(&gpu, name, &graph, Half, 6, |shape, _| rng.choice(ranked_tiles(shape, BATCH, gpu.device())));
+    for (name, graph) in cases::tiled() {
+        check(&gpu, name, &graph, Half, 4, |layer, _| rng.choice(layer.ranked_tiles(BATCH, gpu.device())));
     }
 }
 
@@ -88,5 +90,8 @@ fn gpu_every_operator_agrees_with_the_reference_in_fp32() {
     };
     for (name, graph) in cases::all().into_iter().filter(|(_, graph)| has_sums(graph)) {
         check(&gpu, name, &graph, Single, 1, |_, _| None);
+    }
+    for (name, graph) in super::transformers::layers() {
+        check(&gpu, name, &graph, Mixed, 1, |layer, _| layer.ranked_tiles(BATCH, gpu.device()).first().copied());
     }
 }

@@ -10,7 +10,6 @@ use linewatch_model::{Attribute, Model, OnnxWriter, cpu, decode};
 
 use super::net::{graph, random};
 use super::options;
-use crate::lower::Precision::Half;
 use crate::{CudaEngine, Gpu};
 
 const SIDES: [usize; 2] = [48, 64];
@@ -91,7 +90,7 @@ fn contract(rows: usize, extras: Extras) -> Contract {
 fn on_both(graph: &Graph, contract: &Contract) -> Vec<[Vec<Detection>; 2]> {
     let gpu = Gpu::open(None).unwrap();
     let folder = tempfile::tempdir().unwrap();
-    let mut engine = CudaEngine::build(&gpu, graph, contract, Half, options(folder.path(), 2)).unwrap();
+    let mut engine = CudaEngine::build(&gpu, graph, contract, super::PLAIN, options(folder.path(), 2)).unwrap();
     engine.network.poison().unwrap();
     let greys = [0, 64, 16].map(|level| vec![level; 128 * 80]);
     let frames = greys.each_ref().map(|grey| Frame::packed(PixelFormat::Gray, 128, 80, grey));

@@ -203,6 +203,10 @@ fn unary(function: UnaryOp, input: &Tensor) -> Tensor {
         UnaryOp::Sigmoid => 1.0 / (1.0 + (-x).exp()),
         UnaryOp::Sign => f64::from(i8::from(x > 0.0) - i8::from(x < 0.0)),
         UnaryOp::Sin => x.sin(),
+        UnaryOp::Quantise { scale, zero } => {
+            let zero = f32::from(zero);
+            f64::from((x as f32 / scale).round_ties_even().clamp(-128.0 - zero, 127.0 - zero) * scale)
+        }
         UnaryOp::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
         UnaryOp::Sqrt => x.sqrt(),
         UnaryOp::Tanh => x.tanh(),

@@ -78,6 +78,15 @@ impl Graph {
             .sum()
     }
 
+    /// Whether any of its activations is rounded to 8 bits.
+    pub fn is_quantised(&self) -> bool {
+        self.nodes.iter().any(|node| match &node.op {
+            Op::Unary(UnaryOp::Quantise { .. }) => true,
+            Op::Foreign { op_type } => op_type.contains("Quantize"),
+            _ => false,
+        })
+    }
+
     /// The node that computes a value.
     pub fn producer(&self, value: ValueId) -> Option<&Node> {
         self.nodes.iter().rfind(|node| node.outputs.contains(&value))

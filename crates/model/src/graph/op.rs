@@ -143,15 +143,28 @@ pub struct AxisMap {
 pub enum UnaryOp {
     Abs,
     Ceil,
-    Clip { min: f32, max: f32 },
+    Clip {
+        min: f32,
+        max: f32,
+    },
     Cos,
     Erf,
     Exp,
     Floor,
-    HardSigmoid { alpha: f32, beta: f32 },
-    LeakyRelu { alpha: f32 },
+    HardSigmoid {
+        alpha: f32,
+        beta: f32,
+    },
+    LeakyRelu {
+        alpha: f32,
+    },
     Log,
     Neg,
+    /// QuantizeLinear and then DequantizeLinear: the nearest of `(byte - zero) * scale`, for bytes from -128 to 127.
+    Quantise {
+        scale: f32,
+        zero: i8,
+    },
     Relu,
     Round,
     Sigmoid,

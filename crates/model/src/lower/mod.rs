@@ -11,6 +11,7 @@ mod foreign;
 mod index;
 mod layout;
 mod math;
+mod quantised;
 mod spatial;
 #[cfg(test)]
 mod tests;
@@ -241,6 +242,7 @@ impl Lowering {
             "GatherND" => self.gather_nd(call),
             "ScatterND" => self.scatter_nd(call),
             "Pad" => self.pad(call),
+            "DequantizeLinear" => self.dequantise(call),
             _ => match self.layout(call) {
                 Err(LoweringError::Unsupported("")) => self.math(call),
                 result => result,
@@ -311,7 +313,7 @@ impl Lowering {
 }
 
 /// Nodes need not have names, but their outputs do.
-fn display_name(node: &NodeProto) -> String {
+pub(crate) fn display_name(node: &NodeProto) -> String {
     node.name.iter().chain(&node.output).find(|name| !name.is_empty()).cloned().unwrap_or_default()
 }
 

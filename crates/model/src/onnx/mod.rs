@@ -11,7 +11,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-pub(crate) use order::needed_nodes;
+pub(crate) use order::{names_read, needed_nodes};
 use rten_onnx::onnx::{DataType, ModelProto, ValueInfoProto};
 pub(crate) use runnable::{INPUT_NAME, runnable, tensor_info};
 pub(crate) use splice::{Splice, rename};

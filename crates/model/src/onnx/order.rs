@@ -46,7 +46,7 @@ pub(crate) fn needed_nodes(graph: &GraphProto, outputs: &[String]) -> Result<Vec
 }
 
 /// A node's inputs, and whatever its branches read.
-pub(super) fn names_read(node: &NodeProto) -> Vec<&str> {
+pub(crate) fn names_read(node: &NodeProto) -> Vec<&str> {
     let mut names: Vec<&str> = node.input.iter().map(String::as_str).collect();
     for branch in node.attribute.iter().filter_map(|attribute| attribute.g.as_ref()) {
         names.extend(branch.node.iter().flat_map(names_read));

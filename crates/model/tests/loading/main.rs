@@ -6,6 +6,7 @@ mod anomaly;
 mod contracts;
 mod forms;
 mod operators;
+mod quantise;
 mod refusals;
 mod shapes;
 mod warnings;

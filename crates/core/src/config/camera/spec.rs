@@ -143,6 +143,9 @@ pub struct CameraSpec {
     /// What its inspections need, if it has any.
     #[serde(default)]
     pub inspected: Option<Inspected>,
+    /// Whether a frame in which nothing has moved gets the last result.
+    #[serde(default)]
+    pub skip_still: bool,
 }
 
 /// What a camera's inspections need of the scheduler.

@@ -45,10 +45,15 @@ pub fn measure(config: &ModelConfig, options: BenchOptions<'_>) -> Result<BenchR
         Some(Ok((mut cuda, gpu))) => {
             report.engine = linewatch_engine::cuda::describe(&cuda);
             report.gpu_bytes = Some(cuda.gpu_bytes());
+            report.bytes_per_frame = Some(cuda.bytes_per_frame());
             let ceilings = options.layers.then(|| Ceilings::measure(&gpu)).transpose().map_err(Failure::failed)?;
             report.ceilings = ceilings.map(Into::into);
+            // The stages are timed with every output computed, as any other runtime would compute them.
+            let mut serving = CudaEngine::open_gated(&gpu, &model, cuda_options).map_err(Failure::failed)?;
             for frames in batches(frame, config.batch) {
-                let mut batch = whole_calls(&mut cuda, &frames, options.duration)?;
+                let mut batch = whole_calls(&mut serving, &frames, options.duration)?;
+                let passes = serving.time_passes(&frames, rounds(&batch, options.duration));
+                batch.served = Some(Percentiles::of(passes.map_err(Failure::failed)?));
                 add_gpu_detail(&mut batch, &mut cuda, &frames, options.duration, ceilings).map_err(Failure::failed)?;
                 report.batches.push(batch);
             }
@@ -104,6 +109,10 @@ fn whole_calls(detector: &mut dyn Detector, frames: &[Frame<'_>], duration: Dura
     Ok(BatchReport::new(frames.len(), Percentiles::of(times), frames_per_s, watts))
 }
 
+fn rounds(report: &BatchReport, duration: Duration) -> usize {
+    ((duration.as_secs_f64() * 1000.0 / report.detect.median_ms) as usize).clamp(100, MAX_ROUNDS)
+}
+
 fn add_gpu_detail(
     report: &mut BatchReport,
     cuda: &mut CudaEngine,
@@ -111,7 +120,7 @@ fn add_gpu_detail(
     duration: Duration,
     ceilings: Option<Ceilings>,
 ) -> Result<(), CudaError> {
-    let rounds = ((duration.as_secs_f64() * 1000.0 / report.detect.median_ms) as usize).clamp(100, MAX_ROUNDS);
+    let rounds = rounds(report, duration);
     let mut stage = |stage| cuda.time_stage(frames, stage, rounds).map(|times| Some(Percentiles::of(times)));
     report.preprocess = stage(Stage::Preprocess)?;
     report.network = stage(Stage::Network)?;

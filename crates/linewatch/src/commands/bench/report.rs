@@ -59,6 +59,8 @@ pub struct BatchReport {
     pub preprocess: Option<Percentiles>,
     pub network: Option<Percentiles>,
     pub decode: Option<Percentiles>,
+    /// All three as they serve, with no boxes computed where no score passes.
+    pub served: Option<Percentiles>,
     /// The whole call on the wall clock, with the copy of the frames from the host.
     pub detect: Percentiles,
     pub frames_per_s: f64,
@@ -75,6 +77,7 @@ impl BatchReport {
             preprocess: None,
             network: None,
             decode: None,
+            served: None,
             detect,
             frames_per_s,
             joules_per_frame,
@@ -95,6 +98,8 @@ pub struct BenchReport {
     pub cpu_detect: Option<Percentiles>,
     pub ceilings: Option<CeilingsReport>,
     pub gpu_bytes: Option<usize>,
+    /// The activations that the network's kernels read and write for one frame.
+    pub bytes_per_frame: Option<usize>,
     pub peak_resident_bytes: Option<u64>,
 }
 
@@ -109,6 +114,7 @@ impl BenchReport {
             cpu_detect: None,
             ceilings: None,
             gpu_bytes: None,
+            bytes_per_frame: None,
             peak_resident_bytes: None,
         }
     }
@@ -121,6 +127,7 @@ impl fmt::Display for BatchReport {
             ("preprocess", self.preprocess),
             ("network", self.network),
             ("decode and NMS", self.decode),
+            ("all three, skipping empty boxes", self.served),
             ("host 1080p frames to boxes", Some(self.detect)),
         ];
         for (name, Percentiles { median_ms, p99_ms }) in
@@ -151,6 +158,9 @@ impl fmt::Display for BenchReport {
         if let (Some(cpu), Some(first)) = (self.cpu_detect, self.batches.first()) {
             let ratio = cpu.median_ms / first.detect.median_ms;
             writeln!(out, "CPU engine: {:.1} ms a frame, {ratio:.0} times as long", cpu.median_ms)?;
+        }
+        if let Some(bytes) = self.bytes_per_frame {
+            writeln!(out, "Activations read and written for a frame: {:.1} MB", bytes as f64 / 1e6)?;
         }
         if let Some(bytes) = self.gpu_bytes {
             writeln!(out, "GPU memory for weights and activations: {} MB", bytes / 1_000_000)?;

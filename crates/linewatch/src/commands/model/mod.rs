@@ -5,6 +5,7 @@ mod eval;
 mod hub;
 mod inspect;
 mod pull;
+mod quantize;
 
 use crate::failure::Failure;
 
@@ -22,6 +23,8 @@ enum Action {
     Eval(Box<eval::Args>),
     /// Fetch a model from Hugging Face
     Pull(pull::Args),
+    /// Write an INT8 copy of a model, calibrated on footage from the site, and say how its results differ
+    Quantize(quantize::Args),
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
@@ -29,5 +32,6 @@ pub fn run(args: Args) -> Result<(), Failure> {
         Action::Inspect(args) => inspect::run(&args),
         Action::Eval(args) => eval::run(&args),
         Action::Pull(args) => pull::run(&args),
+        Action::Quantize(args) => quantize::run(&args),
     }
 }

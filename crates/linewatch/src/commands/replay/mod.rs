@@ -18,8 +18,8 @@ use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::inspection::{Cause, Finding};
 use linewatch_core::time::Timestamp;
-use linewatch_engine::{ModelSet, Plan};
 use linewatch_worker::protocol::Doubt;
+use linewatch_engine::{ModelSet, Plan, Stillness};
 
 use self::overlay::Overlay;
 use self::summary::Summary;
@@ -120,6 +120,7 @@ struct Recording {
     check: RecordingCheck,
     length: Duration,
     plan: Plan,
+    stillness: Option<Stillness>,
     camera: Camera,
     inspector: Inspector,
     summary: Summary,
@@ -150,6 +151,7 @@ impl Recording {
             }),
             plan: Plan::new(&camera.stages()),
             camera: Camera::new(clock_at(Duration::ZERO), camera, spec, score, None),
+            stillness: camera.skip_still.then(Stillness::default),
             inspector: Inspector::new(camera),
             summary: Summary::default(),
             overlay: None,
@@ -167,7 +169,11 @@ impl Recording {
     fn step(&mut self, model_set: &mut ModelSet) -> Result<Vec<NewEvent>, Failure> {
         let Some(mut picture) = self.next.take() else { return Ok(Vec::new()) };
         let now = clock_at(picture.position());
-        let analysis = model_set.analyse_one(picture.frame(), &self.plan)?;
+        let analysis = match &mut self.stillness {
+            Some(stillness) => model_set.analyse_unless_still(picture.frame(), &self.plan, stillness)?,
+            None => model_set.analyse_one(picture.frame(), &self.plan)?,
+        };
+        self.summary.still_frames += u64::from(analysis.is_repeated);
         let found = analysis.into_result(FrameDetections { time: now.time, ..picture.with_detections(Vec::new()) });
         let mut events = self.camera.tick(now);
         if let Some((alarm, since)) = self.check.inspect(&mut picture) {

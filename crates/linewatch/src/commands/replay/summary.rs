@@ -11,6 +11,8 @@ use linewatch_core::event::{EventKind, NewEvent};
 #[derive(Debug, Default)]
 pub struct Summary {
     frames: u64,
+    /// Those that needed no inference.
+    pub still_frames: u64,
     totals: Totals,
     uncovered_ms: i64,
     /// How often each alarm was raised, by its key.
@@ -47,6 +49,9 @@ impl Summary {
     /// A line for the camera, and one for each of its rules and alarms.
     pub fn text(&self, camera: &Camera) -> String {
         let mut text = format!("camera {:?}: {} frames", camera.name(), self.frames);
+        if self.still_frames > 0 {
+            let _ = write!(text, ", {} of them still", self.still_frames);
+        }
         if self.uncovered_ms > 0 {
             let _ = write!(text, ", {:.1} s in coverage gaps", self.uncovered_ms as f64 / 1000.0);
         }
