@@ -1,6 +1,8 @@
 """The image's drivers and plugins, and a real Jetson's cameras and converter."""
 
 import json
+import subprocess
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -18,11 +20,19 @@ def in_gpu_memory(pattern: str, caps: str) -> str:
 
 def colour_seen(device: Device, source: str, engine: str) -> list[int]:
     """The red, green and blue of a plain picture, as the engine was given it."""
-    options = f"--model builtin:conveyor --device {engine} --score 1 --annotate /tmp/seen.png"
+    options = f"--model builtin:conveyor --device {engine} --score 1 --frames 0 --annotate /tmp/seen.png"
     device.run(f"rm -f /tmp/seen.png && {LINEWATCH} detect {options} '{source}'")
     decode = "filesrc location=/tmp/seen.png ! pngdec ! videoconvert ! video/x-raw,format=RGB"
     device.run(f"XDG_CACHE_HOME=/tmp gst-launch-1.0 -q {decode} ! filesink location=/tmp/seen.rgb")
     return [int(value) for value in device.run("tail -c 3 /tmp/seen.rgb | od -An -tu1").split()]
+
+
+def green_video(device: Device, folder: Path, options: str) -> str:
+    """Encodes a second of 720x576 on this machine, since the image has few encoders, and puts it on the device."""
+    source = "-f lavfi -i color=0x20c040:size=720x576:duration=1"
+    subprocess.run(["ffmpeg", "-v", "error", *source.split(), *options.split(), folder / "green.mkv"], check=True)
+    device.put(str(folder / "green.mkv"), "/tmp/green.mkv")
+    return "/tmp/green.mkv"
 
 
 def test_the_image_has_every_plugin_library_and_driver_that_is_expected(device: Device) -> None:
@@ -42,6 +52,19 @@ def test_high_definition_colours_are_right_on_the_gpu_and_when_copied(idle: Devi
 def test_a_monochrome_source_in_gpu_memory_is_read(idle: Device) -> None:
     source = in_gpu_memory("pattern=solid-color foreground-color=0xff808080", "format=GRAY8")
     assert colour_seen(idle, source, "cuda") == pytest.approx([0x80] * 3, abs=6)
+
+
+@pytest.mark.parametrize("codec", ["mpeg2video", "mpeg4", "libvpx", "libvpx-vp9", "mjpeg"])
+def test_an_older_codec_gives_the_right_colours_by_some_route(idle: Device, tmp_path: Path, codec: str) -> None:
+    video = green_video(idle, tmp_path, f"-c:v {codec}")
+    assert colour_seen(idle, video, "cuda") == pytest.approx([0x20, 0xC0, 0x40], abs=6)
+
+
+def test_pixels_that_are_not_square_are_stretched_after_the_hardware_decoder(idle: Device, tmp_path: Path) -> None:
+    video = green_video(idle, tmp_path, "-c:v libx264 -aspect 16:9")
+    frame = idle.json(f"{LINEWATCH} detect --model builtin:conveyor --device cuda --frames 0 {video}")
+    assert (frame["width"], frame["height"]) == (1024, 576)
+    assert colour_seen(idle, video, "cuda") == pytest.approx([0x20, 0xC0, 0x40], abs=6)
 
 
 def test_a_buffer_that_is_used_again_never_shows_its_earlier_frame(idle: Device) -> None:

@@ -1,8 +1,8 @@
 //! A node's models together.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use linewatch_core::config::Models;
 use linewatch_core::config::model::ModelConfig;

@@ -102,7 +102,10 @@ fn check_int8_probe(name: &str, input_size: Option<[usize; 2]>) {
         }
         let runtime = Runtime::load(&changed.write_buf().unwrap(), &model.worked_out, true).unwrap();
         let run = |frame| runtime.run(Some(&to_half(preprocess(&frame, &model.contract.input).unwrap()))).unwrap();
-        reference.frames().map(|frame| run(frame).into_iter().map(|(output, _)| output).collect()).collect::<Vec<Vec<_>>>()
+        reference
+            .frames()
+            .map(|frame| run(frame).into_iter().map(|(output, _)| output).collect())
+            .collect::<Vec<Vec<_>>>()
     };
     for wrong in [None, Some(0), Some(1), Some(2)] {
         let outputs = outputs_with(wrong);

@@ -18,8 +18,8 @@ use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::{Event, NewEvent};
 use linewatch_core::inspection::{Cause, Finding};
 use linewatch_core::time::Timestamp;
-use linewatch_worker::protocol::Doubt;
 use linewatch_engine::{ModelSet, Plan, Stillness};
+use linewatch_worker::protocol::Doubt;
 
 use self::overlay::Overlay;
 use self::summary::Summary;
