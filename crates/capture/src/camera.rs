@@ -54,6 +54,7 @@ pub struct Camera {
 struct Switches {
     checks_every_frame: AtomicBool,
     is_frame_due: AtomicBool,
+    forgets_view: AtomicBool,
 }
 
 impl Camera {
@@ -76,6 +77,11 @@ impl Camera {
     /// Says whether a part waits for its frame. A camera that sends a frame for each part can time out only then.
     pub fn set_frame_due(&self, is_due: bool) {
         self.switches.is_frame_due.store(is_due, Ordering::Relaxed);
+    }
+
+    /// Has it learn its view anew, so that it no longer counts as turned.
+    pub fn forget_view(&self) {
+        self.switches.forgets_view.store(true, Ordering::Relaxed);
     }
 
     /// Says how many frames a second are wanted, which spares a generated scene from drawing the rest.
@@ -165,6 +171,9 @@ impl<F: FnMut(CameraEvent)> CameraThread<F> {
             }
             if let overruns @ 1.. = reader.pipeline().take_overruns() {
                 (self.report)(CameraEvent::Overrun(overruns));
+            }
+            if self.switches.forgets_view.swap(false, Ordering::Relaxed) {
+                self.picture_check.forget_view(&self.plan.spec);
             }
             if self.switches.checks_every_frame.load(Ordering::Relaxed) {
                 self.picture_check.inspect_alone(&mut picture);

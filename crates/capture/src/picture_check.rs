@@ -86,6 +86,10 @@ impl PictureCheck {
         self.has_noise = self.is_a_camera && decoder.is_none_or(|name| name.contains("jpeg"));
     }
 
+    pub fn forget_view(&mut self, spec: &CaptureSpec) {
+        self.view = ViewCheck::new(spec);
+    }
+
     /// What the last check made of the picture.
     pub fn doubt(&self) -> Option<PictureDoubt> {
         self.pending_fault.map(|(fault, since)| PictureDoubt {

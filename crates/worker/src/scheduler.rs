@@ -298,7 +298,7 @@ impl Scheduler {
     pub fn set_paused(&self, camera: &str, paused: bool) {
         let mut state = self.lock();
         if let Some(slot) = state.named(camera) {
-            slot.paused = paused;
+            slot.set_paused(paused);
         }
         self.rebalance(&mut state);
     }

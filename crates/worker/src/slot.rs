@@ -192,6 +192,16 @@ impl Slot {
         since
     }
 
+    /// A pause accepts a turn that has been reported. One made during the pause, as in maintenance, is still noticed.
+    pub fn set_paused(&mut self, paused: bool) {
+        self.paused = paused;
+        if let Some(camera) =
+            self.camera.as_ref().filter(|_| paused && self.health.picture == Some(PictureFault::Moved))
+        {
+            camera.forget_view();
+        }
+    }
+
     pub fn picture_changed(&mut self, alarm: Option<PictureFault>, deferred: &mut Deferred) {
         match alarm {
             Some(fault) => deferred.warnings.push(format!("camera {}: picture alarm: {fault:?}", self.name)),
