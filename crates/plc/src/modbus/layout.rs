@@ -149,6 +149,7 @@ pub(super) const NODE_ALARMS: &[&str] = &[
     "clips",
     "history",
     "collect",
+    "rollout",
 ];
 
 const GOVERNOR_STATES: Format = Format::Choice(&["normal", "capped", "shedding", "stopped"]);
