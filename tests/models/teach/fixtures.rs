@@ -78,7 +78,7 @@ pub fn part(seed: u64, is_defective: bool) -> Vec<u8> {
     let pixel = |at: usize| {
         let [x, y] = [at % WIDTH, at / WIDTH];
         let grey = (110.0 + 50.0 * ((x as f32 + shift) / 6.0).sin()) as u8 + random.u8(..20);
-        if is_defective && x.abs_diff(SPOT[0]).max(y.abs_diff(SPOT[1])) < 24 { [230, 20, 20] } else { [grey; 3] }
+        if is_defective && x.abs_diff(SPOT[0]).max(y.abs_diff(SPOT[1])) < 24 { [0, 255, 0] } else { [grey; 3] }
     };
     (0..WIDTH * HEIGHT).flat_map(pixel).collect()
 }
