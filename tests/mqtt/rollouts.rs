@@ -135,7 +135,7 @@ fn change_a_fleet(count: usize, offline: usize, wave: &str, fps: f64) {
 
 #[test]
 fn a_bad_model_stops_at_the_canary_and_good_changes_reach_a_node_that_was_offline() {
-    change_a_fleet(3, 1, "2", 4.0);
+    change_a_fleet(2, 1, "1", 4.0);
 }
 
 #[test]

@@ -273,6 +273,23 @@ fn what_is_read_back_can_be_edited_and_applied() {
 }
 
 #[test]
+fn a_model_that_was_added_alone_serves_once_a_later_text_names_it() {
+    let mut node = Node::new();
+    let file = node.dir.path().join("state/models/ppe-0123456789abcdef/model.onnx");
+    fs::create_dir_all(file.parent().unwrap()).unwrap();
+    let kind = EditKind::Patch(None);
+    let edit =
+        Box::new(ConfigEdit { kind, if_revision: None, adds_model: Some("ppe".into()), author: Author::default() });
+    node.load(ConfigSource::Model(ModelChange::Add { model: "ppe".into(), file: file.clone(), edit })).unwrap();
+    assert!(!node.running.models.contains_key("ppe"));
+
+    let text = "[model]\npath = 'builtin:conveyor'\n[models.ppe]\npath = 'state/ppe.onnx'\n\
+        [[camera]]\nname = 'belt'\nsource = 'builtin:conveyor'\nclassifier = 'ppe'";
+    node.send(Route::Mqtt, EditKind::Replace(text.into()), None).unwrap();
+    assert_eq!(Node::start(node.dir).running.models["ppe"].path, file);
+}
+
+#[test]
 fn only_the_page_writes_into_a_file_that_can_be_written() {
     let mut node = Node::new();
     fs::set_permissions(node.dir.path().join("linewatch.toml"), Permissions::from_mode(0o644)).unwrap();
