@@ -60,21 +60,32 @@ impl BufferLayout {
 struct SourceClock {
     /// The last frame's timestamp, and when it was taken.
     last: Option<(Duration, Instant)>,
+    /// When a frame last came as soon as any had.
+    prompt_at: Option<Instant>,
 }
 
 impl SourceClock {
     /// The source's clock may run slow by one part in this many, which is ten times a cheap crystal's error.
     const DRIFT: u32 = 1000;
+    /// The same once every frame has been late for `LATE_FOR`, as from a server that numbers frames and paces them by
+    /// sleeping. It is no faster, because a real queue on the way looks alike and must not be forgotten at once.
+    const DRIFT_WHILE_LATE: u32 = 40;
+    const LATE_FOR: Duration = Duration::from_secs(1);
     /// A frame that seems older than this shows that the timestamps paused, or run at the wrong speed.
     const MAX_AGE: Duration = Duration::from_secs(2);
 
     /// How long before `now` the frame with this timestamp was taken. Without a usable one it was taken just now.
     fn age(&mut self, timestamp: Option<Duration>, now: Instant) -> Duration {
+        let stays_late = self.prompt_at.is_some_and(|at| now > at + Self::LATE_FOR);
+        let drift = if stays_late { Self::DRIFT_WHILE_LATE } else { Self::DRIFT };
         let age = timestamp.zip(self.last).and_then(|(timestamp, (earlier, was_taken))| {
             let step = timestamp.checked_sub(earlier).filter(|step| !step.is_zero())?;
-            now.saturating_duration_since(was_taken).checked_sub(step.saturating_add(step / Self::DRIFT))
+            now.saturating_duration_since(was_taken).checked_sub(step.saturating_add(step / drift))
         });
         let age = age.filter(|age| *age <= Self::MAX_AGE).unwrap_or_default();
+        if age.is_zero() {
+            self.prompt_at = Some(now);
+        }
         self.last = timestamp.map(|timestamp| (timestamp, now - age));
         age
     }
@@ -295,6 +306,14 @@ mod tests {
         let timestamps = [Some(500), Some(500), Some(100), None, Some(140), Some(u64::MAX), Some(0)];
         assert_eq!(ages(timestamps.into_iter().zip((0..).step_by(100))), [0; 7]);
         assert_eq!(ages([(Some(0), 0), (Some(40), 9000), (Some(80), 9050)]), [0, 0, 10]);
+    }
+
+    #[test]
+    fn slow_timestamps_add_up_to_no_age_but_a_sudden_delay_is_remembered_for_seconds() {
+        let slow = ages((0..5000).map(|frame| (Some(frame * 100), frame * 102)));
+        assert!(slow.iter().all(|age| *age < 25), "{slow:?}");
+        let delayed = ages((0..200).map(|frame| (Some(frame * 100), frame * 100 + frame.min(1) * 300)));
+        assert!(delayed[50] > 150 && delayed[150] == 0, "{delayed:?}");
     }
 
     #[test]

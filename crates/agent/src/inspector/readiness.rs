@@ -14,8 +14,8 @@ use super::{Inspector, time_allowed};
 const MISSES_IN_A_ROW: u32 = 3;
 /// They count only for this long, because a PLC may send no further part while the node is not ready.
 const MISSES_COUNT_FOR: Duration = Duration::from_secs(2);
-/// The same for a flawed frame, since the governor may allow the camera no frames but the triggered ones.
-const FLAW_COUNTS_FOR: Duration = Duration::from_secs(10);
+/// The same for a flawed or late frame, since the governor may allow the camera no frames but the triggered ones.
+const FRAME_COUNTS_FOR: Duration = Duration::from_secs(10);
 
 /// The deadlines that have been missed since a frame last came in time.
 #[derive(Debug, Default)]
@@ -102,16 +102,21 @@ impl Inspector {
         let interval_s = if health.source_fps > 0.0 { 1.0 / health.source_fps } else { 0.0 };
         let is_by_rule = inspection.trigger.origin() == Origin::Rule;
         let waits_for_a_frame = !is_by_rule || !delay.is_zero();
+        let frame_wait_s = if waits_for_a_frame { interval_s } else { 0.0 };
+        let mut recent = self.recent.iter().filter(|frame| now < frame.arrived_at + FRAME_COUNTS_FOR);
+        let least_age = recent.clone().map(|frame| frame.arrived_at.saturating_sub(frame.captured_at)).min();
         if let Some(fault) = health.picture {
             Some(Finding::blind(fault))
         } else if health.frame_age_s.is_some_and(|age_s| age_s > interval_s + inspection.deadline().as_secs_f64()) {
             Some(Finding::new(Cause::CameraDown, "the camera's frames have stopped"))
-        } else if waits_for_a_frame && interval_s > time_for_a_frame.as_secs_f64() {
+        } else if frame_wait_s > time_for_a_frame.as_secs_f64() {
             Some(too_slow("the camera and inference together are"))
+        } else if least_age.is_some_and(|age| frame_wait_s + age.as_secs_f64() > time_for_a_frame.as_secs_f64()) {
+            Some(Finding::new(Cause::Deadline, "the camera's frames arrive too long after their timestamps"))
         } else if is_by_rule && health.below_floor {
             Some(Finding::new(Cause::Deadline, "the camera is under its lowest rate"))
         } else {
-            self.recent.back().filter(|frame| now < frame.arrived_at + FLAW_COUNTS_FOR)?.flaw.clone()
+            recent.next_back()?.flaw.clone()
         }
     }
 }

@@ -285,6 +285,20 @@ fn it_is_not_ready_while_it_could_not_keep_its_deadline() {
 }
 
 #[test]
+fn it_is_not_ready_while_every_frame_arrives_late() {
+    let mut station = Station::new("", "");
+    for (age_ms, expected) in [(170, "the camera's frames arrive too long after their timestamps"), (20, "ready")] {
+        station.frames += 1;
+        let at = station.rig.at;
+        let frame = FrameDetections::new(now(at).time, station.frames, (100, 100), Vec::new());
+        let (id, captured_at) = (FrameId(station.frames), at - ms(age_ms));
+        station.rig.hear(Message::Detections { camera: "a".into(), id, at, captured_at, doubt: None, frame });
+        station.beat(streaming(), ms(10));
+        assert_eq!(station.obstacle(), expected);
+    }
+}
+
+#[test]
 fn a_camera_with_a_frame_for_each_part_has_no_gap_between_parts_and_may_be_ahead_of_its_trigger() {
     let mut station = Station::new(PER_PART, "delay_ms = -30");
     for _ in 0..3 {
