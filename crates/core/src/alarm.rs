@@ -66,6 +66,7 @@ impl Alarm {
         Self::CameraSetAside,
         Self::Snapshots,
         Self::Clips,
+        Self::Collect,
         Self::History,
         Self::LastGood,
         Self::Outbox,
