@@ -11,9 +11,9 @@ use crate::error::ComparisonError;
 
 /// The share of the live frames that the new model sees.
 const SHARE: f64 = 0.25;
-/// It ends after this long, if either model has found enough objects.
-const SHORTEST: Duration = Duration::from_secs(2);
+/// It ends once either model has found this many objects, and both have seen this many live frames.
 const ENOUGH_OBJECTS: u64 = 20;
+const ENOUGH_LIVE_FRAMES: u64 = 2;
 /// How long live frames get to bring those, after the kept ones.
 const PATIENCE: Duration = Duration::from_secs(20);
 /// It is judged by what there is after this long, as when the budget leaves it nothing.
@@ -42,7 +42,8 @@ impl Judging {
     pub fn is_over(&self, now: Duration, vision: &Vision) -> bool {
         let Comparer { comparison, failure, .. } = &self.comparer;
         let objects = comparison.objects();
-        let is_enough = objects.old.max(objects.new) >= ENOUGH_OBJECTS && now >= self.began + SHORTEST;
+        let live_frames: u64 = comparison.cameras.values().map(|camera| camera.live_frames).sum();
+        let is_enough = objects.old.max(objects.new) >= ENOUGH_OBJECTS && live_frames >= ENOUGH_LIVE_FRAMES;
         let can_go_on = || comparison.cameras.keys().any(|name| vision.cameras.get(name).is_ok_and(|it| !it.paused));
         failure.is_some()
             || now >= self.began + LONGEST

@@ -97,6 +97,18 @@ fn a_model_takes_over_only_after_its_results_were_like_the_old_ones() {
 }
 
 #[test]
+fn kept_frames_alone_do_not_end_the_comparison_while_live_ones_may_come() {
+    let mut rig = Rig::serving();
+    let _answer = stage(&mut rig, update(false));
+    compare(&mut rig, 16, None, &[0.9; 3], &[0.9; 3]);
+    report(&mut rig, Compared::KeptFramesDone);
+    rig.wait(10.0);
+    assert!(!has_swapped(&rig));
+    compare(&mut rig, 2, Some(FrameId(1)), &[0.9], &[0.9]);
+    assert!(has_swapped(&rig));
+}
+
+#[test]
 fn a_model_whose_scores_are_too_low_to_count_is_refused_by_the_kept_frames_of_an_idle_line() {
     let mut rig = Rig::serving();
     let answer = stage(&mut rig, update(false));
