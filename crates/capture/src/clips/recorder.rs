@@ -47,6 +47,8 @@ pub struct Recorder {
     waiting: Vec<CodedFrame>,
     /// When the first of those is decoded.
     position: Duration,
+    /// How long frames wait to be shown, for their reordering. It never shrinks, or two groups would overlap.
+    delay: Duration,
 }
 
 struct Output {
@@ -64,7 +66,15 @@ impl Drop for Output {
 impl Recorder {
     /// The ring must be keeping video.
     pub fn new(ring: CodedRing, file: File, container: Container) -> Self {
-        Self { ring, file, container, output: None, waiting: Vec::new(), position: Duration::ZERO }
+        Self {
+            ring,
+            file,
+            container,
+            output: None,
+            waiting: Vec::new(),
+            position: Duration::ZERO,
+            delay: Duration::ZERO,
+        }
     }
 
     /// Writes what has come since the last call, up to its last key frame.
@@ -101,8 +111,11 @@ impl Recorder {
         let Some(output) = self.output.as_ref().filter(|_| count > 0) else { return };
         let timings = timings(&self.waiting[..self.waiting.len().min(count + 1)]);
         let start = self.position;
+        let own_delay = timings.iter().map(|timing| timing.shown).min().unwrap_or_default();
+        self.delay = self.delay.max(own_delay);
+        let shift = start + self.delay - own_delay;
         for (frame, timing) in self.waiting.drain(..count).zip(timings) {
-            let timing = Timing { decoded: start + timing.decoded, shown: start + timing.shown, ..timing };
+            let timing = Timing { decoded: start + timing.decoded, shown: shift + timing.shown, ..timing };
             self.position = timing.decoded + timing.duration;
             // If a push fails, the bus says why.
             let _ = output.source.push_buffer(buffer(&frame, timing));

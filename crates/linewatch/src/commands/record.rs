@@ -22,7 +22,7 @@ pub struct Args {
     /// The new .mp4 or .mkv file
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
-    /// Stop after this long [default: at Ctrl-C, or at the stream's end]
+    /// Stop after this long [default: at Ctrl-C, or at a file's end]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     seconds: Option<u32>,
     /// A camera of the configuration, with its login and settings, in place of SOURCE
@@ -54,7 +54,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let mut sink = Sink::new(&args.out, file, container, ring).inspect_err(|_| drop(fs::remove_file(&args.out)))?;
     let length = args.seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
     let mut saved = Duration::ZERO;
-    let outcome = copy(first, reader, &mut sink, length, &mut saved);
+    let may_end = matches!(spec.source, Source::File(_) | Source::Pipeline(_));
+    let outcome = copy(first, reader, &mut sink, length, &mut saved).and_then(|ending| match ending {
+        Ending::OfTheStream if !may_end => Err(Failure::failed("the camera closed the stream")),
+        _ => Ok(()),
+    });
     // What came before a camera failed is worth keeping.
     let how = sink.finish()?;
     output::write(&mut stdout, format!("{out}: {:.1} s, {how}\n", saved.as_secs_f64()))?;
@@ -78,6 +82,11 @@ impl Args {
     }
 }
 
+enum Ending {
+    AsAsked,
+    OfTheStream,
+}
+
 /// Goes on until the stream's end, its `length` or a signal, and notes how much has been `saved`.
 fn copy(
     mut next: Option<Picture>,
@@ -85,17 +94,17 @@ fn copy(
     sink: &mut Sink,
     length: Duration,
     saved: &mut Duration,
-) -> Result<(), Failure> {
+) -> Result<Ending, Failure> {
     let stops = stop_requests()?;
-    while let Some(picture) = next.filter(|picture| picture.position() < length) {
+    while let Some(picture) = next {
+        if picture.position() >= length || stops.try_recv().is_ok() {
+            return Ok(Ending::AsAsked);
+        }
         sink.add(&picture)?;
         *saved = picture.position();
-        if stops.try_recv().is_ok() {
-            break;
-        }
         next = reader.next_picture()?;
     }
-    Ok(())
+    Ok(Ending::OfTheStream)
 }
 
 fn stop_requests() -> Result<mpsc::Receiver<()>, Failure> {
