@@ -66,7 +66,8 @@ fn bad_input_is_named_and_leaves_no_file() {
     ] {
         assert_fails(&mut quantize(folder, "parts.onnx", out, source), 2, &[words]);
     }
-    assert_eq!(std::fs::read_dir(folder).unwrap().count(), 2);
+    let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
+    assert_eq!(files.collect::<Vec<_>>(), [folder.join("parts.onnx")]);
 }
 
 /// It is calibrated on each clip, and judged on both against ONNX Runtime's FP32.

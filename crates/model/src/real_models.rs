@@ -86,7 +86,7 @@ impl Case {
 /// The same for the model's INT8 copy, with a sound engine that only rounds its input to FP16.
 fn check_int8_probe(name: &str, input_size: Option<[usize; 2]>) {
     let Some(case) = Case::new(name, input_size) else { return };
-    let path = PathBuf::from(std::env::var_os("LINEWATCH_TEST_DATA").unwrap()).join("models").join(name);
+    let path = PathBuf::from(std::env::var_os("LINEWATCH_TEST_DATA").unwrap()).join(name);
     let file = Quantiser::open(&case.model, &path).unwrap().quantise(std::slice::from_ref(&case.input), false).unwrap();
     let model = Model::from_bytes(&file.onnx, &ModelConfig { input_size, ..ModelConfig::new("") }).unwrap();
     let reference = Reference::new(&model).unwrap();
@@ -117,7 +117,7 @@ fn check_int8_probe(name: &str, input_size: Option<[usize; 2]>) {
 
 #[test]
 fn the_probe_tells_the_noise_of_int8_from_a_wrong_kernel() {
-    check_int8_probe("yolo11n-dynamic.onnx", Some([160, 96]));
+    check_int8_probe("models/yolo11n-dynamic.onnx", Some([160, 96]));
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn the_probe_tells_the_noise_of_int8_from_a_wrong_kernel() {
 fn so_it_does_for_other_real_models() {
     for name in ["yolo26n-end2end.onnx", "yolox-nano.onnx", "yolov8n.onnx"] {
         println!("{name}");
-        check_int8_probe(name, None);
+        check_int8_probe(&format!("models/{name}"), None);
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) fn mend(graph: &mut GraphProto, worked_out: &WorkedOut) -> Result<boo
         for branch in node.attribute.iter_mut().filter_map(|attribute| attribute.g.as_mut()) {
             is_changed |= mend(branch, worked_out)?;
         }
-        is_changed |= state_defaults(&mut node, &graph.initializer);
+        is_changed |= state_defaults(&mut node, graph);
         is_changed |= state_padding(&mut node, worked_out)?;
         match replacement(&node, &graph.initializer, worked_out)? {
             Some(nodes) => {
@@ -49,12 +49,20 @@ fn stored<'a>(weights: &'a [TensorProto], name: &str) -> Option<&'a TensorProto>
     weights.iter().find(|tensor| tensor.name.as_deref() == Some(name))
 }
 
+fn stored_or_dequantised<'a>(graph: &'a GraphProto, name: &str) -> Option<&'a TensorProto> {
+    stored(&graph.initializer, name).or_else(|| {
+        let producer = graph.node.iter().find(|node| node.output.iter().any(|output| output == name))?;
+        let bytes = producer.input.first().filter(|_| producer.op_type.as_deref() == Some("DequantizeLinear"))?;
+        stored(&graph.initializer, bytes)
+    })
+}
+
 /// States the optional attributes for which rten has no default, or another one.
-fn state_defaults(node: &mut NodeProto, weights: &[TensorProto]) -> bool {
+fn state_defaults(node: &mut NodeProto, graph: &GraphProto) -> bool {
     let stated = node.attribute.len();
     match node.op_type.as_deref() {
         Some("Conv" | "ConvTranspose" | "ConvInteger") if find(node, "kernel_shape").is_none() => {
-            let size = node.input.get(1).and_then(|name| stored(weights, name)?.dims.get(2..));
+            let size = node.input.get(1).and_then(|name| stored_or_dequantised(graph, name)?.dims.get(2..));
             node.attribute.extend(size.map(|size| attribute("kernel_shape", Ints(size))));
         }
         Some("MaxPool" | "AveragePool") if find(node, "strides").is_none() => {
