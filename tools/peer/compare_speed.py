@@ -12,6 +12,8 @@ import multiprocessing
 import subprocess
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -76,8 +78,15 @@ def quantised(linewatch: str, model: Path, clip: Path, folder: Path) -> Path:
     path = folder / f"{model.stem}-int8.onnx"
     if not path.exists():
         command = [linewatch, "model", "quantize", "--model", str(model), "--out", str(path), str(clip)]
+        # Speed does not depend on how well it is calibrated.
+        command += ["--max-frames", "16"]
         subprocess.run(command, check=True, stdout=sys.stderr)
     return path
+
+
+def flags_of(model: Path | str) -> list[str]:
+    family = NETWORKS[model].family if isinstance(model, str) else None
+    return ["--family", family] if family else []
 
 
 def main() -> None:
@@ -89,6 +98,7 @@ def main() -> None:
     parser.add_argument("--tune", action="store_true", help="pass --tune to linewatch bench")
     parser.add_argument("--earlier", metavar="LINEWATCH", help="also time this program, such as an earlier release")
     parser.add_argument("--int8", action="store_true", help="also time each detector quantised on the clip")
+    parser.add_argument("--patience", type=float, default=1800, metavar="S", help="how long a peer may compile")
     parser.add_argument("--exports", type=Path, metavar="DIR", help="where to keep the ONNX files that are made")
     parser.add_argument(
         "--pipeline",
@@ -102,6 +112,7 @@ def main() -> None:
     loads = [load for group in arguments.loads for load in group]
 
     context = multiprocessing.get_context("spawn")
+    deadline = time.monotonic() + arguments.patience
     children = {}
     for load in loads:
         for name in arguments.peers:
@@ -117,29 +128,49 @@ def main() -> None:
     # Random weights find nothing. There the engine's own probe, which compares every row, is the check.
     for file in {model for model, _, _ in loads if isinstance(model, Path)}:
         check_detections(arguments.linewatch, file, arguments.clip)
+
+    def runs(model: Path | str) -> dict[str, tuple[str, Path]]:
+        """Each program and file to time."""
+        file = exported[model] if isinstance(model, str) else model
+        found = {"linewatch": (arguments.linewatch, file)}
+        if arguments.earlier:
+            found["earlier"] = (arguments.earlier, file)
+        if arguments.int8:
+            found["int8"] = (arguments.linewatch, quantised(arguments.linewatch, file, arguments.clip, folder))
+        return found
+
+    # A first run compiles the kernels, and all can do that at once.
+    with ThreadPoolExecutor() as threads:
+        models = list(dict.fromkeys(model for model, _, _ in loads))
+        planned = dict(zip(models, threads.map(runs, models), strict=True))
+        first = [(*run, batch, sms, flags_of(model)) for model, batch, sms in loads for run in planned[model].values()]
+        list(threads.map(lambda job: bench(*job), first))
     for key, child in list(children.items()):
         try:
+            if not child.poll(max(deadline - time.monotonic(), 0)):
+                raise TimeoutError
             child.recv()
-        except EOFError:
+        except (EOFError, TimeoutError):
             print(f"the peer {key} failed, and is left out", file=sys.stderr)
             del children[key]
 
     rows = []
     for model, batch, sms in loads:
-        file = exported[model] if isinstance(model, str) else model
-        family = NETWORKS[model].family if isinstance(model, str) else None
-        flags = ["--family", family] if family else []
+        _, file = planned[model]["linewatch"]
+        flags = flags_of(model)
         tuning = ["--tune"] * arguments.tune
         report = bench(arguments.linewatch, file, batch, sms, flags + tuning)
         ours = network_ms(report)
         row = {"model": file.stem, "batch": batch, "engine": report["engine"], "linewatch_ms": ours}
         row["bytes_per_frame"] = report["bytes_per_frame"]
+        stages = report["batches"][-1]
+        row["whole_pass_ms"] = round(sum(stages[name]["median_ms"] for name in ("preprocess", "network", "decode")), 4)
+        row["served_ms"] = stages["served"]["median_ms"]
         if arguments.earlier:
             earlier_ms = network_ms(bench(arguments.earlier, file, batch, sms, flags))
             row |= {"earlier_ms": earlier_ms, "times_earlier": round(earlier_ms / ours, 2)}
         if arguments.int8:
-            int8_file = quantised(arguments.linewatch, file, arguments.clip, folder)
-            int8_ms = network_ms(bench(arguments.linewatch, int8_file, batch, sms, flags + tuning))
+            int8_ms = network_ms(bench(*planned[model]["int8"], batch, sms, flags + tuning))
             row |= {"int8_ms": int8_ms, "int8_times_fp16": round(ours / int8_ms, 2)}
         for name in arguments.peers:
             if peer := children.get(((model, batch, sms), name)):
