@@ -61,10 +61,11 @@ fn assert_finds_the_spots(report: &Value, lines: &[Value]) {
         let heat =
             |[x, y]: [usize; 2]| maps.iter().filter_map(|it| it.score_at(x as f32, y as f32)).fold(0.0, f32::max);
         let points = (0..WIDTH * HEIGHT).step_by(7).map(|at| [at % WIDTH, at / WIDTH]);
-        let hottest @ [x, y] = points.max_by(|a, b| heat(*a).total_cmp(&heat(*b))).unwrap();
-        // Random weights spread a defect widely.
-        assert!(x.abs_diff(SPOT[0]).max(y.abs_diff(SPOT[1])) <= 64, "{maps:?}");
-        assert!(heat(hottest) > 0.5 && heat([40, 170]) < heat(SPOT), "{maps:?}");
+        let peak = maps.iter().map(HeatMap::peak).fold(0.0, f32::max);
+        // Random weights spread a defect widely, so the middle of what is hottest counts.
+        let hot: Vec<_> = points.filter(|point| heat(*point) > peak - 0.1).collect();
+        let miss = |axis: usize| (hot.iter().map(|point| point[axis]).sum::<usize>() / hot.len()).abs_diff(SPOT[axis]);
+        assert!(peak > 0.5 && miss(0).max(miss(1)) <= 48, "{maps:?}");
     }
 }
 
