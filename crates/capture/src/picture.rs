@@ -71,6 +71,8 @@ impl SourceClock {
     /// sleeping. It is no faster, because a real queue on the way looks alike and must not be forgotten at once.
     const DRIFT_WHILE_LATE: u32 = 40;
     const LATE_FOR: Duration = Duration::from_secs(1);
+    /// A frame that is no later than this counts as on time, since timestamps are often rounded.
+    const PROMPT: Duration = Duration::from_millis(2);
     /// A frame that seems older than this shows that the timestamps paused, or run at the wrong speed.
     const MAX_AGE: Duration = Duration::from_secs(2);
 
@@ -83,7 +85,7 @@ impl SourceClock {
             now.saturating_duration_since(was_taken).checked_sub(step.saturating_add(step / drift))
         });
         let age = age.filter(|age| *age <= Self::MAX_AGE).unwrap_or_default();
-        if age.is_zero() {
+        if age <= Self::PROMPT {
             self.prompt_at = Some(now);
         }
         self.last = timestamp.map(|timestamp| (timestamp, now - age));
