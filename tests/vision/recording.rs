@@ -26,12 +26,15 @@ fn save(source: impl AsRef<std::ffi::OsStr>, out: &Path) -> Command {
 fn every_coded_frame_is_saved_without_encoding_and_no_file_is_written_over() {
     let folder = TempDir::new().unwrap();
     let h264 = "x264enc threads=1 speed-preset=ultrafast key-int-max=5 bframes=2 b-adapt=false ! mpegtsmux";
-    for (coding, name) in [(h264, "h264.mp4"), ("jpegenc ! avimux", "jpeg.mkv")] {
+    // An MP4 file ends when its last frame is decoded, which for reordered frames is before the last is shown.
+    for (coding, name, least) in [(h264, "h264.mp4", 10), (h264, "h264.mkv", 11), ("jpegenc ! avimux", "jpeg.mp4", 11)]
+    {
         let [source, out] = ["source", name].map(|name| folder.path().join(name));
         record(&format!("{VIDEO} ! {coding}"), &source);
         assert!(succeed(&mut save(&source, &out)).contains("as the camera coded it"));
         assert!(sole_error(&save(&source, &out).output().unwrap(), 2).contains("exists"));
-        assert_eq!(results(&mut command(&out)).len(), 11, "{name}");
+        let frames = results(&mut command(&out)).len();
+        assert!((least..=11).contains(&frames), "{name}: {frames}");
     }
     let out = folder.path().join("none.mp4");
     sole_error(&save(folder.path().join("absent.mp4"), &out).output().unwrap(), 2);
