@@ -18,7 +18,8 @@ use linewatch_core::inspection::{Cause, Grade};
 
 /// The most parts that have been triggered and whose results are not yet acknowledged.
 pub const MAX_PARTS: usize = 8;
-/// How long after its deadline a part waits for the agent's answer, before it gets `no_result` here.
+/// How long after its deadline a part waits for the agent's answer, before it gets `no_result` here. It is there
+/// so that the cause arrives: the caller gives no pass after the deadline.
 const GRACE: Duration = Duration::from_millis(100);
 
 /// One part's result.

@@ -2,6 +2,7 @@
 //!
 //! Whatever decides is handed the time and does no I/O. Every time is a reading of `CLOCK_MONOTONIC`.
 
+mod deadline;
 pub mod handshake;
 pub mod heartbeat;
 pub mod io;

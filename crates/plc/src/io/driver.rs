@@ -22,8 +22,17 @@ const LONGEST_EDGE_WAIT: Duration = Duration::from_millis(100);
 
 /// Each names an output by its place in the device's list.
 pub enum Order {
-    Pulse { output: usize, origin: Duration },
-    State { output: usize, level: Option<bool>, at: Duration },
+    /// `latest` is the deadline of a pass.
+    Pulse {
+        output: usize,
+        origin: Duration,
+        latest: Option<Duration>,
+    },
+    State {
+        output: usize,
+        level: Option<bool>,
+        at: Duration,
+    },
 }
 
 /// What a driver says of itself.
@@ -215,7 +224,10 @@ impl Driver {
         let mut wait = until.saturating_sub(now());
         loop {
             match self.orders.recv_timeout(std::mem::take(&mut wait)) {
-                Ok(Order::Pulse { output, origin }) => self.schedules[output].handle_pulse(now(), origin),
+                Ok(Order::Pulse { output, origin, latest: Some(deadline) }) => {
+                    self.schedules[output].handle_pass(now(), origin, deadline)
+                }
+                Ok(Order::Pulse { output, origin, latest: None }) => self.schedules[output].handle_pulse(now(), origin),
                 Ok(Order::State { output, level, at }) => self.schedules[output].handle_state(at, level),
                 Err(RecvTimeoutError::Timeout) => return Ok(()),
                 Err(RecvTimeoutError::Disconnected) => return Err(Exit::Closed),

@@ -8,6 +8,7 @@ mod input;
 mod port;
 mod schedule;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{SyncSender, sync_channel};
@@ -28,6 +29,7 @@ use self::device::{Device, Role};
 use self::driver::{Driver, Order, Status, Wire, lock};
 use self::port::Port;
 use self::schedule::MAX_PULSES;
+use crate::deadline::is_late_pass;
 
 fn now() -> Duration {
     Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
@@ -61,6 +63,8 @@ pub struct Io {
     running: Vec<Running>,
     /// The threads of devices that are no longer wanted.
     retired: Vec<JoinHandle<()>>,
+    /// Each inspection's, by its camera's name and its own.
+    deadlines: BTreeMap<(String, String), Duration>,
     shared: Arc<Shared>,
 }
 
@@ -69,11 +73,14 @@ impl Io {
     pub fn new(on_trigger: impl Fn(Trigger) + Send + Sync + 'static) -> Self {
         let shared =
             Shared { on_trigger: Box::new(on_trigger), missed_pulses: AtomicU64::new(0), bounces: AtomicU64::new(0) };
-        Self { running: Vec::new(), retired: Vec::new(), shared: Arc::new(shared) }
+        Self { running: Vec::new(), retired: Vec::new(), deadlines: BTreeMap::new(), shared: Arc::new(shared) }
     }
 
     /// Follows a new configuration. A device whose wiring is the same keeps its pulses, and misses no edge.
     pub fn configure(&mut self, config: &Config) {
+        let inspections = config.inspections();
+        self.deadlines =
+            inspections.map(|(camera, it)| ((camera.name.clone(), it.name.clone()), it.deadline())).collect();
         let mut wanted = device::devices_of(config);
         self.retired.retain(|thread| !thread.is_finished());
         self.retired
@@ -86,10 +93,18 @@ impl Io {
         self.running.extend(wanted.into_iter().map(|device| start(device, &self.shared, retired.clone())));
     }
 
-    /// Books the pulses of one result.
-    pub fn handle_result(&self, result: &InspectionResult) {
+    /// Books the pulses of one result, which has arrived at `now`.
+    pub fn handle_result(&self, now: Duration, result: &InspectionResult) {
         let Trigger { camera, inspection, at, .. } = &result.trigger;
-        self.pulse(camera, inspection, *at, |when| match result.grade() {
+        let deadline = self.deadlines.get(&(camera.clone(), inspection.clone())).copied().unwrap_or_default();
+        let is_late = is_late_pass(result, now, deadline);
+        let grade = if is_late { Grade::NoResult } else { result.grade() };
+        let is_wired = self.outputs().any(|(_, _, output)| {
+            subject(output) == Some((camera.as_str(), inspection.as_str())) && output.when != When::Ready
+        });
+        self.shared.missed_pulses.fetch_add(u64::from(is_late && is_wired), Relaxed);
+        let latest = (grade == Grade::Pass).then_some(*at + deadline);
+        self.pulse(camera, inspection, *at, latest, |when| match grade {
             Grade::Pass => when == When::Pass,
             Grade::Fail => matches!(when, When::Fail | When::Reject),
             Grade::NoResult => matches!(when, When::NoResult | When::Reject),
@@ -102,7 +117,7 @@ impl Io {
             if let (EventKind::LineCrossed { .. } | EventKind::ZoneEntered { .. }, Some(camera), Some(rule)) =
                 (&event.kind, &event.camera, &event.rule)
             {
-                self.pulse(camera, rule, captured_at, |when| when == When::Crossing);
+                self.pulse(camera, rule, captured_at, None, |when| when == When::Crossing);
             }
         }
     }
@@ -149,11 +164,18 @@ impl Io {
         })
     }
 
-    fn pulse(&self, camera: &str, name: &str, origin: Duration, applies: impl Fn(When) -> bool) {
+    fn pulse(
+        &self,
+        camera: &str,
+        name: &str,
+        origin: Duration,
+        latest: Option<Duration>,
+        applies: impl Fn(When) -> bool,
+    ) {
         for (running, index, output) in self.outputs() {
             if applies(output.when)
                 && subject(output) == Some((camera, name))
-                && running.orders.try_send(Order::Pulse { output: index, origin }).is_err()
+                && running.orders.try_send(Order::Pulse { output: index, origin, latest }).is_err()
             {
                 self.shared.missed_pulses.fetch_add(1, Relaxed);
             }
@@ -250,8 +272,48 @@ pub fn make_safe(blocks: &[IoBlockConfig], outputs: &[OutputConfig]) -> Vec<Stri
 mod tests {
     use linewatch_core::alarm::AlarmHealth;
     use linewatch_core::camera::CameraHealth;
+    use linewatch_core::inspection::Origin;
 
     use super::*;
+
+    #[test]
+    fn a_pass_that_arrives_after_its_deadline_pulses_the_reject_output_and_not_the_pass_output() {
+        let output = |when: &str| {
+            format!(
+                "[[output]]\nname = '{when}'\nblock = 'io'\ncoil = {}\nwhen = '{when}'\nof = 'a/b'\n",
+                u8::from(when == "pass")
+            )
+        };
+        let text = format!(
+            "[model]\npath = 'builtin:conveyor'\n[[camera]]\nname = 'a'\nsource = 'builtin:conveyor'\n\
+             [[camera.inspection]]\nname = 'b'\ntrigger = 'command'\nexpect = {{ nut = 1 }}\n\
+             [[io_block]]\nname = 'io'\naddress = '127.0.0.1:1'\n{}{}",
+            output("pass"),
+            output("reject"),
+        );
+        let config = Config::parse(&text, "/".as_ref()).unwrap();
+        let (orders, inbox) = sync_channel(8);
+        let mut io = Io::new(drop);
+        let device = device::devices_of(&config).remove(0);
+        io.running.push(Running { device, orders, status: Arc::default(), thread: None });
+        io.configure(&config);
+        let trigger = Trigger {
+            camera: "a".into(),
+            inspection: "b".into(),
+            part: String::new(),
+            origin: Origin::Command,
+            token: 0,
+            at: Duration::ZERO,
+            context: None,
+        };
+        let pass = InspectionResult { trigger, finding: None, frame_arrived_at: None, decided_at: Duration::ZERO };
+        for (arrived_ms, pulsed, missed) in [(200, 0, 0), (201, 1, 1)] {
+            io.handle_result(Duration::from_millis(arrived_ms), &pass);
+            let booked: Vec<_> = inbox.try_iter().collect();
+            assert!(matches!(booked[..], [Order::Pulse { output, .. }] if output == pulsed), "at {arrived_ms} ms");
+            assert_eq!(io.take_losses().pulses, missed);
+        }
+    }
 
     #[test]
     fn an_alarm_is_off_only_while_it_is_known_to_be() {

@@ -59,6 +59,15 @@ impl Schedule {
         self.waiting.insert(self.waiting.partition_point(|&other| other <= due), due);
     }
 
+    /// Books the pulse of a pass. Without a delay it would begin at once, so `deadline` must not have gone by.
+    pub fn handle_pass(&mut self, now: Duration, origin: Duration, deadline: Duration) {
+        if self.delay.is_none() && now > deadline {
+            self.missed += 1;
+        } else {
+            self.handle_pulse(now, origin);
+        }
+    }
+
     /// Sets the level between pulses. `None` says that the node cannot tell, which asks for the safe level.
     pub fn handle_state(&mut self, now: Duration, level: Option<bool>) {
         if self.known_state(now).is_none() {
@@ -183,6 +192,15 @@ mod tests {
         assert_eq!(spans(&mut schedule, 1550), [Range { start: 1550, end: 1600 }]);
         (0..=MAX_PULSES).for_each(|_| schedule.handle_pulse(ms(2000), ms(2000)));
         assert_eq!(schedule.take_missed(), 1);
+    }
+
+    #[test]
+    fn a_pass_that_a_busy_driver_takes_after_its_deadline_is_given_only_if_its_delay_still_holds() {
+        for (delay, taken_at, pulses) in [("", 200, 1), ("", 201, 0), ("delay_ms = 500", 201, 1)] {
+            let mut schedule = schedule(&format!("when = 'pass'\n{delay}"));
+            schedule.handle_pass(ms(taken_at), ms(0), ms(200));
+            assert_eq!((spans(&mut schedule, taken_at).len() as u64, schedule.take_missed()), (pulses, 1 - pulses));
+        }
     }
 
     #[test]

@@ -15,6 +15,7 @@ use super::encoding;
 use super::frame::Exception;
 use super::layout::{Field, Format, Involvement, Signal, Source, Written};
 use super::map::{self, Block, Map};
+use crate::deadline::is_late_pass;
 use crate::handshake::{Handshake, PartResult};
 use crate::heartbeat::Heartbeat;
 
@@ -52,6 +53,7 @@ pub struct Registers {
     plc: Heartbeat,
     plc_timeout: Option<Duration>,
     last_token: u64,
+    late_passes: u64,
 }
 
 impl Registers {
@@ -109,19 +111,23 @@ impl Registers {
     /// Takes the result of any trigger.
     pub fn handle_result(&mut self, now: Duration, result: &InspectionResult) {
         let trigger = &result.trigger;
-        let cause = result.finding.as_ref().map(|finding| finding.cause);
-        let latency = result.decided_at.saturating_sub(trigger.at);
         for Memory { block, handshake, .. } in &mut self.memories {
             // A trigger of an origin that the inspection does not take was about none of the PLC's parts.
             let ours = (block.inspection.as_ref()).filter(|it| {
                 it.camera == trigger.camera && it.name == trigger.inspection && it.origin == trigger.origin
             });
-            match ours.map(|ours| ours.plc) {
-                Some(Involvement::Triggers) => handshake.handle_answer(now, trigger.token, cause, latency),
-                Some(Involvement::Collects) => {
-                    handshake.handle_result(PartResult { part: trigger.part.parse().unwrap_or(0), cause, latency });
-                }
-                Some(Involvement::Watches) | None => {}
+            let Some(ours) = ours.filter(|ours| ours.plc != Involvement::Watches) else { continue };
+            let (cause, decided_at) = if is_late_pass(result, now, ours.deadline) {
+                self.late_passes += 1;
+                (Some(Cause::Deadline), now)
+            } else {
+                (result.finding.as_ref().map(|finding| finding.cause), result.decided_at)
+            };
+            let latency = decided_at.saturating_sub(trigger.at);
+            if ours.plc == Involvement::Triggers {
+                handshake.handle_answer(now, trigger.token, cause, latency);
+            } else {
+                handshake.handle_result(PartResult { part: trigger.part.parse().unwrap_or(0), cause, latency });
             }
         }
     }
@@ -191,9 +197,10 @@ impl Registers {
         memories.map(|memory| memory.block.name.as_str())
     }
 
-    /// The results that have found a queue full since the last call.
+    /// The results that have found a queue full, and the passes that came too late, since the last call.
     pub fn take_lost(&mut self) -> u64 {
-        self.memories.iter_mut().map(|memory| memory.handshake.take_lost()).sum()
+        let overrun: u64 = self.memories.iter_mut().map(|memory| memory.handshake.take_lost()).sum();
+        overrun + std::mem::take(&mut self.late_passes)
     }
 
     /// Each block that these registers lie in, with their offsets there.

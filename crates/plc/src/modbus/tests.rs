@@ -216,6 +216,23 @@ fn a_part_goes_through_the_handshake_and_a_reload() {
 }
 
 #[test]
+fn a_pass_that_reaches_the_registers_after_its_deadline_is_no_result() {
+    for (late_ms, cause, expected, lost) in
+        [(0, None, [1, 1, 0], 0), (1, None, [0, 3, 100], 1), (1, Some(Cause::Count), [0, 2, 1], 0)]
+    {
+        let mut rig = Rig::new("results = ['packer/cap']");
+        let trigger = rig.write(SIX, "trigger", &[1]).triggers.remove(0);
+        rig.now += Duration::from_millis(200 + late_ms);
+        rig.answer(Trigger { inspection: "cap".into(), origin: Origin::Command, ..trigger.clone() }, cause);
+        rig.answer(trigger, cause);
+        for block in [SIX, CAP] {
+            assert_eq!(rig.read(block, &["pass", "result", "cause"]), expected, "{block}");
+        }
+        assert_eq!(rig.registers.take_lost(), 2 * lost);
+    }
+}
+
+#[test]
 fn a_plc_collects_the_results_of_another_trigger_only_if_that_is_configured() {
     let trigger = |part: &str| Trigger {
         camera: "packer".into(),

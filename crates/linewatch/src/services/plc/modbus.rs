@@ -98,8 +98,8 @@ impl Modbus {
         self.state.borrow_mut().registers.handle_readiness(readiness);
     }
 
-    pub fn handle_result(&self, result: &InspectionResult) {
-        self.state.borrow_mut().registers.handle_result(monotonic_now(), result);
+    pub fn handle_result(&self, now: Duration, result: &InspectionResult) {
+        self.state.borrow_mut().registers.handle_result(now, result);
     }
 
     pub fn is_line_running(&self) -> bool {
