@@ -216,6 +216,13 @@ impl Handle {
         self.tell(Input::Alarm(alarm, message));
     }
 
+    /// Names the inspections whose trigger's input cannot be read, each after its camera. They are not ready.
+    ///
+    /// Gives false if the agent was too busy to take it.
+    pub fn report_unreadable_triggers(&self, inspections: Vec<(String, String)>) -> bool {
+        self.tell(Input::UnreadableTriggers(inspections))
+    }
+
     /// Gives the board's readings and the governor's decision, whose load budget then limits the cameras.
     pub fn report_power(&self, board: Board, status: PowerStatus) {
         self.tell(Input::Power(Box::new(board), Box::new(status)));

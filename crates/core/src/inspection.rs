@@ -118,6 +118,11 @@ impl Finding {
         Self { cause, reason: reason.to_string() }
     }
 
+    /// For an inspection that would miss its triggers.
+    pub fn unreadable_trigger() -> Self {
+        Self::new(Cause::Configuration, "its trigger's input cannot be read")
+    }
+
     /// For a picture that no part can be judged by.
     pub fn blind(fault: PictureFault) -> Self {
         if fault == PictureFault::Moved {
@@ -154,7 +159,7 @@ pub enum Cause {
     Overrun = 105,
     /// The camera is paused, or the governor has stopped inference.
     Stopped = 106,
-    /// No such inspection takes this trigger, or it was changed while the part waited.
+    /// No such inspection takes this trigger, it was changed while the part waited, or its input cannot be read.
     Configuration = 107,
 }
 

@@ -59,7 +59,7 @@ pub async fn run(
     let handle = agent.handle();
     machine.follow(handle.config());
 
-    let plc = Plc::start(&handle)?;
+    let plc = Plc::start(&handle, runtime()?)?;
     let power = Power::start(tree.clone(), &handle);
     let mqtt = Mqtt::start(&handle, root.clone());
     let mut tasks = JoinSet::new();

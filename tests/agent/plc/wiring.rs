@@ -128,6 +128,10 @@ fn a_bouncing_input_is_one_trigger_and_dead_wires_are_reported_and_delay_no_resu
     block.set_silent(true);
     cell.health(|health| mentions(&health["alarms"]["io"], "did not answer"));
     plc.wait_for(BAD, "ready", 0);
+    cell.health(|health| {
+        let inspection = &health["inspections"][1];
+        inspection["ready"] == false && mentions(&inspection["reason"], "input cannot be read")
+    });
     assert_eq!(plc.inspect(GOOD, 1).result, 1);
     cell.health(|health| health["dropped"]["pulses"] == 1);
     block.set_silent(false);

@@ -34,6 +34,8 @@ pub enum Input {
     WorkerEnded(WorkerFault),
     Request(ControlRequest, Responder),
     Trigger(Trigger),
+    /// The inspections whose trigger's input cannot be read, each as its camera's name and its own.
+    UnreadableTriggers(Vec<(String, String)>),
     /// An event from a service.
     Event(NewEvent),
     /// An alarm is raised, or with `None` cleared.

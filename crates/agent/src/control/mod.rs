@@ -85,6 +85,7 @@ impl Control {
             Input::WorkerEnded(fault) => vision.replace_worker(cx, fault),
             Input::Request(request, responder) => self.handle_request(request, responder),
             Input::Trigger(trigger) => vision.handle_trigger(cx, trigger),
+            Input::UnreadableTriggers(inspections) => vision.inspections.unreadable_triggers = inspections,
             Input::Event(event) => {
                 cx.record(event);
                 cx.hasten_health();

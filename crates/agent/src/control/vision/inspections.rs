@@ -29,6 +29,8 @@ const ALARM_AFTER: Duration = Duration::from_secs(5);
 pub struct Inspections {
     /// One for each camera that has an inspection, in the order of the configuration.
     inspectors: Vec<Inspector>,
+    /// The inspections whose trigger's input cannot be read, each after its camera.
+    pub unreadable_triggers: Vec<(String, String)>,
     readiness: Arc<Vec<Readiness>>,
     not_ready_since: Option<Duration>,
     is_finished: bool,
@@ -101,6 +103,11 @@ impl Vision {
             }
             readiness.extend(inspector.readiness(cx.now.at, &conditions));
             self.drain_inspector(cx, index);
+        }
+        for Readiness { camera, inspection, obstacle } in &mut readiness {
+            if self.inspections.unreadable_triggers.iter().any(|it| it.0 == *camera && it.1 == *inspection) {
+                *obstacle = Some(Finding::unreadable_trigger());
+            }
         }
         self.publish_readiness(cx, readiness);
     }

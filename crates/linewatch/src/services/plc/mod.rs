@@ -11,13 +11,15 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use linewatch_agent::clock::monotonic_now;
 use linewatch_agent::{Command, Handle, TrackedFrame};
 use linewatch_core::alarm::Alarm;
 use linewatch_core::command::Command::SetLineRunning;
 use linewatch_core::config::wiring::When;
 use linewatch_core::config::{Config, Problems};
-use linewatch_core::inspection::{Cause, Finding, Readiness};
+use linewatch_core::inspection::{Finding, Readiness};
 use linewatch_plc::modbus::map::{Map, MapError};
+use tokio::runtime::Runtime;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, oneshot, watch};
 use tokio::task::{LocalSet, spawn_blocking, spawn_local};
@@ -25,7 +27,6 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use self::modbus::Modbus;
 use self::wiring::Wiring;
-use crate::appliance;
 use crate::failure::Failure;
 
 /// How often the alarms, the losses and "line running" are passed on.
@@ -51,9 +52,9 @@ pub struct Plc {
 }
 
 impl Plc {
-    pub fn start(handle: &Handle) -> Result<Self, Failure> {
+    /// Its thread gets `runtime` to itself.
+    pub fn start(handle: &Handle, runtime: Runtime) -> Result<Self, Failure> {
         let (stop, stopped) = oneshot::channel();
-        let runtime = appliance::runtime()?;
         let handle = handle.clone();
         let serve = move || {
             LocalSet::new().block_on(&runtime, async { Service::new(handle).run(stopped).await });
@@ -115,8 +116,10 @@ impl Service {
                 }
                 result = results.recv() => match result {
                     Ok(result) => {
-                        self.wiring.io.handle_result(&result);
-                        self.modbus.handle_result(&result);
+                        // The outputs and the registers must agree on whether it came in time.
+                        let now = monotonic_now();
+                        self.wiring.io.handle_result(now, &result);
+                        self.modbus.handle_result(now, &result);
                     }
                     Err(RecvError::Lagged(missed)) => self.handle.count_dropped(|it| it.plc_results += missed),
                     Err(RecvError::Closed) => return,
@@ -154,7 +157,7 @@ impl Service {
         let mut readiness = Vec::clone(&self.handle.readiness().borrow());
         for Readiness { camera, inspection, obstacle } in &mut readiness {
             if self.wiring.io.misses_triggers_of(camera, inspection) {
-                *obstacle = Some(Finding::new(Cause::Configuration, "its trigger's input cannot be read"));
+                *obstacle = Some(Finding::unreadable_trigger());
             }
         }
         let health = self.handle.health().borrow().clone();
@@ -163,6 +166,7 @@ impl Service {
     }
 
     fn report(&mut self) {
+        self.wiring.report_unreadable_triggers();
         let modbus = (Alarm::Modbus, &mut self.modbus_alarm, self.modbus.poll_faults());
         let io = (Alarm::Io, &mut self.io_alarm, self.wiring.poll_faults());
         for (alarm, last_message, faults) in [modbus, io] {

@@ -17,12 +17,20 @@ pub struct Wiring {
     handle: Handle,
     last_missed_pulse: Option<Instant>,
     record_error: Option<io::Error>,
+    /// As the agent was last told.
+    unreadable_triggers: Vec<(String, String)>,
 }
 
 impl Wiring {
     pub fn new(handle: Handle) -> Self {
         let agent = handle.clone();
-        Self { io: Io::new(move |trigger| agent.trigger(trigger)), handle, last_missed_pulse: None, record_error: None }
+        Self {
+            io: Io::new(move |trigger| agent.trigger(trigger)),
+            handle,
+            last_missed_pulse: None,
+            record_error: None,
+            unreadable_triggers: Vec::new(),
+        }
     }
 
     pub fn configure(&mut self, config: &Config) {
@@ -32,6 +40,18 @@ impl Wiring {
 
     pub fn note_missed_pulses(&mut self) {
         self.last_missed_pulse = Some(Instant::now());
+    }
+
+    /// Tells the agent of a change. One that finds it busy is told at the next call.
+    pub fn report_unreadable_triggers(&mut self) {
+        let config = self.handle.config().borrow().clone();
+        let names = config.inspections().map(|(camera, inspection)| (&camera.name, &inspection.name));
+        let unreadable: Vec<_> = (names.filter(|(camera, inspection)| self.io.misses_triggers_of(camera, inspection)))
+            .map(|(camera, inspection)| (camera.clone(), inspection.clone()))
+            .collect();
+        if unreadable != self.unreadable_triggers && self.handle.report_unreadable_triggers(unreadable.clone()) {
+            self.unreadable_triggers = unreadable;
+        }
     }
 
     /// Counts what has been dropped, and says what needs attention.
