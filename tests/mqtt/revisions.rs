@@ -77,6 +77,16 @@ fn a_text_without_cameras_keeps_them_and_a_conflicting_edit_of_the_file_is_an_al
     assert_eq!(listed["data"]["revisions"].as_array().unwrap().len(), 3);
 }
 
+#[test]
+fn a_threshold_that_nothing_passes_is_refused_unless_it_is_forced() {
+    let cell = start();
+    cell.health(|health| health["vision"]["frames"].as_u64() > Some(6));
+    let patch = |force: bool| json!({"command": "patch_config", "patch": "model.score = 1.0", "force": force});
+    let error = refusal(send(&cell, patch(false)));
+    assert!(error.contains("with the new scores, the model finds far less on camera \"belt\""), "{error}");
+    assert_eq!(carry_out(&cell, patch(true))["data"]["revision"], 2);
+}
+
 /// It judges a crop by whether it is redder than it is blue.
 fn classifier() -> Vec<u8> {
     let mut writer = OnnxWriter::new("input", &[0, 3, 32, 32], 17);

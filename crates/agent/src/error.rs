@@ -173,7 +173,7 @@ pub enum EditError {
     ChangedSince { place: String, request: String },
 }
 
-/// Why a new model is not taken, or cannot be a shadow.
+/// Why a new model or a raised score is not taken, or a model cannot be a shadow.
 #[derive(Debug, thiserror::Error)]
 pub enum ComparisonError {
     #[error("the new model {fault}: {summary}. If that is as it should be, send the command with force=true")]
@@ -185,6 +185,8 @@ pub enum ComparisonError {
     NoEvidence(&'static str),
     #[error("the model cannot run as a shadow, since {0}")]
     NoShadow(&'static str),
+    #[error("with the new scores, the model {0}. If that is as it should be, send the command with force=true")]
+    Scores(String),
 }
 
 /// Why the serving worker does not have the next models.

@@ -116,7 +116,7 @@ impl Configuration {
         }
     }
 
-    /// Deals with models that should run beside the old ones, and will not.
+    /// Tries the scores, and deals with models that should run beside the old ones and will not.
     fn check_without_staging(
         &mut self,
         cx: &Context,
@@ -125,6 +125,13 @@ impl Configuration {
         setup: &Setup,
         swap: &ModelSwap,
     ) -> Result<(), ComparisonError> {
+        if self.scrutiny(purpose) == Scrutiny::Judge {
+            let models = match swap {
+                ModelSwap::Unchanged => None,
+                ModelSwap::NewWorker(models) | ModelSwap::Validated { models, .. } => Some(models),
+            };
+            vision.check_scores(&self.setup.config, &setup.config, models)?;
+        }
         match (self.scrutiny(purpose), swap) {
             (Scrutiny::Shadow(_), ModelSwap::Unchanged) => Err(ComparisonError::NoShadow(NOTHING_TO_COMPARE)),
             (Scrutiny::Shadow(_), ModelSwap::NewWorker(_)) => Err(ComparisonError::NoShadow(NEEDS_NEW_WORKER)),

@@ -218,3 +218,29 @@ fn frames_are_kept_while_the_line_runs_and_not_replaced_by_what_stands_on_it() {
     assert_eq!(kept_in(30, f32::from, &[0.9]), 16);
     assert_eq!(kept_in(600, |_| 200.0, &[0.9]), 1);
 }
+
+#[test]
+fn scores_that_would_blind_a_camera_are_refused_unless_the_model_changes_or_nothing_was_seen() {
+    let of_the_model = |score: f32| text("a").replace("[model]", &format!("[model]\nscore = {score}"));
+    let of_the_class = text("a").replace("[[camera]]", "[[camera]]\nscores = { gear = 0.95 }");
+    for (next, swap, frames, is_refused) in [
+        (of_the_model(0.95), validated("old"), 40, true),
+        (of_the_class, ModelSwap::Unchanged, 40, true),
+        (of_the_model(0.5), validated("old"), 40, false),
+        (of_the_model(0.95), validated("new"), 40, false),
+        (of_the_model(0.95), validated("old"), 0, false),
+    ] {
+        let mut rig = Rig::serving();
+        for step in 0_u16..frames {
+            rig.at += Duration::from_millis(100);
+            let frame = gears(&rig, f32::from(step), &[0.9, 0.8, 0.3]);
+            let (id, at) = (FrameId(step.into()), rig.at);
+            rig.hear(Message::Detections { camera: "a".into(), id, at, captured_at: at, doubt: None, frame });
+        }
+        let mut answer = rig.ask(apply_config());
+        rig.loaded(setup_of(&next, Origin::Sent), swap);
+        let reply = answer.get();
+        assert_eq!(reply.is_some(), is_refused, "{next}: {reply:?}");
+        assert!(reply.is_none_or(|reply| reply.contains("far less on camera \"a\"") && reply.contains("force=true")));
+    }
+}

@@ -1,14 +1,15 @@
-//! Chooses the frames that the worker keeps, so that a new model can be judged while the line stands still.
+//! Chooses the frames that the worker keeps, so that a new model or score can be judged while the line stands still.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use linewatch_core::comparison::Interest;
+use linewatch_core::config::DEFAULT_MODEL;
 use linewatch_core::config::camera::CameraConfig;
-use linewatch_core::detection::BoundingBox;
+use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::track::SceneFrame;
-use linewatch_worker::protocol::KEPT_FRAMES;
+use linewatch_worker::protocol::{KEPT_FRAMES, LoadedModels};
 
 /// The time between two frames while a camera has room for more.
 const FILLING_INTERVAL: Duration = Duration::from_millis(500);
@@ -23,36 +24,65 @@ pub struct Keeper(BTreeMap<Arc<str>, Kept>);
 
 #[derive(Debug, Default)]
 struct Kept {
-    /// The boxes of each frame, the oldest first.
-    frames: VecDeque<Vec<BoundingBox>>,
+    /// The oldest first.
+    frames: VecDeque<Found>,
     last_at: Option<Duration>,
+}
+
+/// The objects of one frame.
+#[derive(Debug)]
+struct Found {
+    result: FrameDetections,
+    /// Those of the models that found them.
+    digests: Vec<String>,
+}
+
+/// Those of a camera's detector, and then of its classifier.
+pub fn digests_of<'a>(camera: &CameraConfig, models: &'a LoadedModels) -> Vec<&'a str> {
+    let names = [camera.model.as_deref().unwrap_or(DEFAULT_MODEL)].into_iter().chain(camera.classifier.as_deref());
+    names.filter_map(|name| Some(models.get(name)?.digest.as_str())).collect()
 }
 
 impl Keeper {
     /// Whether to keep this frame. What stands on an idle line never takes the place of what was on the running one.
-    pub fn wants(&mut self, now: Duration, camera: &CameraConfig, frame: &SceneFrame) -> bool {
+    pub fn wants(&mut self, now: Duration, camera: &CameraConfig, models: &LoadedModels, frame: &SceneFrame) -> bool {
         let kept = self.0.entry(frame.camera.clone()).or_default();
         let waited = kept.last_at.map_or(Duration::MAX, |at| now.saturating_sub(at));
         let is_full = kept.frames.len() == KEPT_FRAMES;
-        let interval = if is_full { RENEWING_INTERVAL } else { FILLING_INTERVAL };
+        let digests = digests_of(camera, models);
+        // An earlier model's scores say nothing of this one's.
+        let is_current = kept.frames.iter().all(|found| found.digests == digests);
+        let interval = if is_full && is_current { RENEWING_INTERVAL } else { FILLING_INTERVAL };
         if waited < interval {
             return false;
         }
         let objects = Interest::of(camera).objects_in(&frame.detections);
-        let boxes: Vec<_> = objects.into_iter().map(|object| object.bounds).collect();
-        let is_known = |own: &BoundingBox| kept.frames.iter().flatten().any(|other| other.iou(own) > SAME_PLACE_IOU);
+        let is_known = |own: &Detection| {
+            let mut others = kept.frames.iter().flat_map(|found| &found.result.detections);
+            others.any(|other| other.bounds.iou(&own.bounds) > SAME_PLACE_IOU)
+        };
         let is_wanted = match frame.detections.anomaly {
             // An empty place is defective, so a good picture shows a part.
             Some(anomaly) => anomaly.ok,
-            None if boxes.is_empty() => false,
-            None => !boxes.iter().all(is_known) || (!is_full && waited >= REPEAT_INTERVAL),
+            None if objects.is_empty() => false,
+            None => !objects.iter().all(is_known) || (!is_full && waited >= REPEAT_INTERVAL),
         };
         if is_wanted {
             kept.frames.drain(..usize::from(is_full));
-            kept.frames.push_back(boxes);
+            let FrameDetections { time, frame: number, width, height, anomaly, .. } = frame.detections;
+            // A picture's anomaly score is not what a threshold applies to.
+            let objects = if anomaly.is_some() { Vec::new() } else { objects };
+            let result = FrameDetections::new(time, number, (width, height), objects);
+            kept.frames.push_back(Found { result, digests: digests.into_iter().map(String::from).collect() });
             kept.last_at = Some(now);
         }
         is_wanted
+    }
+
+    /// What the models with these digests have found in a camera's kept frames.
+    pub fn results(&self, camera: &str, digests: &[&str]) -> Vec<&FrameDetections> {
+        let frames = self.0.get(camera).into_iter().flat_map(|kept| &kept.frames);
+        frames.filter(|found| found.digests == digests).map(|found| &found.result).collect()
     }
 
     pub fn forget_camera(&mut self, camera: &str) {

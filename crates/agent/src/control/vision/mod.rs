@@ -13,6 +13,7 @@ mod latency;
 mod pictures;
 mod shadow;
 mod supervisor;
+mod thresholds;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -245,7 +246,7 @@ impl Vision {
         let (frame, mut events) = camera.handle_frame(at, frame);
         self.pictures.attach(cx, camera, id, &frame.detections, self.snapshot_max_side, &mut events);
         self.clips.attach(camera, at, &frame.detections, &mut events);
-        if self.keeper.wants(cx.now.at, &camera.config, &frame) {
+        if self.models.as_ref().is_some_and(|models| self.keeper.wants(cx.now.at, &camera.config, models, &frame)) {
             self.supervisor.send(cx, Request::KeepFrame(name.into()));
         }
         let frame = Arc::new(frame);
