@@ -643,3 +643,31 @@ const _: fn() = || {
     functions!(Server: new, listen, serve);
     fields!(SetupError: key);
 };
+
+// These have moved, or name a type that has, and are still called as they were.
+#[allow(clippy::type_complexity, reason = "the signatures are what is checked")]
+const _: fn() = || {
+    use std::collections::BTreeSet;
+    use std::path::Path;
+    use std::time::Instant;
+
+    use linewatch_core::camera::CameraHealth;
+    use linewatch_core::config::Config;
+    use linewatch_core::config::mqtt::MqttConfig;
+    use linewatch_core::time::Timestamp;
+    use linewatch_governor::Recovery;
+    use linewatch_governor::simulation::{Plant, Setting, Weather};
+    use linewatch_link::commands::{Evidence, Journal, Trial, Verdict, judge, vet_config};
+    use linewatch_platform::nvpmodel::{Modes, Plan};
+
+    let _: fn(&Recovery) -> Option<linewatch_governor::Fault> = Recovery::degraded;
+    let _: fn(&mut Plant, Weather, Setting, f64) = Plant::settle;
+    let _: fn(&mut Plant, f64, Weather, Setting, f64) -> f64 = Plant::advance;
+    let _: fn(&MqttConfig) -> Result<(), linewatch_link::Fault> = linewatch_link::check_credentials;
+    let _: fn(&Config, &[CameraHealth], &Config, Instant) -> Trial = Trial::new;
+    let _: fn(&mut Trial, &Evidence<'_>, Instant) -> Option<Result<(), String>> = Trial::observe;
+    let _: fn(&[u8], &BTreeSet<_>, &Journal, Timestamp) -> Verdict = judge;
+    let _: fn(&str, &str, &Config, &Path) -> Result<(String, Config), String> = vet_config;
+    let _: fn(&Modes, &str) -> Result<Plan, String> = Modes::plan;
+    let _: fn(&Modes, &Plan, bool) -> Result<(), String> = Modes::select;
+};
