@@ -35,6 +35,9 @@ pub trait HistoryReader: Send + Sync {
     /// What time it has data for.
     fn extent(&self) -> Result<Extent, HistoryError>;
 
+    /// Whether it has ever had an event that `filter` admits.
+    fn has_seen(&self, filter: Filter) -> Result<bool, HistoryError>;
+
     /// One page of events.
     fn events(&self, query: EventQuery) -> Result<Vec<StoredEvent>, HistoryError>;
 

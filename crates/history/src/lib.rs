@@ -113,6 +113,10 @@ impl HistoryReader for History {
         Ok(Extent { problem, ..self.ask(|database| Ok(database.extent().clone()))? })
     }
 
+    fn has_seen(&self, filter: Filter) -> Result<bool, HistoryError> {
+        self.ask(move |database| Ok(database.has_seen(&filter)))
+    }
+
     fn events(&self, query: EventQuery) -> Result<Vec<StoredEvent>, HistoryError> {
         self.ask(move |database| database.events(&query))
     }

@@ -26,13 +26,16 @@ fn lifetime(port: u16) -> Option<u64> {
 fn pages_and_csv_add_up_to_the_totals_through_a_crash_and_a_damaged_history_costs_no_count() {
     let port = wait::free_port();
     let config = |camera: &str| format!("{MODEL}[http]\nlisten = '127.0.0.1:{port}'\n{camera}{GATE}");
+    let dead_camera = |name: &str| {
+        config(&format!("[[camera]]\nname = '{name}'\nsource = 'http://127.0.0.1:{}'\n", wait::free_port()))
+    };
     let mut cell = Cell::start(&config(&belt("belt")));
     cell.counted("belt", 4);
     // The broker has these events, and the history has not committed them.
     cell.health(|health| health["outbox"]["depth"] == 0 && health["uptime_s"].as_u64() > Some(1));
     cell.counted("belt", lifetime(port).unwrap() + 2);
     cell.app.kill();
-    cell.rewrite(&config(&format!("[[camera]]\nname = 'belt'\nsource = 'http://127.0.0.1:{}'\n", wait::free_port())));
+    cell.rewrite(&dead_camera("belt"));
     cell.app.start_again();
     let total = wait::until("the totals", || lifetime(port));
     wait::until("the history", || (forward(port, "from=2020-01-01") == Some(total)).then_some(()));
@@ -54,10 +57,26 @@ fn pages_and_csv_add_up_to_the_totals_through_a_crash_and_a_damaged_history_cost
         assert_eq!(http::get(port, &format!("/api/{query}")).status, 400, "{query}");
     }
 
+    for (query, words) in [
+        ("totals?camera=nope", "no camera \"nope\""),
+        ("totals?camara=belt", "unknown field `camara`"),
+        ("events?camera=belt&rule=gaet", "did you mean \"gate\""),
+        ("events.csv?kind=zone_left,line_crosed", "did you mean \"line_crossed\""),
+        ("history?form=2020-01-01", "unknown field `form`"),
+    ] {
+        let reply = http::get(port, &format!("/api/{query}"));
+        assert!(reply.status == 400 && reply.text().contains(words), "{query}: {}", reply.text());
+    }
+
     assert!(cell.app.stop().success());
+    cell.rewrite(&dead_camera("next"));
     cell.app.start_again();
+    wait::until("the totals of a camera that is gone", || {
+        (forward(port, "from=2020-01-01&camera=belt&rule=gate") == Some(total)).then_some(())
+    });
     wait::until("a reading", || http::get(port, "/api/history?from=2020-01-01").text().contains("fps").then_some(()));
     assert!(cell.app.stop().success());
+    cell.rewrite(&dead_camera("belt"));
     fs::write(cell.app.dir().join("state/history.sqlite"), [7; 10_000]).unwrap();
     cell.app.start_again();
     cell.health(|health| mentions(&health["alarms"]["history"], "set aside"));

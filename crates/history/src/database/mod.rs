@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use linewatch_core::history::{Extent, HistoryError};
+use linewatch_core::history::{Extent, Filter, HistoryError};
 use linewatch_core::time::Timestamp;
 use rusqlite::{Connection, ErrorCode};
 use serde::{Deserialize, Serialize};
@@ -133,6 +133,10 @@ impl Database {
 
     pub fn extent(&self) -> &Extent {
         &self.meta.extent
+    }
+
+    pub fn has_seen(&self, filter: &Filter) -> bool {
+        !self.series.matching(filter).is_empty()
     }
 
     /// Its `epoch` and `seq`.

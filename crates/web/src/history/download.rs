@@ -16,7 +16,7 @@ use linewatch_core::time::Timestamp;
 use tokio::task::spawn_blocking;
 
 use super::query::HistoryQuery;
-use super::{EVENTS_AT_ONCE, page, reader, refusal, schedule};
+use super::{EVENTS_AT_ONCE, names, page, reader, refusal, schedule};
 use crate::export;
 use crate::listener::Connection;
 use crate::routes::{AppState, ErrorResponse, internal_error, run_blocking};
@@ -48,6 +48,7 @@ pub async fn events_csv(
     query: Query<HistoryQuery>,
 ) -> Result<Response, ErrorResponse> {
     run_blocking(move || {
+        names::check(&app, &query.filter())?;
         let reader = reader(&app).and_then(|reader| reader.extent().map(|_| reader).map_err(refusal));
         match reader {
             Ok(reader) if query.limit.is_none() => whole_period(reader, schedule(&app), connection, &query),

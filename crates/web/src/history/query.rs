@@ -25,7 +25,7 @@ enum Step {
 
 /// A form sends a field that was left empty too, so empty text is no filter.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct HistoryQuery {
     from: String,
     to: String,
@@ -40,6 +40,9 @@ pub struct HistoryQuery {
     pub limit: Option<usize>,
     pub before: Option<i64>,
     pub after: Option<i64>,
+    /// Some HTTP clients add it to get past caches.
+    #[serde(rename = "_")]
+    _unique: String,
 }
 
 impl HistoryQuery {
