@@ -28,8 +28,6 @@ const MEDIAN_ERROR: f32 = 0.4;
 const SHARE_IN_PLACE: f32 = 0.97;
 /// The same when the network picks its best rows, and near-ties swap some for others.
 const SHARE_WHEN_RANKED: f32 = 0.6;
-/// The largest median error of an engine that computes with 8-bit integers.
-const QUANTISED_MEDIAN_ERROR: f32 = 4.0;
 /// The most rows among which a partner is sought.
 const MAX_RANKED_ROWS: usize = 2000;
 
@@ -127,9 +125,9 @@ pub fn compare(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]) 
     }
 }
 
-/// The same for 8-bit arithmetic, whose honest error is so large that only a gross fault stands out.
+/// The same for 8-bit arithmetic, which moves some rows far, so that only the median error counts.
 pub fn compare_quantised(contract: &Contract, reference: &[Tensor], candidate: &[Tensor]) -> Result<(), Disagreement> {
-    compare_within(contract, reference, candidate, QUANTISED_MEDIAN_ERROR)
+    compare_within(contract, reference, candidate, MEDIAN_ERROR)
 }
 
 fn compare_within(

@@ -10,7 +10,7 @@ use crate::Model;
 use crate::cpu::runtime::Runtime;
 use crate::cpu::{CpuEngine, preprocess};
 use crate::graph::{DataType, Node, Op, Tensor, evaluate_op};
-use crate::probe::{ProbePicture, Reference, agreement, compare};
+use crate::probe::{ProbePicture, Reference, agreement, compare, compare_quantised};
 use crate::quantise::Quantiser;
 
 /// A model under `LINEWATCH_TEST_DATA`, with the probe picture as its input and rten's outputs for that.
@@ -112,6 +112,7 @@ fn check_int8_probe(name: &str, input_size: Option<[usize; 2]>) {
         let calibrated = agreement(&model.contract, &case.reference, &outputs[0]);
         println!("INT8, {wrong:?} wrong: {:?}, and against FP32 {calibrated:?}", reference.measure(&outputs));
         assert_eq!(reference.judge(&outputs).is_ok(), wrong.is_none());
+        assert!(wrong.is_none() || compare_quantised(&model.contract, &case.reference, &outputs[0]).is_err());
     }
 }
 

@@ -9,7 +9,7 @@ use linewatch_core::frame::Frame;
 
 use super::choices::{Choice, outputs_with};
 use super::{
-    Disagreement, MEDIAN_ERROR, ProbePicture, QUANTISED_MEDIAN_ERROR, agreement, compare, compare_within, is_ranked,
+    Disagreement, MEDIAN_ERROR, ProbePicture, agreement, compare, compare_within, is_ranked,
 };
 use crate::Model;
 use crate::contract::Contract;
@@ -88,7 +88,7 @@ impl Reference {
 
     /// The same for an engine that quantises a network by a table of its own, unless the network is quantised already.
     pub fn judge_calibrated(&self, outputs: &[Vec<Tensor>]) -> Result<(), Disagreement> {
-        compare_within(&self.contract, &self.expected, &mean(outputs), self.limit.unwrap_or(QUANTISED_MEDIAN_ERROR))
+        compare_within(&self.contract, &self.expected, &mean(outputs), self.limit.unwrap_or(MEDIAN_ERROR))
     }
 
     /// The share of rows within the tolerance and the median error, on which [`Self::judge`] decides, and its limit.
