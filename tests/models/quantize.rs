@@ -63,8 +63,11 @@ fn bad_input_is_named_and_leaves_no_file() {
         ("int8.onnx", "builtin:conveyor", "has no end"),
         ("nowhere/int8.onnx", "footage", "cannot write"),
         ("./parts.onnx", "footage", "names the original"),
+        ("footage/00.ppm", "footage", "ends in .onnx"),
     ] {
-        assert_fails(&mut quantize(folder, "parts.onnx", out, source), 2, &[words]);
+        for model in ["parts.onnx", "."] {
+            assert_fails(&mut quantize(folder, model, out, source), 2, &[words]);
+        }
     }
     let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
     assert_eq!(files.collect::<Vec<_>>(), [folder.join("parts.onnx")]);

@@ -22,6 +22,8 @@ const SETTLING: Duration = Duration::from_secs(60);
 /// How long one leave to tune lasts. Tuning thus stops by itself when frames do.
 const LEAVE: Duration = Duration::from_secs(2);
 const LOWEST_PRIORITY: i32 = 19;
+/// The memory that must be available besides the second engine's, which on a Jetson is the same memory.
+const SPARE_BYTES: u64 = 512 << 20;
 
 /// Two tuners would spoil each other's timings, and each holds a second engine.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
@@ -45,6 +47,7 @@ struct Job {
     setup: Setup,
     thresholds: Thresholds,
     max_batch: usize,
+    gpu_bytes: u64,
     cache_dir: PathBuf,
 }
 
@@ -62,8 +65,14 @@ impl SelfTuning {
         let state = if is_tuned {
             State::Done
         } else {
-            let job =
-                Job { model: model.clone(), setup: engine.setup, thresholds, max_batch, cache_dir: cache_dir.into() };
+            let job = Job {
+                model: model.clone(),
+                setup: engine.setup,
+                thresholds,
+                max_batch,
+                gpu_bytes: engine.gpu_bytes() as u64,
+                cache_dir: cache_dir.into(),
+            };
             State::Waiting { job: Box::new(job), from: Instant::now() + wait }
         };
         Self { engine, earlier_non_finite: 0, state }
@@ -107,10 +116,16 @@ impl Job {
         }
     }
 
-    /// Gives `None` if the serving engine is dropped first. The layers that are done by then stay in the cache.
+    /// Gives `None` if memory is short, or the serving engine is dropped first. The layers that are done by then stay in the cache.
     fn run(&self, mut leave: Leave) -> Result<Option<CudaEngine>, CudaError> {
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         if !leave.wait() {
+            return Ok(None);
+        }
+        let mut host = sysinfo::System::new();
+        host.refresh_memory();
+        if host.available_memory() < self.gpu_bytes + SPARE_BYTES {
+            tracing::info!("there is too little memory to tune beside the serving engine");
             return Ok(None);
         }
         let Self { thresholds, max_batch, .. } = *self;
@@ -125,7 +140,14 @@ impl Job {
             }
         }
         engine.load_kernels(&cache)?;
-        engine.verify(&self.model, &cache)?;
+        if !leave.wait() {
+            return Ok(None);
+        }
+        // The next start would take these tiles, fail the probe too, and lose FP16 over it.
+        let forget = |engine: &CudaEngine| {
+            engine.batches().into_iter().for_each(|batch| tune::forget(&engine.network, batch, &cache))
+        };
+        engine.verify(&self.model, &cache).inspect_err(|_| forget(&engine))?;
         Ok(Some(engine))
     }
 }

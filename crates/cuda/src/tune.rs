@@ -148,6 +148,17 @@ pub fn tune_in_pauses(
     Ok(true)
 }
 
+/// Puts the cost model's tiles in the place of the tuned ones, so that they are not tuned again either.
+pub fn forget(network: &Network, batch: usize, cache: &Cache) {
+    let device = network.gpu.device();
+    for (number, step) in network.program.steps.iter().enumerate() {
+        let Ok(layer) = step.work.tiled() else { continue };
+        let maps = batch * step.maps;
+        let layer = Untuned { step: number, layer, maps };
+        layer.keep_fastest(&layer.layer.ranked_tiles(maps, device), &[Duration::ZERO], device, cache);
+    }
+}
+
 /// The passes of all engines that have begun, and that have ended. The GPU is the whole process's, and so are these.
 static BEGUN: AtomicU64 = AtomicU64::new(0);
 static ENDED: AtomicU64 = AtomicU64::new(0);

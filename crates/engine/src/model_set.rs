@@ -1,7 +1,7 @@
 //! A node's models together.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use linewatch_core::config::Models;
@@ -31,15 +31,14 @@ pub struct ModelSet {
     passes: u64,
     /// What the models that were replaced had counted.
     earlier_non_finite: u64,
-    cache_dir: PathBuf,
-    /// Opened for the first frame on the GPU whose camera has `skip_still`.
+    /// For frames on the GPU. It is opened with the models, since compiling it would hold up every camera.
     thumbnailer: Option<Thumbnailer>,
 }
 
 impl ModelSet {
     /// Starts every model.
     pub fn open(models: &Models, cache_dir: &Path) -> Result<Self, EngineError> {
-        let mut set = Self { cache_dir: cache_dir.into(), ..Self::default() };
+        let mut set = Self::default();
         for (name, config) in models {
             let score = match config.task() {
                 Task::Detection => linewatch_scene::candidate_score(config.score),
@@ -47,6 +46,11 @@ impl ModelSet {
             };
             let engine = open(&ModelConfig { score, ..config.clone() }, cache_dir)?;
             set.insert(name, engine, config.thresholds());
+        }
+        if set.gpu_context().is_some() {
+            let opened = Gpu::open(None).and_then(|gpu| Thumbnailer::open(&gpu, cache_dir));
+            set.thumbnailer =
+                opened.inspect_err(|error| tracing::warn!("`skip_still` will skip nothing: {error}")).ok();
         }
         Ok(set)
     }
@@ -125,13 +129,11 @@ impl ModelSet {
         let mut cells = Vec::new();
         // Tiles show all that the whole does, and smaller things too.
         for part in &parts[usize::from(parts.len() > 1)..] {
-            cells.extend(match part.frame.pixels {
-                Pixels::Host(_) => thumbnail::on_cpu(&part.frame)?,
-                Pixels::Device(_) => {
-                    let open = || Thumbnailer::open(&Gpu::open(None)?, &self.cache_dir);
-                    let thumbnailer = self.thumbnailer.take().map_or_else(open, Ok)?;
-                    self.thumbnailer.insert(thumbnailer).make(&part.frame)?
-                }
+            cells.extend(match (part.frame.pixels, &mut self.thumbnailer) {
+                (Pixels::Host(_), _) => thumbnail::on_cpu(&part.frame)?,
+                (Pixels::Device(_), Some(thumbnailer)) => thumbnailer.make(&part.frame)?,
+                // It is like no other.
+                (Pixels::Device(_), None) => vec![f32::NAN],
             });
         }
         Ok(Thumbnail { frame_size: frame.upright_size(), cells, score: self.thresholds(&plan.model).score })

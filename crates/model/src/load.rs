@@ -60,8 +60,13 @@ impl std::fmt::Debug for Model {
 impl Model {
     /// Loads the file that `config` names, or the one ONNX file in the folder that it names.
     pub fn load(config: &ModelConfig) -> Result<Self, LoadError> {
-        let path = if config.path.is_dir() { file_in(&config.path)? } else { config.path.clone() };
+        let path = Self::file_of(&config.path)?;
         Self::build(onnx::read(&path)?, Some(&path), config)
+    }
+
+    /// The file that [`Self::load`] reads for this path.
+    pub fn file_of(path: &Path) -> Result<PathBuf, LoadError> {
+        if path.is_dir() { file_in(path) } else { Ok(path.to_owned()) }
     }
 
     /// Loads a model that has no files beside it. The `path` in `config` is not used.
@@ -198,7 +203,7 @@ fn run_on_probe_picture(
     Ok(outputs)
 }
 
-pub(crate) fn file_in(folder: &Path) -> Result<PathBuf, LoadError> {
+fn file_in(folder: &Path) -> Result<PathBuf, LoadError> {
     if let Some(usual) =
         ["model.onnx", "onnx/model.onnx"].iter().map(|name| folder.join(name)).find(|path| path.is_file())
     {

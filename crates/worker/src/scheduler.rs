@@ -430,6 +430,8 @@ impl Scheduler {
                     });
                     let frames = (passes / u64::from(slot.health.frame_cost())) as usize;
                     match &turns {
+                        // It says nothing of how long the camera's frames will take once something moves.
+                        _ if analysis.is_repeated => {}
                         Some(turns) => slot.pass_time.observe_turns(turns.longest, turns.spent, ended),
                         None => slot.pass_time.observe(began, ended, frames),
                     }

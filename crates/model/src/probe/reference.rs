@@ -8,9 +8,7 @@ use linewatch_core::detector::Thresholds;
 use linewatch_core::frame::Frame;
 
 use super::choices::{Choice, outputs_with};
-use super::{
-    Disagreement, MEDIAN_ERROR, ProbePicture, agreement, compare, compare_within, is_ranked,
-};
+use super::{Disagreement, MEDIAN_ERROR, ProbePicture, agreement, compare, compare_within, is_ranked};
 use crate::Model;
 use crate::contract::Contract;
 use crate::cpu::CpuEngine;

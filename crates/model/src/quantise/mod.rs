@@ -11,7 +11,7 @@ mod rewrite;
 use std::path::Path;
 
 pub use difference::Pairing;
-use linewatch_core::detector::Thresholds;
+use linewatch_core::detector::{Task, Thresholds};
 use rten_onnx::onnx::{GraphProto, ModelProto, StringStringEntryProto};
 use sha2::Digest;
 
@@ -22,7 +22,7 @@ use crate::cpu::runtime::Runtime;
 use crate::decode::decode;
 use crate::graph::Tensor;
 use crate::onnx::{self, Splice, tensor};
-use crate::{LoadError, Model, load};
+use crate::{LoadError, Model};
 
 /// How far the best rows may move, as the root of the mean square of their scores' changes and of 1 - IoU.
 const TOLERANCE: f32 = 0.025;
@@ -67,7 +67,7 @@ pub struct Quantiser<'a> {
 impl<'a> Quantiser<'a> {
     /// `model` was loaded from `path`.
     pub fn open(model: &'a Model, path: &Path) -> Result<Self, QuantiseError> {
-        let path = if path.is_dir() { load::file_in(path)? } else { path.to_owned() };
+        let path = Model::file_of(path)?;
         Self::new(model, &onnx::read(&path)?, Some(&path))
     }
 
@@ -79,6 +79,11 @@ impl<'a> Quantiser<'a> {
     fn new(model: &'a Model, bytes: &[u8], path: Option<&Path>) -> Result<Self, QuantiseError> {
         if model.graph.is_quantised() {
             return Err(QuantiseError::Unsuited("it is quantised already. Start from the original".into()));
+        }
+        if model.contract.head.task() == Task::Anomaly {
+            let why =
+                "its limit was set for its present numbers, and good parts would not show that it still finds defects";
+            return Err(QuantiseError::Unsuited(format!("an anomaly model is not quantised: {why}")));
         }
         let mut file = onnx::parse(bytes)?;
         let mut external = tensor::External { model: path, total: bytes.len() as u64, digest: Digest::new() };

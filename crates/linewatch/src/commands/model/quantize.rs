@@ -43,9 +43,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     let refused = |error: QuantiseError| Failure::bad_input(format!("model {}: {error}", config.path.display()));
     let unwritable =
         |error: std::io::Error| Failure::bad_input(format!("cannot write {}: {error}", args.out.display()));
-    if args.out.canonicalize().is_ok_and(|out| config.path.canonicalize().is_ok_and(|original| original == out)) {
-        return Err(Failure::bad_input("--out names the original, which would be lost. Choose another file"));
-    }
+    check_out(&args.out, &config.path)?;
     let quantiser = if config.is_builtin() {
         Quantiser::from_bytes(&model, linewatch_conveyor::MODEL)
     } else {
@@ -66,6 +64,12 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     }
     let pairing = compare(&model, &written, config.thresholds(), &held_out).map_err(refused)?;
     file.persist(&args.out).map_err(|refusal| unwritable(refusal.error))?;
+    if config.path.is_dir() && Model::file_of(&config.path).is_err() {
+        tracing::warn!("{} holds several models now, so name a file in it from here on", config.path.display());
+    }
+    if model.contract.head.extras.is_some() {
+        tracing::warn!("only boxes and scores were compared: check its masks, key points or angles before you use it");
+    }
     match pairing.share() {
         None => {
             tracing::warn!("the models find nothing confident in this footage, so it shows nothing of their accuracy")
@@ -74,6 +78,18 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         Some(_) => {}
     }
     output::print(report(&args.out, &quantised, [calibration.len(), held_out.len()], &pairing))
+}
+
+/// Refuses a name under which the original or the footage would be lost. `original` is a file or its folder.
+fn check_out(out: &Path, original: &Path) -> Result<(), Failure> {
+    if !out.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx")) {
+        return Err(Failure::bad_input(format!("--out must name a file that ends in .onnx, not {}", out.display())));
+    }
+    let existing = out.canonicalize().ok();
+    if existing.is_some() && existing == Model::file_of(original).ok().and_then(|file| file.canonicalize().ok()) {
+        return Err(Failure::bad_input("--out names the original, which would be lost. Choose another file"));
+    }
+    Ok(())
 }
 
 /// A file that is removed unless it is finished.
