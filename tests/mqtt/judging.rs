@@ -20,10 +20,16 @@ use crate::models::{BELT, expect_ok, release, sha256, start, update};
 
 /// A sound detector that finds nothing.
 pub fn blind() -> Vec<u8> {
+    fixed_boxes(0.01)
+}
+
+/// A detector that gives a row of eight boxes with this score, whatever it is shown.
+pub fn fixed_boxes(score: f32) -> Vec<u8> {
     let mut writer = OnnxWriter::new("images", &[1, 3, 64, 64], 17);
     let zero = writer.constant(&Tensor::from_floats(&[], [0.0]));
-    let rows =
-        writer.constant(&Tensor::from_floats(&[1, 5, 84], [32.0, 32.0, 9.0, 9.0, 0.01].map(|it| [it; 84]).concat()));
+    let mut fields = [0.0, 32.0, 6.0, 6.0, score].map(|it| [it; 84]);
+    fields[0] = std::array::from_fn(|row| 4.0 + 8.0 * (row % 8) as f32);
+    let rows = writer.constant(&Tensor::from_floats(&[1, 5, 84], fields.concat()));
     let mean = writer.node("ReduceMean", &["images"], &[("keepdims", Attribute::Int(0))]);
     let nothing = writer.node("Mul", &[&mean, &zero], &[]);
     let head = writer.node("Add", &[&nothing, &rows], &[]);

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::commands::refusal;
+use crate::judging::fixed_boxes;
 use crate::models::{release, serve, sha256};
 
 const SITE: &str = "[model]\npath = 'builtin:conveyor'\ndevice = 'cpu'\n\
@@ -79,9 +80,12 @@ fn a_text_without_cameras_keeps_them_and_a_conflicting_edit_of_the_file_is_an_al
 
 #[test]
 fn a_threshold_that_nothing_passes_is_refused_unless_it_is_forced() {
-    let cell = start();
-    cell.health(|health| health["vision"]["frames"].as_u64() > Some(6));
-    let patch = |force: bool| json!({"command": "patch_config", "patch": "model.score = 1.0", "force": force});
+    let dir = TempDir::new().unwrap();
+    std::fs::write(dir.path().join("boxes.onnx"), fixed_boxes(0.6)).unwrap();
+    let options = CellOptions { mqtt: "commands = ['apply_config']", ..CellOptions::default() };
+    let cell = Cell::start_in(dir, &SITE.replace("path = 'builtin:conveyor'", "path = 'boxes.onnx'"), &options);
+    cell.fresh_frame("belt");
+    let patch = |force: bool| json!({"command": "patch_config", "patch": "model.score = 0.7", "force": force});
     let error = refusal(send(&cell, patch(false)));
     assert!(error.contains("with the new scores, the model finds far less on camera \"belt\""), "{error}");
     assert_eq!(carry_out(&cell, patch(true))["data"]["revision"], 2);
@@ -117,6 +121,21 @@ fn a_classifier_is_added_by_command_and_outlasts_a_restart() {
     cell.app.start_again();
     cell.health(|health| health["vision"]["models"]["tint"]["digest"] == sha256(&classifier()));
     cell.seen.wait_for_json("/detections", |frame| frame["detections"][0]["verdict"]["label"].is_string());
+}
+
+#[test]
+fn a_model_is_added_first_and_a_whole_text_then_uses_it() {
+    let cell = start();
+    let text = SITE.replace(
+        "[[camera]]\n",
+        "[models.tint]\npath = 'state/tint.onnx'\ndevice = 'cpu'\n[[camera]]\nclassifier = 'tint'\n",
+    );
+    let apply = json!({"command": "apply_config", "config": text});
+    assert!(refusal(send(&cell, apply.clone())).contains("tint.onnx"));
+    let file = classifier();
+    carry_out(&cell, json!({"command": "add_model", "model": "tint", "url": serve(&file), "sha256": sha256(&file)}));
+    carry_out(&cell, apply);
+    cell.health(|health| health["vision"]["models"]["tint"]["digest"] == sha256(&file));
 }
 
 #[test]
