@@ -59,13 +59,16 @@ fn pages_and_csv_add_up_to_the_totals_through_a_crash_and_a_damaged_history_cost
 
     for (query, words) in [
         ("totals?camera=nope", "no camera \"nope\""),
-        ("totals?camara=belt", "unknown field `camara`"),
+        ("totals?camara=belt", "no parameter \"camara\""),
         ("events?camera=belt&rule=gaet", "did you mean \"gate\""),
         ("events.csv?kind=zone_left,line_crosed", "did you mean \"line_crossed\""),
-        ("history?form=2020-01-01", "unknown field `form`"),
     ] {
         let reply = http::get(port, &format!("/api/{query}"));
         assert!(reply.status == 400 && reply.text().contains(words), "{query}: {}", reply.text());
+    }
+    // Release 0.1.0 answered these, so its clients may send them.
+    for query in ["events?camera=nope", "events.csv?limit=5&t=1", "history?t=1"] {
+        assert_eq!(http::get(port, &format!("/api/{query}")).status, 200, "{query}");
     }
 
     assert!(cell.app.stop().success());

@@ -48,7 +48,7 @@ pub async fn events_csv(
     query: Query<HistoryQuery>,
 ) -> Result<Response, ErrorResponse> {
     run_blocking(move || {
-        names::check(&app, &query.filter())?;
+        names::check_events(&app, &query.filter())?;
         let reader = reader(&app).and_then(|reader| reader.extent().map(|_| reader).map_err(refusal));
         match reader {
             Ok(reader) if query.limit.is_none() => whole_period(reader, schedule(&app), connection, &query),

@@ -33,7 +33,7 @@ const TOTALS_TIME_LIMIT: Duration = Duration::from_secs(10);
 
 pub async fn events(app: State<Arc<AppState>>, query: Query<HistoryQuery>) -> Result<Response, ErrorResponse> {
     run_blocking(move || {
-        names::check(&app, &query.filter())?;
+        names::check_events(&app, &query.filter())?;
         let events = page(&app, &query, |id, mut event| {
             event.extend(id.map(|id| ("id".to_owned(), id.into())));
             add_readiness(&app, &mut event);
@@ -91,6 +91,7 @@ pub async fn totals(app: State<Arc<AppState>>, query: Query<HistoryQuery>) -> Re
     run_blocking(move || {
         let deadline = Instant::now() + TOTALS_TIME_LIMIT;
         let filter = query.filter();
+        query.refuse_unknown()?;
         names::check(&app, &filter)?;
         let bounds = query.bounds(&schedule(&app))?;
         let rules = wanted_rules(&app.appliance.config(), &filter);

@@ -45,6 +45,11 @@ pub fn check(app: &AppState, filter: &Filter) -> Result<(), ErrorResponse> {
     })
 }
 
+/// The same, except that programs rely on an empty list of events for an unknown camera.
+pub fn check_events(app: &AppState, filter: &Filter) -> Result<(), ErrorResponse> {
+    if filter.rule.is_none() && filter.kinds.is_empty() { Ok(()) } else { check(app, filter) }
+}
+
 fn rule_names(camera: &CameraConfig) -> impl Iterator<Item = &str> {
     let zones = camera.zones.iter().map(|zone| zone.name.as_str());
     let lines = camera.lines.iter().map(|line| line.name.as_str());

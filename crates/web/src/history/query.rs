@@ -1,5 +1,6 @@
 //! What follows the `?` of the history's routes.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use linewatch_core::history::{Filter, MAX_PERIODS};
@@ -25,7 +26,7 @@ enum Step {
 
 /// A form sends a field that was left empty too, so empty text is no filter.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct HistoryQuery {
     from: String,
     to: String,
@@ -40,9 +41,8 @@ pub struct HistoryQuery {
     pub limit: Option<usize>,
     pub before: Option<i64>,
     pub after: Option<i64>,
-    /// Some HTTP clients add it to get past caches.
-    #[serde(rename = "_")]
-    _unique: String,
+    #[serde(flatten)]
+    unknown: BTreeMap<String, String>,
 }
 
 impl HistoryQuery {
@@ -56,6 +56,12 @@ impl HistoryQuery {
             kinds: self.kind.split(',').map(str::trim).filter_map(unless_empty).collect(),
             with_snapshot: self.snapshot,
         }
+    }
+
+    /// A misspelt filter would give totals of everything. Some HTTP clients add `_` to get past caches.
+    pub fn refuse_unknown(&self) -> Result<(), ErrorResponse> {
+        let unknown = self.unknown.keys().find(|name| *name != "_");
+        unknown.map_or(Ok(()), |name| Err(bad_request(format!("there is no parameter {name:?}"))))
     }
 
     /// Whether it names neither a period nor a page.
