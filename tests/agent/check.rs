@@ -75,8 +75,8 @@ fn the_example_and_the_manuals_excerpts_are_valid() {
     for page in pages.chain([source_file("README.md")]).filter(|page| page.extension().is_some_and(|it| it == "md")) {
         let text = fs::read_to_string(&page).unwrap();
         let excerpts = text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-        // An excerpt of another file starts with a comment that gives its path.
-        let ours = excerpts.filter(|excerpt| !excerpt.starts_with("# /"));
+        // An excerpt of another file starts with a comment that gives its path. A patch is no whole configuration.
+        let ours = excerpts.filter(|excerpt| !excerpt.starts_with("# /") && !excerpt.starts_with("# A patch"));
         configs.extend(ours.map(|excerpt| (completed(excerpt), page.clone())));
     }
     assert!(configs.len() >= 10);
