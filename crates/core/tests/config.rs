@@ -110,7 +110,7 @@ fn each_mistake_is_named_once_with_its_line() {
         ("anchor = \"center\"", "min_fps = 5", 20, "it belongs under [[camera]]"),
         ("score", "budget_w", 8, "it belongs under [power]"),
         ("[0.4, 0.0]", "0.4", 18, "an item of `points` must be a list"),
-        ("fps", "wibble", 13, "the keys here are"),
+        ("fps", "wxyz", 13, "the keys here are"),
         ("\"table\"", "“table”", 17, "curly quotes"),
         ("\"table\"", "\"table”", 17, "curly quotes"),
         ("0.25", "0,25", 8, "decimal comma"),

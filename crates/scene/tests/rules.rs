@@ -253,7 +253,7 @@ fn entries_less_exits_equal_occupancy_whatever_is_detected() {
         let count = |tally| camera.tallies().iter().filter(|&&one| one == tally).count();
         count(Tally::Entered) - count(Tally::Left)
     };
-    for _ in 0..600 {
+    for _ in 0..4000 {
         camera.fps = [0.01, 1.0, 30.0, 1e6][random.usize(..4)];
         camera.side = [0.0, 0.05, 0.3, 0.3, f32::NAN][random.usize(..5)];
         let things: Vec<_> = (0..random.usize(..8))
@@ -264,7 +264,8 @@ fn entries_less_exits_equal_occupancy_whatever_is_detected() {
     }
     let exits = camera.scene.clear();
     camera.events.extend(exits);
-    assert!(camera.tallies().len() > 50 && inside(&camera) == 0);
+    assert_eq!(inside(&camera), 0);
+    assert!(camera.tallies().len() > 50, "only {} events", camera.tallies().len());
 }
 
 #[test]
