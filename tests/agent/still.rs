@@ -13,12 +13,15 @@ fn kinds(events: &[Value]) -> Vec<[&Value; 2]> {
 #[test]
 fn a_still_scene_costs_under_a_tenth_of_the_inferences_and_stays_covered() {
     let source = "gst:videotestsrc is-live=true pattern=smpte75 ! video/x-raw,width=320,height=180,framerate=30/1";
-    let camera = "[[camera]]\nname = 'bay'\nfps = 30\nfrozen_alarm_s = 0\nskip_still = true";
+    // Inferences come less than once a second, so this floor is held only if still frames count.
+    let camera = "[[camera]]\nname = 'bay'\nfps = 30\nmin_fps = 3\nfrozen_alarm_s = 0\nskip_still = true";
     let cell = Cell::start(&format!("{MODEL}{camera}\nsource = {source:?}\n"));
-    let health = cell.health(|health| health["cameras"][0]["frames"].as_u64() >= Some(90));
+    let health = cell.health(|health| {
+        let camera = &health["cameras"][0];
+        camera["frames"].as_u64() >= Some(90) && camera["below_floor"] == false
+    });
     let camera = &health["cameras"][0];
     assert!(camera["still"].as_f64().unwrap() > 0.9 * camera["frames"].as_f64().unwrap(), "{camera}");
-    assert_eq!(camera["below_floor"], false);
 }
 
 #[test]
