@@ -11,4 +11,5 @@ mod page;
 #[path = "../vision/rtsp_server.rs"]
 #[allow(dead_code, reason = "the tests of vision use the rest")]
 mod rtsp_server;
+mod saving;
 mod server;

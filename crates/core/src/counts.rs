@@ -78,6 +78,25 @@ impl CounterKey {
 /// Every counter that is not zero.
 pub type Totals = BTreeMap<CounterKey, u64>;
 
+/// Adds a renamed rule's totals to those of its new name, and gives the counters that have changed. Any other event
+/// changes none.
+pub fn follow_rename(totals: &mut Totals, event: &NewEvent) -> Vec<CounterKey> {
+    let (EventKind::RuleRenamed { earlier_name }, Some(camera), Some(name)) = (&event.kind, &event.camera, &event.rule)
+    else {
+        return Vec::new();
+    };
+    let moved: Vec<_> =
+        totals.extract_if(.., |key, _| key.camera == *camera && key.rule_name() == earlier_name.as_str()).collect();
+    let mut changed = Vec::new();
+    for (old, count) in moved {
+        let prefix = if old.inspection().is_some() { INSPECTION_PREFIX } else { "" };
+        let new = CounterKey { rule: format!("{prefix}{name}"), ..old.clone() };
+        *totals.entry(new.clone()).or_default() += count;
+        changed.extend([old, new]);
+    }
+    changed
+}
+
 /// One camera's figures: the payload of its `counts` topic.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {

@@ -197,6 +197,11 @@ pub enum EventKind {
     },
     /// The totals of the event's `camera` and `rule` went back to zero. One that is `null` stands for all.
     CounterReset,
+    /// The event's `rule` had another name until now, and takes over the totals of that name.
+    RuleRenamed {
+        /// That name.
+        earlier_name: String,
+    },
     /// An hour or a shift has ended. The event's `totals` are what its `camera` counted in it.
     PeriodClosed {
         /// Which of the two.

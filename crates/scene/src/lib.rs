@@ -106,6 +106,12 @@ impl Scene {
         self.with_camera(old_zones.iter_mut().flat_map(Zone::clear).collect())
     }
 
+    /// Gives a zone or line another name, so that the next [`Self::configure`] keeps what it has seen.
+    pub fn rename_rule(&mut self, from: &str, to: &str) {
+        self.zones.iter_mut().for_each(|zone| zone.rename(from, to));
+        self.lines.iter_mut().for_each(|line| line.rename(from, to));
+    }
+
     /// Sets the part of the picture that is analysed, for the rules of the next [`Self::configure`]. A change forgets
     /// every track, and returns the exits of those that were in a zone.
     pub fn set_region(&mut self, region: Option<[f32; 4]>) -> Vec<NewEvent> {

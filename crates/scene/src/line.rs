@@ -98,6 +98,12 @@ impl Line {
         Self { config: config.clone(), states: states.unwrap_or_default() }
     }
 
+    pub fn rename(&mut self, from: &str, to: &str) {
+        if self.config.name == from {
+            self.config.name = to.into();
+        }
+    }
+
     pub fn applies_to(&self, seen: &Observation) -> bool {
         seen.matches(&self.config.labels, &self.config.verdicts)
     }

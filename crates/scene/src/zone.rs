@@ -73,6 +73,12 @@ impl Zone {
         }
     }
 
+    pub fn rename(&mut self, from: &str, to: &str) {
+        if self.config.name == from {
+            self.config.name = to.into();
+        }
+    }
+
     pub fn applies_to(&self, seen: &Observation) -> bool {
         seen.matches(&self.config.labels, &self.config.verdicts)
     }

@@ -142,8 +142,9 @@ impl Queue {
         state.intake_since.get_or_insert_with(Instant::now);
         let context = own_context.unwrap_or_else(|| state.context.clone());
         let intake = &mut state.intake;
-        // A reset is rare, and losing one would leave the counters wrong for good.
-        if event.kind == EventKind::CounterReset && intake.events.len() < 2 * MAX_INTAKE {
+        // These are rare, and losing one would leave the counters wrong for good.
+        let rewrites_totals = matches!(event.kind, EventKind::CounterReset | EventKind::RuleRenamed { .. });
+        if rewrites_totals && intake.events.len() < 2 * MAX_INTAKE {
             intake.lost_counts.retain(|key, _| !key.is_reset_by(&event));
         } else if intake.events.len() >= MAX_INTAKE {
             intake.lost += 1;

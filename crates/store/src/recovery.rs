@@ -5,7 +5,7 @@
 
 use std::io;
 
-use linewatch_core::counts::Totals;
+use linewatch_core::counts::{Totals, follow_rename};
 use linewatch_core::event::{Event, EventKind, NewEvent};
 
 use crate::copy::Snapshot;
@@ -93,6 +93,8 @@ fn apply(totals: &mut Totals, event: &NewEvent) {
         *totals.entry(key).or_default() += 1;
     } else if event.kind == EventKind::CounterReset {
         totals.retain(|key, _| !key.is_reset_by(event));
+    } else {
+        follow_rename(totals, event);
     }
 }
 

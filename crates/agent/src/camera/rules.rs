@@ -24,6 +24,16 @@ impl Camera {
             || self.config.alarms.iter().any(|alarm| alarm.snapshot)
     }
 
+    /// Comes before the configuration that has the new name.
+    pub(crate) fn rename_rule(&mut self, from: &str, to: &str) {
+        self.scene.rename_rule(from, to);
+    }
+
+    /// Says that a rule which is no longer configured lives on under another name, so that it leaves no gap.
+    pub(crate) fn forget_absence_of(&mut self, rule: &str) {
+        self.absent_rules.remove(rule);
+    }
+
     /// Gives a gap for each rule that comes back, as it does when a trial that left it out is undone.
     pub(super) fn follow_rules(&mut self, now: Now, config: &CameraConfig) -> Vec<NewEvent> {
         for gone in rule_names(&self.config).filter(|old| rule_names(config).all(|name| name != *old)) {

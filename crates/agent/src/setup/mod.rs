@@ -91,6 +91,11 @@ impl Setup {
         self.origin == Origin::LastGood
     }
 
+    /// Whether it is a change from the page that has not been saved yet.
+    pub fn is_edited_on_the_page(&self) -> bool {
+        matches!(self.origin, Origin::Edited { .. })
+    }
+
     /// Whether a restart would use it too.
     pub fn is_lasting(&self) -> bool {
         matches!(self.origin, Origin::Saved | Origin::LastGood)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use linewatch_core::counts::CounterKey;
+use linewatch_core::counts::{CounterKey, follow_rename};
 use linewatch_core::event::{Event, EventKind, NewEvent};
 use linewatch_core::period::TotalsByRule;
 
@@ -51,6 +51,9 @@ impl Writer {
             self.raise(key, 1);
         }
         let totals = (what.kind == EventKind::CounterReset).then(|| self.reset(&what));
+        if matches!(what.kind, EventKind::RuleRenamed { .. }) {
+            self.unsaved_counters.extend(follow_rename(Arc::make_mut(&mut self.totals), &what));
+        }
         let counted_at = self.periods.handle_event(&what);
         self.ledger.follow_alarms(&what);
         self.ledger.last_seq += 1;

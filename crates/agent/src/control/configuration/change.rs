@@ -19,8 +19,8 @@ use linewatch_core::event::EventKind;
 use linewatch_core::revision::Route;
 use linewatch_core::trial::{Evidence, Trial};
 
-use super::Configuration;
 use super::load::{Purpose, Scrutiny};
+use super::{Configuration, rule_names};
 use crate::command::{CommandError, ModelOffer, Outcome};
 use crate::control::context::{Context, Stop};
 use crate::control::effect::Effect;
@@ -256,7 +256,8 @@ impl Configuration {
         let kind = *kind;
         match (result.map_err(Error::Save), previous.take()) {
             (Ok(saved_in), previous) => {
-                if previous.is_some() {
+                if let Some(previous) = previous {
+                    rule_names::move_totals(cx, vision, &previous.setup, &self.setup);
                     self.setup.mark_saved(saved_in);
                     self.save_as_last_good(cx, vision);
                 }

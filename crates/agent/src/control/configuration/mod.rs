@@ -7,6 +7,7 @@
 mod change;
 mod judging;
 mod load;
+mod rule_names;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -171,6 +172,7 @@ impl Configuration {
         }
         cx.emit(Effect::PublishConfig(setup.config.clone()));
         cx.emit(Effect::PublishSetup(Box::new(setup.clone())));
+        rule_names::prepare(cx, vision, &self.setup, &setup);
         vision.arrange_cameras(cx, &setup);
         cx.hasten_health();
         std::mem::replace(&mut self.setup, setup)

@@ -1,0 +1,65 @@
+//! What a change from the page does to the totals and to the file.
+
+use linewatch_tests::appliance::Appliance;
+use linewatch_tests::http::{self, Reply};
+use linewatch_tests::wait;
+use serde_json::{Value, json};
+
+/// `more` follows the keys of the camera `belt`.
+fn start(more: &str) -> (Appliance, u16) {
+    let port = wait::free_port();
+    let appliance = Appliance::start(&format!(
+        "[http]\nlisten = '127.0.0.1:{port}'\n[model]\npath = 'builtin:conveyor'\n\
+         [[camera]]\nname = 'belt'\nsource = 'builtin:conveyor'\nfps = 10\n{more}"
+    ));
+    http::wait_until_serving(port);
+    (appliance, port)
+}
+
+fn post(port: u16, path: &str, body: &Value) -> Reply {
+    http::exchange(http::connect(port), &format!("POST {path}"), &["Content-Type: application/json"], &body.to_string())
+}
+
+#[track_caller]
+fn save(port: u16, replaces: Option<&str>, rule: Value) {
+    let reply = post(port, "/api/rules", &json!({"camera": "belt", "replaces": replaces, "rule": rule}));
+    assert_eq!(reply.status, 200, "{}", reply.text());
+}
+
+fn counts(port: u16) -> Value {
+    http::get(port, "/api/state").json()["cameras"][0]["counts"].take()
+}
+
+#[test]
+fn a_renamed_rule_keeps_its_total_and_a_new_one_starts_from_zero() {
+    let (mut appliance, port) = start("[[camera.line]]\nname = 'old'\npoints = [[0.5, 0], [0.5, 1]]\n");
+    let total = |name: &str| counts(port)["lines"][name]["forward"].as_u64();
+    let counted = wait::until("a crossing", || total("old").filter(|total| *total > 0));
+
+    // Nothing moves backward, so from here on the total can only have been carried over.
+    let line = |name: &str| json!({"line": {"name": name, "points": [[0.4, 0], [0.4, 1]], "direction": "backward"}});
+    save(port, Some("old"), line("new"));
+    wait::until("the total to follow", || total("new").filter(|total| *total >= counted));
+    appliance.stop();
+    appliance.start_again();
+    http::wait_until_serving(port);
+    assert!(wait::until("the totals", || total("new")) >= counted);
+
+    save(port, Some("new"), Value::Null);
+    save(port, None, line("new"));
+    wait::until("the total to be 0", || total("new").filter(|total| *total == 0));
+}
+
+#[test]
+fn what_is_inside_a_renamed_zone_does_not_enter_again() {
+    let (_appliance, port) = start("[[camera.zone]]\nname = 'old'\npoints = [[0, 0], [1, 0], [1, 1], [0, 1]]\n");
+    let entries = |rule: &str| -> Vec<Value> {
+        let events = http::get(port, &format!("/api/events?kind=zone_entered&rule={rule}")).json();
+        events.as_array().into_iter().flatten().map(|event| event["track"].clone()).collect()
+    };
+    wait::until("an entry", || entries("old").pop());
+    save(port, Some("old"), json!({"zone": {"name": "new", "points": [[0, 0], [1, 0], [1, 1], [0, 1]]}}));
+    wait::until("an entry under the new name", || entries("new").pop());
+    let before = entries("old");
+    assert!(entries("new").iter().all(|track| !before.contains(track)));
+}
