@@ -9,6 +9,7 @@ use serde_json::{Map, Value as Json};
 use toml_edit::visit_mut::{VisitMut, visit_table_mut};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
+use super::comments;
 use crate::error::EditError;
 
 type Fields = Map<String, Json>;
@@ -40,7 +41,7 @@ pub fn apply(text: &str, config: &Config, change: &RuleChange) -> Result<String,
     if let Some(removed) = splice.write(table).ok_or(EditError::Layout)? {
         keep_comments_above(&removed, &mut document);
     }
-    Ok(document.to_string())
+    Ok(comments::keep_above_added_table(text, document.to_string()))
 }
 
 /// Makes the change in `camera`, and says how the text must follow.
@@ -111,12 +112,9 @@ fn write_differences(rule: &mut dyn TableLike, old: &Fields, new: &Fields) {
     let mut changed: Vec<_> = new.iter().filter(|(key, value)| old.get(*key) != Some(value)).collect();
     changed.sort_by_key(|(key, _)| (*key != "name", *key != "points"));
     for (key, value) in changed {
-        let mut value = to_toml(value);
+        let value = to_toml(value);
         match rule.get_mut(key).and_then(Item::as_value_mut) {
-            Some(written) => {
-                *value.decor_mut() = written.decor().clone();
-                *written = value;
-            }
+            Some(written) => comments::assign(written, value),
             None => drop(rule.insert(key, value.into())),
         }
     }
@@ -220,6 +218,14 @@ zone = [{ name = "bin", points = [[0, 0], [1, 0], [1, 1]] }]
         let line = json!({"name": "gate", "points": [[0.5, 0], [0.5, 1]], "keypoint": 2, "within": {"area": [1, 2.5]}});
         let after = edited(TEXT, json!({"camera": "a", "replaces": "gate", "rule": {"line": line}})).unwrap();
         assert!(after.contains("keypoint = 2\nwithin = { area = [1.0, 2.5] }\n"), "{after}");
+    }
+
+    #[test]
+    fn a_setting_that_is_commented_out_stays_with_its_camera() {
+        let text = "model.path = 'a'\n[[camera]]\nname = 'a'\nsource = 'builtin:conveyor'\n# min_fps = 2\n";
+        let line = json!({"name": "gate", "points": [[0.5, 0], [0.5, 1]]});
+        let after = edited(text, json!({"camera": "a", "rule": {"line": line}})).unwrap();
+        assert!(after.starts_with(text), "{after}");
     }
 
     #[test]

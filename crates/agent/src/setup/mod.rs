@@ -1,5 +1,6 @@
 //! A configuration that has passed every check short of loading its models, and the files that it comes from.
 
+mod comments;
 mod edit;
 mod editing;
 mod files;

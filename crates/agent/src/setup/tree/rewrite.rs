@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, TableLike, Value};
 
 use super::{Tree, identify, join, parse, read_item, read_table, schema};
+use crate::setup::comments;
 use crate::setup::edit::{keep_comments_above, to_toml};
 
 /// A text with no comments.
@@ -21,7 +22,7 @@ pub fn rewrite(text: &str, tree: &Tree) -> Option<String> {
     let mut removed = Vec::new();
     write_table(document.as_table_mut(), true, tree, "", &mut removed);
     removed.iter().for_each(|table| keep_comments_above(table, &mut document));
-    Some(document.to_string()).filter(|text| parse(text).as_ref() == Some(tree))
+    Some(comments::keep_above_added_table(text, document.to_string())).filter(|text| parse(text).as_ref() == Some(tree))
 }
 
 /// Only a table that `has_header` can hold others that have one.
@@ -96,13 +97,8 @@ fn write_item(item: &mut Item, wanted: &Json, path: &str, removed: &mut Vec<Tabl
             write_list(&mut tables, wanted, path, removed);
             *item = tables.into();
         }
-        (item, wanted) => {
-            let mut value = to_toml(wanted);
-            if let Some(written) = item.as_value() {
-                *value.decor_mut() = written.decor().clone();
-            }
-            *item = value.into();
-        }
+        (Item::Value(written), wanted) => comments::assign(written, to_toml(wanted)),
+        (item, wanted) => *item = to_toml(wanted).into(),
     }
 }
 
