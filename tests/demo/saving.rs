@@ -1,6 +1,8 @@
 //! What a change from the page does to the totals and to the file.
 
-use linewatch_tests::appliance::Appliance;
+use std::fs;
+
+use linewatch_tests::appliance::{Appliance, Signal};
 use linewatch_tests::http::{self, Reply};
 use linewatch_tests::wait;
 use serde_json::{Value, json};
@@ -62,4 +64,32 @@ fn what_is_inside_a_renamed_zone_does_not_enter_again() {
     wait::until("an entry under the new name", || entries("new").pop());
     let before = entries("old");
     assert!(entries("new").iter().all(|track| !before.contains(track)));
+}
+
+#[test]
+fn a_camera_whose_file_has_gone_blocks_no_change_and_is_allowed_no_frames() {
+    let (appliance, port) = start("");
+    let file = appliance.dir().join("linewatch.toml");
+    let video = appliance.dir().join("gone.mp4");
+    fs::write(&video, "not a video").unwrap();
+    let second = format!("[[camera]]\nname = 'gone'\nsource = '{}'\n[health]\ninterval_s = 1\n", video.display());
+    fs::write(&file, format!("{}\n{second}", fs::read_to_string(&file).unwrap())).unwrap();
+    appliance.signal(Signal::HUP);
+    let is_down = || http::get(port, "/api/state").json()["health"]["cameras"][1]["state"] == "reconnecting";
+    wait::until("the second camera", || is_down().then_some(()));
+    fs::remove_file(&video).unwrap();
+
+    save(port, None, json!({"line": {"name": "gate", "points": [[0.5, 0], [0.5, 1]]}}));
+    wait::until("a reading of one camera's rate", || {
+        let readings = http::get(port, "/api/history").json();
+        readings.as_array()?.last()?["target_fps"].as_f64().filter(|fps| *fps <= 10.0)
+    });
+}
+
+#[test]
+fn a_mistyped_label_is_refused_without_a_line_of_the_file() {
+    let (_appliance, port) = start("");
+    let line = json!({"line": {"name": "gate", "points": [[0.5, 0], [0.5, 1]], "labels": ["nutt"]}});
+    let refusal = post(port, "/api/rules", &json!({"camera": "belt", "rule": line})).text();
+    assert!(refusal.contains("did you mean \"nut\"") && !refusal.contains("labels ="), "{refusal}");
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::camera::CameraState;
 use crate::counts::CounterKey;
 use crate::delivery::QueuedEvent;
 use crate::health::Health;
@@ -212,7 +213,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Rates are those of all cameras together.
+    /// Rates are those of all streaming cameras together.
     pub fn of(Health { time, uptime_s, board, power, cameras, .. }: &Health) -> Self {
         Self {
             time: *time,
@@ -224,7 +225,7 @@ impl Reading {
             gpu_mhz: board.gpu_clock.mhz,
             cpu_mhz: board.cpu_clock.mhz,
             fps: cameras.iter().map(|camera| camera.fps).sum(),
-            target_fps: cameras.iter().map(|camera| camera.target_fps).sum(),
+            target_fps: cameras.iter().filter(|it| it.state == CameraState::Streaming).map(|it| it.target_fps).sum(),
             state: power.state,
             cause: power.cause,
             power_mode: board.power_mode.clone(),

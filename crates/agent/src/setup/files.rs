@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use linewatch_core::command::RuleChange;
+use linewatch_core::config::camera::CameraConfig;
 use linewatch_core::config::node::NodeConfig;
 use linewatch_core::config::{self, Config, Problems};
 use linewatch_core::revision::{Author, Route};
@@ -20,7 +21,7 @@ use super::last_good::LastGood;
 use super::{Origin, Revisions, Setup, edit, last_good_folders, state_dir_pointer};
 use crate::command::ModelOffer;
 use crate::config_edit::{ConfigEdit, EditKind};
-use crate::error::Error;
+use crate::error::{EditError, Error};
 use crate::host::Host;
 
 /// What the next configuration is made from.
@@ -84,7 +85,7 @@ impl ConfigFiles {
                 as_from_the_file(self.check_saved(Origin::NewModel, Some(&change))?)
             }
             ConfigSource::Model(change) => {
-                as_from_the_file(self.check(&running.text, &running.file_text, Origin::NewModel, Some(&change))?)
+                as_from_the_file(self.check(&running.text, &running.file_text, Origin::NewModel, Some(&change), &[])?)
             }
             ConfigSource::Rule(change) => self.with_rule(&change, running)?,
         };
@@ -100,7 +101,7 @@ impl ConfigFiles {
         if text != file_text {
             tracing::info!("using {} with the changes from the page or by command", self.file.display());
         }
-        self.check(&text, &file_text, origin, change).map_err(|error| self.place_blame(error, &text, &file_text))
+        self.check(&text, &file_text, origin, change, &[]).map_err(|error| self.place_blame(error, &text, &file_text))
     }
 
     /// Says whether the file or the kept changes make `text` fail.
@@ -116,7 +117,7 @@ impl ConfigFiles {
         let base = self.saved_base(running)?;
         base.check_rule(change)?;
         let text = edit::apply(&base.text, &base.config, change)?;
-        let setup = self.check(&text, &base.file_text, edited_on_the_page(&base), None)?;
+        let setup = self.check(&text, &base.file_text, edited_on_the_page(&base), None, &running.config.cameras)?;
         Ok(revised(setup, base.revisions, Route::Page.into()))
     }
 
@@ -127,7 +128,8 @@ impl ConfigFiles {
         // A whole text would erase the file's comments.
         let origin =
             if edit.author.route == Route::Page && !is_whole { edited_on_the_page(&base) } else { Origin::Sent };
-        let setup = self.check(&text, &base.file_text, origin, model)?;
+        let excused = if edit.author.route == Route::Page { running.config.cameras.as_slice() } else { &[] };
+        let setup = self.check(&text, &base.file_text, origin, model, excused)?;
         Ok(revised(setup, base.revisions, edit.author.clone()))
     }
 
@@ -180,6 +182,14 @@ impl ConfigFiles {
         if setup.has_labels(models) {
             return Ok(());
         }
+        // Whoever used the page has written no line that could be quoted.
+        if setup.is_edited_on_the_page() {
+            let mut problems = Problems::default();
+            check_rules(&setup.config, models, &mut problems);
+            return Err(
+                EditError::Invalid(problems.into_list().into_iter().map(|(_, message)| message).collect()).into()
+            );
+        }
         // Only the parser knows the lines to quote.
         self.parse(&setup.text, &setup.origin, |config, problems| check_rules(config, models, problems))?;
         Ok(())
@@ -226,9 +236,18 @@ impl ConfigFiles {
         self.next_serial.fetch_add(1, Ordering::Relaxed)
     }
 
-    fn check(&self, text: &str, file_text: &str, origin: Origin, change: Option<&ModelChange>) -> Result<Setup, Error> {
-        let mut config =
-            self.parse(text, &origin, |config, problems| check_surroundings(config, &*self.host, problems))?;
+    fn check(
+        &self,
+        text: &str,
+        file_text: &str,
+        origin: Origin,
+        change: Option<&ModelChange>,
+        excused: &[CameraConfig],
+    ) -> Result<Setup, Error> {
+        let mut config = self.parse(text, &origin, |config, problems| {
+            check_cameras(config, excused, problems);
+            self.host.check(config, problems);
+        })?;
         let mut installed = Installed::read(&config.node.state_dir);
         if let Some(change) = change {
             installed.change(change, &config)?;
@@ -262,12 +281,20 @@ fn edited_on_the_page(base: &Base) -> Origin {
 
 /// Checks what a configuration needs of this machine, without opening a camera or a connection.
 pub fn check_surroundings(config: &Config, host: &dyn Host, problems: &mut Problems) {
+    check_cameras(config, &[], problems);
+    host.check(config, problems);
+}
+
+/// A source that one of `excused` has already is not looked at, so that a camera which is down blocks no other's change.
+fn check_cameras(config: &Config, excused: &[CameraConfig], problems: &mut Problems) {
     for (index, camera) in config.cameras.iter().enumerate() {
+        if excused.iter().any(|old| old.source == camera.source && old.password == camera.password) {
+            continue;
+        }
         if let Some(Err(error)) = camera.password.as_ref().map(Password::read) {
             problems.add(&format!("camera.{index}.password"), error);
         } else if let Ok(Err(error)) = camera.spec().map(|spec| linewatch_capture::preflight(&spec.capture)) {
             problems.add(&format!("camera.{index}.source"), format!("camera {:?}: {error}", camera.name));
         }
     }
-    host.check(config, problems);
 }
