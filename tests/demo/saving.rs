@@ -93,3 +93,33 @@ fn a_mistyped_label_is_refused_without_a_line_of_the_file() {
     let refusal = post(port, "/api/rules", &json!({"camera": "belt", "rule": line})).text();
     assert!(refusal.contains("did you mean \"nut\"") && !refusal.contains("labels ="), "{refusal}");
 }
+
+#[test]
+fn a_command_that_is_sent_again_is_answered_and_not_run_even_after_a_restart() {
+    let (mut appliance, port) = start("");
+    let send = |id: &str, patch: &str| {
+        let request = json!({"id": id, "command": "patch_config", "patch": patch});
+        wait::until("the reply", || Some(post(port, "/api/command", &request)).filter(|it| it.status == 200)).json()
+    };
+    let add = "camera = [{ name = 'belt', line = [{ name = 'gate', add = true, points = [[0.5, 0], [0.5, 1]] }] }]";
+    let first = send("one", add);
+    assert_eq!(first["result"], "saved in the configuration file", "{first}");
+    assert_eq!(send("one", add), first);
+    appliance.stop();
+    appliance.start_again();
+    http::wait_until_serving(port);
+    assert_eq!(send("one", add)["data"]["revision"], first["data"]["revision"]);
+    assert_eq!(http::get(port, "/api/settings").json()["tables"]["camera"][0]["line"][0]["name"], "gate");
+
+    for (id, patch, words) in [
+        ("two", add, "the name is taken"),
+        ("two", "model.score = 0.5", "another command has this id"),
+        ("three", "http.listen = '127.0.0.1:1'", "cannot be changed by a command"),
+        ("four", "camera = [{ name = 'belt', source = 'gst:videotestsrc' }]", "raw pipeline"),
+        ("", "model.score = 0.5", "id must have"),
+    ] {
+        let reply = send(id, patch);
+        assert!(reply["error"].as_str().is_some_and(|error| error.contains(words)), "{reply}");
+    }
+    assert!(http::get(port, "/api/support.tar").text().contains("health.json"));
+}

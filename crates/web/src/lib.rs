@@ -1,6 +1,7 @@
 //! The HTTP side of the agent: the page, its JSON, `/metrics` and `/healthz`.
 
 mod access;
+mod commands;
 mod connections;
 mod export;
 mod files;
@@ -29,10 +30,12 @@ use linewatch_core::health::Health;
 use linewatch_core::history::HistoryReader;
 use linewatch_core::track::SceneFrame;
 use linewatch_core::update::JournalEntry;
+use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::{broadcast, mpsc, watch};
 
 use crate::access::AccessControl;
+pub use crate::commands::PageRequest;
 use crate::connections::Connections;
 use crate::recorder::Recorder;
 
@@ -73,10 +76,26 @@ pub trait Appliance: Send + Sync {
     fn mark_wrong(&self, _camera: String, _snapshot: Option<String>) -> AsyncResult<()> {
         Box::pin(std::future::ready(Err("this appliance collects no frames".into())))
     }
+    /// Carries out a command, and gives what was done with the reply's `data`.
+    fn run_command(&self, _request: PageRequest) -> AsyncResult<(String, Option<Value>)> {
+        not_offered()
+    }
+    /// The configuration's `tables` without their secrets, its `revision`, and the `labels` of each model.
+    fn settings(&self) -> AsyncResult<Value> {
+        not_offered()
+    }
+    /// A tar archive for support, which holds no password or key.
+    fn support_archive(&self) -> AsyncResult<Vec<u8>> {
+        not_offered()
+    }
     /// Is told of events that the page's list has missed.
     fn count_missed_events(&self, _events: u64) {}
     /// Is told of each connection that was closed to make room for another.
     fn count_evicted_connection(&self) {}
+}
+
+fn not_offered<T: Send + 'static>() -> AsyncResult<T> {
+    Box::pin(std::future::ready(Err("this appliance does not offer that".into())))
 }
 
 /// An `[http]` table that cannot be served.

@@ -11,14 +11,16 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use linewatch_core::health::Health;
+use linewatch_core::time::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::access::AccessControl;
+use crate::commands::Commands;
 use crate::listener::Connection;
 use crate::previews::Previews;
 use crate::recorder::Recorder;
-use crate::{Appliance, RuleChange, files, history, metrics};
+use crate::{Appliance, PageRequest, RuleChange, files, history, metrics};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -52,11 +54,12 @@ pub struct AppState {
     pub recorder: Arc<Recorder>,
     access: Arc<AccessControl>,
     previews: Previews,
+    commands: Commands,
 }
 
 impl AppState {
     pub fn new(appliance: Arc<dyn Appliance>, recorder: Arc<Recorder>, access: Arc<AccessControl>) -> Self {
-        Self { appliance, recorder, access, previews: Previews::default() }
+        Self { appliance, recorder, access, previews: Previews::default(), commands: Commands::default() }
     }
 }
 
@@ -74,6 +77,9 @@ pub fn router(app: Arc<AppState>) -> Router {
         .route("/api/events.csv", get(history::events_csv))
         .route("/api/snapshots/{name}", get(files::snapshot))
         .route("/api/clips/{name}", get(files::clip))
+        .route("/api/settings", get(settings))
+        .route("/api/support.tar", get(support_archive))
+        .route("/api/command", post(command).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .route("/api/rules", post(change_rule).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .route("/api/mark_wrong", post(mark_wrong).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .layer(middleware::from_fn_with_state(app.clone(), check_access))
@@ -140,6 +146,8 @@ async fn state(app: State<Arc<AppState>>) -> Json<Value> {
         json!({
             "name": camera.name,
             "source": camera.source.to_string(),
+            "fps": camera.fps,
+            "alarms": camera.alarms,
             "zones": camera.zones,
             "lines": camera.lines,
             "masks": camera.masks,
@@ -147,7 +155,33 @@ async fn state(app: State<Arc<AppState>>) -> Json<Value> {
             "counts": counts.get(&camera.name),
         })
     });
-    Json(json!({ "health": *health, "cameras": cameras.collect::<Vec<_>>(), "update": update, "revision": revision }))
+    Json(json!({
+        "health": *health,
+        "cameras": cameras.collect::<Vec<_>>(),
+        "update": update,
+        "revision": revision,
+        "now": Timestamp::now(),
+        "timezone": config.shifts.as_ref().map_or("UTC", |shifts| shifts.timezone.as_str()),
+        "has_shifts": config.shifts.as_ref().is_some_and(|shifts| !shifts.starts.is_empty()),
+    }))
+}
+
+async fn settings(app: State<Arc<AppState>>) -> Result<Json<Value>, ErrorResponse> {
+    app.appliance.settings().await.map(Json).map_err(internal_error)
+}
+
+async fn support_archive(app: State<Arc<AppState>>) -> Result<Response, ErrorResponse> {
+    let tar = app.appliance.support_archive().await.map_err(internal_error)?;
+    let name = [(header::CONTENT_DISPOSITION, "attachment; filename=\"linewatch-support.tar\"")];
+    Ok(with_content_type("application/x-tar", (name, tar)))
+}
+
+/// A refusal is a reply like any other, as it is on the broker.
+async fn command(app: State<Arc<AppState>>, Json(request): Json<PageRequest>) -> Response {
+    match app.commands.run(&*app.appliance, request).await {
+        Some(reply) => Json(reply).into_response(),
+        None => (StatusCode::ACCEPTED, Json(json!({ "running": true }))).into_response(),
+    }
 }
 
 #[derive(Deserialize)]

@@ -7,7 +7,8 @@
 //! ```
 //!
 //! While it is `Loading`, a new model is also judged by its results. One that is to be a shadow goes no further.
-//! A changed rule has no trial. Nothing is written before `Saving`, so a crash or a power cut undoes a change too.
+//! A changed rule has no trial, nor has an edit on the page that the vision worker does not notice.
+//! Nothing is written before `Saving`, so a crash or a power cut undoes a change too.
 
 use std::io;
 use std::time::Duration;
@@ -89,8 +90,12 @@ impl Kind {
         }
     }
 
-    fn outcome(self, saved_in: SavedIn) -> Outcome {
+    fn outcome(self, saved_in: SavedIn, is_from_the_page: bool) -> Outcome {
         match self {
+            Self::Config { .. } if is_from_the_page => Outcome::done(match saved_in {
+                SavedIn::File => "saved in the configuration file",
+                SavedIn::State => "saved in the state folder, not in the configuration file, whose later edits keep it",
+            }),
             Self::Config { .. } => Outcome::done("the configuration is in force and saved"),
             Self::Model { .. } | Self::Shadow(_) => Outcome::done("the model is serving and saved"),
             Self::ModelRollback => Outcome::done("the earlier model is serving again"),
@@ -215,7 +220,10 @@ impl Configuration {
         if !kind.is_of_a_model() {
             cx.record_kind(EventKind::ConfigApplied);
         }
-        let deadline = kind.trial_timeout().map(|timeout| cx.now.at + timeout);
+        let has_nothing_to_try = self.setup.is_edited_on_the_page()
+            && (&previous.specs, &previous.models) == (&self.setup.specs, &self.setup.models)
+            && previous.config.power == self.setup.config.power;
+        let deadline = kind.trial_timeout().filter(|_| !has_nothing_to_try).map(|timeout| cx.now.at + timeout);
         let trial = deadline.map(|deadline| Trial::new(&previous.config, cameras_before, &self.setup.config, deadline));
         let previous = Previous { setup: Box::new(previous), alarm };
         match trial {
@@ -256,12 +264,13 @@ impl Configuration {
         let kind = *kind;
         match (result.map_err(Error::Save), previous.take()) {
             (Ok(saved_in), previous) => {
+                let outcome = kind.outcome(saved_in, self.setup.is_edited_on_the_page());
                 if let Some(previous) = previous {
                     rule_names::move_totals(cx, vision, &previous.setup, &self.setup);
                     self.setup.mark_saved(saved_in);
                     self.save_as_last_good(cx, vision);
                 }
-                self.end_change(cx, Ok(kind.outcome(saved_in)));
+                self.end_change(cx, Ok(outcome));
             }
             (Err(error), Some(previous)) => self.undo(cx, vision, previous, error.to_string()),
             (Err(error), None) => self.end_change(cx, Err(error.into())),

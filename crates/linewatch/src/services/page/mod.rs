@@ -1,23 +1,21 @@
-//! Joins the web server to the agent.
+//! Serves the page for as long as there is an `[http]` table.
+
+mod adapter;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use linewatch_agent::{CameraCounts, Command, Handle, Outcome};
+use linewatch_agent::Handle;
 use linewatch_core::alarm::Alarm;
-use linewatch_core::command::{Command as Operator, RuleChange, SavedIn};
 use linewatch_core::config::http::HttpConfig;
 use linewatch_core::config::{Config, Problems};
-use linewatch_core::event::Event;
-use linewatch_core::health::Health;
-use linewatch_core::history::HistoryReader;
-use linewatch_core::track::SceneFrame;
-use linewatch_core::update::{Journal, JournalEntry};
-use linewatch_web::{Appliance, AsyncResult, Server, SetupError};
+use linewatch_web::{Server, SetupError};
 use tokio::net::TcpListener;
-use tokio::sync::{broadcast, mpsc, watch};
+use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_blocking;
+
+use self::adapter::Adapter;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -104,82 +102,4 @@ async fn try_to_listen(table: HttpConfig) -> std::io::Result<(Server, TcpListene
     let server = read_files(table).await?;
     let listener = server.listen().await?;
     Ok((server, listener))
-}
-
-struct Adapter {
-    handle: Handle,
-    root: PathBuf,
-}
-
-impl Adapter {
-    /// `pick` takes what the page wants from the outcome.
-    fn execute<T: 'static>(&self, command: Command, pick: fn(Outcome) -> Option<T>) -> AsyncResult<T> {
-        let handle = self.handle.clone();
-        Box::pin(async move {
-            let outcome = handle.execute(command).await.map_err(|error| error.to_string())?;
-            pick(outcome).ok_or_else(|| "the agent gave the wrong kind of answer".into())
-        })
-    }
-}
-
-impl Appliance for Adapter {
-    fn config(&self) -> Arc<Config> {
-        self.handle.config().borrow().clone()
-    }
-
-    fn health(&self) -> watch::Receiver<Arc<Health>> {
-        self.handle.health()
-    }
-
-    fn counts(&self) -> Arc<CameraCounts> {
-        self.handle.counts().borrow().clone()
-    }
-
-    fn events(&self) -> broadcast::Receiver<Arc<Event>> {
-        self.handle.events()
-    }
-
-    fn history(&self) -> Option<Arc<dyn HistoryReader>> {
-        Some(self.handle.history())
-    }
-
-    fn update(&self) -> AsyncResult<Option<JournalEntry>> {
-        let root = self.root.clone();
-        let latest = spawn_blocking(move || Journal::read(&root).entries.pop());
-        Box::pin(async { latest.await.map_err(|error| error.to_string()) })
-    }
-
-    fn snapshot_dir(&self) -> PathBuf {
-        self.handle.snapshot_dir()
-    }
-
-    fn picture(&self, camera: &str, max_side: u32) -> AsyncResult<(Vec<u8>, Arc<SceneFrame>)> {
-        self.execute(Command::Preview { camera: camera.into(), max_side }, |outcome| match outcome {
-            Outcome::Preview(preview) => Some((preview.jpeg, preview.frame)),
-            _ => None,
-        })
-    }
-
-    fn revision(&self) -> Option<u64> {
-        self.handle.revisions().last().map(|stored| stored.summary.revision)
-    }
-
-    fn count_missed_events(&self, events: u64) {
-        self.handle.count_dropped_page_events(events);
-    }
-
-    fn count_evicted_connection(&self) {
-        self.handle.count_dropped_connection();
-    }
-
-    fn mark_wrong(&self, camera: String, snapshot: Option<String>) -> AsyncResult<()> {
-        self.execute(Command::Operator(Operator::MarkWrong { camera, snapshot }), |_| Some(()))
-    }
-
-    fn change_rule(&self, change: RuleChange) -> AsyncResult<SavedIn> {
-        self.execute(Command::ChangeRule(change), |outcome| match outcome {
-            Outcome::Saved(saved_in) => Some(saved_in),
-            _ => None,
-        })
-    }
 }
