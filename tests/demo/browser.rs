@@ -14,6 +14,16 @@ use tempfile::TempDir;
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                      --disable-component-update --disable-sync --disable-dev-shm-usage --remote-debugging-pipe";
 
+const AXE: &str = "tools/eslint/node_modules/axe-core/axe.min.js";
+const SERIOUS_FAULTS: &str = "axe.run({ resultTypes: ['violations'] }).then(({ violations }) => violations
+    .filter((it) => ['serious', 'critical'].includes(it.impact)).map((it) => `${it.id}: ${it.nodes[0].html}`))";
+/// The elements that reach past the window, or whose contents reach past them.
+const CUT_OFF: &str = "[...document.querySelectorAll('body *')]
+    .filter((it) => it.checkVisibility() && !it.matches('input, select, option, .thumbnail, .outcome:empty'))
+    .filter((it) => it.getBoundingClientRect().right > innerWidth + 1
+        || (it.clientWidth > 0 && it.scrollWidth > it.clientWidth + 1))
+    .map((it) => it.outerHTML.slice(0, 80))";
+
 pub struct Browser {
     process: Child,
     messages: Receiver<Value>,
@@ -28,6 +38,11 @@ pub struct Browser {
 impl Browser {
     /// Opens the page on this loopback port, or says that the test is skipped if there is no Chromium.
     pub fn open(port: u16) -> Option<Self> {
+        Self::open_at(port, "")
+    }
+
+    /// The same, at a view's address such as `#/events`.
+    pub fn open_at(port: u16, address: &str) -> Option<Self> {
         let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
         let mut programs =
             ["chromium", "google-chrome"].iter().flat_map(|name| folders.iter().map(move |it| it.join(name)));
@@ -65,7 +80,7 @@ impl Browser {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
         browser.resize(1366, 960);
-        browser.call("Page.navigate", json!({"url": browser.origin}));
+        browser.call("Page.navigate", json!({"url": format!("{}{address}", browser.origin)}));
         Some(browser)
     }
 
@@ -86,13 +101,73 @@ impl Browser {
         value.unwrap_or_else(|| panic!("timed out waiting for {script}; the page complained of {:?}", self.complaints))
     }
 
+    /// The value of a script that gives a promise.
+    pub fn resolve(&mut self, script: &str) -> Value {
+        let parameters = json!({"expression": script, "returnByValue": true, "awaitPromise": true});
+        let mut answer = self.call("Runtime.evaluate", parameters);
+        assert!(answer["exceptionDetails"].is_null(), "{answer}");
+        answer["result"]["value"].take()
+    }
+
+    #[track_caller]
+    pub fn wait_for_text(&mut self, selector: &str, text: &str) {
+        self.wait_for(&format!("document.querySelector({selector:?}).textContent.includes({text:?})"));
+    }
+
+    /// Goes to a view's address, and waits until it shows `text`.
+    #[track_caller]
+    pub fn go(&mut self, address: &str, text: &str) {
+        self.evaluate(&format!("location.hash = {address:?}"));
+        self.wait_for_text("#view", text);
+    }
+
+    /// Where fractions of an element's width and height are in the window, once it shows.
+    #[track_caller]
+    fn place(&mut self, selector: &str, [x, y]: [f64; 2]) -> Value {
+        self.wait_for(&format!(
+            "{{ const it = document.querySelector({selector:?}); it.scrollIntoView({{block: 'nearest'}});
+                const box = it.getBoundingClientRect();
+                box.width > 0 && [box.x + {x} * box.width, box.y + {y} * box.height] }}"
+        ))
+    }
+
+    /// Drags a finger over an element.
+    #[track_caller]
+    pub fn swipe(&mut self, selector: &str, from: [f64; 2], to: [f64; 2]) {
+        let [from, to] = [from, to].map(|at| self.place(selector, at)).map(|at| json!([{"x": at[0], "y": at[1]}]));
+        for (kind, points) in [("touchStart", from), ("touchMove", to), ("touchEnd", json!([]))] {
+            self.call("Input.dispatchTouchEvent", json!({"type": kind, "touchPoints": points}));
+        }
+    }
+
+    pub fn press(&mut self, key: &str) {
+        for kind in ["keyDown", "keyUp"] {
+            self.call("Input.dispatchKeyEvent", json!({"type": kind, "key": key}));
+        }
+    }
+
+    /// Asserts that nothing is cut off from a phone's width to a large screen's, and that axe finds no serious fault.
+    #[track_caller]
+    pub fn check_layout(&mut self, name: &str) {
+        for (width, height) in [(390, 844), (820, 1180), (1920, 1080), (1366, 960)] {
+            self.resize(width, height);
+            self.wait_for(&format!("innerWidth == {width}"));
+            assert_eq!(self.evaluate(CUT_OFF), json!([]), "{name} at {width}");
+            self.screenshot(&format!("{name}-{width}"));
+        }
+        let Ok(axe) = std::fs::read_to_string(files::repository().join(AXE)) else {
+            return files::skip("axe-core is not installed");
+        };
+        if self.evaluate("'axe' in window") == false {
+            self.evaluate(&axe);
+        }
+        assert_eq!(self.resolve(SERIOUS_FAULTS), json!([]), "{name}");
+    }
+
     /// Clicks with the mouse, at fractions of an element's width and height.
     #[track_caller]
     pub fn click_at(&mut self, selector: &str, x: f64, y: f64) {
-        let place = self.wait_for(&format!(
-            "{{ const it = document.querySelector({selector:?}); it.scrollIntoView({{block: 'nearest'}});
-                const box = it.getBoundingClientRect(); [box.x + {x} * box.width, box.y + {y} * box.height] }}"
-        ));
+        let place = self.place(selector, [x, y]);
         for kind in ["mousePressed", "mouseReleased"] {
             let event = json!({"type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": 1});
             self.call("Input.dispatchMouseEvent", event);

@@ -121,9 +121,11 @@ fn a_clip_from_an_rtsp_server_has_its_events_frame_and_plays_in_ffprobe_and_chro
     assert!(health["dropped"]["clips"] == 0 && health["alarms"]["clips"].is_null(), "{health}");
 
     drop(server);
-    let Some(mut browser) = Browser::open(port) else { return };
-    // New rows must not move the link from under the mouse.
-    browser.wait_for("document.querySelector('#event-list .clip').click() ?? true");
+    let Some(mut browser) = Browser::open_at(port, "#/events") else { return };
+    // The list holds still, and the newest clips are not written yet.
+    browser.wait_for(
+        "document.querySelector('#newest').click() ?? document.querySelector('#event-list .clip').click() ?? true",
+    );
     let player = "document.querySelector('#viewer video')";
     browser.wait_for(&format!("{player}.videoWidth == {WIDTH} && {player}.currentTime > 0.2"));
     browser.screenshot("clip");
@@ -171,7 +173,7 @@ fn a_snapshot_that_is_marked_as_wrong_on_the_page_is_collected() {
     let port = wait::free_port();
     let cell = Cell::start(&config(port, "builtin:conveyor", "[collect]\nenabled = true\n"));
     listed_with(port, &["snapshot_ready"], 1);
-    let Some(mut browser) = Browser::open(port) else { return };
+    let Some(mut browser) = Browser::open_at(port, "#/events?snapshot=true") else { return };
     let button = "document.querySelector('#viewer-wrong')";
     browser.wait_for(&format!("document.querySelector('#event-list .thumbnail').click() ?? !{button}.hidden"));
     browser.evaluate(&format!("{button}.click()"));

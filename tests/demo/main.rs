@@ -13,3 +13,5 @@ mod page;
 mod rtsp_server;
 mod saving;
 mod server;
+mod setup;
+mod views;

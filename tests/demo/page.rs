@@ -31,11 +31,15 @@ fn the_demo_is_live_and_a_drawn_line_and_zone_count() {
 
     let drawings = [("line", &[[0.2, 0.005], [0.22, 0.995]][..]), ("zone", &[[0.45, 0.1], [0.58, 0.1], [0.52, 0.9]])];
     for (kind, points) in drawings {
-        browser.click(&format!(".add-{kind}"));
+        browser.go("#/setup", "Add line");
+        browser.wait_for(PICTURE);
+        browser.click(&format!("#add-{kind}"));
         points.iter().for_each(|[x, y]| browser.click_at(".camera canvas", *x, *y));
-        browser.type_into(".editor [name=rule]", &format!("my {kind}"));
+        browser.type_into(".editor [name=name]", &format!("my {kind}"));
         browser.screenshot(&format!("drawing-{kind}"));
         browser.click(".editor .primary");
+        browser.wait_for_text("#view", "Saved in the");
+        browser.go("#/live", "crossed");
         let total = total_of(&format!("my {kind}"));
         let start = browser.wait_for(&total);
         browser.wait_for(&format!("{total} >= {start} + 2"));
@@ -43,13 +47,12 @@ fn the_demo_is_live_and_a_drawn_line_and_zone_count() {
     let line = &http::get(port, "/api/state").json()["cameras"][0]["lines"][1];
     assert!((line["points"][1][0].as_f64().unwrap() - 0.22).abs() < 0.005 && line["points"][1][1] == 1.0, "{line}");
 
-    browser.click("#event-snapshots");
-    browser.wait_for("document.querySelector('#event-list img').naturalWidth > 0");
-    browser.resize(1366, 1120);
-    browser.screenshot("laptop");
-    browser.resize(820, 1180);
-    browser.wait_for("innerWidth == 820 && document.documentElement.scrollWidth <= 820");
-    browser.screenshot("tablet");
+    browser.go("#/events?snapshot=true", "Export CSV");
+    browser.wait_for(
+        "document.querySelector('#newest').click() ?? document.querySelector('#event-list img').naturalWidth > 0",
+    );
+    browser.go("#/system", "simulated");
+    browser.check_layout("system");
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 }
 
@@ -84,6 +87,14 @@ fn shapes_are_drawn_in_place_of_boxes_and_what_lies_outside_the_region_is_darken
         let pixels = drawn(&format!("objects({frame})"), &[[70, 130], [100, 100], [160, 150]]);
         assert_eq!(pixels, json!([true, false, field == "keypoints"]), "{field}");
     }
+    let maps = json!([{"box": [0, 0, 200, 200], "cells": [[10, 90]]}]);
+    let frame = json!({"tracks": [], "detections": [], "width": 200, "height": 200, "heat_maps": maps});
+    assert_eq!(drawn(&format!("objects({frame})"), &[[20, 100], [180, 100]]), json!([false, true]));
+    let rows_of_labels =
+        "{ const it = new Overlay({ pen: new OffscreenCanvas(200, 200).getContext('2d'), width: 200, height: 200 });
+        for (const name of ['a', 'b']) it.zone({ name, points: [[0.5, 0.5], [0.6, 0.6], [0.4, 0.6]] });
+        it.labels().map(({ top }) => top) }";
+    assert_eq!(browser.evaluate(rows_of_labels), json!([83, 100]));
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 }
 
@@ -121,16 +132,24 @@ fn hostile_names_stay_text_and_a_dead_camera_says_why() {
     for (selector, text) in [
         (".camera h2", "<script>alert(3)&x="),
         (".rule", "<script>alert(1)</script>"),
-        ("#event-list", "crossed =2-2"),
-        ("#event-list", "<b>cap #"),
-        ("#event-list", "<img src=x onerror=alert(2)>"),
+        (".attention", "=3*3: Refused"),
         (".inspection", "<b>cap0passed, "),
         (".camera + .camera .inspection", "the camera is down: refusedNot ready"),
         (".camera + .camera .notice:not([hidden])", "Refused"),
     ] {
-        browser.wait_for(&format!("document.querySelector({selector:?}).textContent.includes({text:?})"));
+        browser.wait_for_text(selector, text);
     }
     browser.screenshot("hostile");
-    assert_eq!(browser.evaluate("document.querySelectorAll('main script, main img').length"), 0);
+    for (address, text) in [
+        ("#/events", "crossed =2-2"),
+        ("#/events?kind=inspection", "<b>cap #"),
+        ("#/production", "<script>alert(1)</script>"),
+        ("#/setup/models", "<img src=x onerror=alert(2)>"),
+        ("#/setup/camera/%3Cscript%3Ealert(3)%26x%3D", "<b>cap"),
+    ] {
+        browser.go(address, text);
+        assert_eq!(browser.evaluate("document.querySelectorAll('main script, main img').length"), 0);
+    }
+    assert!(!http::get(port, "/api/settings").text().contains("hunter2"));
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 }

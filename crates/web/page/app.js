@@ -1,39 +1,83 @@
-// Keeps the parts of the page in step with the appliance.
+// Shows the view that the address names, and keeps it in step with the appliance.
+//
+// A view is a function that gives its `element`, and may give `update(state)` and `hasUnsavedWork()`.
 
-import { Camera } from "./camera.js";
-import { showCharts } from "./charts.js";
-import { ask, byId, make, repeat } from "./dom.js";
-import { offerCameras, offerMarking, refreshEvents } from "./events.js";
-import { showOffline, showStatus } from "./status.js";
+import { readAddress } from "./address.js";
+import { Refusal, get, repeat } from "./api.js";
+import { problemsOf } from "./attention.js";
+import { byId, setText } from "./dom.js";
+import { eventsView } from "./events/view.js";
+import { liveView } from "./live/view.js";
+import { productionView } from "./production/view.js";
+import { setupView } from "./setup/view.js";
+import { systemView } from "./system/view.js";
+import { capital, dateTime, setZone } from "./text.js";
 
-let cameras = new Map();
-const noCameras = make("p.card.bar.muted", {}, "No cameras yet. Add a [[camera]] table to the configuration.");
+const VIEWS = new Map([
+  ["live", liveView],
+  ["production", productionView],
+  ["events", eventsView],
+  ["setup", setupView],
+  ["system", systemView],
+]);
 
-async function refresh() {
-  const state = await ask("api/state");
-  if (!state) return showOffline();
-  showStatus(state);
+let state = null;
+let view = null;
+let lifetime = new AbortController();
 
-  const previous = cameras;
-  cameras = new Map(state.cameras.map(({ name }) => [name, previous.get(name) ?? new Camera(name, refresh)]));
-  for (const [name, camera] of previous) if (!cameras.has(name)) camera.close();
-  const cards = cameras.size ? [...cameras.values()].map((camera) => camera.card) : [noCameras];
-  const list = byId("cameras");
-  if (list.children.length !== cards.length || cards.some((card, index) => list.children[index] !== card)) {
-    list.replaceChildren(...cards);
+function showView() {
+  const { path, query } = readAddress();
+  const name = VIEWS.has(path[0]) ? path[0] : "live";
+  lifetime.abort();
+  lifetime = new AbortController();
+  for (const link of byId("views").children) {
+    link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
+    if (link.ariaCurrent) document.title = `${link.text} · ${state.health.node} · Linewatch`;
   }
-  for (const config of state.cameras) {
-    cameras.get(config.name).update(
-      config,
-      state.health.cameras.find(({ name }) => name === config.name),
-      state.health.inspections?.filter(({ camera }) => camera === config.name),
-      state.revision,
-    );
-  }
-  offerCameras([...cameras.keys()]);
-  offerMarking(state.health.vision.collected != null);
+  document.body.classList.remove("filled");
+  view = VIEWS.get(name)({ path: path.slice(1), query, state, signal: lifetime.signal });
+  byId("view").replaceChildren(view.element);
+  view.update?.(state);
 }
 
+async function refresh() {
+  try {
+    state = await get("api/state");
+  } catch (error) {
+    return showOffline(error);
+  }
+  setZone(state.timezone);
+  setText(byId("node"), state.health.node);
+  document.body.classList.remove("offline");
+  byId("offline").hidden = true;
+  const { length: count } = problemsOf(state);
+  if (count) showVerdict(`${count} need${count === 1 ? "s" : ""} attention`, "warn");
+  else showVerdict("All is well", "good");
+  if (view) view.update?.(state);
+  else showView();
+}
+
+function showOffline(error) {
+  const isRefused = error instanceof Refusal;
+  const reason = isRefused ? capital(error.message) : "The appliance does not answer";
+  document.body.classList.add("offline");
+  showVerdict(isRefused ? "No access" : "No connection", "bad");
+  setText(byId("offline"), `${reason}.${state ? ` What is shown is from ${dateTime(state.now)}.` : ""}`);
+  byId("offline").hidden = false;
+}
+
+function showVerdict(text, tone) {
+  setText(byId("verdict"), text);
+  byId("verdict").className = `pill ${tone}`;
+}
+
+addEventListener("hashchange", ({ oldURL }) => {
+  if (!state) return;
+  if (view.hasUnsavedWork?.() && !confirm("Leave without saving?")) return history.pushState(null, "", oldURL);
+  showView();
+  byId("view").focus({ preventScroll: true });
+  scrollTo(0, 0);
+});
+addEventListener("beforeunload", (leaving) => view?.hasUnsavedWork?.() && leaving.preventDefault());
+
 repeat(1000, refresh);
-repeat(1000, refreshEvents);
-repeat(3000, async () => showCharts(await ask("api/history")));

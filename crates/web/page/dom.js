@@ -1,17 +1,36 @@
-// What every part of the page shares. Elements are only ever built here, from text, so no name can become markup.
+// Elements are only ever built here, from text, so no name can become markup.
 
-const REQUEST_TIMEOUT_MS = 12000;
-
-/** `make("p.muted", { title }, "text", child)`. */
+/** `make("p.muted", { title }, "text", child)`. A child that is nothing or `false` is left out. */
 export function make(selector, properties = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = Object.assign(document.createElement(tag), properties);
   element.classList.add(...classes.filter(Boolean));
-  element.append(...children.filter((child) => child != null));
+  element.append(...present(children));
   return element;
 }
 
+const present = (children) => children.flat().filter((child) => child != null && child !== false);
+
+export const fill = (element, ...children) => element.replaceChildren(...present(children));
 export const byId = (id) => document.getElementById(id);
+export const button = (text, onclick, more = {}) => make("button", { type: "button", onclick, ...more }, text);
+export const labelled = (title, control) => make("label.field", {}, make("span.muted", {}, title), control);
+
+/** A section with a heading, and `actions` beside that. */
+export const card = (title, actions, ...children) =>
+  make("section.card", {}, make("div.bar", {}, make("h2.grow", {}, title), actions), ...children);
+
+/** `choices` are pairs of a value and its text. A value that is not among them is added, so that it is never lost. */
+export function select(choices, value = "", properties = {}) {
+  const all = choices.some(([known]) => known === value) ? choices : [...choices, [value, value]];
+  return make("select", properties, ...all.map(([own, text]) => new Option(text, own, false, own === value)));
+}
+
+export function table(headings, rows) {
+  const row = (cells, tag) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
+  const body = make("tbody", {}, ...rows.map((cells) => row(cells, "td")));
+  return make("table", {}, make("thead", {}, row(headings, "th")), body);
+}
 
 /** Leaves unchanged text alone, so that it can be selected. */
 export function setText(element, text) {
@@ -32,43 +51,6 @@ const colours = {};
 export function colour(name) {
   colours[name] ||= getComputedStyle(document.body).getPropertyValue(`--${name}`);
   return colours[name];
-}
-
-export const words = (name) => name.replaceAll("_", " ");
-export const sentence = (name) => words(name).replace(/^./, (first) => first.toUpperCase());
-export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
-export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
-export function duration(seconds) {
-  const [size, unit] = [
-    [86400, "d"],
-    [3600, "h"],
-    [60, "min"],
-  ].find(([length]) => seconds >= 2 * length) ?? [1, "s"];
-  return `${Math.round(seconds / size)} ${unit}`;
-}
-
-/** Fetches from the appliance, and throws its own words if it refuses. */
-export async function request(path, options = {}) {
-  // `location` is used because fetch refuses a base address with a login in it.
-  const address = new URL(path, location.origin + location.pathname);
-  const response = await fetch(address, { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS), ...options });
-  if (!response.ok) throw new Error((await response.text()) || response.statusText);
-  return response;
-}
-
-/** The answer as JSON, or null if the appliance gives none. */
-export const ask = (path) =>
-  request(path)
-    .then((response) => response.json())
-    .catch(() => null);
-
-/** Repeats `step` with a pause between, and not at all in a hidden tab. */
-export async function repeat(pauseMs, step) {
-  for (;;) {
-    if (!document.hidden) await step().catch(reportError);
-    await sleep(pauseMs);
-  }
 }
 
 /** Clears a canvas, matches it to the screen's pixels, and gives a context that draws in CSS pixels. */

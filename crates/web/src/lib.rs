@@ -1,6 +1,7 @@
 //! The HTTP side of the agent: the page, its JSON, `/metrics` and `/healthz`.
 
 mod access;
+mod assets;
 mod commands;
 mod connections;
 mod export;

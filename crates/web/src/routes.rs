@@ -20,24 +20,9 @@ use crate::commands::Commands;
 use crate::listener::Connection;
 use crate::previews::Previews;
 use crate::recorder::Recorder;
-use crate::{Appliance, PageRequest, RuleChange, files, history, metrics};
+use crate::{Appliance, PageRequest, RuleChange, assets, files, history, metrics};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 12] = [
-    ("/", "text/html; charset=utf-8", include_str!("../page/index.html")),
-    ("/style.css", "text/css; charset=utf-8", include_str!("../page/style.css")),
-    ("/icon.svg", "image/svg+xml", include_str!("../page/icon.svg")),
-    ("/app.js", SCRIPT, include_str!("../page/app.js")),
-    ("/camera.js", SCRIPT, include_str!("../page/camera.js")),
-    ("/charts.js", SCRIPT, include_str!("../page/charts.js")),
-    ("/dom.js", SCRIPT, include_str!("../page/dom.js")),
-    ("/editor.js", SCRIPT, include_str!("../page/editor.js")),
-    ("/events.js", SCRIPT, include_str!("../page/events.js")),
-    ("/inspections.js", SCRIPT, include_str!("../page/inspections.js")),
-    ("/overlay.js", SCRIPT, include_str!("../page/overlay.js")),
-    ("/status.js", SCRIPT, include_str!("../page/status.js")),
-];
 /// On every answer. The policy lets the page load nothing from elsewhere and run no inline script.
 const HEADERS: [(&str, &str); 5] = [
     ("content-security-policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"),
@@ -64,11 +49,10 @@ impl AppState {
 }
 
 pub fn router(app: Arc<AppState>) -> Router {
-    let assets = ASSETS.into_iter().fold(Router::new(), |router, (path, kind, text)| {
-        router.route(path, get(move || async move { with_content_type(kind, text) }))
+    let page = assets::all().fold(Router::new(), |router, (path, kind, text)| {
+        router.route(&path, get(move || async move { with_content_type(kind, text) }))
     });
-    assets
-        .route("/metrics", get(metrics))
+    page.route("/metrics", get(metrics))
         .route("/api/state", get(state))
         .route("/api/history", get(history::readings))
         .route("/api/totals", get(history::totals))

@@ -1,6 +1,7 @@
 // Readings over time. A band and a mark show when the governor acted.
 
-import { byId, clock, colour, duration, make, setText, surface, words } from "./dom.js";
+import { colour, make, setText, surface } from "../dom.js";
+import { dateTime, duration, words } from "../text.js";
 
 const MARGIN = { left: 46, right: 14, top: 16, bottom: 18 };
 const SHORTEST_SPAN_S = 60;
@@ -31,15 +32,17 @@ const charts = [
   ...chart,
   canvas: make("canvas", { role: "img", ariaLabel: chart.title }),
   value: make("strong"),
-  legend: make("p.legend.muted.clip"),
+  legend: make("p.legend.muted"),
 }));
 
 let samples = [];
 /** Where the pointer is, as a share of the time axis. */
 let pointer = null;
 
+export const chartGrid = make("div.charts");
+
 for (const { title, canvas, value, legend } of charts) {
-  byId("charts").append(make("div.card.chart", {}, make("div.bar", {}, make("h2", {}, title), value), canvas, legend));
+  chartGrid.append(make("div.card.chart", {}, make("div.bar", {}, make("h2.grow", {}, title), value), canvas, legend));
   canvas.onpointermove = ({ offsetX }) =>
     point((offsetX - MARGIN.left) / (canvas.clientWidth - MARGIN.left - MARGIN.right));
   canvas.onpointerleave = () => point(null);
@@ -52,12 +55,14 @@ function point(share) {
   showCharts();
 }
 
+const secondsOf = ({ time }) => Date.parse(time) / 1000;
+
 export function showCharts(history) {
   samples = history ?? samples;
-  if (samples.length === 0) return;
-  const end = samples.at(-1).uptime_s;
-  const span = Math.max(SHORTEST_SPAN_S, end - samples[0].uptime_s);
-  const shareOf = (sample) => 1 - (end - sample.uptime_s) / span;
+  if (samples.length === 0 || !chartGrid.isConnected) return;
+  const end = secondsOf(samples.at(-1));
+  const span = Math.max(SHORTEST_SPAN_S, end - secondsOf(samples[0]));
+  const shareOf = (sample) => 1 - (end - secondsOf(sample)) / span;
   const chosen = pointer === null ? samples.at(-1) : (samples.findLast((it) => shareOf(it) <= pointer) ?? samples[0]);
   for (const chart of charts) {
     describe(chart, chosen);
@@ -65,16 +70,18 @@ export function showCharts(history) {
   }
 }
 
-function describe({ unit, series, second, value, legend }, sample) {
+function describe({ unit, series, second, isLimit, value, legend }, sample) {
   const [reading, other] = series.map(
     (key) => sample[key] != null && `${sample[key].toFixed(unit === "MHz" ? 0 : 1)} ${unit}`,
   );
   const governor =
-    sample.state !== "normal" && `governor ${sample.state}${sample.cause ? `: ${words(sample.cause)}` : ""}`;
+    sample.state !== "normal" && `${words(sample.state)}${sample.cause ? `: ${words(sample.cause)}` : ""}`;
   setText(value, reading || "–");
   setText(
     legend,
-    [pointer !== null && clock(sample.time), other && `╌ ${second} ${other}`, governor].filter(Boolean).join(" · "),
+    [pointer !== null && dateTime(sample.time), (reading || !isLimit) && other && `╌ ${second} ${other}`, governor]
+      .filter(Boolean)
+      .join(" · "),
   );
 }
 
@@ -117,7 +124,7 @@ function draw({ canvas, series, isLimit, tone, floor }, span, shareOf, chosen) {
     pen.fillStyle = BANDS[sample.state] ?? "transparent";
     pen.fillRect(Math.round(x(sample)), top, Math.round(x(after)) - Math.round(x(sample)), bottom - top);
     const isNewMode = before.power_mode && before.power_mode !== sample.power_mode;
-    const action = before.state !== sample.state ? sample.state : isNewMode && sample.power_mode;
+    const action = before.state !== sample.state ? words(sample.state) : isNewMode && sample.power_mode;
     if (!action) return;
     trace(
       [

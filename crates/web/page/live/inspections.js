@@ -1,6 +1,6 @@
 // A camera's inspections: their results so far, and whether they are ready.
 
-import { make, setText, whenChanged } from "./dom.js";
+import { make, setText, whenChanged } from "../dom.js";
 
 export class Inspections {
   list = make("ul");
@@ -18,7 +18,6 @@ export class Inspections {
       const rest = `passed, ${count.fail.toLocaleString()} failed, ${count.no_result.toLocaleString()} without a result`;
       setText(total, count.pass.toLocaleString());
       setText(detail, ready ? rest : `${rest} · ${reason}`);
-      detail.title = detail.textContent;
       setText(state, ready ? "Ready" : "Not ready");
       state.className = `pill ${ready ? "good" : "bad"}`;
     });
@@ -26,7 +25,7 @@ export class Inspections {
 }
 
 function buildRow(name) {
-  const [total, detail, state] = [make("span.total"), make("span.muted.clip.grow"), make("span.pill")];
-  const row = make("li.bar.rule.inspection", {}, make("span.name.clip", {}, name), total, detail, state);
+  const [total, detail, state] = [make("span.total"), make("span.muted.grow"), make("span.pill")];
+  const row = make("li.bar.rule.inspection", {}, make("span.name", {}, name), total, detail, state);
   return { row, total, detail, state };
 }

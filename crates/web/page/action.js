@@ -1,0 +1,32 @@
+// A button that gives one command, and says what came of it.
+
+import { Refusal, command } from "./api.js";
+import { button, make, setText } from "./dom.js";
+import { capital } from "./text.js";
+
+/** Where the outcome of a command is said. */
+export const outcomeLine = () => make("p.outcome", { role: "status" });
+
+export function say(line, text, tone = "muted") {
+  setText(line, text);
+  line.className = `outcome ${tone}`;
+}
+
+/** `fields` gives the command. With a `question`, it is sent only once that has been confirmed. */
+export function commandButton(text, line, { fields, question, ariaLabel, onDone }) {
+  let isRunning = false;
+  const run = async () => {
+    if (isRunning || (question && !confirm(question))) return;
+    isRunning = true;
+    say(line, "Working…");
+    try {
+      say(line, `${capital((await command(fields())).result)}.`, "good");
+      onDone?.();
+    } catch (error) {
+      const isRefused = error instanceof Refusal;
+      say(line, isRefused ? `Not done: ${error.message}` : "No answer came, so this may or may not be done.", "bad");
+    }
+    isRunning = false;
+  };
+  return button(text, run, { ariaLabel });
+}

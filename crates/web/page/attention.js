@@ -1,0 +1,97 @@
+// What needs a person's attention. The page says that all is well only while this list is empty.
+
+import { addressOf } from "./address.js";
+import { button, fill, make, whenChanged } from "./dom.js";
+import { capital, listed, number, plural, sentence, words } from "./text.js";
+
+/** What each of `health.dropped` has cost. The others lose nothing of production. */
+const LOSSES = {
+  tracks: ["object", "not followed, so counts may be short"],
+  snapshots: ["snapshot", "not saved"],
+  clips: ["clip", "not saved"],
+  plc_results: ["result", "never taken by the PLC"],
+  pulses: ["output pulse", "missed"],
+};
+
+/** A camera's state in a word, its `rate` against what was asked, and the `problem` if it has one. */
+export function cameraStatus(config, health) {
+  const camera = health.cameras.find(({ name }) => name === config.name) ?? { state: "connecting" };
+  const { state, reason, detail, picture } = camera;
+  if (state !== "streaming") {
+    const problem = listed(sentence(reason ?? state), detail);
+    return { word: sentence(state), tone: reason ? "bad" : "warn", rate: "", problem, isDown: true };
+  }
+  const asked = `of ${number(config.fps)} fps`;
+  const { cause } = health.power;
+  const limit = health.power.load_budget_fps != null && cause ? words(cause) : null;
+  const why = limit ?? (health.vision.overload_fps != null ? "the engine is overloaded" : "set by command");
+  const isSlowed = camera.target_fps < config.fps * 0.98;
+  const isSourceSlow = camera.source_fps > 0 && camera.source_fps < config.fps * 0.9;
+  const rate = isSlowed
+    ? `slowed to ${number(camera.target_fps)} ${asked}, ${why}`
+    : `${number(camera.fps)} ${asked}${isSourceSlow ? `, the camera sends ${number(camera.source_fps)}` : ""}`;
+  const status = (word, tone, problem) => ({ word, tone, rate, problem, isDown: false });
+  if (camera.target_fps === 0 && isSlowed) return status("Stopped", "bad", `detection is stopped, ${why}`);
+  if (picture) return status(sentence(picture), "bad", `the picture is ${picture}`);
+  if (camera.below_floor) return status("Too slow", "bad", `too few frames to count reliably: ${rate}`);
+  return isSlowed ? status("Slowed", "warn", rate) : status("Streaming", "good", null);
+}
+
+/** Each has its `text`, a `tone` and an `address` to look at. The gravest come first. */
+export function problemsOf({ health, cameras }) {
+  const { vision, mqtt, board, power, outbox } = health;
+  const found = [];
+  const add = (text, tone = "bad", path = ["system"], loss = null) => {
+    if (text && !found.some((other) => other.text === text)) found.push({ text, tone, address: addressOf(path), loss });
+  };
+  for (const camera of cameras) {
+    const { problem, tone } = cameraStatus(camera, health);
+    add(problem && `${camera.name}: ${problem}`, tone, ["live", camera.name]);
+  }
+  for (const [key, message] of Object.entries(health.alarms)) {
+    // A process alarm's key names its camera, which its message does not.
+    if (key.includes("/")) add(`${key}: ${message}`, "bad", ["live", key.split("/")[0]]);
+    else add(capital(message));
+  }
+  for (const { name, alarms } of health.cameras) {
+    for (const [alarm, { state, raised }] of Object.entries(alarms ?? {})) {
+      const text = `${name}/${alarm}: unknown, until the camera has seen enough to tell`;
+      add(state === "unknown" && !raised && text, "warn", ["live", name]);
+    }
+  }
+  for (const { camera, name, ready, reason } of health.inspections ?? []) {
+    add(!ready && `${camera}/${name} cannot inspect: ${reason}`, "bad", ["live", camera]);
+  }
+  add(!vision.ready && "The model is not serving, so nothing is counted");
+  add(vision.overload_fps != null && `The engine is overloaded: it manages ${number(vision.overload_fps)} fps`, "warn");
+  add(mqtt?.connected === false && listed(`The broker ${mqtt.broker} is not connected`, mqtt.problem?.message));
+  add(board.throttled && listed("The board is throttled", ...board.throttle_causes.map(words)));
+  add(power.degraded && `Recovery has nothing left to try: ${power.degraded}`);
+  for (const problem of board.problems) add(problem, "warn");
+  const addLoss = (count, [noun, fate], key, period) => {
+    const loss = { key: `${health.node} ${key}`, value: `${period} ${count}` };
+    const isNew = count > 0 && localStorage.getItem(loss.key) !== loss.value;
+    add(isNew && `${plural(count, noun)} ${fate}`, "bad", ["system"], loss);
+  };
+  addLoss(outbox.dropped, ["event", "lost on the way to the broker"], "events", outbox.epoch);
+  for (const [key, loss] of Object.entries(LOSSES)) addLoss(health.dropped[key], loss, key, health.boot_id);
+  return found.sort((one, other) => (one.tone !== "bad") - (other.tone !== "bad"));
+}
+
+/** A loss never clears by itself, so it stays until someone at this browser has said that they have seen it. */
+export function attentionList() {
+  const element = make("ul.attention", { ariaLabel: "Needs attention" });
+  const row = ({ text, tone, address, loss }) =>
+    make(
+      `li.note.bar.${tone}`,
+      {},
+      make("a.grow", { href: address }, text),
+      loss && button("Acknowledge", () => localStorage.setItem(loss.key, loss.value)),
+    );
+  const update = (state) => {
+    const problems = problemsOf(state);
+    element.hidden = problems.length === 0;
+    whenChanged(element, problems, () => fill(element, problems.map(row)));
+  };
+  return { element, update };
+}

@@ -1,0 +1,97 @@
+// Setting one camera up: its picture, and beside it the list of its rules or the form for one.
+
+import { commandButton } from "../action.js";
+import { cameraStatus } from "../attention.js";
+import { button, card, fill, make, setText } from "../dom.js";
+import { Picture } from "../picture.js";
+import { listed } from "../text.js";
+import { USUAL_SCORE, cameraForm, regionForm, thresholdForm } from "./camera-forms.js";
+import { Drawing } from "./drawing.js";
+import { cameraIn, ruleForm } from "./rule-forms.js";
+
+const DRAWN = ["line", "zone", "mask"];
+const KINDS = [...DRAWN, "alarm", "inspection"];
+const COUNTED = ["line", "zone", "inspection"];
+
+export function cameraPage(name, { editing, outcome, signal }) {
+  const picture = new Picture(name, signal);
+  const facts = make("p.bar");
+  const lists = make("div.stack");
+  const formPlace = make("div");
+
+  const open = (opener, options, drawing) => editing.open({ ...options, drawing }, opener, formPlace, lists);
+
+  function editRule(opener, kind, rule, known) {
+    const drawing = DRAWN.includes(kind) ? new Drawing(picture, kind, rule?.points) : undefined;
+    open(opener, ruleForm(kind, rule, known), drawing);
+    if (drawing) picture.canvas.focus();
+  }
+
+  function editRegion(opener, camera) {
+    const corners = camera.region && [camera.region.slice(0, 2), camera.region.slice(2)];
+    open(opener, regionForm(camera), new Drawing(picture, "region", corners));
+    picture.canvas.focus();
+  }
+
+  function editThresholds(opener, camera, labels) {
+    const preview = (table) => {
+      const own = new Map(Object.entries(table?.scores ?? {}));
+      picture.keeps = table && (({ label, score }) => score >= (own.get(label) ?? table.score ?? USUAL_SCORE));
+      picture.draw();
+    };
+    preview(open(opener, { ...thresholdForm(camera, labels), onInput: preview, onEnd: () => preview(null) }).read());
+  }
+
+  function row(kind, rule, index, known) {
+    const title = rule.name ?? `Mask ${index + 1}`;
+    const reset = {
+      fields: () => ({ command: "reset_counter", camera: name, rule: rule.name }),
+      question: `Set the total of “${title}” to 0? The hour, the shift and the history keep theirs.`,
+      ariaLabel: `Reset ${title}`,
+    };
+    const edit = { ariaLabel: `Edit ${title}`, id: `edit-${kind}-${index}` };
+    return make(
+      `li.bar.rule.${kind}`,
+      {},
+      make("span.name", {}, title),
+      make("span.muted.grow", {}, kind),
+      COUNTED.includes(kind) && commandButton("Reset", outcome, reset),
+      button("Edit", () => editRule(edit.id, kind, rule, known), edit),
+    );
+  }
+
+  function show({ tables, labels }) {
+    const camera = cameraIn(tables, name);
+    if (!camera) return fill(lists, make("p.card.bar", {}, `There is no camera named “${name}”.`));
+    const known = {
+      camera,
+      labels: labels[camera.model ?? "default"] ?? [],
+      verdicts: labels[camera.classifier] ?? [],
+    };
+    const opener = (id, text, edit) => button(text, () => edit(id), { id });
+    const settings = [
+      opener("edit-camera", "Settings", (id) => open(id, cameraForm(name, tables))),
+      opener("edit-thresholds", "Thresholds", (id) => editThresholds(id, camera, known.labels)),
+      opener("edit-region", "Region", (id) => editRegion(id, camera)),
+    ];
+    const adders = KINDS.map((kind) => opener(`add-${kind}`, `Add ${kind}`, (id) => editRule(id, kind, null, known)));
+    const rows = KINDS.flatMap((kind) => (camera[kind] ?? []).map((rule, index) => row(kind, rule, index, known)));
+    fill(
+      lists,
+      card("Camera", null, make("div.bar", {}, settings)),
+      card("Rules", null, make("div.bar", {}, adders), make("ul", {}, rows)),
+    );
+  }
+
+  function update({ cameras, health }) {
+    const config = cameras.find((camera) => camera.name === name);
+    if (!config) return picture.update(null, { isDown: true, problem: "No such camera" });
+    const status = cameraStatus(config, health);
+    picture.update(config, status);
+    setText(facts, listed(status.word, status.rate, config.source));
+  }
+
+  const seen = card(name, null, picture.element, facts);
+  seen.classList.add("camera");
+  return { element: make("div.beside", {}, seen, make("div", {}, lists, formPlace)), show, update };
+}

@@ -1,0 +1,100 @@
+//! The set-up view, in a real browser.
+
+use linewatch_tests::appliance::Appliance;
+use linewatch_tests::{http, wait};
+use serde_json::{Value, json};
+
+use crate::browser::Browser;
+
+const CANVAS: &str = ".camera canvas";
+const SAVE: &str = ".editor .primary";
+/// The next command reaches the node, and its answer is lost.
+const CUT_THE_NETWORK: &str = "{ const real = fetch; window.fetch = async (address, options) => {
+    const answer = await real(address, options);
+    if (options.method != 'POST') return answer;
+    window.fetch = real;
+    throw new TypeError('Failed to fetch') } }";
+
+fn camera(port: u16) -> Value {
+    http::get(port, "/api/settings").json()["tables"]["camera"][0].take()
+}
+
+#[track_caller]
+fn save(browser: &mut Browser) {
+    browser.click(SAVE);
+    browser.wait_for("!document.querySelector('.editor') && document.querySelector('#add-line').checkVisibility()");
+}
+
+fn patch_elsewhere(port: u16, id: &str, zone: &str) {
+    let patch = format!("camera = [{{ name = 'belt', zone = [{{ name = 'bin', {zone} }}] }}]");
+    let request = json!({"id": id, "command": "patch_config", "patch": patch}).to_string();
+    let send =
+        || http::exchange(http::connect(port), "POST /api/command", &["Content-Type: application/json"], &request);
+    let reply = wait::until("the reply", || Some(send()).filter(|it| it.status == 200)).json();
+    assert_eq!(reply["ok"], true, "{reply}");
+}
+
+#[test]
+fn a_node_without_a_camera_is_set_up_by_mouse_finger_and_keyboard_and_loses_no_work() {
+    let port = wait::free_port();
+    let _appliance = Appliance::start(&format!("http.listen = '127.0.0.1:{port}'\nmodel.path = 'builtin:conveyor'\n"));
+    http::wait_until_serving(port);
+    let Some(mut browser) = Browser::open_at(port, "#/setup") else { return };
+    for (key, text) in [("name", "belt"), ("source", "builtin:conveyor"), ("fps", "2")] {
+        browser.type_into(&format!("[name={key}]"), text);
+    }
+    save(&mut browser);
+
+    browser.click("#add-zone");
+    for key in ["Enter"; 4].into_iter().chain(["ArrowDown"]) {
+        browser.press(key);
+    }
+    browser.type_into("[name=name]", "bin");
+    browser.check_layout("setup");
+    browser.evaluate("window.confirm = () => false");
+    browser.press("Escape");
+    browser.evaluate(CUT_THE_NETWORK);
+    browser.click(SAVE);
+    browser.wait_for_text(".editor .outcome", "may or may not be saved");
+    save(&mut browser);
+    browser.wait_for_text("#view", "Saved in the configuration file");
+    assert_eq!(
+        camera(port)["zone"],
+        json!([{"name": "bin", "points": [[0.3, 0.3], [0.7, 0.3], [0.7, 0.7], [0.3, 0.71]]}])
+    );
+
+    browser.click("#edit-zone-0");
+    patch_elsewhere(port, "first", "min_dwell_s = 2");
+    browser.swipe(CANVAS, [0.5, 0.5], [0.6, 0.5]);
+    browser.wait_for_text(".editor", "Point 1 of 4: 40% across, 30% down");
+    browser.swipe(CANVAS, [0.375, 0.3], [0.275, 0.3]);
+    browser.wait_for_text(".editor", "Point 1 of 4: 30% across, 30% down");
+    save(&mut browser);
+    browser.wait_for("document.activeElement.id == 'edit-zone-0'");
+    let zone = camera(port)["zone"][0].take();
+    assert!(zone["min_dwell_s"].as_f64() == Some(2.0) && zone["points"][1][0].as_f64().unwrap() > 0.79, "{zone}");
+
+    browser.click("#edit-zone-0");
+    patch_elsewhere(port, "second", "dwell_alarm_s = 9");
+    browser.type_into("[name=dwell_alarm_s]", "5");
+    browser.click(SAVE);
+    browser.wait_for_text(".editor .outcome", "changed elsewhere");
+    browser.evaluate("window.confirm = () => true");
+    browser.press("Escape");
+
+    browser.click("#add-alarm");
+    browser.type_into("[name=name]", "stopped");
+    browser.type_into("[name=for_s]", "30");
+    save(&mut browser);
+    browser.click("#edit-zone-0");
+    browser.type_into("[name=name]", "2");
+    save(&mut browser);
+    assert_eq!(camera(port)["alarm"][0]["rule"], "bin2");
+    browser.click("[aria-label='Reset bin2']");
+    browser.wait_for_text("#view", "The totals are zero");
+
+    browser.go("#/setup/revisions", "In force");
+    browser.click(".revisions button");
+    wait::until("the earlier name", || (camera(port)["zone"][0]["name"] == "bin").then_some(()));
+    assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
+}

@@ -1,0 +1,98 @@
+//! The live, production and events views, in a real browser.
+
+use linewatch_tests::appliance::Appliance;
+use linewatch_tests::{http, wait};
+use serde_json::json;
+
+use crate::browser::Browser;
+
+const LIST: &str = "document.querySelector('#event-list').textContent";
+
+/// What the page would list as needing attention, if `change` were made to the node's `health`.
+fn problems_if(browser: &mut Browser, change: &str) -> String {
+    let script = format!(
+        "(async () => {{ const state = await (await fetch('api/state')).json(); const {{ health }} = state; {change};
+            return (await import('./attention.js')).problemsOf(state).map(({{ text }}) => text).join('; ') }})()"
+    );
+    browser.resolve(&script).as_str().unwrap().to_owned()
+}
+
+#[test]
+fn each_view_says_what_happened_and_fits_every_width() {
+    let port = wait::free_port();
+    let nobody = wait::free_port();
+    let _appliance = Appliance::start(&format!(
+        r#"
+        http.listen = "127.0.0.1:{port}"
+        model.path = "builtin:conveyor"
+        health.interval_s = 1
+        shifts.timezone = "Asia/Tokyo"
+        [[camera]]
+        name = "belt"
+        source = "builtin:conveyor"
+        fps = 5
+        line = [{{ name = "gate", points = [[0.5, 0], [0.5, 1]] }}]
+        zone = [{{ name = "all", points = [[0, 0], [1, 0], [1, 1], [0, 1]] }}]
+        [[camera]]
+        name = "palletiser-north-outfeed-camera-with-a-very-long-name"
+        source = "rtsp://127.0.0.1:{nobody}/stream"
+        "#
+    ));
+    http::wait_until_serving(port);
+    let Some(mut browser) = Browser::open(port) else { return };
+
+    browser.wait_for_text(".attention li", "with-a-very-long-name: Refused");
+    browser.wait_for_text(".camera .rate", "of 5 fps");
+    browser.check_layout("live");
+    let shed =
+        "health.cameras[0].target_fps = 1; Object.assign(health.power, { load_budget_fps: 1, cause: 'temperature' })";
+    for (change, words) in [
+        (shed, "slowed to 1 of 5 fps, temperature"),
+        ("health.outbox.dropped = 7", "7 events lost"),
+        ("health.vision.overload_fps = 3", "overloaded"),
+    ] {
+        let problems = problems_if(&mut browser, change);
+        assert!(problems.contains(words), "{problems}");
+    }
+    browser.go("#/live/belt", "All cameras");
+    assert_eq!(browser.evaluate("document.querySelectorAll('.camera').length"), 1);
+
+    wait::until("a crossing", || http::get(port, "/api/events?kind=line_crossed").json().get(0).cloned());
+    browser.go("#/production?period=hour&camera=belt", "belt · gate");
+    browser.wait_for(
+        "[...document.querySelectorAll('.report')].every((it) => it.querySelector('.value').textContent != '0')",
+    );
+    browser.wait_for_text("#view", "Asia/Tokyo");
+    browser.check_layout("production");
+    let stops = "import('./production/figures.js').then(({ stopsOf }) => stopsOf(
+        [['alarm_raised', 5], ['alarm_cleared', 20], ['alarm_raised', 95]]
+            .map(([kind, seconds]) => ({ kind, time: new Date(seconds * 1000).toISOString() })), 5, 10000, 100000))";
+    assert_eq!(browser.resolve(stops), json!({"count": 2, "seconds": 20}));
+
+    browser.go("#/events?rule=gate", "crossed gate");
+    let listed = browser.evaluate(LIST);
+    assert!(!listed.as_str().unwrap().contains("entered"), "{listed}");
+    browser.wait_for("document.querySelector('#newest.primary') != null");
+    assert_eq!(browser.evaluate(LIST), listed);
+    browser.click("#newest");
+    browser.wait_for(&format!("{LIST} != {listed}"));
+    browser.check_layout("events");
+    let first = http::get(port, "/api/events?rule=gate&after=0&limit=1").json()[0]["id"].as_i64().unwrap();
+    browser.evaluate(&format!("location.hash = '#/events?rule=gate&before={}'", first + 1));
+    browser.wait_for("document.querySelectorAll('#event-list li').length == 1");
+    browser.click("#newer");
+    browser.wait_for("document.querySelectorAll('#event-list li').length > 1");
+
+    let gap = json!({"kind": "coverage_gap", "from": "2027-01-01T00:59:04Z", "to": "2027-01-04T00:59:04Z", "reason": "inference_stopped"});
+    let worded = browser
+        .resolve(&format!("import('./events/wording.js').then((it) => [it.titleOf({gap}), it.detailsOf({gap})])"));
+    assert_eq!(worded[0], "Not covered for 3 d");
+    for words in ["from 2027-01-01 09:59:04", "to 2027-01-04 09:59:04", "detection was stopped"] {
+        assert!(worded[1].as_str().unwrap().contains(words), "{worded}");
+    }
+
+    browser.go("#/system", "Frame rate");
+    browser.wait_for("document.querySelector('.chart:last-child strong').textContent.includes('fps')");
+    assert_eq!(browser.evaluate("document.querySelector('.chart .legend').textContent"), "");
+    assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
+}
