@@ -14,4 +14,5 @@ mod rtsp_server;
 mod saving;
 mod server;
 mod setup;
+mod sign_in;
 mod views;

@@ -17,7 +17,9 @@ export const reasonOf = (error) => (error instanceof Refusal ? error.message : "
 export async function request(path, options = {}) {
   // `location` is used because fetch refuses a base address with a login in it.
   const address = new URL(path, location.origin + location.pathname);
-  const response = await fetch(address, { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS), ...options });
+  // With this, a refusal opens no password dialog of the browser's own.
+  const headers = { "linewatch-page": "true", ...options.headers };
+  const response = await fetch(address, { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS), ...options, headers });
   // These come from a proxy in front, which cannot know what the appliance has done.
   if ([502, 504].includes(response.status)) throw new Error(response.statusText);
   if (!response.ok) throw new Refusal((await response.text()) || response.statusText, response.status);

@@ -3,7 +3,7 @@
 // A view is a function that gives its `element`, and may give `update(state)` and `hasUnsavedWork()`.
 
 import { readAddress } from "./address.js";
-import { Refusal, get, repeat } from "./api.js";
+import { Refusal, get, post, repeat } from "./api.js";
 import { problemsOf } from "./attention.js";
 import { byId, setText } from "./dom.js";
 import { eventsView } from "./events/view.js";
@@ -50,6 +50,7 @@ async function refresh() {
   setText(byId("node"), state.health.node);
   document.body.classList.remove("offline");
   byId("offline").hidden = true;
+  byId("sign-out").hidden = !state.has_password;
   const { length: count } = problemsOf(state);
   if (count) showVerdict(`${count} need${count === 1 ? "s" : ""} attention`, "warn");
   else showVerdict("All is well", "good");
@@ -62,7 +63,8 @@ function showOffline(error) {
   const reason = isRefused ? capital(error.message) : "The appliance does not answer";
   document.body.classList.add("offline");
   showVerdict(isRefused ? "No access" : "No connection", "bad");
-  setText(byId("offline"), `${reason}.${state ? ` What is shown is from ${dateTime(state.now)}.` : ""}`);
+  setText(byId("why"), `${reason}.${state ? ` What is shown is from ${dateTime(state.now)}.` : ""}`);
+  Object.assign(byId("sign-in-again"), { hidden: error.code !== 401, href: `sign-in${location.hash}` });
   byId("offline").hidden = false;
 }
 
@@ -71,6 +73,8 @@ function showVerdict(text, tone) {
   byId("verdict").className = `pill ${tone}`;
 }
 
+byId("sign-out").onclick = () =>
+  post("api/sign-out", {}).then(() => location.assign(`sign-in${location.hash}`), showOffline);
 addEventListener("hashchange", ({ oldURL }) => {
   if (!state) return;
   if (view.hasUnsavedWork?.() && !confirm("Leave without saving?")) return history.pushState(null, "", oldURL);

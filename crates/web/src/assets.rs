@@ -36,6 +36,8 @@ const FILES: &[(&str, &str)] = files![
     "setup/rule-forms.js",
     "setup/tables.js",
     "setup/view.js",
+    "sign-in.html",
+    "sign-in.js",
     "style.css",
     "system/charts.js",
     "system/tiles.js",

@@ -13,6 +13,8 @@ mod metrics;
 mod previews;
 mod recorder;
 mod routes;
+mod sessions;
+mod sign_in;
 mod tls;
 
 use std::collections::BTreeMap;
@@ -39,6 +41,7 @@ use crate::access::AccessControl;
 pub use crate::commands::PageRequest;
 use crate::connections::Connections;
 use crate::recorder::Recorder;
+use crate::sessions::Sessions;
 
 /// A result that takes time, or the reason for a refusal in words that the page can show.
 pub type AsyncResult<T> = Pin<Box<dyn Future<Output = Result<T, String>> + Send>>;
@@ -175,8 +178,15 @@ impl Server {
         let socket = listener.into_std()?;
         let counter = appliance.clone();
         let connections = Connections::new(move || counter.count_evicted_connection());
+        let state_dir = appliance.config().node.state_dir.clone();
+        let sessions = Arc::new(tokio::task::spawn_blocking(move || Sessions::read(state_dir)).await?);
         loop {
-            let app = Arc::new(routes::AppState::new(appliance.clone(), recorder.clone(), self.access.clone()));
+            let app = Arc::new(routes::AppState::new(
+                appliance.clone(),
+                recorder.clone(),
+                self.access.clone(),
+                sessions.clone(),
+            ));
             let acceptor = self.tls.as_ref().map(|tls| tls.acceptor.clone());
             let listener = TcpListener::from_std(socket.try_clone()?)?;
             self = tokio::select! {

@@ -1,26 +1,24 @@
 //! What each address answers.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
 
-use axum::extract::{ConnectInfo, DefaultBodyLimit, Query, Request, State};
+use axum::extract::{DefaultBodyLimit, Query, State};
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::{self, Next};
+use axum::middleware;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use linewatch_core::health::Health;
 use linewatch_core::time::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::access::AccessControl;
+use crate::access::{AccessControl, AccessError, Role};
 use crate::commands::Commands;
-use crate::listener::Connection;
 use crate::previews::Previews;
 use crate::recorder::Recorder;
-use crate::{Appliance, PageRequest, RuleChange, assets, files, history, metrics};
+use crate::sessions::Sessions;
+use crate::{Appliance, PageRequest, RuleChange, assets, files, history, metrics, sign_in};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 /// On every answer. The policy lets the page load nothing from elsewhere and run no inline script.
@@ -37,14 +35,20 @@ pub type ErrorResponse = (StatusCode, String);
 pub struct AppState {
     pub appliance: Arc<dyn Appliance>,
     pub recorder: Arc<Recorder>,
-    access: Arc<AccessControl>,
+    pub access: Arc<AccessControl>,
+    pub sessions: Arc<Sessions>,
     previews: Previews,
     commands: Commands,
 }
 
 impl AppState {
-    pub fn new(appliance: Arc<dyn Appliance>, recorder: Arc<Recorder>, access: Arc<AccessControl>) -> Self {
-        Self { appliance, recorder, access, previews: Previews::default(), commands: Commands::default() }
+    pub fn new(
+        appliance: Arc<dyn Appliance>,
+        recorder: Arc<Recorder>,
+        access: Arc<AccessControl>,
+        sessions: Arc<Sessions>,
+    ) -> Self {
+        Self { appliance, recorder, access, sessions, previews: Previews::default(), commands: Commands::default() }
     }
 }
 
@@ -66,28 +70,13 @@ pub fn router(app: Arc<AppState>) -> Router {
         .route("/api/command", post(command).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .route("/api/rules", post(change_rule).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .route("/api/mark_wrong", post(mark_wrong).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
-        .layer(middleware::from_fn_with_state(app.clone(), check_access))
-        // Added after the access check, because a probe has no password.
+        .layer(middleware::from_fn_with_state(app.clone(), sign_in::check_access))
+        // Added after the access check, because these come without a password.
+        .route("/api/sign-in", post(sign_in::sign_in).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
+        .route("/api/sign-out", post(sign_in::sign_out))
         .route("/healthz", get(healthz))
         .layer(middleware::map_response(add_headers))
         .with_state(app)
-}
-
-async fn check_access(
-    app: State<Arc<AppState>>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    request: Request,
-    next: Next,
-) -> Response {
-    match app.access.check(request.method(), request.headers(), peer.ip(), Instant::now()) {
-        Ok(()) => {
-            if let Some(connection) = request.extensions().get::<Arc<Connection>>() {
-                connection.slot.admit();
-            }
-            next.run(request).await
-        }
-        Err(error) => error.into_response(),
-    }
 }
 
 async fn add_headers(mut response: Response) -> Response {
@@ -118,7 +107,7 @@ async fn metrics(app: State<Arc<AppState>>) -> Response {
     with_content_type(metrics::CONTENT_TYPE, metrics::render(&latest_health(&app), &app.appliance.counts()))
 }
 
-async fn state(app: State<Arc<AppState>>) -> Json<Value> {
+async fn state(app: State<Arc<AppState>>, Extension(role): Extension<Role>) -> Json<Value> {
     let update = app.appliance.update().await.unwrap_or_default();
     // Read first, so that it is never newer than the rules.
     let revision = app.appliance.revision();
@@ -144,6 +133,8 @@ async fn state(app: State<Arc<AppState>>) -> Json<Value> {
         "cameras": cameras.collect::<Vec<_>>(),
         "update": update,
         "revision": revision,
+        "role": role,
+        "has_password": app.access.password_of(Role::Editor).is_some(),
         "now": Timestamp::now(),
         "timezone": config.shifts.as_ref().map_or("UTC", |shifts| shifts.timezone.as_str()),
         "has_shifts": config.shifts.as_ref().is_some_and(|shifts| !shifts.starts.is_empty()),
@@ -154,7 +145,14 @@ async fn settings(app: State<Arc<AppState>>) -> Result<Json<Value>, ErrorRespons
     app.appliance.settings().await.map(Json).map_err(internal_error)
 }
 
-async fn support_archive(app: State<Arc<AppState>>) -> Result<Response, ErrorResponse> {
+/// It has the service's log, which is not for everyone who may look.
+async fn support_archive(
+    app: State<Arc<AppState>>,
+    Extension(role): Extension<Role>,
+) -> Result<Response, ErrorResponse> {
+    if role == Role::Viewer {
+        return Ok(AccessError::OnlyViewing.into_response());
+    }
     let tar = app.appliance.support_archive().await.map_err(internal_error)?;
     let name = [(header::CONTENT_DISPOSITION, "attachment; filename=\"linewatch-support.tar\"")];
     Ok(with_content_type("application/x-tar", (name, tar)))

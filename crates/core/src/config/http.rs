@@ -17,13 +17,23 @@ pub struct HttpConfig {
     /// An IP address and a port. Any address but loopback needs a `password`.
     #[serde(default = "default_listen")]
     pub listen: String,
-    /// What a browser's login or a bearer token must hold.
+    /// What a sign-in or a bearer token must hold, to look and to change.
     pub password: Option<Password>,
+    /// A second sign-in, for those who may only look.
+    pub viewer: Option<ViewerLogin>,
     /// The DNS names by which the page is reached, besides `localhost` and the machine's own.
     #[serde(default)]
     pub hosts: Vec<String>,
     /// Serves HTTPS in place of HTTP.
     pub tls: Option<ServerTls>,
+}
+
+/// The sign-in of those who may only look.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ViewerLogin {
+    /// It must differ from the page's other password.
+    pub password: Password,
 }
 
 /// What the server proves its name with.
@@ -57,6 +67,9 @@ impl Table for HttpConfig {
                 .add("listen", format!("other machines can reach {address}, so [http] needs a `password` as well")),
             Ok(_) => {}
         }
+        if self.viewer.is_some() && self.password.is_none() {
+            problems.add("viewer", "without a `password` under [http] anyone may change, so give it one as well");
+        }
         for (index, host) in self.hosts.iter().enumerate() {
             if host.is_empty() || !host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)) {
                 let advice = "write it like \"cell-7.example\", with no scheme or port";
@@ -67,6 +80,7 @@ impl Table for HttpConfig {
 
     fn resolve_paths(&mut self, base: &Path) {
         self.password.iter_mut().for_each(|password| password.anchor(base));
+        self.viewer.iter_mut().for_each(|viewer| viewer.password.anchor(base));
         if let Some(ServerTls { certificate, key }) = &mut self.tls {
             *certificate = base.join(&*certificate);
             *key = base.join(&*key);
@@ -89,6 +103,7 @@ mod tests {
             assert!(parse(&format!("listen = {listen:?}")).unwrap_err().contains("needs a `password`"));
             parse(&format!("listen = {listen:?}\npassword = \"long enough\"")).unwrap();
         }
+        assert!(parse("viewer.password = 'long enough'").unwrap_err().contains("anyone may change"));
         assert!(parse("listen = \"8080\"").unwrap_err().contains("not an IP address with a port"));
         assert!(parse("hosts = [\"http://a\"]").unwrap_err().contains("not a host name"));
     }

@@ -46,9 +46,7 @@ pub fn vet_config(sent: &str, running_text: &str, running: &Config, file: &Path)
     }
     let is_closed = |key: &&String| !OPEN_TABLES.contains(&key.as_str());
     // Whether such a table is accepted would tell whether its password was guessed right.
-    if let Some(table) =
-        tables.keys().filter(is_closed).find(|key| tables[*key].get("password").is_some_and(|it| !it.is_table()))
-    {
+    if let Some(table) = tables.keys().filter(is_closed).find(|key| carries_a_password(&tables[*key])) {
         let table = crate::redact::value(table);
         return Err(format!("a command cannot carry the password of [{table}]; leave the table out to keep it"));
     }
@@ -98,6 +96,12 @@ pub fn vet_config(sent: &str, running_text: &str, running: &Config, file: &Path)
     Ok((text, new))
 }
 
+/// Whether a password is written out in it, at any depth.
+fn carries_a_password(value: &toml::Value) -> bool {
+    let mut entries = value.as_table().into_iter().flatten();
+    entries.any(|(key, inner)| if inner.is_table() { carries_a_password(inner) } else { key == "password" })
+}
+
 fn check_camera(camera: &CameraConfig, running: &Config, secrets: &[&Path]) -> Result<(), String> {
     let source = camera.source.parse()?;
     let mut old = running.cameras.iter().filter_map(|old| Some((old.source.parse().ok()?, &old.password)));
@@ -135,8 +139,9 @@ fn secret_files(config: &Config) -> impl Iterator<Item = &Path> {
     let mqtt = config.mqtt.as_ref();
     let http = config.http.as_ref();
     let passwords = cameras.chain(mqtt.map(|mqtt| &mqtt.password)).chain(http.map(|http| &http.password));
+    let passwords = passwords.flatten().chain(http.and_then(|http| Some(&http.viewer.as_ref()?.password)));
     let password_files =
-        passwords.filter_map(|password| if let Some(Password::File(file)) = password { Some(file) } else { None });
+        passwords.filter_map(|password| if let Password::File(file) = password { Some(file) } else { None });
     let keys = [mqtt.and_then(|mqtt| mqtt.tls.key.as_ref()), http.and_then(|http| Some(&http.tls.as_ref()?.key))];
     password_files.chain(keys.into_iter().flatten()).map(PathBuf::as_path)
 }

@@ -17,6 +17,10 @@ const PAGES = new Map([
 ]);
 
 export function setupView({ path, state, signal }) {
+  if (state.role === "viewer") {
+    const signIn = make("a", { href: `sign-in${location.hash}` }, "Sign in with the other password");
+    return { element: make("p.card.bar", {}, "This sign-in may only look.", signIn) };
+  }
   const [first] = state.cameras;
   const usual = first ? ["camera", first.name] : ["add-camera"];
   const [key, camera] = PAGES.has(path[0]) || (path[0] === "camera" && path[1]) ? path : usual;

@@ -1,0 +1,18 @@
+// The sign-in page. It returns to the view that its address names.
+
+import { post, reasonOf } from "./api.js";
+import { capital } from "./text.js";
+
+const form = document.getElementById("sign-in");
+
+form.onsubmit = async (submit) => {
+  submit.preventDefault();
+  try {
+    await post("api/sign-in", { password: form.elements.password.value });
+    location.replace(`./${location.hash}`);
+  } catch (error) {
+    document.getElementById("refusal").textContent = `${capital(reasonOf(error))}.`;
+    form.elements.password.select();
+  }
+};
+form.querySelector("button").disabled = false;
