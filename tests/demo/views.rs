@@ -21,10 +21,12 @@ fn problems_if(browser: &mut Browser, change: &str) -> String {
 fn each_view_says_what_happened_and_fits_every_width() {
     let port = wait::free_port();
     let nobody = wait::free_port();
+    let modbus = wait::free_port();
     let _appliance = Appliance::start(&format!(
         r#"
         http.listen = "127.0.0.1:{port}"
         model.path = "builtin:conveyor"
+        modbus.listen = "127.0.0.1:{modbus}"
         health.interval_s = 1
         shifts.timezone = "Asia/Tokyo"
         [[camera]]
@@ -94,5 +96,14 @@ fn each_view_says_what_happened_and_fits_every_width() {
     browser.go("#/system", "Frame rate");
     browser.wait_for("document.querySelector('.chart:last-child strong').textContent.includes('fps')");
     assert_eq!(browser.evaluate("document.querySelector('.chart .legend').textContent"), "");
+    browser.wait_for_text("#plc", "heartbeat");
+    wait::until("the line's total in its registers", || {
+        let blocks = http::get(port, "/api/plc").json();
+        let fields = blocks.as_array()?.iter().find(|block| block["name"] == "rule/belt/gate")?["fields"].as_array()?;
+        fields.iter().find(|field| field["name"] == "forward")?["value"].as_u64().filter(|total| *total > 0)
+    });
+    browser.click("#doctor");
+    browser.wait_for_text("#findings", "clock");
+    browser.check_layout("system-with-plc");
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 }

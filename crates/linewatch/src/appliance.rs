@@ -63,7 +63,7 @@ pub async fn run(
     let power = Power::start(tree.clone(), &handle);
     let mqtt = Mqtt::start(&handle, root.clone());
     let mut tasks = JoinSet::new();
-    tasks.spawn(page::serve(handle.clone(), root.clone()));
+    tasks.spawn(page::serve(handle.clone(), root.clone(), plc.signals.clone()));
     tasks.spawn(update::relay(handle.clone(), root));
     tasks.spawn(status::serve(handle.clone(), tree));
     tasks.spawn(reload_on(hangup, handle.clone()));

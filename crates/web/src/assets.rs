@@ -40,6 +40,8 @@ const FILES: &[(&str, &str)] = files![
     "sign-in.js",
     "style.css",
     "system/charts.js",
+    "system/plc.js",
+    "system/support.js",
     "system/tiles.js",
     "system/view.js",
     "text.js",

@@ -92,6 +92,14 @@ pub trait Appliance: Send + Sync {
     fn support_archive(&self) -> AsyncResult<Vec<u8>> {
         not_offered()
     }
+    /// Each block of Modbus registers, with the values that a PLC would read now.
+    fn plc_signals(&self) -> AsyncResult<Value> {
+        not_offered()
+    }
+    /// Checks the machine, and gives the findings.
+    fn findings(&self) -> AsyncResult<Value> {
+        not_offered()
+    }
     /// Is told of events that the page's list has missed.
     fn count_missed_events(&self, _events: u64) {}
     /// Is told of each connection that was closed to make room for another.

@@ -66,6 +66,8 @@ pub fn router(app: Arc<AppState>) -> Router {
         .route("/api/snapshots/{name}", get(files::snapshot))
         .route("/api/clips/{name}", get(files::clip))
         .route("/api/settings", get(settings))
+        .route("/api/plc", get(plc_signals))
+        .route("/api/doctor", post(findings))
         .route("/api/support.tar", get(support_archive))
         .route("/api/command", post(command).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .route("/api/rules", post(change_rule).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
@@ -143,6 +145,14 @@ async fn state(app: State<Arc<AppState>>, Extension(role): Extension<Role>) -> J
 
 async fn settings(app: State<Arc<AppState>>) -> Result<Json<Value>, ErrorResponse> {
     app.appliance.settings().await.map(Json).map_err(internal_error)
+}
+
+async fn plc_signals(app: State<Arc<AppState>>) -> Result<Json<Value>, ErrorResponse> {
+    app.appliance.plc_signals().await.map(Json).map_err(internal_error)
+}
+
+async fn findings(app: State<Arc<AppState>>) -> Result<Json<Value>, ErrorResponse> {
+    app.appliance.findings().await.map(Json).map_err(internal_error)
 }
 
 /// It has the service's log, which is not for everyone who may look.

@@ -42,6 +42,22 @@ pub fn of_tag(value: Option<&Value<'_>>, format: Format) -> u32 {
     }
 }
 
+/// A field's registers as a person reads them. A reading that cannot be had is `null`.
+pub fn to_shown(registers: &[u16], format: Format, order: WordOrder) -> serde_json::Value {
+    let number = get(registers, order);
+    match format {
+        Format::Bit | Format::U16 | Format::U32 => number.into(),
+        Format::I16 => (number as u16).cast_signed().into(),
+        Format::I32 => number.cast_signed().into(),
+        Format::F32 => f32::from_bits(number).into(),
+        Format::Choice(words) => match (number as usize).checked_sub(1).and_then(|index| words.get(index)) {
+            Some(word) => format!("{number} ({word})").into(),
+            None => number.into(),
+        },
+        Format::Text(_) => String::from_utf8_lossy(&bytes_of(registers)).trim_end_matches('\0').into(),
+    }
+}
+
 /// What the PLC has written, as the context takes it. Empty text and a number that is not finite remove the key.
 pub fn to_context(registers: &[u16], config: &ValueConfig, order: WordOrder) -> serde_json::Value {
     let number = get(registers, order);

@@ -9,3 +9,5 @@ pub mod registers;
 pub mod server;
 #[cfg(test)]
 mod tests;
+
+pub use self::encoding::to_shown;

@@ -148,6 +148,12 @@ impl Registers {
         Ok(read)
     }
 
+    /// Every block's registers as they are at this moment, by its first address.
+    pub fn read_all(&self, now: Duration) -> BTreeMap<u16, Vec<u16>> {
+        let blocks = self.memories.iter().map(|memory| &memory.block);
+        blocks.filter_map(|block| Some((block.address, self.read(now, block.address, block.registers).ok()?))).collect()
+    }
+
     /// Writes all of `words`, or none. With `are_coils`, only bits can be written.
     pub fn write(
         &mut self,

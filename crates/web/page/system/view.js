@@ -1,10 +1,12 @@
-// The system view: heat and power, the broker, updates and support.
+// The system view: heat and power, the broker, the PLC, updates and support.
 
 import { commandButton, outcomeLine } from "../action.js";
 import { get, repeat } from "../api.js";
 import { card, fill, labelled, make, select, whenChanged } from "../dom.js";
 import { dateTime, duration, listed, number, sentence, words } from "../text.js";
 import { chartGrid, showCharts } from "./charts.js";
+import { plcCard } from "./plc.js";
+import { supportCard } from "./support.js";
 import { tiles } from "./tiles.js";
 
 const SPANS = [
@@ -64,12 +66,12 @@ export function systemView({ state, signal }) {
   };
   span.onchange = loadCharts;
   repeat(5000, loadCharts, signal);
-  const archive = make("a.button", { href: "api/support.tar", download: "" }, "Download the support archive");
   const cards = [
     card("Heat and power", null, board.element, canChange && powerControls(state.health.board)),
     card("Broker", null, broker.element),
     card("Software", null, software.element, canChange && softwareControls()),
-    canChange && card("Support", null, make("div.bar", {}, archive)),
+    plcCard(signal),
+    canChange && supportCard(),
   ];
   return {
     element: make("div.stack", {}, glance.element, make("div", {}, span), chartGrid, make("div.columns", {}, cards)),

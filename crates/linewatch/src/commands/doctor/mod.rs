@@ -26,12 +26,21 @@ pub struct Args {
     /// Also write a tar archive for support, which holds no password or key
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "linewatch-support.tar")]
     bundle: Option<PathBuf>,
+    /// Check only the machine and this state folder, and leave alone what a running service has open
+    #[arg(long, value_name = "STATE_DIR", hide = true, conflicts_with = "config")]
+    machine_only: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let file = config_file::find(args.config);
     let loaded = file.as_deref().map(Config::load);
-    let findings = run_checks(loaded.as_ref());
+    let mut findings = vec![machine::gpu(), installed::plugins()];
+    findings.extend(installed::drivers());
+    findings.push(machine::clock());
+    match &args.machine_only {
+        Some(state_dir) => findings.push(machine::state_dir(state_dir)),
+        None => findings.extend(check_configuration(loaded.as_ref())),
+    }
     let report: String = findings.iter().map(|finding| format!("{finding}\n")).collect();
     let json = || format!("{}\n", serde_json::json!(findings));
     output::print(if args.json { json() } else { report.clone() })?;
@@ -51,11 +60,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
 }
 
-/// Checks the machine, and all that the configuration names if there is a valid one.
-fn run_checks(config: Option<&Result<Config, ConfigError>>) -> Vec<Finding> {
-    let mut findings = vec![machine::gpu(), installed::plugins()];
-    findings.extend(installed::drivers());
-    findings.push(machine::clock());
+/// Checks all that the configuration names, if there is a valid one.
+fn check_configuration(config: Option<&Result<Config, ConfigError>>) -> Vec<Finding> {
+    let mut findings = Vec::new();
     match config {
         None => findings.push(Finding::warn("configuration", "none was found", "write one with `linewatch init`")),
         Some(Err(error)) => findings.push(Finding::fail("configuration", error, "correct the file")),

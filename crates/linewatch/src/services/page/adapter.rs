@@ -17,9 +17,14 @@ use serde_json::{Value, json};
 use tokio::sync::{broadcast, watch};
 use tokio::task::spawn_blocking;
 
+use super::doctor::Doctor;
+use crate::services::plc::Signals;
+
 pub struct Adapter {
     pub handle: Handle,
     pub root: PathBuf,
+    pub signals: Signals,
+    pub doctor: Arc<Doctor>,
 }
 
 impl Adapter {
@@ -115,6 +120,18 @@ impl Appliance for Adapter {
             Outcome::SupportArchive(tar) => Some(tar),
             _ => None,
         })
+    }
+
+    fn plc_signals(&self) -> AsyncResult<Value> {
+        let signals = self.signals.clone();
+        let config = self.config();
+        Box::pin(async move { signals.read(&config).await })
+    }
+
+    fn findings(&self) -> AsyncResult<Value> {
+        let doctor = self.doctor.clone();
+        let state_dir = self.handle.state_dir();
+        Box::pin(async move { doctor.findings(&state_dir).await })
     }
 
     fn count_missed_events(&self, events: u64) {

@@ -1,6 +1,7 @@
 //! Serves the page for as long as there is an `[http]` table.
 
 mod adapter;
+mod doctor;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_blocking;
 
 use self::adapter::Adapter;
+use super::plc::Signals;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -31,9 +33,9 @@ fn server(config: &HttpConfig) -> Result<Server, SetupError> {
 }
 
 /// Serves the page whenever there is an `[http]` table, and starts afresh when that changes.
-pub async fn serve(handle: Handle, root: PathBuf) {
+pub async fn serve(handle: Handle, root: PathBuf, signals: Signals) {
     let mut config = handle.config();
-    let appliance = Arc::new(Adapter { handle: handle.clone(), root });
+    let appliance = Arc::new(Adapter { handle: handle.clone(), root, signals, doctor: Arc::default() });
     loop {
         let table = config.borrow_and_update().http.clone();
         let serving = async {

@@ -4,6 +4,7 @@
 
 mod modbus;
 pub mod record;
+mod signals;
 mod wiring;
 
 use std::future::pending;
@@ -21,11 +22,13 @@ use linewatch_core::inspection::{Finding, Readiness};
 use linewatch_plc::modbus::map::{Map, MapError};
 use tokio::runtime::Runtime;
 use tokio::sync::broadcast::error::RecvError;
-use tokio::sync::{broadcast, oneshot, watch};
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio::task::{LocalSet, spawn_blocking, spawn_local};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use self::modbus::Modbus;
+use self::signals::Question;
+pub use self::signals::Signals;
 use self::wiring::Wiring;
 use crate::failure::Failure;
 
@@ -47,6 +50,7 @@ fn map_of(config: &Config) -> Option<Result<Map, MapError>> {
 }
 
 pub struct Plc {
+    pub signals: Signals,
     stop: oneshot::Sender<()>,
     thread: JoinHandle<()>,
 }
@@ -55,13 +59,14 @@ impl Plc {
     /// Its thread gets `runtime` to itself.
     pub fn start(handle: &Handle, runtime: Runtime) -> Result<Self, Failure> {
         let (stop, stopped) = oneshot::channel();
+        let (asking, questions) = mpsc::channel(1);
         let handle = handle.clone();
         let serve = move || {
-            LocalSet::new().block_on(&runtime, async { Service::new(handle).run(stopped).await });
+            LocalSet::new().block_on(&runtime, async { Service::new(handle).run(stopped, questions).await });
             runtime.shutdown_background();
         };
         let thread = std::thread::Builder::new().name("plc".into()).spawn(serve).map_err(Failure::failed)?;
-        Ok(Self { stop, thread })
+        Ok(Self { signals: Signals(asking), stop, thread })
     }
 
     /// Waits until the outputs are at their safe levels.
@@ -95,7 +100,7 @@ impl Service {
         }
     }
 
-    async fn run(mut self, mut stop: oneshot::Receiver<()>) {
+    async fn run(mut self, mut stop: oneshot::Receiver<()>, mut questions: mpsc::Receiver<Question>) {
         let mut results = self.handle.inspection_results();
         let mut readiness = self.handle.readiness();
         let mut progress = self.handle.progress();
@@ -140,6 +145,7 @@ impl Service {
                     self.pass_on_state();
                 }
                 Ok(()) = counts.changed() => self.modbus.refresh_readings(),
+                Some(question) = questions.recv() => drop(question.send(self.modbus.read_all())),
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The Modbus server, whenever there is a `[modbus]` table.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
@@ -100,6 +101,10 @@ impl Modbus {
 
     pub fn handle_result(&self, now: Duration, result: &InspectionResult) {
         self.state.borrow_mut().registers.handle_result(now, result);
+    }
+
+    pub fn read_all(&self) -> BTreeMap<u16, Vec<u16>> {
+        self.state.borrow().registers.read_all(monotonic_now())
     }
 
     pub fn is_line_running(&self) -> bool {
