@@ -1,10 +1,12 @@
 //! What a change from the page does to the totals and to the file.
 
 use std::fs;
+use std::io::{Read, Write};
+use std::net::Shutdown;
 
 use linewatch_tests::appliance::{Appliance, Signal};
 use linewatch_tests::http::{self, Reply};
-use linewatch_tests::wait;
+use linewatch_tests::{files, wait};
 use serde_json::{Value, json};
 
 /// `more` follows the keys of the camera `belt`.
@@ -122,4 +124,29 @@ fn a_command_that_is_sent_again_is_answered_and_not_run_even_after_a_restart() {
         assert!(reply["error"].as_str().is_some_and(|error| error.contains(words)), "{reply}");
     }
     assert!(http::get(port, "/api/support.tar").text().contains("health.json"));
+}
+
+#[test]
+fn an_uploaded_model_can_be_named_and_one_that_is_cut_short_is_not_kept() {
+    let (appliance, port) = start("");
+    let model = fs::read(files::repository().join("crates/conveyor/conveyor.onnx")).unwrap();
+    let upload = |sent: &[u8]| {
+        let mut stream = http::connect(port);
+        let head = "POST /api/models?name=..%2Fparts.onnx HTTP/1.1\r\nHost: localhost\r\nConnection: close";
+        write!(stream, "{head}\r\nContent-Length: {}\r\n\r\n", model.len()).unwrap();
+        stream.write_all(sent).unwrap();
+        if sent.len() < model.len() {
+            stream.shutdown(Shutdown::Write).unwrap();
+        }
+        let _ = stream.read_to_end(&mut Vec::new());
+        http::get(port, "/api/settings").json()["model_files"].take()
+    };
+    assert_eq!(upload(&model[..1000]), json!([]));
+    let stored = upload(&model);
+    let path = stored[0].as_str().unwrap();
+    assert!(path.contains("state/uploads/___parts-") && fs::read(path).unwrap() == model, "{path}");
+
+    let request = json!({"id": "a", "command": "patch_config", "patch": format!("models.parts.path = '{path}'")});
+    let reply = wait::until("the reply", || Some(post(port, "/api/command", &request)).filter(|it| it.status == 200));
+    assert_eq!(reply.json()["ok"], true, "{}{}", reply.text(), appliance.log());
 }

@@ -24,7 +24,7 @@ const TRANSFER_TIMEOUT: Duration = Duration::from_secs(120);
 /// A server that trickles must not hold its caller for ever.
 const TOTAL_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 /// What is left free on the disk, which the outbox may share.
-const SPARE_BYTES: u64 = 64 << 20;
+pub const SPARE_BYTES: u64 = 64 << 20;
 
 pub struct Client {
     pub agent: Agent,

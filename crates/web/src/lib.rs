@@ -16,6 +16,7 @@ mod routes;
 mod sessions;
 mod sign_in;
 mod tls;
+mod upload;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -42,6 +43,7 @@ pub use crate::commands::PageRequest;
 use crate::connections::Connections;
 use crate::recorder::Recorder;
 use crate::sessions::Sessions;
+pub use crate::upload::Upload;
 
 /// A result that takes time, or the reason for a refusal in words that the page can show.
 pub type AsyncResult<T> = Pin<Box<dyn Future<Output = Result<T, String>> + Send>>;
@@ -98,6 +100,10 @@ pub trait Appliance: Send + Sync {
     }
     /// Checks the machine, and gives the findings.
     fn findings(&self) -> AsyncResult<Value> {
+        not_offered()
+    }
+    /// Stores a model where a command may name it, and gives its path.
+    fn store_model(&self, _upload: Upload) -> AsyncResult<PathBuf> {
         not_offered()
     }
     /// Is told of events that the page's list has missed.

@@ -18,7 +18,7 @@ use crate::commands::Commands;
 use crate::previews::Previews;
 use crate::recorder::Recorder;
 use crate::sessions::Sessions;
-use crate::{Appliance, PageRequest, RuleChange, assets, files, history, metrics, sign_in};
+use crate::{Appliance, PageRequest, RuleChange, assets, files, history, metrics, sign_in, upload};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 /// On every answer. The policy lets the page load nothing from elsewhere and run no inline script.
@@ -37,6 +37,8 @@ pub struct AppState {
     pub recorder: Arc<Recorder>,
     pub access: Arc<AccessControl>,
     pub sessions: Arc<Sessions>,
+    /// Held while a model arrives.
+    pub uploading: tokio::sync::Mutex<()>,
     previews: Previews,
     commands: Commands,
 }
@@ -48,7 +50,15 @@ impl AppState {
         access: Arc<AccessControl>,
         sessions: Arc<Sessions>,
     ) -> Self {
-        Self { appliance, recorder, access, sessions, previews: Previews::default(), commands: Commands::default() }
+        Self {
+            appliance,
+            recorder,
+            access,
+            sessions,
+            uploading: tokio::sync::Mutex::default(),
+            previews: Previews::default(),
+            commands: Commands::default(),
+        }
     }
 }
 
@@ -67,6 +77,7 @@ pub fn router(app: Arc<AppState>) -> Router {
         .route("/api/clips/{name}", get(files::clip))
         .route("/api/settings", get(settings))
         .route("/api/plc", get(plc_signals))
+        .route("/api/models", post(upload::model))
         .route("/api/doctor", post(findings))
         .route("/api/support.tar", get(support_archive))
         .route("/api/command", post(command).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))

@@ -7,6 +7,7 @@ import { dateTime, listed } from "../text.js";
 import { USUAL_SCORE, cameraForm, forcing, modelIn, modelPatch } from "./camera-forms.js";
 import { choice, flag, names, slider, text } from "./fields.js";
 import { differences } from "./patch.js";
+import { uploadCard } from "./upload.js";
 
 const ROUTES = { file: "the file", page: "the page", mqtt: "a command", last_good: "a fallback" };
 
@@ -37,7 +38,7 @@ export function addCameraPage({ editing }) {
 }
 
 /** Without `name`, it adds a model. */
-function modelForm(name) {
+function modelForm(name, files) {
   return {
     title: name ? `Edit the model ${name}` : "Add a model",
     hint: "Another model runs beside the one that serves, and takes over only if their results are alike.",
@@ -45,7 +46,11 @@ function modelForm(name) {
     waitText: "Loading and trying the model, which can take minutes…",
     fields: [
       !name && text("name", "Name", { required: true, maxLength: 64 }),
-      text("path", "File, in the state folder", { required: true }),
+      choice(
+        "path",
+        "File",
+        files.map((path) => [path, path.split("/").at(-1)]),
+      ),
       slider("score", "Lowest score", USUAL_SCORE),
       forcing,
     ].filter(Boolean),
@@ -55,14 +60,20 @@ function modelForm(name) {
   };
 }
 
-export const modelsPage = ({ editing }) =>
-  listPage(editing, ({ tables, labels }, opener) => {
-    const rows = [["default", tables.model], ...Object.entries(tables.models ?? {})].map(([name, model], index) => {
-      const edit = opener(`edit-model-${index}`, "Edit", modelForm(name), { ariaLabel: `Edit ${name}` });
-      return row(name, listed(model?.path, labels[name]?.join(", ")), edit);
+export function modelsPage({ editing, reload }) {
+  let upload;
+  return listPage(editing, ({ tables, labels, model_files: uploaded }, opener) => {
+    const models = [["default", tables.model], ...Object.entries(tables.models ?? {})];
+    const files = [...new Set([...uploaded, ...models.map(([, model]) => model.path)])];
+    const rows = models.map(([name, model], index) => {
+      const edit = opener(`edit-model-${index}`, "Edit", modelForm(name, files), { ariaLabel: `Edit ${name}` });
+      return row(name, listed(model.path, labels[name]?.join(", ")), edit);
     });
-    return card("Models", opener("add-model", "Add a model", modelForm()), make("ul", {}, rows));
+    upload ??= uploadCard(Boolean(tables.mqtt?.model_key), reload);
+    const add = opener("add-model", "Add a model", modelForm(undefined, files));
+    return [card("Models", add, make("ul", {}, rows)), upload];
   });
+}
 
 const tableForm = (key, title, fields) => ({
   title,

@@ -12,12 +12,13 @@ use linewatch_core::history::HistoryReader;
 use linewatch_core::revision::Route;
 use linewatch_core::track::SceneFrame;
 use linewatch_core::update::{Journal, JournalEntry};
-use linewatch_web::{Appliance, AsyncResult, PageRequest};
+use linewatch_web::{Appliance, AsyncResult, PageRequest, Upload};
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, watch};
 use tokio::task::spawn_blocking;
 
 use super::doctor::Doctor;
+use super::uploads;
 use crate::services::plc::Signals;
 
 pub struct Adapter {
@@ -103,13 +104,16 @@ impl Appliance for Adapter {
     fn settings(&self) -> AsyncResult<Value> {
         let revisions = self.handle.revisions();
         let labels = self.handle.labels();
+        let state_dir = self.handle.state_dir();
         let read = spawn_blocking(move || {
+            let files: Vec<_> = uploads::list(&state_dir).iter().map(|path| path.display().to_string()).collect();
             let listed = revisions.iter().rev().map(|stored| json!({"time": stored.time, "summary": stored.summary}));
             json!({
                 "revision": revisions.last().map(|stored| stored.summary.revision),
                 "tables": revisions.last().map(|stored| stored.settings()),
                 "revisions": listed.collect::<Vec<_>>(),
                 "labels": *labels,
+                "model_files": files,
             })
         });
         Box::pin(async { read.await.map_err(|error| error.to_string()) })
@@ -132,6 +136,12 @@ impl Appliance for Adapter {
         let doctor = self.doctor.clone();
         let state_dir = self.handle.state_dir();
         Box::pin(async move { doctor.findings(&state_dir).await })
+    }
+
+    fn store_model(&self, upload: Upload) -> AsyncResult<PathBuf> {
+        let config = self.config();
+        let stored = spawn_blocking(move || uploads::receive(&config, upload));
+        Box::pin(async { stored.await.unwrap_or_else(|error| Err(error.to_string())) })
     }
 
     fn count_missed_events(&self, events: u64) {

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod doctor;
+mod uploads;
 
 use std::path::PathBuf;
 use std::sync::Arc;
