@@ -6,6 +6,9 @@ mod browser;
 mod builtin;
 mod command;
 mod evidence;
+#[path = "../models/teach/fixtures.rs"]
+#[allow(dead_code, reason = "the tests of models use the rest")]
+mod fixtures;
 mod output;
 mod page;
 #[path = "../vision/rtsp_server.rs"]

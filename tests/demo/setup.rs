@@ -5,6 +5,7 @@ use linewatch_tests::{http, wait};
 use serde_json::{Value, json};
 
 use crate::browser::Browser;
+use crate::fixtures;
 
 const CANVAS: &str = ".camera canvas";
 const SAVE: &str = ".editor .primary";
@@ -96,5 +97,31 @@ fn a_node_without_a_camera_is_set_up_by_mouse_finger_and_keyboard_and_loses_no_w
     browser.go("#/setup/revisions", "In force");
     browser.click(".revisions button");
     wait::until("the earlier name", || (camera(port)["zone"][0]["name"] == "bin").then_some(()));
+    assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
+}
+
+#[test]
+fn parts_are_taught_as_they_pass_and_the_model_becomes_the_classifier() {
+    let port = wait::free_port();
+    let cache = tempfile::tempdir().unwrap();
+    let backbone = cache.path().join("linewatch/backbones/dinov2-small");
+    std::fs::create_dir_all(&backbone).unwrap();
+    fixtures::write_dinov2(&backbone.join("model.safetensors"));
+    let config = format!(
+        "http.listen = '127.0.0.1:{port}'\nmodel.path = 'builtin:conveyor'\n\
+         [[camera]]\nname = 'belt'\nsource = 'builtin:conveyor'\nfps = 3\n"
+    );
+    let environment = [("XDG_CACHE_HOME", cache.path().to_str().unwrap())];
+    let _appliance = Appliance::start_in(tempfile::tempdir().unwrap(), &config, &environment);
+    http::wait_until_serving(port);
+    let Some(mut browser) = Browser::open_at(port, "#/setup") else { return };
+    for label in ["gear", "nut", "washer", "bolt", "bracket"] {
+        browser.click(&format!("#teach [value={label}]"));
+    }
+    browser.evaluate("document.querySelector('[name=pictures]').value = 2");
+    browser.click("#start-teaching");
+    browser.wait_for_text("#teach", "good parts would be rejected");
+    browser.click("#teach button:nth-child(2)");
+    wait::until("the classifier", || (camera(port)["classifier"] == "belt-taught").then_some(()));
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 }

@@ -35,6 +35,7 @@ const FILES: &[(&str, &str)] = files![
     "setup/patch.js",
     "setup/rule-forms.js",
     "setup/tables.js",
+    "setup/teach.js",
     "setup/upload.js",
     "setup/view.js",
     "sign-in.html",

@@ -15,6 +15,7 @@ mod recorder;
 mod routes;
 mod sessions;
 mod sign_in;
+mod teaching;
 mod tls;
 mod upload;
 
@@ -43,6 +44,7 @@ pub use crate::commands::PageRequest;
 use crate::connections::Connections;
 use crate::recorder::Recorder;
 use crate::sessions::Sessions;
+pub use crate::teaching::Lesson;
 pub use crate::upload::Upload;
 
 /// A result that takes time, or the reason for a refusal in words that the page can show.
@@ -105,6 +107,14 @@ pub trait Appliance: Send + Sync {
     /// Stores a model where a command may name it, and gives its path.
     fn store_model(&self, _upload: Upload) -> AsyncResult<PathBuf> {
         not_offered()
+    }
+    /// Begins to teach a model, or without a lesson gives that up.
+    fn teach(&self, _lesson: Option<Lesson>) -> Result<(), String> {
+        Err("this appliance teaches no models".into())
+    }
+    /// The last lesson, its `stage`, and what has come of it.
+    fn teaching(&self) -> Value {
+        serde_json::json!({"stage": "idle"})
     }
     /// Is told of events that the page's list has missed.
     fn count_missed_events(&self, _events: u64) {}

@@ -18,7 +18,7 @@ use crate::commands::Commands;
 use crate::previews::Previews;
 use crate::recorder::Recorder;
 use crate::sessions::Sessions;
-use crate::{Appliance, PageRequest, RuleChange, assets, files, history, metrics, sign_in, upload};
+use crate::{Appliance, PageRequest, RuleChange, assets, files, history, metrics, sign_in, teaching, upload};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 /// On every answer. The policy lets the page load nothing from elsewhere and run no inline script.
@@ -78,6 +78,7 @@ pub fn router(app: Arc<AppState>) -> Router {
         .route("/api/settings", get(settings))
         .route("/api/plc", get(plc_signals))
         .route("/api/models", post(upload::model))
+        .route("/api/teaching", get(teaching::status).post(teaching::set).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
         .route("/api/doctor", post(findings))
         .route("/api/support.tar", get(support_archive))
         .route("/api/command", post(command).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))

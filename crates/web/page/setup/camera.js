@@ -8,12 +8,15 @@ import { listed } from "../text.js";
 import { USUAL_SCORE, cameraForm, regionForm, thresholdForm } from "./camera-forms.js";
 import { Drawing } from "./drawing.js";
 import { cameraIn, ruleForm } from "./rule-forms.js";
+import { teachCard } from "./teach.js";
 
 const DRAWN = ["line", "zone", "mask"];
 const KINDS = [...DRAWN, "alarm", "inspection"];
 const COUNTED = ["line", "zone", "inspection"];
 
-export function cameraPage(name, { editing, outcome, signal }) {
+export function cameraPage(name, context) {
+  const { editing, outcome, signal } = context;
+  const teaching = teachCard(name, context);
   const picture = new Picture(name, signal);
   const facts = make("p.bar");
   const lists = make("div.stack");
@@ -80,7 +83,9 @@ export function cameraPage(name, { editing, outcome, signal }) {
       lists,
       card("Camera", null, make("div.bar", {}, settings)),
       card("Rules", null, make("div.bar", {}, adders), make("ul", {}, rows)),
+      teaching.element,
     );
+    teaching.show(known.labels);
   }
 
   function update({ cameras, health }) {

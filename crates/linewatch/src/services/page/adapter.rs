@@ -12,12 +12,13 @@ use linewatch_core::history::HistoryReader;
 use linewatch_core::revision::Route;
 use linewatch_core::track::SceneFrame;
 use linewatch_core::update::{Journal, JournalEntry};
-use linewatch_web::{Appliance, AsyncResult, PageRequest, Upload};
+use linewatch_web::{Appliance, AsyncResult, Lesson, PageRequest, Upload};
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, watch};
 use tokio::task::spawn_blocking;
 
 use super::doctor::Doctor;
+use super::teaching::Teaching;
 use super::uploads;
 use crate::services::plc::Signals;
 
@@ -26,6 +27,7 @@ pub struct Adapter {
     pub root: PathBuf,
     pub signals: Signals,
     pub doctor: Arc<Doctor>,
+    pub teaching: Teaching,
 }
 
 impl Adapter {
@@ -142,6 +144,14 @@ impl Appliance for Adapter {
         let config = self.config();
         let stored = spawn_blocking(move || uploads::receive(&config, upload));
         Box::pin(async { stored.await.unwrap_or_else(|error| Err(error.to_string())) })
+    }
+
+    fn teach(&self, lesson: Option<Lesson>) -> Result<(), String> {
+        self.teaching.set(&self.handle, lesson)
+    }
+
+    fn teaching(&self) -> Value {
+        self.teaching.status()
     }
 
     fn count_missed_events(&self, events: u64) {

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod doctor;
+mod teaching;
 mod uploads;
 
 use std::path::PathBuf;
@@ -36,7 +37,13 @@ fn server(config: &HttpConfig) -> Result<Server, SetupError> {
 /// Serves the page whenever there is an `[http]` table, and starts afresh when that changes.
 pub async fn serve(handle: Handle, root: PathBuf, signals: Signals) {
     let mut config = handle.config();
-    let appliance = Arc::new(Adapter { handle: handle.clone(), root, signals, doctor: Arc::default() });
+    let appliance = Arc::new(Adapter {
+        handle: handle.clone(),
+        root,
+        signals,
+        doctor: Arc::default(),
+        teaching: Default::default(),
+    });
     loop {
         let table = config.borrow_and_update().http.clone();
         let serving = async {

@@ -1,0 +1,131 @@
+// Teaching a model from the good parts that pass a camera, seeing their scores, and putting it to use.
+
+import { commandButton, outcomeLine, say } from "../action.js";
+import { get, post, reasonOf, repeat } from "../api.js";
+import { button, card, fill, labelled, make, setText, whenChanged } from "../dom.js";
+import { plural } from "../text.js";
+import { amount, classes } from "./fields.js";
+import { toToml } from "./patch.js";
+
+/** A model's scores are scaled so that its limit is always this. */
+const LIMIT = 0.5;
+const BARS = 25;
+
+/** `show(labels)` gives it the classes of the camera's detector. */
+export function teachCard(camera, { signal, outcome, reload }) {
+  const line = outcomeLine();
+  const body = make("div", { id: "teach" });
+  let labels = [];
+  let status = { stage: "idle" };
+
+  async function send(lesson) {
+    try {
+      show(await (await post("api/teaching", lesson)).json());
+      say(line, "");
+    } catch (error) {
+      say(line, `Not done: ${reasonOf(error)}.`, "bad");
+    }
+  }
+
+  function lessonForm(failure) {
+    const [[, buildCount], [, buildLabels]] = [
+      amount("pictures", "Pictures to take", { min: 1, max: 200, step: 1, required: true }),
+      classes("labels", "Teach these objects. With none ticked, the whole picture is taught", labels),
+    ];
+    const [count, chosen] = [buildCount(32), buildLabels()];
+    const onsubmit = (submit) => {
+      submit.preventDefault();
+      send({ camera, pictures: count.read(), labels: chosen.read() });
+    };
+    return make(
+      "form",
+      { onsubmit, ariaLabel: "Teach" },
+      failure && make("p.bar.bad", {}, `Teaching failed: ${failure}`),
+      make("p.bar.muted", {}, "Let only good parts pass meanwhile: the model takes whatever it sees as good."),
+      make("div.fields", {}, count.element, chosen.element),
+      make("div.bar", {}, make("button", { id: "start-teaching" }, "Start")),
+    );
+  }
+
+  function result({ lesson, path, report: { good } }) {
+    const scores = good.map(({ score }) => score);
+    const bars = Array.from({ length: BARS }, () => make("span"));
+    const counts = bars.map(
+      (_, index) => scores.filter((it) => Math.min(BARS - 1, Math.floor(it * BARS)) === index).length,
+    );
+    const rejected = make("p.bar", { role: "status" });
+    // A moved limit rescales the scores, so it is moved from the usual one.
+    const isUsual = lesson.limit == null;
+    const limit = make("input", { name: "limit", type: "range", min: 0.05, max: 0.95, step: 0.01, value: LIMIT });
+    limit.oninput = () => {
+      const count = scores.filter((score) => score >= limit.valueAsNumber).length;
+      setText(rejected, `At ${limit.value}, ${count} of ${plural(scores.length, "good part")} would be rejected.`);
+      bars.forEach((bar, index) => {
+        bar.style.height = `${(100 * counts[index]) / Math.max(...counts)}%`;
+        bar.className = (index + 0.5) / BARS >= limit.valueAsNumber ? "bad" : "good";
+      });
+    };
+    limit.oninput();
+    const again = (moved) => () => send({ camera, labels: lesson.labels, limit: moved() });
+    const name = `${camera.replace(/[^\w-]/g, "_").slice(0, 50)}-taught`;
+    const role = lesson.labels.length ? "classifier" : "model";
+    const patch = toToml({ models: { [name]: { path } }, camera: [{ name: camera, [role]: name }] });
+    const use = commandButton("Use this model", outcome, {
+      // It answers another question than the model before, so their results cannot be compared.
+      fields: () => ({ command: "patch_config", patch, force: true }),
+      question: role === "model" && "It replaces this camera's detector, so lines and zones will count nothing. Go on?",
+      onDone: () => send(null).then(reload),
+    });
+    return [
+      make("div.scores", { role: "img", ariaLabel: "How many good parts have each score, from 0 to 1" }, bars),
+      isUsual && make("div.fields", {}, labelled("Limit", limit)),
+      rejected,
+      make(
+        "div.bar",
+        {},
+        isUsual
+          ? button(
+              "Move the limit here",
+              again(() => limit.valueAsNumber),
+            )
+          : button(
+              "Back to the usual limit",
+              again(() => null),
+            ),
+        use,
+        button("Discard", () => send(null)),
+      ),
+    ];
+  }
+
+  function show(latest = status) {
+    status = latest;
+    const { stage, lesson, taken, error } = status;
+    const isOurs = lesson?.camera === camera;
+    const isBusy = stage === "collecting" || stage === "teaching";
+    whenChanged(body, [status, labels], () => {
+      if (!isBusy) return fill(body, isOurs && stage === "done" ? result(status) : lessonForm(isOurs && error));
+      const doing =
+        stage === "teaching" || !lesson.pictures ? "Teaching" : `${taken} of ${lesson.pictures} pictures taken`;
+      const text = make("span.grow", {}, `${doing}${isOurs ? "" : `, on ${lesson.camera}`}…`);
+      fill(
+        body,
+        make(
+          "div.bar",
+          {},
+          text,
+          button("Stop", () => send(null)),
+        ),
+      );
+    });
+  }
+
+  repeat(1000, () => get("api/teaching").then(show, () => {}), signal);
+  return {
+    element: card("Teach from good parts", null, body, line),
+    show(known) {
+      labels = known;
+      show();
+    },
+  };
+}
