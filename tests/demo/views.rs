@@ -33,7 +33,7 @@ fn each_view_says_what_happened_and_fits_every_width() {
         name = "belt"
         source = "builtin:conveyor"
         fps = 5
-        line = [{{ name = "gate", points = [[0.5, 0], [0.5, 1]] }}]
+        line = [{{ name = "gate", points = [[0.5, 0], [0.5, 1]], snapshot = true }}]
         zone = [{{ name = "all", points = [[0, 0], [1, 0], [1, 1], [0, 1]] }}]
         [[camera]]
         name = "palletiser-north-outfeed-camera-with-a-very-long-name"
@@ -84,6 +84,13 @@ fn each_view_says_what_happened_and_fits_every_width() {
     browser.wait_for("document.querySelectorAll('#event-list li').length == 1");
     browser.click("#newer");
     browser.wait_for("document.querySelectorAll('#event-list li').length > 1");
+
+    browser.wait_for("document.querySelector('#event-list .thumbnail').click() ?? true");
+    let object = "{ const [mark, image] = ['.object', '#viewed img'].map((it) => document.querySelector(it).getBoundingClientRect());
+        (mark.x + mark.width / 2 - image.x) / image.width }";
+    let middle = browser.wait_for(object).as_f64().unwrap();
+    assert!((0.45..0.75).contains(&middle), "the object that crossed is at {middle}");
+    browser.evaluate("document.querySelector('#viewer').close()");
 
     let gap = json!({"kind": "coverage_gap", "from": "2027-01-01T00:59:04Z", "to": "2027-01-04T00:59:04Z", "reason": "inference_stopped"});
     let worded = browser

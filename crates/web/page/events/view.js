@@ -45,7 +45,7 @@ export function eventsView({ query, state, signal }) {
     events = cursor.after ? page.reverse() : page;
     const isFirstPage = !cursor.before && !cursor.after;
     remember({ ...filter(), before: !isFirstPage && events[0]?.id + 1 });
-    fill(list, ...events.map((fields) => row(fields, state.role !== "viewer")));
+    fill(list, ...events.map((fields) => row(fields, state)));
     newer.disabled = isFirstPage || events.length === 0;
     older.disabled = events.length < PAGE || !events[0].id;
     newest.classList.remove("primary");
@@ -93,7 +93,7 @@ function filterForm(query, { cameras }) {
   );
 }
 
-function row(fields, canMark) {
+function row(fields, state) {
   const title = titleOf(fields);
   const time = dateTime(fields.time);
   const caption = `${title}, ${time}`;
@@ -104,6 +104,6 @@ function row(fields, canMark) {
     make("time.muted", { dateTime: fields.time }, time),
     make("div.grow", {}, make("p", {}, title), details),
     fields.clip_ready && clipLink(fields, caption),
-    fields.snapshot_ready && thumbnail(fields, caption, canMark),
+    fields.snapshot_ready && thumbnail(fields, caption, state),
   );
 }

@@ -3,10 +3,14 @@
 import { command, reasonOf } from "../api.js";
 import { byId, make, setText } from "../dom.js";
 
-/** With `canMark`, the snapshot can be collected as one whose result was wrong. */
-export function thumbnail({ camera, snapshot, marked_ready: isMarked }, caption, canMark) {
+export function thumbnail({ camera, snapshot, box, marked_ready: isMarked }, caption, { role, health }) {
   const src = `api/snapshots/${encodeURIComponent(snapshot)}${isMarked ? "?marked=true" : ""}`;
-  const onclick = () => view(make("img", { alt: caption, src }), caption, canMark && { camera, snapshot });
+  const onclick = () => {
+    const image = make("img", { alt: caption, src });
+    const size = health.cameras.find(({ name }) => name === camera);
+    if (box && !isMarked && size?.width) image.onload = () => outline(image, box, size);
+    view(image, caption, role !== "viewer" && { camera, snapshot });
+  };
   const opener = make("button.thumbnail", { onclick, ariaLabel: `Snapshot: ${caption}` });
   opener.append(make("img", { loading: "lazy", alt: "", onerror: () => opener.remove(), src }));
   return opener;
@@ -45,4 +49,15 @@ async function markWrong(button, mark) {
     setText(button, `Not saved: ${reasonOf(error)}`);
     button.disabled = false;
   }
+}
+
+/** Marks the event's object on a bare picture. Its box is in the camera's pixels, and the picture may be scaled down. */
+function outline(image, [x1, y1, x2, y2], { width, height }) {
+  const scale = image.naturalWidth / width;
+  const isOfThatSize = scale <= 1 && Math.abs(image.naturalHeight - scale * height) <= 2;
+  if (!isOfThatSize) return;
+  const mark = make("span.object");
+  const margins = [y1 / height, 1 - x2 / width, 1 - y2 / height, x1 / width];
+  mark.style.inset = margins.map((share) => `${100 * share}%`).join(" ");
+  image.after(mark);
 }
