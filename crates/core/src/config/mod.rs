@@ -55,17 +55,18 @@ pub const MAX_CAMERAS: usize = 64;
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    /// Who this appliance is.
+    /// The node's name and its state folder.
     #[serde(default)]
+    #[schemars(transform = node::depends_on_the_machine)]
     pub node: NodeConfig,
     /// The detector of every camera that names no other.
     pub model: ModelConfig,
-    /// Further detectors and classifiers, by the names that cameras know them by.
+    /// Further detectors and classifiers, by the names that cameras know them by. At most 16.
     #[serde(default)]
     pub models: Models,
     /// The broker. Without it, nothing is published.
     pub mqtt: Option<MqttConfig>,
-    /// The web page. Without it, none is served.
+    /// The web page and `/metrics`. Without it, no port is opened.
     pub http: Option<HttpConfig>,
     /// How health is reported.
     #[serde(default)]
@@ -84,21 +85,21 @@ pub struct Config {
     /// The videos saved with events.
     #[serde(default)]
     pub clips: ClipConfig,
-    /// The Modbus TCP server. Without it, none is started.
+    /// The Modbus TCP server for a PLC. Without it, no port is opened.
     pub modbus: Option<ModbusConfig>,
-    /// Remote I/O modules.
+    /// Remote I/O modules that speak Modbus TCP. At most 8.
     #[serde(default, rename = "io_block")]
     pub io_blocks: Vec<IoBlockConfig>,
-    /// Digital outputs.
+    /// Digital outputs. At most 32.
     #[serde(default, rename = "output")]
     pub outputs: Vec<OutputConfig>,
-    /// Digital inputs.
+    /// Digital inputs. At most 32.
     #[serde(default, rename = "input")]
     pub inputs: Vec<InputConfig>,
     /// The frames saved for labelling.
     #[serde(default)]
     pub collect: CollectConfig,
-    /// The cameras.
+    /// The cameras. At most 64.
     #[serde(default, rename = "camera")]
     pub cameras: Vec<CameraConfig>,
 }

@@ -12,16 +12,16 @@ use super::{Problems, Table};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NodeConfig {
-    /// The node's name in topics. The default is the host name.
+    /// The node's name in topics. By default the host name.
     #[schemars(transform = depends_on_the_machine)]
     pub id: String,
-    /// The folder for counters, unsent events and snapshots. The default is systemd's `STATE_DIRECTORY`,
-    /// or else `~/.local/state/linewatch`.
+    /// The folder for everything that the node stores. By default systemd's `STATE_DIRECTORY`, or else
+    /// `~/.local/state/linewatch`.
     #[schemars(transform = depends_on_the_machine)]
     pub state_dir: PathBuf,
 }
 
-fn depends_on_the_machine(schema: &mut schemars::Schema) {
+pub(super) fn depends_on_the_machine(schema: &mut schemars::Schema) {
     schema.remove("default");
 }
 
@@ -75,7 +75,7 @@ impl Default for HealthConfig {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SnapshotConfig {
-    /// The folder's size in megabytes, past which the oldest pictures are deleted.
+    /// The size of `<state_dir>/snapshots`, marked copies included, past which the oldest pictures are deleted.
     #[schemars(range(min = 0.1, max = 10_000))]
     pub max_mb: f64,
     /// The longer side of a picture, in pixels at most.
