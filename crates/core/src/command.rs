@@ -243,7 +243,7 @@ pub enum Permission {
     SupportBundle,
     ResetCounter,
     SetContext,
-    /// Also allows the next three.
+    /// Also allows `patch_config`, `get_config` and `rollback_config`.
     ApplyConfig,
     PatchConfig,
     /// Also allows `list_revisions`.

@@ -58,7 +58,7 @@ pub struct AlarmConfig {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 100_000))]
     pub limit: Option<f64>,
-    /// Seconds for which that must last. `idle` and `dwell` need it, and for the others it is 2 by default.
+    /// Seconds for which that must last. By default 2, but `idle` and `dwell` need it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 604_800))]
     pub for_s: Option<f64>,

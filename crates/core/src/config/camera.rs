@@ -68,28 +68,31 @@ pub struct CameraConfig {
     #[serde(default = "default_fps")]
     #[schemars(range(min = 0.01, max = 1000))]
     pub fps: f64,
-    /// The rate it keeps under overload until every camera is down to its own floor. By default the rate that its
-    /// rules need, and at least 1.
+    /// Its floor: the rate that it keeps until every camera is down to its own. By default the rate that its rules
+    /// need, from 1 to `fps`.
     #[schemars(range(min = 0, max = 1000))]
     pub min_fps: Option<f64>,
     /// Higher is slowed last.
     #[serde(default = "default_priority")]
     #[schemars(range(min = -1000, max = 1000))]
     pub priority: i32,
-    /// The name of its detector's table under `models`. By default it uses `[model]`.
+    /// The name of its detector's table under `models`. By default `[model]`.
     pub model: Option<String>,
     /// The name of a table under `models` whose classifier gives a verdict on each object's crop.
     pub classifier: Option<String>,
-    /// The labels whose objects are classified. All are if it is empty.
+    /// The labels whose objects are classified. By default all.
     #[serde(default)]
     pub classify: Vec<String>,
-    /// The only part that is analysed: its left, top, right and bottom edges, from 0 to 1.
+    /// The only part that is analysed: its left, top, right and bottom edges, from 0 to 1. By default the whole
+    /// picture.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub region: Option<[f32; 4]>,
-    /// The side, in the source's pixels, of the overlapping tiles in which the detector sees each frame.
+    /// The side, from 32 to 8,192 of the source's pixels, of the overlapping tiles in which the detector sees each
+    /// frame.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tile: Option<u32>,
-    /// Repeat the last result instead of running the models, while nothing in the picture moves.
+    /// Repeat the last result instead of running the models, while nothing in the picture moves. A camera with an
+    /// inspection cannot have it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub skip_still: bool,
     /// The login's user name, in place of one in the URL.
@@ -99,20 +102,22 @@ pub struct CameraConfig {
     /// How RTSP carries the video.
     #[serde(default)]
     pub transport: Transport,
-    /// The width and height asked of a USB, CSI or GigE camera.
+    /// The width and height asked of a USB, CSI or GigE camera. By default the device's choice.
     pub resolution: Option<[u32; 2]>,
-    /// The frames a second asked of a USB, CSI or GigE camera. `fps` says how many of them are analysed.
+    /// The frames a second asked of a USB, CSI or GigE camera. `fps` says how many of them are analysed. By default the
+    /// device's choice, and 30 for CSI.
     #[schemars(range(min = 1, max = 1000))]
     pub capture_fps: Option<f64>,
-    /// What is asked of a USB camera. By default MJPEG, where it has that.
+    /// What is asked of a USB camera. Several raw cameras seldom fit on one bus. By default MJPEG, if it has that.
     pub format: Option<DeviceFormat>,
-    /// Degrees clockwise that turn the picture upright, in place of the stream's own tag: 0, 90, 180 or 270.
+    /// Degrees clockwise that turn the picture upright: 0, 90, 180 or 270. Boxes and rules are in the upright picture.
+    /// By default the stream's own tag.
     pub rotate: Option<u16>,
     /// The colour matrix, for a stream that is labelled wrongly.
     pub color_matrix: Option<MatrixName>,
     /// The colour range, for a stream that is labelled wrongly.
     pub color_range: Option<ColorRange>,
-    /// How many bits of a 16-bit picture are in use, such as 12 for a Mono12 camera. By default all are.
+    /// How many bits of a 16-bit picture are in use, such as 12 for a Mono12 camera. By default 16.
     #[schemars(range(min = 8, max = 16))]
     pub bit_depth: Option<u8>,
     /// The longest wait between frames before the pipeline is rebuilt. The first frame gets twice this.
@@ -135,35 +140,37 @@ pub struct CameraConfig {
     #[serde(default = "default_frozen_alarm_s")]
     #[schemars(range(min = 0, max = 86_400))]
     pub frozen_alarm_s: f64,
-    /// Play a file as fast as it can be analysed, with no frame left out, whatever `fps` says.
+    /// Play a file or the built-in scene as fast as it can be analysed, with no frame left out. It ignores `fps`, but
+    /// obeys the governor.
     #[serde(default)]
     pub unpaced: bool,
     /// The camera sends one frame for each part and nothing between parts, so its silence is no fault.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub frame_per_part: bool,
-    /// How long a hidden object stays the same object. By default 3 seconds, and at least three frames.
+    /// How long a hidden object stays the same object. Lower it where one part takes another's place sooner. By default
+    /// 3, and at least three frames.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 3600))]
     pub lost_after_s: Option<f64>,
-    /// The lowest score kept for each class named here, in place of the model's `score`.
+    /// The lowest score kept for each class named here, in place of the model's `score`, as `{ person = 0.6 }`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub scores: BTreeMap<String, f32>,
     /// How large things are in its picture. With it, measurements and their limits are in millimetres.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scale: Option<Scale>,
-    /// Areas that objects enter and leave.
+    /// Areas that objects enter and leave. A camera has at most 64 zones, lines and masks together.
     #[serde(default, rename = "zone")]
     pub zones: Vec<ZoneConfig>,
     /// Lines that objects cross.
     #[serde(default, rename = "line")]
     pub lines: Vec<LineConfig>,
-    /// Areas that are ignored.
+    /// Areas that are ignored. A detection whose centre is inside one is neither tracked nor published.
     #[serde(default, rename = "mask")]
     pub masks: Vec<MaskConfig>,
-    /// Alarms about what its zones and lines see.
+    /// Alarms about what its zones and lines see. At most 32.
     #[serde(default, rename = "alarm", skip_serializing_if = "Vec::is_empty")]
     pub alarms: Vec<AlarmConfig>,
-    /// Questions that are asked of one frame for each part.
+    /// Questions that are asked of one frame for each part. At most 16.
     #[serde(default, rename = "inspection", skip_serializing_if = "Vec::is_empty")]
     pub inspections: Vec<InspectionConfig>,
 }

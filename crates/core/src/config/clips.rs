@@ -16,7 +16,7 @@ pub struct ClipConfig {
     /// The seconds that it shows after its event.
     #[schemars(range(min = 1, max = 30))]
     pub after_s: f64,
-    /// The folder's size in megabytes, past which the oldest clips are deleted.
+    /// The size of `<state_dir>/clips`, past which the oldest clips are deleted.
     #[schemars(range(min = 0.1, max = 1_000_000))]
     pub max_mb: f64,
 }

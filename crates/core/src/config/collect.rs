@@ -9,11 +9,12 @@ use super::{Config, Problems};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CollectConfig {
-    /// Whether any are. The pictures may show people.
+    /// Whether frames are collected. The pictures may show people.
     pub enabled: bool,
-    /// The cameras that they are taken from. All are if it is empty.
+    /// The cameras that they are taken from. By default all.
     pub cameras: Vec<String>,
-    /// The folder's size in megabytes, past which the oldest frames are deleted.
+    /// The size of `<state_dir>/collected`, past which the oldest frames are deleted. One that was marked as wrong goes
+    /// only for another such.
     #[schemars(range(min = 0.1, max = 10_000))]
     pub max_mb: f64,
     /// The longer side of a picture, in pixels at most.

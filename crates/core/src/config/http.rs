@@ -17,14 +17,15 @@ pub struct HttpConfig {
     /// An IP address and a port. Any address but loopback needs a `password`.
     #[serde(default = "default_listen")]
     pub listen: String,
-    /// What a sign-in or a bearer token must hold, to look and to change.
+    /// The password of those who may look and change, of at least 8 characters. Without it, anyone may.
     pub password: Option<Password>,
     /// A second sign-in, for those who may only look.
     pub viewer: Option<ViewerLogin>,
-    /// The DNS names by which the page is reached, besides `localhost` and the machine's own.
+    /// The DNS names by which the page is reached. IP addresses, `localhost` and the machine's own name, also with
+    /// `.local`, are always known.
     #[serde(default)]
     pub hosts: Vec<String>,
-    /// Serves HTTPS in place of HTTP.
+    /// Serves HTTPS in place of HTTP. Without it, passwords travel as plain text.
     pub tls: Option<ServerTls>,
 }
 

@@ -27,7 +27,7 @@ pub const MAX_CHECKS: usize = 32;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InspectionConfig {
-    /// The `rule` of its events.
+    /// The `rule` of its events. No zone or line of the camera may have it too.
     pub name: String,
     /// What says that a part is there: `"command"`, `"modbus"`, `{ gpio = "LINE" }` or `{ rule = "NAME" }`.
     pub trigger: TriggerConfig,
@@ -53,7 +53,7 @@ pub struct InspectionConfig {
     /// What must hold.
     #[serde(flatten)]
     pub check: CheckConfig,
-    /// What else must hold in the same frame, each in a place of its own.
+    /// What else must hold in the same frame, each in a place of its own. At most 32.
     #[serde(default, rename = "check", skip_serializing_if = "Vec::is_empty")]
     pub further_checks: Vec<CheckConfig>,
 }

@@ -18,20 +18,20 @@ const DEFAULT_TEXT_LENGTH: u16 = 16;
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModbusConfig {
-    /// One of the node's IP addresses, and a port. Any address but loopback needs `clients`.
+    /// One of the node's IP addresses, not `0.0.0.0`, and a port. Any address but loopback needs `clients`.
     #[serde(default = "default_listen")]
     pub listen: String,
-    /// The addresses, or networks such as `10.0.0.0/24`, that may connect. If it is empty, only this machine may.
+    /// The addresses, or networks such as `10.0.0.0/24`, that may connect. By default only this machine.
     #[serde(default)]
     pub clients: Vec<String>,
-    /// Which half of a 32-bit value has the lower address.
+    /// Which half of a 32-bit value has the lower address. By default `"high_first"`.
     #[serde(default)]
     pub word_order: WordOrder,
     /// A connection that sends nothing for this long is closed.
     #[serde(default = "default_idle_timeout_s")]
     #[schemars(range(min = 1, max = 86_400))]
     pub idle_timeout_s: f64,
-    /// The PLC must change its heartbeat register this often. By default it need not, and cannot write it.
+    /// The PLC must change `plc_heartbeat` this often. Without it, the PLC cannot write that register.
     #[schemars(range(min = 0.1, max = 3600))]
     pub heartbeat_timeout_s: Option<f64>,
     /// Whether the PLC may write the "line running" bit.
@@ -43,7 +43,7 @@ pub struct ModbusConfig {
     /// The first address of each block named here, in place of the one that follows from its name.
     #[serde(default)]
     pub addresses: BTreeMap<String, u16>,
-    /// What the PLC writes into the `context` of events.
+    /// What the PLC writes into the `context` of events. At most 16.
     #[serde(default, rename = "value")]
     pub values: Vec<ValueConfig>,
 }
@@ -67,7 +67,7 @@ pub struct ValueConfig {
     pub name: String,
     /// Its first register, counted from 0.
     pub address: u16,
-    /// How its registers are read.
+    /// How its registers are read. By default `"u16"`.
     #[serde(default, rename = "type")]
     pub kind: ValueKind,
     /// The characters of a text, two to a register. By default 16.

@@ -182,9 +182,9 @@ pub enum Labels {
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TensorrtConfig {
-    /// The narrowest arithmetic allowed; `fp16` unless set.
+    /// The narrowest arithmetic allowed. By default `"fp16"`.
     pub precision: Option<Precision>,
-    /// The calibration table for `int8`, which a model with quantisation nodes does not need.
+    /// TensorRT's or ONNX Runtime's calibration table for `int8`, which a quantised model does not need.
     pub calibration_table: Option<PathBuf>,
     /// The deep learning accelerator to use, counted from 0.
     pub dla_core: Option<u8>,
@@ -202,37 +202,39 @@ pub struct ModelConfig {
     /// The lowest score kept, from 0 to 1.
     #[serde(default = "default_score", deserialize_with = "fraction")]
     pub score: f32,
-    /// A box is dropped when it overlaps a better one of its class by more than this.
+    /// A box is dropped when it overlaps a better one of its class by more than this, from 0 to 1.
     #[serde(default = "default_iou", deserialize_with = "fraction")]
     pub iou: f32,
-    /// The most frames in one pass on a GPU.
+    /// The most frames in one pass on a GPU, from 1 to 64.
     #[serde(default = "default_batch", deserialize_with = "batch")]
     pub batch: usize,
-    /// The class names.
+    /// The class names, or a file that holds them. By default the model's own.
     pub labels: Option<Labels>,
-    /// The layout of the outputs.
+    /// The layout of the outputs. By default worked out from the file.
     pub family: Option<Family>,
-    /// Width and height of the input, where the export leaves them free.
+    /// Width and height of the input, where the export leaves them free. By default the file's, or else 640 by 640.
     pub input_size: Option<[usize; 2]>,
-    /// The order of the input's channels.
+    /// The order of the input's channels. By default that of its family.
     pub channels: Option<ChannelOrder>,
-    /// The value of white before `mean` and `std` apply: usually 1 or 255.
+    /// The value of white. A sample becomes `(sample / 255 * pixel_max - mean) / std`. By default that of its family.
     pub pixel_max: Option<f32>,
-    /// What is subtracted from each input channel.
+    /// What is subtracted from each input channel. By default that of its family.
     pub mean: Option<[f32; 3]>,
-    /// What each input channel is then divided by.
+    /// What each input channel is then divided by. By default that of its family.
     pub std: Option<[f32; 3]>,
-    /// How a frame is fitted to the input.
+    /// How a frame is fitted to the input. By default that of its family.
     pub resize: Option<Resize>,
-    /// The grey, from 0 to 255, that fills what the frame leaves free.
+    /// The grey that fills what the frame leaves free. By default 114.
     pub padding: Option<u8>,
-    /// What the four numbers of a box are.
+    /// What the four numbers of a box are: in input pixels, or normalized to run from 0 to 1. By default that of its
+    /// family.
     pub box_format: Option<BoxFormat>,
-    /// What turns a class's number into a probability.
+    /// What turns a class's number into a probability. With `softmax`, a detector's last class is the background. By
+    /// default that of its family.
     pub activation: Option<Activation>,
-    /// Whether overlapping boxes of one class are suppressed.
+    /// Whether overlapping boxes of one class are suppressed. By default that of its family.
     pub nms: Option<bool>,
-    /// ONNX Runtime's shared library, if the system's loader does not find it.
+    /// ONNX Runtime's shared library. By default `ORT_DYLIB_PATH`, or else `libonnxruntime.so.1`.
     pub onnxruntime_library: Option<PathBuf>,
     /// Options of the `tensorrt` device.
     #[serde(default)]

@@ -21,20 +21,20 @@ const MAX_BROKERS: usize = 16;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MqttConfig {
-    /// The broker, as `mqtt://host:port` or `mqtts://host:port`, or a list that is tried in order.
+    /// The broker, as `mqtt://HOST[:1883]` or `mqtts://HOST[:8883]`, or a list of up to 16 that is tried in order.
     #[serde(rename = "url", deserialize_with = "one_or_more_brokers")]
     #[schemars(with = "OneOrMore")]
     pub brokers: Vec<Broker>,
-    /// The version of MQTT.
+    /// The version of MQTT. `auto` takes 5, or 3.1.1 with a broker that refuses it.
     #[serde(default)]
     pub protocol: Protocol,
     /// The name to log in with.
     pub username: Option<String>,
     /// The password to log in with.
     pub password: Option<Password>,
-    /// The client identifier, where the broker prescribes one. The default is `linewatch-<node>`.
+    /// The client identifier, where the broker prescribes one. By default `linewatch-<node>`.
     pub client_id: Option<String>,
-    /// The topic levels before the node's id.
+    /// Up to eight topic levels before the node's id, such as `plant-1/vision`.
     #[serde(default = "default_prefix")]
     pub prefix: String,
     /// Seconds between pings. A silent link is given up after two.
@@ -53,10 +53,10 @@ pub struct MqttConfig {
     /// The queue of events on disk.
     #[serde(default)]
     pub outbox: OutboxConfig,
-    /// The commands that are obeyed. The default is none.
+    /// The commands that are obeyed.
     #[serde(default)]
     pub commands: BTreeSet<Permission>,
-    /// A public key in PEM. With it, `update_model` takes only a model that its private key has signed.
+    /// A public key in PEM. With it, the node takes only models that its private key has signed.
     pub model_key: Option<PathBuf>,
     /// Also appear as a Sparkplug B edge node.
     pub sparkplug: Option<SparkplugConfig>,
@@ -196,13 +196,13 @@ pub enum Protocol {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TlsConfig {
-    /// The only authorities to trust. The default is the system's.
+    /// A PEM file of the only authorities to trust. By default the system's.
     pub ca: Option<PathBuf>,
-    /// This node's certificate, followed by any intermediates.
+    /// A PEM file with this node's certificate, then its chain.
     pub certificate: Option<PathBuf>,
-    /// This node's private key, not encrypted.
+    /// A PEM file with this node's private key, not encrypted.
     pub key: Option<PathBuf>,
-    /// How many days before a certificate expires the warning starts.
+    /// How many days before a certificate expires the `certificate` alarm is raised.
     #[schemars(range(min = 0, max = 3650))]
     pub warn_days: u32,
 }
@@ -217,7 +217,8 @@ impl Default for TlsConfig {
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct DetectionsConfig {
-    /// When a frame is worth a message.
+    /// When a frame is worth a message. `on_change` is when an object has come, gone or moved (an IoU under 0.7), or
+    /// `anomaly.ok` has changed.
     pub mode: DetectionsMode,
     /// The most messages a second for each camera.
     #[schemars(range(min = 0.001, max = 1000))]
@@ -241,10 +242,12 @@ pub enum DetectionsMode {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct OutboxConfig {
-    /// The most megabytes of events to keep. Past that, the oldest go.
+    /// The most megabytes of events to keep, at about 270 bytes each. Past that, the oldest go. Allow twice this for
+    /// the file.
     #[schemars(range(min = 1, max = 65536))]
     pub max_mb: u32,
-    /// The least time between two writes to the disk.
+    /// The least time between two commits, unless 2,000 events are waiting. An event after a quiet spell is committed
+    /// at once.
     #[schemars(range(min = 0, max = 60000))]
     pub commit_interval_ms: u32,
 }
@@ -261,9 +264,10 @@ impl Default for OutboxConfig {
 pub struct SparkplugConfig {
     /// The group id. The edge node id is the node's.
     pub group: String,
-    /// The host application that must be online before anything is published.
+    /// The host application that must be online before anything is published. When it goes offline, the node sends
+    /// NDEATH and tries the next broker.
     pub primary_host: Option<String>,
-    /// Sends numbers in place of metric names in data messages.
+    /// Sends numbers in place of metric names and types in data messages, so that a decoder needs the birth.
     #[serde(default)]
     pub aliases: bool,
 }

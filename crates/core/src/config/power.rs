@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PowerConfig {
-    /// The most that the module or card may draw, in watts, as a mean over ten seconds. By default there is no budget.
+    /// The most that the module or card may draw, in watts, as a mean over ten seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget_w: Option<f64>,
-    /// The most that the hottest zone may reach, in °C. The default comes from the board's file.
+    /// The most that the hottest zone may reach, from 40 to 125 °C. By default the board's own limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_temp_c: Option<f64>,
-    /// The nvpmodel mode to select, by name. By default the mode is left alone.
+    /// The nvpmodel mode to select, by name. Without it, the mode is left alone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<String>,
 }

@@ -47,17 +47,17 @@ pub enum Directions {
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ZoneConfig {
-    /// The `rule` of its events.
+    /// The `rule` of its events, unique on its camera.
     pub name: String,
-    /// Three or more corners, each `[x, y]` from 0 to 1.
+    /// From 3 to 128 corners, in order, each `[x, y]` from 0 to 1.
     pub points: Vec<Point>,
-    /// The classes that count. All do if it is empty.
+    /// The classes that count. By default all.
     #[serde(default)]
     pub labels: Vec<String>,
-    /// The classifier's verdicts that count. Any does, and none, if it is empty.
+    /// The classifier's verdicts that count. By default any, or none.
     #[serde(default)]
     pub verdicts: Vec<String>,
-    /// The point of a box that must be inside.
+    /// The point of a box that stands for the object. `bottom` suits people seen from the side.
     #[serde(default)]
     pub anchor: Anchor,
     /// The key point that stands for the object in place of `anchor`, counted from 0.
@@ -89,17 +89,17 @@ pub struct ZoneConfig {
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LineConfig {
-    /// The `rule` of its events.
+    /// The `rule` of its events, unique on its camera.
     pub name: String,
     /// Its two ends, each `[x, y]` from 0 to 1.
     pub points: Vec<Point>,
-    /// The classes that count. All do if it is empty.
+    /// The classes that count. By default all.
     #[serde(default)]
     pub labels: Vec<String>,
-    /// The classifier's verdicts that count. Any does, and none, if it is empty.
+    /// The classifier's verdicts that count. By default any, or none.
     #[serde(default)]
     pub verdicts: Vec<String>,
-    /// The point of a box that must cross.
+    /// The point of a box that stands for the object. `bottom` suits people seen from the side.
     #[serde(default)]
     pub anchor: Anchor,
     /// The key point that stands for the object in place of `anchor`, counted from 0.
@@ -129,9 +129,9 @@ pub struct MaskConfig {
     /// What it hides, for whoever reads the file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// Three or more corners, each `[x, y]` from 0 to 1.
+    /// From 3 to 128 corners, in order, each `[x, y]` from 0 to 1.
     pub points: Vec<Point>,
-    /// The classes that are ignored. All are if it is empty.
+    /// The classes that are ignored. By default all.
     #[serde(default)]
     pub labels: Vec<String>,
 }

@@ -16,7 +16,8 @@ const MAX_SHIFTS: usize = 24;
 pub struct ShiftsConfig {
     /// A name from the IANA database, such as `Europe/Berlin`. Hours and shifts follow its clock.
     pub timezone: String,
-    /// When each shift starts, in order, such as `"06:00"`. A shift lasts until the next one starts.
+    /// When each of up to 24 shifts starts, in order, such as `"06:00"`. A shift lasts until the next one starts, and
+    /// every day has the same ones.
     #[serde(default)]
     pub starts: Vec<String>,
 }

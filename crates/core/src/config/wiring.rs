@@ -28,7 +28,7 @@ pub struct IoBlockConfig {
     /// Its unit identifier.
     #[serde(default = "default_unit")]
     pub unit: u8,
-    /// How often its inputs are read.
+    /// How often its inputs are read. A trigger is late by up to this much, and a shorter signal can be missed.
     #[serde(default = "default_poll_ms")]
     #[schemars(range(min = 1, max = 10_000))]
     pub poll_ms: u32,
@@ -49,7 +49,8 @@ pub struct OutputConfig {
     /// Whether "on" is the low level.
     #[serde(default)]
     pub active_low: bool,
-    /// Its level at the start, after a stop or a crash, and while the node cannot tell what it should be.
+    /// Its level at the start, after a stop or a crash, and while the node cannot tell what it should be. It cannot be
+    /// `on` for `pass` or `ready`.
     #[serde(default)]
     pub safe: SafeLevel,
     /// What switches it on.
@@ -57,7 +58,8 @@ pub struct OutputConfig {
     /// The inspection, rule or process alarm, as `CAMERA/NAME`, or an alarm of the node. An `alarm` output without
     /// it follows every alarm.
     pub of: Option<String>,
-    /// From the trigger or the crossing to the pulse. By default the pulse comes as soon as it can.
+    /// From the trigger, or the crossing's frame, to the pulse. It must exceed the inspection's deadline by 10 ms. By
+    /// default as soon as the result is known.
     #[schemars(range(min = 1, max = 600_000))]
     pub delay_ms: Option<u32>,
     /// The length of a pulse. By default 100.
@@ -111,7 +113,7 @@ pub struct InputConfig {
     /// Whether "on" is the low level.
     #[serde(default)]
     pub active_low: bool,
-    /// Whether it is the "line running" signal.
+    /// While it is off, every camera is in a planned stop. An input that cannot be read stops nothing.
     #[serde(default)]
     pub line_running: bool,
 }

@@ -19,19 +19,23 @@ pub(super) const WHAT_TO_CHECK: &str = "give it `expect`, `verdicts` or `measure
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckConfig {
-    /// How many objects of each class there must be: a number, or the least and the most, as `[5, 6]`.
+    /// How many objects of each class there must be, or the least and the most: `{ bottle = 6, cap = [5, 6] }`. Other
+    /// classes are ignored.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub expect: BTreeMap<String, Amount>,
-    /// The classifier's verdicts that pass. Every object that it judges must have one of them.
+    /// The classifier's verdicts that pass. Every object that it judges must have one of them, and there must be one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub verdicts: Vec<String>,
-    /// The limits that every object of each class must keep, as `{ bolt = { length = [48, 52] } }`.
+    /// The limits that every object of each class must keep, as `{ bolt = { length = [48, 52] } }`. There must be such
+    /// an object.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub measure: BTreeMap<String, Limits>,
-    /// The name of a zone of this camera. Only what is in it is checked.
+    /// The name of a zone of this camera. Only objects whose anchor is in it are checked, whatever its own `labels` and
+    /// `verdicts`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
-    /// A class, such as a crate. There must be such an object, and the contents of each are checked by themselves.
+    /// A class, such as a crate. There must be such an object. Each is checked by itself, with the objects whose centre
+    /// is in its box.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inside: Option<String>,
 }

@@ -53,7 +53,7 @@ impl TriggerConfig {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GpioTrigger {
-    /// The line's name, as `gpioinfo` lists it.
+    /// The line's name, as `gpioinfo` lists it, or the name of an `input`.
     pub gpio: String,
     /// The edge that counts.
     #[serde(default)]
