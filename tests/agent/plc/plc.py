@@ -1,4 +1,4 @@
-"""A stand-in PLC, which does the handshake of docs/reject-gate.md with one write and one read every 10 ms.
+"""A stand-in PLC, which does the handshake of docs/guide/reject-gate.md with one write and one read every 10 ms.
 
 usage: plc.py PORT PARTS ADDRESSES
 
