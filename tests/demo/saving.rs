@@ -118,11 +118,28 @@ fn a_command_that_is_sent_again_is_answered_and_not_run_even_after_a_restart() {
         ("two", "model.score = 0.5", "another command has this id"),
         ("three", "http.listen = '127.0.0.1:1'", "cannot be changed by a command"),
         ("four", "camera = [{ name = 'belt', source = 'gst:videotestsrc' }]", "raw pipeline"),
+        ("outside", "model.labels = '../names.txt'", "outside the state folder"),
         ("", "model.score = 0.5", "id must have"),
     ] {
         let reply = send(id, patch);
         assert!(reply["error"].as_str().is_some_and(|error| error.contains(words)), "{reply}");
     }
+    for mut request in [
+        json!({"command": "reboot"}),
+        json!({"command": "restart"}),
+        json!({"command": "update", "url": "http://127.0.0.1:1/update.raucb"}),
+        json!({"command": "update_rollback"}),
+        json!({"command": "set_power_mode", "mode": "MAXN"}),
+        json!({"command": "set_budget", "budget_w": null}),
+        json!({"command": "patch_config", "patch": "power.max_temp_c = 45"}),
+    ] {
+        request["id"] = "five".into();
+        request["dry_run"] = true.into();
+        let reply = post(port, "/api/command", &request).text();
+        assert!(reply.contains("this page has no password"), "{request}: {reply}");
+    }
+    let misspelt = json!({"id": "six", "command": "reset_counter", "camera": "belt", "rul": "gate"});
+    assert!(post(port, "/api/command", &misspelt).text().contains("has no field"));
     assert!(http::get(port, "/api/support.tar").text().contains("health.json"));
 }
 

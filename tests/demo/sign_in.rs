@@ -43,9 +43,10 @@ fn a_viewer_changes_nothing_and_a_session_outlasts_a_restart_but_not_a_sign_out(
     let editor = sign_in(port, "open sesame");
     for login in [viewer.as_str(), "Authorization: Bearer just looking"] {
         assert_eq!(ask("GET /api/state", login, "").json()["role"], "viewer");
-        for (line, body) in [("POST /api/command", RESET), ("POST /api/rules", "{}"), ("GET /api/support.tar", "")] {
-            assert_eq!(ask(line, login, body).status, 403, "{line}");
+        for route in ["command", "rules", "mark_wrong", "models?name=a", "teaching", "doctor"] {
+            assert_eq!(ask(&format!("POST /api/{route}"), login, RESET).status, 403, "{route}");
         }
+        assert_eq!(ask("GET /api/support.tar", login, "").status, 403);
     }
     assert_eq!(ask("POST /api/command", &editor, RESET).json()["ok"], true);
     for line in ["GET /api/settings", "GET /api/support.tar"] {

@@ -4,8 +4,11 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use linewatch_core::command::{Command, Reply};
-use serde::Deserialize;
+use linewatch_core::command::{Command, Permission, Reply};
+use linewatch_core::config::Config;
+use linewatch_core::redact;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 use crate::Appliance;
@@ -16,7 +19,7 @@ const MAX_REMEMBERED: usize = 128;
 const WAIT: Duration = Duration::from_secs(5);
 
 /// The body of `POST /api/command`.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PageRequest {
     /// Chosen by the sender, and noted in the revision that the command makes.
     pub id: String,
@@ -26,6 +29,31 @@ pub struct PageRequest {
     /// What to do.
     #[serde(flatten)]
     pub command: Command,
+}
+
+impl PageRequest {
+    /// An unknown field is refused: a misspelt `rule` would otherwise mean every rule.
+    pub(crate) fn read(fields: &Map<String, Value>) -> Result<Self, String> {
+        let request: Self = serde_json::from_value(fields.clone().into())
+            .map_err(|error| format!("the command is malformed: {}", redact::quoted(&error.to_string())))?;
+        let known = json!(request);
+        match fields.iter().find(|(key, value)| known.get(key).is_none() && !value.is_null()) {
+            Some((key, _)) => Err(format!("the command {} has no field {:?}", known["command"], redact::value(key))),
+            None => Ok(request),
+        }
+    }
+
+    /// A page without a password is open to every user of the machine, who must not gain the watchdog's powers by it.
+    pub(crate) fn check_without_password(&self, config: &Config) -> Result<(), String> {
+        use Permission::{Reboot, Restart, SetBudget, SetPowerMode, Update, UpdateRollback};
+        let needed = self.command.permission();
+        let acts_on_the_machine = [Reboot, Restart, Update, UpdateRollback, SetPowerMode, SetBudget].contains(&needed);
+        if acts_on_the_machine && !config.mqtt.as_ref().is_some_and(|mqtt| mqtt.commands.contains(&needed)) {
+            let name = json!(needed);
+            return Err(format!("this page has no password: give [http] one, or list {name} in mqtt.commands"));
+        }
+        Ok(())
+    }
 }
 
 /// It holds nothing while the command runs.

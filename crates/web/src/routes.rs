@@ -8,10 +8,11 @@ use axum::middleware;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
+use linewatch_core::command::Reply;
 use linewatch_core::health::Health;
 use linewatch_core::time::Timestamp;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::access::{AccessControl, AccessError, Role};
 use crate::commands::Commands;
@@ -181,7 +182,18 @@ async fn support_archive(
 }
 
 /// A refusal is a reply like any other, as it is on the broker.
-async fn command(app: State<Arc<AppState>>, Json(request): Json<PageRequest>) -> Response {
+async fn command(app: State<Arc<AppState>>, Json(fields): Json<Map<String, Value>>) -> Response {
+    let allowed = PageRequest::read(&fields).and_then(|request| match app.access.password_of(Role::Editor) {
+        Some(_) => Ok(request),
+        None => request.check_without_password(&app.appliance.config()).map(|()| request),
+    });
+    let request = match allowed {
+        Ok(request) => request,
+        Err(refusal) => {
+            let id = fields.get("id").and_then(Value::as_str).map(String::from);
+            return Json(Reply::new(id, Err(refusal))).into_response();
+        }
+    };
     match app.commands.run(&*app.appliance, request).await {
         Some(reply) => Json(reply).into_response(),
         None => (StatusCode::ACCEPTED, Json(json!({ "running": true }))).into_response(),

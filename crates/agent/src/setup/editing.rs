@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use linewatch_core::command::RuleChange;
+use linewatch_core::command::{Permission, RuleChange};
 use linewatch_core::config::remote::vet_config;
 use linewatch_core::config::{Config, Mistake};
 use linewatch_core::redact;
+use linewatch_core::revision::Route;
 use serde_json::{Value, json};
 
 use super::revisions::{Revisions, StoredRevision};
@@ -35,7 +36,7 @@ impl Base {
         }
         let old = tree::parse(&self.text).ok_or(EditError::Layout)?;
         let new = match &edit.kind {
-            EditKind::Replace(sent) => return self.vet(&with_secrets(sent, &old)?, file),
+            EditKind::Replace(sent) => return self.vet(&with_secrets(sent, &old)?, edit.author.route, file),
             EditKind::Patch(text) => self.patched(&old, text.as_deref(), edit.adds_model.as_deref())?,
             EditKind::Rollback(target) => self.rolled_back(&old, target)?,
         };
@@ -46,7 +47,7 @@ impl Base {
         }
         let mut as_sent = tree::changeable(&new);
         as_sent.entry("camera").or_insert(json!([]));
-        self.vet(&tree::render(&as_sent), file)?;
+        self.vet(&tree::render(&as_sent), edit.author.route, file)?;
         Ok(text)
     }
 
@@ -74,8 +75,18 @@ impl Base {
         }
     }
 
-    fn vet(&self, sent: &str, file: &Path) -> Result<String, Error> {
-        vet_config(sent, &self.text, &self.config, file).map(|(text, _)| text).map_err(Error::PastLimits)
+    fn vet(&self, sent: &str, route: Route, file: &Path) -> Result<String, Error> {
+        let running = &*self.config;
+        let (text, new) = vet_config(sent, &self.text, running, file).map_err(Error::PastLimits)?;
+        // A page without a password may not send `set_budget`, and must not reach the same by an edit.
+        let is_from_anyone = route == Route::Page && running.http.as_ref().is_none_or(|http| http.password.is_none());
+        let may_set_budget = running.mqtt.as_ref().is_some_and(|mqtt| mqtt.commands.contains(&Permission::SetBudget));
+        let [old_limits, new_limits] = [running, &new].map(|it| (it.power.budget_w, it.power.max_temp_c));
+        if is_from_anyone && !may_set_budget && old_limits != new_limits {
+            let advice = "to change [power], give [http] one, or list \"set_budget\" in mqtt.commands";
+            return Err(Error::PastLimits(format!("this page has no password: {advice}")));
+        }
+        Ok(text)
     }
 
     fn patched(&self, old: &Tree, text: Option<&str>, adds_model: Option<&str>) -> Result<Tree, EditError> {
