@@ -50,7 +50,7 @@ async function refresh() {
   setText(byId("node"), state.health.node);
   document.body.classList.remove("offline");
   byId("offline").hidden = true;
-  byId("sign-out").hidden = !state.has_password;
+  byId("sign-out").hidden = !state.has_session;
   const { length: count } = problemsOf(state);
   if (count) showVerdict(`${count} need${count === 1 ? "s" : ""} attention`, "warn");
   else showVerdict("All is well", "good");

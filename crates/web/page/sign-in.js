@@ -3,6 +3,10 @@
 import { post, reasonOf } from "./api.js";
 import { capital } from "./text.js";
 
+// A browser gives the login in a bookmark's address only when it is asked for a basic one. `location` hides it.
+const wasSentHere = performance.getEntriesByType("navigation")[0]?.redirectCount > 0;
+if (wasSentHere && new URL(document.baseURI).password) location.replace(`./?basic${location.hash}`);
+
 const form = document.getElementById("sign-in");
 
 form.onsubmit = async (submit) => {

@@ -19,6 +19,7 @@ use crate::commands::Commands;
 use crate::previews::Previews;
 use crate::recorder::Recorder;
 use crate::sessions::Sessions;
+use crate::sign_in::HasSession;
 use crate::{Appliance, PageRequest, RuleChange, assets, files, history, metrics, sign_in, teaching, upload};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
@@ -122,7 +123,7 @@ async fn metrics(app: State<Arc<AppState>>) -> Response {
     with_content_type(metrics::CONTENT_TYPE, metrics::render(&latest_health(&app), &app.appliance.counts()))
 }
 
-async fn state(app: State<Arc<AppState>>, Extension(role): Extension<Role>) -> Json<Value> {
+async fn state(app: State<Arc<AppState>>, Extension(role): Extension<Role>, Extension(HasSession(has_session)): Extension<HasSession>) -> Json<Value> {
     let update = app.appliance.update().await.unwrap_or_default();
     // Read first, so that it is never newer than the rules.
     let revision = app.appliance.revision();
@@ -149,7 +150,7 @@ async fn state(app: State<Arc<AppState>>, Extension(role): Extension<Role>) -> J
         "update": update,
         "revision": revision,
         "role": role,
-        "has_password": app.access.password_of(Role::Editor).is_some(),
+        "has_session": has_session,
         "now": Timestamp::now(),
         "timezone": config.shifts.as_ref().map_or("UTC", |shifts| shifts.timezone.as_str()),
         "has_shifts": config.shifts.as_ref().is_some_and(|shifts| !shifts.starts.is_empty()),

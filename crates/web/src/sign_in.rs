@@ -24,6 +24,10 @@ const BASIC: &str = "Basic realm=\"Linewatch\", charset=\"UTF-8\"";
 /// A disk that has stalled must not keep anyone from signing in to see that.
 const SAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// Whether a request came with a sign-in. A browser cannot be made to forget a basic login.
+#[derive(Clone, Copy)]
+pub struct HasSession(pub bool);
+
 pub async fn check_access(
     app: State<Arc<AppState>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
@@ -37,6 +41,7 @@ pub async fn check_access(
         Some(token) => app.sessions.role_of(&token, &app.access, Timestamp::now()),
         None => Err(AccessError::Password),
     };
+    let has_session = HasSession(session.is_ok());
     let role = match app.access.check(request.method(), request.headers(), session, peer.ip(), Instant::now()) {
         Ok(role) => role,
         Err(error) => return refusal(error, &request),
@@ -45,18 +50,22 @@ pub async fn check_access(
         connection.slot.admit();
     }
     request.extensions_mut().insert(role);
+    request.extensions_mut().insert(has_session);
     next.run(request).await
 }
 
 /// A browser is sent to the sign-in page. A program is asked for a basic login, at which a browser would open a dialog.
+/// So is a browser at `/?basic`, which then gives the login in its address.
 fn refusal(error: AccessError, request: &Request) -> Response {
     let headers = request.headers();
-    let wants_a_page = text_of(headers, "accept").is_some_and(|kinds| kinds.contains("text/html"));
-    if error.needs_sign_in() && wants_a_page && request.uri().path() == "/" {
+    // `Accept` would not tell, since Java's client asks for HTML too.
+    let is_a_browser = ["upgrade-insecure-requests", "sec-fetch-user"].iter().any(|name| headers.contains_key(*name));
+    let wants_basic = error.needs_sign_in() && request.uri().query() == Some("basic");
+    if error.needs_sign_in() && is_a_browser && !wants_basic && request.uri().path() == "/" {
         return Redirect::to("sign-in").into_response();
     }
     let mut response = error.into_response();
-    if error == AccessError::Password && !headers.contains_key("linewatch-page") {
+    if wants_basic || (error == AccessError::Password && !headers.contains_key("linewatch-page")) {
         response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static(BASIC));
     }
     response
