@@ -48,18 +48,26 @@ fn a_renamed_rule_keeps_its_total_and_a_new_one_starts_from_zero() {
     appliance.start_again();
     http::wait_until_serving(port);
     assert!(wait::until("the totals", || total("new")) >= counted);
+    let in_history = |name: &str| {
+        let totals = http::get(port, "/api/totals?from=2020-01-01").json();
+        totals["periods"][0]["cameras"]["belt"]["totals"][name]["all"]["forward"].as_u64()
+    };
+    wait::until("the history to follow", || in_history("new").filter(|total| *total >= counted));
+    assert_eq!(in_history("old"), None);
 
     save(port, Some("new"), Value::Null);
     save(port, None, line("new"));
     wait::until("the total to be 0", || total("new").filter(|total| *total == 0));
+    wait::until("the past to be set aside", || in_history("deleted/new").filter(|total| *total >= counted));
+    assert_eq!(in_history("new"), Some(0));
 }
 
 #[test]
 fn what_is_inside_a_renamed_zone_does_not_enter_again() {
     let (_appliance, port) = start("[[camera.zone]]\nname = 'old'\npoints = [[0, 0], [1, 0], [1, 1], [0, 1]]\n");
     let entries = |rule: &str| -> Vec<Value> {
-        let events = http::get(port, &format!("/api/events?kind=zone_entered&rule={rule}")).json();
-        events.as_array().into_iter().flatten().map(|event| event["track"].clone()).collect()
+        let events = http::get(port, "/api/events?kind=zone_entered").json();
+        events.as_array().into_iter().flatten().filter(|event| event["rule"] == rule).map(|event| event["track"].clone()).collect()
     };
     wait::until("an entry", || entries("old").pop());
     save(port, Some("old"), json!({"zone": {"name": "new", "points": [[0, 0], [1, 0], [1, 1], [0, 1]]}}));

@@ -14,6 +14,9 @@ use crate::time::Timestamp;
 /// Goes before an inspection's name in the `rule` of its counters. No zone's or line's name can have a slash.
 const INSPECTION_PREFIX: &str = "inspection/";
 
+/// Goes before the name of a deleted rule whose name another has taken.
+const DELETED_PREFIX: &str = "deleted/";
+
 /// What a counter counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,6 +70,12 @@ impl CounterKey {
         self.inspection().unwrap_or(&self.rule)
     }
 
+    /// The same counter of a rule with another name.
+    pub fn renamed(&self, name: &str) -> Self {
+        let prefix = if self.inspection().is_some() { INSPECTION_PREFIX } else { "" };
+        Self { rule: format!("{prefix}{name}"), ..self.clone() }
+    }
+
     /// Whether `event` sets this counter back to zero.
     pub fn is_reset_by(&self, event: &NewEvent) -> bool {
         event.kind == EventKind::CounterReset
@@ -77,6 +86,29 @@ impl CounterKey {
 
 /// Every counter that is not zero.
 pub type Totals = BTreeMap<CounterKey, u64>;
+
+/// Says that what has been counted under one name belongs under another.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Renaming<'a> {
+    /// The rule's camera.
+    pub camera: &'a str,
+    /// The name until now.
+    pub from: &'a str,
+    /// The name from now on.
+    pub to: String,
+}
+
+impl<'a> Renaming<'a> {
+    /// That of a `rule_renamed` or a `rule_added`.
+    pub fn of(event: &'a NewEvent) -> Option<Self> {
+        let (camera, name) = (event.camera.as_deref()?, event.rule.as_deref()?);
+        match &event.kind {
+            EventKind::RuleRenamed { earlier_name } => Some(Self { camera, from: earlier_name, to: name.into() }),
+            EventKind::RuleAdded => Some(Self { camera, from: name, to: format!("{DELETED_PREFIX}{name}") }),
+            _ => None,
+        }
+    }
+}
 
 /// Adds a renamed rule's totals to those of its new name, and gives the counters that have changed. Any other event
 /// changes none.
@@ -89,8 +121,7 @@ pub fn follow_rename(totals: &mut Totals, event: &NewEvent) -> Vec<CounterKey> {
         totals.extract_if(.., |key, _| key.camera == *camera && key.rule_name() == earlier_name.as_str()).collect();
     let mut changed = Vec::new();
     for (old, count) in moved {
-        let prefix = if old.inspection().is_some() { INSPECTION_PREFIX } else { "" };
-        let new = CounterKey { rule: format!("{prefix}{name}"), ..old.clone() };
+        let new = old.renamed(name);
         *totals.entry(new.clone()).or_default() += count;
         changed.extend([old, new]);
     }

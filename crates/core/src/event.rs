@@ -197,6 +197,9 @@ pub enum EventKind {
     },
     /// The totals of the event's `camera` and `rule` went back to zero. One that is `null` stands for all.
     CounterReset,
+    /// The event's `rule` has been given its name on the page. The hour, the shift and the history keep what another
+    /// rule of that name has counted under `deleted/NAME`.
+    RuleAdded,
     /// The event's `rule` had another name until now, and takes over the totals of that name.
     RuleRenamed {
         /// That name.

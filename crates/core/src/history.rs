@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::camera::CameraState;
-use crate::counts::CounterKey;
+use crate::counts::{CounterKey, Renaming};
 use crate::delivery::QueuedEvent;
 use crate::health::Health;
 use crate::period::TotalsByRule;
@@ -133,6 +133,16 @@ impl Series {
             has_snapshot: event["snapshot"].is_string(),
             counter,
         }
+    }
+
+    /// Takes its rule's new name, and says whether it is of that rule.
+    pub fn follow(&mut self, renaming: &Renaming<'_>) -> bool {
+        let is_meant = self.camera.as_deref() == Some(renaming.camera) && self.rule.as_deref() == Some(renaming.from);
+        if is_meant {
+            self.rule = Some(renaming.to.clone());
+            self.counter = self.counter.as_ref().map(|counter| counter.renamed(&renaming.to));
+        }
+        is_meant
     }
 }
 

@@ -58,6 +58,17 @@ impl RuleTotals {
             add_to(self.verdicts.entry(verdict.to_owned()).or_default());
         }
     }
+
+    /// Adds all that `other` has counted.
+    pub fn add_all(&mut self, other: Self) {
+        let add = |own: &mut Tallies, more: Tallies| {
+            more.into_iter().for_each(|(tally, count)| *own.entry(tally).or_default() += count);
+        };
+        add(&mut self.all, other.all);
+        for (own, more) in [(&mut self.labels, other.labels), (&mut self.verdicts, other.verdicts)] {
+            more.into_iter().for_each(|(name, tallies)| add(own.entry(name).or_default(), tallies));
+        }
+    }
 }
 
 /// What each of a camera's rules counts.

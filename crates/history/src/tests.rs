@@ -102,6 +102,35 @@ fn an_unknown_kind_is_kept_and_users_text_is_only_text() {
 }
 
 #[test]
+fn a_rules_past_follows_its_rename_and_is_set_aside_for_a_new_rule_of_its_name() {
+    let (folder, mut database) = open();
+    let exit = json!({"kind": "line_crossed", "rule": "exit", "label": "nut", "track": 1, "direction": "forward"});
+    let events = [
+        crossing(1, 0, "nut"),
+        event(2, 1, json!({"kind": "rule_added", "rule": "gate"})),
+        event(3, 2, exit.clone()),
+        event(4, 3, exit),
+        crossing(5, 4, "nut"),
+        event(6, 5, json!({"kind": "rule_renamed", "rule": "gate", "earlier_name": "exit"})),
+        crossing(7, 6, "nut"),
+    ];
+    database.add_events(&events).unwrap();
+    database.commit().unwrap();
+    let check = |database: &Database| {
+        for period in [0..10, 0..HOUR_S] {
+            let totals = report(database, period).cameras.remove("belt").unwrap().totals;
+            let parts: Vec<_> = totals.iter().map(|(rule, totals)| (rule.as_str(), totals.all["forward"])).collect();
+            assert_eq!(parts, [("deleted/gate", 1), ("gate", 4)]);
+        }
+        let filter = Filter { rule: Some("gate".into()), label: Some("nut".into()), ..Filter::default() };
+        assert_eq!(database.events(&EventQuery { filter, ..everything() }).unwrap().len(), 4);
+    };
+    check(&database);
+    drop(database);
+    check(&Database::open(&folder.path().join(FILE)).unwrap());
+}
+
+#[test]
 fn gaps_count_once_also_while_they_go_on_and_missing_events_make_a_period_incomplete() {
     let (_folder, mut database) = open();
     let gap = |seq, from, to, ongoing: bool| {

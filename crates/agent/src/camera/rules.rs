@@ -29,7 +29,7 @@ impl Camera {
         self.scene.rename_rule(from, to);
     }
 
-    /// Says that a rule which is no longer configured lives on under another name, so that it leaves no gap.
+    /// Says that a rule which is no longer configured will not come back under this name, so that it leaves no gap.
     pub(crate) fn forget_absence_of(&mut self, rule: &str) {
         self.absent_rules.remove(rule);
     }

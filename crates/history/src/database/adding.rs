@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use linewatch_core::counts::Renaming;
 use linewatch_core::delivery::QueuedEvent;
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::history::Series;
@@ -52,6 +53,9 @@ impl Database {
 
         // A kind that a later release added is kept, and counts nothing.
         let known = NewEvent::deserialize(&event).ok();
+        if let Some(renaming) = known.as_ref().and_then(Renaming::of) {
+            self.series.rename(&self.connection, &renaming)?;
+        }
         let counter = known.as_ref().and_then(NewEvent::counter);
         let is_counted = counter.is_some();
         let series = self.series.id_of(&self.connection, Series::of(&event, counter))?;

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use linewatch_core::config::shifts::ShiftsConfig;
-use linewatch_core::counts::CounterKey;
+use linewatch_core::counts::{CounterKey, Renaming};
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::period::{Period, RuleTallies, TotalsByRule};
 use linewatch_core::schedule::Schedule;
@@ -157,6 +157,9 @@ impl Periods {
     pub fn handle_event(&mut self, event: &NewEvent) -> Option<Timestamp> {
         if let (EventKind::CoverageGap { from, to, .. }, Some(camera)) = (&event.kind, &event.camera) {
             self.add_gap(camera, *from..*to, event.time);
+        }
+        if let Some(renaming) = Renaming::of(event) {
+            self.state.series().into_iter().for_each(|(_, series)| series.rename(&renaming));
         }
         let key = event.counter()?;
         let time = self.place(event.time)?;

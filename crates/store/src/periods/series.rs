@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use linewatch_core::counts::CounterKey;
+use linewatch_core::counts::{CounterKey, Renaming};
 use linewatch_core::event::{EventKind, NewEvent};
 use linewatch_core::period::{Period, TotalsByRule};
 use linewatch_core::schedule::Schedule;
@@ -90,6 +90,14 @@ impl Series {
         if let Some(open) = self.open_at(time) {
             let rules = open.totals.entry(key.camera.clone()).or_default();
             rules.entry(key.rule_name().to_owned()).or_default().add(key, verdict, count);
+        }
+    }
+
+    pub fn rename(&mut self, renaming: &Renaming<'_>) {
+        for rules in self.open.iter_mut().filter_map(|open| open.totals.get_mut(renaming.camera)) {
+            if let Some(moved) = rules.remove(renaming.from) {
+                rules.entry(renaming.to.clone()).or_default().add_all(moved);
+            }
         }
     }
 

@@ -17,7 +17,7 @@ const KINDS = [
   ["coverage_gap,events_lost", "Gaps and losses"],
   ["camera_changed,picture_fault,picture_restored,resolution_changed", "Cameras"],
   ["period_closed,context_changed", "Hours, shifts and batches"],
-  ["config_changed,config_rejected,model_changed,counter_reset,rule_renamed", "Changes"],
+  ["config_changed,config_rejected,model_changed,counter_reset,rule_added,rule_renamed", "Changes"],
   ["power_state,power_mode,recovery,restarted,board_fault,worker_restarted,update", "System"],
 ];
 

@@ -23,7 +23,7 @@ export class Report {
   constructor(camera, rule) {
     this.#camera = camera;
     this.#rule = rule;
-    const title = make("div.bar", {}, make("h2", {}, `${camera} · ${rule}`));
+    const title = make("div.bar", {}, make("h2", {}, `${camera} · ${rule.replace(/^deleted\/(.*)/, "$1 (deleted)")}`));
     this.element = make("section.card.report", {}, title, this.#figures, this.#canvas, this.#split, this.#details);
   }
 

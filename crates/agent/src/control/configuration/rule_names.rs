@@ -21,10 +21,18 @@ struct NewName<'a> {
 /// Comes before `new` is put in use.
 pub fn prepare(cx: &mut Context, vision: &mut Vision, old: &Setup, new: &Setup) {
     for NewName { camera, name, earlier } in new_names(old, new) {
-        if vision.totals.keys().any(|key| key.camera == camera && key.rule_name() == name) {
-            cx.record(NewEvent { rule: Some(name.into()), ..cx.now.event(EventKind::CounterReset) }.on_camera(camera));
+        let now = cx.now;
+        let event = |kind| NewEvent { rule: Some(name.into()), ..now.event(kind) }.on_camera(camera);
+        let has_counted = vision.totals.keys().any(|key| key.camera == camera && key.rule_name() == name);
+        if has_counted {
+            cx.record(event(EventKind::CounterReset));
         }
-        if let (Some(earlier), Ok(found)) = (earlier, vision.cameras.get_mut(camera)) {
+        if has_counted || earlier.is_none() {
+            cx.record(event(EventKind::RuleAdded));
+        }
+        let Ok(found) = vision.cameras.get_mut(camera) else { continue };
+        found.forget_absence_of(name);
+        if let Some(earlier) = earlier {
             found.rename_rule(earlier, name);
         }
     }
