@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use linewatch_core::command::{self, RuleChange, SavedIn};
 use linewatch_core::context::ContextError;
+use linewatch_core::detection::Detection;
 use linewatch_core::inspection::MAX_PART_BYTES;
 use linewatch_core::revision::Route;
 use linewatch_core::track::SceneFrame;
@@ -131,6 +132,8 @@ pub struct Preview {
     pub jpeg: Vec<u8>,
     /// What was found in it.
     pub frame: Arc<SceneFrame>,
+    /// What the model reported with too low a score.
+    pub weak_detections: Vec<Detection>,
 }
 
 /// Why a command was not carried out.

@@ -176,6 +176,13 @@ impl Scene {
         frame.detections.retain(|found| self.scores.is_strong(found));
     }
 
+    /// The detections that a lower score would pass on too.
+    pub fn weak_detections(&self, mut frame: FrameDetections) -> Vec<Detection> {
+        self.mask(&mut frame);
+        frame.detections.retain(|found| !self.scores.is_strong(found));
+        frame.detections
+    }
+
     /// The former name of [`Self::filter_detections`].
     #[deprecated(note = "renamed to `filter_detections`")]
     pub fn sift(&self, frame: &mut FrameDetections) {

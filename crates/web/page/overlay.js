@@ -45,7 +45,7 @@ export class Overlay {
   }
 
   /** Tracks carry their number. A detection that is not followed yet gets a thin box. With `keeps`, they carry scores. */
-  objects({ tracks, detections, width, height, label_kinds, heat_maps = [], anomaly }, keeps) {
+  objects({ tracks, detections, weak_detections = [], width, height, label_kinds, heat_maps = [], anomaly }, keeps) {
     for (const map of heat_maps) this.#heat(map, this.width / width, this.height / height);
     if (anomaly) {
       const text = `${anomaly.ok ? "good" : "defective"} ${anomaly.score.toFixed(2)}`;
@@ -62,7 +62,7 @@ export class Overlay {
       return topOf(points);
     };
     if (keeps) {
-      for (const found of detections) {
+      for (const found of [...detections, ...weak_detections]) {
         const isKept = keeps(found);
         const tint = isKept ? tintOf(found.label) : colour("muted");
         const text = `${found.label} ${found.score.toFixed(2)}${isKept ? "" : " dropped"}`;

@@ -42,6 +42,7 @@ use tokio::sync::{broadcast, mpsc, watch};
 use crate::access::AccessControl;
 pub use crate::commands::PageRequest;
 use crate::connections::Connections;
+pub use crate::previews::Preview;
 use crate::recorder::Recorder;
 use crate::sessions::Sessions;
 pub use crate::teaching::Lesson;
@@ -74,6 +75,11 @@ pub trait Appliance: Send + Sync {
     fn snapshot_dir(&self) -> PathBuf;
     /// A camera's last analysed frame as a JPEG, with what was found in it.
     fn picture(&self, camera: &str, max_side: u32) -> AsyncResult<(Vec<u8>, Arc<SceneFrame>)>;
+    /// The same, with what was found with too low a score.
+    fn preview(&self, camera: &str, max_side: u32) -> AsyncResult<Preview> {
+        let picture = self.picture(camera, max_side);
+        Box::pin(async { picture.await.map(|(jpeg, frame)| Preview { jpeg, frame, weak_detections: Vec::new() }) })
+    }
     /// Validates, applies and saves a change. It must run to its end even if the answer is dropped.
     fn change_rule(&self, change: RuleChange) -> AsyncResult<SavedIn>;
     /// The number of the configuration's revision.
@@ -96,7 +102,7 @@ pub trait Appliance: Send + Sync {
     fn support_archive(&self) -> AsyncResult<Vec<u8>> {
         not_offered()
     }
-    /// Each block of Modbus registers, with the values that a PLC would read now.
+    /// The `blocks` of Modbus registers as a PLC would read them now, and the levels of the `wires`.
     fn plc_signals(&self) -> AsyncResult<Value> {
         not_offered()
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 use linewatch_core::counts::Counts;
+use linewatch_core::detection::Detection;
 use linewatch_core::track::SceneFrame;
 use serde::Serialize;
 
@@ -19,11 +20,22 @@ const MAX_TOTAL_RATE: f64 = 30.0;
 /// Even a slow camera is asked this often, so that its picture is not a whole frame late.
 const MIN_RATE: f64 = 0.5;
 
+/// A camera's last analysed frame.
+pub struct Preview {
+    /// The upright picture.
+    pub jpeg: Vec<u8>,
+    /// What was found in it.
+    pub frame: Arc<SceneFrame>,
+    /// What a lower threshold would add.
+    pub weak_detections: Vec<Detection>,
+}
+
 /// The line of JSON before a picture.
 #[derive(Serialize)]
 struct PreviewHeader<'a> {
     #[serde(flatten)]
     frame: &'a SceneFrame,
+    weak_detections: &'a [Detection],
     counts: Option<&'a Counts>,
     label_kinds: BTreeMap<&'a str, LabelKind>,
     /// How often it is worth asking.
@@ -61,9 +73,10 @@ impl Previews {
         let (_, answer) = latest.insert((Instant::now(), waiting));
         // The frame is chosen now, and its JPEG may be a while, so these are the counts that go with it.
         let counts = appliance.counts();
-        *answer = appliance.picture(name, MAX_SIDE).await.and_then(|(jpeg, frame)| {
+        *answer = appliance.preview(name, MAX_SIDE).await.and_then(|Preview { jpeg, frame, weak_detections }| {
             let header = PreviewHeader {
                 frame: &frame,
+                weak_detections: &weak_detections,
                 counts: counts.get(name),
                 label_kinds: labels::kinds(&frame),
                 interval_ms: interval.as_millis(),

@@ -187,18 +187,20 @@ impl Pictures {
     /// A frame that is no longer remembered has its detections, but no tracks.
     fn with_tracks(&self, cameras: &Cameras, camera: &str, picture: Snapshot) -> Result<Preview, CommandError> {
         let Snapshot { jpeg, id, frame: mut detections, .. } = picture;
+        let scene = &cameras.get(camera)?.scene;
+        let weak_detections = scene.weak_detections(detections.clone());
         if let Some((_, frame)) = self.recent.get(camera).into_iter().flatten().find(|(known, _)| *known == id) {
-            return Ok(Preview { jpeg, frame: frame.clone() });
+            return Ok(Preview { jpeg, frame: frame.clone(), weak_detections });
         }
-        cameras.get(camera)?.scene.filter_detections(&mut detections);
+        scene.filter_detections(&mut detections);
         let frame = SceneFrame { camera: camera.into(), detections, tracks: Vec::new(), occupancy: BTreeMap::new() };
-        Ok(Preview { jpeg, frame: Arc::new(frame) })
+        Ok(Preview { jpeg, frame: Arc::new(frame), weak_detections })
     }
 
     fn deliver(&mut self, cx: &mut Context, recipient: Recipient, preview: Result<Preview, CommandError>) {
         match (recipient, preview) {
             (Recipient::Caller(responder), preview) => cx.reply(responder, preview.map(Outcome::Preview)),
-            (Recipient::Snapshot { name, .. }, Ok(Preview { jpeg, frame })) => {
+            (Recipient::Snapshot { name, .. }, Ok(Preview { jpeg, frame, .. })) => {
                 if self.remembers_snapshots {
                     self.snapshots.push_back((name.clone(), frame));
                     self.snapshots.drain(..self.snapshots.len().saturating_sub(REMEMBERED_SNAPSHOTS));
@@ -206,7 +208,7 @@ impl Pictures {
                 cx.emit(Effect::SaveSnapshot { name, jpeg })
             }
             (Recipient::Snapshot { .. }, Err(_)) => self.dropped_snapshots += 1,
-            (Recipient::Collection(wanted), Ok(Preview { jpeg, frame })) => wanted.save(cx, &frame, jpeg),
+            (Recipient::Collection(wanted), Ok(Preview { jpeg, frame, .. })) => wanted.save(cx, &frame, jpeg),
             (Recipient::Collection(wanted), Err(error)) => match wanted.responder {
                 Some(responder) => cx.reply(responder, Err(error)),
                 None => self.dropped_samples += 1,

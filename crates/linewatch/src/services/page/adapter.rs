@@ -12,7 +12,7 @@ use linewatch_core::history::HistoryReader;
 use linewatch_core::revision::Route;
 use linewatch_core::track::SceneFrame;
 use linewatch_core::update::{Journal, JournalEntry};
-use linewatch_web::{Appliance, AsyncResult, Lesson, PageRequest, Upload};
+use linewatch_web::{Appliance, AsyncResult, Lesson, PageRequest, Preview, Upload};
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, watch};
 use tokio::task::spawn_blocking;
@@ -73,8 +73,13 @@ impl Appliance for Adapter {
     }
 
     fn picture(&self, camera: &str, max_side: u32) -> AsyncResult<(Vec<u8>, Arc<SceneFrame>)> {
+        let preview = self.preview(camera, max_side);
+        Box::pin(async { preview.await.map(|preview| (preview.jpeg, preview.frame)) })
+    }
+
+    fn preview(&self, camera: &str, max_side: u32) -> AsyncResult<Preview> {
         self.execute(Command::Preview { camera: camera.into(), max_side }, |outcome| match outcome {
-            Outcome::Preview(preview) => Some((preview.jpeg, preview.frame)),
+            Outcome::Preview(it) => Some(Preview { jpeg: it.jpeg, frame: it.frame, weak_detections: it.weak_detections }),
             _ => None,
         })
     }
