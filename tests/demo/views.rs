@@ -105,7 +105,7 @@ fn each_view_says_what_happened_and_fits_every_width() {
     assert_eq!(browser.evaluate("document.querySelector('.chart .legend').textContent"), "");
     browser.wait_for_text("#plc", "heartbeat");
     wait::until("the line's total in its registers", || {
-        let blocks = http::get(port, "/api/plc").json();
+        let blocks = http::get(port, "/api/plc").json()["blocks"].take();
         let fields = blocks.as_array()?.iter().find(|block| block["name"] == "rule/belt/gate")?["fields"].as_array()?;
         fields.iter().find(|field| field["name"] == "forward")?["value"].as_u64().filter(|total| *total > 0)
     });

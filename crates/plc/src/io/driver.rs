@@ -43,6 +43,8 @@ pub struct Status {
     /// Under `None` the whole device's, and otherwise that of the wire so named.
     pub faults: BTreeMap<Option<Wire>, String>,
     pub says_stopped: bool,
+    /// Each wire's last level, and how often it has risen. An output's is whether it is on.
+    pub levels: BTreeMap<Wire, (bool, u64)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -141,6 +143,8 @@ impl Driver {
                     let outcome = port.write(&self.device.outputs[index], level);
                     if outcome.is_err() {
                         self.schedules[index].abandon_pulse(now);
+                    } else {
+                        self.note_level(wire, level);
                     }
                     written[index] = Some(level);
                     due.insert(wire, now + REFRESH_INTERVAL);
@@ -180,6 +184,14 @@ impl Driver {
     fn handle_level(&mut self, address: u16, at: Duration, is_high: bool) {
         let triggers = self.inputs.get_mut(&address).map(|input| input.handle_level(at, is_high));
         triggers.into_iter().flatten().for_each(&self.shared.on_trigger);
+        self.note_level(Wire::Input(address), is_high);
+    }
+
+    fn note_level(&self, wire: Wire, level: bool) {
+        let mut status = lock(&self.status);
+        let (last, rises) = status.levels.entry(wire).or_insert((level, 0));
+        *rises += u64::from(level && !*last);
+        *last = level;
     }
 
     fn handle_outcome(&mut self, wire: Wire, outcome: Result<(), PortError>) -> Result<(), Exit> {

@@ -7,6 +7,7 @@ mod gpio;
 mod input;
 mod port;
 mod schedule;
+mod signals;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
@@ -29,6 +30,7 @@ use self::device::{Device, Role};
 use self::driver::{Driver, Order, Status, Wire, lock};
 use self::port::Port;
 use self::schedule::MAX_PULSES;
+pub use self::signals::Signal;
 use crate::deadline::is_late_pass;
 
 fn now() -> Duration {

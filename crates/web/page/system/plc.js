@@ -1,7 +1,8 @@
-// The Modbus registers, as the PLC would read them now.
+// The wires and the Modbus registers, as the PLC would read them now.
 
 import { get, reasonOf, repeat } from "../api.js";
 import { card, fill, make, select, table, whenChanged } from "../dom.js";
+import { number } from "../text.js";
 
 const REFRESH_MS = 500;
 
@@ -9,9 +10,25 @@ export function plcCard(signal) {
   const chooser = make("div");
   const values = make("div", { id: "plc" });
   const say = (text) => whenChanged(values, text, () => fill(values, make("p.bar.muted", {}, text)));
+  const wiring = make("div", { id: "wires" });
   let chosen;
 
-  function show(blocks) {
+  function showWires(wires) {
+    const rows = wires.map(({ name, terminal, is_output, level, rises }) => {
+      const [off, on] = is_output ? ["Off", "On"] : ["Low", "High"];
+      const known = level === null ? ["Not known", "–"] : [level ? on : off, number(rises)];
+      return [`${is_output ? "Output" : "Input"}: ${name}`, terminal, ...known];
+    });
+    whenChanged(wiring, rows, () => fill(wiring, rows.length > 0 && table(["Wire", "At", "Level", "Pulses"], rows)));
+  }
+
+  function showFailure(error) {
+    showWires([]);
+    say(`Not known: ${reasonOf(error)}.`);
+  }
+
+  function show({ blocks, wires }) {
+    showWires(wires);
     const names = blocks.map(({ name }) => name);
     if (!names.includes(chosen)) chosen = names.find((name) => name.startsWith("inspection/")) ?? names[0];
     const onchange = ({ target }) => {
@@ -30,6 +47,6 @@ export function plcCard(signal) {
     whenChanged(values, rows, () => fill(values, table(["Address", "Signal", "Value"], rows)));
   }
 
-  repeat(REFRESH_MS, () => get("api/plc").then(show, (error) => say(`Not known: ${reasonOf(error)}.`)), signal);
-  return card("PLC", chooser, values);
+  repeat(REFRESH_MS, () => get("api/plc").then(show, showFailure), signal);
+  return card("PLC", chooser, values, wiring);
 }

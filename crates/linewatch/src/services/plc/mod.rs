@@ -145,7 +145,7 @@ impl Service {
                     self.pass_on_state();
                 }
                 Ok(()) = counts.changed() => self.modbus.refresh_readings(),
-                Some(question) = questions.recv() => drop(question.send(self.modbus.read_all())),
+                Some(question) = questions.recv() => drop(question.send((self.modbus.read_all(), self.wiring.io.signals()))),
             }
         }
     }
