@@ -67,7 +67,13 @@ fn what_is_inside_a_renamed_zone_does_not_enter_again() {
     let (_appliance, port) = start("[[camera.zone]]\nname = 'old'\npoints = [[0, 0], [1, 0], [1, 1], [0, 1]]\n");
     let entries = |rule: &str| -> Vec<Value> {
         let events = http::get(port, "/api/events?kind=zone_entered").json();
-        events.as_array().into_iter().flatten().filter(|event| event["rule"] == rule).map(|event| event["track"].clone()).collect()
+        events
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|event| event["rule"] == rule)
+            .map(|event| event["track"].clone())
+            .collect()
     };
     wait::until("an entry", || entries("old").pop());
     save(port, Some("old"), json!({"zone": {"name": "new", "points": [[0, 0], [1, 0], [1, 1], [0, 1]]}}));

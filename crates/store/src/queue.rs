@@ -143,7 +143,8 @@ impl Queue {
         let context = own_context.unwrap_or_else(|| state.context.clone());
         let intake = &mut state.intake;
         // These are rare, and losing one would leave the counters wrong for good.
-        let rewrites_totals = matches!(event.kind, EventKind::CounterReset | EventKind::RuleAdded | EventKind::RuleRenamed { .. });
+        let rewrites_totals =
+            matches!(event.kind, EventKind::CounterReset | EventKind::RuleAdded | EventKind::RuleRenamed { .. });
         if rewrites_totals && intake.events.len() < 2 * MAX_INTAKE {
             intake.lost_counts.retain(|key, _| !key.is_reset_by(&event));
         } else if intake.events.len() >= MAX_INTAKE {

@@ -123,7 +123,11 @@ async fn metrics(app: State<Arc<AppState>>) -> Response {
     with_content_type(metrics::CONTENT_TYPE, metrics::render(&latest_health(&app), &app.appliance.counts()))
 }
 
-async fn state(app: State<Arc<AppState>>, Extension(role): Extension<Role>, Extension(HasSession(has_session)): Extension<HasSession>) -> Json<Value> {
+async fn state(
+    app: State<Arc<AppState>>,
+    Extension(role): Extension<Role>,
+    Extension(HasSession(has_session)): Extension<HasSession>,
+) -> Json<Value> {
     let update = app.appliance.update().await.unwrap_or_default();
     // Read first, so that it is never newer than the rules.
     let revision = app.appliance.revision();

@@ -279,3 +279,21 @@ fn whatever_the_clock_does_the_periods_join_up_and_hold_each_count_once() {
         }
     }
 }
+
+#[test]
+fn the_running_hour_and_shift_follow_a_rename_and_begin_again_for_a_new_rule() {
+    let mut rig = Rig::at(10);
+    let parts = |rig: &Rig| {
+        let OpenPeriods { hour, shift } = rig.periods.state.current();
+        let [hour, shift] = [hour, shift].map(|period| period.unwrap().cameras.remove("belt").unwrap());
+        assert_eq!(hour, shift);
+        json!(hour.iter().map(|(rule, it)| (rule, it.labels["gear"]["forward"])).collect::<BTreeMap<_, _>>())
+    };
+    rig.count();
+    rig.count();
+    rig.event(10, EventKind::RuleAdded);
+    rig.count();
+    assert_eq!(parts(&rig), json!({"deleted/gate": 2, "gate": 1}));
+    rig.event(10, EventKind::RuleRenamed { earlier_name: "deleted/gate".into() });
+    assert_eq!(parts(&rig), json!({"gate": 3}));
+}

@@ -79,7 +79,9 @@ impl Appliance for Adapter {
 
     fn preview(&self, camera: &str, max_side: u32) -> AsyncResult<Preview> {
         self.execute(Command::Preview { camera: camera.into(), max_side }, |outcome| match outcome {
-            Outcome::Preview(it) => Some(Preview { jpeg: it.jpeg, frame: it.frame, weak_detections: it.weak_detections }),
+            Outcome::Preview(it) => {
+                Some(Preview { jpeg: it.jpeg, frame: it.frame, weak_detections: it.weak_detections })
+            }
             _ => None,
         })
     }
