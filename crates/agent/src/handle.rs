@@ -34,6 +34,7 @@ use crate::host::{Host, HostError};
 use crate::inspector::Decision;
 use crate::setup::{ConfigFiles, Setup};
 use crate::state::snapshots;
+use crate::unsent_alarms::UnsentAlarms;
 
 /// How many inputs may wait for the agent, and how far a listener may fall behind before it misses something.
 pub(crate) const QUEUE: usize = 1024;
@@ -58,6 +59,7 @@ pub(crate) struct Shared {
     /// Apart from `inputs`, so that they can be answered while the control waits for a worker to close.
     pub triggers: mpsc::Sender<Trigger>,
     pub dropped: DropCounter,
+    pub unsent_alarms: UnsentAlarms,
 }
 
 /// A way to the agent, from any task or thread. Only [`Self::execute`] waits.
@@ -212,8 +214,10 @@ impl Handle {
     }
 
     /// Raises an alarm, or with `None` clears it. It is listed in health, and each change is an event.
+    ///
+    /// One that finds the agent busy goes with the next call. The power service makes one at every heartbeat.
     pub fn set_alarm(&self, alarm: Alarm, message: Option<String>) {
-        self.tell(Input::Alarm(alarm, message));
+        self.0.unsent_alarms.send(alarm, message, |alarm, message| self.tell(Input::Alarm(alarm, message)));
     }
 
     /// Names the inspections whose trigger's input cannot be read, each after its camera. They are not ready.

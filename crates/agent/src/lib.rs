@@ -21,6 +21,7 @@ mod inspector;
 mod runtime;
 mod setup;
 mod state;
+mod unsent_alarms;
 
 pub use camera::{Camera, Downtime};
 pub use command::{Command, CommandError, ModelOffer, Outcome, Preview, Sender};

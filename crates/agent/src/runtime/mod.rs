@@ -106,6 +106,7 @@ impl Agent {
             inputs: input_sender,
             triggers: trigger_sender,
             dropped: Default::default(),
+            unsent_alarms: Default::default(),
         }));
         let earlier_coverage = CoverageRecord::read(state_dir);
         // Only the store's lock shows that the folder is ours to write.
