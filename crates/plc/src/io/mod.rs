@@ -113,6 +113,14 @@ impl Io {
         });
     }
 
+    /// Counts results that never got here. Any of them may have been a part to reject.
+    pub fn handle_missed_results(&self, results: u64) {
+        let pulses_on_results = |when| matches!(when, When::Pass | When::Fail | When::NoResult | When::Reject);
+        if self.outputs().any(|(_, _, output)| pulses_on_results(output.when)) {
+            self.shared.missed_pulses.fetch_add(results, Relaxed);
+        }
+    }
+
     /// Books the pulses of one frame's events.
     pub fn handle_events(&self, events: &[NewEvent], captured_at: Duration) {
         for event in events {
@@ -272,14 +280,16 @@ pub fn make_safe(blocks: &[IoBlockConfig], outputs: &[OutputConfig]) -> Vec<Stri
 
 #[cfg(test)]
 mod tests {
+    use std::sync::mpsc::Receiver;
+
     use linewatch_core::alarm::AlarmHealth;
     use linewatch_core::camera::CameraHealth;
     use linewatch_core::inspection::Origin;
 
     use super::*;
 
-    #[test]
-    fn a_pass_that_arrives_after_its_deadline_pulses_the_reject_output_and_not_the_pass_output() {
+    /// A pass output and a reject output for the inspection `a/b`, and the orders that their driver would get.
+    fn pass_and_reject() -> (Io, Receiver<Order>) {
         let output = |when: &str| {
             format!(
                 "[[output]]\nname = '{when}'\nblock = 'io'\ncoil = {}\nwhen = '{when}'\nof = 'a/b'\n",
@@ -299,6 +309,20 @@ mod tests {
         let device = device::devices_of(&config).remove(0);
         io.running.push(Running { device, orders, status: Arc::default(), thread: None });
         io.configure(&config);
+        (io, inbox)
+    }
+
+    #[test]
+    fn a_result_that_never_arrives_is_a_missed_pulse_only_where_results_drive_an_output() {
+        for (io, missed) in [(pass_and_reject().0, 3), (Io::new(drop), 0)] {
+            io.handle_missed_results(3);
+            assert_eq!(io.take_losses().pulses, missed);
+        }
+    }
+
+    #[test]
+    fn a_pass_that_arrives_after_its_deadline_pulses_the_reject_output_and_not_the_pass_output() {
+        let (io, inbox) = pass_and_reject();
         let trigger = Trigger {
             camera: "a".into(),
             inspection: "b".into(),

@@ -126,7 +126,10 @@ impl Service {
                         self.wiring.io.handle_result(now, &result);
                         self.modbus.handle_result(now, &result);
                     }
-                    Err(RecvError::Lagged(missed)) => self.handle.count_dropped(|it| it.plc_results += missed),
+                    Err(RecvError::Lagged(missed)) => {
+                        self.handle.count_dropped(|it| it.plc_results += missed);
+                        self.wiring.io.handle_missed_results(missed);
+                    }
                     Err(RecvError::Closed) => return,
                 },
                 Ok(()) = readiness.changed() => self.pass_on_state(),
