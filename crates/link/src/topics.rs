@@ -38,6 +38,12 @@ impl Topics {
         format!("{}/snapshots/{name}", self.base)
     }
 
+    /// The topic itself, or one filter for all stored snapshots, since each of their topics is used only once.
+    pub fn group_of(&self, topic: &str) -> String {
+        let is_stored_snapshot = topic.strip_prefix(&self.base).is_some_and(|rest| rest.starts_with("/snapshots/"));
+        if is_stored_snapshot { self.stored_snapshot("+") } else { topic.to_owned() }
+    }
+
     pub fn camera(&self, camera: &str, leaf: &str) -> String {
         format!("{}/camera/{camera}/{leaf}", self.base)
     }
@@ -45,5 +51,18 @@ impl Topics {
     /// The camera that a topic concerns.
     pub fn camera_of<'a>(&self, topic: &'a str) -> Option<&'a str> {
         topic.strip_prefix(&self.base)?.strip_prefix("/camera/")?.split('/').next()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_stored_snapshots_share_a_group() {
+        let topics = Topics::new("plant", "cell");
+        assert_eq!(topics.group_of(&topics.stored_snapshot("a.jpg")), "plant/cell/snapshots/+");
+        let of_a_camera = topics.camera("snapshots", "snapshot");
+        assert_eq!(topics.group_of(&of_a_camera), of_a_camera);
     }
 }

@@ -335,6 +335,7 @@ impl<'a> Connection<'a> {
     }
 
     fn set_refusal(&mut self, topic: &str, refusal: Option<LinkError>) {
+        let topic = &self.node.topics.group_of(topic);
         let before = match refusal {
             Some(refusal) => self.refused.insert(topic.to_owned(), refusal.on_topic(topic)),
             None => self.refused.remove(topic),
