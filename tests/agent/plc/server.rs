@@ -96,6 +96,10 @@ fn a_map_whose_blocks_overlap_is_a_mistake_in_the_file() {
         let output = Command::new(program("linewatch")).args(command).arg("--config").arg(&file).output().unwrap();
         assert!(sole_error(&output, 2).contains("would share address 99"), "{command:?}");
     }
+    let mut doctor = Command::new(program("linewatch"));
+    let output = doctor.args(["doctor", "--config"]).arg(&file).env("XDG_CACHE_HOME", folder.path()).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(!output.status.success() && report.contains("FAIL  configuration: modbus: "), "{report}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What a configuration names: the models, the cameras and the brokers.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use linewatch_capture::{Capture, CaptureError};
 use linewatch_core::camera::CameraFault;
@@ -11,6 +12,21 @@ use linewatch_engine::{Engine, EngineError};
 
 use super::finding::Finding;
 use crate::appliance;
+use crate::services::plc;
+use crate::services::power::BoardLimits;
+
+/// What `run` refuses in a file that parses: a Modbus map that cannot be made, and limits that the board cannot hold.
+pub fn settings(config: &Config) -> Finding {
+    let mut problems = Problems::default();
+    plc::check(config, None, &mut problems);
+    BoardLimits::new(Path::new("/")).check(&config.power, &mut problems);
+    let mistakes: Vec<_> = problems.into_list().into_iter().map(|(key, message)| format!("{key}: {message}")).collect();
+    if mistakes.is_empty() {
+        Finding::ok("configuration", format!("node {:?}", config.node.id))
+    } else {
+        Finding::fail("configuration", mistakes.join("\n"), "correct the file")
+    }
+}
 
 pub fn model(config: &Config) -> Finding {
     let open = |(name, model)| Ok((name, linewatch_engine::open(&model, &linewatch_engine::default_cache_dir())?));

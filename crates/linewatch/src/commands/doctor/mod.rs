@@ -67,7 +67,7 @@ fn check_configuration(config: Option<&Result<Config, ConfigError>>) -> Vec<Find
         None => findings.push(Finding::warn("configuration", "none was found", "write one with `linewatch init`")),
         Some(Err(error)) => findings.push(Finding::fail("configuration", error, "correct the file")),
         Some(Ok(config)) => {
-            findings.push(Finding::ok("configuration", format!("node {:?}", config.node.id)));
+            findings.push(configured::settings(config));
             findings.push(machine::state_dir(&config.node.state_dir));
             findings.push(configured::model(config));
             findings.extend(configured::model_warnings(config));
