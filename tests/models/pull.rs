@@ -103,3 +103,12 @@ fn a_wrong_checksum_leaves_nothing_and_a_wrong_name_is_explained() {
     assert_fails(&mut hub.pull(folder.path(), &["acme/../x.onnx"]), 2, &["OWNER/REPOSITORY"]);
     assert_fails(&mut hub.pull(folder.path(), &["yolox-s"]), 1, &["pull detr-resnet-50"]);
 }
+
+#[test]
+fn a_download_goes_on_when_nobody_reads_its_progress() {
+    let folder = tempfile::tempdir().unwrap();
+    let hub = Hub::start(folder.path());
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_eq!(succeed(hub.pull(folder.path(), &["acme/parts"]).stderr(writer)), "parts/model.onnx\n");
+}

@@ -1,7 +1,7 @@
 //! Downloads over HTTP: resumed where they stopped, and checked before they take their name.
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 use ureq::{Agent, Body};
 
 use crate::failure::Failure;
+use crate::progress::ProgressLine;
 
 /// The loader's own limit.
 pub const MAX_BYTES: u64 = 1 << 30;
@@ -154,7 +155,7 @@ impl Client {
         }
         let mut body = response.into_body().into_reader().take((MAX_BYTES + 1).saturating_sub(done));
         let mut buffer = vec![0; 1 << 16];
-        let mut progress = Progress::new(remote);
+        let mut line = ProgressLine::new();
         while let count @ 1.. = body.read(&mut buffer)? {
             if rustix::fs::fstatvfs(&*file).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < SPARE_BYTES)
             {
@@ -163,7 +164,7 @@ impl Client {
             }
             file.write_all(&buffer[..count])?;
             done += count as u64;
-            progress.show(done);
+            show_progress(&mut line, remote, done);
         }
         if remote.size.is_some_and(|size| done < size) { Err(TransferError::ClosedEarly) } else { Ok(()) }
     }
@@ -200,25 +201,7 @@ fn sha256_of(path: &Path) -> io::Result<String> {
     Ok(format!("{:x}", digest.finalize()))
 }
 
-/// One line that updates on a terminal, and a line now and then in a log.
-struct Progress<'a> {
-    remote: &'a Remote,
-    is_terminal: bool,
-    shown: Instant,
-}
-
-impl<'a> Progress<'a> {
-    fn new(remote: &'a Remote) -> Self {
-        Self { remote, is_terminal: io::stderr().is_terminal(), shown: Instant::now() }
-    }
-
-    fn show(&mut self, done: u64) {
-        let is_last = Some(done) == self.remote.size;
-        if is_last || self.shown.elapsed() > Duration::from_millis(if self.is_terminal { 200 } else { 5000 }) {
-            let total = self.remote.size.map(|size| format!(" of {:.1}", size as f64 / 1e6)).unwrap_or_default();
-            let end = if is_last || !self.is_terminal { '\n' } else { '\r' };
-            eprint!("{}: {:.1}{total} MB{end}", self.remote.name, done as f64 / 1e6);
-            self.shown = Instant::now();
-        }
-    }
+fn show_progress(line: &mut ProgressLine, remote: &Remote, done: u64) {
+    let total = remote.size.map(|size| format!(" of {:.1}", size as f64 / 1e6)).unwrap_or_default();
+    line.show_text(format!("{}: {:.1}{total} MB", remote.name, done as f64 / 1e6), Some(done) == remote.size);
 }

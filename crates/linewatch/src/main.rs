@@ -8,6 +8,7 @@ mod failure;
 mod logging;
 mod machine;
 mod output;
+mod progress;
 mod services;
 mod support_archive;
 
@@ -128,12 +129,7 @@ fn main() -> ExitCode {
     };
     outcome.map_or_else(
         |failure| {
-            // The exit status must hold even if nobody reads standard error.
-            let _ = writeln!(
-                std::io::stderr(),
-                "error: {}",
-                arguments::hide_urls(&failure.to_string(), std::env::args_os())
-            );
+            output::note(format_args!("error: {}", arguments::hide_urls(&failure.to_string(), std::env::args_os())));
             failure.exit_code()
         },
         |()| ExitCode::SUCCESS,

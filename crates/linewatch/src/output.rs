@@ -1,4 +1,4 @@
-//! A command's result on standard output.
+//! A command's result on standard output, and its remarks on standard error.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -17,4 +17,9 @@ pub fn write(stdout: &mut impl Write, text: impl Display) -> Result<bool, Failur
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         Err(error) => Err(Failure::failed(format!("cannot write the result: {error}"))),
     }
+}
+
+/// Prints a line on standard error. Unlike `eprintln!`, it does not panic when that is closed.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{text}");
 }

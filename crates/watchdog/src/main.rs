@@ -8,6 +8,7 @@ mod recover;
 mod settings;
 mod socket;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -86,7 +87,8 @@ fn main() -> ExitCode {
         None => watch(&args),
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
-    eprintln!("error: {failure}");
+    // The exit status must hold even if nobody reads standard error.
+    let _ = writeln!(std::io::stderr(), "error: {failure}");
     ExitCode::from(if failure.is_bad_input() { 2 } else { 1 })
 }
 
@@ -106,6 +108,9 @@ fn start_logging() {
         Some(journal) => {
             tracing_subscriber::registry().with(journal.with_field_prefix(Some("LINEWATCH".into()))).init()
         }
-        None => tracing_subscriber::fmt().with_ansi(false).with_writer(std::io::stderr).init(),
+        // Otherwise a closed standard error would be reported on standard error, which panics.
+        None => {
+            tracing_subscriber::fmt().with_ansi(false).with_writer(std::io::stderr).log_internal_errors(false).init()
+        }
     }
 }

@@ -3,7 +3,6 @@
 //! It keeps no state. Each node knows the roll-outs that it has carried out, so running one again finishes it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
 use std::time::Duration;
 
 use linewatch_core::alarm::split_process_key;
@@ -129,7 +128,7 @@ impl<'a> Rollout<'a> {
         self.left = nodes.keys().cloned().collect();
         self.id_width = nodes.keys().map(|id| id.chars().count()).max().unwrap_or(0);
         let plan = self.options.plan(self.online_in(&nodes))?;
-        progress(&format!(
+        output::note(format!(
             "roll-out {}: {} nodes, of which {} are online",
             self.name,
             nodes.len(),
@@ -179,7 +178,7 @@ impl<'a> Rollout<'a> {
             self.send_wave(fleet, &nodes, number, &wave).await?;
             let soak = self.options.soak.filter(|_| self.changed.len() > changed_before);
             if let Some(soak) = soak {
-                progress(&format!("watching the changed nodes for {} s", soak.as_secs()));
+                output::note(format!("watching the changed nodes for {} s", soak.as_secs()));
                 fleet.idle(soak).await.map_err(Failure::failed)?;
             }
             nodes = fleet.nodes().await.map_err(Failure::failed)?;
@@ -212,7 +211,7 @@ impl<'a> Rollout<'a> {
         if wave.is_empty() {
             return Ok(());
         }
-        progress(&format!(
+        output::note(format!(
             "{}: sending to {}; {} done, {} to follow",
             stage(number),
             wave.len(),
@@ -271,7 +270,7 @@ impl<'a> Rollout<'a> {
         if self.done + queued < total {
             return Err(Failure::failed(summary));
         }
-        progress(&summary);
+        output::note(summary);
         Ok(())
     }
 
@@ -315,11 +314,6 @@ impl<'a> Rollout<'a> {
         let [node, reply] = ["node", "reply"].map(|field| table::cell(&row[field]));
         output::print(format!("{node:width$}  {stage:8}  {state:11}  {reply}\n", width = self.id_width))
     }
-}
-
-/// A reader that has gone must not end a roll-out between two waves.
-fn progress(line: &str) {
-    let _ = writeln!(io::stderr(), "{line}");
 }
 
 fn stage(wave: usize) -> String {

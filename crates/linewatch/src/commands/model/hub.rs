@@ -1,5 +1,7 @@
 //! Finds files on a Hugging Face hub.
 
+use linewatch_core::redact;
+
 use crate::download::{Client, MAX_BYTES, Remote, header, parse_sha256, too_large};
 use crate::failure::Failure;
 
@@ -24,7 +26,10 @@ impl Hub {
         let url = format!("{}/{repository}/resolve/{revision}/{name}", self.endpoint);
         // A large file is a redirect to a store, and only the redirect carries the checksum.
         let response = self.client.with_token(self.client.agent.head(&url)).config().max_redirects(0).build().call();
-        let response = response.map_err(|error| Failure::failed(format!("the hub cannot be reached: {error}")))?;
+        // The client's message may quote `HF_ENDPOINT`, with any login in it.
+        let unreachable =
+            |error: ureq::Error| format!("the hub cannot be reached: {}", redact::urls(&error.to_string()));
+        let response = response.map_err(|error| Failure::Failed(unreachable(error)))?;
         let is_direct = match response.status().as_u16() {
             200 => true,
             300..=399 => false,

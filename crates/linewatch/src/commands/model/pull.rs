@@ -9,6 +9,7 @@ use super::backbones::Published;
 use super::hub::Hub;
 use crate::download::{Remote, parse_sha256};
 use crate::failure::Failure;
+use crate::output;
 
 /// Where an export lies when the user names only the repository.
 const USUAL_FILES: [&str; 2] = ["model.onnx", "onnx/model.onnx"];
@@ -70,8 +71,11 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     if let Some(backbone) = Published::named(&args.name) {
         let folder = args.to.as_deref().unwrap_or(backbone.name.as_ref());
         let path = backbone.pull(folder, &args.revision, args.sha256.as_deref())?;
-        eprintln!("a backbone. Try: linewatch teach --backbone {} --out part.onnx GOOD", folder.display());
-        return crate::output::print(format_args!("{}\n", path.display()));
+        output::note(format_args!(
+            "a backbone. Try: linewatch teach --backbone {} --out part.onnx GOOD",
+            folder.display()
+        ));
+        return output::print(format_args!("{}\n", path.display()));
     }
     let path = match (KNOWN.iter().find(|known| known.name.eq_ignore_ascii_case(&args.name)), &parts[..]) {
         (Some(known), _) => pull(known.repository.into(), known.name).known(known)?,
@@ -85,13 +89,13 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         }
     };
     let model = linewatch_engine::load_model(&ModelConfig::new(&path))?;
-    eprintln!(
+    output::note(format_args!(
         "{}, {} classes. Try: linewatch detect --model {} VIDEO",
         model.family,
         model.contract.labels.len(),
         path.display()
-    );
-    crate::output::print(format_args!("{}\n", path.display()))
+    ));
+    output::print(format_args!("{}\n", path.display()))
 }
 
 struct Pull<'a> {
@@ -141,7 +145,7 @@ impl Pull<'_> {
         remote.sha256 = self.args.sha256.clone().or(remote.sha256);
         let path = self.download(&remote, file)?;
         if remote.sha256.is_none() {
-            eprintln!("the hub states no SHA-256 for {file}: give --sha256 to check it");
+            output::note(format_args!("the hub states no SHA-256 for {file}: give --sha256 to check it"));
         }
         for companion in
             [format!("{file}_data"), format!("{file}.data")].iter().map(String::as_str).chain(CONFIGURATION)

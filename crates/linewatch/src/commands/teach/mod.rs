@@ -1,7 +1,6 @@
 //! `linewatch teach`.
 
 mod finder;
-mod progress;
 mod reading;
 mod summary;
 
@@ -13,10 +12,9 @@ use linewatch_core::config::camera::{CameraConfig, CaptureSpec};
 use linewatch_core::config::model::ModelConfig;
 use linewatch_core::durable::write_durably;
 use linewatch_core::tiling::Tiling;
-use linewatch_teach::{Backbone, LEAST_PARTS, Limit, Options, Taught, TeachError, Teacher};
+use linewatch_teach::{Backbone, LEAST_PARTS, Limit, Options, Progress, Stage, Taught, TeachError, Teacher};
 
 use self::finder::Finder;
-use self::progress::ProgressLine;
 use self::reading::Reading;
 use crate::commands::detect::sources;
 use crate::commands::model::backbones::{self, PUBLISHED};
@@ -24,6 +22,7 @@ use crate::commands::model_args::ModelArgs;
 use crate::commands::tiling_args::TilingArgs;
 use crate::failure::Failure;
 use crate::output;
+use crate::progress::ProgressLine;
 
 const LIMIT: &str = "The limit";
 const OBJECTS: &str = "Teaching from a camera, or from the objects that a detector finds";
@@ -133,7 +132,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     drop(reading);
 
     let mut line = ProgressLine::new();
-    let Taught { onnx, report } = teacher.teach(&good, &defects, &mut |progress| line.show_teaching(progress))?;
+    let Taught { onnx, report } = teacher.teach(&good, &defects, &mut |progress| show_teaching(&mut line, progress))?;
     write_durably(&args.out, &onnx)
         .map_err(|error| Failure::failed(format!("{} cannot be written: {error}", args.out.display())))?;
     summary::warnings(&report).iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -143,6 +142,15 @@ pub fn run(args: Args) -> Result<(), Failure> {
         summary::text(&report, &args.out, (!is_of_objects && !args.stretch).then_some(tiling))
     };
     output::write(&mut stdout, text).map(drop)
+}
+
+fn show_teaching(line: &mut ProgressLine, Progress { stage, done, total }: Progress) {
+    let what = match stage {
+        Stage::Learning => "learning pictures",
+        Stage::Choosing => "choosing patches",
+        Stage::Scoring => "scoring pictures",
+    };
+    line.show(what, done, total);
 }
 
 /// The camera that `--config` and `--camera` name, with the table of its detector.

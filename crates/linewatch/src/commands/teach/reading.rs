@@ -7,8 +7,8 @@ use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_teach::{Crops, LEAST_PARTS, Part, TeachError, Teacher, Views};
 
 use super::finder::Finder;
-use super::progress::ProgressLine;
 use crate::failure::Failure;
+use crate::progress::ProgressLine;
 
 const USUAL_PICTURES: usize = 1000;
 const USUAL_FRAMES: usize = 64;

@@ -3,7 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use linewatch_teach::{Progress, Stage};
+const TERMINAL_INTERVAL: Duration = Duration::from_millis(100);
+const LOG_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct ProgressLine {
     is_terminal: bool,
@@ -18,25 +19,20 @@ impl ProgressLine {
         Self { is_terminal: io::stderr().is_terminal(), shown: Instant::now(), latest: String::new(), is_ended: true }
     }
 
-    pub fn show_teaching(&mut self, Progress { stage, done, total }: Progress) {
-        let what = match stage {
-            Stage::Learning => "learning pictures",
-            Stage::Choosing => "choosing patches",
-            Stage::Scoring => "scoring pictures",
-        };
-        self.show(what, done, total);
+    pub fn show(&mut self, what: &str, done: usize, total: usize) {
+        self.show_text(format!("{what}: {done} of {total}"), done == total);
     }
 
-    pub fn show(&mut self, what: &str, done: usize, total: usize) {
-        let text = format!("{what}: {done} of {total}");
-        if text == self.latest {
-            return;
+    pub fn show_text(&mut self, text: String, is_last: bool) {
+        let is_due = self.shown.elapsed() > if self.is_terminal { TERMINAL_INTERVAL } else { LOG_INTERVAL };
+        let is_new = text != self.latest;
+        if is_new {
+            self.latest = text;
+            self.is_ended = false;
         }
-        self.latest = text;
-        self.is_ended = false;
-        if done == total {
+        if is_last {
             self.end();
-        } else if self.shown.elapsed() > Duration::from_millis(if self.is_terminal { 100 } else { 3000 }) {
+        } else if is_new && is_due {
             self.print(if self.is_terminal { '\r' } else { '\n' });
         }
     }
