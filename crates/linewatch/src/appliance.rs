@@ -22,7 +22,7 @@ pub struct Options {
     pub root: PathBuf,
 }
 
-/// The services' runtime. Tracking has a thread of its own.
+/// The runtime of the services, and of any command that needs one. Tracking has a thread of its own.
 pub fn runtime() -> Result<tokio::runtime::Runtime, Failure> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::failed)
 }

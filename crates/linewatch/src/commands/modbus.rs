@@ -7,6 +7,7 @@ use linewatch_core::config::{self, Config, Problems};
 use linewatch_plc::modbus::map::Map;
 
 use super::config_file;
+use super::table::{Align, lay_out};
 use crate::failure::Failure;
 use crate::output;
 use crate::services::plc;
@@ -78,11 +79,5 @@ fn to_table(rows: &[Row], modbus: &ModbusConfig) -> String {
         "Holding registers at {}, for any unit. Addresses count from 0. A 32-bit value has its {first_half} half first.\n\n",
         modbus.listen
     );
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..COLUMNS.len()).map(width).collect();
-    let lines = rows.iter().map(|row| {
-        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
-        cells.join("  ").trim_end().to_owned() + "\n"
-    });
-    [introduction].into_iter().chain(lines).collect()
+    introduction + &lay_out(rows, Align::Left)
 }

@@ -1,13 +1,13 @@
 //! The `[model]` table as command-line options.
 
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use linewatch_core::config::model::{
     Activation, BUILTIN_CONVEYOR, BoxFormat, ChannelOrder, Device, Family, Labels, ModelConfig, Resize, check_batch,
     check_fraction,
 };
 
+use super::numbers::{ValueError, number, numbers};
 use crate::failure::Failure;
 
 #[derive(Debug, Clone, clap::Args)]
@@ -127,34 +127,10 @@ impl ModelSettings {
     }
 }
 
-/// Why an option's value was refused.
-#[derive(Debug, thiserror::Error)]
-pub enum ValueError {
-    #[error("{0:?} is not a number of the right kind")]
-    NotANumber(String),
-    #[error("expected {0} numbers")]
-    WrongCount(usize),
-    /// In the words that the configuration's own check has for it.
-    #[error("{0}")]
-    OutOfRange(String),
-}
-
 fn fraction(text: &str) -> Result<f32, ValueError> {
     check_fraction(number(text)?).map_err(ValueError::OutOfRange)
 }
 
 fn batch(text: &str) -> Result<usize, ValueError> {
     check_batch(number(text)?).map_err(ValueError::OutOfRange)
-}
-
-pub fn number<T: FromStr>(text: &str) -> Result<T, ValueError> {
-    text.trim().parse().map_err(|_| ValueError::NotANumber(text.into()))
-}
-
-/// `COUNT` numbers, or one that stands for all.
-pub fn numbers<T: FromStr + Copy, const COUNT: usize>(text: &str) -> Result<[T; COUNT], ValueError> {
-    match text.split([',', 'x', 'X']).map(number).collect::<Result<Vec<T>, _>>()?[..] {
-        [all] => Ok([all; COUNT]),
-        ref list => list.try_into().map_err(|_| ValueError::WrongCount(COUNT)),
-    }
 }

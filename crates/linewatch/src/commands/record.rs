@@ -11,11 +11,9 @@ use linewatch_core::config::camera::{CaptureSpec, Source};
 
 use crate::commands::annotate::Annotator;
 use crate::commands::config_file;
+use crate::commands::sources::SNAPSHOT_FPS;
 use crate::failure::Failure;
 use crate::{appliance, output};
-
-/// How often a camera that gives one picture a request is asked, unless its table has a rate.
-const SNAPSHOT_FPS: f64 = 15.0;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -108,10 +106,15 @@ fn copy(
 }
 
 fn stop_requests() -> Result<mpsc::Receiver<()>, Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::failed)?;
+    let runtime = appliance::runtime()?;
+    // Signals are caught from here on, and not only once the thread runs.
+    let signal = {
+        let _inside = runtime.enter();
+        appliance::stop_signal()
+    };
     let (sender, requests) = mpsc::channel();
     let wait = move || {
-        runtime.block_on(async { appliance::stop_signal().await });
+        runtime.block_on(signal);
         let _ = sender.send(());
     };
     std::thread::Builder::new().name("signals".into()).spawn(wait).map_err(Failure::failed)?;

@@ -2,7 +2,7 @@
 
 use linewatch_core::tiling::{Tiling, TilingError, check_region, check_tile};
 
-use super::model_args::{ValueError, number, numbers};
+use super::numbers::{ValueError, number, numbers};
 
 #[derive(Debug, Clone, Copy, clap::Args)]
 pub struct TilingArgs {

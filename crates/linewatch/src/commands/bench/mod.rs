@@ -1,6 +1,5 @@
 //! `linewatch bench`: how fast a model runs here.
 
-pub mod cli;
 pub mod measure;
 mod report;
 
@@ -9,10 +8,11 @@ use std::time::Duration;
 
 use linewatch_engine::default_cache_dir;
 
-use self::cli::{number_in, print};
 use self::measure::{BenchOptions, measure};
 use super::model_args::ModelArgs;
+use super::numbers::number_in;
 use crate::failure::Failure;
+use crate::output;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -42,5 +42,5 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let Args { sms, tune, layers, .. } = args;
     let cache_dir = &args.cache.unwrap_or_else(default_cache_dir);
     let options = BenchOptions { cache_dir, duration: Duration::from_secs_f64(args.seconds), sms, tune, layers };
-    print(&measure(&args.model.config_or_builtin(), options)?, args.json)
+    output::print_report(&measure(&args.model.config_or_builtin(), options)?, args.json)
 }

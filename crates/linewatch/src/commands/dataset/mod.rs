@@ -14,6 +14,7 @@ use linewatch_core::config::{folder_of, read_text_lossy};
 
 use self::gather::{Item, Set};
 use crate::commands::config_file;
+use crate::commands::numbers::number_in;
 use crate::failure::Failure;
 use crate::output;
 
@@ -38,7 +39,7 @@ struct ExportArgs {
     #[arg(long, value_name = "FOLDER")]
     out: PathBuf,
     /// The share of each camera's frames, the latest, that is held back for validation
-    #[arg(long, value_name = "SHARE", default_value_t = 0.2, value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value_t = 0.2, value_parser = number_in(0.0..=1.0))]
     val: f64,
     /// The configuration of the node whose frames are taken, unless folders are named
     #[arg(long, value_name = "FILE", conflicts_with = "folders")]
@@ -46,10 +47,6 @@ struct ExportArgs {
     /// State folders, or copies of the `collected` folders in them, of any number of nodes
     #[arg(value_name = "FOLDER")]
     folders: Vec<PathBuf>,
-}
-
-fn share(text: &str) -> Result<f64, &'static str> {
-    text.trim().parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
 }
 
 pub fn run(Args { action: Action::Export(args) }: Args) -> Result<(), Failure> {

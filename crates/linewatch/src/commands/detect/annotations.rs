@@ -7,8 +7,8 @@ use linewatch_capture::Picture;
 use linewatch_core::config::camera::Source;
 use linewatch_core::detection::FrameDetections;
 
-use super::sources::Input;
 use crate::commands::annotate::Annotator;
+use crate::commands::sources::Input;
 use crate::failure::Failure;
 
 /// The endings that an annotated copy can keep. Any other gets `.jpg` after it.

@@ -1,7 +1,6 @@
 //! `linewatch detect`.
 
 mod annotations;
-pub mod sources;
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -16,8 +15,8 @@ use linewatch_core::tiling::Tiling;
 use serde::Serialize;
 
 use self::annotations::Annotations;
-use self::sources::Input;
 use crate::commands::model_args::ModelArgs;
+use crate::commands::sources::{self, Input, SNAPSHOT_FPS};
 use crate::commands::tiling_args::TilingArgs;
 use crate::failure::Failure;
 use crate::output;
@@ -26,7 +25,6 @@ use crate::output;
 const MAX_BATCH: usize = 4;
 /// A box that is longer than this share of its frame cannot be one pixel of a model's input.
 const CLEARLY_AN_OBJECT: f32 = 1.0 / 16.0;
-const SNAPSHOT_FPS: f64 = 15.0;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -205,10 +203,9 @@ impl Selection {
                 return Ok(Some(picture));
             }
         }
-        match self.wanted.iter().flatten().next() {
-            Some(frame) => Err(Failure::bad_input(format!("there is no frame {frame}: the last is {}", self.seen - 1))),
-            None => Ok(None),
-        }
+        let Some(frame) = self.wanted.iter().flatten().next() else { return Ok(None) };
+        let last = self.seen.checked_sub(1).map_or("the source has none".into(), |last| format!("the last is {last}"));
+        Err(Failure::bad_input(format!("there is no frame {frame}: {last}")))
     }
 }
 

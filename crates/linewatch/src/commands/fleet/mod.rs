@@ -17,6 +17,7 @@ use linewatch_core::config::mqtt::{Broker, MqttConfig, TlsConfig, check_prefix};
 use linewatch_core::secret::Password;
 use linewatch_link::fleet::Fleet;
 
+use crate::appliance;
 use crate::failure::Failure;
 
 #[derive(Debug, clap::Args)]
@@ -104,8 +105,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     }
     // A mistyped command is refused before any connection is made.
     let request = if let Some(Action::Send(send)) = &args.action { Some(send.request()?) } else { None };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::failed)?;
-    runtime.block_on(async {
+    appliance::runtime()?.block_on(async {
         let mut fleet = Fleet::connect(&config).await.map_err(Failure::failed)?;
         let nodes = selection::choose(&mut fleet, &args.nodes).await?;
         let outcome = match (&args.action, request) {

@@ -2,24 +2,18 @@
 
 use serde_json::Value;
 
+use crate::commands::table::{Align, lay_out};
 use crate::failure::Failure;
 use crate::output;
 
 pub fn print(columns: &[&str], rows: &[Value], as_json: bool) -> Result<(), Failure> {
-    let lines: Vec<String> = if as_json {
-        rows.iter().map(Value::to_string).collect()
-    } else {
-        let heading = columns.iter().map(|column| column.to_uppercase()).collect();
-        let body = rows.iter().map(|row| columns.iter().map(|column| cell(&row[column])).collect());
-        let table: Vec<Vec<String>> = [heading].into_iter().chain(body).collect();
-        let width = |column: usize| table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(64);
-        let widths: Vec<usize> = (0..columns.len()).map(width).collect();
-        let line = |row: &Vec<String>| {
-            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
-        };
-        table.iter().map(|row| line(row).trim_end().to_owned()).collect()
-    };
-    lines.into_iter().try_for_each(|line| output::print(line + "\n"))
+    if as_json {
+        return rows.iter().try_for_each(|row| output::print(format_args!("{row}\n")));
+    }
+    let heading = columns.iter().map(|column| column.to_uppercase()).collect();
+    let body = rows.iter().map(|row| columns.iter().map(|column| cell(&row[column])).collect());
+    let table: Vec<Vec<String>> = [heading].into_iter().chain(body).collect();
+    output::print(lay_out(&table, Align::Left))
 }
 
 /// What nodes say is shown as text: no control character reaches the terminal.

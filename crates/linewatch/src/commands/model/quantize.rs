@@ -11,8 +11,8 @@ use linewatch_model::cpu::preprocess;
 use linewatch_model::graph::Tensor;
 use linewatch_model::quantise::{Pairing, QuantiseError, Quantised, Quantiser, compare};
 
-use crate::commands::detect::sources;
 use crate::commands::model_args::ModelArgs;
+use crate::commands::sources;
 use crate::failure::Failure;
 use crate::output;
 

@@ -8,11 +8,12 @@ use linewatch_core::frame::MAX_FRAME_SIDE;
 use linewatch_engine::default_cache_dir;
 
 use self::sizing::{Load, Sizing};
-use super::bench::cli::{number_in, print};
 use super::bench::measure::{BenchOptions, measure};
-use super::model_args::{ModelArgs, numbers};
+use super::model_args::ModelArgs;
+use super::numbers::{number_in, numbers};
 use super::tiling_args::TilingArgs;
 use crate::failure::Failure;
+use crate::output;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -51,7 +52,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         _ => return Err(Failure::bad_input("give either --latency-ms or --model")),
     };
     let Args { cameras, fps, models, headroom: headroom_percent, .. } = args;
-    print(&Sizing::new(Load { cameras, fps, models, passes, headroom_percent }, latency_ms), args.json)
+    output::print_report(&Sizing::new(Load { cameras, fps, models, passes, headroom_percent }, latency_ms), args.json)
 }
 
 fn passes(args: &Args) -> Result<u32, Failure> {

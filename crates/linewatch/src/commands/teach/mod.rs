@@ -16,9 +16,9 @@ use linewatch_teach::{Backbone, LEAST_PARTS, Limit, Options, Progress, Stage, Ta
 
 use self::finder::Finder;
 use self::reading::Reading;
-use crate::commands::detect::sources;
 use crate::commands::model::backbones::{self, PUBLISHED};
 use crate::commands::model_args::ModelArgs;
+use crate::commands::sources;
 use crate::commands::tiling_args::TilingArgs;
 use crate::failure::Failure;
 use crate::output;

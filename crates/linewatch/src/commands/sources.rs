@@ -7,6 +7,9 @@ use linewatch_core::config::camera::Source;
 
 use crate::failure::Failure;
 
+/// How often a camera that gives one picture a request is asked, unless its table has a rate.
+pub const SNAPSHOT_FPS: f64 = 15.0;
+
 /// One source to read.
 pub struct Input {
     pub source: Source,
