@@ -121,7 +121,7 @@ fn percent_of(line: &str) -> Option<u8> {
 
 /// Whether a failure may be gone a moment later, as one of the network or of the kernel's block devices may. What is
 /// wrong with the bundle or its address is not.
-pub fn may_pass(cause: &str) -> bool {
+pub fn is_transient(cause: &str) -> bool {
     const LASTING: [&str; 7] =
         ["signature", "bundle format", "verify error", "compatible", "no such file", "range request", "manifest"];
     let lower = cause.to_lowercase();
@@ -168,12 +168,12 @@ mod tests {
     }
 
     #[test]
-    fn only_a_failure_that_is_not_the_bundles_own_may_pass() {
+    fn only_a_failure_that_is_not_the_bundles_own_is_transient() {
         for cause in ["Failed to load dm table: Argument list too long", "Couldn't connect to server", "HTTP 503"] {
-            assert!(may_pass(cause), "{cause}");
+            assert!(is_transient(cause), "{cause}");
         }
         for cause in ["Signature size is 0", "signature verification failed", "unexpected HTTP response code 404"] {
-            assert!(!may_pass(cause), "{cause}");
+            assert!(!is_transient(cause), "{cause}");
         }
     }
 

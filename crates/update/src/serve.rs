@@ -94,7 +94,7 @@ fn install(system: &System, source: &str) -> Result<()> {
         let Err(error @ StepError::Install(cause)) = &outcome else { break };
         // The first handler records the install or refuses it, and runs before anything is written.
         let has_reached_handler = being_written().is_some() || handler_reported(UpdateStage::Refused);
-        if has_reached_handler || !rauc::may_pass(cause) {
+        if has_reached_handler || !rauc::is_transient(cause) {
             break;
         }
         tracing::warn!("the install is tried again, as nothing has been written: {error}");

@@ -60,8 +60,9 @@ pub fn run(tree: Tree, settings: Settings) -> Result<(), Failure> {
     std::thread::spawn(move || signals.forever().try_for_each(|_| stop.send(Input::Stop).ok()));
 
     let mut daemon = Daemon::new(tree, settings, inputs.clone())?;
+    let on_request = move |request, caller| _ = inputs.send(Input::WatchdogRequest(request, caller));
     let socket =
-        socket::listen(&daemon.tree, daemon.settings.callers(&daemon.tree), inputs).map_err(Failure::Socket)?;
+        socket::listen(&daemon.tree, daemon.settings.callers(&daemon.tree), on_request).map_err(Failure::Socket)?;
     daemon.report_start();
     if let Some(mode) = daemon.settings.power.mode.clone() {
         daemon.select_mode(&mode, None);

@@ -5,13 +5,10 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
-use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use linewatch_core::power::{MAX_REQUEST_BYTES, SOCKET_PATH, WatchdogReply, WatchdogRequest};
 use linewatch_platform::Tree;
-
-use crate::daemon::Input;
 
 /// How long a caller has to finish its one line.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
@@ -43,7 +40,11 @@ impl Caller {
 }
 
 /// Passes on the requests of `callers`, and gives the socket's path.
-pub fn listen(tree: &Tree, callers: Vec<u32>, inputs: SyncSender<Input>) -> io::Result<PathBuf> {
+pub fn listen(
+    tree: &Tree,
+    callers: Vec<u32>,
+    on_request: impl Fn(WatchdogRequest, Caller) + Send + 'static,
+) -> io::Result<PathBuf> {
     let path = tree.locate(SOCKET_PATH)?;
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     fs::remove_file(&path).ok();
@@ -57,7 +58,7 @@ pub fn listen(tree: &Tree, callers: Vec<u32>, inputs: SyncSender<Input>) -> io::
                 continue;
             };
             match read_request(&mut stream, &callers) {
-                Ok(request) => _ = inputs.send(Input::WatchdogRequest(request, Caller(stream))),
+                Ok(request) => on_request(request, Caller(stream)),
                 Err(error) => Caller(stream).answer(&WatchdogReply::Refused(error.to_string())),
             }
         }

@@ -19,17 +19,17 @@ const AMBIENT_C: std::ops::RangeInclusive<f64> = -40.0..=85.0;
 /// The simulated GPU is sized so that the cameras at their full rate keep it this busy.
 const FULL_RATE_LOAD: f64 = 0.95;
 const RAIL_MV: f64 = 5000.0;
+const CPU_KHZ: f64 = 2e6;
+const CPU: &str = "sys/devices/system/cpu/cpu0/cpufreq";
+const MONITOR: &str = "sys/class/hwmon/hwmon0";
+const ZONE: &str = "sys/class/thermal/thermal_zone";
+const THROTTLE: &str = "sys/class/thermal/cooling_device0";
 
 /// The model's view of a board's file.
 pub fn hardware(profile: &Profile) -> Hardware {
     let lowest_mode_gpu_hz = (profile.gpu_mhz.lowest_mode * 1e6) as u64;
     Hardware { envelope: profile.envelope(), power_step_w: profile.power_step_w, lowest_mode_gpu_hz }
 }
-const CPU_KHZ: f64 = 2e6;
-const CPU: &str = "sys/devices/system/cpu/cpu0/cpufreq";
-const MONITOR: &str = "sys/class/hwmon/hwmon0";
-const ZONE: &str = "sys/class/thermal/thermal_zone";
-const THROTTLE: &str = "sys/class/thermal/cooling_device0";
 
 pub struct SimulatedBoard {
     root: TempDir,
