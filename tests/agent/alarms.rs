@@ -11,11 +11,8 @@ use crate::cell::{Cell, CellOptions, GATE, MODEL, belt, linewatch, mentions, ref
 const RETURNS: &str = "[[camera.line]]\nname = 'returns'\npoints = [[0.5, 0], [0.5, 1]]\ndirection = 'backward'\n";
 const IDLE: &str = "[[camera.alarm]]\nname = 'stopped'\nrule = 'returns'\nwhen = 'idle'\nfor_s = 1\n";
 
-fn command(cell: &Cell, mut command: Value) -> Value {
-    command["id"] = json!(fastrand::u64(..).to_string());
-    command["expires"] = json!("2200-01-01T00:00:00Z");
-    cell.seen.publish(&format!("linewatch/{NODE}/command"), command.to_string());
-    cell.seen.wait_for_json("/reply", |reply| reply["id"] == command["id"])
+fn command(cell: &Cell, command: Value) -> Value {
+    cell.seen.command(NODE, &fastrand::u64(..).to_string(), command)
 }
 
 /// The next health message in which the alarm has this state.

@@ -1,7 +1,6 @@
 //! The Debian package, made from the built programs and unpacked into an empty folder.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use linewatch_tests::files;
@@ -14,7 +13,7 @@ fn the_package_holds_a_program_that_works_alone_with_its_units_and_manual() {
         return files::skip("dpkg-deb is not on PATH");
     }
     let folder = TempDir::new().unwrap();
-    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let repository = files::repository();
     let mut make = Command::new(repository.join("tools/make-deb"));
     make.arg("--binaries").arg(files::program("linewatch").parent().unwrap()).arg("--out").arg(folder.path());
     let package = succeed(make.env("DPKG_DEB_COMPRESSOR_TYPE", "none"));

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use linewatch_capture::encode_jpeg;
 use linewatch_conveyor::{Conveyor, HEIGHT, WIDTH};
+use linewatch_tests::mjpeg;
 
 use crate::clock::now_s;
 
 pub const FPS: f64 = 10.0;
-const HEADER: &[u8] = b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=f\r\n\r\n";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CameraFault {
@@ -75,7 +75,7 @@ impl Camera {
 fn serve(mut client: TcpStream, seed: u64, began_s: f64, fault: &Mutex<Option<CameraFault>>) -> io::Result<()> {
     let _request_bytes = client.read(&mut [0; 4096])?;
     client.set_nodelay(true)?;
-    client.write_all(HEADER)?;
+    client.write_all(mjpeg::HEADER)?;
     let mut conveyor = Conveyor::new(seed);
     let mut jpeg = Vec::new();
     loop {
@@ -90,7 +90,6 @@ fn serve(mut client: TcpStream, seed: u64, began_s: f64, fault: &Mutex<Option<Ca
                 jpeg = encode_jpeg(&rgb, WIDTH as u16, HEIGHT as u16).unwrap();
             }
         }
-        let header = format!("--f\r\nContent-Type: image/jpeg\r\nContent-Length: {}\r\n\r\n", jpeg.len());
-        client.write_all(&[header.as_bytes(), &jpeg, b"\r\n"].concat())?;
+        client.write_all(&mjpeg::part(&jpeg))?;
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use linewatch_capture::encode_jpeg;
@@ -10,7 +9,8 @@ use linewatch_conveyor::{Conveyor, HEIGHT, LABELS, WIDTH};
 use linewatch_core::collection::{Reason, Sample, Thumbnail, VERSION};
 use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::time::Timestamp;
-use linewatch_tests::files::{repository, skip};
+use linewatch_tests::files::repository;
+use linewatch_tests::process::python_with;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -68,13 +68,7 @@ fn an_export_loads_in_pycocotools_whose_map_is_that_of_both_its_forms() {
         &["11.txt: line 1"],
     );
 
-    let has_it = |python: &_| {
-        Command::new(python).args(["-c", "import pycocotools"]).output().is_ok_and(|it| it.status.success())
-    };
-    let Some(python) = std::env::var_os("LINEWATCH_TEST_PYTHON").filter(has_it) else {
-        return skip("LINEWATCH_TEST_PYTHON names no Python that has pycocotools");
-    };
-    let mut peer = Command::new(python);
+    let Some(mut peer) = python_with("pycocotools") else { return };
     peer.current_dir(folder).arg(repository().join("tests/models/coco_map.py"));
     let expected: Value =
         serde_json::from_str(&succeed(peer.args(["set/annotations/val.json", "found.json"]))).unwrap();

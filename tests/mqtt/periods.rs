@@ -45,8 +45,10 @@ fn hours_shifts_and_the_context_go_on_through_a_crash() {
     assert!(counts["hour"]["from"].as_str().unwrap().ends_with(":30:00.000Z"), "{counts}");
 
     cell.app.kill();
+    cell.seen.wait_for("/status", |status| status.text() == "offline");
+    cell.seen.clear();
     cell.app.start_again();
-    cell.health(|health| health["uptime_s"] == 0 && health["context"] == context);
+    cell.health(|health| health["context"] == context);
     cell.seen.wait_for_json("/events", |event| event["kind"] == "restarted" && event["context"] == context);
     assert_eq!(cell.seen.command(NODE, "4", json!({"command": "pause"}))["ok"], true);
     cell.seen.wait_for_json("/events", |event| event["state"] == "paused");

@@ -43,17 +43,8 @@ impl Rig {
         self.cell.health(|health| health["time"].as_str() > Some(&now) && test(health))
     }
 
-    /// Sends a command, and gives its id.
-    pub fn send(&self, mut command: Value) -> Value {
-        command["id"] = json!(fastrand::u64(..).to_string());
-        command["expires"] = json!(Timestamp::from_unix_ms(Timestamp::now().unix_ms() + 120_000));
-        self.cell.seen.publish(&format!("linewatch/{NODE}/command"), command.to_string());
-        command["id"].take()
-    }
-
-    fn reply_to(&self, command: Value) -> Value {
-        let id = self.send(command);
-        self.cell.seen.wait_for_json("/reply", |reply| reply["id"] == id)
+    pub fn reply_to(&self, command: Value) -> Value {
+        self.cell.seen.command(NODE, &fastrand::u64(..).to_string(), command)
     }
 }
 

@@ -85,12 +85,12 @@ fn measure(rig: &Rig, what: &str, settling: u64, seconds: u64) -> (f64, f64) {
 fn assert_settles_at_a_budget(rig: &Rig) {
     let before =
         rig.health(|health| health["cameras"].as_array().unwrap().iter().all(|it| it["frames"].as_u64() > Some(10)));
-    rig.send(json!({"command": "pause"}));
+    rig.reply_to(json!({"command": "pause"}));
     let (idle_w, _) = measure(rig, "idle", 4, 3);
-    rig.send(json!({"command": "resume"}));
+    rig.reply_to(json!({"command": "resume"}));
     let (full_w, full_fps) = measure(rig, "full", 4, 4);
     let budget_w = f64::midpoint(idle_w, full_w).round();
-    rig.send(json!({"command": "set_budget", "budget_w": budget_w}));
+    rig.reply_to(json!({"command": "set_budget", "budget_w": budget_w}));
     let (held_w, held_fps) = measure(rig, "held", 14, 12);
     let percent = 100.0 * (held_w / budget_w - 1.0);
     println!(

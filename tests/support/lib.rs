@@ -9,6 +9,7 @@ pub mod disk;
 pub mod files;
 pub mod http;
 pub mod jetson;
+pub mod mjpeg;
 pub mod mosquitto;
 pub mod process;
 pub mod proxy;

@@ -10,6 +10,7 @@ use linewatch_core::history::HistoryReader;
 use linewatch_core::time::Timestamp;
 use linewatch_history::{FILE, History};
 use linewatch_tests::appliance::Appliance;
+use linewatch_tests::process::status_field;
 use linewatch_tests::{http, wait};
 use serde_json::json;
 use tempfile::TempDir;
@@ -93,9 +94,9 @@ fn measure(events: i64) -> Duration {
     let (rare, _) = timed("/api/events?label=rare&limit=50");
     let (download, csv) = timed(&format!("/api/events.csv?{}", period(50, 1)));
     assert_eq!(csv.text().lines().count() as i64, 1 + events / SHIFTS);
-    let status = fs::read_to_string(format!("/proc/{}/status", node.pid())).unwrap();
-    let peak_kb: u64 = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
-    let (median, slowest) = (times[times.len() / 2], times[times.len() - 1]);
+    let peak_kb = status_field(node.pid(), "VmHWM");
+    let median = times[times.len() / 2];
+    let slowest = times[times.len() - 1];
     println!(
         "{events} events in {} MB: a shift's totals in {median:.1?} (at most {slowest:.1?}), 800 hours in {by_hour:.1?}, \
          50 rare events in {rare:.1?}, a shift's CSV in {download:.1?}; the agent took at most {} MB",

@@ -82,11 +82,13 @@ fn hours_shifts_history_and_lifetime_totals_agree_over_a_week() {
     let mut node = Node::start(folder.path());
     let mut delivered = BTreeMap::new();
     let mut parts = 0;
-    let (mut at_ms, mut time_ms) = (0, start_ms);
+    let mut at_ms = 0;
+    let mut time_ms = start_ms;
     while time_ms < start_ms + 7 * 24 * HOUR_MS {
         node.tick(at_ms, time_ms);
         for _ in 0..random.u8(..12) {
-            let (label, verdict) = (["gear", "nut"][random.usize(..2)], ["good", "bent"][random.usize(..2)]);
+            let label = ["gear", "nut"][random.usize(..2)];
+            let verdict = ["good", "bent"][random.usize(..2)];
             node.count(time_ms + random.i64(-20_000..1000), label, verdict);
             parts += 1;
         }

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use linewatch_capture::encode_jpeg;
 use linewatch_conveyor::{Conveyor, HEIGHT, WIDTH};
+use linewatch_tests::mjpeg;
 
 const FRAME_INTERVAL: Duration = Duration::from_millis(40);
-const HEADER: &[u8] = b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=f\r\n\r\n";
 /// How many different good trays there are, and how many defective ones.
 const TRAYS: usize = 16;
 
@@ -92,7 +92,7 @@ fn admit(mut client: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let mut state = state.lock().unwrap();
     if !state.is_down {
         client.set_nodelay(true)?;
-        client.write_all(HEADER)?;
+        client.write_all(mjpeg::HEADER)?;
         state.client = Some(client);
     }
     Ok(())
@@ -100,6 +100,5 @@ fn admit(mut client: TcpStream, state: &Mutex<State>) -> io::Result<()> {
 
 fn send(state: &Mutex<State>) {
     let State { jpeg, client, .. } = &mut *state.lock().unwrap();
-    let header = format!("--f\r\nContent-Type: image/jpeg\r\nContent-Length: {}\r\n\r\n", jpeg.len());
-    client.take_if(|client| client.write_all(&[header.as_bytes(), jpeg, b"\r\n"].concat()).is_err());
+    client.take_if(|client| client.write_all(&mjpeg::part(jpeg)).is_err());
 }

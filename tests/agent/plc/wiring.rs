@@ -15,6 +15,8 @@ use super::block::Block;
 use super::rig::{BAD, BELT, GOOD, Plc, percentiles};
 
 const DELAY: Duration = Duration::from_secs(2);
+/// A pulse that is late by half of this is left out, and a loaded machine must not cause that.
+const PULSE: Duration = Duration::from_millis(600);
 
 fn output(coil: usize, settings: &str) -> String {
     format!("[[output]]\nname = 'output {coil}'\nblock = 'cabinet'\ncoil = {coil}\n{settings}\n")
@@ -28,7 +30,7 @@ fn config(block: &Block, port: u16, wiring: &[String]) -> String {
 fn pulses_follow_their_triggers_with_several_parts_under_way_through_a_reload() {
     let block = Block::start();
     let port = wait::free_port();
-    let timing = format!("delay_ms = {}\npulse_ms = 300", DELAY.as_millis());
+    let timing = format!("delay_ms = {}\npulse_ms = {}", DELAY.as_millis(), PULSE.as_millis());
     let wiring = [
         output(0, &format!("when = 'pass'\nof = 'belt/good'\n{timing}")),
         output(1, &format!("when = 'reject'\nof = 'belt/bad'\n{timing}")),
@@ -42,13 +44,13 @@ fn pulses_follow_their_triggers_with_several_parts_under_way_through_a_reload() 
     let mut triggers = Vec::new();
     for part in 0..3 {
         triggers.push([GOOD, BAD].map(|inspection| plc.inspect(inspection, part).triggered));
-        std::thread::sleep(Duration::from_millis(500));
+        std::thread::sleep(PULSE * 3 / 2);
     }
     cell.reload(&config.replace("fps = 10", "fps = 12"));
     for coil in [0, 1] {
         let rises = wait::until("three pulses", || Some(block.rises(coil)).filter(|rises| rises.len() == 3));
         for (rise, triggered) in rises.iter().zip(&triggers) {
-            assert!((DELAY..DELAY + Duration::from_millis(300)).contains(&(*rise - triggered[coil])));
+            assert!((DELAY..DELAY + PULSE).contains(&(*rise - triggered[coil])));
         }
         block.wait_for_coil(coil, false);
     }
