@@ -126,7 +126,7 @@ fn circles(graph: &Graph) -> Vec<String> {
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
     let mut found = Vec::new();
-    for name in ["engine", "worker", "linewatch", "agent"] {
+    for name in ["capture", "conveyor", "cuda", "draw", "model", "teach", "engine", "worker", "linewatch", "agent"] {
         let graph = import_graph(&files::repository().join("crates").join(name).join("src"));
         assert!(!graph.is_empty(), "no imports were found in {name}");
         found.extend(circles(&graph).iter().map(|import| format!("{name}: {import}")));

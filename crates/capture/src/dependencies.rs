@@ -3,11 +3,11 @@
 use std::sync::LazyLock;
 
 use gstreamer as gst;
+use linewatch_core::camera::CameraFault;
 use serde::Deserialize;
 
 use crate::error::CaptureError;
 use crate::gpu::can_open_library;
-use crate::pipeline::elements::init;
 
 /// Where a dependency is expected to be installed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -125,6 +125,11 @@ impl Dependency {
             (System::Image, _, None) => format!("build the image with {}", self.yocto.join(" and ")),
         }
     }
+}
+
+/// Starts GStreamer, which reads the list of installed plugins.
+pub(crate) fn init() -> Result<(), CaptureError> {
+    gst::init().map_err(|error| CaptureError::new(CameraFault::MissingPlugin, format!("GStreamer failed: {error}")))
 }
 
 /// Whether GStreamer has an element or a plugin of this name.

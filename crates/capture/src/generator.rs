@@ -9,8 +9,8 @@ use gstreamer::prelude::*;
 use gstreamer_app as gst_app;
 use gstreamer_video as gst_video;
 
+use crate::elements::make;
 use crate::error::CaptureError;
-use crate::pipeline::elements::make;
 
 type Painter = Box<dyn FnMut(Duration, &mut [u8]) + Send>;
 

@@ -6,6 +6,7 @@
 mod camera;
 mod clips;
 mod dependencies;
+mod elements;
 mod error;
 mod folder;
 mod freshness;
@@ -20,6 +21,7 @@ mod picture_check;
 mod pipeline;
 mod reader;
 mod recording_check;
+mod source_clock;
 mod view_check;
 
 use std::sync::Arc;
@@ -56,7 +58,7 @@ pub struct Capture {
 impl Capture {
     /// Frames are decoded into `gpu` where that is possible, and `conveyor` draws `builtin:conveyor`.
     pub fn new(gpu: Option<GpuContext>, conveyor: Generator) -> Result<Self, CaptureError> {
-        pipeline::elements::init()?;
+        dependencies::init()?;
         Ok(Self { gpu: gpu.map(|context| Arc::new(Gpu::share(context))), conveyor })
     }
 
@@ -107,7 +109,7 @@ impl Capture {
 /// Does the slow part of the first use of GStreamer and of the GPU's decoders, so that it can overlap other work.
 pub fn warm_up(gpu_decoders: bool) {
     // A Jetson has a decoder of its own, and this plugin would only load libraries beside that one's.
-    if pipeline::elements::init().is_ok() && gpu_decoders && !gpu::is_jetson() {
+    if dependencies::init().is_ok() && gpu_decoders && !gpu::is_jetson() {
         // Loading this plugin probes every codec of every GPU. Where it is absent, decoding falls to the CPU.
         let _ = gstreamer::Plugin::load_by_name("nvcodec");
     }

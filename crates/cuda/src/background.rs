@@ -19,8 +19,8 @@ use crate::{CudaEngine, CudaError, Gpu, Options, tune};
 
 /// A start has other work for the processor, and a model on trial may not stay.
 const SETTLING: Duration = Duration::from_secs(60);
-/// How long one leave to tune lasts. Tuning thus stops by itself when frames do.
-const LEAVE: Duration = Duration::from_secs(2);
+/// How long tuning may go on after each call that allows it. It thus stops by itself when frames do.
+const PERMIT_LASTS: Duration = Duration::from_secs(2);
 const LOWEST_PRIORITY: i32 = 19;
 /// The memory that must be available besides the second engine's, which on a Jetson is the same memory.
 const SPARE_BYTES: u64 = 512 << 20;
@@ -38,7 +38,7 @@ pub struct SelfTuning {
 
 enum State {
     Waiting { job: Box<Job>, from: Instant },
-    Tuning { leave: SyncSender<Instant>, tuned: Receiver<CudaEngine> },
+    Tuning { permit: SyncSender<Instant>, tuned: Receiver<CudaEngine> },
     Done,
 }
 
@@ -78,7 +78,7 @@ impl SelfTuning {
         Self { engine, earlier_non_finite: 0, state }
     }
 
-    /// Whether nothing is left to tune, or tuning has failed.
+    /// Whether nothing is left to tune.
     pub fn is_done(&self) -> bool {
         matches!(self.state, State::Done)
     }
@@ -96,12 +96,12 @@ impl SelfTuning {
 
 impl Job {
     fn start(self) -> State {
-        let (leave, leaves) = sync_channel(1);
+        let (permit, renewals) = sync_channel(1);
         let (finished, tuned) = channel();
         let work = move || {
             // On Linux this holds for the calling thread alone, and for the compiler's threads that it starts.
             let _ = rustix::process::setpriority_process(None, LOWEST_PRIORITY);
-            match self.run(Leave { leaves, until: Instant::now() }) {
+            match self.run(Permit { renewals, until: Instant::now() }) {
                 Ok(Some(engine)) => {
                     tracing::info!("tuning is done, and the tuned kernels take over");
                     let _ = finished.send(engine);
@@ -111,15 +111,16 @@ impl Job {
             }
         };
         match std::thread::Builder::new().name("tuning".into()).spawn(work) {
-            Ok(_) => State::Tuning { leave, tuned },
+            Ok(_) => State::Tuning { permit, tuned },
             Err(_) => State::Done,
         }
     }
 
-    /// Gives `None` if memory is short, or the serving engine is dropped first. The layers that are done by then stay in the cache.
-    fn run(&self, mut leave: Leave) -> Result<Option<CudaEngine>, CudaError> {
+    /// Gives `None` if memory is short, or the serving engine is dropped first.
+    /// The layers that are done by then stay in the cache.
+    fn run(&self, mut permit: Permit) -> Result<Option<CudaEngine>, CudaError> {
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        if !leave.wait() {
+        if !permit.wait() {
             return Ok(None);
         }
         let mut host = sysinfo::System::new();
@@ -135,12 +136,12 @@ impl Job {
         let mut engine = CudaEngine::build(&gpu, &self.model.graph, &self.model.contract, self.setup, options)?;
         engine.fill_arena()?;
         for batch in engine.batches() {
-            if !tune::tune_in_pauses(&engine.network, batch, &cache, || leave.wait())? {
+            if !tune::tune_in_pauses(&engine.network, batch, &cache, || permit.wait())? {
                 return Ok(None);
             }
         }
         engine.load_kernels(&cache)?;
-        if !leave.wait() {
+        if !permit.wait() {
             return Ok(None);
         }
         // The next start would take these tiles, fail the probe too, and lose FP16 over it.
@@ -152,17 +153,17 @@ impl Job {
     }
 }
 
-struct Leave {
-    leaves: Receiver<Instant>,
+struct Permit {
+    renewals: Receiver<Instant>,
     until: Instant,
 }
 
-impl Leave {
+impl Permit {
     /// Sleeps until tuning is allowed. Gives `false` if it never will be.
     fn wait(&mut self) -> bool {
-        self.until = self.leaves.try_iter().last().unwrap_or(self.until);
+        self.until = self.renewals.try_iter().last().unwrap_or(self.until);
         while Instant::now() >= self.until {
-            let Ok(until) = self.leaves.recv() else { return false };
+            let Ok(until) = self.renewals.recv() else { return false };
             self.until = until;
         }
         true
@@ -199,8 +200,8 @@ impl Detector for SelfTuning {
             State::Waiting { job, from } if now >= from => job.start(),
             state => state,
         };
-        if let State::Tuning { leave, .. } = &self.state {
-            let _ = leave.try_send(now + LEAVE);
+        if let State::Tuning { permit, .. } = &self.state {
+            let _ = permit.try_send(now + PERMIT_LASTS);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The ways in which a tensor's numbers are held in memory.
 
-use crate::fuse::scalar::literal;
+use crate::kernel::literal;
 
 /// The 256 numbers of a quantised tensor: a byte from -128 to 127 stands for `(byte - zero) * scale`.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -7,8 +7,7 @@ use linewatch_model::contract::Input;
 
 use crate::CudaError;
 use crate::driver::{DeviceMemory, Gpu, PinnedMemory};
-use crate::fuse::scalar::literal;
-use crate::kernel::{Grid, Prelude, braces, template};
+use crate::kernel::{Grid, Prelude, braces, literal, template};
 use crate::program::{BufferId, Stage, Step, Word, Work};
 
 /// `sizeof(FrameInfo)` in the kernel.

@@ -1,13 +1,14 @@
 //! The steps that turn a network's outputs into objects, and the layout in which those come back.
 
+mod outline;
+
 use linewatch_core::detector::{MAX_DETECTIONS, Thresholds};
 use linewatch_core::shape::Shape;
 use linewatch_model::contract::{BoxForm, Contract, Extras, Field, MAX_CANDIDATES, ScoreActivation, Scores};
 use linewatch_model::decode::Candidate;
 
-use crate::fuse::scalar::literal;
-use crate::kernel::{Grid, Prelude, RANKING, braces, ranking_bytes, template};
-use crate::outline::{KEPT_BYTES, OUTLINE_WORDS, add_outline_step, read_outline};
+use self::outline::{KEPT_BYTES, OUTLINE_WORDS, add_outline_step, read_outline};
+use crate::kernel::{Grid, Prelude, RANKING, braces, literal, ranking_bytes, template};
 use crate::program::{Buffer, Program, Stage, Step, Word, Work};
 
 const FOUND: &str = include_str!("../../../kernels/found.cuh");

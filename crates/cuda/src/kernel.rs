@@ -112,6 +112,11 @@ impl Prelude {
     }
 }
 
+/// A float as a C++ operand.
+pub fn literal(value: f32) -> String {
+    if value.is_finite() { format!("({value:?}f)") } else { format!("__uint_as_float({:#x}u)", value.to_bits()) }
+}
+
 /// A C++ initialiser list.
 pub fn braces<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     format!("{{{}}}", items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", "))

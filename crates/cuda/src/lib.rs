@@ -20,7 +20,6 @@ mod head;
 mod kernel;
 mod lower;
 mod network;
-mod outline;
 mod plan;
 mod profile;
 mod program;

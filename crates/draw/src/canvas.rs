@@ -58,6 +58,14 @@ impl Canvas {
         }
     }
 
+    /// The same with a caption at its top.
+    pub(crate) fn captioned_polygon(&mut self, corners: &[Point], words: &str, colour: Rgb888) {
+        self.polygon(corners, colour);
+        if let Some(top) = corners.iter().min_by_key(|corner| (corner.y, corner.x)) {
+            self.caption(words, *top, colour);
+        }
+    }
+
     /// Writes black words on a light colour above a point, and moves them as far as it takes to keep them inside.
     pub(crate) fn caption(&mut self, words: &str, point: Point, colour: Rgb888) {
         let words = words.replace(char::is_control, " ");

@@ -59,10 +59,7 @@ impl Canvas {
 
     fn mark_area(&mut self, points: &[rules::Point], name: &str, colour: Rgb888) {
         let corners: Vec<_> = points.iter().map(|point| self.place(*point)).collect();
-        self.polygon(&corners, colour);
-        if let Some(top) = corners.iter().min_by_key(|corner| (corner.y, corner.x)) {
-            self.caption(name, *top, colour);
-        }
+        self.captioned_polygon(&corners, name, colour);
     }
 }
 

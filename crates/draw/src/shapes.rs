@@ -17,10 +17,7 @@ impl Canvas {
     /// Draws an outline or a rotated box, with its caption at its top.
     pub(crate) fn mark_polygon(&mut self, found: &FrameDetections, points: &[[f32; 2]], words: &str, colour: Rgb888) {
         let corners: Vec<_> = points.iter().map(|point| self.place_pixel(found, *point)).collect();
-        self.polygon(&corners, colour);
-        if let Some(top) = corners.iter().min_by_key(|corner| (corner.y, corner.x)) {
-            self.caption(words, *top, colour);
-        }
+        self.captioned_polygon(&corners, words, colour);
     }
 
     /// Draws the key points that were seen, with the numbers by which rules know them.

@@ -59,7 +59,7 @@ impl Stillness {
     pub fn remember(&mut self, analysis: &Analysis) {
         let frame = std::mem::take(&mut self.pending);
         let is_same =
-            frame.is_like(&self.reference) && gist(analysis, frame.score) == gist(&self.analysis, frame.score);
+            frame.is_like(&self.reference) && summary(analysis, frame.score) == summary(&self.analysis, frame.score);
         self.confirmations = if is_same { self.confirmations.saturating_add(1) } else { 0 };
         self.repeats = 0;
         self.reference = frame;
@@ -68,7 +68,7 @@ impl Stillness {
 }
 
 /// The labels and verdicts that rules would act on, and whether the picture was found odd.
-fn gist(analysis: &Analysis, score: f32) -> (Vec<(&str, Option<&str>)>, bool) {
+fn summary(analysis: &Analysis, score: f32) -> (Vec<(&str, Option<&str>)>, bool) {
     fn words(object: &Detection) -> (&str, Option<&str>) {
         (&object.label, object.verdict.as_ref().map(|verdict| &*verdict.label))
     }

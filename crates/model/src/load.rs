@@ -2,19 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use linewatch_core::config::model::{Family, MAX_INPUT_SIDE, ModelConfig};
+use linewatch_core::config::model::{MAX_INPUT_SIDE, ModelConfig};
 use rten_onnx::onnx::{GraphProto, ModelProto};
 use sha2::{Digest, Sha256};
 
-use crate::LoadError;
-use crate::contract::{self, Contract, Hints, Input, anomaly};
-use crate::cpu::runtime::Runtime;
+use crate::contract::{self, Hints, Input, anomaly};
 use crate::cpu::{CpuEngine, preprocess};
-use crate::form::{InputForm, PictureInput, batch};
+use crate::form::{PictureInput, batch};
 use crate::graph::{Graph, Tensor};
-use crate::lower::{self, LoweredNetwork, WorkedOut};
+use crate::lower::{self, LoweredNetwork};
 use crate::onnx::{self, INPUT_NAME, Port, tensor};
 use crate::probe::{self, ProbePicture};
+use crate::runtime::{Precomputed, Runtime};
+use crate::{LoadError, Model};
 
 /// The side of an input that the export leaves free and nothing else settles.
 const USUAL_SIDE: usize = 640;
@@ -23,39 +23,6 @@ const USUAL_CLASSIFIER_SIDE: usize = 224;
 const OLDEST_OPSET: i64 = 9;
 /// Twenty times the work of the largest real-time detectors at 1280 pixels.
 const MAX_FLOPS: u64 = 20_000_000_000_000;
-
-/// A detector, checked and ready for an engine.
-#[derive(Clone)]
-pub struct Model {
-    /// The network, for one picture.
-    pub graph: Graph,
-    /// What it expects and gives.
-    pub contract: Contract,
-    /// The SHA-256 of the file, followed by any external weights, in hexadecimal.
-    pub digest: String,
-    /// The kind of detector.
-    pub family: Family,
-    /// The version of ONNX's operators that the file uses.
-    pub opset: i64,
-    /// The file's own suppression was cut off, and the engine's takes its place.
-    pub tail_removed: bool,
-    /// How the file itself takes its picture. The graph and [`Self::onnx`] start with whatever adapts to that.
-    pub form: InputForm,
-    /// How many times the graph computes each picture, to fill a fixed batch.
-    pub(crate) copies: usize,
-    pub(crate) worked_out: WorkedOut,
-    onnx: Vec<u8>,
-}
-
-impl std::fmt::Debug for Model {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter
-            .debug_struct("Model")
-            .field("family", &self.family)
-            .field("digest", &self.digest)
-            .finish_non_exhaustive()
-    }
-}
 
 impl Model {
     /// Loads the file that `config` names, or the one ONNX file in the folder that it names.
@@ -74,16 +41,11 @@ impl Model {
         Self::build(bytes.to_vec(), None, config)
     }
 
-    /// The file's own nodes as a self-contained ONNX model, with the graph's input and outputs as 32-bit floats.
-    pub fn onnx(&self) -> &[u8] {
-        &self.onnx
-    }
-
     fn build(bytes: Vec<u8>, path: Option<&Path>, config: &ModelConfig) -> Result<Self, LoadError> {
         let mut header = onnx::parse(&bytes)?;
         let mut external =
             tensor::External { model: path, total: bytes.len() as u64, digest: Sha256::new_with_prefix(bytes) };
-        let opset = lower::opset(&header.opset_import);
+        let opset = onnx::opset(&header.opset_import);
         let Some(mut source) = header.graph.take().filter(|_| opset > 0) else {
             return Err(LoadError::NotOnnx("the ONNX file is truncated: it has no graph or no opset".into()));
         };
@@ -156,7 +118,7 @@ impl Loader<'_> {
     }
 
     fn assemble(&self, mut source: GraphProto, copies: usize) -> Result<Model, LoadError> {
-        let LoweredNetwork { graph, tail_removed, worked_out, .. } = self.lower(&mut source, copies)?;
+        let LoweredNetwork { graph, tail_removed, precomputed, .. } = self.lower(&mut source, copies)?;
         if graph.flops() > MAX_FLOPS {
             return Err(LoadError::TooLarge(format!(
                 "it is over the limit of {} GFLOP a picture",
@@ -165,13 +127,13 @@ impl Loader<'_> {
         }
         let onnx = onnx::runnable(&self.header, source, &graph)?;
         let run = |input: &Input| {
-            run_on_probe_picture(&onnx, &worked_out, &graph, input)
+            run_on_probe_picture(&onnx, &precomputed, &graph, input)
                 .map_err(|problem| LoadError::NotDetector(format!("the CPU engine cannot run it: {problem}")))
         };
         let (family, contract) = contract::infer(&graph, &self.hints, self.config, &run)?;
         let digest = self.digest.clone();
         let form = self.picture.form;
-        Ok(Model { graph, contract, digest, family, opset: self.opset, tail_removed, form, copies, worked_out, onnx })
+        Ok(Model { graph, contract, digest, family, opset: self.opset, tail_removed, form, copies, precomputed, onnx })
     }
 
     fn assemble_fixed_batch(&self, mut source: GraphProto, batch: usize) -> Result<Model, LoadError> {
@@ -190,12 +152,12 @@ impl Loader<'_> {
 /// The outputs of a network whose contract is not settled yet. They have the graph's shapes.
 fn run_on_probe_picture(
     onnx: &[u8],
-    worked_out: &WorkedOut,
+    precomputed: &Precomputed,
     graph: &Graph,
     input: &Input,
 ) -> Result<Vec<Tensor>, Box<dyn std::error::Error>> {
     let picture = preprocess(&ProbePicture::new(input).frame(), input)?;
-    let results = Runtime::load(onnx, worked_out, false)?.run(Some(&picture))?;
+    let results = Runtime::load(onnx, precomputed, false)?.run(Some(&picture))?;
     let outputs: Vec<_> = results.into_iter().map(|(tensor, _)| tensor).collect();
     if !outputs.iter().map(|output| &output.shape).eq(graph.outputs.iter().map(|&output| &graph[output].shape)) {
         return Err("its outputs are of other shapes than the file implies".into());

@@ -7,11 +7,11 @@ use half::f16;
 use linewatch_core::config::model::ModelConfig;
 
 use crate::Model;
-use crate::cpu::runtime::Runtime;
 use crate::cpu::{CpuEngine, preprocess};
 use crate::graph::{DataType, Node, Op, Tensor, evaluate_op};
 use crate::probe::{ProbePicture, Reference, agreement, compare, compare_quantised};
 use crate::quantise::Quantiser;
+use crate::runtime::Runtime;
 
 /// A model under `LINEWATCH_TEST_DATA`, with the probe picture as its input and rten's outputs for that.
 struct Case {
@@ -100,7 +100,7 @@ fn check_int8_probe(name: &str, input_size: Option<[usize; 2]>) {
             let place = 1 + wrong * (pads.len() - 1) / 4;
             pads[place].ints = vec![1, 0, 1, 2];
         }
-        let runtime = Runtime::load(&changed.write_buf().unwrap(), &model.worked_out, true).unwrap();
+        let runtime = Runtime::load(&changed.write_buf().unwrap(), &model.precomputed, true).unwrap();
         let run = |frame| runtime.run(Some(&to_half(preprocess(&frame, &model.contract.input).unwrap()))).unwrap();
         reference
             .frames()

@@ -4,7 +4,7 @@ use linewatch_core::detector::DetectError;
 use linewatch_model::LoadError;
 use linewatch_model::published::WeightsError;
 
-use crate::teacher::{ADVISED_PARTS, LEAST_PARTS};
+use crate::limit::{ADVISED_PARTS, LEAST_PARTS};
 
 /// Why no model was made.
 #[derive(Debug, thiserror::Error)]

@@ -2,8 +2,12 @@
 
 use crate::scoring::{distance_at, median};
 
+/// The fewest parts from which a limit is set.
+pub const LEAST_PARTS: usize = 4;
+/// With fewer parts the limit is uncertain.
+pub const ADVISED_PARTS: usize = 16;
 /// Makes the median absolute deviation of normally distributed numbers their standard deviation.
-const DEVIATIONS_TO_A_MEDIAN_ONE: f32 = 1.4826;
+const MAD_TO_DEVIATION: f32 = 1.4826;
 const DEVIATIONS: f32 = 3.0;
 /// The limit is at least this many times the median good distance, and at most this many times the worst.
 const MARGIN: f32 = 1.1;
@@ -36,7 +40,7 @@ impl Limit {
 /// kinds, so the worst good picture bounds the limit too.
 pub(crate) fn usual(good: &[f32]) -> f32 {
     let middle = median(good.iter().copied());
-    let deviation = DEVIATIONS_TO_A_MEDIAN_ONE * median(good.iter().map(|distance| (distance - middle).abs()));
+    let deviation = MAD_TO_DEVIATION * median(good.iter().map(|distance| (distance - middle).abs()));
     let worst = good.iter().copied().fold(0.0, f32::max);
     (middle + DEVIATIONS * deviation).min(MARGIN * worst).max(MARGIN * middle).max(LEAST_LIMIT)
 }

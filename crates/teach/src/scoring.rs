@@ -1,7 +1,7 @@
 //! From each patch's distances to a picture's score. [`crate::network::model`] writes the same as ONNX.
 
 /// A picture is judged by one in this many of its patches, which are its worst.
-const PATCHES_TO_A_WORST: usize = 100;
+const JUDGED_ONE_IN: usize = 100;
 /// Smaller distances are rounding and sensor noise, and are no measure of how parts vary.
 const LEAST_USUAL_DISTANCE: f32 = 0.005;
 
@@ -40,7 +40,7 @@ impl Scoring {
 }
 
 pub fn worst_count(patches: usize) -> usize {
-    ((patches + PATCHES_TO_A_WORST / 2) / PATCHES_TO_A_WORST).max(1)
+    ((patches + JUDGED_ONE_IN / 2) / JUDGED_ONE_IN).max(1)
 }
 
 /// Runs from 0 to 1, is 0.5 at the limit, and never stops rising.

@@ -13,17 +13,13 @@ use linewatch_model::published::backbone::Backbone;
 use crate::error::TeachError;
 use crate::features::{Extractor, Patches};
 use crate::layout::{Layout, SIDES, Sizing};
-use crate::limit::{self, Limit};
+use crate::limit::{self, LEAST_PARTS, Limit};
 use crate::memory::Memory;
 use crate::network;
 use crate::report::{Progress, Report, Scored, Stage};
 use crate::sample::{Part, Rgb, Sample, check_shapes};
 use crate::scoring::{Distances, Scoring, score};
 
-/// The fewest parts from which a limit is set.
-pub const LEAST_PARTS: usize = 4;
-/// With fewer parts the limit is uncertain.
-pub const ADVISED_PARTS: usize = 16;
 /// The most patches in a model. Searching them costs about a third of what DINOv2's small size does.
 const MEMORY_PATCHES: usize = 8192;
 /// The most patches that teaching holds at once: 800 MB with that backbone.

@@ -3,8 +3,9 @@
 use linewatch_core::frame::Frame;
 
 use crate::error::TeachError;
+use crate::limit::ADVISED_PARTS;
 use crate::sample::{Part, Rgb, Sample};
-use crate::teacher::{ADVISED_PARTS, Teacher};
+use crate::teacher::Teacher;
 
 /// Frames are compared by this many cells along each side, each the mean of [`CELL_SAMPLES`] squared pixels.
 const CELLS: usize = 16;

@@ -91,7 +91,7 @@ fn analyse_batch(model_set: &mut ModelSet, batch: &mut [Job]) -> Result<Vec<Opti
     } else {
         let moved = batch.iter().zip(&results).filter(|(_, repeated)| repeated.is_none());
         let frames: Vec<_> = moved.map(|(job, _)| (job.picture.frame(), &*job.plan)).collect();
-        let analyses = analyse_sound_frames(&frames, |frames| model_set.analyse(frames))?;
+        let analyses = analyse_valid_frames(&frames, |frames| model_set.analyse(frames))?;
         for (result, analysis) in results.iter_mut().filter(|result| result.is_none()).zip(analyses) {
             *result = analysis;
         }
@@ -114,7 +114,7 @@ fn repeat_if_still(model_set: &mut ModelSet, job: &Job) -> Result<Option<Analysi
 struct EngineFailure(String);
 
 /// One result for each frame. A bad frame gets none, and does not cost the other cameras theirs.
-fn analyse_sound_frames<F, R>(
+fn analyse_valid_frames<F, R>(
     frames: &[F],
     mut analyse: impl FnMut(&[F]) -> Result<Vec<R>, DetectError>,
 ) -> Result<Vec<Option<R>>, EngineFailure> {
@@ -155,8 +155,8 @@ mod tests {
 
     #[test]
     fn a_bad_frame_loses_only_its_own_result_and_an_engines_failure_is_still_one() {
-        assert_eq!(analyse_sound_frames(&[1, 2], double), Ok(vec![Some(2), Some(4)]));
-        assert_eq!(analyse_sound_frames(&[1, 0, 3], double), Ok(vec![Some(2), None, Some(6)]));
-        assert_eq!(analyse_sound_frames(&[0, 13], double), Err(EngineFailure("lost".into())));
+        assert_eq!(analyse_valid_frames(&[1, 2], double), Ok(vec![Some(2), Some(4)]));
+        assert_eq!(analyse_valid_frames(&[1, 0, 3], double), Ok(vec![Some(2), None, Some(6)]));
+        assert_eq!(analyse_valid_frames(&[0, 13], double), Err(EngineFailure("lost".into())));
     }
 }

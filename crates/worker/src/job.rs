@@ -1,12 +1,13 @@
 //! A frame on its way through the engine.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use linewatch_capture::Picture;
 use linewatch_engine::{PartOutputs, Plan, Stillness};
 
 use crate::protocol::Flaw;
+use crate::threads::lock;
 
 pub(crate) struct Job {
     pub slot: u64,
@@ -43,7 +44,7 @@ impl Turns {
 
 impl Job {
     pub fn stillness(&self) -> Option<MutexGuard<'_, Stillness>> {
-        self.stillness.as_ref().map(|stillness| stillness.lock().unwrap_or_else(PoisonError::into_inner))
+        self.stillness.as_ref().map(|shared| lock(shared))
     }
 
     pub fn needs_another_turn(&self) -> bool {

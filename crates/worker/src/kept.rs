@@ -15,13 +15,13 @@ const MAX_BYTES: usize = 48_000_000;
 const SIDE: f32 = 640.0;
 
 /// An upright picture in host memory, which holds no buffer of a decoder.
-pub(crate) struct Still {
+pub(crate) struct FrameCopy {
     rgb: Vec<u8>,
     width: u32,
     height: u32,
 }
 
-impl Still {
+impl FrameCopy {
     /// Tiles are measured in the source's pixels, so a picture in tiles is not shrunk.
     pub fn of(picture: &Picture, tiling: Tiling) -> Result<Self, CaptureError> {
         let part = tiling.region.map_or(1.0, |[left, top, right, bottom]| (right - left).max(bottom - top));
@@ -36,16 +36,16 @@ impl Still {
 
 /// Each camera's, the oldest first.
 #[derive(Default)]
-pub(crate) struct Stills(BTreeMap<String, Vec<Arc<Still>>>);
+pub(crate) struct KeptFrames(BTreeMap<String, Vec<Arc<FrameCopy>>>);
 
-impl Stills {
+impl KeptFrames {
     /// Room is made at the cost of the camera that takes the most.
-    pub fn add(&mut self, camera: String, still: Still) {
+    pub fn add(&mut self, camera: String, copy: FrameCopy) {
         let own = self.0.entry(camera).or_default();
-        own.push(Arc::new(still));
+        own.push(Arc::new(copy));
         own.drain(..own.len().saturating_sub(KEPT_FRAMES));
-        while self.0.values().map(|stills| bytes(stills)).sum::<usize>() > MAX_BYTES
-            && let Some(largest) = self.0.values_mut().max_by_key(|stills| bytes(stills))
+        while self.0.values().map(|copies| bytes(copies)).sum::<usize>() > MAX_BYTES
+            && let Some(largest) = self.0.values_mut().max_by_key(|copies| bytes(copies))
         {
             largest.remove(0);
         }
@@ -55,13 +55,13 @@ impl Stills {
         self.0.remove(camera);
     }
 
-    pub fn of(&self, camera: &str) -> &[Arc<Still>] {
+    pub fn of(&self, camera: &str) -> &[Arc<FrameCopy>] {
         self.0.get(camera).map(Vec::as_slice).unwrap_or_default()
     }
 }
 
-fn bytes(stills: &[Arc<Still>]) -> usize {
-    stills.iter().map(|still| still.rgb.len()).sum()
+fn bytes(copies: &[Arc<FrameCopy>]) -> usize {
+    copies.iter().map(|copy| copy.rgb.len()).sum()
 }
 
 #[cfg(test)]
@@ -70,12 +70,12 @@ mod tests {
 
     #[test]
     fn the_newest_frames_stay_and_a_camera_with_large_ones_crowds_out_no_other() {
-        let mut stills = Stills::default();
+        let mut copies = KeptFrames::default();
         for number in 0..20 {
-            stills.add("small".into(), Still { rgb: vec![0; 1000], width: number, height: 1 });
-            stills.add("large".into(), Still { rgb: vec![0; MAX_BYTES / 4], width: number, height: 1 });
+            copies.add("small".into(), FrameCopy { rgb: vec![0; 1000], width: number, height: 1 });
+            copies.add("large".into(), FrameCopy { rgb: vec![0; MAX_BYTES / 4], width: number, height: 1 });
         }
-        let numbers = |camera| stills.of(camera).iter().map(|still| still.width).collect::<Vec<_>>();
+        let numbers = |camera| copies.of(camera).iter().map(|copy| copy.width).collect::<Vec<_>>();
         assert_eq!(numbers("small"), Vec::from_iter(4..20));
         assert_eq!(numbers("large"), [17, 18, 19]);
     }

@@ -10,7 +10,7 @@ use linewatch_draw::Canvas;
 
 use crate::protocol::{FrameId, Marks, Message, Snapshot};
 use crate::scheduler::Scheduler;
-use crate::slot::KeptFrame;
+use crate::slot::RecentFrame;
 
 /// Requests that may wait for the encoder. Further ones are answered with nothing.
 pub(crate) const MAX_WAITING: usize = 256;
@@ -21,7 +21,7 @@ pub(crate) struct PictureJob {
     pub camera: String,
     pub max_side: u32,
     /// Lent as the request was read, before the agent could release it. Without it, the newest frame is taken.
-    pub frame: Option<Arc<KeptFrame>>,
+    pub frame: Option<Arc<RecentFrame>>,
     pub marks: Option<Marks>,
 }
 

@@ -12,6 +12,7 @@ use std::io::{BufWriter, Write};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use crate::protocol::{Message, PipeCounts};
+use crate::threads::lock;
 
 /// With this many messages waiting the queue is full, and the engine stops. It is 50 ms of the fastest GPU's results.
 const FULL: usize = 256;
@@ -108,7 +109,7 @@ impl AgentPipe {
     }
 
     fn lock(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.queue)
     }
 }
 

@@ -7,7 +7,8 @@
 //!
 //! Every camera needs the scheduler's lock for every frame, so nothing is written or logged under it.
 
-mod beside;
+mod shadow;
+mod state;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -18,32 +19,18 @@ use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_engine::{Analysis, ModelSet, Plan};
 
-use self::beside::ShadowRate;
-use crate::demand::triggered_demand;
+pub(crate) use self::state::StagedModels;
+use self::state::State;
 use crate::job::Job;
-use crate::load::Load;
 use crate::pipe::AgentPipe;
 use crate::protocol::{Doubt, Flaw, FrameId, Heartbeat, Message, Window, monotonic, monotonic_now};
-use crate::slot::{Deferred, KeptFrame, Slot};
+use crate::slot::{Deferred, RecentFrame, Slot};
+use crate::threads::lock;
 
 /// How long a frame waits for others to share its pass.
 const BATCH_DEADLINE: Duration = Duration::from_millis(2);
 /// A teardown that takes longer than this will not end by itself.
 const STUCK_AFTER: Duration = Duration::from_secs(30);
-/// A triggered frame waits for the batch under way, so that may take only this share of the shortest deadline.
-const BATCH_SHARE_OF_DEADLINE: f64 = 0.25;
-
-/// Engines may tune themselves while the budget is this many times what the cameras want.
-const ROOM_TO_TUNE: f64 = 1.2;
-
-/// Models that are ready to take over.
-pub(crate) struct StagedModels {
-    /// That of the request.
-    pub id: u64,
-    /// Until then, the shadow thread may run them.
-    pub fresh: Arc<Mutex<ModelSet>>,
-    pub kept: Vec<String>,
-}
 
 pub(crate) struct Scheduler {
     state: Mutex<State>,
@@ -52,142 +39,6 @@ pub(crate) struct Scheduler {
     /// Wakes unpaced cameras.
     turn_changed: Condvar,
     pipe: AgentPipe,
-}
-
-#[derive(Default)]
-struct State {
-    slots: Vec<Slot>,
-    slots_made: u64,
-    frame_ids_made: u64,
-    /// The cameras whose events take snapshots.
-    holding_frames: BTreeSet<String>,
-    /// The cameras whose events take clips, with how much video each keeps.
-    video_spans: BTreeMap<String, Duration>,
-    /// Cameras open once the engine is ready, because they decode into its context.
-    capture: Option<Capture>,
-    max_batch: usize,
-    staged: Option<StagedModels>,
-    /// What takes over with the next batch, in order.
-    incoming: Vec<StagedModels>,
-    budget_fps: Option<f64>,
-    shadow: ShadowRate,
-    /// Whether tuning would cost no camera a frame, and no inspection time.
-    has_room: bool,
-    load: Load,
-    batch_began: Option<Duration>,
-    totals: Heartbeat,
-}
-
-impl State {
-    fn next_frame_id(&mut self) -> FrameId {
-        self.frame_ids_made += 1;
-        FrameId(self.frame_ids_made)
-    }
-
-    fn slot(&mut self, id: u64) -> Option<&mut Slot> {
-        self.slots.iter_mut().find(|slot| slot.id == id)
-    }
-
-    fn named(&mut self, name: &str) -> Option<&mut Slot> {
-        self.slots.iter_mut().find(|slot| *slot.name == *name)
-    }
-
-    fn apply_holding(&mut self, deferred: &mut Deferred) {
-        for slot in &mut self.slots {
-            slot.set_holds_frames(self.holding_frames.contains(&*slot.name), deferred);
-        }
-    }
-
-    fn unusable_codecs(&self) -> BTreeMap<String, String> {
-        self.slots.iter().filter_map(|slot| Some((slot.spec.name.clone(), slot.ring.unusable_codec()?))).collect()
-    }
-
-    fn waiting(&self) -> impl Iterator<Item = Duration> {
-        self.slots.iter().filter_map(|slot| slot.pending.as_ref().map(|(_, since)| *since))
-    }
-
-    /// Whether waiting longer could not make the batch larger.
-    fn batch_is_full(&self) -> bool {
-        let streams = self.slots.iter().filter(|slot| slot.is_active() && !slot.spec.capture.frame_per_part);
-        self.waiting().count() >= streams.count().min(self.max_batch)
-    }
-
-    fn has_unfinished_frame(&self) -> bool {
-        self.slots.iter().any(|slot| slot.unfinished.is_some())
-    }
-
-    fn has_urgent_frame(&self) -> bool {
-        self.slots.iter().any(|slot| slot.urgent_since().is_some())
-    }
-
-    /// How long a batch of ordinary frames may take.
-    fn time_for_a_batch(&self) -> Duration {
-        let deadlines = self.slots.iter().filter_map(|slot| Some(slot.spec.inspected?.shortest_deadline));
-        deadlines.min().map_or(Duration::MAX, |deadline| deadline.mul_f64(BATCH_SHARE_OF_DEADLINE))
-    }
-
-    /// Moves the frames that have waited longest to `batch`: the urgent ones alone, if there are any.
-    fn fill(&mut self, batch: &mut Vec<Job>, now: Duration, deferred: &mut Deferred) {
-        let is_urgent = self.has_urgent_frame();
-        let time = if is_urgent { Duration::MAX } else { self.time_for_a_batch() };
-        let waiting = self.slots.iter_mut().filter(|slot| !is_urgent && slot.waiting_since().is_some());
-        if let Some(slot) = waiting.min_by_key(|slot| slot.waiting_since()).filter(|slot| slot.takes_turns()) {
-            batch.extend(slot.take_turn(self.max_batch, time, now));
-            return;
-        }
-        let since = |slot: &Slot| {
-            if is_urgent { slot.urgent_since() } else { slot.waiting_since().filter(|_| !slot.takes_turns()) }
-        };
-        let mut time_left = Some(time);
-        while batch.len() < self.max_batch
-            && let Some(slot) =
-                self.slots.iter_mut().filter(|slot| since(slot).is_some()).min_by_key(|slot| since(slot))
-        {
-            time_left = time_left.and_then(|left| left.checked_sub(slot.pass_time.of_a_frame(now)));
-            if time_left.is_none() && !batch.is_empty() {
-                break;
-            }
-            let Some(job) = slot.take_job() else { break };
-            slot.abandon_frame(deferred);
-            batch.push(job);
-        }
-    }
-
-    /// A triggered frame may have to wait for the longest batch, and then has a pass of its own.
-    fn trigger_latency(&self, now: Duration) -> BTreeMap<String, Duration> {
-        let under_way = self.batch_began.map(|began| now.saturating_sub(began)).unwrap_or_default();
-        let latency = |slot: &Slot| {
-            // A camera that sends a frame for each part has no ordinary frames of its own to wait for.
-            let rivals = self.slots.iter().filter(|other| other.id != slot.id || !slot.spec.capture.frame_per_part);
-            let longest = rivals.map(|other| other.pass_time.of_a_batch(now)).max().unwrap_or_default();
-            under_way.max(longest + slot.pass_time.of_a_frame(now))
-        };
-        let inspected = self.slots.iter().filter(|slot| slot.spec.inspected.is_some());
-        inspected.map(|slot| (slot.spec.name.clone(), latency(slot))).collect()
-    }
-
-    /// An unpaced camera keeps the engine busy by design, so that is then no sign of overload.
-    fn overload_fps(&self) -> Option<f64> {
-        self.load.limit_fps().filter(|_| !self.slots.iter().any(|slot| slot.spec.capture.unpaced))
-    }
-
-    fn share_rates(&mut self, now: Duration) {
-        let limits = [self.budget_fps, self.overload_fps()];
-        let limit = limits.into_iter().flatten().fold(f64::INFINITY, f64::min);
-        let mut demands: Vec<_> = self.slots.iter().map(|slot| slot.demand(now)).collect();
-        demands.extend(self.slots.iter().map(|slot| triggered_demand(&slot.health)));
-        demands.push(self.shadow.demand(limit));
-        let wanted_fps: f64 = demands.iter().map(|demand| demand.wanted_fps).sum();
-        let is_hurried = |slot: &Slot| slot.spec.inspected.is_some() || slot.spec.capture.unpaced;
-        self.has_room =
-            limit >= ROOM_TO_TUNE * wanted_fps && self.overload_fps().is_none() && !self.slots.iter().any(is_hurried);
-        let mut rates = vec![0.0; demands.len()];
-        linewatch_governor::share(limit, &demands, &mut rates);
-        self.shadow.granted_fps = rates.pop().unwrap_or_default();
-        for ((slot, demand), fps) in self.slots.iter_mut().zip(&demands).zip(rates) {
-            slot.grant(demand, fps);
-        }
-    }
 }
 
 impl Scheduler {
@@ -200,7 +51,7 @@ impl Scheduler {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Applies a change to anything that rates depend on.
@@ -442,7 +293,7 @@ impl Scheduler {
                     slot.health.still += u64::from(analysis.is_repeated);
                     let result = analysis.into_result(picture.with_detections(Vec::new()));
                     messages.push(Message::Detections { camera, id, at, captured_at, doubt, frame: result.clone() });
-                    slot.analysed(KeptFrame { id, picture, result }, &mut deferred);
+                    slot.analysed(RecentFrame { id, picture, result }, &mut deferred);
                 }
                 (Some(slot), None) => {
                     slot.health.dropped += 1;
@@ -486,11 +337,11 @@ impl Scheduler {
     }
 
     /// Lends this very frame of a camera, or with `None` its newest, until [`Self::return_frame`].
-    pub fn lend_frame(&self, camera: &str, id: Option<FrameId>) -> Option<Arc<KeptFrame>> {
+    pub fn lend_frame(&self, camera: &str, id: Option<FrameId>) -> Option<Arc<RecentFrame>> {
         self.lock().named(camera)?.lend_frame(id)
     }
 
-    pub fn return_frame(&self, frame: Arc<KeptFrame>) {
+    pub fn return_frame(&self, frame: Arc<RecentFrame>) {
         drop(frame);
         self.free_frames(|state, deferred| state.slots.iter_mut().for_each(|slot| slot.trim(deferred)));
     }

@@ -13,10 +13,10 @@ use linewatch_core::frame::Frame;
 use linewatch_core::time::Timestamp;
 use linewatch_engine::{ModelSet, Plan};
 
-use crate::kept::{Still, Stills};
+use crate::kept::{FrameCopy, KeptFrames};
 use crate::protocol::{Compared, FrameId, Message, ResultPair, ShadowOrder, monotonic_now};
 use crate::scheduler::Scheduler;
-use crate::slot::KeptFrame;
+use crate::slot::RecentFrame;
 use crate::threads::lock;
 
 /// Jobs that may wait for a pass to end. The frames among them are bounded by their cameras' rings.
@@ -29,25 +29,25 @@ const LEAST_FPS: f64 = 1.0;
 const POLL: Duration = Duration::from_millis(25);
 
 pub(crate) enum ShadowJob {
-    Keep(String, Arc<KeptFrame>),
+    Keep(String, Arc<RecentFrame>),
     Forget(String),
     Begin(ShadowOrder),
 }
 
 pub(crate) fn serve(jobs: &Receiver<ShadowJob>, serving: &Mutex<ModelSet>, scheduler: &Scheduler) {
-    let mut stills = Stills::default();
+    let mut copies = KeptFrames::default();
     let mut run: Option<Run<'_>> = None;
     loop {
         match jobs.recv_timeout(if run.is_some() { POLL } else { Duration::MAX }) {
             Ok(ShadowJob::Keep(camera, frame)) => {
-                let still = scheduler.tiling_of(&camera).and_then(|tiling| Still::of(&frame.picture, tiling).ok());
+                let copy = scheduler.tiling_of(&camera).and_then(|tiling| FrameCopy::of(&frame.picture, tiling).ok());
                 scheduler.return_frame(frame);
-                if let Some(still) = still {
-                    stills.add(camera, still);
+                if let Some(copy) = copy {
+                    copies.add(camera, copy);
                 }
             }
-            Ok(ShadowJob::Forget(camera)) => stills.forget(&camera),
-            Ok(ShadowJob::Begin(order)) => run = Some(Run::new(order, &stills, serving, scheduler)),
+            Ok(ShadowJob::Forget(camera)) => copies.forget(&camera),
+            Ok(ShadowJob::Begin(order)) => run = Some(Run::new(order, &copies, serving, scheduler)),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
@@ -63,11 +63,11 @@ struct Run<'a> {
     serving: &'a Mutex<ModelSet>,
     scheduler: &'a Scheduler,
     /// The kept frames that are still to come, or `None` once the agent knows that there are no more.
-    stills: Option<Vec<(String, Arc<Still>)>>,
+    copies: Option<Vec<(String, Arc<FrameCopy>)>>,
     /// For each camera of the order, the last frame that was compared.
     compared: Vec<Option<FrameId>>,
     /// The last live frame, which stays lent so that the agent can still ask for its picture.
-    shown: Option<Arc<KeptFrame>>,
+    shown: Option<Arc<RecentFrame>>,
     last: Pass,
 }
 
@@ -87,15 +87,15 @@ impl Pass {
 }
 
 impl<'a> Run<'a> {
-    fn new(order: ShadowOrder, stills: &Stills, serving: &'a Mutex<ModelSet>, scheduler: &'a Scheduler) -> Self {
+    fn new(order: ShadowOrder, copies: &KeptFrames, serving: &'a Mutex<ModelSet>, scheduler: &'a Scheduler) -> Self {
         let mut kept = Vec::new();
         for camera in &order.cameras {
-            kept.extend(stills.of(camera).iter().enumerate().map(|(age, it)| (age, camera.clone(), it.clone())));
+            kept.extend(copies.of(camera).iter().enumerate().map(|(age, it)| (age, camera.clone(), it.clone())));
         }
         // The cameras take turns, in case there is no time for all.
         kept.sort_by_key(|(age, ..)| std::cmp::Reverse(*age));
         Self {
-            stills: Some(kept.into_iter().map(|(_, camera, still)| (camera, still)).collect()),
+            copies: Some(kept.into_iter().map(|(_, camera, copy)| (camera, copy)).collect()),
             compared: vec![None; order.cameras.len()],
             shown: None,
             last: Pass::default(),
@@ -108,16 +108,16 @@ impl<'a> Run<'a> {
     /// Compares a frame if one is due, and says whether the run goes on.
     fn step(&mut self) -> bool {
         let Some(staged) = self.scheduler.staged_models(self.order.id) else { return false };
-        if self.stills.take_if(|stills| stills.is_empty()).is_some() {
+        if self.copies.take_if(|copies| copies.is_empty()).is_some() {
             self.report(Compared::KeptFramesDone);
         }
         let live_fps = LEAST_FPS.max(self.order.share * self.scheduler.passes_per_s(&self.order.cameras));
-        let wanted_fps = if self.stills.is_some() { live_fps.max(KEPT_FPS) } else { live_fps };
+        let wanted_fps = if self.copies.is_some() { live_fps.max(KEPT_FPS) } else { live_fps };
         if !self.last.allows_next(monotonic_now(), self.scheduler.ask_for_shadow(wanted_fps)) {
             return true;
         }
-        let pair = match self.stills.as_mut().and_then(Vec::pop) {
-            Some((camera, still)) => self.compare_kept(&staged, camera, &still),
+        let pair = match self.copies.as_mut().and_then(Vec::pop) {
+            Some((camera, copy)) => self.compare_kept(&staged, camera, &copy),
             None => self.compare_live(&staged),
         };
         match pair {
@@ -136,10 +136,10 @@ impl<'a> Run<'a> {
         &mut self,
         staged: &Mutex<ModelSet>,
         camera: String,
-        still: &Still,
+        copy: &FrameCopy,
     ) -> Result<Option<ResultPair>, DetectError> {
         let Some(plan) = self.scheduler.plan_of(&camera) else { return Ok(None) };
-        let frame = still.frame();
+        let frame = copy.frame();
         let empty = FrameDetections::new(Timestamp::default(), 0, frame.upright_size(), Vec::new());
         let old = ModelSet::default().analyse_beside(self.serving, frame, &plan)?.into_result(empty);
         let new = self.analyse(staged, &camera, frame, &plan, &old)?;

@@ -28,8 +28,8 @@ const RECENT_FRAMES: usize = 8;
 /// A Jetson's converter has eight buffers, of which capture, the slot and the engine can have four.
 const RECENT_FRAMES_OF_FIXED_POOL: usize = 4;
 
-/// A frame that is kept for pictures, with what was found in it.
-pub(crate) struct KeptFrame {
+/// A frame in a camera's [`RecentFrames`], with what was found in it.
+pub(crate) struct RecentFrame {
     pub id: FrameId,
     pub picture: Picture,
     pub result: FrameDetections,
@@ -45,7 +45,7 @@ pub(crate) struct Deferred {
     unused: Option<Picture>,
     overtaken: Option<Picture>,
     abandoned: Vec<Picture>,
-    spare: Vec<Arc<KeptFrame>>,
+    spare: Vec<Arc<RecentFrame>>,
 }
 
 impl Deferred {
@@ -89,7 +89,7 @@ pub(crate) struct Slot {
     pub pass_time: PassTime,
     /// Whether its events take snapshots, so that analysed frames are held until the agent releases them.
     holds_frames: bool,
-    recent: RecentFrames<KeptFrame>,
+    recent: RecentFrames<RecentFrame>,
     pub last_analysed: Option<FrameId>,
     pub health: CameraHealth,
     /// What the agent was told last.
@@ -261,7 +261,7 @@ impl Slot {
             // Nothing is being analysed, but someone may want to look.
             None if self.health.target_fps == 0.0 => {
                 let result = picture.with_detections(Vec::new());
-                self.keep(KeptFrame { id, picture, result }, false, deferred);
+                self.keep(RecentFrame { id, picture, result }, false, deferred);
             }
             None if self.spec.inspected.is_some() => self.left_out = Some(picture),
             None => deferred.unused = Some(picture),
@@ -359,7 +359,7 @@ impl Slot {
     }
 
     /// Takes a frame whose result goes to the agent.
-    pub fn analysed(&mut self, frame: KeptFrame, deferred: &mut Deferred) {
+    pub fn analysed(&mut self, frame: RecentFrame, deferred: &mut Deferred) {
         self.health.frames += 1;
         self.last_analysed = Some(frame.id);
         if self.is_streaming {
@@ -368,7 +368,7 @@ impl Slot {
         self.keep(frame, self.holds_frames, deferred);
     }
 
-    fn keep(&mut self, frame: KeptFrame, is_held: bool, deferred: &mut Deferred) {
+    fn keep(&mut self, frame: RecentFrame, is_held: bool, deferred: &mut Deferred) {
         self.recent.capacity = if frame.picture.has_fixed_pool() { RECENT_FRAMES_OF_FIXED_POOL } else { RECENT_FRAMES };
         self.recent.push(frame.id, frame, is_held);
         self.trim(deferred);
@@ -392,7 +392,7 @@ impl Slot {
     }
 
     /// Lends this very frame, or with `None` the newest.
-    pub fn lend_frame(&self, id: Option<FrameId>) -> Option<Arc<KeptFrame>> {
+    pub fn lend_frame(&self, id: Option<FrameId>) -> Option<Arc<RecentFrame>> {
         match id {
             Some(id) => self.recent.lend(id),
             None if self.is_streaming => self.recent.lend_newest(),

@@ -10,8 +10,8 @@ use gstreamer_app::AppSrc;
 
 use super::timeline::{Timing, timings};
 use super::{ClipError, Codec, CodedFrame, Container, Footage, Format};
+use crate::elements::make;
 use crate::error::CaptureError;
-use crate::pipeline::elements::make;
 
 /// Enough for the largest clip on a slow card.
 const TIMEOUT: Duration = Duration::from_secs(120);

@@ -10,13 +10,13 @@ use std::ptr::{null, null_mut};
 
 use cudarc::driver::sys::{self as cuda, CUmemorytype, CUresult};
 use gstreamer as gst;
+use gstreamer_video::VideoInfo;
 use linewatch_core::detector::GpuContext;
 use linewatch_core::frame::Plane;
 
 use self::cuda_memory::CudaMemory;
 use self::error::GpuError;
 use self::nvmm::Nvmm;
-use crate::picture::BufferLayout;
 
 pub(crate) const CUDA_FEATURE: &str = "memory:CUDAMemory";
 pub(crate) const NVMM_FEATURE: &str = "memory:NVMM";
@@ -82,14 +82,19 @@ impl Gpu {
     }
 
     /// The buffer's planes, complete, and valid for as long as the buffer is held.
-    pub fn planes(&self, buffer: &gst::BufferRef, layout: &BufferLayout) -> Result<[Plane<u64>; 3], GpuError> {
+    pub fn planes(
+        &self,
+        buffer: &gst::BufferRef,
+        memory: MemoryKind,
+        info: &VideoInfo,
+    ) -> Result<[Plane<u64>; 3], GpuError> {
         if buffer.n_memory() != 1 {
             return Err(GpuError::Fragmented);
         }
-        match (layout.memory, &self.cuda_memory, self.nvmm) {
-            (MemoryKind::Cuda, Some(cuda_memory), _) => cuda_memory.planes(buffer, &layout.info),
+        match (memory, &self.cuda_memory, self.nvmm) {
+            (MemoryKind::Cuda, Some(cuda_memory), _) => cuda_memory.planes(buffer, info),
             (MemoryKind::Nvmm, _, Some(nvmm)) => {
-                let plane = nvmm.plane(buffer.peek_memory(0), &layout.info, self.context)?;
+                let plane = nvmm.plane(buffer.peek_memory(0), info, self.context)?;
                 Ok([plane, Plane::default(), Plane::default()])
             }
             _ => Err(GpuError::Unmappable),

@@ -3,7 +3,7 @@
 use gstreamer as gst;
 use linewatch_core::frame::MAX_FRAME_SIDE;
 
-use super::elements::{filter, make, rewrite_caps};
+use crate::elements::{filter, make, rewrite_caps};
 use crate::error::CaptureError;
 
 const FIELD: &str = "pixel-aspect-ratio";

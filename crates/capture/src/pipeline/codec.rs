@@ -50,7 +50,7 @@ pub(crate) fn undecoded_stream(debug: &str) -> Option<gst::Structure> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pipeline::elements::init;
+    use crate::dependencies::init;
 
     #[test]
     fn the_codec_is_named_and_no_package_that_is_installed_is_asked_for() {

@@ -10,9 +10,9 @@ use linewatch_core::config::camera::{CaptureSpec, Source};
 use linewatch_core::frame::{ColorMatrix, FrameError, MAX_FRAME_SIDE};
 
 use super::codec::{describe, no_decoder};
-use super::elements::{filter, make, rewrite_caps, set_if_present};
 use super::samples::{self, SuspectedDepth};
 use super::{PipelineSpec, Route, aspect, jetson};
+use crate::elements::{filter, make, rewrite_caps, set_if_present};
 use crate::error::CaptureError;
 use crate::gpu::{CUDA_FEATURE, MemoryKind, NVMM_FEATURE};
 use crate::picture::{FORMATS, colorimetry};

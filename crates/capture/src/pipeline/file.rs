@@ -7,8 +7,8 @@ use std::path::Path;
 use gstreamer as gst;
 use linewatch_core::camera::CameraFault;
 
-use super::elements::{make, set_if_present};
 use super::program_stream;
+use crate::elements::{make, set_if_present};
 use crate::error::CaptureError;
 
 /// Holds the largest frame, uncompressed.

@@ -4,10 +4,10 @@
 //! `decodebin`, because the choice decides which memory the frames land in.
 
 mod aspect;
-pub(crate) mod codec;
+mod bus;
+mod codec;
 mod decode;
-pub(crate) mod description;
-pub(crate) mod elements;
+mod description;
 mod file;
 mod frame_header;
 mod http;
@@ -17,8 +17,10 @@ mod parser;
 mod program_stream;
 mod rtp_times;
 mod samples;
+mod sink;
 mod size_limit;
 pub(crate) mod source;
+mod spec;
 mod stream;
 mod tap;
 
@@ -29,92 +31,19 @@ use std::time::{Duration, Instant};
 
 use gstreamer as gst;
 use gstreamer::prelude::*;
-use gstreamer_app as gst_app;
-use linewatch_core::config::camera::{CaptureSpec, Source};
+use linewatch_core::config::camera::Source;
 use linewatch_core::frame::Orientation;
 
-use self::elements::make;
 use self::lifecycle::Lifecycle;
 use self::samples::SuspectedDepth;
-use crate::clips::CodedRing;
+pub(crate) use self::spec::{PipelineSpec, Route};
 use crate::error::CaptureError;
-use crate::generator::WantedRate;
-use crate::picture::orientation;
-use crate::{Capture, login};
+use crate::login;
 
 /// How long a failed pipeline gets to release its device before the next route opens it.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 /// The longest that an error can wait to be seen, if it came just as the owner began to wait for a frame.
 const ERROR_POLL: Duration = Duration::from_millis(200);
-
-/// The ways from a stream to the engine, fastest first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Route {
-    /// Hardware decodes, and frames stay on the GPU.
-    Gpu,
-    /// Hardware decodes, and frames are copied to the host.
-    Copy,
-    /// The CPU decodes.
-    Software,
-}
-
-/// Everything that a pipeline is built from.
-#[derive(Clone)]
-pub(crate) struct PipelineSpec {
-    pub capture: Capture,
-    pub spec: CaptureSpec,
-    pub thread_name: String,
-    pub route: Route,
-    pub wanted: WantedRate,
-    /// Which reading of the URL's login to use.
-    pub login: usize,
-    /// The decoders on the CPU that gave no frame of this stream.
-    pub failed_decoders: Vec<String>,
-    /// The usual source gave nothing, and another element reads the same protocol.
-    pub uses_older_source: bool,
-    /// Where coded frames are kept for clips.
-    pub ring: Option<CodedRing>,
-    /// Files loop, and a live stream sheds what its decoder cannot keep up with.
-    is_endless: bool,
-}
-
-impl PipelineSpec {
-    pub fn once(capture: Capture, spec: CaptureSpec) -> Self {
-        Self {
-            capture,
-            spec,
-            thread_name: "reader".into(),
-            route: Route::Gpu,
-            wanted: WantedRate::default(),
-            login: 0,
-            uses_older_source: false,
-            failed_decoders: Vec::new(),
-            ring: None,
-            is_endless: false,
-        }
-    }
-
-    pub fn endless(capture: Capture, spec: CaptureSpec, camera: &str) -> Self {
-        Self { thread_name: lifecycle::thread_name(camera), is_endless: true, ..Self::once(capture, spec) }
-    }
-
-    pub fn has_another_login(&self) -> bool {
-        self.spec.source.address().is_some_and(|address| self.login + 1 < address.logins.len())
-    }
-
-    pub fn has_older_source(&self) -> bool {
-        !self.uses_older_source && stream::suits_older_rtmp_source(&self.spec)
-    }
-
-    /// Whether a URL that gives one picture is asked again.
-    pub fn polls_snapshots(&self) -> bool {
-        self.is_endless || self.wanted.is_known()
-    }
-
-    pub fn loops(&self) -> bool {
-        self.is_endless && matches!(self.spec.source, Source::File(_))
-    }
-}
 
 /// A buffer with what is needed to read it.
 #[derive(Clone)]
@@ -224,9 +153,9 @@ impl Pipeline {
         if let Some(context) = plan.capture.gpu.as_ref().and_then(|gpu| gpu.gstreamer_context()) {
             pipeline.set_context(context);
         }
-        let sink = sink(&shared)?;
+        let sink = sink::build(&shared)?;
         pipeline.add(&sink)?;
-        watch_bus(&pipeline, Arc::clone(&shared));
+        bus::watch(&pipeline, Arc::clone(&shared));
         parser::watch(&parser, &sink, &shared);
         let (lifecycle, finished) = Lifecycle::start(pipeline, Arc::clone(&shared))?;
         Ok(Self { shared, running: Some((events, lifecycle)), finished })
@@ -313,88 +242,4 @@ impl Drop for Pipeline {
             self.close_and_wait();
         }
     }
-}
-
-/// A sink that ignores the camera's clock: frames are ordered and timed by their arrival alone.
-fn sink(shared: &Arc<CallbackState>) -> Result<gst::Element, CaptureError> {
-    let element = make("appsink")?;
-    for property in ["sync", "async", "enable-last-sample"] {
-        element.set_property(property, false);
-    }
-    let for_frames = Arc::clone(shared);
-    let for_end = Arc::clone(shared);
-    let for_tags = Arc::clone(shared);
-    let deliver = move |sink: &gst_app::AppSink| {
-        let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
-        let (buffer, caps) = sample.buffer_owned().zip(sample.caps_owned()).ok_or(gst::FlowError::NotNegotiated)?;
-        let tagged = *for_frames.tagged_orientation.lock().unwrap_or_else(PoisonError::into_inner);
-        let orientation = for_frames.plan.spec.rotate.map_or(tagged, |degrees| orientation(degrees, false));
-        let is_wanted = for_frames.send(PipelineEvent::Frame(DecodedBuffer { buffer, caps, orientation }));
-        if is_wanted { Ok(gst::FlowSuccess::Ok) } else { Err(gst::FlowError::Flushing) }
-    };
-    let end = move |sink: &gst_app::AppSink| {
-        if let Some(duration) = sink.query_duration::<gst::ClockTime>() {
-            for_end.duration.get_or_init(|| duration.into());
-        }
-        for_end.send(PipelineEvent::End);
-    };
-    let callbacks = gst_app::AppSinkCallbacks::builder().new_sample(deliver).eos(end);
-    element.downcast_ref::<gst_app::AppSink>().expect("appsink makes an AppSink").set_callbacks(callbacks.build());
-
-    let input = element.static_pad("sink").expect("a sink has a sink pad");
-    input.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, probe| {
-        if let Some(gst::EventView::Tag(tags)) = probe.event().map(|event| event.view())
-            && let Some(tag) = tags.tag().get::<gst::tags::ImageOrientation>()
-            && let Some((prefix, degrees)) = tag.get().split_once("rotate-")
-        {
-            let turn = orientation(degrees.parse().unwrap_or(0), prefix == "flip-");
-            *for_tags.tagged_orientation.lock().unwrap_or_else(PoisonError::into_inner) = turn;
-        }
-        gst::PadProbeReturn::Ok
-    });
-    // Saying that any stride and offset will do spares the decoder a copy of each padded frame.
-    input.add_probe(gst::PadProbeType::QUERY_DOWNSTREAM, |_, probe| {
-        match probe.query_mut().map(|query| query.view_mut()) {
-            Some(gst::QueryViewMut::Allocation(allocation)) => {
-                allocation.add_allocation_meta::<gstreamer_video::VideoMeta>(None);
-                gst::PadProbeReturn::Handled
-            }
-            _ => gst::PadProbeReturn::Ok,
-        }
-    });
-    Ok(element)
-}
-
-/// Handles messages as they are posted, so that none piles up and no main loop is needed.
-fn watch_bus(pipeline: &gst::Pipeline, shared: Arc<CallbackState>) {
-    pipeline.bus().expect("a pipeline has a bus").set_sync_handler(move |_, message| {
-        match message.view() {
-            gst::MessageView::Error(error) => {
-                shared.has_element_failed.fetch_or(shared.error.get().is_none(), Ordering::Release);
-                shared.fail(CaptureError::from_bus(error, &shared.plan.spec.source));
-            }
-            gst::MessageView::Element(report) if report.has_name("http-headers") => {
-                let challenges = report.structure().map(login::http_challenges).unwrap_or_default();
-                *shared.challenges.lock().unwrap_or_else(PoisonError::into_inner) = challenges;
-                shared.is_open.store(true, Ordering::Release);
-            }
-            // An RTSP camera has agreed to play.
-            gst::MessageView::Progress(step) if matches!(step.get(), (gst::ProgressType::Complete, "request", _)) => {
-                shared.is_open.store(true, Ordering::Release);
-            }
-            gst::MessageView::Application(request) if request.has_name(http::SNAPSHOT_ENDED) => {
-                shared.is_polled.store(true, Ordering::Release);
-                shared.rewind();
-            }
-            gst::MessageView::StreamStatus(status) if status.get().0 == gst::StreamStatusType::Enter => {
-                // A task gives its name to its thread, and a thread to those that it starts.
-                if let Some(task) = status.stream_status_object().and_then(|task| task.get::<gst::Object>().ok()) {
-                    task.set_property("name", &shared.plan.thread_name);
-                }
-                parser::wait_until_plugged(&status.get().1, &shared);
-            }
-            _ => {}
-        }
-        gst::BusSyncReply::Drop
-    });
 }

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use gstreamer as gst;
 use gstreamer::prelude::*;
 
-use super::elements::{discard, make, set_if_present};
 use super::rtp_times::RtpTimes;
 use super::{CallbackState, Plugged, codec, decode, tap};
+use crate::elements::{discard, make, set_if_present};
 use crate::error::CaptureError;
 
 /// Frames that may wait for the decoder of a live stream. Losing one spoils those up to the next key frame, so

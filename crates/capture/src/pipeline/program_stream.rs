@@ -5,7 +5,7 @@
 use gstreamer as gst;
 use gstreamer::prelude::*;
 
-use super::elements::{discard, make, rewrite_caps};
+use crate::elements::{discard, make, rewrite_caps};
 use crate::error::CaptureError;
 
 const PACK: u8 = 0xba;

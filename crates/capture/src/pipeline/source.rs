@@ -7,10 +7,10 @@ use gstreamer::prelude::*;
 use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::{Address, CaptureSpec, DeviceFormat, Login, Source, Transport};
 
-use super::elements::{filter, init, make, missing, require, set_if_present, set_text};
 use super::stream::{self, UDP_BUFFER_BYTES};
 use super::{PipelineSpec, file, http};
-use crate::dependencies::{Dependency, is_installed};
+use crate::dependencies::{Dependency, init, is_installed};
+use crate::elements::{filter, make, missing, require, set_if_present, set_text};
 use crate::error::CaptureError;
 use crate::gpu::NVMM_FEATURE;
 

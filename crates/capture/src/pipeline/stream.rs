@@ -5,8 +5,8 @@ use gstreamer::prelude::*;
 use linewatch_core::camera::CameraFault;
 use linewatch_core::config::camera::{Address, CaptureSpec, Login, Source, SrtAddress, UdpAddress};
 
-use super::elements::{make, set_if_present, set_text};
 use crate::dependencies::is_installed;
+use crate::elements::{make, set_if_present, set_text};
 use crate::error::CaptureError;
 
 /// Holds the key frame of a 4K camera, where the system's limit allows.

@@ -6,9 +6,9 @@ use gstreamer as gst;
 use gstreamer::prelude::*;
 
 use super::PipelineSpec;
-use super::elements::set_if_present;
 use super::rtp_times::RtpTimes;
 use crate::clips::{Codec, CodedFrame, Format};
+use crate::elements::set_if_present;
 
 /// `video` has these `caps`. If a `parser` stands between it and the decoder, that gives the whole frames.
 pub(super) fn attach(

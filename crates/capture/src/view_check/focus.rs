@@ -22,9 +22,13 @@ pub fn is_blurred(levels: &Levels) -> bool {
     let starts = |length: usize| (0..(length + 1).saturating_sub(RUN)).step_by(RUN / 2);
     let across = (0..rows).flat_map(|y| starts(*columns).map(move |x| (y * columns + x, 1)));
     let down = starts(rows).flat_map(|y| (0..*columns).map(move |x| (y * columns + x, *columns)));
-    let (mut runs, mut edges, mut sharp) = (0.0, 0.0, 0.0);
+    let mut runs = 0.0;
+    let mut edges = 0.0;
+    let mut sharp = 0.0;
     for (first, stride) in across.chain(down) {
-        let (mut low, mut high, mut step) = (cells[first], cells[first], 0);
+        let mut low = cells[first];
+        let mut high = low;
+        let mut step = 0;
         for index in 1..RUN {
             let level = cells[first + index * stride];
             low = low.min(level);

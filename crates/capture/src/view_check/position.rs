@@ -95,7 +95,8 @@ impl Position {
     }
 
     fn measure(&mut self, levels: &Levels) {
-        let (width, height) = (levels.columns / BLOCK, levels.rows() / BLOCK);
+        let width = levels.columns / BLOCK;
+        let height = levels.rows() / BLOCK;
         if self.size != (width, height) {
             let edges = vec![Edge::default(); width * height];
             *self = Self { size: (width, height), edges: [edges.clone(), edges], ..Self::default() };
@@ -122,12 +123,15 @@ impl Position {
     }
 
     fn has_shifted(&self, edges: &[Edge]) -> bool {
-        let (width, height) = (self.size.0 as isize, self.size.1 as isize);
+        let width = self.size.0 as isize;
+        let height = self.size.1 as isize;
         let fixed: Vec<_> = (0isize..).zip(edges).filter(|(_, edge)| edge.is_fixed()).collect();
         let share_found = |right: isize, down: isize| {
-            let (mut inside, mut found) = (0usize, 0usize);
+            let mut inside = 0usize;
+            let mut found = 0usize;
             for (index, edge) in &fixed {
-                let (x, y) = (index % width + right, index / width + down);
+                let x = index % width + right;
+                let y = index / width + down;
                 if (0..width).contains(&x) && (0..height).contains(&y) {
                     inside += 1;
                     found += usize::from(edge.is_found_in(&edges[(y * width + x) as usize]));

@@ -8,8 +8,7 @@ use super::layout::{Layout, LeadLayout};
 use super::{ConvShape, ConvWord, TEMPLATE, Written};
 use crate::driver::Device;
 use crate::encoding::Encoding;
-use crate::fuse::scalar::literal;
-use crate::kernel::{Kernel, Prelude};
+use crate::kernel::{Kernel, Prelude, literal};
 use crate::tiled::Tile;
 
 /// Weights up to this size are fetched through L1, where the blocks of an SM share them.

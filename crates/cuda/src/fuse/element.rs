@@ -6,8 +6,9 @@ use linewatch_model::graph::{AxisMap, DataType, Node, Op, ReduceKind, ValueId};
 
 use super::emitter::{Emitter, Guard, Source};
 use super::index::Index;
-use super::scalar::{binary, literal, unary};
+use super::scalar::{binary, unary};
 use crate::encoding::Encoding;
+use crate::kernel::literal;
 use crate::program::strides_in_order;
 
 /// The factor by which `map` merely repeats each of `from` pixels, if that is all it does.

@@ -2,9 +2,7 @@
 
 use linewatch_model::graph::{BinaryOp, UnaryOp};
 
-pub fn literal(value: f32) -> String {
-    if value.is_finite() { format!("({value:?}f)") } else { format!("__uint_as_float({:#x}u)", value.to_bits()) }
-}
+use crate::kernel::literal;
 
 pub fn unary(op: UnaryOp, x: &str) -> String {
     let call = |function: &str| format!("{function}({x})");

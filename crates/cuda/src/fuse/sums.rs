@@ -5,7 +5,7 @@ use linewatch_model::graph::{Node, Op, PoolKind, Window};
 use super::element::broadcast;
 use super::emitter::{Emitter, Guard};
 use super::index::Index;
-use super::scalar::literal;
+use crate::kernel::literal;
 
 /// A window up to this size is written out, so that its tests for padding leave the loop.
 const MAX_UNROLLED_TAPS: usize = 25;

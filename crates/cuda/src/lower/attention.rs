@@ -9,8 +9,7 @@ use super::{Lowering, Pattern};
 use crate::attention::{Attention, MAX_DEPTH};
 use crate::encoding::Encoding;
 use crate::fuse::Emitter;
-use crate::fuse::scalar::literal;
-use crate::kernel::Prelude;
+use crate::kernel::{Prelude, literal};
 use crate::program::{Buffer, Step, Stored, Work, strides_in_order};
 
 /// With fewer keys, a step of the tensor cores would be mostly padding.

@@ -1,7 +1,7 @@
 //! Finds neighbouring convolutions that one kernel can compute, so that the map between them is never stored.
 //!
-//! A chain has a main convolution. A narrow or depthwise *lead* before it is computed into its halo in shared memory, and a 1x1
-//! *tail* after it takes its results from the registers.
+//! A chain has a main convolution. A narrow or depthwise *lead* before it is computed into its halo in shared
+//! memory, and a 1x1 *tail* after it takes its results from the registers.
 
 use linewatch_model::graph::ValueId;
 
@@ -48,7 +48,8 @@ impl<'g> Lowering<'g> {
                 else {
                     continue;
                 };
-                if if is_tail { self.is_tail(feeder, reader) } else { self.is_lead(feeder, reader) } {
+                let is_link = if is_tail { self.is_tail(feeder, reader) } else { self.is_lead(feeder, reader) };
+                if is_link {
                     let fed = feeder.result;
                     self.chained.extend(self.epilogues.remove_entry(&fed));
                 }

@@ -14,8 +14,7 @@ use crate::conv::{
     window_prelude,
 };
 use crate::encoding::Encoding;
-use crate::fuse::scalar::literal;
-use crate::kernel::{Grid, Prelude, template};
+use crate::kernel::{Grid, Prelude, literal, template};
 use crate::program::{Buffer, Step, Stored, Word, Work, strides_in_order};
 
 impl<'g> Lowering<'g> {

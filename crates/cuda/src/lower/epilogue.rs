@@ -8,7 +8,8 @@ use linewatch_model::graph::{BinaryOp, DataType, Node, Op, ReduceKind, UnaryOp, 
 use super::affine::Affine;
 use super::{Lowering, Precision};
 use crate::encoding::{Encoding, Levels};
-use crate::fuse::scalar::{binary, literal, unary};
+use crate::fuse::scalar::{binary, unary};
+use crate::kernel::literal;
 
 /// Activations are a few operators long. The bound keeps a hostile graph from making the search quadratic.
 const MAX_NODES: usize = 20;

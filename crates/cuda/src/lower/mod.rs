@@ -1,8 +1,8 @@
 //! Turns a graph into a [`Program`].
 //!
-//! Convolutions, pools, attention, layer norms, matrix products and long reductions get kernels of their own and store their results.
-//! Everything else stays lazy and is computed inside whichever kernel reads it (see [`crate::fuse`]), unless
-//! `cost` finds that storing it is cheaper.
+//! Convolutions, pools, attention, layer norms, matrix products and long reductions get kernels of their own and store
+//! their results. Everything else stays lazy and is computed inside whichever kernel reads it (see [`crate::fuse`]),
+//! unless `cost` finds that storing it is cheaper.
 
 mod affine;
 mod attention;

@@ -7,8 +7,7 @@ use super::affine::Affine;
 use super::{Lowering, Pattern, THREADS};
 use crate::encoding::Encoding;
 use crate::fuse::Emitter;
-use crate::fuse::scalar::literal;
-use crate::kernel::{Grid, Prelude, template};
+use crate::kernel::{Grid, Prelude, literal, template};
 use crate::program::{Step, Word, Work};
 
 /// Shorter rows are as well computed by their reader, and longer ones do not fit a warp's registers.

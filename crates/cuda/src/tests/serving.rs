@@ -126,7 +126,7 @@ fn gpu_the_reference_follows_sound_picks_and_refuses_others() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn gpu_tuning_waits_for_leave_takes_over_between_batches_and_is_kept() {
+fn gpu_tuning_waits_until_allowed_takes_over_between_batches_and_is_kept() {
     let gpu = Gpu::open(None).unwrap();
     let cache = tempfile::tempdir().unwrap();
     let model = ranking_classifier();

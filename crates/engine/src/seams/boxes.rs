@@ -1,4 +1,4 @@
-//! Sums on boxes.
+//! The geometry of boxes.
 
 use linewatch_core::detection::{BoundingBox, Detection};
 use linewatch_core::shape::Shape;

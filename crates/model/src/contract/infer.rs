@@ -9,12 +9,11 @@ use super::family::{self, OutputLayout, OutputTable};
 use super::labels::{self, MAX_CLASSES, MAX_NAME_BYTES};
 use super::measure::Measured;
 use super::{
-    BoxForm, Contract, Extras, Field, Fit, Head, Hints, Input, ScoreActivation, Scores, anomaly, classifier, structure,
+    BoxForm, Contract, Extras, Field, Fit, Head, Hints, IMAGENET, Input, ScoreActivation, Scores, anomaly, classifier,
+    structure,
 };
 use crate::LoadError;
 use crate::graph::{Graph, Tensor};
-
-const IMAGENET: [[f32; 3]; 2] = [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]];
 
 /// Gives the network's outputs for the probe picture.
 type Run<'a> = &'a dyn Fn(&Input) -> Result<Vec<Tensor>, LoadError>;

@@ -6,6 +6,9 @@
 
 use linewatch_core::detection::BoundingBox;
 
+/// The mean and the deviation of each colour in ImageNet, by which many networks have their pictures normalised.
+pub(crate) const IMAGENET: [[f32; 3]; 2] = [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]];
+
 /// How a frame of another shape is fitted to the input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fit {

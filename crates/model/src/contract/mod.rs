@@ -19,6 +19,7 @@ pub use extras::{Extras, Masks};
 pub use head::{BoxForm, Field, GridLevel, Head, MAX_CANDIDATES, ScoreActivation, Scores};
 pub(crate) use hints::Hints;
 pub(crate) use infer::infer;
+pub(crate) use input::IMAGENET;
 pub use input::{Fit, Input, Placement};
 pub(crate) use labels::coco_names_by_id;
 pub use labels::read_class_names;

@@ -1,19 +1,17 @@
 //! The CPU engine, which is also the reference that every other engine must agree with.
 
-mod mend;
 mod preprocess;
-pub(crate) mod runtime;
 
 use linewatch_core::detection::Detection;
 use linewatch_core::detector::{DetectError, Detector, Output, Thresholds};
 use linewatch_core::frame::Frame;
 pub use preprocess::preprocess;
-use runtime::Runtime;
 
 use crate::Model;
 use crate::contract::{Contract, Scores};
 use crate::decode::decode;
 use crate::graph::Tensor;
+use crate::runtime::Runtime;
 
 type Network = Box<dyn FnMut(&Tensor) -> Result<Vec<Tensor>, String> + Send>;
 
@@ -29,7 +27,7 @@ pub struct CpuEngine {
 impl CpuEngine {
     /// Runs the network on the CPU too.
     pub fn new(model: &Model, thresholds: Thresholds) -> Result<Self, String> {
-        let runtime = Runtime::load(model.onnx(), &model.worked_out, true).map_err(|error| error.to_string())?;
+        let runtime = Runtime::load(model.onnx(), &model.precomputed, true).map_err(|error| error.to_string())?;
         let network = move |input: &Tensor| match runtime.run(Some(input)) {
             Ok(outputs) => Ok(outputs.into_iter().map(|(tensor, _)| tensor).collect()),
             Err(error) => Err(error.to_string()),

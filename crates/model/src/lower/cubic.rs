@@ -14,7 +14,7 @@ impl Lowering {
         let across = self.cubic_matrix(source[1], [width, from[3]], sharpness)?;
         let across = self.transpose(across, &[1, 0])?;
         let matrices = [self.known(down)?.clone(), self.known(across)?.clone()];
-        self.worked_out.cubic.insert(call.node.output.first().cloned().unwrap_or_default(), matrices);
+        self.precomputed.cubic.insert(call.node.output.first().cloned().unwrap_or_default(), matrices);
         let widened = self.matrix_product(input, across)?;
         self.matrix_product(down, widened)
     }

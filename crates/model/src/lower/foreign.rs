@@ -5,12 +5,12 @@
 use rten_onnx::onnx::{self, GraphProto, NodeProto};
 
 use super::call::Call;
-use super::{Lowered, Lowering, LoweringError, WorkedOut};
-use crate::cpu::runtime::{Runtime, RuntimeError};
+use super::{Lowered, Lowering, LoweringError};
 use crate::graph::{DataType, Op, Tensor, ValueId};
 use crate::onnx::tensor::encode;
 use crate::onnx::writer::serialize;
 use crate::onnx::{checked_elements, tensor_info};
+use crate::runtime::{Precomputed, Runtime, RuntimeError};
 
 impl Lowering {
     pub(super) fn foreign(&mut self, call: &Call, variant: &'static str) -> Lowered<Vec<ValueId>> {
@@ -27,7 +27,7 @@ impl Lowering {
             return Err(LoweringError::Unsupported("in this form with `auto_pad` SAME_LOWER"));
         }
         let alone = self.single_node_model(call);
-        let results = Runtime::load(&alone, &WorkedOut::default(), false)
+        let results = Runtime::load(&alone, &Precomputed::default(), false)
             .and_then(|runtime| runtime.run(None))
             .map_err(|error| match error {
                 RuntimeError::Operator(_) => LoweringError::Unsupported(variant),

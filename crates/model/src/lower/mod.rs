@@ -20,11 +20,12 @@ mod transposed;
 use std::collections::{HashMap, HashSet};
 
 use call::Call;
-use rten_onnx::onnx::{DataType, GraphProto, NodeProto, OperatorSetIdProto, TensorProto};
+use rten_onnx::onnx::{DataType, GraphProto, NodeProto, TensorProto};
 
 use crate::LoadError;
 use crate::graph::{Graph, GraphBuilder, Op, Tensor, Value, ValueId};
-use crate::onnx::{self, Port, TensorError};
+use crate::onnx::{self, Port, TensorError, display_name, is_standard};
+use crate::runtime::Precomputed;
 
 /// Operators whose output's shape depends on the picture. They begin a suppression tail.
 const DATA_DEPENDENT: [&str; 5] = ["NonZero", "NonMaxSuppression", "EfficientNMS_TRT", "Compress", "Unique"];
@@ -69,16 +70,7 @@ pub(crate) struct LoweredNetwork {
     pub tail_removed: bool,
     /// What each of the file's names stands for.
     pub values: HashMap<String, NamedValue>,
-    pub worked_out: WorkedOut,
-}
-
-/// What the CPU runtime would get wrong by itself, and is told instead. Nodes are known by their first output.
-#[derive(Clone, Default)]
-pub(crate) struct WorkedOut {
-    /// The matrices that multiply a cubic Resize's input from the left and from the right.
-    pub cubic: HashMap<String, [Tensor; 2]>,
-    /// The `pads` that `auto_pad = SAME_LOWER` comes to.
-    pub pads: HashMap<String, [i64; 4]>,
+    pub precomputed: Precomputed,
 }
 
 /// What is known of one of the file's values.
@@ -101,7 +93,7 @@ pub(crate) fn lower(
         opset,
         producers: HashMap::new(),
         bytes: HashMap::new(),
-        worked_out: WorkedOut::default(),
+        precomputed: Precomputed::default(),
         tail: HashSet::new(),
         tail_start: None,
         node_name: String::new(),
@@ -120,16 +112,7 @@ pub(crate) fn lower(
     let describe = |value: &Value| NamedValue { shape: value.shape.clone(), is_constant: value.constant.is_some() };
     let values = lowering.names.iter().map(|(name, &value)| (name.clone(), describe(&lowering[value]))).collect();
     let graph = fold::scales_into_convolutions(lowering.builder.finish(&outputs?));
-    Ok(LoweredNetwork { graph, tail_removed, values, worked_out: lowering.worked_out })
-}
-
-/// The version of the standard operators.
-pub(crate) fn opset(opsets: &[OperatorSetIdProto]) -> i64 {
-    opsets.iter().find(|opset| is_standard(opset.domain.as_deref())).and_then(|opset| opset.version).unwrap_or(0)
-}
-
-pub(crate) fn is_standard(domain: Option<&str>) -> bool {
-    matches!(domain, None | Some("" | "ai.onnx"))
+    Ok(LoweredNetwork { graph, tail_removed, values, precomputed: lowering.precomputed })
 }
 
 struct Lowering {
@@ -140,7 +123,7 @@ struct Lowering {
     producers: HashMap<ValueId, usize>,
     /// The values that are 8-bit integers, which quantised operators tell from wider ones.
     bytes: HashMap<ValueId, DataType>,
-    worked_out: WorkedOut,
+    precomputed: Precomputed,
     /// The names that have no static shape.
     tail: HashSet<String>,
     /// The first node without one.
@@ -310,11 +293,6 @@ impl Lowering {
         self.bind(name, copy);
         Ok(copy)
     }
-}
-
-/// Nodes need not have names, but their outputs do.
-pub(crate) fn display_name(node: &NodeProto) -> String {
-    node.name.iter().chain(&node.output).find(|name| !name.is_empty()).cloned().unwrap_or_default()
 }
 
 fn node_error(node: &NodeProto, problem: String) -> LoadError {

@@ -63,7 +63,7 @@ impl Lowering {
             covered.saturating_sub(window.pad[axis] + self[input].shape[2 + axis])
         });
         let pads = [window.pad[0], window.pad[1], below, right].map(|pad| pad as i64);
-        self.worked_out.pads.insert(name.clone(), pads);
+        self.precomputed.pads.insert(name.clone(), pads);
     }
 
     pub(super) fn resize(&mut self, call: &Call) -> Lowered {

@@ -4,8 +4,8 @@ use fastrand::Rng;
 
 use crate::Attribute::{self, Float, Int, Ints, Text};
 use crate::OnnxWriter;
-use crate::cpu::runtime::Runtime;
 use crate::graph::{Graph, Op, Tensor};
+use crate::runtime::Runtime;
 
 const SHAPE: [usize; 4] = [1, 4, 7, 6];
 
@@ -23,8 +23,8 @@ fn lowered(opset: i64, build: impl FnOnce(&mut OnnxWriter) -> String) -> Graph {
     let bytes = writer.finish();
     let input = noise(&SHAPE, 0);
     let source = crate::onnx::parse(&bytes).unwrap().graph.unwrap();
-    let super::LoweredNetwork { graph, worked_out, .. } = super::lower(&source, opset, "x", &SHAPE).unwrap();
-    let (wanted, _) = Runtime::load(&bytes, &worked_out, false).unwrap().run(Some(&input)).unwrap().remove(0);
+    let super::LoweredNetwork { graph, precomputed, .. } = super::lower(&source, opset, "x", &SHAPE).unwrap();
+    let (wanted, _) = Runtime::load(&bytes, &precomputed, false).unwrap().run(Some(&input)).unwrap().remove(0);
     let given = graph.evaluate(&input).unwrap().remove(0);
     assert_eq!((&given.shape, given.data_type()), (&wanted.shape, wanted.data_type()), "{:?}", graph.nodes);
     for (given, wanted) in given.to_floats().iter().zip(wanted.to_floats().iter()) {

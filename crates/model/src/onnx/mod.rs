@@ -12,7 +12,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 pub(crate) use order::{names_read, needed_nodes};
-use rten_onnx::onnx::{DataType, ModelProto, ValueInfoProto};
+use rten_onnx::onnx::{DataType, ModelProto, NodeProto, OperatorSetIdProto, ValueInfoProto};
 pub(crate) use runnable::{INPUT_NAME, runnable, tensor_info};
 pub(crate) use splice::{Splice, rename};
 
@@ -58,6 +58,20 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<ModelProto, LoadError> {
     framing::check_start(bytes)?;
     framing::check_fields(bytes)?;
     ModelProto::parse_buf(bytes).map_err(LoadError::damaged)
+}
+
+/// The version of the standard operators.
+pub(crate) fn opset(opsets: &[OperatorSetIdProto]) -> i64 {
+    opsets.iter().find(|opset| is_standard(opset.domain.as_deref())).and_then(|opset| opset.version).unwrap_or(0)
+}
+
+pub(crate) fn is_standard(domain: Option<&str>) -> bool {
+    matches!(domain, None | Some("" | "ai.onnx"))
+}
+
+/// Nodes need not have names, but their outputs do.
+pub(crate) fn display_name(node: &NodeProto) -> String {
+    node.name.iter().chain(&node.output).find(|name| !name.is_empty()).cloned().unwrap_or_default()
 }
 
 /// Why a tensor is refused.

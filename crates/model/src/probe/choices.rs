@@ -9,10 +9,9 @@ use linewatch_core::frame::Frame;
 use crate::Attribute::Int;
 use crate::Model;
 use crate::cpu::preprocess;
-use crate::cpu::runtime::Runtime;
 use crate::graph::Tensor;
-use crate::lower::display_name;
-use crate::onnx::{self, Splice};
+use crate::onnx::{self, Splice, display_name};
+use crate::runtime::Runtime;
 
 /// How far a pick's score may lie from the one of its rank: these shares of the scores' spread and of their size.
 const OF_SPREAD: f32 = 0.05;
@@ -53,7 +52,7 @@ pub(super) fn outputs_with(model: &Model, frame: &Frame<'_>, choices: &[Choice])
 
     let bytes = file.write_buf().map_err(|error| error.to_string())?;
     let input = preprocess(frame, &model.contract.input).map_err(|error| error.to_string())?;
-    let results = Runtime::load(&bytes, &model.worked_out, false).and_then(|runtime| runtime.run(Some(&input)));
+    let results = Runtime::load(&bytes, &model.precomputed, false).and_then(|runtime| runtime.run(Some(&input)));
     let mut outputs: Vec<_> =
         results.map_err(|error| error.to_string())?.into_iter().map(|(tensor, _)| tensor).collect();
     let scores = outputs.split_off(model.graph.outputs.len());

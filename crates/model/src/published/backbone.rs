@@ -4,9 +4,7 @@ use super::layers::Layers;
 use super::weights::Weights;
 use super::{WeightsError, dinov2, resnet};
 use crate::OnnxWriter;
-
-/// The mean and deviation of each colour in the pictures that both kinds were trained on.
-const IMAGENET: [[f32; 3]; 2] = [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]];
+use crate::contract::IMAGENET;
 
 #[derive(Clone, Copy)]
 enum Kind {

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use rten_onnx::onnx::{DataType, GraphProto, NodeProto};
 
 use crate::graph::{Graph, Op};
-use crate::lower::display_name;
+use crate::onnx::display_name;
 
 /// A step of an INT8 tensor core takes 32 channels. Narrower layers are also the first, which suffer most.
 pub const MIN_INPUT_CHANNELS: usize = 32;

@@ -18,10 +18,10 @@ use sha2::Digest;
 use self::groups::Group;
 use self::rewrite::Levels;
 use crate::Attribute::Int;
-use crate::cpu::runtime::Runtime;
 use crate::decode::decode;
 use crate::graph::Tensor;
 use crate::onnx::{self, Splice, tensor};
+use crate::runtime::Runtime;
 use crate::{LoadError, Model};
 
 /// How far the best rows may move, as the root of the mean square of their scores' changes and of 1 - IoU.
@@ -212,7 +212,7 @@ impl<'a> Quantiser<'a> {
         let mut changed = onnx::parse(self.model.onnx())?;
         change(changed.graph.get_or_insert_default())?;
         let onnx = changed.write_buf().map_err(LoadError::damaged)?;
-        Runtime::load(&onnx, &self.model.worked_out, true).map_err(|error| QuantiseError::Runtime(error.to_string()))
+        Runtime::load(&onnx, &self.model.precomputed, true).map_err(|error| QuantiseError::Runtime(error.to_string()))
     }
 }
 
@@ -243,7 +243,7 @@ pub fn compare(
     inputs: &[Tensor],
 ) -> Result<Pairing, QuantiseError> {
     let [before, after] = [original, quantised].map(|model| {
-        let runtime = Runtime::load(model.onnx(), &model.worked_out, true);
+        let runtime = Runtime::load(model.onnx(), &model.precomputed, true);
         let runtime = runtime.map_err(|error| QuantiseError::Runtime(error.to_string()))?;
         let found = |input| Ok(decode(&model.contract, &run(&runtime, input)?, thresholds).candidates);
         inputs.iter().map(found).collect::<Result<Vec<_>, QuantiseError>>()

@@ -4,9 +4,9 @@ use rten_onnx::onnx::{DataType, ModelProto};
 
 use super::QuantiseError;
 use crate::graph::{Graph, Tensor};
-use crate::lower::{self, is_standard};
 use crate::onnx::tensor::encode;
 use crate::onnx::writer::attribute;
+use crate::onnx::{self, is_standard};
 
 const NEEDED: i64 = 13;
 /// From this one on, only the operators below have changed.
@@ -15,7 +15,7 @@ const NEEDED_IR_VERSION: i64 = 7;
 
 /// `lowered` is the file's static graph.
 pub fn raise(file: &mut ModelProto, lowered: &Graph) -> Result<(), QuantiseError> {
-    let opset = lower::opset(&file.opset_import);
+    let opset = onnx::opset(&file.opset_import);
     if opset >= NEEDED {
         return Ok(());
     }

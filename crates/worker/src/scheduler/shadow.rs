@@ -8,7 +8,7 @@ use linewatch_governor::Demand;
 
 use super::Scheduler;
 use crate::protocol::FrameId;
-use crate::slot::KeptFrame;
+use crate::slot::RecentFrame;
 
 /// The share of a budget that it gets once every camera has its floor. Without any, no trial would end in a hot cabinet.
 const ASSURED_SHARE: f64 = 0.1;
@@ -58,7 +58,7 @@ impl Scheduler {
     }
 
     /// Lends the camera's last analysed frame if that is newer than `after`, until [`Self::return_frame`].
-    pub fn lend_analysed(&self, camera: &str, after: Option<FrameId>) -> Option<Arc<KeptFrame>> {
+    pub fn lend_analysed(&self, camera: &str, after: Option<FrameId>) -> Option<Arc<RecentFrame>> {
         let mut state = self.lock();
         let slot = state.named(camera)?;
         slot.lend_frame(Some(slot.last_analysed.filter(|id| Some(*id) > after)?))

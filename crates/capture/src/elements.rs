@@ -7,10 +7,6 @@ use linewatch_core::camera::CameraFault;
 use crate::dependencies::Dependency;
 use crate::error::CaptureError;
 
-pub(crate) fn init() -> Result<(), CaptureError> {
-    gst::init().map_err(|error| CaptureError::new(CameraFault::MissingPlugin, format!("GStreamer failed: {error}")))
-}
-
 /// The factory of an element.
 pub(crate) fn require(element: &str) -> Result<gst::ElementFactory, CaptureError> {
     gst::ElementFactory::find(element).ok_or_else(|| missing(element))

@@ -5,9 +5,8 @@ use linewatch_core::shape::Shape;
 use linewatch_model::contract::{Contract, Field, Input, Masks};
 use linewatch_model::decode::MASK_LIMIT;
 
-use crate::fuse::scalar::literal;
-use crate::head::{FoundLayout, reader, word};
-use crate::kernel::{Grid, Prelude, template};
+use super::{FoundLayout, reader, word};
+use crate::kernel::{Grid, Prelude, literal, template};
 use crate::program::{Buffer, Program, Stage, Step, Word, Work};
 
 /// The most points of an outline that come back: enough for every cell around an object of 512 input pixels.

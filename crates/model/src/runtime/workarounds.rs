@@ -2,12 +2,14 @@
 //!
 //! Only rten sees the result. ONNX Runtime is given the file's own nodes, so the probe compares independent readings.
 
+use std::collections::HashMap;
+
 use rten_onnx::onnx::{AttributeProto, DataType, GraphProto, NodeProto, TensorProto};
 
 use crate::Attribute::{Int, Ints};
-use crate::lower::{WorkedOut, is_standard};
-use crate::onnx::Splice;
+use crate::graph::Tensor;
 use crate::onnx::writer::attribute;
+use crate::onnx::{Splice, is_standard};
 
 /// An index beyond the end of any axis, which Slice clamps.
 const FAR: i64 = 1 << 30;
@@ -15,18 +17,27 @@ const FAR: i64 = 1 << 30;
 /// An operator that rten would run, and get wrong, and that cannot be rewritten.
 #[derive(Debug, thiserror::Error)]
 #[error("it has no faithful {0}")]
-pub(super) struct Unfaithful(String);
+pub(super) struct NoWorkaround(String);
 
-/// Mends a graph and its branches, and tells whether anything changed.
-pub(super) fn mend(graph: &mut GraphProto, worked_out: &WorkedOut) -> Result<bool, Unfaithful> {
+/// What the CPU runtime would get wrong by itself, and is told instead. Nodes are known by their first output.
+#[derive(Clone, Default)]
+pub(crate) struct Precomputed {
+    /// The matrices that multiply a cubic Resize's input from the left and from the right.
+    pub cubic: HashMap<String, [Tensor; 2]>,
+    /// The `pads` that `auto_pad = SAME_LOWER` comes to.
+    pub pads: HashMap<String, [i64; 4]>,
+}
+
+/// Rewrites a graph and its branches, and tells whether anything changed.
+pub(super) fn apply(graph: &mut GraphProto, precomputed: &Precomputed) -> Result<bool, NoWorkaround> {
     let mut is_changed = false;
     for mut node in std::mem::take(&mut graph.node) {
         for branch in node.attribute.iter_mut().filter_map(|attribute| attribute.g.as_mut()) {
-            is_changed |= mend(branch, worked_out)?;
+            is_changed |= apply(branch, precomputed)?;
         }
         is_changed |= state_defaults(&mut node, graph);
-        is_changed |= state_padding(&mut node, worked_out)?;
-        match replacement(&node, &graph.initializer, worked_out)? {
+        is_changed |= state_padding(&mut node, precomputed)?;
+        match replacement(&node, &graph.initializer, precomputed)? {
             Some(nodes) => {
                 graph.node.extend(nodes);
                 is_changed = true;
@@ -76,12 +87,12 @@ fn state_defaults(node: &mut NodeProto, graph: &GraphProto) -> bool {
 }
 
 /// rten takes SAME_LOWER for SAME_UPPER.
-fn state_padding(node: &mut NodeProto, worked_out: &WorkedOut) -> Result<bool, Unfaithful> {
+fn state_padding(node: &mut NodeProto, precomputed: &Precomputed) -> Result<bool, NoWorkaround> {
     if find(node, "auto_pad").is_none_or(|mode| mode.s.as_deref() != Some("SAME_LOWER")) {
         return Ok(false);
     }
-    let pads = node.output.first().and_then(|name| worked_out.pads.get(name));
-    let pads = pads.ok_or_else(|| Unfaithful("SAME_LOWER padding for this operator".into()))?;
+    let pads = node.output.first().and_then(|name| precomputed.pads.get(name));
+    let pads = pads.ok_or_else(|| NoWorkaround("SAME_LOWER padding for this operator".into()))?;
     node.attribute.retain(|attribute| !matches!(attribute.name.as_deref(), Some("auto_pad" | "pads")));
     node.attribute.push(attribute("pads", Ints(pads)));
     Ok(true)
@@ -90,18 +101,19 @@ fn state_padding(node: &mut NodeProto, worked_out: &WorkedOut) -> Result<bool, U
 fn replacement(
     node: &NodeProto,
     weights: &[TensorProto],
-    worked_out: &WorkedOut,
-) -> Result<Option<Vec<NodeProto>>, Unfaithful> {
+    precomputed: &Precomputed,
+) -> Result<Option<Vec<NodeProto>>, NoWorkaround> {
     let operator = node.op_type.as_deref().filter(|_| is_standard(node.domain.as_deref())).unwrap_or_default();
     let inputs: Vec<&str> = node.input.iter().map(String::as_str).collect();
     let Some(name) = node.output.first() else { return Ok(None) };
-    let mut splice = Splice::new(&format!("{name}/mended"));
+    let mut splice = Splice::new(&format!("{name}/workaround"));
     let results = match (operator, &inputs[..]) {
         // rten narrows 64-bit numbers, and suppresses boxes across classes and pictures.
-        ("BitCast" | "NonMaxSuppression", _) => return Err(Unfaithful(operator.into())),
+        ("BitCast" | "NonMaxSuppression", _) => return Err(NoWorkaround(operator.into())),
         // rten would blend linearly.
         ("Resize", [x, ..]) if find(node, "mode").is_some_and(|mode| mode.s.as_deref() == Some("cubic")) => {
-            let matrices = worked_out.cubic.get(name).ok_or_else(|| Unfaithful("cubic Resize of this kind".into()))?;
+            let matrices =
+                precomputed.cubic.get(name).ok_or_else(|| NoWorkaround("cubic Resize of this kind".into()))?;
             let [down, across] = matrices.each_ref().map(|matrix| splice.constant(matrix));
             let widened = splice.node("MatMul", &[x, &across], &[]);
             vec![splice.node("MatMul", &[&down, &widened], &[])]

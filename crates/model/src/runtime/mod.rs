@@ -2,15 +2,16 @@
 //!
 //! Its threads are Rayon's, which sleep when they have no work.
 
+mod workarounds;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rten::{LoadErrorKind, ModelOptions, Value, ValueView};
 use rten_onnx::onnx::{DataType, ModelProto};
 use rten_tensor::prelude::*;
 
-use super::mend::mend;
+pub(crate) use self::workarounds::Precomputed;
 use crate::graph::{Tensor, TensorData};
-use crate::lower::WorkedOut;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RuntimeError {
@@ -25,8 +26,8 @@ pub(crate) struct Runtime(rten::Model);
 
 impl Runtime {
     /// Loads a model with one input or none. Optimising pays only if it runs more than once.
-    pub fn load(onnx: &[u8], worked_out: &WorkedOut, optimise: bool) -> Result<Self, RuntimeError> {
-        let onnx = mended(onnx, worked_out)?;
+    pub fn load(onnx: &[u8], precomputed: &Precomputed, optimise: bool) -> Result<Self, RuntimeError> {
+        let onnx = with_workarounds(onnx, precomputed)?;
         let mut options = ModelOptions::with_all_ops();
         options.enable_optimization(optimise).prepack_weights(optimise);
         guarded(|| {
@@ -46,10 +47,10 @@ impl Runtime {
     }
 }
 
-fn mended(onnx: &[u8], worked_out: &WorkedOut) -> Result<Vec<u8>, RuntimeError> {
+fn with_workarounds(onnx: &[u8], precomputed: &Precomputed) -> Result<Vec<u8>, RuntimeError> {
     let mut model = ModelProto::parse_buf(onnx).map_err(other)?;
     let graph = model.graph.get_or_insert_default();
-    if mend(graph, worked_out).map_err(|error| RuntimeError::Operator(error.to_string()))? {
+    if workarounds::apply(graph, precomputed).map_err(|error| RuntimeError::Operator(error.to_string()))? {
         return model.write_buf().map_err(other);
     }
     drop(model);
