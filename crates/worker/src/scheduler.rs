@@ -268,6 +268,7 @@ impl Scheduler {
             slot.unfinished = batch.pop().map(|job| (job, ended));
         }
         let mut results = results.into_iter();
+        let mut passes_saved = 0;
         for Job { slot, camera, picture, turns, .. } in batch.drain(..) {
             let id = state.next_frame_id();
             match (state.slot(slot), results.next().flatten()) {
@@ -290,7 +291,10 @@ impl Scheduler {
                     messages.extend(picture.is_stale().then_some(Message::Stale(id)));
                     let flaw = slot.spec.inspected.and(picture.fault().map(Flaw::Blind).or(not_finite));
                     messages.extend(flaw.map(|flaw| Message::Flawed { id, flaw }));
-                    slot.health.still += u64::from(analysis.is_repeated);
+                    if analysis.is_repeated {
+                        slot.health.still += 1;
+                        passes_saved += u64::from(slot.health.frame_cost());
+                    }
                     let result = analysis.into_result(picture.with_detections(Vec::new()));
                     messages.push(Message::Detections { camera, id, at, captured_at, doubt, frame: result.clone() });
                     slot.analysed(RecentFrame { id, picture, result }, &mut deferred);
@@ -302,6 +306,7 @@ impl Scheduler {
                 (None, _) => unused.push(picture),
             }
         }
+        state.passes_saved += passes_saved;
         self.pipe.push_results(messages);
         drop(state);
         drop(unused);
@@ -359,9 +364,7 @@ impl Scheduler {
         let stuck_pipelines = linewatch_capture::stuck_pipelines(STUCK_AFTER);
         let mut state = self.lock();
         let at = monotonic_now();
-        let Heartbeat { passes, busy, .. } = state.totals;
-        let is_in_batch = state.batch_began.is_some();
-        state.load.observe(at, passes, busy, is_in_batch);
+        state.observe_load(at);
         self.rebalance(&mut state);
         self.pipe.try_push(Message::Heartbeat(Heartbeat {
             at,
@@ -375,5 +378,34 @@ impl Scheduler {
             cameras: state.slots.iter().map(|slot| slot.health.clone()).collect(),
             ..state.totals
         }));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use linewatch_core::config::Config;
+
+    use super::*;
+
+    #[test]
+    fn an_engine_that_is_busy_with_still_frames_is_not_taken_for_one_without_capacity() {
+        let text = "[model]\npath = 'builtin:conveyor'\n[[camera]]\nname = 'bay'\nsource = 'builtin:conveyor'";
+        let spec = Config::parse(text, "/".as_ref()).unwrap().cameras[0].spec().unwrap();
+        let mut reader = crate::capture(None).unwrap().read(&spec.capture).unwrap();
+        let scheduler = Arc::new(Scheduler::new(AgentPipe::default()));
+        scheduler.set_cameras(vec![spec]);
+        scheduler.lock().observe_load(Duration::ZERO);
+        for _ in 0..5 {
+            let mut state = scheduler.lock();
+            state.slots[0].pending = Some((reader.next_picture().unwrap().unwrap(), Duration::ZERO));
+            let mut batch = Vec::from_iter(state.slots[0].take_job());
+            drop(state);
+            let repeated = Analysis { is_repeated: true, ..Analysis::default() };
+            scheduler.finish_batch(&mut batch, vec![Some(repeated)], &ModelSet::default());
+        }
+        let mut state = scheduler.lock();
+        state.totals.busy = Duration::from_millis(50);
+        state.observe_load(Duration::from_millis(50));
+        assert_eq!(state.overload_fps().map(f64::round), Some(92.0));
     }
 }

@@ -48,7 +48,9 @@ pub(super) struct State {
     pub shadow: ShadowRate,
     /// Whether tuning would cost no camera a frame, and no inspection time.
     pub has_room: bool,
-    pub load: Load,
+    load: Load,
+    /// The passes that `skip_still` has saved since the start.
+    pub passes_saved: u64,
     pub batch_began: Option<Duration>,
     pub totals: Heartbeat,
 }
@@ -139,6 +141,12 @@ impl State {
         };
         let inspected = self.slots.iter().filter(|slot| slot.spec.inspected.is_some());
         inspected.map(|slot| (slot.spec.name.clone(), latency(slot))).collect()
+    }
+
+    /// A still frame is paid for from its camera's share, so it counts towards what there is to share.
+    pub fn observe_load(&mut self, now: Duration) {
+        let passes = self.totals.passes + self.passes_saved;
+        self.load.observe(now, passes, self.totals.busy, self.batch_began.is_some());
     }
 
     /// An unpaced camera keeps the engine busy by design, so that is then no sign of overload.
