@@ -164,7 +164,8 @@ impl Analysis {
                     analysis.heat_maps.extend(heat_map.map(|map| map.within(bounds)));
                 }
                 Some(Output::Class(_)) => return Err(wrong_task(model, "a camera's model")),
-                None => {}
+                // A frame that no model has seen must not pass for one with nothing in it.
+                None => return Err(DetectError::Engine(format!("the model {model:?} is not loaded"))),
             }
         }
         analysis.heat_maps.sort_by(|a, b| b.peak().total_cmp(&a.peak()));
@@ -422,6 +423,12 @@ mod tests {
             let left_edges: Vec<_> = analysis.heat_maps.iter().map(|map| map.bounds.x1).collect();
             assert_eq!(left_edges, Vec::from_iter((score > 0.5).then_some(40.0)));
         }
+    }
+
+    #[test]
+    fn a_frame_whose_model_is_not_loaded_is_an_error_and_not_an_empty_result() {
+        let error = model_set([]).analyse_one(frame(&pixels()), &plan("find", None, &[])).unwrap_err();
+        assert!(error.to_string().contains("\"find\" is not loaded"), "{error}");
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! Each frame is compared with the last one that was analysed, not with the one before it, so that the change which
 //! a slow object makes adds up until it shows.
 
+use linewatch_core::anomaly::Anomaly;
 use linewatch_core::detection::Detection;
 
 use crate::plan::Analysis;
@@ -67,18 +68,20 @@ impl Stillness {
     }
 }
 
-/// The labels and verdicts that rules would act on, and whether the picture was found odd.
+/// The labels and verdicts that rules would act on, and whether the whole picture passed.
 fn summary(analysis: &Analysis, score: f32) -> (Vec<(&str, Option<&str>)>, bool) {
     fn words(object: &Detection) -> (&str, Option<&str>) {
         (&object.label, object.verdict.as_ref().map(|verdict| &*verdict.label))
     }
     let mut objects: Vec<_> = analysis.detections.iter().filter(|object| object.score >= score).map(words).collect();
     objects.sort_unstable();
-    (objects, analysis.heat_maps.is_empty())
+    (objects, analysis.score.is_none_or(|score| Anomaly::new(score).ok))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
     use linewatch_core::config::camera::Stages;
     use linewatch_core::detector::Output;
     use linewatch_core::frame::{Frame, PixelFormat};
@@ -125,13 +128,21 @@ mod tests {
         assert!(seen.windows(2).all(|pair| pair[1] - pair[0] <= 3 * 8) && seen[seen.len() - 1] > 55, "{seen:?}");
     }
 
+    /// Answers for a frame in which something is seen, and for one in which it is not, in turn.
+    fn flickering(answer: fn(bool, &Frame<'_>) -> Output) -> Scripted {
+        let calls = AtomicUsize::new(0);
+        Scripted::new(move |frame| answer(calls.fetch_add(1, Ordering::Relaxed).is_multiple_of(2), frame))
+    }
+
     #[test]
     fn a_result_that_flickers_is_never_repeated() {
-        let calls = std::sync::atomic::AtomicUsize::new(0);
-        let flickering = Scripted::new(move |frame| {
-            let is_seen = calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed).is_multiple_of(2);
-            Output::Objects(is_seen.then(|| Detection::new("part", 0.6, frame.bounds())).into_iter().collect())
+        let objects = flickering(|is_seen, frame| {
+            Output::Objects(Vec::from_iter(is_seen.then(|| Detection::new("part", 0.6, frame.bounds()))))
         });
-        assert_eq!(analysed(8, flickering, |_| None).len(), 8);
+        let score_without_a_map =
+            flickering(|is_seen, _| Output::Anomaly(Anomaly::new(if is_seen { 0.51 } else { 0.49 }), None));
+        for engine in [objects, score_without_a_map] {
+            assert_eq!(analysed(8, engine, |_| None).len(), 8);
+        }
     }
 }
