@@ -122,12 +122,11 @@ impl<'a> Teacher<'a> {
 
     /// How many pictures like this one are worth collecting: no more than can be taught, and never too few.
     pub fn samples_to_collect(&self, like: &Sample, wanted: usize) -> usize {
-        wanted.min(self.most_samples(like).max(LEAST_PARTS))
+        wanted.min(self.most_samples(self.sizing.layout(like.tile_size), like.tiles.len()).max(LEAST_PARTS))
     }
 
-    fn most_samples(&self, like: &Sample) -> usize {
-        let layout = self.sizing.layout(like.tile_size);
-        MOST_PATCHES / (layout.patches() * like.tiles.len() * self.turns(layout).len())
+    fn most_samples(&self, layout: Layout, tiles_each: usize) -> usize {
+        MOST_PATCHES / (layout.patches() * tiles_each * self.turns(layout).len())
     }
 
     /// Makes the model from the `good` parts. The `defects` are only scored, unless the limit is fitted to them.
@@ -201,12 +200,14 @@ impl<'a> Teacher<'a> {
             check_shapes(&samples, samples.iter().copied().chain(defects))?;
         }
         samples.sort_by_key(|sample| sample.tile_size.0 * sample.tile_size.1);
-        let middle = samples[samples.len() / 2];
-        let most = self.most_samples(middle);
+        let layout = self.sizing.layout(samples[samples.len() / 2].tile_size);
+        // Pictures of one shape can differ in size, and then in their numbers of tiles.
+        let tiles: usize = samples.iter().copied().chain(defects).map(|sample| sample.tiles.len()).sum();
+        let most = self.most_samples(layout, tiles.div_ceil(samples.len() + defects.len()));
         if samples.len().max(defects.len()) > most {
             return Err(TeachError::TooMany(most));
         }
-        Ok(self.sizing.layout(middle.tile_size))
+        Ok(layout)
     }
 
     fn turns(&self, layout: Layout) -> &'static [Orientation] {
@@ -256,4 +257,35 @@ fn judge(seen: &[Seen<'_>], distances: &[f32], limit: f32, is_good: bool) -> Vec
     let mut all: Vec<_> = wanted.map(scored).collect();
     all.sort_by(|a, b| b.score.total_cmp(&a.score));
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use linewatch_core::frame::PixelFormat;
+
+    use super::*;
+
+    #[test]
+    fn a_few_large_pictures_in_tiles_count_towards_the_limit_by_their_tiles() {
+        let header = r#"{"layer3.0.conv2.weight":{"dtype":"F32","shape":[1],"data_offsets":[0,4]}}"#;
+        let weights = [&(header.len() as u64).to_le_bytes()[..], header.as_bytes(), &[0; 4]].concat();
+        let options = Options {
+            tiling: Tiling { region: None, tile: Some(32) },
+            stretch: false,
+            side: Some(*SIDES.end()),
+            any_angle: false,
+            drop_odd: false,
+            limit: Limit::Usual,
+            device: Device::Cpu,
+            cache_dir: PathBuf::new(),
+        };
+        let teacher = Teacher::new(Backbone::new(&weights).unwrap(), options).unwrap();
+        let pixels = vec![0; 360 * 360];
+        let [small, large] = [32, 360]
+            .map(|side| teacher.sample(String::new(), &Frame::packed(PixelFormat::Gray, side, side, &pixels)).unwrap());
+        let check = |samples: [&Sample; 7]| teacher.check(&Vec::from_iter(samples.into_iter().enumerate()), &[]);
+        assert!(check([&small; 7]).is_ok());
+        let mixed = check([&large, &large, &small, &small, &small, &small, &small]);
+        assert!(matches!(mixed, Err(TeachError::TooMany(_))), "{mixed:?}");
+    }
 }
