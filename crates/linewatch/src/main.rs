@@ -5,6 +5,7 @@ mod arguments;
 mod commands;
 mod download;
 mod failure;
+mod local_cameras;
 mod logging;
 mod machine;
 mod output;

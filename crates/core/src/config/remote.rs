@@ -115,6 +115,10 @@ fn check_camera(camera: &CameraConfig, running: &Config, secrets: &[&Path]) -> R
     match &source {
         _ if old.any(|(old, _)| old == source) => Ok(()),
         Source::Pipeline(_) => Err("a command cannot name a raw pipeline".into()),
+        Source::V4l2(path) if path.starts_with("/dev") => match is_attached_camera(path, Path::new("/")) {
+            true => Ok(()),
+            false => Err(format!("{source} is not a camera that is attached to this node")),
+        },
         Source::File(path) | Source::V4l2(path) => check_path(path, running, secrets),
         Source::Udp(_) | Source::Srt(SrtAddress { listens: true, .. }) => {
             Err("a command cannot open a port on the node".into())
@@ -122,6 +126,21 @@ fn check_camera(camera: &CameraConfig, running: &Config, secrets: &[&Path]) -> R
         Source::Rtsp(_) | Source::Http(_) | Source::Rtmp(_) | Source::Srt(_) => Ok(()),
         Source::Csi(_) | Source::Gige(_) | Source::Conveyor => Ok(()),
     }
+}
+
+/// Whether it is `/dev/videoN` or one of udev's links to that, and the kernel lists it as a video device.
+///
+/// Only root can write to these folders, so the name cannot be made to lead elsewhere once it has been checked.
+fn is_attached_camera(path: &Path, root: &Path) -> bool {
+    let device = || {
+        let folder = path.parent()?.to_str()?.strip_prefix('/')?;
+        ["dev", "dev/v4l/by-id", "dev/v4l/by-path"].contains(&folder).then_some(())?;
+        let real = root.join(folder).join(path.file_name()?).canonicalize().ok()?;
+        let name = real.strip_prefix(root.join("dev").canonicalize().ok()?).ok()?.to_str()?;
+        name.strip_prefix("video")?.parse::<u32>().ok()?;
+        Some(root.join("sys/class/video4linux").join(name))
+    };
+    device().is_some_and(|listed| listed.exists())
 }
 
 /// Paths are absolute once a configuration is read, so this finds them under any key.
@@ -233,6 +252,28 @@ mod tests {
     }
 
     #[test]
+    fn of_the_devices_only_a_video_device_that_the_kernel_lists_may_be_named() {
+        let root = tempfile::tempdir().unwrap();
+        let root = root.path();
+        for folder in ["dev/v4l/by-path", "dev/shm", "sys/class/video4linux/video1", "sys/class/video4linux/radio0"] {
+            std::fs::create_dir_all(root.join(folder)).unwrap();
+        }
+        for device in ["video1", "video2", "radio0", "sda"] {
+            std::fs::write(root.join("dev").join(device), "").unwrap();
+        }
+        for (link, to) in
+            [("v4l/by-path/usb-0:2", "../../video1"), ("v4l/by-path/disk", "../../sda"), ("shm/camera", "../video1")]
+        {
+            std::os::unix::fs::symlink(to, root.join("dev").join(link)).unwrap();
+        }
+        let is_attached = |name: &str| is_attached_camera(&Path::new("/dev").join(name), root);
+        assert!(is_attached("video1") && is_attached("v4l/by-path/usb-0:2"));
+        for name in ["video0", "video2", "radio0", "sda", "v4l/by-path/disk", "shm/camera", "shm/../video1", "..", ""] {
+            assert!(!is_attached(name), "{name}");
+        }
+    }
+
+    #[test]
     fn each_limit_is_named() {
         for (from, to, expected) in [
             ("videotestsrc", "videotestsrc ! videoflip", "raw pipeline"),
@@ -245,6 +286,9 @@ mod tests {
             ("rtsp://one", "rtmp://one/live", "another host"),
             ("gst:videotestsrc", "clip.mp4", "outside the state folder"),
             ("gst:videotestsrc", "v4l2://clip.mp4", "outside the state folder"),
+            ("gst:videotestsrc", "v4l2:///dev/null", "not a camera that is attached"),
+            ("gst:videotestsrc", "/dev/v4l/../null", "not a camera that is attached"),
+            ("gst:videotestsrc", "/dev/null", "outside the state folder"),
             ("parts.onnx", "state/../other.onnx", "outside the state folder"),
             ("parts.onnx", "state/absent/../../other.onnx", "outside the state folder"),
             ("parts.onnx", "state/link/other.onnx", "outside the state folder"),

@@ -1,16 +1,16 @@
 //! `linewatch init`.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use linewatch_core::config::camera::Source;
 use linewatch_core::config::model::{BUILTIN_CONVEYOR, ModelConfig};
 use linewatch_core::config::{self, Config};
 
 use crate::failure::Failure;
-use crate::output;
+use crate::{local_cameras, output};
 
 const DEMO_MODEL_NOTICE: &str = "This configuration uses the demo's model, which knows only the demo's parts.\n\
     To count your own, set model.path in the file to an ONNX detector, or name one with --model.\n";
@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         Ok(Source::File(path)) => here.join(path).to_string_lossy().into_owned(),
         _ => source,
     };
-    let local = local_cameras(&args.root);
+    let local = local_cameras::list(&args.root);
     let sources: Vec<_> = match (args.source.is_empty(), local.is_empty()) {
         (false, _) => args.source.into_iter().map(anchored).collect(),
         (true, false) => local.iter().map(|(source, _)| source.clone()).collect(),
@@ -66,29 +66,6 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let has_real_source = sources.iter().any(|source| source.parse() != Ok(Source::Conveyor));
     let notice = if has_real_source && model.is_builtin() { DEMO_MODEL_NOTICE } else { "" };
     output::print(format!("Local cameras:{listed}\n{notice}Wrote {file}. {next}\n"))
-}
-
-/// The source and the name of each USB and CSI camera.
-fn local_cameras(root: &Path) -> Vec<(String, String)> {
-    let entries = |folder| fs::read_dir(root.join(folder)).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut nodes: Vec<_> = entries("sys/class/video4linux").collect();
-    nodes.sort_by_key(|node| (node.as_os_str().len(), node.clone()));
-    let mut sensors = 0..;
-    let camera = |node: PathBuf| {
-        let read = |file| fs::read_to_string(node.join(file)).map(|text| text.trim().to_owned()).ok();
-        let device = node.file_name()?.to_str().filter(|name| name.starts_with("video"))?;
-        // A camera's further nodes carry only metadata.
-        let name = read("name").filter(|_| read("index").as_deref() == Some("0"))?;
-        if name.starts_with("vi-output") {
-            return Some((format!("csi://{}", sensors.next()?), name));
-        }
-        // Numbers change with the order in which cameras wake, but the socket that one is plugged into does not.
-        let by_socket =
-            entries("dev/v4l/by-path").filter(|link| fs::read_link(link).is_ok_and(|it| it.ends_with(device)));
-        let stable = by_socket.min().and_then(|link| Some(format!("/dev/v4l/by-path/{}", link.file_name()?.to_str()?)));
-        Some((stable.unwrap_or(format!("/dev/{device}")), name))
-    };
-    nodes.into_iter().filter_map(camera).collect()
 }
 
 fn template(model: &str, broker: &str, sources: &[String]) -> String {

@@ -1,5 +1,6 @@
 // The forms of a camera's own settings.
 
+import { labelled, select } from "../dom.js";
 import { amount, byClass, choice, flag, password, slider, text } from "./fields.js";
 import { differences, itemDifferences } from "./patch.js";
 import { cameraIn } from "./rule-forms.js";
@@ -12,8 +13,30 @@ export const modelIn = (tables, name) => (name && name !== "default" ? tables.mo
 export const modelPatch = (name, changes) =>
   name && name !== "default" ? { models: { [name]: changes } } : { model: changes };
 
+/** The address, after a list of the `attached` USB and CSI cameras that fills it in. */
+function sourceField(attached) {
+  const [key, build] = text("source", "Address", { required: true, placeholder: "rtsp://192.168.1.64/stream" });
+  if (!attached.length) return [key, build];
+  const choices = [["", "None: type an address"], ...attached.map(({ source, name }) => [source, `${name}, ${source}`])];
+  const withList = (value) => {
+    const { element, read } = build(value);
+    const address = element.querySelector("input");
+    const list = select(choices, "", { name: "attached" });
+    list.onchange = () => {
+      address.value = list.value;
+    };
+    address.oninput = () => {
+      list.value = choices.some(([source]) => source === read()) ? read() : "";
+    };
+    address.oninput();
+    return { element: [labelled("Camera on this device", list), element], read };
+  };
+  return [key, withList];
+}
+
 /** Without `name`, it adds a camera. */
-export function cameraForm(name, tables) {
+export function cameraForm(name, { tables, local_cameras: attached }) {
+  const isFree = ({ source }) => ![tables.camera ?? []].flat().some((it) => it.source === source && it.name !== name);
   const models = Object.keys(tables.models ?? {}).map((it) => [it, it]);
   const modelFields = [
     choice("model", "Model", [[undefined, "The default"], ...models]),
@@ -28,7 +51,7 @@ export function cameraForm(name, tables) {
     waitText: "Trying the camera, for up to 30 seconds…",
     fields: [
       !name && text("name", "Name", { required: true, maxLength: 64 }),
-      text("source", "Address", { required: true, placeholder: "rtsp://192.168.1.64/stream" }),
+      sourceField(attached.filter(isFree)),
       text("username", "User name"),
       password("password", "Password"),
       amount("fps", "Frames analysed a second", { min: 0.01 }),

@@ -63,7 +63,8 @@ export function cameraPage(name, context) {
     );
   }
 
-  function show({ tables, labels }) {
+  function show(current) {
+    const { tables, labels } = current;
     const camera = cameraIn(tables, name);
     if (!camera) return fill(lists, make("p.card.bar", {}, `There is no camera named “${name}”.`));
     const known = {
@@ -73,7 +74,7 @@ export function cameraPage(name, context) {
     };
     const opener = (id, text, edit) => button(text, () => edit(id), { id });
     const settings = [
-      opener("edit-camera", "Settings", (id) => open(id, cameraForm(name, tables))),
+      opener("edit-camera", "Settings", (id) => open(id, cameraForm(name, current))),
       opener("edit-thresholds", "Thresholds", (id) => editThresholds(id, camera, known.labels)),
       opener("edit-region", "Region", (id) => editRegion(id, camera)),
     ];

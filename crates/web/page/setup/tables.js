@@ -30,8 +30,8 @@ export function addCameraPage({ editing }) {
   let isShown = false;
   return {
     element,
-    show({ tables }) {
-      if (!isShown) editing.open({ ...cameraForm(undefined, tables), onClosed }, "view", element, make("div"));
+    show(settings) {
+      if (!isShown) editing.open({ ...cameraForm(undefined, settings), onClosed }, "view", element, make("div"));
       isShown = true;
     },
   };

@@ -20,6 +20,7 @@ use tokio::task::spawn_blocking;
 use super::doctor::Doctor;
 use super::teaching::Teaching;
 use super::uploads;
+use crate::local_cameras;
 use crate::services::plc::Signals;
 
 pub struct Adapter {
@@ -114,7 +115,9 @@ impl Appliance for Adapter {
         let revisions = self.handle.revisions();
         let labels = self.handle.labels();
         let state_dir = self.handle.state_dir();
+        let root = self.root.clone();
         let read = spawn_blocking(move || {
+            let attached = local_cameras::list(&root).into_iter().map(|(source, name)| json!({"source": source, "name": name}));
             let files: Vec<_> = uploads::list(&state_dir).iter().map(|path| path.display().to_string()).collect();
             let listed = revisions.iter().rev().map(|stored| json!({"time": stored.time, "summary": stored.summary}));
             json!({
@@ -123,6 +126,7 @@ impl Appliance for Adapter {
                 "revisions": listed.collect::<Vec<_>>(),
                 "labels": *labels,
                 "model_files": files,
+                "local_cameras": attached.collect::<Vec<_>>(),
             })
         });
         Box::pin(async { read.await.map_err(|error| error.to_string()) })
