@@ -9,6 +9,7 @@ mod evidence;
 #[path = "../models/teach/fixtures.rs"]
 #[allow(dead_code, reason = "the tests of models use the rest")]
 mod fixtures;
+mod flashed;
 mod output;
 mod page;
 #[path = "../vision/rtsp_server.rs"]

@@ -37,6 +37,16 @@ impl Appliance {
     /// Like [`Appliance::start_in`], with another release's program.
     pub fn start_program_in(program: &Path, dir: TempDir, config: &str, environment: &[(&str, &str)]) -> Self {
         write_config(dir.path(), config);
+        Self::start_on_its_file(program, dir, environment)
+    }
+
+    /// Like [`Appliance::start_in`], with a configuration that something else has written.
+    pub fn start_from(dir: TempDir, config_file: &Path, environment: &[(&str, &str)]) -> Self {
+        std::os::unix::fs::symlink(config_file, dir.path().join("linewatch.toml")).unwrap();
+        Self::start_on_its_file(&files::program("linewatch"), dir, environment)
+    }
+
+    fn start_on_its_file(program: &Path, dir: TempDir, environment: &[(&str, &str)]) -> Self {
         let environment: Vec<_> = environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let agent = spawn(program, dir.path(), &environment);
         Self { program: program.to_owned(), dir, environment, agent }
@@ -145,9 +155,11 @@ pub fn write_config(dir: &Path, config: &str) -> PathBuf {
 fn spawn(program: &Path, dir: &Path, environment: &[(String, String)]) -> Child {
     let reaches_a_watchdog = !dir.join("board").is_dir() && Path::new("/").join(SOCKET_PATH).exists();
     assert!(!reaches_a_watchdog, "stop linewatch-watchdog first: a test's agent would give it orders");
+    // The file names in a configuration are relative to where it really is.
+    let file = dir.join("linewatch.toml");
     Command::new(program)
         .args(["run", "--config"])
-        .arg(dir.join("linewatch.toml"))
+        .arg(fs::read_link(&file).unwrap_or(file))
         .args(dir.join("board").is_dir().then_some(["--root".into(), dir.join("board")]).into_iter().flatten())
         .env_remove("NOTIFY_SOCKET")
         .env_remove("JOURNAL_STREAM")

@@ -58,7 +58,7 @@ mod tests {
         let wanted = [
             "ip saddr 10.20.0.0/24 tcp dport 22 accept",
             "ip6 saddr fd00::/8 tcp dport 22 accept",
-            "ip saddr 10.20.0.9 tcp dport 8080 accept",
+            "ip saddr 10.20.0.9 tcp dport 9100 accept",
         ];
         assert_eq!(opened, wanted);
     }

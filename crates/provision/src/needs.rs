@@ -1,4 +1,4 @@
-//! What the image admits for the line: only what `linewatch.toml` asks for. The agent cannot write that file.
+//! What the image allows the agent: only what `linewatch.toml` asks for. The agent cannot write that file.
 
 use std::fs;
 use std::path::Path;
@@ -10,9 +10,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::site::OpenPort;
-use crate::{Error, write};
+use crate::{CONFIGURATION, Error, write};
 
-const CONFIGURATION: &str = "etc/linewatch/linewatch.toml";
 const LAST_GOOD: &str = "data/identity/last-good-plc.toml";
 /// `linewatch-gpio.service` runs only if this exists.
 const GPIO_MARKER: &str = "run/linewatch-site/gpio";
@@ -25,6 +24,8 @@ pub struct Needs {
     gpio: bool,
     /// Its `from` is empty if only this machine may connect.
     modbus: Option<OpenPort>,
+    /// The page's port, if it is one that needs a privilege.
+    low_http_port: Option<u16>,
 }
 
 impl Table for Needs {
@@ -46,7 +47,7 @@ impl Needs {
         if fs::read_to_string(&last_good).unwrap_or_default() != text
             && let Err(error) = write(&last_good, |path| write_durably(path, text.as_bytes()))
         {
-            tracing::warn!("no note of what the PLC needs was kept: {error}");
+            tracing::warn!("no note of what the agent needs was kept: {error}");
         }
         config::parse(&text, root).unwrap_or_default()
     }
@@ -62,7 +63,8 @@ impl Needs {
         if self.gpio || marker.exists() {
             write(&marker, |path| if self.gpio { fs::write(path, "") } else { fs::remove_file(path) })?;
         }
-        match self.modbus.as_ref().map(|modbus| modbus.port).filter(|&port| port < USUAL_LOWEST_FREE_PORT) {
+        let ports = self.modbus.iter().map(|modbus| modbus.port).chain(self.low_http_port);
+        match ports.min().filter(|&port| port < USUAL_LOWEST_FREE_PORT) {
             Some(port) => write(&root.join(LOWEST_FREE_PORT), |path| fs::write(path, port.to_string())),
             None => Ok(()),
         }
@@ -77,7 +79,10 @@ fn describe(config: &Config) -> String {
         Some(format!("modbus = {{ port = {}, from = {from:?} }}\n", address.port()))
     };
     let gpio = if config.uses_gpio() { "gpio = true\n" } else { "" };
-    gpio.to_owned() + &config.modbus.as_ref().and_then(modbus).unwrap_or_default()
+    let http_port = config.http.as_ref().and_then(|http| Some(http.address().ok()?.port()));
+    let low_port = http_port.filter(|port| (1..USUAL_LOWEST_FREE_PORT).contains(port));
+    let http = low_port.map(|port| format!("low_http_port = {port}\n")).unwrap_or_default();
+    gpio.to_owned() + &http + &config.modbus.as_ref().and_then(modbus).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -109,5 +114,8 @@ mod tests {
         assert_eq!(fs::read_to_string(root.join(LOWEST_FREE_PORT)).unwrap(), "502");
         assert_eq!(boot(root, "[modbus"), (rules.to_vec(), true));
         assert_eq!(boot(root, ""), (vec![], false));
+
+        boot(root, &format!("{MODBUS}[http]\nlisten = '127.0.0.1:80'\n"));
+        assert_eq!(fs::read_to_string(root.join(LOWEST_FREE_PORT)).unwrap(), "80");
     }
 }

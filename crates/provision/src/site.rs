@@ -1,12 +1,17 @@
 //! `site.toml`. Its values are pasted into other programs' files, so each is held to a narrow form.
 
 use std::net::IpAddr;
+use std::path::Path;
 
 use linewatch_core::config::{Problems, Table};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+use crate::http::Http;
+
+const SOURCE_RULE: &str = "must be an address, or a network like 10.0.0.0/24";
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SiteSettings {
     pub hostname: Option<String>,
@@ -16,16 +21,19 @@ pub struct SiteSettings {
     pub interfaces: Vec<Interface>,
     #[serde(rename = "allow")]
     pub open_ports: Vec<OpenPort>,
+    /// Left out of the last good copy: it has passwords, and release 0.1.0 refuses a file that has it.
+    #[serde(skip_serializing)]
+    pub http: Option<Http>,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Ssh {
     pub authorized_keys: Vec<String>,
     pub from: Vec<String>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Interface {
     pub name: String,
@@ -39,7 +47,7 @@ pub struct Interface {
     pub mtu: Option<u32>,
 }
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     #[default]
@@ -47,7 +55,7 @@ pub enum Role {
     Camera,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OpenPort {
     #[schemars(range(min = 1, max = 65_535))]
@@ -58,7 +66,7 @@ pub struct OpenPort {
     pub from: Vec<String>,
 }
 
-#[derive(Debug, Default, Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
     #[default]
@@ -76,11 +84,33 @@ impl Table for SiteSettings {
         problems.nested("ssh", &self.ssh);
         problems.each("interface", &self.interfaces);
         problems.each("allow", &self.open_ports);
+        if let Some(http) = &self.http {
+            problems.nested("http", http);
+            each(problems, "http.from", &http.from, is_source, SOURCE_RULE);
+        }
         for (index, interface) in self.interfaces.iter().enumerate() {
             if self.interfaces[..index].iter().any(|earlier| earlier.name == interface.name) {
                 problems.add(&format!("interface.{index}.name"), "is listed twice");
             }
         }
+    }
+
+    fn resolve_paths(&mut self, base: &Path) {
+        self.http.iter_mut().for_each(|http| http.resolve_paths(base));
+    }
+}
+
+impl SiteSettings {
+    /// Whether an address of the device, or one that may reach its page, is of IPv6.
+    pub fn uses_ipv6(&self) -> bool {
+        let own = self.interfaces.iter().flat_map(|interface| &interface.address);
+        own.chain(self.http.iter().flat_map(|http| &http.from)).any(|address| address.contains(':'))
+    }
+
+    /// Adds the page's port to those that are open.
+    pub fn open_the_page(&mut self) {
+        let open = |http: &Http| OpenPort { port: http.port, protocol: Protocol::Tcp, from: http.from.clone() };
+        self.open_ports.extend(self.http.as_ref().filter(|http| !http.is_local()).map(open));
     }
 }
 
@@ -119,8 +149,11 @@ impl Table for OpenPort {
 }
 
 fn sources(problems: &mut Problems, from: &[String]) {
-    let is_source = |text: &str| is_address(text) || is_network(text);
-    each(problems, "from", from, is_source, "must be an address, or a network like 10.0.0.0/24");
+    each(problems, "from", from, is_source, SOURCE_RULE);
+}
+
+fn is_source(text: &str) -> bool {
+    is_address(text) || is_network(text)
 }
 
 fn each(problems: &mut Problems, key: &str, values: &[String], is_right: impl Fn(&str) -> bool, rule: &str) {
@@ -148,8 +181,6 @@ fn is_network(text: &str) -> bool {
 
 #[cfg(test)]
 pub mod tests {
-    use std::path::Path;
-
     use linewatch_core::config;
 
     use super::*;

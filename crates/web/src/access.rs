@@ -14,14 +14,13 @@ use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use linewatch_core::config::http::HttpConfig;
+use linewatch_core::config::http::{HttpConfig, MIN_PASSWORD_CHARS};
 use linewatch_core::secret::Password;
 use openssl::sha::sha256;
 use serde::{Deserialize, Serialize};
 
 use crate::SetupError;
 
-const MIN_PASSWORD_CHARS: usize = 8;
 /// One address may give this many wrong passwords in [`LOCKOUT_PERIOD`].
 const MAX_FAILED_LOGINS: u32 = 10;
 const LOCKOUT_PERIOD: Duration = Duration::from_secs(60);

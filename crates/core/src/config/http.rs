@@ -10,6 +10,9 @@ use super::authority::socket_address;
 use super::{Problems, Table};
 use crate::secret::Password;
 
+/// The fewest characters that either of the page's passwords may have.
+pub const MIN_PASSWORD_CHARS: usize = 8;
+
 /// The web page, `/metrics` and `/healthz`.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -10,10 +10,12 @@ use crate::redact::{self, ELLIPSIS};
 const SEPARATORS: [char; 11] = ['"', '\'', '“', '”', '„', '‘', '’', '«', '»', '{', ','];
 /// The one key whose value never has the signs of a secret.
 const PASSWORD: &str = "password";
+/// A table that holds only a password, which people write in its place.
+const VIEWER: &str = "viewer";
 
 /// `keys` are those of every table.
 pub fn of(line: &str, keys: &BTreeSet<&str>) -> String {
-    let is_harmless = |key: &str| key.split('.').all(|key| key != PASSWORD && keys.contains(key));
+    let is_harmless = |key: &str| key.split('.').all(|key| key != PASSWORD && key != VIEWER && keys.contains(key));
     let line = without_comment(line);
     let (key, value) = split_key(line);
     if !line.starts_with('[') && !is_harmless(key) {

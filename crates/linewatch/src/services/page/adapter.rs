@@ -117,7 +117,8 @@ impl Appliance for Adapter {
         let state_dir = self.handle.state_dir();
         let root = self.root.clone();
         let read = spawn_blocking(move || {
-            let attached = local_cameras::list(&root).into_iter().map(|(source, name)| json!({"source": source, "name": name}));
+            let attached =
+                local_cameras::list(&root).into_iter().map(|(source, name)| json!({"source": source, "name": name}));
             let files: Vec<_> = uploads::list(&state_dir).iter().map(|path| path.display().to_string()).collect();
             let listed = revisions.iter().rev().map(|stored| json!({"time": stored.time, "summary": stored.summary}));
             json!({
