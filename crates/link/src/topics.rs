@@ -65,4 +65,26 @@ mod tests {
         let of_a_camera = topics.camera("snapshots", "snapshot");
         assert_eq!(topics.group_of(&of_a_camera), of_a_camera);
     }
+
+    #[test]
+    fn the_example_access_list_admits_each_topic_that_a_node_writes() {
+        let filters: Vec<&str> = include_str!("../../../examples/mosquitto.acl")
+            .lines()
+            .filter_map(|line| line.strip_prefix("pattern write ").or_else(|| line.strip_prefix("pattern readwrite ")))
+            .collect();
+        let topics = Topics::new("linewatch", "%u");
+        let written = [
+            topics.status(),
+            topics.health(),
+            topics.events(),
+            topics.reply(),
+            topics.support_bundle(),
+            topics.stored_snapshot("part.jpg"),
+            topics.camera("belt", "counts"),
+        ];
+        for topic in written {
+            let admits = |filter: &&str| filter.strip_suffix('#').map_or(*filter == topic, |it| topic.starts_with(it));
+            assert!(filters.iter().any(admits), "{topic}");
+        }
+    }
 }
