@@ -20,7 +20,7 @@ groups:
         expr: linewatch_camera_picture_fault == 1
         for: 2m
         labels: {severity: critical}
-        annotations: {summary: "Camera {{ $labels.camera }} of {{ $labels.node }} is frozen, black or covered"}
+        annotations: {summary: "Camera {{ $labels.camera }} of {{ $labels.node }} has a picture fault"}
       - alert: LinewatchCameraTooSlow
         expr: linewatch_camera_below_floor == 1
         for: 5m

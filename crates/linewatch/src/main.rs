@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-/// A factory vision appliance: cameras in, detections, counts and health out over MQTT.
+/// A factory vision appliance: it counts and inspects parts, and reports over MQTT and to a PLC.
 #[derive(Debug, Parser)]
 #[command(name = "linewatch", version)]
 enum Command {

@@ -179,7 +179,7 @@ pub(super) static CAMERA: &[Row<CameraHealth>] = &[
     state("State", "camera_state", "What the camera is doing")
         .summary("state", "state")
         .read(|camera| Value::variant(camera.state)),
-    state("Picture", "camera_picture", "Whether the picture is ok, frozen, black or covered")
+    state("Picture", "camera_picture", "Whether the picture is ok, frozen, black, covered, blurred or moved")
         .read(|camera| camera.picture.map_or(Value::text("ok"), Value::variant)),
     gauge("Frame Rate", "camera_fps", "Frames analysed a second")
         .unit(Unit::FramesPerSecond)
@@ -187,7 +187,7 @@ pub(super) static CAMERA: &[Row<CameraHealth>] = &[
     gauge("Up", "camera_up", "Whether the camera is streaming or paused")
         .diagnostic()
         .read(|camera| Value::flag(camera.state.is_up())),
-    gauge("Picture Fault", "camera_picture_fault", "Whether the picture is frozen, black or covered")
+    gauge("Picture Fault", "camera_picture_fault", "Whether the picture is frozen, black, covered, blurred or moved")
         .diagnostic()
         .read(|camera| Value::flag(camera.picture.is_some())),
     gauge("Below Floor", "camera_below_floor", "Whether the camera is under its lowest rate")

@@ -1,5 +1,5 @@
 SUMMARY = "A factory vision appliance"
-DESCRIPTION = "Cameras in; detections, counts and health out over MQTT."
+DESCRIPTION = "Counts and inspects parts on cameras, and reports over MQTT and to a PLC."
 LICENSE = "Apache-2.0"
 LIC_FILES_CHKSUM = "file://${COMMON_LICENSE_DIR}/Apache-2.0;md5=89aea4e17d99a7cacdbeed46a0096b10"
 
