@@ -10,7 +10,6 @@ class Downloads(ThreadingHTTPServer):
     def __init__(self, address: str, port: int, host_seen_by_device: str) -> None:
         super().__init__((address, port), RangeHandler)
         self.files: dict[str, Path] = {}
-        self.bytes_sent = 0
         self._base = f"http://{host_seen_by_device}:{port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -40,7 +39,6 @@ class RangeHandler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
-        self.server.bytes_sent += len(body)
 
     def log_message(self, *_: object, **__: object) -> None:
         """An install makes thousands of requests."""
