@@ -11,6 +11,12 @@ targets:
       host: 192.0.2.1                # that address as the device sees it
       mqtt_port: 18830
       http_port: 18080
+      # csi_sensor: 0
+      # csi_slow_mode: [3280, 2464, 21]
+      # usb_device: /dev/video0
+      # soak_minutes: 60
+      # gpio_output: PAC.06
+      # gpio_input: PR.04
     resources:
       NetworkPowerPort:
         model: gude

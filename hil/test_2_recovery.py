@@ -1,4 +1,4 @@
-"""Hangs, at each level."""
+"""Recovery from a frozen agent, a hung kernel and a power cut."""
 
 from rig.appliance import Appliance
 
@@ -24,7 +24,7 @@ def test_a_kernel_hang_is_reset_by_the_watchdog_and_the_reason_is_published(appl
     broker = appliance.broker
     since = broker.mark()
     # With panic=0 the kernel does not reboot itself, so only the hardware can.
-    device.rejoin(device.leave("echo 0 >/proc/sys/kernel/panic; echo c >/proc/sysrq-trigger"))
+    device.reconnect(device.disconnect("echo 0 >/proc/sys/kernel/panic; echo c >/proc/sysrq-trigger"))
 
     assert "watchdog" in broker.event(since, kind="restarted", what="board")["reason"]
     appliance.assert_nothing_lost()

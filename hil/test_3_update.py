@@ -22,7 +22,7 @@ class Update:
         self.old_slot = self.device.slot()
         self.old_version = self.device.version()
         self.since = self.broker.mark()
-        self.boot = self.device.leave()
+        self.boot = self.device.disconnect()
         reply = self.broker.command("update", url=url) if url else self.broker.command("update_rollback")
         assert reply["ok"], reply
 

@@ -1,9 +1,8 @@
-"""The GPU and the cameras of a real Jetson. Figures go into the JUnit report as properties."""
+"""The GPU of a real Jetson. Figures go into the JUnit report as properties."""
 
 import json
 import re
 from collections.abc import Callable
-from typing import Any
 
 import pytest
 from rig.appliance import CLIP, MODEL, Appliance
@@ -65,22 +64,3 @@ def test_decoded_frames_stay_on_the_gpu(unconfigured: Appliance) -> None:
     [camera] = health["cameras"]
     assert (health["vision"]["engine"], camera["decoder"], camera["memory"]) == ("cuda", "nvv4l2decoder", "gpu"), camera
     unconfigured.broker.wait("camera/clip/detections", unconfigured.broker.mark(), lambda frame: frame["detections"])
-
-
-@pytest.mark.lg_feature("csi")
-@pytest.mark.parametrize("killed", ["the worker", "the Argus daemon"])
-def test_a_csi_camera_streams_again_after_a_kill(unconfigured: Appliance, options: dict[str, Any], killed: str) -> None:
-    device = unconfigured.device
-    broker = unconfigured.broker
-    unconfigured.configure(f'[[camera]]\nname = "csi"\nsource = "csi://{options.get("csi_sensor", 0)}"\n')
-    assert unconfigured.health()["cameras"][0]["memory"] == "gpu"
-
-    boot = device.boot_id()
-    since = broker.mark()
-    if killed == "the worker":
-        device.run(f"kill -KILL $(cat /proc/{device.unit('linewatch', 'MainPID')}/task/*/children)")
-    else:
-        device.run("systemctl kill --signal=KILL nvargus-daemon")
-    broker.wait("health", since, lambda health: health["cameras"][0]["state"] != "streaming")
-    unconfigured.health()
-    assert device.boot_id() == boot

@@ -60,7 +60,7 @@ def test_the_watchdog_resets_a_board_whose_userspace_has_stalled(appliance: Appl
     device = appliance.device
     since = appliance.broker.mark()
     # systemd is held at its next system call while the kernel, which must not feed the watchdog itself, runs on.
-    device.rejoin(device.leave("strace -o /dev/null -e inject=all:delay_enter=3600s -p 1"))
+    device.reconnect(device.disconnect("strace -o /dev/null -e inject=all:delay_enter=3600s -p 1"))
     assert "watchdog" in appliance.broker.event(since, kind="restarted", what="board")["reason"]
     appliance.assert_nothing_lost()
 

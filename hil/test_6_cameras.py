@@ -122,3 +122,22 @@ def test_a_csi_mode_slower_than_30_fps_streams_at_its_capture_rate(
     assert (camera["width"], camera["height"]) == (width, height)
     assert camera["source_fps"] == pytest.approx(rate, rel=0.1)
     unconfigured.device.run("test -w /var/nvidia/nvcam/settings")
+
+
+@pytest.mark.lg_feature("csi")
+@pytest.mark.parametrize("killed", ["the worker", "the Argus daemon"])
+def test_a_csi_camera_streams_again_after_a_kill(unconfigured: Appliance, options: dict[str, Any], killed: str) -> None:
+    device = unconfigured.device
+    broker = unconfigured.broker
+    unconfigured.configure(f'[[camera]]\nname = "csi"\nsource = "csi://{options.get("csi_sensor", 0)}"\n')
+    assert unconfigured.health()["cameras"][0]["memory"] == "gpu"
+
+    boot = device.boot_id()
+    since = broker.mark()
+    if killed == "the worker":
+        device.run(f"kill -KILL $(cat /proc/{device.unit('linewatch', 'MainPID')}/task/*/children)")
+    else:
+        device.run("systemctl kill --signal=KILL nvargus-daemon")
+    broker.wait("health", since, lambda health: health["cameras"][0]["state"] != "streaming")
+    unconfigured.health()
+    assert device.boot_id() == boot

@@ -86,15 +86,15 @@ class Device:
     def unit(self, name: str, key: str) -> str:
         return self.run(f"systemctl show --value --property={key} {name}")
 
-    def leave(self, command: str | None = None) -> str:
-        """Hangs up ahead of a reboot, which the command may cause. Gives the id of the boot that is ending."""
+    def disconnect(self, command: str | None = None) -> str:
+        """Closes SSH ahead of a reboot, which the command may cause. Gives the id of the boot that is ending."""
         boot = self.boot_id()
         if command:
             self.run(f"systemd-run --on-active=3 --timer-property=AccuracySec=1 sh -c {shlex.quote(command)}")
         self._target.deactivate(self._ssh)
         return boot
 
-    def rejoin(self, after_boot: str) -> None:
+    def reconnect(self, after_boot: str) -> None:
         """Connects to a later boot."""
 
         def has_rebooted() -> bool:

@@ -65,7 +65,7 @@ class Translator:
         self.root = torch.nn.Module()
         self.graph = torch.fx.Graph()
         self.live: dict[str, torch.fx.Node] = {model.graph.input[0].name: self.graph.placeholder("picture")}
-        self.gates = {node.output[0]: node.input[0] for node in model.graph.node if node.op_type == "Sigmoid"}
+        self.sigmoids = {node.output[0]: node.input[0] for node in model.graph.node if node.op_type == "Sigmoid"}
         for node in model.graph.node:
             if node.op_type != "Shape" and any(name in self.live for name in node.input):
                 result = self.graph.call_function(*self.translate(node))
@@ -96,7 +96,7 @@ class Translator:
         result = self.values[node.output[0]]
         batched_shape = [-1, *result.shape[1:]]
         axis = fields.get("axis", -1)
-        if kind == "Mul" and self.gates.get(names[1]) == names[0]:
+        if kind == "Mul" and self.sigmoids.get(names[1]) == names[0]:
             return functional.silu, (x,)
         if kind in PLAIN:
             return PLAIN[kind], (x, *map(self.tensor, names[1:]))

@@ -40,9 +40,9 @@ python () {
         if objection := linewatch.keys.objection(path, production):
             raise bb.parse.SkipRecipe(objection)
 
-    open_doors = bb.utils.filter("IMAGE_FEATURES", "allow-empty-password empty-root-password serial-autologin-root", d)
-    if production and open_doors:
-        raise bb.parse.SkipRecipe("a production image may not have " + open_doors)
+    passwordless = bb.utils.filter("IMAGE_FEATURES", "allow-empty-password empty-root-password serial-autologin-root", d)
+    if production and passwordless:
+        raise bb.parse.SkipRecipe("a production image may not have " + passwordless)
 
     options = ["aravis", "firmware", "hawkbit", "libav", "tensorrt"]
     if unknown := set(d.getVar("LINEWATCH_OPTIONS").split()) - set(options):
