@@ -142,7 +142,10 @@ void fault(const char* what) {
 }
 
 void run_grid(Entry entry, const void* parameter, unsigned blocks, unsigned block_threads, unsigned shared_bytes) {
-    kernel = entry, kernel_parameter = parameter, blockDim.x = block_threads, shared_size = shared_bytes;
+    kernel = entry;
+    kernel_parameter = parameter;
+    blockDim.x = block_threads;
+    shared_size = shared_bytes;
     std::vector<uint4> memory((shared_bytes + GUARD_BYTES) / 16 + 1);
     shared_memory = memory.data();
     const char* const guard = (char*)shared_memory + shared_bytes;
