@@ -200,6 +200,21 @@ fn a_model_neither_displaces_an_edit_of_the_file_nor_hides_that_one_was_refused(
 }
 
 #[test]
+fn a_queued_roll_out_waits_for_a_reload() {
+    let Cell { broker: _broker, seen, app, .. } = start(TempDir::new().unwrap(), BELT, "");
+    let text = fs::read_to_string(app.dir().join("linewatch.toml")).unwrap();
+    app.rewrite(&text.replace("[model]", "[model]\nscore = 0.3"));
+    let request = json!({"id": "q", "rollout": "back", "expires": "2999-01-01T00:00:00Z", "command": "rollback_model"});
+    let queue = json!({"format": 1, "time": "2020-01-01T00:00:00Z", "queued": [request]});
+    during_a_reload(&app, || {
+        seen.publish_retained("linewatch/test-node/command", queue.to_string());
+        app.wait_for_log("the queued command \"q\" waits");
+    });
+    // Only a command that has got past the reload is refused for its own reason.
+    assert!(refusal(seen.wait_for_json("/reply", |_| true)).contains("no earlier model"));
+}
+
+#[test]
 fn a_site_with_a_key_takes_only_what_that_key_signed() {
     let dir = TempDir::new().unwrap();
     fs::write(dir.path().join("1.onnx"), release(1)).unwrap();

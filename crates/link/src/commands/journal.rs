@@ -111,6 +111,11 @@ impl Journal {
         }
     }
 
+    /// Takes back the note of a command that has changed nothing, so that it can run again.
+    pub fn forget(&mut self, id: &str) {
+        self.entries.retain(|entry| entry.id != id);
+    }
+
     /// Whether a command with this id has begun.
     pub fn knows(&self, id: &str) -> bool {
         self.find(id).is_some()

@@ -28,6 +28,8 @@ const INTERRUPTED: &str = "the service restarted before the command had ended; a
 const JOURNAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 const CATCH_UP_INTERVAL: Duration = Duration::from_millis(500);
+/// How long a queued roll-out waits after it has met a change from the page or the file.
+const RETRY_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct CommandRunner {
     handle: Handle,
@@ -37,6 +39,8 @@ pub struct CommandRunner {
     stopping: watch::Receiver<bool>,
     /// The roll-outs that the broker keeps for this node. The journal tells which have been dealt with.
     queue: Queue,
+    /// No queued roll-out runs before this.
+    retry_at: Instant,
     alarm: Option<String>,
     /// There is none while one replaces another, or while no broker is configured.
     link: watch::Receiver<Option<Arc<Link>>>,
@@ -64,6 +68,7 @@ impl CommandRunner {
             started: Instant::now(),
             stopping: stopping.clone(),
             queue: Queue::default(),
+            retry_at: Instant::now(),
             alarm: None,
             link,
             journal,
@@ -118,7 +123,8 @@ impl CommandRunner {
             self.alarm = alarm;
         }
         let is_serving = self.handle.progress().borrow().worker_ready;
-        let node = Circumstances { now, uptime: self.started.elapsed(), is_serving, is_busy: !self.trials.is_empty() };
+        let is_busy = !self.trials.is_empty() || Instant::now() < self.retry_at;
+        let node = Circumstances { now, uptime: self.started.elapsed(), is_serving, is_busy };
         let Some(queued) = catch_up::next(&self.queue, &self.journal, node).cloned() else { return };
         let root = self.root.clone();
         if spawn_blocking(move || on_trial_in(&root)).await.unwrap_or(false) {
@@ -193,9 +199,25 @@ impl CommandRunner {
             Ok(Outcome::SupportArchive(tar)) => self.link().await.publish_support_bundle(tar),
             // It stays in the journal, and is answered after the next start.
             Err(CommandError::Interrupted) => return,
+            Err(cause @ (CommandError::OnTrial | CommandError::Loading)) if self.is_queued(&id) => {
+                return self.postpone(&id, &cause).await;
+            }
             Err(error) => Err(error.to_string()),
         };
         self.finish(Reply { data, ..reply(Some(id), outcome) }).await;
+    }
+
+    fn is_queued(&self, id: &str) -> bool {
+        self.queue.queued.iter().any(|queued| queued.id == id)
+    }
+
+    /// Nobody is there to send a queued roll-out again, so it must not fail only because another change came first.
+    async fn postpone(&mut self, id: &str, cause: &CommandError) {
+        tracing::info!("the queued command {id:?} waits: {cause}");
+        self.retry_at = Instant::now() + RETRY_INTERVAL;
+        self.journal.forget(id);
+        // If this fails and the service restarts, the roll-out is reported as missed.
+        let _ = self.save_journal().await;
     }
 
     async fn finish(&mut self, reply: Reply) {
