@@ -160,7 +160,8 @@ impl Handle {
 
     /// The result of every trigger, of any origin, as soon as it is known. It does not wait for the disk.
     ///
-    /// A thread without a runtime waits with `blocking_recv`. A listener that falls 1,024 behind is told how many it missed.
+    /// A thread without a runtime waits with `blocking_recv`. A listener that falls 1,024 behind is told how many it
+    /// missed. One that gives a pass to a machine must set its `is_in_time`, or the event says `no_result`.
     pub fn inspection_results(&self) -> broadcast::Receiver<Arc<InspectionResult>> {
         self.0.inspection_results.subscribe()
     }

@@ -3,6 +3,7 @@
 //! Every `Duration` here is a reading of `CLOCK_MONOTONIC`, which is also the clock of a GPIO edge's timestamp.
 
 use std::fmt;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -71,9 +72,22 @@ pub struct InspectionResult {
     pub frame_arrived_at: Option<Duration>,
     /// When the result was made.
     pub decided_at: Duration,
+    /// Whether a pass reached the machine by its deadline. The adapter sets it on taking the pass, or the agent at the
+    /// deadline. Only the first counts, so the machine and the event cannot disagree.
+    pub is_in_time: OnceLock<bool>,
 }
 
 impl InspectionResult {
+    /// A result that nobody has taken yet.
+    pub fn new(
+        trigger: Trigger,
+        finding: Option<Finding>,
+        frame_arrived_at: Option<Duration>,
+        decided_at: Duration,
+    ) -> Self {
+        Self { trigger, finding, frame_arrived_at, decided_at, is_in_time: OnceLock::new() }
+    }
+
     /// Whether the part passed, failed or could not be judged.
     pub fn grade(&self) -> Grade {
         self.finding.as_ref().map_or(Grade::Pass, |finding| finding.cause.grade())

@@ -5,6 +5,8 @@ use std::time::Duration;
 use linewatch_core::inspection::{Grade, InspectionResult};
 
 /// Whether this is a pass that must be treated as `no_result`, since it has arrived only at `now`.
+///
+/// The answer stays in the result, where the agent reads it for the event.
 pub fn is_late_pass(result: &InspectionResult, now: Duration, deadline: Duration) -> bool {
-    result.grade() == Grade::Pass && now > result.trigger.at + deadline
+    result.grade() == Grade::Pass && !*result.is_in_time.get_or_init(|| now <= result.trigger.at + deadline)
 }

@@ -53,12 +53,12 @@ impl Decision {
         frame: Arc<AnalysedFrame>,
         takes_snapshots: bool,
     ) -> Self {
-        let result = InspectionResult { trigger, finding, frame_arrived_at: Some(frame.arrived_at), decided_at: now };
+        let result = InspectionResult::new(trigger, finding, Some(frame.arrived_at), now);
         Self { result, is_counted: true, frame: Some(frame), takes_snapshots }
     }
 
     pub(crate) fn without_frame(now: Duration, trigger: Trigger, finding: Finding) -> Self {
-        let result = InspectionResult { trigger, finding: Some(finding), frame_arrived_at: None, decided_at: now };
+        let result = InspectionResult::new(trigger, Some(finding), None, now);
         Self { result, is_counted: true, frame: None, takes_snapshots: false }
     }
 

@@ -15,6 +15,18 @@ impl Config {
         self.cameras.iter().flat_map(|camera| camera.inspections.iter().map(move |inspection| (camera, inspection)))
     }
 
+    /// Whether a machine acts on this inspection's results, through the registers or an output.
+    pub fn gives_results_to_a_machine(&self, camera: &CameraConfig, inspection: &InspectionConfig) -> bool {
+        let name = path(camera, &inspection.name);
+        let follows_it = |output: &OutputConfig| {
+            matches!(output.when, When::Pass | When::Reject | When::Fail | When::NoResult)
+                && output.of.as_ref() == Some(&name)
+        };
+        inspection.trigger == TriggerConfig::Modbus
+            || self.modbus.as_ref().is_some_and(|modbus| modbus.results.contains(&name))
+            || self.outputs.iter().any(follows_it)
+    }
+
     /// The `input` that a trigger's `gpio` names. If there is none, it names a line.
     pub fn input_named(&self, name: &str) -> Option<&InputConfig> {
         self.inputs.iter().find(|input| input.name == name)
@@ -191,6 +203,21 @@ mod tests {
         ] {
             let error = parse(&WIRING.replace(from, to)).unwrap_err().to_string();
             assert!(error.contains(expected), "{to}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_machine_has_the_results_that_it_collects_or_is_pulsed_by() {
+        let output = |when| format!("[[output]]\nname = 'a'\ngpio = 'A'\nwhen = '{when}'\nof = 'packer/cap'");
+        for (wiring, expected) in [
+            (WIRING.to_owned(), [true, false]),
+            ("[modbus]\nresults = ['packer/cap']".to_owned(), [false, true]),
+            (output("reject"), [false, true]),
+            (output("ready"), [false, false]),
+        ] {
+            let config = Config::parse(&format!("{CAMERA}{wiring}"), Path::new("/")).unwrap();
+            let found = config.inspections().map(|(camera, it)| config.gives_results_to_a_machine(camera, it));
+            assert!(found.eq(expected), "{wiring}");
         }
     }
 

@@ -332,9 +332,10 @@ mod tests {
             at: Duration::ZERO,
             context: None,
         };
-        let pass = InspectionResult { trigger, finding: None, frame_arrived_at: None, decided_at: Duration::ZERO };
         for (arrived_ms, pulsed, missed) in [(200, 0, 0), (201, 1, 1)] {
+            let pass = InspectionResult::new(trigger.clone(), None, None, Duration::ZERO);
             io.handle_result(Duration::from_millis(arrived_ms), &pass);
+            assert_eq!(pass.is_in_time.get(), Some(&(missed == 0)));
             let booked: Vec<_> = inbox.try_iter().collect();
             assert!(matches!(booked[..], [Order::Pulse { output, .. }] if output == pulsed), "at {arrived_ms} ms");
             assert_eq!(io.take_losses().pulses, missed);

@@ -97,7 +97,7 @@ impl Rig {
 
     fn answer(&mut self, trigger: Trigger, cause: Option<Cause>) {
         let finding = cause.map(|cause| Finding::new(cause, ""));
-        let result = InspectionResult { trigger, finding, frame_arrived_at: None, decided_at: self.now };
+        let result = InspectionResult::new(trigger, finding, None, self.now);
         self.registers.handle_result(self.now, &result);
     }
 }

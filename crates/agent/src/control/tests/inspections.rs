@@ -236,6 +236,33 @@ fn a_good_part_gets_no_result_from_a_late_blind_or_unsound_frame() {
 }
 
 #[test]
+fn the_event_of_a_pass_says_what_the_machine_was_told() {
+    let grades = |station: &Station| -> Vec<_> {
+        let grade = |kind: &EventKind| if let EventKind::Inspection(it) = kind { Some(it.result) } else { None };
+        station.rig.events.iter().filter_map(|event| grade(&event.kind)).collect()
+    };
+    type Sequel = fn(&mut Station, &InspectionResult);
+    let sequels: [(Sequel, Grade); 4] = [
+        (|_, pass| pass.is_in_time.set(true).unwrap(), Grade::Pass),
+        (|_, pass| pass.is_in_time.set(false).unwrap(), Grade::NoResult),
+        (|station, _| station.pass_time(DEADLINE), Grade::NoResult),
+        (|station, _| station.rig.control.finish_inspections(now(station.rig.at)), Grade::NoResult),
+    ];
+    for (sequel, grade) in sequels {
+        let mut station = Station::new("", "");
+        station.rig.is_plc_stalled = true;
+        station.trigger();
+        station.show(GOOD);
+        let pass = station.results().remove(0);
+        assert_eq!((pass.grade(), grades(&station)), (Grade::Pass, Vec::new()));
+        sequel(&mut station, &pass);
+        station.show(GOOD);
+        assert_eq!(grades(&station), [grade]);
+        assert_eq!(pass.is_in_time.get(), Some(&(grade == Grade::Pass)));
+    }
+}
+
+#[test]
 fn an_object_that_crosses_the_line_is_judged_in_that_frame_under_its_tracks_number() {
     let mut station = Station::new("", "trigger = { rule = 'gate' }");
     for step in 0..15_u8 {

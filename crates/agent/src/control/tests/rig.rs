@@ -117,6 +117,8 @@ pub struct Rig {
     pub at: Duration,
     /// Cameras that the worker reports as down.
     pub dead_cameras: BTreeSet<String>,
+    /// Whether the PLC's adapter leaves results untaken.
+    pub is_plc_stalled: bool,
     pub config: Arc<Config>,
     pub events: Vec<NewEvent>,
     pub last_frame: Option<Arc<TrackedFrame>>,
@@ -138,6 +140,7 @@ impl Rig {
             control: Control::new(now(at), setup, file_error, CoverageRecord::default()),
             at,
             dead_cameras: BTreeSet::new(),
+            is_plc_stalled: false,
             events: Vec::new(),
             last_frame: None,
             to_worker: Vec::new(),
@@ -265,6 +268,10 @@ impl Rig {
                 Effect::CancelLoad => self.load = None,
                 Effect::Log(_) | Effect::PublishHealth(_) | Effect::PublishLabels(_) | Effect::PublishProgress(_) => {}
                 Effect::AdvancePeriods(_) => {}
+                Effect::PublishInspection(result) if !self.is_plc_stalled => {
+                    result.is_in_time.set(true).unwrap();
+                    self.effects.push_back(Effect::PublishInspection(result));
+                }
                 other => self.effects.push_back(other),
             }
         }

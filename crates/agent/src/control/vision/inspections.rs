@@ -13,6 +13,7 @@ use linewatch_core::track::SceneFrame;
 use linewatch_worker::protocol::{Flaw, FrameId, Heartbeat, Request};
 
 use super::Vision;
+use super::pending_passes::PendingPasses;
 use super::pictures::Recipient;
 use crate::camera::{Camera, Staleness};
 use crate::control::context::Context;
@@ -31,6 +32,7 @@ pub struct Inspections {
     inspectors: Vec<Inspector>,
     /// The inspections whose trigger's input cannot be read, each after its camera.
     pub unreadable_triggers: Vec<(String, String)>,
+    pending_passes: PendingPasses,
     readiness: Arc<Vec<Readiness>>,
     not_ready_since: Option<Duration>,
     is_finished: bool,
@@ -44,7 +46,7 @@ pub struct Inspections {
 impl Inspections {
     /// When the next part must be given up.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        self.inspectors.iter().filter_map(Inspector::poll_timeout).min()
+        self.inspectors.iter().filter_map(Inspector::poll_timeout).chain(self.pending_passes.poll_timeout()).min()
     }
 
     pub fn health(&self) -> Vec<InspectionHealth> {
@@ -78,8 +80,9 @@ impl Vision {
         self.drain_inspector(cx, index);
     }
 
-    /// Gives up the parts whose time has run out.
+    /// Gives up the parts whose time has run out, and records the passes that need wait no longer.
     pub fn expire_inspections(&mut self, cx: &mut Context) {
+        self.inspections.pending_passes.settle(cx);
         for index in 0..self.inspections.inspectors.len() {
             if self.inspections.inspectors[index].poll_timeout().is_some_and(|due| due <= cx.now.at) {
                 let hindrance = self.conditions(cx, index).and_then(|conditions| conditions.hindrance());
@@ -115,6 +118,7 @@ impl Vision {
     /// Gives up every part, and leaves every inspection not ready for good.
     pub fn finish_inspections(&mut self, cx: &mut Context) {
         self.cancel_inspections(cx, "the service is stopping");
+        self.inspections.pending_passes.finish(cx);
         self.inspections.is_finished = true;
     }
 
@@ -143,6 +147,7 @@ impl Vision {
                 self.drain_inspector(cx, index);
             }
         }
+        self.inspections.pending_passes.configure(config);
         let mut old = std::mem::take(&mut self.inspections.inspectors);
         for camera in config.cameras.iter().filter(|camera| !camera.inspections.is_empty()) {
             let same = old.iter().position(|inspector| inspector.camera() == camera);
@@ -200,7 +205,8 @@ impl Vision {
     }
 
     fn publish_decision(&mut self, cx: &mut Context, decision: Decision) {
-        cx.emit(Effect::PublishInspection(Arc::new(decision.result.clone())));
+        let result = Arc::new(decision.result.clone());
+        cx.emit(Effect::PublishInspection(result.clone()));
         let snapshot = decision.frame_to_save().map(|frame| {
             let name = snapshots::name(frame.scene.detections.time);
             let recipient = Recipient::Snapshot { name: name.clone(), frame: frame.id };
@@ -211,7 +217,8 @@ impl Vision {
             name
         });
         if decision.is_counted {
-            cx.record(decision.event(cx.now, snapshot));
+            let event = decision.event(cx.now, snapshot);
+            self.inspections.pending_passes.record(cx, result, event);
         }
     }
 

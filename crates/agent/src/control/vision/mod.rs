@@ -10,6 +10,7 @@ mod hang_detector;
 mod inspections;
 mod keeper;
 mod latency;
+mod pending_passes;
 mod pictures;
 mod shadow;
 mod supervisor;
