@@ -173,7 +173,7 @@ pub enum EditError {
     ChangedSince { place: String, request: String },
 }
 
-/// Why a new model or a raised score is not taken, or a model cannot be a shadow.
+/// Why a new model, a raised score or a changed rule is not taken, or a model cannot be a shadow.
 #[derive(Debug, thiserror::Error)]
 pub enum ComparisonError {
     #[error("the new model {fault}: {summary}. If that is as it should be, send the command with force=true")]
@@ -187,6 +187,8 @@ pub enum ComparisonError {
     NoShadow(&'static str),
     #[error("with the new scores, the model {0}. If that is as it should be, send the command with force=true")]
     Scores(String),
+    #[error("with this change, {0}. If that is as it should be, send the command with force=true")]
+    Rules(String),
 }
 
 /// Why the serving worker does not have the next models.

@@ -29,6 +29,11 @@ impl BoundingBox {
         (self.x2 - self.x1).max(0.0) * (self.y2 - self.y1).max(0.0)
     }
 
+    /// Its middle, as `[x, y]`.
+    pub fn centre(&self) -> [f32; 2] {
+        [self.x1.midpoint(self.x2), self.y1.midpoint(self.y2)]
+    }
+
     /// Intersection over union, from 0 to 1.
     pub fn iou(&self, other: &Self) -> f32 {
         let shared = Self {

@@ -189,16 +189,12 @@ impl<'a> Judge<'a> {
 
 /// The container that an object's centre is in. Of several that overlap there, it is the one whose centre is nearest.
 fn holder<'a>(object: &Detection, containers: &[&'a Detection]) -> Option<&'a Detection> {
-    let [x, y] = centre(object.bounds);
+    let [x, y] = object.bounds.centre();
     let encloses = |BoundingBox { x1, y1, x2, y2 }| (x1..=x2).contains(&x) && (y1..=y2).contains(&y);
     let distance = |container: &Detection| {
-        let [its_x, its_y] = centre(container.bounds);
+        let [its_x, its_y] = container.bounds.centre();
         (its_x - x).hypot(its_y - y)
     };
     let around = containers.iter().copied().filter(|container| encloses(container.bounds));
     around.min_by(|one, other| distance(one).total_cmp(&distance(other)))
-}
-
-fn centre(bounds: BoundingBox) -> [f32; 2] {
-    [bounds.x1.midpoint(bounds.x2), bounds.y1.midpoint(bounds.y2)]
 }

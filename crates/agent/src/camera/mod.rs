@@ -9,6 +9,7 @@ mod evidence;
 mod frame_check;
 mod freeze;
 mod health;
+mod paths;
 mod rate;
 mod rate_check;
 mod rules;
@@ -32,6 +33,7 @@ use self::coverage::Coverage;
 pub use self::downtime::Downtime;
 use self::frame_check::{Distrust, FrameCheck};
 use self::health::OwnHealth;
+use self::paths::RecentPaths;
 use self::rate::{Need, wait_at};
 use self::rules::configure;
 use self::throughput::Throughput;
@@ -65,6 +67,7 @@ pub struct Camera {
     need: Need,
     last_polled: OwnHealth,
     throughput: Throughput,
+    paths: RecentPaths,
     /// Since when each removed rule has been gone.
     absent_rules: BTreeMap<String, Duration>,
 }
@@ -88,6 +91,7 @@ impl Camera {
             need: Need::default(),
             last_polled: OwnHealth::default(),
             throughput: Throughput::default(),
+            paths: RecentPaths::default(),
             absent_rules: BTreeMap::new(),
         }
     }
@@ -118,6 +122,7 @@ impl Camera {
         }
         events.extend(self.update_alarms(now, distrust, &events));
         self.throughput.handle_frame(at, &events);
+        self.paths.handle_frame(at, &frame);
         (frame, events)
     }
 
@@ -181,6 +186,7 @@ impl Camera {
         }
         if spec.capture.source != self.spec.capture.source || spec.capture.rotate != self.spec.capture.rotate {
             events = self.scene.clear();
+            self.paths = RecentPaths::default();
         }
         events.extend(configure(&mut self.scene, config, score));
         events.extend(self.follow_rules(now, config));

@@ -11,6 +11,8 @@ use crate::clock::Now;
 
 /// The most removed rules whose absence is remembered.
 const MAX_ABSENT_RULES: usize = 256;
+/// A rule that has counted fewer of the last objects may be one that few objects meet.
+const LEAST_COUNTED: usize = 5;
 
 impl Camera {
     pub(crate) fn has_rule(&self, name: &str) -> bool {
@@ -22,6 +24,20 @@ impl Camera {
             || self.config.lines.iter().any(|line| line.snapshot)
             || self.config.inspections.iter().any(|inspection| inspection.snapshot)
             || self.config.alarms.iter().any(|alarm| alarm.snapshot)
+    }
+
+    /// A zone or line that counts the last objects and would count none of them under `next`, with their number.
+    pub(crate) fn rule_blinded_by(&self, next: &CameraConfig) -> Option<(String, usize)> {
+        let old = &self.config;
+        let has_the_same_rules = old.zones == next.zones && old.lines == next.lines;
+        let has_the_same_view = old.masks == next.masks && old.region == next.region;
+        let has_another_picture = old.source != next.source || old.rotate != next.rotate;
+        if (has_the_same_rules && has_the_same_view) || has_another_picture {
+            return None;
+        }
+        let counts = self.paths.counts_under(next);
+        let counts_none = |rule: &str| rule_names(next).any(|name| name == rule) && !counts.contains_key(rule);
+        self.paths.counts_under(old).into_iter().find(|(rule, count)| *count >= LEAST_COUNTED && counts_none(rule))
     }
 
     /// Comes before the configuration that has the new name.

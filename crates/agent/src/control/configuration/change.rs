@@ -38,8 +38,8 @@ pub struct Change {
     kind: Kind,
     phase: Phase,
     responder: Responder,
-    /// How its model compared with the one before.
-    comparison: Option<String>,
+    /// What its reply adds, such as how its model compared with the one before.
+    notes: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -161,12 +161,12 @@ impl Configuration {
             }
             ChangeRequest::Rule(change) => (Kind::Rule, ConfigSource::Rule(change)),
         };
-        self.change = Some(Change { kind, phase: Phase::Loading, responder, comparison: None });
+        self.change = Some(Change { kind, phase: Phase::Loading, responder, notes: Vec::new() });
         self.begin_load(cx, vision, Purpose::Change, source);
     }
 
     fn fetch(&mut self, cx: &mut Context, kind: Kind, offer: ModelOffer, responder: Responder) {
-        self.change = Some(Change { kind, phase: Phase::Fetching, responder, comparison: None });
+        self.change = Some(Change { kind, phase: Phase::Fetching, responder, notes: Vec::new() });
         cx.emit(Effect::FetchModel(offer));
     }
 
@@ -183,9 +183,9 @@ impl Configuration {
         }
     }
 
-    pub(super) fn note_comparison(&mut self, comparison: String) {
+    pub(super) fn add_note(&mut self, note: String) {
         if let Some(change) = &mut self.change {
-            change.comparison = Some(comparison);
+            change.notes.push(note);
         }
     }
 
@@ -296,9 +296,9 @@ impl Configuration {
     /// A change of model is answered once the files that are no longer needed have gone.
     pub(super) fn end_change(&mut self, cx: &mut Context, result: Result<Outcome, CommandError>) {
         let Some(mut change) = self.change.take() else { return };
-        let result = result.map(|outcome| match (outcome, change.comparison.take()) {
-            (Outcome::Done(what), Some(comparison)) => Outcome::Done(format!("{what}; {comparison}")),
-            (outcome, _) => outcome,
+        let result = result.map(|outcome| match outcome {
+            Outcome::Done(what) => Outcome::Done([vec![what], std::mem::take(&mut change.notes)].concat().join("; ")),
+            other => other,
         });
         if change.kind.is_of_a_model() {
             self.change = Some(Change { phase: Phase::Pruning(result), ..change });

@@ -116,7 +116,7 @@ impl Configuration {
         }
     }
 
-    /// Tries the scores, and deals with models that should run beside the old ones and will not.
+    /// Tries the scores and rules, and deals with models that should run beside the old ones and will not.
     fn check_without_staging(
         &mut self,
         cx: &Context,
@@ -131,13 +131,14 @@ impl Configuration {
                 ModelSwap::NewWorker(models) | ModelSwap::Validated { models, .. } => Some(models),
             };
             vision.check_scores(&self.setup.config, &setup.config, models)?;
+            vision.check_rules(setup, models)?.into_iter().for_each(|warning| self.add_note(warning));
         }
         match (self.scrutiny(purpose), swap) {
             (Scrutiny::Shadow(_), ModelSwap::Unchanged) => Err(ComparisonError::NoShadow(NOTHING_TO_COMPARE)),
             (Scrutiny::Shadow(_), ModelSwap::NewWorker(_)) => Err(ComparisonError::NoShadow(NEEDS_NEW_WORKER)),
             (Scrutiny::Judge, ModelSwap::NewWorker(models)) => {
                 if let Some(comparer) = Comparer::new(cx, vision, &self.setup, setup, models) {
-                    self.note_comparison(without_evidence(vision, &comparer.comparison, NEEDS_NEW_WORKER)?);
+                    self.add_note(without_evidence(vision, &comparer.comparison, NEEDS_NEW_WORKER)?);
                 }
                 Ok(())
             }
@@ -209,7 +210,7 @@ impl Configuration {
         } else if let Some(judging) = staged.judging.take_if(|judging| judging.is_over(cx.now.at, vision)) {
             match judging.finish(cx, vision) {
                 Ok(comparison) => {
-                    self.note_comparison(comparison);
+                    self.add_note(comparison);
                     self.swap(cx, vision);
                 }
                 Err(error) => self.fail_load(cx, vision, error.into()),

@@ -1,4 +1,4 @@
-//! A new model's results are judged before it takes over, and a shadow's only reported.
+//! New models, scores and rules are judged by their results before they take over. A shadow's are only reported.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,6 +48,14 @@ pub fn gears(rig: &Rig, left: f32, scores: &[f32]) -> FrameDetections {
         Detection::new("gear", *score, [left, 40.0, left + 10.0, 60.0].into())
     };
     FrameDetections::new(now(rig.at).time, 0, (100, 100), scores.iter().enumerate().map(gear).collect())
+}
+
+/// Hands over such a frame, a tenth of a second after the last.
+fn show_gears(rig: &mut Rig, id: u64, left: f32, scores: &[f32]) {
+    rig.at += Duration::from_millis(100);
+    let frame = gears(rig, left, scores);
+    let at = rig.at;
+    rig.hear(Message::Detections { camera: "a".into(), id: FrameId(id), at, captured_at: at, doubt: None, frame });
 }
 
 fn compare(rig: &mut Rig, frames: usize, live: Option<FrameId>, old: &[f32], new: &[f32]) {
@@ -207,10 +215,7 @@ fn frames_are_kept_while_the_line_runs_and_not_replaced_by_what_stands_on_it() {
     let mut kept_in = |seconds: u16, left: fn(u16) -> f32, scores: &[f32]| {
         rig.kept_frames = 0;
         for tenth in 0..seconds * 10 {
-            rig.at += Duration::from_millis(100);
-            let frame = gears(&rig, left(tenth), scores);
-            let (id, at) = (FrameId(tenth.into()), rig.at);
-            rig.hear(Message::Detections { camera: "a".into(), id, at, captured_at: at, doubt: None, frame });
+            show_gears(&mut rig, tenth.into(), left(tenth), scores);
         }
         rig.kept_frames
     };
@@ -232,15 +237,71 @@ fn scores_that_would_blind_a_camera_are_refused_unless_the_model_changes_or_noth
     ] {
         let mut rig = Rig::serving();
         for step in 0_u16..frames {
-            rig.at += Duration::from_millis(100);
-            let frame = gears(&rig, f32::from(step), &[0.9, 0.8, 0.3]);
-            let (id, at) = (FrameId(step.into()), rig.at);
-            rig.hear(Message::Detections { camera: "a".into(), id, at, captured_at: at, doubt: None, frame });
+            show_gears(&mut rig, step.into(), f32::from(step), &[0.9, 0.8, 0.3]);
         }
         let mut answer = rig.ask(apply_config());
         rig.loaded(setup_of(&next, Origin::Sent), swap);
         let reply = answer.get();
         assert_eq!(reply.is_some(), is_refused, "{next}: {reply:?}");
         assert!(reply.is_none_or(|reply| reply.contains("far less on camera \"a\"") && reply.contains("force=true")));
+    }
+}
+
+/// These gears have crossed the picture from left to right, one after another.
+fn after_gears(count: u64) -> Rig {
+    let mut rig = Rig::serving();
+    for step in 0..count * 30 + 40 {
+        let scores: &[f32] = if step < count * 30 { &[0.9] } else { &[] };
+        show_gears(&mut rig, step, 3.0 * (step % 30) as f32, scores);
+    }
+    rig
+}
+
+/// Lets a change be tried and saved, unless it is refused, and gives the reply.
+fn reply_to_change(mut rig: Rig, next: &str, origin: Origin, force: bool) -> String {
+    let ControlRequest::Change(ChangeRequest::Config { edit, timeout, .. }) = apply_config() else { unreachable!() };
+    let mut answer = rig.ask(ControlRequest::Change(ChangeRequest::Config { edit, timeout, force }));
+    rig.loaded(setup_of(next, origin), ModelSwap::Unchanged);
+    rig.wait(4.0);
+    rig.input(Input::Saved(Ok(SavedIn::State)));
+    answer.get().unwrap()
+}
+
+const BLINDED: &str = "\"gate\" on camera \"a\" would count none of the last 8 objects that it counted";
+
+#[test]
+fn a_line_mask_or_region_that_would_blind_a_camera_is_refused() {
+    let with_line = |points: &str| text("a").replace("[[0.5, 0], [0.5, 1]]", points);
+    let with_mask = |points: &str| format!("{}[[camera.mask]]\npoints = {points}", text("a"));
+    let with_region = |edges: &str| text("a").replace("[[camera]]", &format!("[[camera]]\nregion = {edges}"));
+    for (next, is_refused) in [
+        (with_line("[[0.5, 0], [0.5, 0.3]]"), true),
+        (with_line("[[0.5, 1], [0.5, 0]]\ndirection = 'forward'"), true),
+        (with_line("[[0.8, 0.3], [0.7, 0.7]]"), false),
+        (with_line("[[0.5, 0], [0.5, 1]]\nwithin = { area = [1, 900] }"), false),
+        (with_mask("[[0, 0.3], [1, 0.3], [1, 0.7], [0, 0.7]]"), true),
+        (with_mask("[[0, 0], [1, 0], [1, 0.3], [0, 0.3]]"), false),
+        (with_region("[0, 0, 1, 0.3]"), true),
+        (with_region("[0.2, 0.2, 0.8, 0.8]"), false),
+        (text("a").replace("gate", "other"), false),
+    ] {
+        let reply = reply_to_change(after_gears(8), &next, Origin::Sent, false);
+        let refusal = format!("with this change, {BLINDED}. If that is as it should be, send the command with force=true");
+        assert_eq!(reply, if is_refused { refusal.as_str() } else { "the configuration is in force and saved" }, "{next}");
+    }
+}
+
+#[test]
+fn such_a_change_is_kept_by_force_or_with_little_to_go_by_and_with_a_warning_where_it_may_be_meant() {
+    let moved = text("a").replace("[0.5, 1]", "[0.5, 0.3]");
+    let relabelled = text("a").replace("['gear']", "['nut']");
+    for (gears, next, origin, force, is_warned) in [
+        (8, &moved, Origin::Sent, true, false),
+        (4, &moved, Origin::Sent, false, false),
+        (8, &moved, edited(), false, true),
+        (8, &relabelled, Origin::Sent, false, true),
+    ] {
+        let reply = reply_to_change(after_gears(gears), next, origin, force);
+        assert!(reply.contains("saved") && reply.ends_with(&format!("; but {BLINDED}")) == is_warned, "{reply}");
     }
 }

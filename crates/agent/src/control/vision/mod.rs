@@ -12,6 +12,7 @@ mod keeper;
 mod latency;
 mod pending_passes;
 mod pictures;
+mod rule_check;
 mod shadow;
 mod supervisor;
 mod thresholds;
