@@ -6,6 +6,8 @@ use crate::frame::{Frame, FrameError};
 
 /// The most objects reported for one frame.
 pub const MAX_DETECTIONS: usize = 300;
+/// The same for a frame in tiles.
+pub const MAX_TILED_DETECTIONS: usize = 2048;
 
 /// Which of a model's candidates count.
 #[derive(Debug, Clone, Copy, PartialEq)]

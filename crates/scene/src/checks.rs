@@ -11,7 +11,7 @@ use linewatch_core::config::inspection::{Amount, CheckConfig, InspectionConfig};
 use linewatch_core::config::limits::OutOfLimits;
 use linewatch_core::config::rules::{admits, is_same_label};
 use linewatch_core::detection::{BoundingBox, Detection, FrameDetections};
-use linewatch_core::detector::MAX_DETECTIONS;
+use linewatch_core::detector::{MAX_DETECTIONS, MAX_TILED_DETECTIONS};
 use linewatch_core::inspection::{Cause, Finding, Grade};
 
 use crate::figure::{Figure, FrameScale};
@@ -28,11 +28,10 @@ pub fn judge(
     frame: &FrameDetections,
     subject: Option<&Detection>,
 ) -> Option<Finding> {
-    if camera.tile.is_none() && frame.detections.len() >= MAX_DETECTIONS {
-        return Some(Finding::new(
-            Cause::Unsure,
-            format!("the model reports only {MAX_DETECTIONS} objects of a frame"),
-        ));
+    let is_in_tiles = camera.tiling().passes((frame.width, frame.height)).is_ok_and(|passes| passes > 1);
+    let limit = if is_in_tiles { MAX_TILED_DETECTIONS } else { MAX_DETECTIONS };
+    if frame.detections.len() >= limit {
+        return Some(Finding::new(Cause::Unsure, format!("the model reports only {limit} objects of a frame")));
     }
     let mm_per_pixel = camera.scale.and_then(|scale| scale.mm_per_pixel_at(frame.width, frame.height));
     let (origin, size) = Region(camera.region).in_pixels(frame.width, frame.height);

@@ -11,15 +11,14 @@ mod pieces;
 mod tests;
 
 use linewatch_core::detection::{BoundingBox, Detection};
+use linewatch_core::detector::MAX_TILED_DETECTIONS;
 
 use self::boxes::{grown, share_inside};
 use self::object::{Extent, Object, is_credible_beside};
 use self::pieces::Piece;
 
-/// The most objects reported for a frame in tiles.
-const MAX_OBJECTS: usize = 2048;
 /// The most detections that are merged, best first. An object at a corner is in four tiles.
-const MAX_PIECES: usize = 4 * MAX_OBJECTS;
+const MAX_PIECES: usize = 4 * MAX_TILED_DETECTIONS;
 /// A model ends a box a little short of the edge that cut its object: by up to this share of the tile's side.
 const MARGIN: f32 = 0.03;
 /// The overlap from which a box of the whole pass and one of the tiles are the same object.
@@ -51,7 +50,7 @@ pub(crate) fn merge(whole: View, tiles: Vec<View>) -> Vec<Detection> {
     let kept = objects.iter().filter(|object| !grid.is_spare_fragment(object, &objects));
     let mut found: Vec<_> = kept.map(|object| object.found.clone()).collect();
     found.sort_by(|a, b| b.score.total_cmp(&a.score));
-    found.truncate(MAX_OBJECTS);
+    found.truncate(MAX_TILED_DETECTIONS);
     found
 }
 

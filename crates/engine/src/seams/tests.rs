@@ -89,8 +89,8 @@ fn boxes_at_random_give_a_bounded_list_within_the_picture() {
             };
             (0..count).map(noise).collect()
         });
-        assert!((1..=MAX_OBJECTS).contains(&found.len()));
-        assert_eq!(found.len() == MAX_OBJECTS, count == 300);
+        assert!((1..=MAX_TILED_DETECTIONS).contains(&found.len()));
+        assert_eq!(found.len() == MAX_TILED_DETECTIONS, count == 300);
         assert!(found.iter().all(|it| share_inside(it.bounds, [0.0, 0.0, 600.0, 500.0].into()) == 1.0));
     }
 }

@@ -68,6 +68,18 @@ fn a_frame_whose_objects_were_cut_short_passes_nothing() {
 }
 
 #[test]
+fn only_a_frame_that_is_really_cut_into_tiles_may_have_more_objects() {
+    for (tile, objects, is_judged) in
+        [(64, MAX_DETECTIONS, true), (64, MAX_TILED_DETECTIONS, false), (640, MAX_DETECTIONS, false)]
+    {
+        let config = Config::parse(&format!("{CAMERA}expect = {{ tray = 0 }}"), "/".as_ref()).unwrap();
+        let camera = CameraConfig { tile: Some(tile), ..config.cameras[0].clone() };
+        let frame = FrameDetections::new(Timestamp::default(), 0, (100, 100), vec![bottle(10.0); objects]);
+        assert_eq!(judge(&camera, &camera.inspections[0], &frame, None).is_none(), is_judged, "{tile}, {objects}");
+    }
+}
+
+#[test]
 fn a_picture_fails_from_the_anomaly_limit_and_may_be_too_near_it_to_tell() {
     let unsure = "anomaly_limit = 0.5\nsure_score = 0.6";
     for (settings, score, expected) in [
