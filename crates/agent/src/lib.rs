@@ -10,7 +10,6 @@
 mod camera;
 pub mod clock;
 mod command;
-mod config_commands;
 mod config_edit;
 mod control;
 mod drops;

@@ -18,7 +18,7 @@ use super::editing::Base;
 use super::installed::{Installed, ModelChange, model_named};
 use super::kept::Kept;
 use super::last_good::LastGood;
-use super::{Origin, Revisions, Setup, edit, last_good_folders, state_dir_pointer};
+use super::{Origin, Revisions, Setup, last_good_folders, rule_edit, state_dir_pointer};
 use crate::command::ModelOffer;
 use crate::config_edit::{ConfigEdit, EditKind};
 use crate::error::{EditError, Error};
@@ -116,7 +116,7 @@ impl ConfigFiles {
     fn with_rule(&self, change: &RuleChange, running: &Setup) -> Result<Setup, Error> {
         let base = self.saved_base(running)?;
         base.check_rule(change)?;
-        let text = edit::apply(&base.text, &base.config, change)?;
+        let text = rule_edit::apply(&base.text, &base.config, change)?;
         let setup = self.check(&text, &base.file_text, edited_on_the_page(&base), None, &running.config.cameras)?;
         Ok(revised(setup, base.revisions, Route::Page.into()))
     }

@@ -1,7 +1,5 @@
 //! A configuration that has passed every check short of loading its models, and the files that it comes from.
 
-mod comments;
-mod edit;
 mod editing;
 mod files;
 mod installed;
@@ -10,6 +8,7 @@ mod last_good;
 mod last_good_folders;
 mod model_files;
 mod revisions;
+mod rule_edit;
 mod state_dir_pointer;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! What a configuration's text says, apart from how it is laid out. Patches, merges and comparisons work on this. Pure.
 
+pub mod comments;
 pub mod diff;
 pub mod merge;
 pub mod patch;
@@ -16,7 +17,7 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use toml_edit::{Document, Item, TableLike};
 
-pub use self::rewrite::{render, rewrite};
+pub use self::rewrite::{render, rewrite, to_toml};
 
 /// A table's keys and values. A list of tables is always a list, and is left out if it is empty.
 pub type Tree = Map<String, Value>;

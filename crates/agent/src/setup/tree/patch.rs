@@ -39,7 +39,8 @@ pub fn apply(tree: &Tree, patch: &Tree) -> Result<Tree, EditError> {
     let mut patched = tree.clone();
     apply_to_table(&mut patched, patch, &Place::default())?;
     drop_empty_lists(&mut patched, "");
-    let (before, after) = (fixed(tree), fixed(&patched));
+    let before = fixed(tree);
+    let after = fixed(&patched);
     match before.keys().chain(after.keys()).find(|key| before.get(*key) != after.get(*key)) {
         Some(key) => Err(closed_table(key)),
         None => Ok(patched),

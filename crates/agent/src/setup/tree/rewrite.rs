@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, TableLike, Value};
 
-use super::{Tree, identify, join, parse, read_item, read_table, schema};
-use crate::setup::comments;
-use crate::setup::edit::{keep_comments_above, to_toml};
+use super::{Tree, comments, identify, join, parse, read_item, read_table, schema};
 
 /// A text with no comments.
 pub fn render(tree: &Tree) -> String {
@@ -21,8 +19,21 @@ pub fn rewrite(text: &str, tree: &Tree) -> Option<String> {
     let mut document: DocumentMut = text.parse().ok()?;
     let mut removed = Vec::new();
     write_table(document.as_table_mut(), true, tree, "", &mut removed);
-    removed.iter().for_each(|table| keep_comments_above(table, &mut document));
+    removed.iter().for_each(|table| comments::keep_above_removed_table(table, &mut document));
     Some(comments::keep_above_added_table(text, document.to_string())).filter(|text| parse(text).as_ref() == Some(tree))
+}
+
+/// A value as it is written on one line.
+pub fn to_toml(value: &Json) -> Value {
+    match value {
+        Json::Array(items) => items.iter().map(to_toml).collect(),
+        Json::Object(fields) => fields.iter().map(|(key, value)| (key.as_str(), to_toml(value))).collect(),
+        Json::Number(whole) if whole.is_i64() => whole.as_i64().unwrap_or_default().into(),
+        Json::Bool(flag) => (*flag).into(),
+        Json::String(text) => text.into(),
+        // What is not finite is refused by the configuration's reader, in its own words.
+        number => number.as_f64().unwrap_or(f64::NAN).into(),
+    }
 }
 
 /// Only a table that `has_header` can hold others that have one.

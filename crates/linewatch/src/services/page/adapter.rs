@@ -167,11 +167,11 @@ impl Appliance for Adapter {
     }
 
     fn count_missed_events(&self, events: u64) {
-        self.handle.count_dropped_page_events(events);
+        self.handle.count_dropped(|dropped| dropped.page_events += events);
     }
 
     fn count_evicted_connection(&self) {
-        self.handle.count_dropped_connection();
+        self.handle.count_dropped(|dropped| dropped.connections += 1);
     }
 
     fn mark_wrong(&self, camera: String, snapshot: Option<String>) -> AsyncResult<()> {

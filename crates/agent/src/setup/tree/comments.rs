@@ -1,6 +1,7 @@
 //! Keeps a text's comments beside what they are about, while the text is edited. Pure.
 
-use toml_edit::Value;
+use toml_edit::visit_mut::{VisitMut, visit_table_mut};
+use toml_edit::{DocumentMut, Table, Value};
 
 /// Writes over a value, and leaves alone whatever part of a list is the same, with the comments in it.
 pub fn assign(written: &mut Value, mut wanted: Value) {
@@ -62,6 +63,45 @@ pub fn keep_above_added_table(before: &str, after: String) -> String {
     }
     text.extend(added.iter().chain(&rest[comments..]).copied());
     text
+}
+
+/// Comments above a table's header often belong to what comes before it, so they move to what comes after.
+pub fn keep_above_removed_table(removed: &Table, document: &mut DocumentMut) {
+    /// Finds the position of the first table after `after`, or with `comments` set, hands them to that table.
+    struct NextTable<'a> {
+        after: Option<isize>,
+        position: Option<isize>,
+        comments: Option<&'a str>,
+    }
+    impl VisitMut for NextTable<'_> {
+        fn visit_table_mut(&mut self, table: &mut Table) {
+            if table.position() > self.after && self.position.is_none_or(|best| table.position() <= Some(best)) {
+                self.position = table.position();
+                if let Some(comments) = self.comments {
+                    let own = prefix(table).to_owned();
+                    table.decor_mut().set_prefix(format!("{comments}{own}"));
+                }
+            }
+            visit_table_mut(self, table);
+        }
+    }
+
+    let comments = prefix(removed);
+    if !comments.contains('#') {
+        return;
+    }
+    let mut next = NextTable { after: removed.position(), position: None, comments: None };
+    next.visit_document_mut(document);
+    if next.position.is_some() {
+        NextTable { comments: Some(comments), ..next }.visit_document_mut(document);
+    } else {
+        let trailing = format!("{comments}{}", document.trailing().as_str().unwrap_or_default());
+        document.set_trailing(trailing);
+    }
+}
+
+fn prefix(table: &Table) -> &str {
+    table.decor().prefix().and_then(|prefix| prefix.as_str()).unwrap_or_default()
 }
 
 #[cfg(test)]

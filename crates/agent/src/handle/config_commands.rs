@@ -9,11 +9,11 @@ use linewatch_core::revision::Author;
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
-use crate::command::{CommandError, ModelOffer, Outcome, Sender, TRIAL_TIMEOUTS_S};
+use super::Handle;
+use crate::command::{CommandError, ModelOffer, Outcome, Sender, TRIAL_TIMEOUTS_S, checksum_digits};
 use crate::config_edit::{ConfigEdit, EditKind, RollbackTarget};
 use crate::control::{ChangeRequest, ControlRequest};
 use crate::error::{EditError, Error};
-use crate::handle::Handle;
 use crate::host::HostError;
 use crate::setup::{ConfigFiles, ConfigSource, Revisions, Setup, StoredRevision};
 
@@ -180,7 +180,7 @@ fn rollback_target(
     match (revision, sha256, undo) {
         (None, None, None) => Ok(RollbackTarget::Previous),
         (Some(number), None, None) => Ok(RollbackTarget::Number(number)),
-        (None, Some(digits), None) => crate::command::checksum_digits(&digits).map(RollbackTarget::Checksum),
+        (None, Some(digits), None) => checksum_digits(&digits).map(RollbackTarget::Checksum),
         (None, None, Some(request)) => Ok(RollbackTarget::Without(request)),
         _ => Err(CommandError::SeveralTargets),
     }

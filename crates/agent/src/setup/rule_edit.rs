@@ -6,10 +6,9 @@ use linewatch_core::config::rules::{LineConfig, ZoneConfig};
 use linewatch_core::config::{Config, Problems};
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
-use toml_edit::visit_mut::{VisitMut, visit_table_mut};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
-use super::comments;
+use super::tree::{comments, to_toml};
 use crate::error::EditError;
 
 type Fields = Map<String, Json>;
@@ -39,7 +38,7 @@ pub fn apply(text: &str, config: &Config, change: &RuleChange) -> Result<String,
     let mut document: DocumentMut = text.parse().map_err(|_| EditError::Layout)?;
     let table = document.get_mut("camera").and_then(|cameras| cameras.get_mut(index)).ok_or(EditError::Layout)?;
     if let Some(removed) = splice.write(table).ok_or(EditError::Layout)? {
-        keep_comments_above(&removed, &mut document);
+        comments::keep_above_removed_table(&removed, &mut document);
     }
     Ok(comments::keep_above_added_table(text, document.to_string()))
 }
@@ -118,57 +117,6 @@ fn write_differences(rule: &mut dyn TableLike, old: &Fields, new: &Fields) {
             None => drop(rule.insert(key, value.into())),
         }
     }
-}
-
-pub(super) fn to_toml(value: &Json) -> Value {
-    match value {
-        Json::Array(items) => items.iter().map(to_toml).collect(),
-        Json::Object(fields) => fields.iter().map(|(key, value)| (key.as_str(), to_toml(value))).collect(),
-        Json::Number(whole) if whole.is_i64() => whole.as_i64().unwrap_or_default().into(),
-        Json::Bool(flag) => (*flag).into(),
-        Json::String(text) => text.into(),
-        // What is not finite is refused by the configuration's reader, in its own words.
-        number => number.as_f64().unwrap_or(f64::NAN).into(),
-    }
-}
-
-/// Comments above a table's header often belong to what comes before it, so they move to what comes after.
-pub(super) fn keep_comments_above(removed: &Table, document: &mut DocumentMut) {
-    /// Finds the position of the first table after `after`, or with `comments` set, hands them to that table.
-    struct NextTable<'a> {
-        after: Option<isize>,
-        position: Option<isize>,
-        comments: Option<&'a str>,
-    }
-    impl VisitMut for NextTable<'_> {
-        fn visit_table_mut(&mut self, table: &mut Table) {
-            if table.position() > self.after && self.position.is_none_or(|best| table.position() <= Some(best)) {
-                self.position = table.position();
-                if let Some(comments) = self.comments {
-                    let own = prefix(table).to_owned();
-                    table.decor_mut().set_prefix(format!("{comments}{own}"));
-                }
-            }
-            visit_table_mut(self, table);
-        }
-    }
-
-    let comments = prefix(removed);
-    if !comments.contains('#') {
-        return;
-    }
-    let mut next = NextTable { after: removed.position(), position: None, comments: None };
-    next.visit_document_mut(document);
-    if next.position.is_some() {
-        NextTable { comments: Some(comments), ..next }.visit_document_mut(document);
-    } else {
-        let trailing = format!("{comments}{}", document.trailing().as_str().unwrap_or_default());
-        document.set_trailing(trailing);
-    }
-}
-
-fn prefix(table: &Table) -> &str {
-    table.decor().prefix().and_then(|prefix| prefix.as_str()).unwrap_or_default()
 }
 
 #[cfg(test)]
