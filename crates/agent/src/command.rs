@@ -47,7 +47,8 @@ impl Command {
     /// Whether it is answered only after a trial, which can take minutes. Other commands can run meanwhile.
     pub fn has_trial(&self) -> bool {
         use command::Command::{RollbackModel, ShadowModel, UpdateModel};
-        matches!(self, Self::Operator(it) if it.edits_config() || matches!(it, UpdateModel { .. } | RollbackModel { .. } | ShadowModel { .. }))
+        let Self::Operator(command) = self else { return false };
+        command.edits_config() || matches!(command, UpdateModel { .. } | RollbackModel { .. } | ShadowModel { .. })
     }
 }
 

@@ -94,6 +94,19 @@ pub enum PictureFault {
     Moved,
 }
 
+impl PictureFault {
+    /// What is wrong, as the reason of a gap or of an inspection's result.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Frozen => "the picture is frozen",
+            Self::Black => "the picture is black",
+            Self::Covered => "the picture is covered",
+            Self::Blurred => "the picture is blurred",
+            Self::Moved => "the camera has been turned",
+        }
+    }
+}
+
 /// How frames travel from the decoder to the engine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -83,7 +83,8 @@ impl CameraComparison {
         self.kept_frames += u64::from(!is_live);
         let mut agrees = true;
         for (old, new) in pair_up(interest.objects_in(old), interest.objects_in(new)) {
-            let (old, new) = (old.as_ref(), new.as_ref());
+            let old = old.as_ref();
+            let new = new.as_ref();
             self.objects.add(Agreement {
                 old: old.is_some().into(),
                 new: new.is_some().into(),

@@ -329,6 +329,14 @@ impl EventKind {
         }
     }
 
+    /// The object that it counts as a part: one that crosses a line, or enters a zone.
+    pub fn part(&self) -> Option<&Object> {
+        match self {
+            Self::ZoneEntered { object } | Self::LineCrossed { object, .. } => Some(object),
+            _ => None,
+        }
+    }
+
     /// The name of its snapshot or its clip.
     pub fn file(&self, kind: Evidence) -> Option<&str> {
         match self {

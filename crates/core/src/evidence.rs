@@ -65,7 +65,7 @@ pub struct CappedFolder {
 }
 
 impl CappedFolder {
-    /// Takes stock of the files of this kind. Others are neither counted nor deleted.
+    /// Lists the files of this kind. Others are neither counted nor deleted.
     pub fn open(kind: Evidence, state_dir: &Path) -> Self {
         let path = kind.folder(state_dir);
         let entries = fs::read_dir(&path).into_iter().flatten().flatten();

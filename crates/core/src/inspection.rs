@@ -139,10 +139,7 @@ impl Finding {
 
     /// For a picture that no part can be judged by.
     pub fn blind(fault: PictureFault) -> Self {
-        if fault == PictureFault::Moved {
-            return Self::new(Cause::Blind, "the camera has been turned");
-        }
-        Self::new(Cause::Blind, format!("the picture is {}", serde_json::json!(fault).as_str().unwrap_or_default()))
+        Self::new(Cause::Blind, fault.reason())
     }
 }
 

@@ -118,7 +118,8 @@ impl Writer {
         let settled = state.readings.len().saturating_sub(usize::from(!is_stopping));
         let readings: Vec<_> = state.readings.drain(..settled).collect();
         let is_urgent = is_stopping || state.is_filling_up();
-        let (limits, is_clock_synchronised) = (state.limits, state.is_clock_synchronised);
+        let limits = state.limits;
+        let is_clock_synchronised = state.is_clock_synchronised;
         drop(state);
 
         database.add_events(&events)?;

@@ -33,9 +33,7 @@ pub fn judge(
     if frame.detections.len() >= limit {
         return Some(Finding::new(Cause::Unsure, format!("the model reports only {limit} objects of a frame")));
     }
-    let mm_per_pixel = camera.scale.and_then(|scale| scale.mm_per_pixel_at(frame.width, frame.height));
-    let (origin, size) = Region(camera.region).in_pixels(frame.width, frame.height);
-    let scale = FrameScale { origin, size, mm_per_pixel };
+    let scale = FrameScale::of(frame, Region(camera.region), camera.scale);
     let mut judge = Judge { camera, frame, scale, subject, sure_score: inspection.sure_score, findings: Vec::new() };
     inspection.anomaly_limit.into_iter().for_each(|limit| judge.check_anomaly(limit));
     inspection.checks().filter(|check| !check.is_empty()).for_each(|check| judge.apply(check));

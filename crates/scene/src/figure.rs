@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use linewatch_core::config::limits::Limits;
-use linewatch_core::detection::{BoundingBox, Detection};
+use linewatch_core::config::limits::{Limits, Scale};
+use linewatch_core::detection::{BoundingBox, Detection, FrameDetections};
 use linewatch_core::shape::{Measurements, Shape};
 
 use crate::geometry::EDGE;
+use crate::region::Region;
 use crate::vector::Vector;
 
 /// What turns a frame's pixels into fractions and into millimetres.
@@ -20,6 +21,11 @@ pub struct FrameScale {
 }
 
 impl FrameScale {
+    pub fn of(frame: &FrameDetections, region: Region, scale: Option<Scale>) -> Self {
+        let (origin, size) = region.in_pixels(frame.width, frame.height);
+        Self { origin, size, mm_per_pixel: scale.and_then(|scale| scale.mm_per_pixel_at(frame.width, frame.height)) }
+    }
+
     fn in_fractions(self, pixel: [f32; 2]) -> Vector {
         (Vector::from(pixel) - self.origin).in_units(self.size)
     }

@@ -139,12 +139,7 @@ impl Scene {
         self.mask(&mut frame);
         let in_picture = fractions_of(&frame);
         let in_fractions = |bounds| self.region.bounds(in_picture(bounds));
-        let (origin, size) = self.region.in_pixels(frame.width, frame.height);
-        let scale = FrameScale {
-            origin,
-            size,
-            mm_per_pixel: self.scale.and_then(|scale| scale.mm_per_pixel_at(frame.width, frame.height)),
-        };
+        let scale = FrameScale::of(&frame, self.region, self.scale);
         let candidates: Vec<_> = (frame.detections.iter().filter(|found| self.scores.is_candidate(found)))
             .map(|found| Candidate::new(found, in_fractions(found.bounds), scale, self.scores.is_strong(found)))
             .collect();

@@ -6,7 +6,6 @@ use std::time::Duration;
 use linewatch_core::alarm::AlarmHealth;
 use linewatch_core::camera::{CameraFault, CameraHealth, CameraState, PictureFault};
 use linewatch_core::event::{EventKind, NewEvent};
-use serde::Serialize;
 
 use super::Camera;
 use crate::clock::Now;
@@ -63,8 +62,7 @@ impl Camera {
         let gap_reason = match (health.state, health.reason, health.picture) {
             (_, Some(fault), _) => Some(fault.to_string()),
             (CameraState::Paused, ..) => Some("paused".into()),
-            (_, _, Some(PictureFault::Moved)) => Some("the camera has been turned".into()),
-            (_, _, Some(fault)) => Some(format!("the picture is {}", published_name(fault))),
+            (_, _, Some(fault)) => Some(fault.reason().into()),
             _ => health.below_floor.then(|| "under its lowest rate".into()),
         };
         match gap_reason {
@@ -122,9 +120,4 @@ impl Camera {
         };
         self.handle_health(now, now.at, health)
     }
-}
-
-/// A choice as it is spelt in payloads.
-fn published_name(choice: impl Serialize) -> String {
-    serde_json::json!(choice).as_str().unwrap_or_default().to_owned()
 }

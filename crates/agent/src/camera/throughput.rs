@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use linewatch_core::event::{EventKind, NewEvent};
+use linewatch_core::event::NewEvent;
 
 /// Each change of a rate is a message, so it changes only this often.
 const STEP: Duration = Duration::from_secs(5);
@@ -26,9 +26,7 @@ impl Throughput {
     pub fn handle_frame(&mut self, at: Duration, events: &[NewEvent]) {
         self.step_ends.get_or_insert(at + STEP);
         self.tick(at);
-        let is_part =
-            |event: &&NewEvent| matches!(event.kind, EventKind::LineCrossed { .. } | EventKind::ZoneEntered { .. });
-        for rule in events.iter().filter(is_part).filter_map(|event| event.rule.clone()) {
+        for rule in events.iter().filter(|event| event.kind.part().is_some()).filter_map(|event| event.rule.clone()) {
             *self.present.entry(rule).or_default() += 1;
         }
     }
@@ -53,7 +51,7 @@ impl Throughput {
 
 #[cfg(test)]
 mod tests {
-    use linewatch_core::event::{Direction, Object};
+    use linewatch_core::event::{Direction, EventKind, Object};
 
     use super::*;
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 use linewatch_core::config::camera::CameraConfig;
 use linewatch_core::config::inspection::{InspectionConfig, TriggerConfig};
 use linewatch_core::detection::Detection;
-use linewatch_core::event::{EventKind, NewEvent};
+use linewatch_core::event::NewEvent;
 use linewatch_core::inspection::{Cause, Finding, Origin, Trigger};
 use linewatch_core::track::SceneFrame;
 use linewatch_worker::protocol::Window;
@@ -250,11 +250,8 @@ fn time_allowed(inspection: &InspectionConfig) -> Duration {
 
 fn tracks_that_trigger(inspection: &InspectionConfig, events: &[NewEvent]) -> Vec<u64> {
     let TriggerConfig::Rule(trigger) = &inspection.trigger else { return Vec::new() };
-    let track_of = |event: &NewEvent| match &event.kind {
-        EventKind::ZoneEntered { object } | EventKind::LineCrossed { object, .. } => Some(object.track),
-        _ => None,
-    };
-    events.iter().filter(|event| event.rule.as_ref() == Some(&trigger.rule)).filter_map(track_of).collect()
+    let of_its_rule = events.iter().filter(|event| event.rule.as_ref() == Some(&trigger.rule));
+    of_its_rule.filter_map(|event| Some(event.kind.part()?.track)).collect()
 }
 
 fn judge(

@@ -141,7 +141,7 @@ impl EventLoop {
         self.apply_effects().await;
 
         let handle = self.handle.clone();
-        let reason = ending.as_ref().map_or_else(ToString::to_string, ToString::to_string);
+        let reason = ending.as_ref().map_or_else(Error::to_string, Stop::to_string);
         let commit = move || {
             handle.0.store.flush();
             last_run::end(&handle.state_dir(), &reason);

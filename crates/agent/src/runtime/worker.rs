@@ -12,6 +12,7 @@ use linewatch_core::config::Models;
 use linewatch_worker::protocol::{FrameId, Message, Request};
 use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
+use tokio::sync::mpsc::error::TrySendError;
 
 use crate::control::Activity;
 use crate::error::WorkerFault;
@@ -66,12 +67,11 @@ impl Worker {
 
     /// Never waits. A worker that cannot take a request fails its [`Self::next`].
     pub fn send(&mut self, request: Request) {
-        if let Request::Release(frame) = request {
-            self.pending_release = Some(frame);
-        } else if matches!(request, Request::Trigger { .. }) && self.requests.capacity() < QUEUE / 2 {
-            // A flood of triggers must not cost the worker its life. The part still gets its result by the deadline.
-        } else if let Err(mpsc::error::TrySendError::Full(_)) = self.requests.try_send(request) {
-            self.has_missed_a_request = true;
+        match request {
+            Request::Release(frame) => self.pending_release = Some(frame),
+            // A flood of triggers must not have the worker replaced. The part still gets its result by the deadline.
+            Request::Trigger { .. } if self.requests.capacity() < QUEUE / 2 => {}
+            other => self.has_missed_a_request |= matches!(self.requests.try_send(other), Err(TrySendError::Full(_))),
         }
     }
 

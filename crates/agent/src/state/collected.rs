@@ -71,7 +71,7 @@ impl Folder {
         // A user empties the folder after an export.
         self.entries.retain(|entry| entry.json.exists());
         if self.entries.iter().any(|other| other.makes_needless(&entry)) {
-            return Ok(self.stock(true));
+            return Ok(self.summary(true));
         }
         self.make_room(&entry, max_bytes)?;
         fs::create_dir_all(&self.path)?;
@@ -83,14 +83,14 @@ impl Folder {
         write_durably(&entry.json, &json)?;
         write_durably(&picture, jpeg).inspect_err(|_| drop(fs::remove_file(&entry.json)))?;
         self.entries.push(entry);
-        Ok(self.stock(false))
+        Ok(self.summary(false))
     }
 
     fn make_room(&mut self, new: &Entry, max_bytes: u64) -> io::Result<()> {
         if new.bytes > max_bytes {
             return Err(io::Error::other("one frame is larger than collect.max_mb"));
         }
-        while self.stock(false).bytes + new.bytes > max_bytes {
+        while self.summary(false).bytes + new.bytes > max_bytes {
             let oldest = self.entries.iter().position(|entry| !entry.is_marked).or(new.is_marked.then_some(0));
             let oldest = oldest.ok_or_else(|| io::Error::other("frames that were marked wrong fill collect.max_mb"))?;
             let Entry { json, .. } = self.entries.remove(oldest);
@@ -100,7 +100,7 @@ impl Folder {
         Ok(())
     }
 
-    fn stock(&self, is_duplicate: bool) -> Stored {
+    fn summary(&self, is_duplicate: bool) -> Stored {
         Stored { frames: self.entries.len() as u64, bytes: self.entries.iter().map(|it| it.bytes).sum(), is_duplicate }
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::limits::{Limits, check_keypoint};
 use super::{Problems, Table};
-use crate::shape::ShapeKind;
+use crate::shape::{ShapeKind, polygon};
 
 /// The most zones, lines and masks on one camera, together.
 pub const MAX_RULES: usize = 64;
@@ -232,19 +232,13 @@ fn validate_polygon(subject: &str, points: &[Point], problems: &mut Problems) {
         return problems.add("points", format!("{subject} needs 3 to {MAX_CORNERS} points, not {}", points.len()));
     }
     validate_fractions(subject, points, problems);
-    let edges: Vec<_> = points.iter().copied().zip(points.iter().copied().cycle().skip(1)).collect();
-    let straddles = |(a, b): (Point, Point), (c, d): (Point, Point)| turn(a, b, c) * turn(a, b, d) < 0.0;
-    let twice_area: f32 = edges.iter().map(|&(a, b)| turn(points[0], a, b)).sum();
+    let edges: Vec<_> = polygon::edges(points).collect();
+    let straddles = |(a, b): (Point, Point), (c, d): (Point, Point)| polygon::turn(a, b, c) * polygon::turn(a, b, d) < 0.0;
     if edges.iter().any(|&one| edges.iter().any(|&other| straddles(one, other) && straddles(other, one))) {
         problems.add("points", format!("the edges of {subject} cross: list its corners in order around it"));
-    } else if twice_area.abs() < 1e-6 {
+    } else if polygon::signed_area(points).abs() < 5e-7 {
         problems.add("points", format!("{subject} has no area: its points lie on one line"));
     }
-}
-
-/// Twice the signed area of a triangle.
-fn turn(a: Point, b: Point, c: Point) -> f32 {
-    (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
 }
 
 pub(super) fn validate_fractions(subject: &str, points: &[Point], problems: &mut Problems) {

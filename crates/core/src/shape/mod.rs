@@ -3,7 +3,7 @@
 mod join;
 mod mask;
 mod measure;
-mod polygon;
+pub(crate) mod polygon;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -8,7 +8,7 @@ pub fn edges(polygon: &[Position]) -> impl Iterator<Item = (Position, Position)>
 }
 
 /// Twice the area of a triangle, positive if its corners are in clockwise order.
-fn turn(a: Position, b: Position, c: Position) -> f32 {
+pub fn turn(a: Position, b: Position, c: Position) -> f32 {
     (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
 }
 

@@ -41,7 +41,7 @@ const PIECE_SCORE: f32 = 0.7;
 const LOST_AFTER: Duration = Duration::from_secs(3);
 const LOST_FRAMES: u32 = 3;
 /// An object moves with the others if its velocity is theirs within this share, plus as many of its sizes a second.
-const RIDING_TOLERANCE: f32 = 0.15;
+const BELT_TOLERANCE: f32 = 0.15;
 
 /// A detection, as the tracker takes it.
 #[derive(Debug, Clone, Copy)]
@@ -169,23 +169,23 @@ impl Tracker {
 
         let mut update = TrackerUpdate::default();
         let best_scores = self.best_scores();
-        let mut riders_steps = Vec::new();
+        let mut belt_steps = Vec::new();
         for (track, link) in self.tracks.iter_mut().zip(links) {
             let Some((index, link)) = link else {
                 track.misses = track.misses.saturating_add(1);
                 continue;
             };
             let best_score = if track.confirmed { 0.0 } else { best_scores.get(&track.label).copied().unwrap_or(0.0) };
-            let was_riding = track.rides && track.misses == 0;
+            let was_on_belt = track.is_on_belt && track.misses == 0;
             let step = track.update(now, &candidates[index], link, best_score);
-            riders_steps.extend(was_riding.then_some(step));
+            belt_steps.extend(was_on_belt.then_some(step));
             if track.confirmed {
                 let earlier = track.take_earlier(&mut self.flow);
                 update.seen.push(track.observation(earlier));
             }
         }
-        self.carry_hidden(before.unwrap_or(now.at), now.at, &riders_steps);
-        self.find_riders();
+        self.carry_hidden(before.unwrap_or(now.at), now.at, &belt_steps);
+        self.mark_on_belt();
         update.ended = self.end_tracks(now.at, frame_s);
         let unclaimed = candidates.iter().zip(taken).filter(|(found, taken)| found.is_strong && !taken);
         for (found, _) in unclaimed.filter(|(found, _)| !candidates.iter().any(|whole| found.is_piece_of(whole))) {
@@ -230,29 +230,29 @@ impl Tracker {
         ended.into_iter().filter(|track| track.confirmed).map(ending).collect()
     }
 
-    /// Moves the hidden riders as the visible ones moved, so that they stop and start with their belt.
+    /// Moves the hidden objects on a belt as the visible ones moved, so that they stop and start with it.
     fn carry_hidden(&mut self, before: Duration, now: Duration, steps: &[Vector]) {
-        let visible = self.tracks.iter().filter(|track| track.rides && track.misses == 0);
+        let visible = self.tracks.iter().filter(|track| track.is_on_belt && track.misses == 0);
         let velocities: Vec<_> = visible.map(|track| track.motion.velocity()).collect();
         let Some((step, velocity)) = Vector::median(steps).zip(Vector::median(&velocities)) else { return };
-        for track in self.tracks.iter_mut().filter(|track| track.rides && track.misses > 0) {
+        for track in self.tracks.iter_mut().filter(|track| track.is_on_belt && track.misses > 0) {
             track.carry(before, now, step, velocity);
         }
     }
 
     /// Marks the visible objects that move as most of them do.
-    fn find_riders(&mut self) {
+    fn mark_on_belt(&mut self) {
         let mut visible: Vec<_> = self.tracks.iter_mut().filter(|track| track.confirmed && track.misses == 0).collect();
         let velocities: Vec<_> = visible.iter().map(|track| track.motion.velocity()).collect();
         let Some(usual) = Vector::median(&velocities).filter(|_| visible.len() >= 2) else { return };
         let agrees = |track: &TrackState| {
             let size = track.motion.shape().size();
             let difference = (track.motion.velocity() - usual).in_units(size).length();
-            difference <= RIDING_TOLERANCE * (usual.in_units(size).length() + 1.0)
+            difference <= BELT_TOLERANCE * (usual.in_units(size).length() + 1.0)
         };
         let is_shared = 2 * visible.iter().filter(|track| agrees(track)).count() > visible.len();
         for track in &mut visible {
-            track.rides = is_shared && agrees(track);
+            track.is_on_belt = is_shared && agrees(track);
         }
     }
 

@@ -62,7 +62,7 @@ pub struct TrackState {
     earlier: Vec<Sighting>,
     pub confirmed: bool,
     /// It moves as most others do, as on a belt, so it is taken to go with them while it is hidden.
-    pub rides: bool,
+    pub is_on_belt: bool,
 }
 
 impl TrackState {
@@ -82,7 +82,7 @@ impl TrackState {
             misses: 0,
             earlier: Vec::new(),
             confirmed: false,
-            rides: false,
+            is_on_belt: false,
         };
         track.vote(0.0, found);
         track

@@ -26,10 +26,10 @@ use crate::periods::{OpenPeriods, Periods};
 use crate::queue::{Batch, Queue, Recorded, Request, Work};
 use crate::{Commit, Listeners, NotDurable};
 
-/// How long the removal of accepted events waits for a commit to ride on. A crash sends them again.
+/// How long the removal of accepted events waits to share a commit. A crash sends them again.
 const REMOVAL_DELAY: Duration = Duration::from_secs(5);
 
-/// How long after a commit a new context waits for another to ride on. A PLC may change it many times a second.
+/// How long after a commit a new context waits to share another. A PLC may change it many times a second.
 const CONTEXT_DELAY: Duration = Duration::from_secs(30);
 
 /// How long damage that has been mended stays a problem, so that whoever polls health sees it.

@@ -139,7 +139,7 @@ impl ProcessAlarm {
     fn parts_in(&self, events: &[NewEvent]) -> usize {
         let of_its_rule = events.iter().filter(|event| event.rule.as_ref() == Some(&self.config.rule));
         of_its_rule
-            .filter(|event| matches!(event.kind, EventKind::LineCrossed { .. } | EventKind::ZoneEntered { .. }))
+            .filter(|event| event.kind.part().is_some())
             .count()
     }
 

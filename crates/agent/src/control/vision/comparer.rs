@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use linewatch_core::collection::Reason;
 use linewatch_core::comparison::{Comparison, Interest};
-use linewatch_core::config::camera::{CameraConfig, Stages};
+use linewatch_core::config::camera::CameraConfig;
 use linewatch_core::event::EventKind;
 use linewatch_worker::protocol::{Compared, LoadedModels, Request, ResultPair, ShadowOrder};
 
 use super::Vision;
+use super::camera_models::names_of;
 use crate::camera::Camera;
 use crate::control::context::Context;
 use crate::setup::Setup;
@@ -34,9 +35,9 @@ impl Comparer {
             let Some(before) = running.config.cameras.iter().find(|old| has_the_same_job(old, camera)) else {
                 continue;
             };
-            let roles = model_names(before).zip(model_names(camera)).filter_map(|(old, new)| {
-                let digest = &models.get(&new)?.digest;
-                (serving.get(&old)?.digest != *digest).then(|| (new, digest.clone()))
+            let roles = names_of(before).zip(names_of(camera)).filter_map(|(old, new)| {
+                let digest = &models.get(new)?.digest;
+                (serving.get(old)?.digest != *digest).then(|| (new.to_owned(), digest.clone()))
             });
             let replaced: Vec<_> = roles.collect();
             if replaced.is_empty() {
@@ -97,12 +98,6 @@ impl Comparer {
             vision.collect(cx, &name, frame, Reason::Disagreement);
         }
     }
-}
-
-/// Its detector's, and then its classifier's.
-fn model_names(camera: &CameraConfig) -> impl Iterator<Item = String> {
-    let Stages { detector, classifier, .. } = camera.stages();
-    [detector].into_iter().chain(classifier)
 }
 
 fn has_the_same_job(old: &CameraConfig, new: &CameraConfig) -> bool {

@@ -5,6 +5,7 @@ use linewatch_core::collection::Reason;
 use linewatch_core::comparison::Interest;
 use linewatch_core::config::camera::CameraConfig;
 use linewatch_core::detection::{BoundingBox, Detection};
+use linewatch_core::tiling::WHOLE_PICTURE;
 use linewatch_core::track::{SceneFrame, Track};
 
 /// A box this near the edge, as a share of the picture, may be cut by it. Any model is unsure of half a part.
@@ -40,7 +41,7 @@ struct View {
 
 impl View {
     fn of(frame: &SceneFrame, camera: &CameraConfig) -> Self {
-        let [left, top, right, bottom] = camera.region.unwrap_or([0.0, 0.0, 1.0, 1.0]);
+        let [left, top, right, bottom] = camera.region.unwrap_or(WHOLE_PICTURE);
         let [width, height] = [frame.detections.width, frame.detections.height].map(|side| side as f32);
         let inner = [(left + EDGE) * width, (top + EDGE) * height, (right - EDGE) * width, (bottom - EDGE) * height];
         Self { interest: Interest::of(camera), inner: inner.into() }

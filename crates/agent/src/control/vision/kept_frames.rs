@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use linewatch_core::comparison::Interest;
-use linewatch_core::config::DEFAULT_MODEL;
 use linewatch_core::config::camera::CameraConfig;
 use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::track::SceneFrame;
 use linewatch_worker::protocol::{KEPT_FRAMES, LoadedModels};
+
+use super::camera_models::digests_of;
 
 /// The time between two frames while a camera has room for more.
 const FILLING_INTERVAL: Duration = Duration::from_millis(500);
@@ -20,10 +21,10 @@ const RENEWING_INTERVAL: Duration = Duration::from_secs(60);
 const SAME_PLACE_IOU: f32 = 0.7;
 
 #[derive(Debug, Default)]
-pub struct Keeper(BTreeMap<Arc<str>, Kept>);
+pub struct KeptFrames(BTreeMap<Arc<str>, CameraFrames>);
 
 #[derive(Debug, Default)]
-struct Kept {
+struct CameraFrames {
     /// The oldest first.
     frames: VecDeque<Found>,
     last_at: Option<Duration>,
@@ -37,13 +38,7 @@ struct Found {
     digests: Vec<String>,
 }
 
-/// Those of a camera's detector, and then of its classifier.
-pub fn digests_of<'a>(camera: &CameraConfig, models: &'a LoadedModels) -> Vec<&'a str> {
-    let names = [camera.model.as_deref().unwrap_or(DEFAULT_MODEL)].into_iter().chain(camera.classifier.as_deref());
-    names.filter_map(|name| Some(models.get(name)?.digest.as_str())).collect()
-}
-
-impl Keeper {
+impl KeptFrames {
     /// Whether to keep this frame. What stands on an idle line never takes the place of what was on the running one.
     pub fn wants(&mut self, now: Duration, camera: &CameraConfig, models: &LoadedModels, frame: &SceneFrame) -> bool {
         let kept = self.0.entry(frame.camera.clone()).or_default();

@@ -1,6 +1,7 @@
 //! Joins the cameras to the vision worker: gives it their specifications, takes their frames, and replaces it.
 
 mod backoff;
+mod camera_models;
 mod clips;
 mod collector;
 mod comparer;
@@ -8,7 +9,7 @@ mod crash_tracker;
 mod doubts;
 mod hang_detector;
 mod inspections;
-mod keeper;
+mod kept_frames;
 mod latency;
 mod pending_passes;
 mod pictures;
@@ -21,6 +22,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use linewatch_capture::thread_name;
 use linewatch_core::alarm::Alarm;
 use linewatch_core::camera::{CameraFault, CameraHealth, CameraState};
 use linewatch_core::config::DEFAULT_MODEL;
@@ -38,7 +40,7 @@ pub use self::comparer::Comparer;
 use self::crash_tracker::CrashTracker;
 pub use self::hang_detector::HangDetector;
 use self::inspections::Inspections;
-use self::keeper::Keeper;
+use self::kept_frames::KeptFrames;
 use self::latency::Latency;
 use self::pictures::{Pictures, Recipient};
 use self::shadow::Shadow;
@@ -73,7 +75,7 @@ pub struct Vision {
     pub supervisor: Supervisor,
     /// What has ever been counted, which tells a line that stands still from one that has never run.
     pub totals: Arc<Totals>,
-    keeper: Keeper,
+    kept_frames: KeptFrames,
     shadow: Option<Shadow>,
     shadow_fps: f64,
     crash_tracker: CrashTracker,
@@ -99,7 +101,7 @@ impl Vision {
             collector: Collector::default(),
             supervisor: Supervisor::new(),
             totals: Arc::default(),
-            keeper: Keeper::default(),
+            kept_frames: KeptFrames::default(),
             shadow: None,
             shadow_fps: 0.0,
             crash_tracker: CrashTracker::default(),
@@ -189,7 +191,7 @@ impl Vision {
         for name in self.cameras.arrange(cx, setup) {
             self.crash_tracker.reset(&name);
             self.pictures.forget_camera(&name);
-            self.keeper.forget_camera(&name);
+            self.kept_frames.forget_camera(&name);
             self.supervisor.send(cx, Request::ForgetFrames(name));
         }
         self.arrange_inspections(cx, &setup.config);
@@ -248,7 +250,9 @@ impl Vision {
         let (frame, mut events) = camera.handle_frame(at, frame);
         self.pictures.attach(cx, camera, id, &frame.detections, self.snapshot_max_side, &mut events);
         self.clips.attach(camera, at, &frame.detections, &mut events);
-        if self.models.as_ref().is_some_and(|models| self.keeper.wants(cx.now.at, &camera.config, models, &frame)) {
+        if let Some(models) = &self.models
+            && self.kept_frames.wants(cx.now.at, &camera.config, models, &frame)
+        {
             self.supervisor.send(cx, Request::KeepFrame(name.into()));
         }
         let frame = Arc::new(frame);
@@ -319,8 +323,8 @@ impl Vision {
         if let Some(served) = self.supervisor.served(cx.now.at).filter(|_| fault.is_crash()) {
             let running: Vec<_> = self.supervisor.cameras().map(String::from).collect();
             // A failed engine names no camera: whichever was in the batch, it may be the GPU that is broken.
-            let is_named = |camera: &&String| matches!(&fault, WorkerFault::Crashed(thread) if *thread == linewatch_capture::thread_name(camera));
-            let named = running.iter().find(is_named).map(String::as_str);
+            let thread = if let WorkerFault::Crashed(thread) = &fault { Some(thread.as_str()) } else { None };
+            let named = running.iter().map(String::as_str).find(|camera| thread == Some(thread_name(camera).as_str()));
             self.crash_tracker.handle_crash(cx.now.at, served, &running, named);
         }
         let reason = format!("the vision worker {fault}");
@@ -351,7 +355,7 @@ impl Vision {
         }
         self.pictures.handle_worker_end(cx);
         self.clips.handle_worker_end();
-        self.keeper = Keeper::default();
+        self.kept_frames = KeptFrames::default();
         self.shadow_fps = 0.0;
         self.end_shadow(cx, why);
         cx.hasten_health();

@@ -4,7 +4,7 @@ use linewatch_core::comparison::Interest;
 use linewatch_worker::protocol::LoadedModels;
 
 use super::Vision;
-use super::keeper::digests_of;
+use super::camera_models::digests_of;
 use crate::error::ComparisonError;
 use crate::setup::Setup;
 

@@ -8,7 +8,7 @@ use linewatch_scene::Scene;
 use linewatch_worker::protocol::LoadedModels;
 
 use super::Vision;
-use super::keeper::digests_of;
+use super::camera_models::digests_of;
 use crate::error::ComparisonError;
 
 /// With fewer objects, one that lies at the threshold would decide.
@@ -29,11 +29,12 @@ impl Vision {
             let is_the_same = |old: &&CameraConfig| old.name == camera.name && old.source == camera.source;
             let Some(before) = running.cameras.iter().find(is_the_same) else { continue };
             let interest = Interest::of(camera);
-            let (old_scores, new_scores) = (filter_of(running, before), filter_of(next, camera));
+            let old_scores = filter_of(running, before);
+            let new_scores = filter_of(next, camera);
             let digests = digests_of(camera, models);
             let mut comparison = Comparison::default();
             let sums = comparison.cameras.entry(camera.name.clone()).or_default();
-            for frame in self.keeper.results(&camera.name, &digests) {
+            for frame in self.kept_frames.results(&camera.name, &digests) {
                 let old = old_scores(frame.clone());
                 sums.add(&interest, &old, &new_scores(old.clone()), false);
             }
