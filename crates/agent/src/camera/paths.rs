@@ -104,8 +104,13 @@ fn rules_that_count(path: &[Detection], camera: &CameraConfig) -> BTreeSet<Strin
 
 /// A path has neither shapes nor times, so what the rules ask of those is left out.
 fn scene_of(camera: &CameraConfig) -> Scene {
-    let zone =
-        |zone: &ZoneConfig| ZoneConfig { keypoint: None, within: None, outside: None, min_dwell_s: 0.0, ..zone.clone() };
+    let zone = |zone: &ZoneConfig| ZoneConfig {
+        keypoint: None,
+        within: None,
+        outside: None,
+        min_dwell_s: 0.0,
+        ..zone.clone()
+    };
     let line = |line: &LineConfig| LineConfig { keypoint: None, within: None, outside: None, ..line.clone() };
     let zones: Vec<_> = camera.zones.iter().map(zone).collect();
     let lines: Vec<_> = camera.lines.iter().map(line).collect();

@@ -43,6 +43,7 @@ impl Camera {
     /// Comes before the configuration that has the new name.
     pub(crate) fn rename_rule(&mut self, from: &str, to: &str) {
         self.scene.rename_rule(from, to);
+        self.throughput.rename_rule(from, to);
     }
 
     /// Says that a rule which is no longer configured will not come back under this name, so that it leaves no gap.

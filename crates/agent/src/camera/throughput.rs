@@ -41,6 +41,14 @@ impl Throughput {
         }
     }
 
+    pub fn rename_rule(&mut self, from: &str, to: &str) {
+        for step in self.past.iter_mut().chain([&mut self.present]) {
+            if let Some(parts) = step.remove(from) {
+                step.insert(to.into(), parts);
+            }
+        }
+    }
+
     /// Over the last minute, or over as much of it as has passed since the first frame.
     pub fn per_minute(&self, rule: &str) -> Option<f64> {
         let parts: u64 = self.past.iter().filter_map(|step| step.get(rule)).sum();
@@ -56,7 +64,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_rate_is_known_after_one_step_and_falls_to_zero_in_a_minute_without_frames() {
+    fn a_rate_is_known_after_one_step_follows_a_rename_and_falls_to_zero_in_a_minute_without_frames() {
         let crossing = EventKind::LineCrossed { object: Object::default(), direction: Direction::Backward };
         let exit = EventKind::ZoneLeft { object: Object::default(), dwell_s: 1.0 };
         let events = [("gate", crossing), ("bin", exit)];
@@ -68,9 +76,10 @@ mod tests {
             assert_eq!(throughput.per_minute("gate"), (half_second >= 10).then_some(120.0));
         }
         assert_eq!(throughput.per_minute("bin"), Some(0.0));
+        throughput.rename_rule("gate", "exit");
         for (seconds, rate) in [(250, 60.0), (280, 0.0)] {
             throughput.tick(Duration::from_secs(seconds));
-            assert_eq!(throughput.per_minute("gate"), Some(rate));
+            assert_eq!(throughput.per_minute("exit"), Some(rate));
         }
     }
 }

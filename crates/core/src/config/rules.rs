@@ -233,7 +233,8 @@ fn validate_polygon(subject: &str, points: &[Point], problems: &mut Problems) {
     }
     validate_fractions(subject, points, problems);
     let edges: Vec<_> = polygon::edges(points).collect();
-    let straddles = |(a, b): (Point, Point), (c, d): (Point, Point)| polygon::turn(a, b, c) * polygon::turn(a, b, d) < 0.0;
+    let straddles =
+        |(a, b): (Point, Point), (c, d): (Point, Point)| polygon::turn(a, b, c) * polygon::turn(a, b, d) < 0.0;
     if edges.iter().any(|&one| edges.iter().any(|&other| straddles(one, other) && straddles(other, one))) {
         problems.add("points", format!("the edges of {subject} cross: list its corners in order around it"));
     } else if polygon::signed_area(points).abs() < 5e-7 {

@@ -170,7 +170,8 @@ impl<'a> Pairing<'a> {
         let was_in_view = |track: &TrackState| track.misses == 0 && track.expected(now).in_view() > 0.99;
         // A part does not leap ahead of a belt that goes on as expected.
         let belt_is_found = self.tracks.iter().zip(&self.links).any(|(track, link)| track.is_on_belt && link.is_some());
-        let is_held = |track: &TrackState| belt_is_found && track.is_on_belt && track.motion.mean_velocity() != Vector::ZERO;
+        let is_held =
+            |track: &TrackState| belt_is_found && track.is_on_belt && track.motion.mean_velocity() != Vector::ZERO;
         self.round(|track| track.confirmed && was_in_view(track) && !is_held(track), true, Link::Expected, started);
 
         let guess = |track: &TrackState, expected: Shape, found: &Candidate| {

@@ -138,9 +138,7 @@ impl ProcessAlarm {
 
     fn parts_in(&self, events: &[NewEvent]) -> usize {
         let of_its_rule = events.iter().filter(|event| event.rule.as_ref() == Some(&self.config.rule));
-        of_its_rule
-            .filter(|event| event.kind.part().is_some())
-            .count()
+        of_its_rule.filter(|event| event.kind.part().is_some()).count()
     }
 
     fn key(&self) -> String {

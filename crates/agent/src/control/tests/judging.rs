@@ -286,8 +286,13 @@ fn a_line_mask_or_region_that_would_blind_a_camera_is_refused() {
         (text("a").replace("gate", "other"), false),
     ] {
         let reply = reply_to_change(after_gears(8), &next, Origin::Sent, false);
-        let refusal = format!("with this change, {BLINDED}. If that is as it should be, send the command with force=true");
-        assert_eq!(reply, if is_refused { refusal.as_str() } else { "the configuration is in force and saved" }, "{next}");
+        let refusal =
+            format!("with this change, {BLINDED}. If that is as it should be, send the command with force=true");
+        assert_eq!(
+            reply,
+            if is_refused { refusal.as_str() } else { "the configuration is in force and saved" },
+            "{next}"
+        );
     }
 }
 

@@ -25,7 +25,8 @@ impl Vision {
             }
             let Some((rule, objects)) = camera.rule_blinded_by(config) else { continue };
             let name = &config.name;
-            let fault = format!("{rule:?} on camera {name:?} would count none of the last {objects} objects that it counted");
+            let fault =
+                format!("{rule:?} on camera {name:?} would count none of the last {objects} objects that it counted");
             if !next.is_edited_on_the_page() && Interest::of(&camera.config) == Interest::of(config) {
                 return Err(ComparisonError::Rules(fault));
             }
