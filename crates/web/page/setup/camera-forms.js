@@ -82,6 +82,7 @@ export const thresholdForm = (camera, labels) => ({
   fields: [
     slider("score", "Lowest score, on every camera with this model", USUAL_SCORE),
     byClass("scores", "On this camera, for one class", labels, { type: "number", min: 0, max: 1, step: "any" }, Number),
+    flag("force", "Keep the scores even if far less would be found"),
   ],
   find: (tables) => ({ score: modelIn(tables, camera.model)?.score, scores: cameraIn(tables, camera.name)?.scores }),
   patch(before, after) {
