@@ -40,6 +40,9 @@ const PROBE_AFTER: Duration = Duration::from_secs(2);
 /// The longest wait for an acknowledgement if that ping is not answered either.
 const MAX_ACK_WAIT: Duration = Duration::from_secs(300);
 
+/// Long enough for the retained state to be sent, which comes first on each connection.
+const MAX_ONE_AT_A_TIME: Duration = Duration::from_secs(3);
+
 /// The kinds of message, from the one that gives way last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
@@ -106,11 +109,26 @@ pub struct Pacer {
     live_paused_until: Option<Instant>,
     /// Others may send while events are behind, as long as this is not negative.
     credit_bytes: f64,
+    one_at_a_time: Option<OneAtATime>,
+}
+
+/// Messages go singly until one of this size has been acknowledged, or until this time.
+#[derive(Clone, Copy)]
+struct OneAtATime {
+    bytes: usize,
+    until: Instant,
 }
 
 impl Pacer {
+    /// For a connection after one that may have ended on a message of this size. A broker that hangs up can take the
+    /// acknowledgements of earlier messages with it, so only a message that travels alone is sure to get the blame.
+    pub fn one_at_a_time(bytes: usize, now: Instant) -> Self {
+        Self { one_at_a_time: Some(OneAtATime { bytes, until: now + MAX_ONE_AT_A_TIME }), ..Self::default() }
+    }
+
     /// The lane to send from now. `has_slot` says whether the broker's receive maximum allows a message at QoS 1.
     pub fn next_lane(&mut self, waiting: Waiting, has_slot: bool, now: Instant) -> Option<Lane> {
+        self.one_at_a_time.take_if(|single| now >= single.until);
         let is_late = self.flights.front().is_some_and(|flight| self.reliable.is_late(now - flight.sent));
         let is_behind = waiting.event || is_late;
         self.behind_since = is_behind.then(|| self.behind_since.unwrap_or(now));
@@ -119,6 +137,9 @@ impl Pacer {
             self.live_paused_until = Some(now + LIVE_PAUSE);
         }
         let state_needs_link = waiting.state || self.live_paused_until.is_some_and(|until| now < until);
+        if self.one_at_a_time.is_some() && !(self.flights.is_empty() && self.batches.is_empty()) {
+            return None;
+        }
         let has_window = has_slot && self.reliable.has_room(self.flights.len());
         let has_credit = self.credit_bytes >= 0.0;
         let may_send_live = if is_behind { has_credit } else { self.has_live_window(now) };
@@ -168,6 +189,7 @@ impl Pacer {
         let Some(index) = self.flights.iter().position(|flight| flight.id == id) else { return };
         let Some(Flight { lane, bytes, sent, was_alone, was_busy, .. }) = self.flights.remove(index) else { return };
         self.reliable.handle_answer(Answer { round_trip: now - sent, messages: 1, unanswered, was_alone, was_busy });
+        self.one_at_a_time.take_if(|single| bytes >= single.bytes);
         if index == 0 {
             self.oldest = self.flights.front().map(|_| Oldest::Since(now));
         }
@@ -228,6 +250,11 @@ impl Pacer {
         let batch = self.batches.front().filter(|batch| flight.is_none_or(|flight| batch.began <= flight.sent));
         let live = batch.map(|batch| (Lane::Live, batch.largest_bytes));
         flight.map(|flight| (flight.lane, flight.bytes)).into_iter().chain(live).collect()
+    }
+
+    pub fn largest_unanswered_bytes(&self) -> usize {
+        let live = self.batches.iter().map(|batch| batch.largest_bytes);
+        self.flights.iter().map(|flight| flight.bytes).chain(live).max().unwrap_or(0)
     }
 
     fn has_live_window(&self, now: Instant) -> bool {

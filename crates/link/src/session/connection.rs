@@ -48,12 +48,12 @@ impl<'a> Connection<'a> {
         let needs_echo = !client.is_v5() && !node.config.trust_acks;
         Self {
             events_topic: node.topics.events(),
+            pacer: node.history.pacer(Instant::now()),
             node,
             client,
             began: Instant::now(),
             needs_echo,
             delivery: Delivery::new(needs_echo),
-            pacer: Pacer::default(),
             has_delivered: false,
             unacknowledged: VecDeque::new(),
             refused: BTreeMap::new(),
@@ -82,7 +82,8 @@ impl<'a> Connection<'a> {
         };
         let suspects = self.pacer.suspects();
         let ended_on_events = !self.has_delivered && !self.delivery.is_idle();
-        let loss = Loss { error, lasted: self.began.elapsed(), suspects, ended_on_events };
+        let largest_bytes = self.pacer.largest_unanswered_bytes();
+        let loss = Loss { error, lasted: self.began.elapsed(), suspects, largest_bytes, ended_on_events };
         Err(self.node.history.handle_lost(loss, Instant::now()))
     }
 

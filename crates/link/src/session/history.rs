@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use linewatch_core::delivery::LinkProblemKind as Kind;
 
-use super::size_limit::SizeLimit;
+use super::size_limit::{SMALL_BYTES, SizeLimit};
 use crate::client::{Cause, LinkError};
-use crate::pacing::Lane;
+use crate::pacing::{Lane, Pacer};
 
 /// Some brokers deny a topic by disconnecting. This many connections in a row that end on an event count as that.
 const MAX_DISCONNECTS_ON_EVENTS: u32 = 3;
@@ -31,6 +31,8 @@ pub struct Loss {
     pub lasted: Duration,
     /// The messages that it may have ended on, with their sizes.
     pub suspects: Vec<(Lane, usize)>,
+    /// The size of the largest message that was unanswered, also behind those.
+    pub largest_bytes: usize,
     /// Whether events were on their way, and none had been accepted.
     pub ended_on_events: bool,
 }
@@ -44,6 +46,8 @@ pub struct History {
     hang_ups: u32,
     /// The connections left for want of an acknowledgement, since an event was last accepted.
     stalls: u32,
+    /// The size of the largest message that the last connection may have ended on.
+    possible_limit: Option<usize>,
     /// A problem that a new connection does not yet disprove.
     standing: Option<LinkError>,
 }
@@ -61,6 +65,8 @@ impl History {
     /// Gives the error to report, which may say more than the one that ended the connection.
     pub fn handle_lost(&mut self, loss: Loss, now: Instant) -> LinkError {
         let mut error = loss.error;
+        let is_unexplained = matches!(error.cause, Some(Cause::HungUp) | None) && loss.lasted < SHORT_CONNECTION;
+        self.possible_limit = Some(loss.largest_bytes).filter(|bytes| is_unexplained && *bytes > SMALL_BYTES);
         match error.cause {
             Some(Cause::Unacknowledged) => self.stalls += 1,
             Some(Cause::TakenOver | Cause::Objection) => {}
@@ -85,6 +91,11 @@ impl History {
             self.standing = Some(error.clone());
         }
         error
+    }
+
+    /// The pacer for the next connection.
+    pub fn pacer(&self, now: Instant) -> Pacer {
+        self.possible_limit.map_or_else(Pacer::default, |bytes| Pacer::one_at_a_time(bytes, now))
     }
 
     pub fn handle_acknowledged(&mut self) {
@@ -125,12 +136,14 @@ impl History {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::pacing::Waiting;
 
     fn hang_up(history: &mut History, lasted_s: u64, suspects: &[(Lane, usize)]) -> Kind {
         let loss = Loss {
             error: LinkError::new(Kind::Unreachable, "closed").caused_by(Cause::HungUp),
             lasted: Duration::from_secs(lasted_s),
             suspects: suspects.to_vec(),
+            largest_bytes: suspects.iter().map(|(_, bytes)| *bytes).max().unwrap_or(0),
             ended_on_events: suspects.iter().any(|(lane, _)| *lane == Lane::Event),
         };
         history.handle_lost(loss, Instant::now()).kind
@@ -146,6 +159,24 @@ mod tests {
         assert!(history.standing_problem().unwrap().message.contains("this node's id"));
         history.handle_lasted(SHORT_CONNECTION);
         assert_eq!(history.standing_problem(), None);
+    }
+
+    #[test]
+    fn after_a_hang_up_behind_a_large_message_messages_go_singly_until_one_as_large_is_taken() {
+        let now = Instant::now();
+        let waiting = Waiting { event: false, state: true, live: false };
+        for (lost_bytes, goes_singly) in [(300, false), (2000, true)] {
+            let mut history = History::default();
+            hang_up(&mut history, 0, &[(Lane::State, lost_bytes)]);
+            let mut pacer = history.pacer(now);
+            for (id, bytes) in [(1, 6), (2, 2000)] {
+                pacer.handle_sent(Lane::State, id, bytes, now);
+                assert_eq!(pacer.next_lane(waiting, true, now).is_none(), goes_singly);
+                pacer.handle_acknowledged(id, now);
+            }
+            pacer.handle_sent(Lane::State, 3, 6, now);
+            assert_eq!(pacer.next_lane(waiting, true, now), Some(Lane::State));
+        }
     }
 
     #[test]

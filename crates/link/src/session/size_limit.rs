@@ -9,7 +9,7 @@ const MAX_LOSSES: u32 = 3;
 const MEMORY: Duration = Duration::from_secs(300);
 
 /// No broker is taken to refuse a payload of this size, which holds any ordinary event.
-const SMALL_BYTES: usize = 512;
+pub const SMALL_BYTES: usize = 512;
 
 /// The first guess is at most this, unless larger messages are known to pass.
 pub const LIKELY_BYTES: usize = 1024;
