@@ -108,7 +108,9 @@ pub fn show_counts(handle: &Handle, screen: &mut Screen) {
 }
 
 fn describe_event(event: &Event) -> String {
-    let Ok(Value::Object(mut fields)) = serde_json::to_value(&event.what) else { return String::new() };
+    // By way of text, since `to_value` would widen 230.4 to 230.39999389648438.
+    let parsed = serde_json::to_string(&event.what).and_then(|text| serde_json::from_str(&text));
+    let Ok(Value::Object(mut fields)) = parsed else { return String::new() };
     let plain = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     fields.retain(|key, value| !value.is_null() && !["time", "camera", "snapshot"].contains(&key.as_str()));
     let mut words = vec![format!("#{}", event.seq)];
