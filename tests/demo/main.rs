@@ -6,10 +6,13 @@ mod browser;
 mod builtin;
 mod command;
 mod evidence;
+#[path = "../agent/history/filled.rs"]
+mod filled;
 #[path = "../models/teach/fixtures.rs"]
 #[allow(dead_code, reason = "the tests of models use the rest")]
 mod fixtures;
 mod flashed;
+mod load;
 mod output;
 mod page;
 #[path = "../vision/rtsp_server.rs"]

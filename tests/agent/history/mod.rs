@@ -1,5 +1,6 @@
 //! The history on a running node: its routes, a crash and damage.
 
+mod filled;
 mod scale;
 mod week;
 
