@@ -1,4 +1,5 @@
-# A Jetson on a bench, flashed with linewatch-image-dev and a site.toml that holds the key below. See docs/hil.md.
+# A Jetson on a bench, flashed with linewatch-image-dev and a site.toml that holds the key below.
+# See docs/internals/hil.md.
 targets:
   main:
     # Also: fresh, blind-bundle, capsule-bundle, firmware-bundle, panic-bundle, csi, usb, gige, tensorrt, soak, gpio-loop

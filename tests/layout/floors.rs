@@ -4,7 +4,7 @@ use std::fs;
 
 use linewatch_tests::files;
 
-/// From the ground up, as in `docs/architecture.md`.
+/// From the ground up, as in `docs/internals/architecture.md`.
 const FLOORS: [&[&str]; 5] = [
     &["core"],
     &[
@@ -33,7 +33,7 @@ const ON_THE_SAME_FLOOR: [(&str, &str); 2] = [("cuda", "model"), ("worker", "eng
 
 fn floor(name: &str) -> usize {
     let found = FLOORS.iter().position(|floor| floor.contains(&name));
-    found.unwrap_or_else(|| panic!("give the crate {name} a floor, here and in docs/architecture.md"))
+    found.unwrap_or_else(|| panic!("give the crate {name} a floor, here and in docs/internals/architecture.md"))
 }
 
 /// The workspace's crates that this one is built from. What only its tests use is left out.

@@ -6,7 +6,7 @@ do_install:append:tegra264() {
     if [ -n "${LINEWATCH_GPU_MASK}" ]; then
         echo "gpu_pg_mask_param=${LINEWATCH_GPU_MASK}" > ${D}/opt/nvidia/l4t-gpusetup/gpu_pg_mask
     else
-        bbwarn "Set LINEWATCH_GPU_MASK for this module, or no power mode may apply. See docs/yocto.md."
+        bbwarn "Set LINEWATCH_GPU_MASK for this module, or no power mode may apply. See docs/reference/image.md."
     fi
     touch ${D}/opt/nvidia/l4t-gpusetup/mask-is-fixed
 }
