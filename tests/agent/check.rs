@@ -61,20 +61,25 @@ fn mistakes_in_the_file_and_in_what_it_names_come_together() {
 /// A whole configuration around an excerpt. Keys that come before any table are a camera's.
 fn completed(excerpt: &str) -> String {
     let model = if excerpt.contains("[model]") { "" } else { MODEL };
-    let first = excerpt.lines().find(|line| !line.starts_with('#')).unwrap();
+    let first = excerpt.lines().map(str::trim_start).find(|line| !line.starts_with('#')).unwrap();
     let needs_camera = !first.starts_with('[') || first.starts_with("[[camera.");
     let camera = if needs_camera { "[[camera]]\nname = 'a'\nsource = 'rtsp://camera.example/'\n" } else { "" };
     format!("{model}{camera}{excerpt}")
+}
+
+fn pages_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let files = paths.flat_map(|path| if path.is_dir() { pages_under(&path) } else { vec![path] });
+    files.filter(|file| file.extension().is_some_and(|it| it == "md")).collect()
 }
 
 #[test]
 fn the_example_and_the_manuals_excerpts_are_valid() {
     let example = source_file("examples/linewatch.toml");
     let mut configs = vec![(fs::read_to_string(&example).unwrap(), example)];
-    let pages = fs::read_dir(source_file("docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in pages.chain([source_file("README.md")]).filter(|page| page.extension().is_some_and(|it| it == "md")) {
+    for page in pages_under(&source_file("docs")).into_iter().chain([source_file("README.md")]) {
         let text = fs::read_to_string(&page).unwrap();
-        let excerpts = text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+        let excerpts = text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap().trim_start());
         // An excerpt of another file starts with a comment that gives its path. A patch is no whole configuration.
         let ours = excerpts.filter(|excerpt| !excerpt.starts_with("# /") && !excerpt.starts_with("# A patch"));
         configs.extend(ours.map(|excerpt| (completed(excerpt), page.clone())));
