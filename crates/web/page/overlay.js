@@ -117,6 +117,10 @@ export class Overlay {
     if (name) this.#tag(`${name}: ${total}`, points[0], colour("accent"));
   }
 
+  scale({ points }) {
+    this.#shape(points, "#fff", 2);
+  }
+
   /** What is being drawn, with a handle on each point. */
   draft({ kind, points, selected }) {
     if (kind !== "region") this[kind]({ points });

@@ -7,6 +7,7 @@ import { Picture } from "../picture.js";
 import { listed } from "../text.js";
 import { USUAL_SCORE, cameraForm, regionForm, thresholdForm } from "./camera-forms.js";
 import { Drawing } from "./drawing.js";
+import { scaleForm } from "./limits.js";
 import { cameraIn, ruleForm } from "./rule-forms.js";
 import { teachCard } from "./teach.js";
 
@@ -33,6 +34,12 @@ export function cameraPage(name, context) {
   function editRegion(opener, camera) {
     const corners = camera.region && [camera.region.slice(0, 2), camera.region.slice(2)];
     open(opener, regionForm(camera), new Drawing(picture, "region", corners));
+    picture.canvas.focus();
+  }
+
+  function editScale(opener, camera) {
+    const form = scaleForm(camera, (tables) => cameraIn(tables, name));
+    open(opener, form, new Drawing(picture, "scale", camera.scale?.points));
     picture.canvas.focus();
   }
 
@@ -77,6 +84,7 @@ export function cameraPage(name, context) {
       opener("edit-camera", "Settings", (id) => open(id, cameraForm(name, current))),
       opener("edit-thresholds", "Thresholds", (id) => editThresholds(id, camera, known.labels)),
       opener("edit-region", "Region", (id) => editRegion(id, camera)),
+      opener("edit-scale", "Scale", (id) => editScale(id, camera)),
     ];
     const adders = KINDS.map((kind) => opener(`add-${kind}`, `Add ${kind}`, (id) => editRule(id, kind, null, known)));
     const rows = KINDS.flatMap((kind) => (camera[kind] ?? []).map((rule, index) => row(kind, rule, index, known)));

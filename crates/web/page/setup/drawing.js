@@ -1,4 +1,4 @@
-// Placing and moving the points of a line, a zone, a mask or a region, by mouse, finger or keyboard.
+// Placing and moving the points of a line, a zone, a mask, a region or a scale, by mouse, finger or keyboard.
 
 import { button, make, setText } from "../dom.js";
 import { regionOf } from "../overlay.js";
@@ -43,6 +43,15 @@ const KINDS = {
     usual: [
       [0.2, 0.2],
       [0.8, 0.8],
+    ],
+  },
+  scale: {
+    least: 2,
+    most: 2,
+    hint: "Click two marks that lie at the height of the parts, such as the ends of a ruler.",
+    usual: [
+      [0.2, 0.5],
+      [0.8, 0.5],
     ],
   },
   zone: POLYGON,
@@ -199,8 +208,9 @@ export class Drawing {
     const [[x1, y1], [x2, y2]] = this.#points.map((point) => this.#inPixels(point));
     if (this.#kind === "region") outline.rect(x1, y1, x2 - x1, y2 - y1);
     else for (const point of this.#points) outline.lineTo(...this.#inPixels(point));
+    const isSegment = ["line", "scale"].includes(this.#kind);
     const pen = Object.assign(new OffscreenCanvas(1, 1).getContext("2d"), { lineWidth: 2 * reach });
-    return pen[this.#kind === "line" ? "isPointInStroke" : "isPointInPath"](outline, ...this.#inPixels(at));
+    return pen[isSegment ? "isPointInStroke" : "isPointInPath"](outline, ...this.#inPixels(at));
   }
 
   #pointAt({ clientX, clientY }) {

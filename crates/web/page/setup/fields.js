@@ -1,7 +1,7 @@
 // The controls of a form. Each is given its key's value, and gives its `element` and a way to `read` the new one.
 // What is left empty reads as undefined, which is the key's default.
 
-import { labelled, make, select } from "../dom.js";
+import { button, labelled, make, select } from "../dom.js";
 
 const input = (key, title, properties, read) => (value) => {
   const control = make("input", { name: key, autocomplete: "off", ...properties(value) });
@@ -120,5 +120,70 @@ export const slider = (key, title, usual) => [
     control.oninput = () => shown.replaceChildren(control.value);
     const element = make("label.field", {}, make("span.muted", {}, `${title}: `, shown), control);
     return { element, read: () => control.valueAsNumber };
+  },
+];
+
+/** The lowest and the highest. Once one is given, the other is needed. */
+export const interval = (key, title) => [
+  key,
+  (value = []) => {
+    const ends = ["from", "to"].map((end, index) => {
+      const properties = { name: `${key}.${end}`, ariaLabel: `${title} ${end}`, placeholder: end };
+      return make("input", { type: "number", step: "any", value: value[index] ?? "", ...properties });
+    });
+    const isGiven = () => ends.some((end) => end.value !== "");
+    const oninput = () => ends.forEach((end) => Object.assign(end, { required: isGiven() }));
+    const element = make("div.field", { oninput }, make("span.muted", {}, title), make("div.pair", {}, ends));
+    return { element, read: () => (isGiven() ? ends.map((end) => end.valueAsNumber) : undefined) };
+  },
+];
+
+/** A table inside the form's own. The keys that it has no control for stay as they are. */
+export const nested = (key, fields) => [
+  key,
+  (value = {}) => {
+    const controls = fields.map(([own, build]) => [own, build(value[own])]);
+    const read = () => {
+      const given = controls.map(([own, control]) => [own, control.read()]);
+      const isEmpty = given.every(([, own]) => own === undefined);
+      return isEmpty ? undefined : { ...value, ...Object.fromEntries(given) };
+    };
+    return { element: make("div.fields", {}, ...controls.map(([, { element }]) => element)), read };
+  },
+];
+
+/** Shows only `title` until it is opened, unless it has a value. */
+export const folded = (title, [key, build]) => [
+  key,
+  (value) => {
+    const { element, read } = build(value);
+    const details = make("details.part", { open: value !== undefined }, make("summary", {}, title), element);
+    details.addEventListener("invalid", () => Object.assign(details, { open: true }), { capture: true });
+    return { element: details, read };
+  },
+];
+
+/** A list of tables, to which the reader adds and from which they remove. */
+export const repeated = (key, noun, fields) => [
+  key,
+  (values = []) => {
+    const [, build] = nested(key, fields);
+    const rows = new Set();
+    const adder = button(`Add a ${noun}`, () => add().querySelector("select, input")?.focus(), { name: `add-${key}` });
+    const element = make("div.list", {}, adder);
+    function add(value) {
+      const row = build(value);
+      const remove = () => {
+        rows.delete(row);
+        part.remove();
+        adder.focus();
+      };
+      const part = make("div.part", {}, row.element, make("div.bar", {}, button(`Remove this ${noun}`, remove)));
+      rows.add(row);
+      adder.before(part);
+      return part;
+    }
+    values.forEach(add);
+    return { element, read: () => unlessEmpty([...rows].flatMap((row) => row.read() ?? [])) };
   },
 ];

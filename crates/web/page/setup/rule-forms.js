@@ -1,6 +1,7 @@
 // The forms of a camera's lines, zones, masks, alarms and inspections.
 
-import { amount, byClass, choice, classes, flag, text } from "./fields.js";
+import { amount, byClass, choice, classes, flag, repeated, text } from "./fields.js";
+import { limits, measurements } from "./limits.js";
 import { differences, isSame, itemDifferences } from "./patch.js";
 
 export const cameraIn = (tables, name) => tables.camera?.find((camera) => camera.name === name);
@@ -10,7 +11,7 @@ const evidence = [flag("snapshot", "Save snapshots"), flag("clip", "Save clips")
 const namesOf = (rules = []) => rules.map(({ name }) => name);
 const ruleNames = (camera) => [...namesOf(camera.line), ...namesOf(camera.zone)];
 
-const counting = ({ labels, verdicts }) => [
+const counting = ({ camera, labels, verdicts }) => [
   choice("anchor", "Judged by the box's", [
     [undefined, "Centre"],
     ["bottom", "Bottom edge"],
@@ -18,6 +19,8 @@ const counting = ({ labels, verdicts }) => [
   ...evidence,
   classes("labels", "Counts only these. With none ticked, all count", labels),
   classes("verdicts", "Counts only these verdicts", verdicts),
+  limits("within", "Count only objects within limits", camera),
+  limits("outside", "Count only objects outside limits", camera),
 ];
 
 /** `6`, or `5-6`. */
@@ -25,6 +28,17 @@ function parseAmount(written) {
   const ends = written.split("-").map(Number);
   return ends.length === 1 ? ends[0] : ends;
 }
+
+const paired = (names) => names.map((it) => [it, it]);
+
+/** What an inspection demands in one place. */
+const checking = ({ camera, labels, verdicts }) => [
+  choice("zone", "Checks", [[undefined, "The whole picture"], ...paired(namesOf(camera.zone))]),
+  choice("inside", "Inside each", [[undefined, "Not inside an object"], ...paired(labels)]),
+  byClass("expect", "How many there must be, as 6 or 5-6", labels, { pattern: "\\d+(-\\d+)?" }, parseAmount),
+  classes("verdicts", "Verdicts that pass", verdicts),
+  measurements("measure", labels, camera),
+];
 
 /** By the key of each list. `known` has the camera's table, and the `labels` and `verdicts` of its models. */
 const FIELDS = {
@@ -49,11 +63,7 @@ const FIELDS = {
   ],
   alarm: ({ camera }) => [
     nameField,
-    choice(
-      "rule",
-      "Watches",
-      ruleNames(camera).map((it) => [it, it]),
-    ),
+    choice("rule", "Watches", paired(ruleNames(camera))),
     choice("when", "Raised when", [
       ["idle", "Nothing passes"],
       ["slow", "Fewer parts a minute pass"],
@@ -68,13 +78,13 @@ const FIELDS = {
   inspection: ({ camera, labels, verdicts }) => [
     nameField,
     choice("trigger", "Triggered by", [["command", "A command"], ...ruleNames(camera).map((rule) => [{ rule }, rule])]),
-    choice("zone", "Checks", [[undefined, "The whole picture"], ...namesOf(camera.zone).map((it) => [it, it])]),
     amount("deadline_ms", "Deadline (ms)", { min: 10, step: 1, placeholder: "200" }),
     amount("delay_ms", "Delay (ms)", { step: 1, placeholder: "0" }),
     amount("anomaly_limit", "Limit of a taught model", { min: 0.01, max: 1 }),
+    amount("sure_score", "Unsure under this score", { min: 0, max: 1, placeholder: "0" }),
     flag("snapshot", "Save snapshots of rejects"),
-    byClass("expect", "How many there must be, as 6 or 5-6", labels, { pattern: "\\d+(-\\d+)?" }, parseAmount),
-    classes("verdicts", "Verdicts that pass", verdicts),
+    ...checking({ camera, labels, verdicts }),
+    repeated("check", "further check", checking({ camera, labels, verdicts })),
   ],
 };
 
@@ -111,7 +121,11 @@ function following({ alarm = [], inspection = [] }, from, to) {
     items.map((item) => itemDifferences(item, change(item))).filter((it) => Object.keys(it).length > 1);
   const lists = {
     alarm: changes(alarm, (item) => renamed(item, "rule")),
-    inspection: changes(inspection, (item) => ({ ...renamed(item, "zone"), trigger: renamed(item.trigger, "rule") })),
+    inspection: changes(inspection, (item) => ({
+      ...renamed(item, "zone"),
+      trigger: renamed(item.trigger, "rule"),
+      check: item.check?.map((check) => renamed(check, "zone")),
+    })),
   };
   return Object.fromEntries(Object.entries(lists).filter(([, list]) => list.length));
 }
