@@ -1,5 +1,6 @@
 // One rule's production: its figures, a bar for each period, and the same as a table.
 
+import { addressOf } from "../address.js";
 import { colour, fill, make, surface, table, whenChanged } from "../dom.js";
 import { dateTime, duration, listed, number } from "../text.js";
 import { figuresOf } from "./figures.js";
@@ -16,6 +17,7 @@ export class Report {
   #periods = [];
   #figures = make("dl.figures");
   #split = make("p.bar.muted");
+  #aboutStops = make("p.bar.muted.controls");
   #canvas = make("canvas", { role: "img", ariaLabel: "Parts in each period. The table has the figures." });
   #rows = make("div");
   #details = make("details", { ontoggle: () => this.#tabulate() }, make("summary", {}, "Table"), this.#rows);
@@ -25,6 +27,10 @@ export class Report {
     this.#rule = rule;
     const title = make("div.bar", {}, make("h2", {}, `${camera} · ${rule.replace(/^deleted\/(.*)/, "$1 (deleted)")}`));
     this.element = make("section.card.report", {}, title, this.#figures, this.#canvas, this.#split, this.#details);
+    this.#figures.after(this.#aboutStops);
+    const alarms = make("a", { href: addressOf(["setup", "camera", camera]) }, "add an alarm under Set-up");
+    const advice = ["To record stops, ", alarms, " that is raised when nothing passes a line or zone."];
+    fill(this.#aboutStops, make("span", {}, advice));
   }
 
   /** `stops` is null if the rule has no alarm that records them. */
@@ -42,9 +48,10 @@ export class Report {
         yieldOf(whole),
         whole.good === null ? "no verdicts" : `${number(whole.parts - whole.good)} not good`,
       ),
-      figure("Stops", stops ? number(stops.count) : "–", stops ? duration(stops.seconds) : "needs an idle alarm"),
+      figure("Stops", stops ? number(stops.count) : "–", stops ? duration(stops.seconds) : "not recorded"),
       figure("Not covered", duration(whole.uncovered), isShort && "may be short", isShort ? "warn" : ""),
     );
+    this.#aboutStops.hidden = Boolean(stops) || this.#rule.startsWith("deleted/");
     fill(this.#split, listed(...whole.split.map(([name, count]) => `${name} ${number(count)}`)));
     this.#tabulate();
     this.draw();
