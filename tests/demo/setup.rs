@@ -123,5 +123,6 @@ fn parts_are_taught_as_they_pass_and_the_model_becomes_the_classifier() {
     browser.wait_for_text("#teach", "good parts would be rejected");
     browser.click("#teach button:nth-child(2)");
     wait::until("the classifier", || (camera(port)["classifier"] == "belt-taught").then_some(()));
+    assert_eq!(camera(port)["classify"], json!(["gear", "nut", "washer", "bolt", "bracket"]));
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 }

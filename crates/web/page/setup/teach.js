@@ -68,12 +68,14 @@ export function teachCard(camera, { signal, outcome, reload }) {
     limit.oninput();
     const again = (moved) => () => send({ camera, labels: lesson.labels, limit: moved() });
     const name = `${camera.replace(/[^\w-]/g, "_").slice(0, 50)}-taught`;
-    const role = lesson.labels.length ? "classifier" : "model";
-    const patch = toToml({ models: { [name]: { path } }, camera: [{ name: camera, [role]: name }] });
+    const isOfObjects = lesson.labels.length > 0;
+    // It would call every object of a class that it was not taught defective.
+    const role = isOfObjects ? { classifier: name, classify: lesson.labels } : { model: name };
+    const patch = toToml({ models: { [name]: { path } }, camera: [{ name: camera, ...role }] });
     const use = commandButton("Use this model", outcome, {
       // It answers another question than the model before, so their results cannot be compared.
       fields: () => ({ command: "patch_config", patch, force: true }),
-      question: role === "model" && "It replaces this camera's detector, so lines and zones will count nothing. Go on?",
+      question: !isOfObjects && "It replaces this camera's detector, so lines and zones will count nothing. Go on?",
       onDone: () => send(null).then(reload),
     });
     return [
