@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, Query, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -210,10 +210,12 @@ struct CameraQuery {
     camera: String,
 }
 
-async fn preview(app: State<Arc<AppState>>, query: Query<CameraQuery>) -> Result<Response, ErrorResponse> {
+async fn preview(app: State<Arc<AppState>>, query: Query<CameraQuery>, headers: HeaderMap) -> Result<Response, ErrorResponse> {
+    const UNKNOWN: &str = "there is no such camera";
     let preview = app.previews.get(&*app.appliance, &query.camera).await;
-    // A camera that is down is an ordinary state of the page, not an error for the browser's console.
-    Ok(match preview.ok_or((StatusCode::NOT_FOUND, "there is no such camera".into()))? {
+    // A camera that is down or has just been deleted is an ordinary state of the page, not an error for its console.
+    let preview = preview.or_else(|| headers.contains_key("linewatch-page").then(|| Err(UNKNOWN.into())));
+    Ok(match preview.ok_or((StatusCode::NOT_FOUND, UNKNOWN.into()))? {
         Ok(preview) => with_content_type("application/octet-stream", preview),
         Err(reason) => with_content_type("application/octet-stream", format!("{}\n", json!({ "unavailable": reason }))),
     })

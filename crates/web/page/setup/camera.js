@@ -99,7 +99,8 @@ export function cameraPage(name, context) {
 
   function update({ cameras, health }) {
     const config = cameras.find((camera) => camera.name === name);
-    if (!config) return picture.update(null, { isDown: true, problem: "No such camera" });
+    seen.hidden = !config;
+    if (!config) return picture.update(null, { isDown: true });
     const status = cameraStatus(config, health);
     picture.update(config, status);
     setText(facts, listed(status.word, status.rate, config.source));

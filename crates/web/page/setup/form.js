@@ -79,7 +79,7 @@ export class Form {
     const lack = after && this.#options.drawing?.lack();
     if (lack) return say(this.#outcome, lack, "bad");
     this.#isSaving = true;
-    say(this.#outcome, this.#options.waitText ?? "Saving…");
+    say(this.#outcome, after ? (this.#options.waitText ?? "Saving…") : "Deleting…");
     try {
       if (!this.#unanswered || !isSame(this.#unanswered.after, after)) {
         this.#unanswered = { after, fields: await this.#commandFor(after), id: newId() };

@@ -1,5 +1,6 @@
 // The forms of a camera's lines, zones, masks, alarms and inspections.
 
+import { Refusal } from "../api.js";
 import { amount, byClass, choice, classes, flag, repeated, text } from "./fields.js";
 import { limits, measurements } from "./limits.js";
 import { differences, isSame, itemDifferences } from "./patch.js";
@@ -93,6 +94,7 @@ export function ruleForm(kind, rule, known) {
   const inCamera = (changes) => ({ camera: [{ name: known.camera.name, ...changes }] });
   const presentCamera = (tables) => cameraIn(tables, known.camera.name) ?? {};
   const isIt = (other) => (kind === "mask" ? isSame(other, rule) : other.name === rule.name);
+  const canBeNamed = kind === "line" || kind === "zone";
   const form = {
     title: rule ? `Edit the ${kind} ${rule.name ?? ""}` : `Add ${/^[ai]/.test(kind) ? "an" : "a"} ${kind}`,
     fields: FIELDS[kind](known),
@@ -100,9 +102,14 @@ export function ruleForm(kind, rule, known) {
     patch: (before, after, tables) =>
       inCamera({
         [kind]: [itemDifferences(before, after)],
-        ...(before && ["line", "zone"].includes(kind) && following(presentCamera(tables), before.name, after.name)),
+        ...(before && canBeNamed && following(presentCamera(tables), before.name, after.name)),
       }),
-    removal: ({ name }) => inCamera({ [kind]: [{ name, remove: true }] }),
+    removal({ name }, tables) {
+      const users = canBeNamed ? Object.entries(following(presentCamera(tables), name, "")) : [];
+      const named = users.flatMap(([list, items]) => items.map((item) => `the ${list} “${item.name}”`));
+      if (named.length) throw new Refusal(`it is used by ${named.join(" and ")}. Change or delete that first.`);
+      return inCamera({ [kind]: [{ name, remove: true }] });
+    },
   };
   if (kind !== "mask" || !rule) return form;
   // A mask need not have a name to be found by, so the whole list is written.
