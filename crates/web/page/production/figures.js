@@ -24,7 +24,7 @@ export function figuresOf(periods, camera, rule) {
   const uncovered = sum(periods.map(({ cameras }) => cameras[camera]?.uncovered_s ?? 0));
   if (all.some((own) => ["pass", "fail", "no_result"].some((key) => key in (own?.all ?? {})))) {
     const split = ["pass", "fail", "no_result"].map((key) => [key.replace("_", " "), tally(key)]);
-    return { parts, uncovered, good: tally("pass"), split };
+    return { parts, uncovered, good: tally("pass"), split, isInspection: true };
   }
   const [labels, verdicts] = [addUp(all, "labels"), addUp(all, "verdicts")];
   const named = (totals, pattern) => sum(totals.map(([name, count]) => (pattern.test(name) ? count : 0)));

@@ -29,7 +29,7 @@ export class Report {
     this.element = make("section.card.report", {}, title, this.#figures, this.#canvas, this.#split, this.#details);
     this.#figures.after(this.#aboutStops);
     const alarms = make("a", { href: addressOf(["setup", "camera", camera]) }, "add an alarm under Set-up");
-    const advice = ["To record stops, ", alarms, " that is raised when nothing passes a line or zone."];
+    const advice = ["To record stops, ", alarms, " that is raised when nothing passes."];
     fill(this.#aboutStops, make("span", {}, advice));
   }
 
@@ -40,6 +40,7 @@ export class Report {
     const figure = (title, value, note, tone = "") =>
       make("div", {}, make("dt.muted", {}, title), make(`dd.value.${tone}`, {}, value), make("dd.muted", {}, note));
     const isShort = whole.uncovered >= 1;
+    const noStops = whole.isInspection ? "see a line or zone" : "not recorded";
     fill(
       this.#figures,
       figure("Parts", number(whole.parts)),
@@ -48,10 +49,10 @@ export class Report {
         yieldOf(whole),
         whole.good === null ? "no verdicts" : `${number(whole.parts - whole.good)} not good`,
       ),
-      figure("Stops", stops ? number(stops.count) : "–", stops ? duration(stops.seconds) : "not recorded"),
+      figure("Stops", stops ? number(stops.count) : "–", stops ? duration(stops.seconds) : noStops),
       figure("Not covered", duration(whole.uncovered), isShort && "may be short", isShort ? "warn" : ""),
     );
-    this.#aboutStops.hidden = Boolean(stops) || this.#rule.startsWith("deleted/");
+    this.#aboutStops.hidden = Boolean(stops || whole.isInspection) || this.#rule.startsWith("deleted/");
     fill(this.#split, listed(...whole.split.map(([name, count]) => `${name} ${number(count)}`)));
     this.#tabulate();
     this.draw();

@@ -14,6 +14,8 @@ import { teachCard } from "./teach.js";
 const DRAWN = ["line", "zone", "mask"];
 const KINDS = [...DRAWN, "alarm", "inspection"];
 const COUNTED = ["line", "zone", "inspection"];
+const THRESHOLD_HINT =
+  "The picture shows each object's score, and in grey what would be dropped. The model reports none under 40% of the saved score.";
 
 export function cameraPage(name, context) {
   const { editing, outcome, signal } = context;
@@ -49,7 +51,8 @@ export function cameraPage(name, context) {
       picture.keeps = table && (({ label, score }) => score >= (own.get(label) ?? table.score ?? USUAL_SCORE));
       picture.draw();
     };
-    preview(open(opener, { ...thresholdForm(camera, labels), onInput: preview, onEnd: () => preview(null) }).read());
+    const options = { ...thresholdForm(camera, labels), hint: THRESHOLD_HINT, onInput: preview };
+    preview(open(opener, { ...options, onEnd: () => preview(null) }).read());
   }
 
   function row(kind, rule, index, known) {
