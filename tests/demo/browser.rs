@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
@@ -84,6 +85,59 @@ impl Browser {
         Some(browser)
     }
 
+    /// Opens the page as a bookmark does that has the password in its address.
+    pub fn open_with_login(&mut self, password: &str, address: &str) {
+        let url = format!("{}{address}", self.origin.replace("//", &format!("//anyone:{password}@")));
+        self.call("Page.navigate", json!({ "url": url }));
+    }
+
+    /// Lets `change`, a script, alter the `health` of each state that the page gets from here on.
+    pub fn alter_health(&mut self, change: &str) {
+        self.evaluate(&format!(
+            "window.realFetch ??= fetch; window.fetch = async (address, options) => {{
+                const answer = await realFetch(address, options);
+                if (!String(address).includes('api/state')) return answer;
+                const state = await answer.json(); const {{ health }} = state; {change};
+                return Response.json(state) }}"
+        ));
+    }
+
+    /// Clicks a link, and gives the name and the text of the file that is saved.
+    #[track_caller]
+    pub fn download(&mut self, selector: &str) -> (String, String) {
+        let folder = TempDir::new().unwrap();
+        self.call("Page.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder.path()}));
+        self.click(selector);
+        wait::until("the download", || {
+            let file = std::fs::read_dir(&folder).ok()?.next()?.ok()?;
+            let name = file.file_name().into_string().ok()?;
+            let is_whole = !name.starts_with('.') && !name.ends_with(".crdownload");
+            Some((name, std::fs::read_to_string(file.path()).ok().filter(|text| is_whole && !text.is_empty())?))
+        })
+    }
+
+    #[track_caller]
+    pub fn choose_file(&mut self, selector: &str, file: &Path) {
+        self.place(selector, [0.5, 0.5]);
+        let found = self.call("Runtime.evaluate", json!({"expression": format!("document.querySelector({selector:?})")}));
+        self.call("DOM.setFileInputFiles", json!({"files": [file], "objectId": found["result"]["objectId"]}));
+    }
+
+    /// Gives a control a value, as picking or typing it would.
+    #[track_caller]
+    pub fn set(&mut self, selector: &str, value: &str) {
+        self.place(selector, [0.5, 0.5]);
+        self.evaluate(&format!(
+            "Object.assign(document.querySelector({selector:?}), {{ value: {value:?} }})
+                .dispatchEvent(new Event('input', {{ bubbles: true }}))"
+        ));
+    }
+
+    /// Forgets the requests that failed, as they must while the node is down or refuses the login.
+    pub fn forget_failed_requests(&mut self) {
+        self.complaints.retain(|complaint| complaint["params"]["entry"]["source"] != "network");
+    }
+
     pub fn resize(&mut self, width: u32, height: u32) {
         let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         self.call("Emulation.setDeviceMetricsOverride", metrics);
@@ -98,7 +152,10 @@ impl Browser {
     pub fn wait_for(&mut self, script: &str) -> Value {
         let is_something = |value: &Value| !matches!(value, Value::Null | Value::Bool(false) | Value::Object(_));
         let value = wait::poll(|| Some(self.evaluate(script)).filter(is_something));
-        value.unwrap_or_else(|| panic!("timed out waiting for {script}; the page complained of {:?}", self.complaints))
+        value.unwrap_or_else(|| {
+            let shown = self.evaluate("document.body.innerText");
+            panic!("timed out waiting for {script}; the page shows {shown}, and complained of {:?}", self.complaints)
+        })
     }
 
     /// The value of a script that gives a promise.
@@ -124,8 +181,14 @@ impl Browser {
     /// Where fractions of an element's width and height are in the window, once it shows.
     #[track_caller]
     fn place(&mut self, selector: &str, [x, y]: [f64; 2]) -> Value {
+        self.place_of(&format!("document.querySelector({selector:?})"), [x, y])
+    }
+
+    /// The same for the element that a script gives.
+    #[track_caller]
+    fn place_of(&mut self, element: &str, [x, y]: [f64; 2]) -> Value {
         self.wait_for(&format!(
-            "{{ const it = document.querySelector({selector:?}); it.scrollIntoView({{block: 'nearest'}});
+            "{{ const it = {element}; it.scrollIntoView({{block: 'nearest'}});
                 const box = it.getBoundingClientRect();
                 box.width > 0 && [box.x + {x} * box.width, box.y + {y} * box.height] }}"
         ))
@@ -168,6 +231,18 @@ impl Browser {
     #[track_caller]
     pub fn click_at(&mut self, selector: &str, x: f64, y: f64) {
         let place = self.place(selector, [x, y]);
+        self.click_on(&place);
+    }
+
+    /// Clicks the first button that shows and has this text.
+    #[track_caller]
+    pub fn click_button(&mut self, text: &str) {
+        let is_it = format!("(it) => it.textContent == {text:?} && it.checkVisibility()");
+        let place = self.place_of(&format!("[...document.querySelectorAll('button, summary')].find({is_it})"), [0.5, 0.5]);
+        self.click_on(&place);
+    }
+
+    fn click_on(&mut self, place: &Value) {
         for kind in ["mousePressed", "mouseReleased"] {
             let event = json!({"type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": 1});
             self.call("Input.dispatchMouseEvent", event);
@@ -190,7 +265,7 @@ impl Browser {
         let Some(folder) = std::env::var_os("LINEWATCH_SCREENSHOTS") else { return };
         let picture = self.call("Page.captureScreenshot", json!({}));
         let png = base64::engine::general_purpose::STANDARD.decode(picture["data"].as_str().unwrap()).unwrap();
-        std::fs::write(std::path::Path::new(&folder).join(format!("{name}.png")), png).unwrap();
+        std::fs::write(Path::new(&folder).join(format!("{name}.png")), png).unwrap();
     }
 
     fn call(&mut self, method: &str, params: Value) -> Value {
@@ -212,7 +287,9 @@ impl Browser {
                 "Log.entryAdded" => details["entry"]["level"] == "error",
                 "Network.requestWillBeSent" => {
                     let url = details["request"]["url"].as_str().unwrap();
-                    !url.starts_with(&self.origin) && !url.starts_with("data:")
+                    let without_login = url.split_once('@').map(|(_, rest)| format!("http://{rest}"));
+                    let is_own = |url: &str| url.starts_with(&self.origin);
+                    !is_own(url) && !without_login.as_deref().is_some_and(is_own) && !url.starts_with("data:")
                 }
                 _ => false,
             };

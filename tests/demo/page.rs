@@ -53,6 +53,12 @@ fn the_demo_is_live_and_a_drawn_line_and_zone_count() {
     );
     browser.go("#/system", "simulated");
     browser.check_layout("system");
+    browser.type_into("[name=budget_w]", "20");
+    browser.click_button("Set budget");
+    browser.wait_for_text(".facts", "limit 20 W");
+    browser.evaluate("window.confirm = () => true");
+    browser.click_button("Restart");
+    browser.wait_for_text("#view", "Not done: this page has no password");
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 }
 

@@ -94,9 +94,9 @@ function factList(factsOf) {
 
 function powerControls({ power_mode, power_modes, power_w }) {
   const line = outcomeLine();
-  const budget = make("input", { type: "number", min: 1, step: "any", placeholder: "As configured" });
+  const budget = make("input", { name: "budget_w", type: "number", min: 1, step: "any", placeholder: "As configured" });
   const modes = power_modes.map((it) => [it, it]);
-  const mode = select(modes, power_mode ?? "");
+  const mode = select(modes, power_mode ?? "", { name: "mode" });
   const setBudget = { fields: () => ({ command: "set_budget", budget_w: budget.value ? budget.valueAsNumber : null }) };
   const setMode = { fields: () => ({ command: "set_power_mode", mode: mode.value }) };
   const row = (title, control, text, action) =>
@@ -112,7 +112,7 @@ function powerControls({ power_mode, power_modes, power_w }) {
 
 function softwareControls() {
   const line = outcomeLine();
-  const url = make("input", { type: "url", placeholder: "https://" });
+  const url = make("input", { name: "url", type: "url", placeholder: "https://" });
   const action = (text, question, fields) => commandButton(text, line, { question, fields });
   const install = action("Install", "Install this update and reboot?", () => ({ command: "update", url: url.value }));
   const others = [

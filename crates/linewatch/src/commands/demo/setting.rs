@@ -10,6 +10,7 @@ pub struct Setting {
     pub source: String,
     pub broker: Broker,
     pub is_own_broker: bool,
+    pub is_board_simulated: bool,
     pub page_port: u16,
     /// Where the stand-in for an I/O block listens, if there is to be a reject gate.
     pub gate_port: Option<u16>,
@@ -52,9 +53,12 @@ impl Setting {
             _ => String::new(),
         };
         // Commands need no login, so they are allowed only where the broker is ours and on loopback.
-        let own_broker = r#"protocol = "3.1.1"
-commands = ["pause", "reset_counter", "set_camera_rate", "snapshot"]"#;
-        let mqtt = if self.is_own_broker { own_broker } else { "" };
+        let budget = if self.is_board_simulated { r#", "set_budget""# } else { "" };
+        let own_broker = format!(
+            r#"protocol = "3.1.1"
+commands = ["pause", "reset_counter", "set_camera_rate", "snapshot"{budget}]"#
+        );
+        let mqtt = if self.is_own_broker { own_broker.as_str() } else { "" };
         let model = toml::to_string(&std::collections::BTreeMap::from([("model", model)]))?;
         let source = toml::Value::from(source.as_str());
         Ok(format!(
