@@ -119,7 +119,8 @@ impl Browser {
     #[track_caller]
     pub fn choose_file(&mut self, selector: &str, file: &Path) {
         self.place(selector, [0.5, 0.5]);
-        let found = self.call("Runtime.evaluate", json!({"expression": format!("document.querySelector({selector:?})")}));
+        let found =
+            self.call("Runtime.evaluate", json!({"expression": format!("document.querySelector({selector:?})")}));
         self.call("DOM.setFileInputFiles", json!({"files": [file], "objectId": found["result"]["objectId"]}));
     }
 
@@ -238,7 +239,8 @@ impl Browser {
     #[track_caller]
     pub fn click_button(&mut self, text: &str) {
         let is_it = format!("(it) => it.textContent == {text:?} && it.checkVisibility()");
-        let place = self.place_of(&format!("[...document.querySelectorAll('button, summary')].find({is_it})"), [0.5, 0.5]);
+        let place =
+            self.place_of(&format!("[...document.querySelectorAll('button, summary')].find({is_it})"), [0.5, 0.5]);
         self.click_on(&place);
     }
 

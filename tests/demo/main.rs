@@ -2,6 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
+#[path = "../agent/plc/block.rs"]
+#[allow(dead_code, reason = "the tests of the agent use the rest")]
+mod block;
 mod browser;
 mod builtin;
 mod command;
@@ -18,8 +21,13 @@ mod page;
 #[path = "../vision/rtsp_server.rs"]
 #[allow(dead_code, reason = "the tests of vision use the rest")]
 mod rtsp_server;
+mod rules;
 mod saving;
 mod server;
 mod setup;
 mod sign_in;
+mod system;
 mod views;
+#[path = "../power/watchdog.rs"]
+#[allow(dead_code, reason = "the tests of power use the rest")]
+mod watchdog;

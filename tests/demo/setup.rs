@@ -16,12 +16,12 @@ const CUT_THE_NETWORK: &str = "{ const real = fetch; window.fetch = async (addre
     window.fetch = real;
     throw new TypeError('Failed to fetch') } }";
 
-fn camera(port: u16) -> Value {
+pub fn camera(port: u16) -> Value {
     http::get(port, "/api/settings").json()["tables"]["camera"][0].take()
 }
 
 #[track_caller]
-fn save(browser: &mut Browser) {
+pub fn save(browser: &mut Browser) {
     browser.click(SAVE);
     browser.wait_for("!document.querySelector('.editor') && document.querySelector('#add-line').checkVisibility()");
 }

@@ -52,7 +52,11 @@ fn a_viewer_changes_nothing_and_a_session_outlasts_a_restart_but_not_a_sign_out(
     for line in ["GET /api/settings", "GET /api/support.tar"] {
         assert!(!ask(line, &editor, "").text().contains("just looking"), "{line}");
     }
-    assert!(http::get(port, "/metrics").head.contains("Basic realm"));
+    for line in ["GET /", "GET /metrics", "GET /api/state", "GET /api/history", "GET /api/events.csv"] {
+        assert!(ask(line, "Accept: text/html", "").head.contains("Basic realm"), "{line}");
+        // As `curl -u 'a:open sesame'` sends it.
+        assert_eq!(ask(line, "Authorization: Basic YTpvcGVuIHNlc2FtZQ==", "").status, 200, "{line}");
+    }
 
     assert_eq!(ask("POST /api/sign-out", &editor, "").status, 204);
     appliance.start_again();
@@ -74,6 +78,14 @@ fn the_page_says_that_a_password_is_wrong_has_changed_or_is_locked_out() {
     browser.click("#view a");
     try_password(&mut browser, "open sesame");
     browser.wait_for_text("#view", "Add line");
+    browser.click("#sign-out");
+    browser.wait_for("location.pathname == '/sign-in'");
+    browser.evaluate("location.assign('./#/setup')");
+    browser.wait_for("performance.getEntriesByType('navigation')[0].redirectCount == 1");
+    try_password(&mut browser, "open sesame");
+    browser.wait_for_text("#view", "Add line");
+    // The last state may have been asked for just after the sign-out.
+    browser.forget_failed_requests();
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 
     fs::write(appliance.dir().join("password"), "another one").unwrap();

@@ -8,15 +8,6 @@ use crate::browser::Browser;
 
 const LIST: &str = "document.querySelector('#event-list').textContent";
 
-/// What the page would list as needing attention, if `change` were made to the node's `health`.
-fn problems_if(browser: &mut Browser, change: &str) -> String {
-    let script = format!(
-        "(async () => {{ const state = await (await fetch('api/state')).json(); const {{ health }} = state; {change};
-            return (await import('./attention.js')).problemsOf(state).map(({{ text }}) => text).join('; ') }})()"
-    );
-    browser.resolve(&script).as_str().unwrap().to_owned()
-}
-
 #[test]
 fn each_view_says_what_happened_and_fits_every_width() {
     let port = wait::free_port();
@@ -46,18 +37,23 @@ fn each_view_says_what_happened_and_fits_every_width() {
     browser.wait_for_text(".attention li", "with-a-very-long-name: Refused");
     browser.wait_for_text(".camera .rate", "of 5 fps");
     browser.check_layout("live");
-    let shed =
-        "health.cameras[0].target_fps = 1; Object.assign(health.power, { load_budget_fps: 1, cause: 'temperature' })";
-    for (change, words) in [
-        (shed, "slowed to 1 of 5 fps, temperature"),
-        ("health.outbox.dropped = 7", "7 events lost"),
-        ("health.vision.overload_fps = 3", "overloaded"),
-    ] {
-        let problems = problems_if(&mut browser, change);
-        assert!(problems.contains(words), "{problems}");
+    // The suites of power and MQTT bring these about for real.
+    browser.alter_health(
+        "health.cameras[0].target_fps = 1; Object.assign(health.power, { load_budget_fps: 1, cause: 'temperature' });
+        health.outbox.dropped = 7; health.vision.overload_fps = 3",
+    );
+    browser.wait_for_text(".camera .rate", "slowed to 1 of 5 fps, temperature");
+    for words in ["belt: ", "7 events lost", "The engine is overloaded"] {
+        browser.wait_for_text(".attention", words);
     }
+    browser.click_button("Acknowledge");
+    browser.wait_for("!document.querySelector('.attention').textContent.includes('events lost')");
+    browser.alter_health("");
     browser.go("#/live/belt", "All cameras");
     assert_eq!(browser.evaluate("document.querySelectorAll('.camera').length"), 1);
+    browser.click_button("Full screen");
+    browser.wait_for("document.fullscreenElement.querySelector('canvas').clientWidth == innerWidth");
+    browser.resolve("document.exitFullscreen()");
 
     wait::until("a crossing", || http::get(port, "/api/events?kind=line_crossed").json().get(0).cloned());
     browser.go("#/production?period=hour&camera=belt", "belt · gate");
@@ -65,6 +61,7 @@ fn each_view_says_what_happened_and_fits_every_width() {
         "[...document.querySelectorAll('.report')].every((it) => it.querySelector('.value').textContent != '0')",
     );
     browser.wait_for_text("#view", "Asia/Tokyo");
+    browser.wait_for_text(".report", "To record stops, add an alarm");
     browser.check_layout("production");
     let stops = "import('./production/figures.js').then(({ stopsOf }) => stopsOf(
         [['alarm_raised', 5], ['alarm_cleared', 20], ['alarm_raised', 95]]
@@ -103,6 +100,11 @@ fn each_view_says_what_happened_and_fits_every_width() {
     browser.go("#/system", "Frame rate");
     browser.wait_for("document.querySelector('.chart:last-child strong').textContent.includes('fps')");
     assert_eq!(browser.evaluate("document.querySelector('.chart .legend').textContent"), "");
+    browser.wait_for_text(".chart:last-child .legend", "allowed");
+    let allowed = browser.evaluate(
+        "Number(document.querySelector('.chart:last-child .legend').textContent.match(/[\\d.]+ fps/)[0].slice(0, -4))",
+    );
+    assert!(allowed.as_f64().unwrap() <= 5.0, "the camera that is down is allowed frames: {allowed}");
     browser.wait_for_text("#plc", "heartbeat");
     wait::until("the line's total in its registers", || {
         let blocks = http::get(port, "/api/plc").json()["blocks"].take();

@@ -210,7 +210,11 @@ struct CameraQuery {
     camera: String,
 }
 
-async fn preview(app: State<Arc<AppState>>, query: Query<CameraQuery>, headers: HeaderMap) -> Result<Response, ErrorResponse> {
+async fn preview(
+    app: State<Arc<AppState>>,
+    query: Query<CameraQuery>,
+    headers: HeaderMap,
+) -> Result<Response, ErrorResponse> {
     const UNKNOWN: &str = "there is no such camera";
     let preview = app.previews.get(&*app.appliance, &query.camera).await;
     // A camera that is down or has just been deleted is an ordinary state of the page, not an error for its console.

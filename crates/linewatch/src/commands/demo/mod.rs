@@ -143,7 +143,15 @@ async fn prepare(args: &Args, gate: watch::Sender<bool>) -> Result<Setting, Fail
     // The governor sheds no frame that a gate depends on, so a simulated board would have none to shed.
     let gate_port = args.board.is_none().then_some(gate_port);
     let is_board_simulated = args.board.is_some();
-    Ok(Setting { model, source, broker, is_own_broker, is_board_simulated, gate_port, page_port: listen_near(args.port).await?.1 })
+    Ok(Setting {
+        model,
+        source,
+        broker,
+        is_own_broker,
+        is_board_simulated,
+        gate_port,
+        page_port: listen_near(args.port).await?.1,
+    })
 }
 
 /// Listens on loopback: on this port if it can be had, or else on any.
