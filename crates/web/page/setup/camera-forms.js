@@ -7,6 +7,7 @@ import { cameraIn } from "./rule-forms.js";
 
 /** A model's `score`, unless its table has one. */
 export const USUAL_SCORE = 0.25;
+const DEMO_MODEL_NOTE = " The default model knows only the demo’s parts: upload your own under Models.";
 export const forcing = flag("force", "Keep another model even if it finds far less or far more");
 
 export const modelIn = (tables, name) => (name && name !== "default" ? tables.models?.[name] : tables.model);
@@ -43,10 +44,11 @@ export function cameraForm(name, { tables, local_cameras: attached }) {
     choice("classifier", "Classifier", [[undefined, "None"], ...models]),
     forcing,
   ];
+  const hasDemoModel = tables.model.path === "builtin:conveyor";
   const turns = [90, 180, 270].map((degrees) => [degrees, `${degrees}° clockwise`]);
   return {
     title: name ? "Camera settings" : "Add a camera",
-    hint: "The camera is tried first, and is saved only if it gives a picture.",
+    hint: `The camera is tried first, and is saved only if it gives a picture.${hasDemoModel ? DEMO_MODEL_NOTE : ""}`,
     saveText: "Try and save",
     waitText: "Trying the camera, for up to 30 seconds…",
     fields: [
