@@ -47,7 +47,7 @@ def page(powered: Device, target: Target, options: dict[str, Any]) -> Iterator[P
     try:
         device.run(STOP_AND_FORGET)
         give_password(device, FIRST)
-        device.rejoin(device.leave("systemctl reboot"))
+        device.reconnect(device.disconnect("systemctl reboot"))
         address = target.get_resource("NetworkService").address
         yield Page(address, options.get("page_port", PORT), FIRST, device.timeout_s)
     finally:
@@ -80,7 +80,7 @@ def test_an_update_is_judged_with_no_camera(
     page.wait_until_serving()
     before = page.json("/api/state")["update"]
     old_slot = device.slot()
-    device.leave()
+    device.disconnect()
     page.command("update", url=downloads.offer(bundle("good")))
 
     def ending() -> Json | None:
