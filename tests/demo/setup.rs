@@ -95,8 +95,16 @@ fn a_node_without_a_camera_is_set_up_by_mouse_finger_and_keyboard_and_loses_no_w
     browser.wait_for_text("#view", "The totals are zero");
 
     browser.go("#/setup/revisions", "In force");
+    browser.check_layout("revisions");
     browser.click(".revisions button");
     wait::until("the earlier name", || (camera(port)["zone"][0]["name"] == "bin").then_some(()));
+
+    browser.go("#/setup/plant", "no shifts");
+    browser.click("#edit-shifts");
+    browser.type_into("[name=starts]", "06:00, 18:00");
+    browser.check_layout("shifts");
+    browser.click(SAVE);
+    browser.wait_for_text("#view", "UTC · 06:00, 18:00");
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 }
 
@@ -124,5 +132,10 @@ fn parts_are_taught_as_they_pass_and_the_model_becomes_the_classifier() {
     browser.click("#teach button:nth-child(2)");
     wait::until("the classifier", || (camera(port)["classifier"] == "belt-taught").then_some(()));
     assert_eq!(camera(port)["classify"], json!(["gear", "nut", "washer", "bolt", "bracket"]));
+    browser.wait_for("document.querySelector('#start-teaching') != null");
+    browser.wait_for(
+        "document.querySelector('.editor [name=classify]:checked')?.value
+            ?? (document.querySelector('.editor .grow + button') ?? document.querySelector('#edit-camera')).click()",
+    );
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 }

@@ -7,6 +7,7 @@ import { Picture } from "../picture.js";
 import { listed } from "../text.js";
 import { USUAL_SCORE, cameraForm, regionForm, thresholdForm } from "./camera-forms.js";
 import { Drawing } from "./drawing.js";
+import { classes } from "./fields.js";
 import { scaleForm } from "./limits.js";
 import { cameraIn, ruleForm } from "./rule-forms.js";
 import { teachCard } from "./teach.js";
@@ -31,6 +32,11 @@ export function cameraPage(name, context) {
     const drawing = DRAWN.includes(kind) ? new Drawing(picture, kind, rule?.points) : undefined;
     open(opener, ruleForm(kind, rule, known), drawing);
     if (drawing) picture.canvas.focus();
+  }
+
+  function editSettings(opener, form, { camera, labels }) {
+    const judged = classes("classify", "The classifier judges only these. With none ticked, it judges all", labels);
+    open(opener, camera.classifier || camera.classify ? { ...form, fields: [...form.fields, judged] } : form);
   }
 
   function editRegion(opener, camera) {
@@ -84,7 +90,7 @@ export function cameraPage(name, context) {
     };
     const opener = (id, text, edit) => button(text, () => edit(id), { id });
     const settings = [
-      opener("edit-camera", "Settings", (id) => open(id, cameraForm(name, current))),
+      opener("edit-camera", "Settings", (id) => editSettings(id, cameraForm(name, current), known)),
       opener("edit-thresholds", "Thresholds", (id) => editThresholds(id, camera, known.labels)),
       opener("edit-region", "Region", (id) => editRegion(id, camera)),
       opener("edit-scale", "Scale", (id) => editScale(id, camera)),
