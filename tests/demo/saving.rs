@@ -3,9 +3,12 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::net::Shutdown;
+use std::process::Command;
 
 use linewatch_tests::appliance::{Appliance, Signal};
+use linewatch_tests::cell::{Cell, CellOptions};
 use linewatch_tests::http::{self, Reply};
+use linewatch_tests::process::succeed;
 use linewatch_tests::{files, wait};
 use serde_json::{Value, json};
 
@@ -180,4 +183,40 @@ fn an_uploaded_model_can_be_named_and_one_that_is_cut_short_is_not_kept() {
     let request = json!({"id": "a", "command": "patch_config", "patch": format!("models.parts.path = '{path}'")});
     let reply = wait::until("the reply", || Some(post(port, "/api/command", &request)).filter(|it| it.status == 200));
     assert_eq!(reply.json()["ok"], true, "{}{}", reply.text(), appliance.log());
+}
+
+#[test]
+fn the_model_key_holds_on_every_route_and_a_listed_command_needs_no_password() {
+    let folder = tempfile::tempdir().unwrap();
+    let sign = "openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out own.key
+        openssl pkey -in own.key -pubout -out own.pem
+        printf signed | openssl dgst -sha256 -sign own.key | base64 -w0";
+    let signature = succeed(Command::new("sh").args(["-ec", sign]).current_dir(folder.path()));
+    let port = wait::free_port();
+    let config = format!(
+        "[http]\nlisten = '127.0.0.1:{port}'\n[model]\npath = 'builtin:conveyor'\n\
+         [[camera]]\nname = 'belt'\nsource = 'builtin:conveyor'\nfps = 1\n"
+    );
+    let options = CellOptions { mqtt: "model_key = 'own.pem'\ncommands = ['reboot']", ..CellOptions::default() };
+    let _cell = Cell::start_in(folder, &config, &options);
+    http::wait_until_serving(port);
+
+    let signed = format!("&signature={}", signature.trim().replace('+', "%2B"));
+    for (query, body, status) in
+        [("", "signed", 422), (signed.as_str(), "another", 422), (signed.as_str(), "signed", 200)]
+    {
+        let reply = http::exchange(http::connect(port), &format!("POST /api/models?name=a{query}"), &[], body);
+        assert_eq!(reply.status, status, "{query} {body}: {}", reply.text());
+    }
+    assert_eq!(http::get(port, "/api/settings").json()["model_files"].as_array().unwrap().len(), 1);
+    let url = format!("http://127.0.0.1:{port}/a.onnx");
+    let fetch = json!({"id": "a", "command": "update_model", "url": url, "sha256": "0".repeat(64)});
+    for (path, body) in [("/api/teaching", json!({"camera": "belt", "pictures": 1})), ("/api/command", fetch)] {
+        let refusal = post(port, path, &body).text();
+        assert!(refusal.contains("only signed models"), "{path}: {refusal}");
+    }
+    let is_allowed = |name: &str| {
+        post(port, "/api/command", &json!({"id": name, "command": name, "dry_run": true})).json()["ok"].take()
+    };
+    assert_eq!(["reboot", "restart"].map(is_allowed), [true, false]);
 }
