@@ -126,11 +126,14 @@ fn circles(graph: &Graph) -> Vec<String> {
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
     let mut found = Vec::new();
-    for name in ["capture", "conveyor", "cuda", "draw", "model", "teach", "engine", "worker", "linewatch", "agent"] {
-        let graph = import_graph(&files::repository().join("crates").join(name).join("src"));
-        assert!(!graph.is_empty(), "no imports were found in {name}");
-        found.extend(circles(&graph).iter().map(|import| format!("{name}: {import}")));
+    let mut imports = 0;
+    for entry in fs::read_dir(files::repository().join("crates")).unwrap() {
+        let folder = entry.unwrap().path();
+        let graph = import_graph(&folder.join("src"));
+        imports += graph.len();
+        found.extend(circles(&graph).iter().map(|import| format!("{}: {import}", folder.display())));
     }
+    assert!(imports > 100, "only {imports} modules were found to import another");
     assert!(found.is_empty(), "these imports form circles:\n{}", found.join("\n"));
 }
 

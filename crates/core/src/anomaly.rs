@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::detection::{BoundingBox, Verdict};
+use crate::geometry::BoundingBox;
+use crate::verdict::Verdict;
 
 /// The score from which a picture is defective.
 pub const LIMIT: f32 = 0.5;

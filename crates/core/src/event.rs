@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::camera::{CameraFault, CameraState, PictureFault};
 use crate::comparison::Comparison;
 use crate::context::Context;
-use crate::counts::{CounterKey, Tally};
+use crate::counter::{CounterKey, Tally};
 use crate::detection::BoundingBox;
 use crate::evidence::Evidence;
 use crate::inspection::InspectionReport;

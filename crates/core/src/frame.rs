@@ -1,10 +1,8 @@
 //! A borrowed picture, in host or GPU memory, as capture hands it to an engine.
 
-use crate::detection::BoundingBox;
+use crate::geometry::BoundingBox;
+pub use crate::geometry::MAX_FRAME_SIDE;
 use crate::tiling::TilingError;
-
-/// The longest side of a frame, in pixels.
-pub const MAX_FRAME_SIDE: u32 = 8192;
 
 /// How pixels are laid out. Every sample has 8 bits unless stated; capture converts anything else.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::camera::CameraConfig;
-use crate::counts::{CounterKey, Tally};
+use crate::counter::{CounterKey, Tally};
 use crate::inspection::Grade;
 use crate::time::Timestamp;
 

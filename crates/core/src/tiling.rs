@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::detection::BoundingBox;
-use crate::frame::MAX_FRAME_SIDE;
+use crate::geometry::{BoundingBox, MAX_FRAME_SIDE};
 
 /// The most tiles of one frame.
 pub const MAX_TILES: usize = 256;

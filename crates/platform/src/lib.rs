@@ -1,5 +1,6 @@
 //! Reads and sets the board. Everything goes through a [`Tree`], so a folder can be used in place of `/`.
 
+mod clock_nodes;
 mod clocks;
 mod gpu;
 pub mod nvpmodel;

@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 
 use semver::Version;
 
-use crate::tegra::Slot;
+use crate::slot::Slot;
 
 pub type Result<T> = std::result::Result<T, StepError>;
 

@@ -18,6 +18,7 @@ mod rauc;
 mod regression;
 mod serve;
 mod settings;
+mod slot;
 mod state;
 mod system;
 mod tegra;

@@ -3,8 +3,6 @@
 mod controls;
 mod daemon;
 mod ledger;
-mod modes;
-mod recover;
 mod settings;
 mod socket;
 

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, Take};
 
-use crate::routes::AppState;
+use crate::app_state::AppState;
 
 /// A file is sent in pieces of this size, so that a slow viewer holds little memory.
 const PIECE_BYTES: u64 = 64 * 1024;

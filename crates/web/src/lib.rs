@@ -1,9 +1,11 @@
 //! The HTTP side of the agent: the page, its JSON, `/metrics` and `/healthz`.
 
 mod access;
+mod app_state;
 mod assets;
 mod commands;
 mod connections;
+mod error_response;
 mod export;
 mod files;
 mod history;
@@ -40,6 +42,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{broadcast, mpsc, watch};
 
 use crate::access::AccessControl;
+use crate::app_state::AppState;
 pub use crate::commands::PageRequest;
 use crate::connections::Connections;
 pub use crate::previews::Preview;
@@ -211,12 +214,8 @@ impl Server {
         let state_dir = appliance.config().node.state_dir.clone();
         let sessions = Arc::new(tokio::task::spawn_blocking(move || Sessions::read(state_dir)).await?);
         loop {
-            let app = Arc::new(routes::AppState::new(
-                appliance.clone(),
-                recorder.clone(),
-                self.access.clone(),
-                sessions.clone(),
-            ));
+            let app =
+                Arc::new(AppState::new(appliance.clone(), recorder.clone(), self.access.clone(), sessions.clone()));
             let acceptor = self.tls.as_ref().map(|tls| tls.acceptor.clone());
             let listener = TcpListener::from_std(socket.try_clone()?)?;
             self = tokio::select! {

@@ -14,13 +14,11 @@ use linewatch_core::time::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::access::{AccessControl, AccessError, Role};
-use crate::commands::Commands;
-use crate::previews::Previews;
-use crate::recorder::Recorder;
-use crate::sessions::Sessions;
+use crate::access::{AccessError, Role};
+use crate::app_state::AppState;
+use crate::error_response::{ErrorResponse, internal_error};
 use crate::sign_in::HasSession;
-use crate::{Appliance, PageRequest, RuleChange, assets, files, history, metrics, sign_in, teaching, upload};
+use crate::{PageRequest, RuleChange, assets, files, history, metrics, sign_in, teaching, upload};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 /// On every answer. The policy lets the page load nothing from elsewhere and run no inline script.
@@ -31,38 +29,6 @@ const HEADERS: [(&str, &str); 5] = [
     ("referrer-policy", "same-origin"),
     ("cache-control", "no-store"),
 ];
-
-pub type ErrorResponse = (StatusCode, String);
-
-pub struct AppState {
-    pub appliance: Arc<dyn Appliance>,
-    pub recorder: Arc<Recorder>,
-    pub access: Arc<AccessControl>,
-    pub sessions: Arc<Sessions>,
-    /// Held while a model arrives.
-    pub uploading: tokio::sync::Mutex<()>,
-    previews: Previews,
-    commands: Commands,
-}
-
-impl AppState {
-    pub fn new(
-        appliance: Arc<dyn Appliance>,
-        recorder: Arc<Recorder>,
-        access: Arc<AccessControl>,
-        sessions: Arc<Sessions>,
-    ) -> Self {
-        Self {
-            appliance,
-            recorder,
-            access,
-            sessions,
-            uploading: tokio::sync::Mutex::default(),
-            previews: Previews::default(),
-            commands: Commands::default(),
-        }
-    }
-}
 
 pub fn router(app: Arc<AppState>) -> Router {
     let page = assets::all().fold(Router::new(), |router, (path, kind, text)| {
@@ -223,15 +189,6 @@ async fn preview(
         Ok(preview) => with_content_type("application/octet-stream", preview),
         Err(reason) => with_content_type("application/octet-stream", format!("{}\n", json!({ "unavailable": reason }))),
     })
-}
-
-/// Keeps long work off the thread that serves the other requests.
-pub async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ErrorResponse> {
-    tokio::task::spawn_blocking(work).await.map_err(internal_error)
-}
-
-pub fn internal_error(error: impl ToString) -> ErrorResponse {
-    (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
 }
 
 #[derive(Deserialize)]

@@ -14,8 +14,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::access::{AccessError, check_origin, text_of};
+use crate::app_state::AppState;
+use crate::error_response::internal_error;
 use crate::listener::Connection;
-use crate::routes::{AppState, internal_error};
 use crate::sessions::lifetime_s;
 
 /// The sign-in page, and the files that it needs.

@@ -8,7 +8,8 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::routes::{AppState, ErrorResponse};
+use crate::app_state::AppState;
+use crate::error_response::ErrorResponse;
 
 /// What a model is to be taught from.
 #[derive(Debug, Clone, Serialize, Deserialize)]

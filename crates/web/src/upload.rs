@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::access::text_of;
+use crate::app_state::AppState;
+use crate::error_response::ErrorResponse;
 use crate::listener::Connection;
-use crate::routes::{AppState, ErrorResponse};
 
 /// A model's file on its way in.
 pub struct Upload {

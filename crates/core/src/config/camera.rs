@@ -1,5 +1,6 @@
 //! The `camera` table.
 
+pub mod inspection;
 mod source;
 mod spec;
 mod stream;
@@ -13,11 +14,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::inspection::InspectionConfig;
 pub use self::source::{Address, Login, Source};
 pub use self::spec::{CameraSpec, CaptureSpec, ColorRange, DeviceFormat, Inspected, MatrixName, Stages, Transport};
 pub use self::stream::{Endpoint, SrtAddress, UdpAddress};
 use super::alarm::{self, AlarmConfig};
-use super::inspection::{self, InspectionConfig};
 use super::limits::Scale;
 use super::rules::{self, LineConfig, MaskConfig, ZoneConfig};
 use super::{DEFAULT_MODEL, Problems, Table};

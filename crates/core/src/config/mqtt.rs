@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use super::authority::Authority;
 use super::problems::invalid_topic_char;
 use super::{Problems, Table};
-use crate::command::Permission;
+use crate::permission::Permission;
 use crate::secret::Password;
 
 /// The most brokers in a list.

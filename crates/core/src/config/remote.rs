@@ -4,10 +4,10 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::command::Permission;
 use crate::config::Config;
 use crate::config::camera::{CameraConfig, Source, SrtAddress};
 use crate::config::mqtt::MqttConfig;
+use crate::permission::Permission;
 use crate::secret::Password;
 
 /// The tables that a command may change. Any other, also one that is added later, belongs to the file alone.

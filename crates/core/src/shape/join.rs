@@ -1,7 +1,7 @@
 //! One shape from two views of an object, such as its pieces on both sides of a seam.
 
 use super::{MaskGrid, Position, Shape, polygon};
-use crate::detection::BoundingBox;
+use crate::geometry::BoundingBox;
 
 /// The cells along the longer side of the grid on which two masks are joined.
 const CELLS: f32 = 256.0;

@@ -4,7 +4,7 @@
 //! bilinearly, at the cost of the small grid.
 
 use super::{Position, polygon};
-use crate::detection::BoundingBox;
+use crate::geometry::BoundingBox;
 
 /// A grid whose cells above 0 belong to the object.
 #[derive(Debug, Clone, Copy)]

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Position, Shape, polygon};
-use crate::detection::BoundingBox;
+use crate::geometry::BoundingBox;
 
 /// The unit of a length. An area is in its square.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]

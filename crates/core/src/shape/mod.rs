@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::mask::MaskGrid;
 pub use self::measure::{Measurements, Unit};
-use crate::detection::BoundingBox;
+use crate::geometry::BoundingBox;
 
 /// The most points of a published outline.
 pub const MAX_OUTLINE_POINTS: usize = 128;

@@ -1,7 +1,7 @@
 //! The geometry of closed lines. Clockwise is as it looks in a picture, whose y runs down.
 
 use super::Position;
-use crate::detection::BoundingBox;
+use crate::geometry::BoundingBox;
 
 pub fn edges(polygon: &[Position]) -> impl Iterator<Item = (Position, Position)> {
     polygon.iter().copied().zip(polygon.iter().copied().cycle().skip(1))

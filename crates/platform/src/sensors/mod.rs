@@ -14,6 +14,7 @@ use nvml_wrapper::Nvml;
 pub use system::{csi_sensors, memory, reset_reason};
 pub(crate) use thermal::is_throttled;
 
+use crate::clock_nodes::gpu_node;
 use crate::gpu;
 use crate::profile::{Profile, device_tree};
 use crate::sampler::Sampler;
@@ -183,7 +184,7 @@ fn start_samplers(tree: &Tree, profile: Option<&Profile>, disk: &Path) -> [(&'st
     let on_host = tree.is_host();
     let disk = disk.to_owned();
     // Orin's NVML knows nothing that sysfs does not, and loading it costs memory.
-    let has_load_file = crate::clocks::gpu_node(tree, profile).is_some_and(|gpu| tree.has(gpu.join("device/load")));
+    let has_load_file = gpu_node(tree, profile).is_some_and(|gpu| tree.has(gpu.join("device/load")));
 
     let (tree, profile) = board();
     let heat = rediscovering(move || thermal::Thermal::discover(&tree, profile.as_ref()), thermal::Thermal::read);

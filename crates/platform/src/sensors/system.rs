@@ -6,7 +6,7 @@ use linewatch_core::board::{Clock, Usage};
 use sysinfo::System;
 
 use super::{Node, PartialBoard, rounded};
-use crate::clocks::{cpu_nodes, gpu_node};
+use crate::clock_nodes::{cpu_nodes, gpu_node};
 use crate::nvpmodel::Modes;
 use crate::profile::Profile;
 use crate::tree::Tree;

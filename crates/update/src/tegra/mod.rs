@@ -6,34 +6,14 @@
 mod capsule;
 mod variables;
 
-use std::fmt;
 use std::path::Path;
 
 use capsule::Capsule;
 use variables::Variables;
 
 use crate::error::{Result, StepError};
+use crate::slot::Slot;
 use crate::system::System;
-
-/// A slot, by its `bootname` in RAUC's configuration.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-#[value(rename_all = "UPPER")]
-pub enum Slot {
-    A,
-    B,
-}
-
-impl Slot {
-    fn other(self) -> Self {
-        if self == Self::A { Self::B } else { Self::A }
-    }
-}
-
-impl fmt::Display for Slot {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, formatter)
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum State {

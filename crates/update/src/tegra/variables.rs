@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 
-use super::Slot;
 use crate::error::{Result, StepError};
+use crate::slot::Slot;
 use crate::system::{System, WithPath};
 
 const NVIDIA: &str = "781e084c-a330-417c-b678-38e696380cb9";

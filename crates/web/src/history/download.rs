@@ -17,9 +17,10 @@ use tokio::task::spawn_blocking;
 
 use super::query::HistoryQuery;
 use super::{EVENTS_AT_ONCE, names, page, reader, refusal, schedule};
+use crate::app_state::AppState;
+use crate::error_response::{ErrorResponse, internal_error, run_blocking};
 use crate::export;
 use crate::listener::Connection;
-use crate::routes::{AppState, ErrorResponse, internal_error, run_blocking};
 
 const CONTENT_TYPE: &str = "text/csv; charset=utf-8";
 

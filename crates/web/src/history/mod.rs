@@ -21,8 +21,9 @@ use serde_json::{Map, Value};
 
 pub use self::download::events_csv;
 use self::query::{ALL_TIME, HistoryQuery};
+use crate::app_state::AppState;
+use crate::error_response::{ErrorResponse, internal_error, run_blocking};
 use crate::files;
-use crate::routes::{AppState, ErrorResponse, internal_error, run_blocking};
 
 type Fields = Map<String, Value>;
 

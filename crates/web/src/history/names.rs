@@ -10,7 +10,8 @@ use linewatch_core::history::Filter;
 use serde_json::Value;
 
 use super::bad_request;
-use crate::routes::{AppState, ErrorResponse};
+use crate::app_state::AppState;
+use crate::error_response::ErrorResponse;
 
 static KINDS: LazyLock<BTreeSet<String>> = LazyLock::new(|| kinds_in(schemars::schema_for!(EventKind).as_value()));
 

@@ -10,7 +10,7 @@ use linewatch_core::time::Timestamp;
 use serde::Deserialize;
 
 use super::bad_request;
-use crate::routes::ErrorResponse;
+use crate::error_response::ErrorResponse;
 
 pub const ALL_TIME: Range<Timestamp> = Timestamp::EARLIEST..Timestamp::LATEST;
 const MINUTE_MS: i64 = 60_000;

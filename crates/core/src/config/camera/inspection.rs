@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::check::{Amount, CheckConfig};
 pub use self::trigger::{Edge, GpioTrigger, RuleTrigger, TriggerConfig};
-use super::camera::CameraConfig;
-use super::{Config, Problems};
+use super::CameraConfig;
+use crate::config::{Config, Problems};
 use crate::inspection::Origin;
 use crate::shape::ShapeKind;
 
@@ -134,14 +134,14 @@ pub(super) fn validate(camera: &CameraConfig, problems: &mut Problems) {
 }
 
 /// Every check of a camera, with what goes before its keys in the camera's table.
-pub(super) fn keyed_checks(camera: &CameraConfig) -> impl Iterator<Item = (String, &CheckConfig)> {
+pub(in crate::config) fn keyed_checks(camera: &CameraConfig) -> impl Iterator<Item = (String, &CheckConfig)> {
     camera.inspections.iter().enumerate().flat_map(|(index, inspection)| {
         inspection.keyed_checks().map(move |(prefix, check)| (format!("inspection.{index}.{prefix}"), check))
     })
 }
 
 /// Reports the inspections of the camera under `key` that ask for what its kind of model does not give.
-pub(super) fn check_task(key: &str, camera: &CameraConfig, is_anomaly_model: bool, problems: &mut Problems) {
+pub(in crate::config) fn check_task(key: &str, camera: &CameraConfig, is_anomaly_model: bool, problems: &mut Problems) {
     for (index, inspection) in camera.inspections.iter().enumerate() {
         if is_anomaly_model && inspection.checks().any(|check| !check.is_empty()) {
             let message =
@@ -156,7 +156,7 @@ pub(super) fn check_task(key: &str, camera: &CameraConfig, is_anomaly_model: boo
 }
 
 /// Reports what the inspections of the camera under `key` would measure and its model's shapes do not tell.
-pub(super) fn check_shapes(key: &str, camera: &CameraConfig, shapes: ShapeKind, problems: &mut Problems) {
+pub(in crate::config) fn check_shapes(key: &str, camera: &CameraConfig, shapes: ShapeKind, problems: &mut Problems) {
     for (prefix, check) in keyed_checks(camera) {
         for (label, limits) in &check.measure {
             limits.check_shapes(&format!("{key}.{prefix}measure.{label}"), shapes, problems);
@@ -172,7 +172,7 @@ impl Config {
     }
 
     /// The triggers that come from a machine, by camera and inspection.
-    pub(super) fn wired_triggers(&self) -> BTreeMap<(&str, &str), &TriggerConfig> {
+    pub(in crate::config) fn wired_triggers(&self) -> BTreeMap<(&str, &str), &TriggerConfig> {
         let mut wired = BTreeMap::new();
         for camera in &self.cameras {
             for InspectionConfig { name, trigger, .. } in &camera.inspections {

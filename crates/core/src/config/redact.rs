@@ -5,8 +5,8 @@
 
 use std::borrow::Cow;
 
-use crate::config::authority::Authority;
-use crate::config::camera::Source;
+use super::authority::Authority;
+use super::camera::Source;
 
 /// Stands for what is left out.
 pub const ELLIPSIS: &str = "…";

@@ -6,7 +6,7 @@ use linewatch_core::power::{Heartbeat, PowerEvent, RecoveryStep, WatchdogReply};
 use linewatch_governor::Progress;
 use linewatch_platform::{Tree, csi_sensors};
 
-use crate::daemon::{Daemon, Input};
+use super::{Daemon, Input};
 use crate::ledger::LedgerError;
 use crate::socket::Caller;
 

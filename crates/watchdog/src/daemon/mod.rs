@@ -1,5 +1,8 @@
 //! The watchdog's loop. It never waits for the agent, a sensor or another program.
 
+mod modes;
+mod recover;
+
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
@@ -9,11 +12,11 @@ use linewatch_platform::{Sensors, Tree};
 use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use self::modes::ModeChanged;
+use self::recover::SystemctlError;
 use crate::Failure;
 use crate::controls::{Controls, restore_after_crash};
 use crate::ledger::Ledger;
-use crate::modes::ModeChanged;
-use crate::recover::SystemctlError;
 use crate::settings::Settings;
 use crate::socket::{self, Caller};
 

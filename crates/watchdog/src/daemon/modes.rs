@@ -3,8 +3,8 @@
 use linewatch_core::power::{PowerEvent, WatchdogReply};
 use linewatch_platform::nvpmodel::{ModeChange, Modes};
 
-use crate::daemon::{Daemon, Input};
-use crate::recover::RebootError;
+use super::recover::RebootError;
+use super::{Daemon, Input};
 use crate::socket::Caller;
 
 /// Why a mode was not selected.
