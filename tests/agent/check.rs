@@ -25,6 +25,23 @@ fn a_good_file_is_summed_up_without_its_password() {
 }
 
 #[test]
+fn the_changes_from_the_page_are_judged_with_the_file() {
+    let dir = tempfile::tempdir().unwrap();
+    let file = dir.path().join("linewatch.toml");
+    let written = "[node]\nstate_dir = '.'\n[model]\npath = 'replaced.onnx'\n";
+    let changed = format!("{}{}{GATE}", written.replace("replaced.onnx", "builtin:conveyor"), belt("belt"));
+    let base = serde_json::json!({"config_file": file, "text": written});
+    let record = serde_json::json!({"version": 1, "in_place_of": written, "text": changed, "base": base});
+    fs::write(dir.path().join("kept-config.json"), record.to_string()).unwrap();
+    fs::write(&file, format!("{written}score = 0.4\n")).unwrap();
+    for (options, cameras) in [(&[][..], "with 1 camera"), (&["--file-only"][..], "with 0 cameras")] {
+        let mut command = Command::new(files::program("linewatch"));
+        let output = command.arg("check").args(options).arg("--config").arg(&file).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains(cameras), "{output:?}");
+    }
+}
+
+#[test]
 fn a_mistyped_url_is_refused_without_its_password_in_a_file_and_on_the_command_line() {
     let root = tempfile::tempdir().unwrap();
     for url in ["rtsp//admin:hunter2@127.0.0.1/s", "admin:hunter2@127.0.0.1/s", "https:/127.0.0.1/a?token=hunter2"] {

@@ -30,4 +30,4 @@ pub use handle::Handle;
 pub use host::{Host, HostError};
 pub use inspector::{AnalysedFrame, Decision, Inspector, InspectorOutput};
 pub use runtime::{Agent, StoppedAgent, this_program};
-pub use setup::{StoredRevision, check_surroundings};
+pub use setup::{StoredRevision, check_surroundings, read_in_force};

@@ -41,6 +41,11 @@ impl<'a> Kept<'a> {
         Self { path: state_dir.join(FILE), config_file }
     }
 
+    /// Whether this user is kept from the record, or from seeing if there is one.
+    pub fn is_forbidden(&self) -> bool {
+        fs::File::open(&self.path).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+    }
+
     /// The text to use while the file holds `file_text`.
     pub fn apply_to(&self, file_text: &str) -> Result<String, Error> {
         let Some(record) = records::read::<Record>(&self.path) else { return Ok(file_text.into()) };

@@ -2,6 +2,7 @@
 
 mod editing;
 mod files;
+mod in_force;
 mod installed;
 mod kept;
 mod last_good;
@@ -24,6 +25,7 @@ use linewatch_core::config::{Config, Models, Problems};
 use linewatch_worker::protocol::{LoadedModels, check_rules};
 
 pub use self::files::{ConfigFiles, ConfigSource, check_surroundings};
+pub use self::in_force::read_in_force;
 use self::installed::Installed;
 pub use self::installed::ModelChange;
 use self::model_files::ModelFiles;

@@ -299,3 +299,21 @@ fn only_the_page_writes_into_a_file_that_can_be_written() {
     node.edit_file("fps = 8", "fps = 9").unwrap();
     assert_eq!(node.state(), "0.4 9 gate");
 }
+
+#[test]
+fn a_command_beside_the_service_reads_what_is_in_force_and_names_the_lines_of_the_file() {
+    let mut node = Node::new();
+    node.draw("exit", 0.9, None, None).unwrap();
+    node.patch("model.score = 0.4").unwrap();
+    let file = node.dir.path().join("linewatch.toml");
+    assert_eq!(read_in_force(&file, |_, _| ()).unwrap(), *node.running.config);
+
+    let refusal = |key: &str| read_in_force(&file, |_, problems| problems.add(key, "no")).unwrap_err().to_string();
+    let line = FILE.lines().position(|line| line == "username = 'admin'").unwrap() + 1;
+    let message = refusal("camera.1.username");
+    assert!(message.starts_with(&format!("{}: line {line}: no", file.display())), "{message}");
+    assert!(refusal("model.score").starts_with("the changes from the page or by command"));
+
+    write_file(&node.dir, &FILE.replace("# ours", "\nscore = 0.5"));
+    assert!(refusal("model.score").contains("model.score is 0.5 in the file and 0.4 in force"));
+}

@@ -16,7 +16,7 @@ pub struct Args {
     /// The configuration [default: ./linewatch.toml or else /etc/linewatch/linewatch.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Check the file alone, not the model, plugins, secrets and board that it needs: for another machine's file
+    /// Check the file alone, without the page's changes, model, plugins, secrets and board: for another machine's file
     #[arg(long)]
     file_only: bool,
     /// Print the configuration's JSON Schema
@@ -36,7 +36,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     output::print(result + "\n")
 }
 
-/// With a `root`, also checks what the file needs of the machine.
+/// With a `root`, also takes in the page's changes, and checks what is needed of the machine.
 fn check(file: &Path, root: Option<&PathBuf>) -> Result<Config, Failure> {
     let check_machine = |config: &Config, problems: &mut Problems| {
         // The Modbus map follows from the file alone.
@@ -53,7 +53,10 @@ fn check(file: &Path, root: Option<&PathBuf>) -> Result<Config, Failure> {
         config.check_labels(|name| Some(&contracts.get(name)?.labels[..]), problems);
         config.check_shapes(|name| Some(contracts.get(name)?.head.shapes()), problems);
     };
-    config::load_and_check(file, check_machine).map_err(Failure::bad_input)
+    match root {
+        Some(_) => Ok(linewatch_agent::read_in_force(file, check_machine)?),
+        None => config::load_and_check(file, check_machine).map_err(Failure::bad_input),
+    }
 }
 
 fn summary(config: &Config) -> String {

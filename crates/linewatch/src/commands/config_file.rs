@@ -1,6 +1,8 @@
-//! Where commands find the configuration when none is named.
+//! Where commands find the configuration when none is named, and how they read it.
 
 use std::path::{Path, PathBuf};
+
+use linewatch_core::config::Config;
 
 use crate::failure::Failure;
 
@@ -22,4 +24,9 @@ pub fn require(named: Option<PathBuf>) -> Result<PathBuf, Failure> {
             "there is no ./{here} or {system}: name a configuration with --config, or write one with `linewatch init`"
         ))
     })
+}
+
+/// With the changes from the page and commands, as the service has it.
+pub fn load(file: &Path) -> Result<Config, Failure> {
+    Ok(linewatch_agent::read_in_force(file, |_, _| ())?)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use linewatch_core::config::modbus::{ModbusConfig, WordOrder};
-use linewatch_core::config::{self, Config, Problems};
+use linewatch_core::config::{Config, Problems};
 use linewatch_plc::modbus::map::Map;
 
 use super::config_file;
@@ -38,7 +38,7 @@ enum Command {
 pub fn run(Args { command: Command::Map { config, csv } }: Args) -> Result<(), Failure> {
     let file = config_file::require(config)?;
     let check = |config: &Config, problems: &mut Problems| plc::check(config, None, problems);
-    let config = config::load_and_check(&file, check).map_err(Failure::bad_input)?;
+    let config = linewatch_agent::read_in_force(&file, check)?;
     let Some(modbus) = &config.modbus else {
         return Err(Failure::bad_input(format!("{} has no [modbus] table, so nothing is served", file.display())));
     };

@@ -32,7 +32,11 @@ pub fn run(Args { command: Command::Safe { config, record } }: Args) -> Result<(
         Some(file) => {
             Record::read(&file).map_err(|error| Failure::bad_input(format!("{}: {error}", file.display())))?
         }
-        None => Record::of(&Config::load(&config_file::require(config)?).map_err(Failure::bad_input)?),
+        None => {
+            let file = config_file::require(config)?;
+            // An output may name a rule from the page. A conflict with the page must not keep the outputs on, though.
+            Record::of(&Config::load(&file).or_else(|_| config_file::load(&file))?)
+        }
     };
     let failures = linewatch_plc::io::make_safe(&record.io_blocks, &record.outputs);
     if failures.is_empty() { Ok(()) } else { Err(Failure::failed(failures.join("; "))) }

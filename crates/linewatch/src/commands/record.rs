@@ -6,7 +6,6 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use linewatch_capture::{CodedRing, Container, Picture, Reader, Recorder};
-use linewatch_core::config::Config;
 use linewatch_core::config::camera::{CaptureSpec, Source};
 
 use crate::commands::annotate::Annotator;
@@ -71,7 +70,7 @@ impl Args {
                 source.parse().map_err(|mistake| Failure::bad_input(format!("the source {mistake}")))?;
             return Ok((CaptureSpec::new(source), SNAPSHOT_FPS));
         }
-        let config = Config::load(&config_file::require(self.config.clone())?).map_err(Failure::bad_input)?;
+        let config = config_file::load(&config_file::require(self.config.clone())?)?;
         let Some(camera) = config.cameras.iter().find(|camera| Some(&camera.name) == self.camera.as_ref()) else {
             let names: Vec<_> = config.cameras.iter().map(|camera| &camera.name).collect();
             return Err(Failure::bad_input(format!("--camera must name one of {names:?}")));

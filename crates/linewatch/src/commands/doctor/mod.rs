@@ -7,7 +7,7 @@ mod machine;
 
 use std::path::{Path, PathBuf};
 
-use linewatch_core::config::{Config, ConfigError};
+use linewatch_core::config::Config;
 use linewatch_platform::{Sensors, Tree};
 
 use self::finding::{Finding, Severity};
@@ -33,7 +33,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let file = config_file::find(args.config);
-    let loaded = file.as_deref().map(Config::load);
+    let loaded = file.as_deref().map(config_file::load);
     let mut findings = vec![machine::gpu(), installed::plugins()];
     findings.extend(installed::drivers());
     findings.push(machine::clock());
@@ -61,7 +61,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
 }
 
 /// Checks all that the configuration names, if there is a valid one.
-fn check_configuration(config: Option<&Result<Config, ConfigError>>) -> Vec<Finding> {
+fn check_configuration(config: Option<&Result<Config, Failure>>) -> Vec<Finding> {
     let mut findings = Vec::new();
     match config {
         None => findings.push(Finding::warn("configuration", "none was found", "write one with `linewatch init`")),

@@ -7,7 +7,6 @@ mod summary;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use linewatch_core::config::Config;
 use linewatch_core::config::camera::{CameraConfig, CaptureSpec};
 use linewatch_core::config::model::ModelConfig;
 use linewatch_core::durable::write_durably;
@@ -156,7 +155,7 @@ fn show_teaching(line: &mut ProgressLine, Progress { stage, done, total }: Progr
 /// The camera that `--config` and `--camera` name, with the table of its detector.
 fn camera(args: &Args) -> Result<Option<(CameraConfig, ModelConfig)>, Failure> {
     let Some(file) = &args.config else { return Ok(None) };
-    let config = Config::load(file).map_err(Failure::bad_input)?;
+    let config = super::config_file::load(file)?;
     let camera = match (&args.camera, &config.cameras[..]) {
         (None, [only]) => Some(only),
         (name, cameras) => cameras.iter().find(|camera| Some(&camera.name) == name.as_ref()),

@@ -43,7 +43,7 @@ struct ModelResult {
 
 pub fn run(args: &Args, truth: u32) -> Result<(), Failure> {
     let file = config_file::require(args.counting.config.clone())?;
-    let config = Config::load(&file).map_err(Failure::bad_input)?;
+    let config = config_file::load(&file)?;
     let names: Vec<_> = config.cameras.iter().map(|camera| camera.name.as_str()).collect();
     let camera = &config.cameras[choose("camera", args.counting.camera.as_deref(), &names)?];
     let lines = camera.lines.iter().map(|line| line.name.as_str());
