@@ -82,6 +82,9 @@ fn it_publishes_to_its_own_broker_though_the_usual_ports_are_taken() {
         wait::until(shown, || first.read("out").contains(shown).then_some(()));
     }
 
+    let page = format!("http://127.0.0.1:{}/", first.port("http"));
+    wait::until("the page's address again", || (first.read("out").matches(&page).count() > 2).then_some(()));
+
     kill_process(Pid::from_child(&first.process), Signal::INT).unwrap();
     assert_eq!(first.wait(), Some(0));
     assert_eq!(fs::read_dir(&first.folder).unwrap().count(), 2, "only the output and the log are left");

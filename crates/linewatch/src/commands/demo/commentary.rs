@@ -63,8 +63,8 @@ impl Screen {
     }
 }
 
-/// Comments until nobody reads.
-pub async fn follow(handle: &Handle, mut is_gate_open: watch::Receiver<bool>, screen: &mut Screen) {
+/// Comments until nobody reads. The address of the `page` is repeated, since it scrolls away within seconds.
+pub async fn follow(handle: &Handle, mut is_gate_open: watch::Receiver<bool>, page: &str, screen: &mut Screen) {
     let mut health = handle.health();
     let mut events = handle.events();
     let mut frames = handle.frames();
@@ -95,6 +95,7 @@ pub async fn follow(handle: &Handle, mut is_gate_open: watch::Receiver<bool>, sc
                 let topic = format!("camera/{}/detections", frame.scene.camera);
                 screen.message(frame.scene.detections.time, &topic, &describe_frame(&frame.scene.detections));
                 show_counts(handle, screen);
+                screen.line(Timestamp::now(), "open the page at", page);
             },
         }
     }

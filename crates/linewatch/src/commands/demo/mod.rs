@@ -93,9 +93,10 @@ async fn demonstrate(args: Args, folder: &Path, screen: &mut Screen) -> Result<(
         let Ok(handle) = handle.await else { return };
         let handle = agent.insert(handle);
         board.iter().for_each(|board| board.attach(handle.clone()));
-        screen.say(introduction(&setting));
+        let page = format!("http://127.0.0.1:{}/", setting.page_port);
+        screen.say(introduction(&setting, &page));
         tokio::select! {
-            () = commentary::follow(handle, is_gate_open, screen) => {}
+            () = commentary::follow(handle, is_gate_open, &page, screen) => {}
             () = time_is_up(handle, args.seconds) => {}
             () = signal => {}
         }
@@ -168,10 +169,10 @@ fn share_cache(state_dir: &Path) -> io::Result<()> {
     symlink(cache, state_dir.join("cache"))
 }
 
-fn introduction(Setting { broker, is_own_broker, page_port, .. }: &Setting) -> String {
+fn introduction(Setting { broker, is_own_broker, .. }: &Setting, page: &str) -> String {
     let listen = format!(" (built in; try: mosquitto_sub -h {} -p {} -v -t 'linewatch/#')", broker.host, broker.port);
     format!(
-        "Linewatch demo. Ctrl-C ends it.\n  Page:   http://127.0.0.1:{page_port}/\n  Broker: {broker}{}\n",
+        "Linewatch demo. Ctrl-C ends it.\n  Page:   {page}\n  Broker: {broker}{}\n",
         if *is_own_broker { &listen } else { "" }
     )
 }
