@@ -16,13 +16,13 @@ const SPANS = [
 ];
 
 const unit = (value, name) => value != null && `${number(value)} ${name}`;
-const usage = (used) => used && `${number(used.used_bytes / 1e9)} of ${number(used.total_bytes / 1e9)} GB`;
+const usage = (used) => used && `${number(used.used_bytes / 1e9)} of ${number(used.total_bytes / 1e9)} GB used`;
 const against = (value, limit, name) =>
   value != null && listed(unit(value, name), limit && `limit ${unit(limit, name)}`);
 
 // Each gives pairs of a name and a value. A pair without a value is left out.
 const boardFacts = ({ health: { board, power } }) => [
-  ["Board", board.simulated ? `${board.module ?? "Board"}, simulated` : (board.module ?? "No Jetson or GPU")],
+  ["Board", board.module ?? (board.simulated ? "Simulated" : "No Jetson or GPU")],
   ["Governor", listed(sentence(power.state), power.cause && words(power.cause))],
   ["Temperature", against(board.temperature_c, power.max_temp_c, "°C")],
   ["Power", against(board.power_w, power.budget_w, "W")],
