@@ -76,7 +76,12 @@ fn comments_stay_and_a_missing_video_blocks_nothing(browser: &mut Browser, appli
     browser.press("ArrowDown");
     save(browser);
     browser.go("#/setup/camera/gone", "gone.mp4");
-    add_line(browser, "other");
+    browser.click("#add-line");
+    ["Enter"; 2].iter().for_each(|key| browser.press(key));
+    browser.click_button("Turn the arrow");
+    browser.wait_for_text(".editor", "Point 2 of 2: 50% across, 0% down");
+    browser.set(".editor [name=name]", "other");
+    save(browser);
     let text = fs::read_to_string(appliance.dir().join("linewatch.toml")).unwrap();
     for kept in ["[0.1, 0.21], # by the guard\n    [0.4, 0.2], # by the post", "\"gone.mp4\"\n# min_fps = 2\n"] {
         assert!(text.contains(kept), "{text}");

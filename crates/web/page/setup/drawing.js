@@ -86,6 +86,7 @@ export class Drawing {
     listen("keydown", (key) => this.#type(key));
     Object.assign(canvas, { tabIndex: 0, role: "application", className: "drawing" });
     const tools = [button("Add a point", () => this.#add()), button("Remove the point", () => this.#remove())];
+    if (kind === "line") tools.push(button("Turn the arrow", () => this.#turn()));
     const hint = make("p.bar.muted", {}, `${KINDS[kind].hint} ${KEYS}`);
     this.element = make("div", {}, hint, make("div.bar", {}, this.#position, tools));
     this.#changed();
@@ -189,6 +190,11 @@ export class Drawing {
   #remove() {
     this.#points.splice(this.#selected, 1);
     this.#selected = Math.max(0, this.#selected - 1);
+    this.#changed();
+  }
+
+  #turn() {
+    this.#points.reverse();
     this.#changed();
   }
 
