@@ -1,5 +1,7 @@
 //! The set-up view, in a real browser.
 
+use std::path::Path;
+
 use linewatch_tests::appliance::Appliance;
 use linewatch_tests::{http, wait};
 use serde_json::{Value, json};
@@ -108,20 +110,59 @@ fn a_node_without_a_camera_is_set_up_by_mouse_finger_and_keyboard_and_loses_no_w
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 }
 
+/// A node on the CPU with a small backbone in its cache.
+fn node_to_teach(port: u16, cache: &Path) -> Appliance {
+    let backbone = cache.join("linewatch/backbones/dinov2-small");
+    std::fs::create_dir_all(&backbone).unwrap();
+    fixtures::write_dinov2(&backbone.join("model.safetensors"));
+    let config = format!(
+        "http.listen = '127.0.0.1:{port}'\nmodel = {{ path = 'builtin:conveyor', device = 'cpu' }}\n\
+         [[camera]]\nname = 'belt'\nsource = 'builtin:conveyor'\nfps = 3\n"
+    );
+    let environment = [("XDG_CACHE_HOME", cache.to_str().unwrap())];
+    let appliance = Appliance::start_in(tempfile::tempdir().unwrap(), &config, &environment);
+    http::wait_until_serving(port);
+    appliance
+}
+
+#[test]
+fn a_whole_picture_is_taught_by_hand_and_inspected_by_a_button() {
+    let port = wait::free_port();
+    let cache = tempfile::tempdir().unwrap();
+    let _appliance = node_to_teach(port, cache.path());
+    let unasked = http::exchange(http::connect(port), "POST /api/teaching/picture", &[], "");
+    assert!(unasked.text().contains("no lesson is waiting"), "{}", unasked.text());
+    let Some(mut browser) = Browser::open_at(port, "#/setup") else { return };
+    browser.wait_for("document.querySelector('#teach [value=gear]') != null");
+    browser.evaluate("document.querySelector('[name=pictures]').value = 4; window.confirm = () => true");
+    browser.click_button("Start by hand");
+    for taken in 0..4 {
+        browser.wait_for_text("#teach", &format!("{taken} of 4 pictures taken"));
+        browser.wait_for("!document.body.innerText.includes('Leave the part in place')");
+        // A double click takes one picture.
+        browser.evaluate("for (const _ of [1, 2]) document.querySelector('#teach .primary').click()");
+    }
+    browser.wait_for_text("#teach", "of 4 good parts would be rejected");
+    browser.click_button("Use this model");
+    browser.wait_for("document.querySelector('#start-teaching') != null");
+    assert_eq!(camera(port)["model"], "belt-taught");
+    assert_eq!(http::get(port, "/api/settings").json()["tables"]["models"]["belt-taught"]["device"], "cpu");
+
+    browser.click("#add-inspection");
+    for (key, text) in [("name", "surface"), ("anomaly_limit", "0.01"), ("deadline_ms", "10000")] {
+        browser.type_into(&format!(".editor [name={key}]"), text);
+    }
+    save(&mut browser);
+    browser.click_button("Inspect");
+    browser.wait_for_text("#view", "surface: fail · the anomaly score is");
+    assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
+}
+
 #[test]
 fn parts_are_taught_as_they_pass_and_the_model_becomes_the_classifier() {
     let port = wait::free_port();
     let cache = tempfile::tempdir().unwrap();
-    let backbone = cache.path().join("linewatch/backbones/dinov2-small");
-    std::fs::create_dir_all(&backbone).unwrap();
-    fixtures::write_dinov2(&backbone.join("model.safetensors"));
-    let config = format!(
-        "http.listen = '127.0.0.1:{port}'\nmodel.path = 'builtin:conveyor'\n\
-         [[camera]]\nname = 'belt'\nsource = 'builtin:conveyor'\nfps = 3\n"
-    );
-    let environment = [("XDG_CACHE_HOME", cache.path().to_str().unwrap())];
-    let _appliance = Appliance::start_in(tempfile::tempdir().unwrap(), &config, &environment);
-    http::wait_until_serving(port);
+    let _appliance = node_to_teach(port, cache.path());
     let Some(mut browser) = Browser::open_at(port, "#/setup") else { return };
     for label in ["gear", "nut", "washer", "bolt", "bracket"] {
         browser.click(&format!("#teach [value={label}]"));

@@ -32,6 +32,7 @@ const FILES: &[(&str, &str)] = files![
     "setup/editing.js",
     "setup/fields.js",
     "setup/form.js",
+    "setup/inspect.js",
     "setup/limits.js",
     "setup/patch.js",
     "setup/rule-forms.js",

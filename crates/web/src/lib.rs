@@ -121,6 +121,10 @@ pub trait Appliance: Send + Sync {
     fn teach(&self, _lesson: Option<Lesson>) -> Result<(), String> {
         Err("this appliance teaches no models".into())
     }
+    /// Takes one picture for a lesson that is by hand.
+    fn take_lesson_picture(&self) -> AsyncResult<()> {
+        not_offered()
+    }
     /// The last lesson, its `stage`, and what has come of it.
     fn teaching(&self) -> Value {
         serde_json::json!({"stage": "idle"})

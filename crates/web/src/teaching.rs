@@ -22,6 +22,9 @@ pub struct Lesson {
     pub labels: Vec<String>,
     /// How many pictures to take. Without it, those of the last lesson are used again.
     pub pictures: Option<usize>,
+    /// Whether each picture waits to be asked for, so that parts can be changed by hand.
+    #[serde(default)]
+    pub by_hand: bool,
     /// The score to which the limit is moved.
     pub limit: Option<f32>,
 }
@@ -33,5 +36,10 @@ pub async fn status(app: State<Arc<AppState>>) -> Json<Value> {
 /// A body of `null` gives up the lesson that is under way.
 pub async fn set(app: State<Arc<AppState>>, Json(lesson): Json<Option<Lesson>>) -> Result<Json<Value>, ErrorResponse> {
     app.appliance.teach(lesson).map_err(|reason| (StatusCode::UNPROCESSABLE_ENTITY, reason))?;
+    Ok(Json(app.appliance.teaching()))
+}
+
+pub async fn take_picture(app: State<Arc<AppState>>) -> Result<Json<Value>, ErrorResponse> {
+    app.appliance.take_lesson_picture().await.map_err(|reason| (StatusCode::UNPROCESSABLE_ENTITY, reason))?;
     Ok(Json(app.appliance.teaching()))
 }

@@ -11,6 +11,8 @@ const DEMO_MODEL_NOTE = " The default model knows only the demo’s parts: uploa
 export const forcing = flag("force", "Keep another model even if it finds far less or far more");
 
 export const modelIn = (tables, name) => (name && name !== "default" ? tables.models?.[name] : tables.model);
+/** Where the CPU was chosen, a further model must not bring back the alarm that there is no GPU. */
+export const deviceOfNewModel = (tables) => (tables.model.device === "cpu" ? "cpu" : undefined);
 export const modelPatch = (name, changes) =>
   name && name !== "default" ? { models: { [name]: changes } } : { model: changes };
 
@@ -60,6 +62,7 @@ export function cameraForm(name, { tables, local_cameras: attached }) {
       amount("min_fps", "Slowed to no less than", { min: 0, placeholder: "What its rules need" }),
       amount("priority", "Priority: higher is slowed last", { step: 1 }),
       choice("rotate", "Turn the picture", [[undefined, "As it comes"], ...turns]),
+      amount("moved_alarm_s", "Alarm on a moved view after (s), 0 for never", { min: 0, placeholder: "10" }),
       flag("skip_still", "Rest while nothing moves"),
       ...(models.length ? modelFields : []),
     ].filter(Boolean),

@@ -8,6 +8,7 @@ import { listed } from "../text.js";
 import { USUAL_SCORE, cameraForm, regionForm, thresholdForm } from "./camera-forms.js";
 import { Drawing } from "./drawing.js";
 import { classes } from "./fields.js";
+import { inspectButton } from "./inspect.js";
 import { scaleForm } from "./limits.js";
 import { cameraIn, ruleForm } from "./rule-forms.js";
 import { teachCard } from "./teach.js";
@@ -74,6 +75,7 @@ export function cameraPage(name, context) {
       {},
       make("span.name", {}, title),
       make("span.muted.grow", {}, kind),
+      kind === "inspection" && rule.trigger === "command" && inspectButton(name, rule, outcome),
       COUNTED.includes(kind) && commandButton("Reset", outcome, reset),
       button("Edit", () => editRule(edit.id, kind, rule, known), edit),
     );
@@ -103,7 +105,7 @@ export function cameraPage(name, context) {
       card("Rules", null, make("div.bar", {}, adders), make("ul", {}, rows)),
       teaching.element,
     );
-    teaching.show(known.labels);
+    teaching.show(known.labels, tables);
   }
 
   function update({ cameras, health }) {

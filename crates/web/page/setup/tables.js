@@ -4,7 +4,7 @@ import { commandButton } from "../action.js";
 import { addressOf } from "../address.js";
 import { button, card, fill, make } from "../dom.js";
 import { dateTime, listed } from "../text.js";
-import { USUAL_SCORE, cameraForm, forcing, modelIn, modelPatch } from "./camera-forms.js";
+import { USUAL_SCORE, cameraForm, deviceOfNewModel, forcing, modelIn, modelPatch } from "./camera-forms.js";
 import { choice, flag, names, slider, text } from "./fields.js";
 import { differences } from "./patch.js";
 import { uploadCard } from "./upload.js";
@@ -55,7 +55,10 @@ function modelForm(name, files) {
       forcing,
     ].filter(Boolean),
     find: name && ((tables) => modelIn(tables, name)),
-    patch: (before, { name: added, ...after }) => modelPatch(name ?? added, differences(before ?? {}, after)),
+    patch(before, { name: added, ...after }, tables) {
+      const own = name ? after : { ...after, device: deviceOfNewModel(tables) };
+      return modelPatch(name ?? added, differences(before ?? {}, own));
+    },
     removal: name !== "default" && (() => modelPatch(name, { remove: true })),
   };
 }

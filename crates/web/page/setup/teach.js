@@ -4,27 +4,42 @@ import { commandButton, outcomeLine, say } from "../action.js";
 import { get, post, reasonOf, repeat } from "../api.js";
 import { button, card, fill, labelled, make, setText, whenChanged } from "../dom.js";
 import { plural } from "../text.js";
+import { deviceOfNewModel } from "./camera-forms.js";
 import { amount, classes } from "./fields.js";
 import { toToml } from "./patch.js";
 
 /** A model's scores are scaled so that its limit is always this. */
 const LIMIT = 0.5;
 const BARS = 25;
+const HINT =
+  "Show only good parts: the model takes whatever it sees as good. Start takes a picture a second. By hand, you take each one.";
 
-/** `show(labels)` gives it the classes of the camera's detector. */
+/** `show(labels, tables)` gives it the classes of the camera's detector, and the settings. */
 export function teachCard(camera, { signal, outcome, reload }) {
   const line = outcomeLine();
   const body = make("div", { id: "teach" });
+  const progress = make("span.grow", { role: "status" });
   let labels = [];
+  let device;
+  let isTaking = false;
   let status = { stage: "idle" };
 
-  async function send(lesson) {
+  async function send(lesson, route = "api/teaching") {
     try {
-      show(await (await post("api/teaching", lesson)).json());
+      show(await (await post(route, lesson)).json());
       say(line, "");
     } catch (error) {
       say(line, `Not done: ${reasonOf(error)}.`, "bad");
     }
+  }
+
+  /** A double click must not take one part twice. */
+  async function takePicture() {
+    if (isTaking) return;
+    isTaking = true;
+    say(line, "Leave the part in place…");
+    await send(null, "api/teaching/picture");
+    isTaking = false;
   }
 
   function lessonForm(failure) {
@@ -33,17 +48,18 @@ export function teachCard(camera, { signal, outcome, reload }) {
       classes("labels", "Teach these objects. With none ticked, the whole picture is taught", labels),
     ];
     const [count, chosen] = [buildCount(32), buildLabels()];
+    const byHand = make("button", {}, "Start by hand");
     const onsubmit = (submit) => {
       submit.preventDefault();
-      send({ camera, pictures: count.read(), labels: chosen.read() });
+      send({ camera, pictures: count.read(), labels: chosen.read(), by_hand: submit.submitter === byHand });
     };
     return make(
       "form",
       { onsubmit, ariaLabel: "Teach" },
       failure && make("p.bar.bad", {}, `Teaching failed: ${failure}`),
-      make("p.bar.muted", {}, "Let only good parts pass meanwhile: the model takes whatever it sees as good."),
+      make("p.bar.muted", {}, HINT),
       make("div.fields", {}, count.element, chosen.element),
-      make("div.bar", {}, make("button", { id: "start-teaching" }, "Start")),
+      make("div.bar", {}, make("button", { id: "start-teaching" }, "Start"), byHand),
     );
   }
 
@@ -71,7 +87,7 @@ export function teachCard(camera, { signal, outcome, reload }) {
     const isOfObjects = lesson.labels.length > 0;
     // It would call every object of a class that it was not taught defective.
     const role = isOfObjects ? { classifier: name, classify: lesson.labels } : { model: name };
-    const patch = toToml({ models: { [name]: { path } }, camera: [{ name: camera, ...role }] });
+    const patch = toToml({ models: { [name]: { path, device } }, camera: [{ name: camera, ...role }] });
     const use = commandButton("Use this model", outcome, {
       // It answers another question than the model before, so their results cannot be compared.
       fields: () => ({ command: "patch_config", patch, force: true }),
@@ -105,17 +121,19 @@ export function teachCard(camera, { signal, outcome, reload }) {
     const { stage, lesson, taken, error } = status;
     const isOurs = lesson?.camera === camera;
     const isBusy = stage === "collecting" || stage === "teaching";
-    whenChanged(body, [status, labels], () => {
+    const isCollecting = stage === "collecting" && Boolean(lesson.pictures);
+    const doing = isCollecting ? `${taken} of ${lesson.pictures} pictures taken` : "Teaching";
+    if (isBusy) setText(progress, `${doing}${isOurs ? "" : `, on ${lesson.camera}`}…`);
+    // The buttons stay from one picture to the next, so that one keeps the keyboard's focus.
+    whenChanged(body, [{ ...status, taken: null }, labels, device], () => {
       if (!isBusy) return fill(body, isOurs && stage === "done" ? result(status) : lessonForm(isOurs && error));
-      const doing =
-        stage === "teaching" || !lesson.pictures ? "Teaching" : `${taken} of ${lesson.pictures} pictures taken`;
-      const text = make("span.grow", {}, `${doing}${isOurs ? "" : `, on ${lesson.camera}`}…`);
       fill(
         body,
         make(
           "div.bar",
           {},
-          text,
+          progress,
+          isOurs && isCollecting && lesson.by_hand && button("Take a picture", takePicture, { className: "primary" }),
           button("Stop", () => send(null)),
         ),
       );
@@ -125,8 +143,9 @@ export function teachCard(camera, { signal, outcome, reload }) {
   repeat(1000, () => get("api/teaching").then(show, () => {}), signal);
   return {
     element: card("Teach from good parts", null, body, line),
-    show(known) {
+    show(known, tables) {
       labels = known;
+      device = deviceOfNewModel(tables);
       show();
     },
   };

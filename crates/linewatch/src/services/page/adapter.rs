@@ -162,6 +162,10 @@ impl Appliance for Adapter {
         self.teaching.set(&self.handle, lesson)
     }
 
+    fn take_lesson_picture(&self) -> AsyncResult<()> {
+        self.teaching.take_picture()
+    }
+
     fn teaching(&self) -> Value {
         self.teaching.status()
     }

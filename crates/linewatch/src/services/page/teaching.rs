@@ -11,12 +11,13 @@ use linewatch_agent::{Command, Handle, Outcome, this_program};
 use linewatch_core::command::Command as Operator;
 use linewatch_core::config::Config;
 use linewatch_core::config::camera::CameraConfig;
-use linewatch_web::Lesson;
+use linewatch_core::time::Timestamp;
+use linewatch_web::{AsyncResult, Lesson};
 use rustix::process::{Pid, setpriority_process};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::fs;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::uploads;
@@ -26,24 +27,44 @@ const MAX_PICTURES: usize = 200;
 const INTERVAL: Duration = Duration::from_secs(1);
 /// The longest wait for the next picture.
 const PATIENCE: Duration = Duration::from_secs(300);
+/// The longest wait for the frame after a request, which is less than the page waits for its answer.
+const FRAME_PATIENCE: Duration = Duration::from_secs(10);
+const FRAME_INTERVAL: Duration = Duration::from_millis(200);
 /// Counting comes first.
 const NICENESS: i32 = 19;
+
+/// Asks for one picture, and is told why there is none.
+type Request = oneshot::Sender<Result<(), String>>;
 
 /// There is one lesson at a time, and it is forgotten at a restart.
 pub struct Teaching {
     status: watch::Sender<Value>,
     task: Mutex<Option<JoinHandle<()>>>,
+    /// Open only while a lesson by hand collects its pictures.
+    requests: Mutex<mpsc::Sender<Request>>,
 }
 
 impl Default for Teaching {
     fn default() -> Self {
-        Self { status: watch::Sender::new(json!({"stage": "idle"})), task: Mutex::default() }
+        Self {
+            status: watch::Sender::new(json!({"stage": "idle"})),
+            task: Mutex::default(),
+            requests: Mutex::new(mpsc::channel(1).0),
+        }
     }
 }
 
 impl Teaching {
     pub fn status(&self) -> Value {
         self.status.borrow().clone()
+    }
+
+    /// Gives a lesson by hand its next picture.
+    pub fn take_picture(&self) -> AsyncResult<()> {
+        let (request, answer) = oneshot::channel();
+        // A request that is refused is dropped, which ends the wait for its answer.
+        let _ = self.requests.lock().unwrap_or_else(PoisonError::into_inner).try_send(request);
+        Box::pin(async { answer.await.unwrap_or_else(|_| Err("no lesson is waiting for a picture".into())) })
     }
 
     /// Begins a lesson, or without one gives up the one under way.
@@ -72,10 +93,13 @@ impl Teaching {
             }
             _ => {}
         }
+        let (sender, requests) = mpsc::channel(1);
+        *self.requests.lock().unwrap_or_else(PoisonError::into_inner) = sender;
+        let requests = (lesson.by_hand && lesson.pictures.is_some()).then_some(requests);
         let job = Job { handle: handle.clone(), config, camera, lesson, status: self.status.clone() };
         job.report("collecting", json!({"taken": 0}));
         *task = Some(tokio::spawn(async move {
-            match job.run().await {
+            match job.run(requests).await {
                 Ok(result) => job.report("done", result),
                 Err(error) => job.report("failed", json!({"error": error.to_string()})),
             }
@@ -99,13 +123,16 @@ impl Job {
         self.status.send_replace(fields);
     }
 
-    async fn run(&self) -> io::Result<Value> {
+    async fn run(&self, requests: Option<mpsc::Receiver<Request>>) -> io::Result<Value> {
         let folder = self.config.node.state_dir.join(FOLDER);
         let pictures = folder.join("good");
         if let Some(count) = self.lesson.pictures {
             let _ = fs::remove_dir_all(&folder).await;
             fs::create_dir_all(&pictures).await?;
-            self.collect(count, &pictures).await?;
+            match requests {
+                Some(requests) => self.collect_by_hand(count, &pictures, requests).await?,
+                None => self.collect(count, &pictures).await?,
+            }
         }
         self.report("teaching", json!({}));
         let out = folder.join("taught.onnx");
@@ -145,9 +172,49 @@ impl Job {
             seen = objects;
             taken += 1;
             last_taken = Instant::now();
-            fs::write(folder.join(format!("{taken:03}.jpg")), &preview.jpeg).await?;
-            self.report("collecting", json!({ "taken": taken }));
+            self.keep(folder, taken, &preview.jpeg).await?;
         }
+        Ok(())
+    }
+
+    async fn collect_by_hand(
+        &self,
+        count: usize,
+        folder: &Path,
+        mut requests: mpsc::Receiver<Request>,
+    ) -> io::Result<()> {
+        let mut taken = 0;
+        while taken < count
+            && let Some(request) = requests.recv().await
+        {
+            let picture = tokio::time::timeout(FRAME_PATIENCE, self.next_picture()).await;
+            if let Ok(jpeg) = &picture {
+                taken += 1;
+                self.keep(folder, taken, jpeg).await?;
+            }
+            let silent = |_| format!("the camera gave no picture within {} s", FRAME_PATIENCE.as_secs());
+            let _ = request.send(picture.map(drop).map_err(silent));
+        }
+        Ok(())
+    }
+
+    /// The last analysed frame may be seconds old, and show the part before or the hand that changed it.
+    async fn next_picture(&self) -> Vec<u8> {
+        let asked = Timestamp::now();
+        loop {
+            tokio::time::sleep(FRAME_INTERVAL).await;
+            let command = Command::Operator(Operator::Snapshot { camera: self.camera.name.clone() });
+            if let Ok(Outcome::Preview(preview)) = self.handle.execute(command).await
+                && preview.frame.detections.time >= asked
+            {
+                return preview.jpeg;
+            }
+        }
+    }
+
+    async fn keep(&self, folder: &Path, number: usize, jpeg: &[u8]) -> io::Result<()> {
+        fs::write(folder.join(format!("{number:03}.jpg")), jpeg).await?;
+        self.report("collecting", json!({ "taken": number }));
         Ok(())
     }
 
