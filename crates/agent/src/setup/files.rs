@@ -129,7 +129,13 @@ impl ConfigFiles {
         let origin =
             if edit.author.route == Route::Page && !is_whole { edited_on_the_page(&base) } else { Origin::Sent };
         let excused = if edit.author.route == Route::Page { running.config.cameras.as_slice() } else { &[] };
-        let setup = self.check(&text, &base.file_text, origin, model, excused)?;
+        let setup = self.check(&text, &base.file_text, origin, model, excused).map_err(|mut error| {
+            // The sender of a patch has never seen the text whose lines these are.
+            if !is_whole && let Error::Config(error) = &mut error {
+                error.mistakes.iter_mut().for_each(|mistake| mistake.line = None);
+            }
+            error
+        })?;
         Ok(revised(setup, base.revisions, edit.author.clone()))
     }
 

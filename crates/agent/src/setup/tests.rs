@@ -317,3 +317,9 @@ fn a_command_beside_the_service_reads_what_is_in_force_and_names_the_lines_of_th
     write_file(&node.dir, &FILE.replace("# ours", "\nscore = 0.5"));
     assert!(refusal("model.score").contains("model.score is 0.5 in the file and 0.4 in force"));
 }
+
+#[test]
+fn a_patch_that_names_a_missing_video_is_refused_without_a_line_number() {
+    let error = Node::new().patch("[[camera]]\nname = 'belt'\nsource = 'state/absent.mp4'").unwrap_err();
+    assert!(error.contains("absent.mp4: there is no such file") && !error.contains(": line "), "{error}");
+}
