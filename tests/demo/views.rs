@@ -48,6 +48,12 @@ fn each_view_says_what_happened_and_fits_every_width() {
     }
     browser.click_button("Acknowledge");
     browser.wait_for("!document.querySelector('.attention').textContent.includes('events lost')");
+    browser.alter_health(
+        "const message = health.alarms.mqtt = 'mqtt://b:1883: login refused';
+        health.mqtt = { broker: 'mqtt://b:1883', connected: false, problem: { message } }",
+    );
+    browser.wait_for_text(".attention", "The broker mqtt://b:1883 is not connected · login refused");
+    assert_eq!(browser.evaluate("document.querySelector('.attention').textContent.match(/login refused/g).length"), 1);
     browser.alter_health("");
     browser.go("#/live/belt", "All cameras");
     assert_eq!(browser.evaluate("document.querySelectorAll('.camera').length"), 1);

@@ -51,7 +51,9 @@ export function problemsOf({ health, cameras }) {
   for (const [key, message] of Object.entries(health.alarms)) {
     // A process alarm's key names its camera, which its message does not.
     if (key.includes("/")) add(`${key}: ${message}`, "bad", ["live", key.split("/")[0]]);
-    else add(capital(message));
+    else if (key !== "mqtt") add(capital(message));
+    // A refusal is also the reason for having no connection, which is listed below.
+    else add((mqtt?.connected || message !== mqtt?.problem?.message) && `Broker: ${message}`);
   }
   for (const { name, alarms } of health.cameras) {
     for (const [alarm, { state, raised }] of Object.entries(alarms ?? {})) {
@@ -64,7 +66,8 @@ export function problemsOf({ health, cameras }) {
   }
   add(!vision.ready && "The model is not serving, so nothing is counted");
   add(vision.overload_fps != null && `The engine is overloaded: it manages ${number(vision.overload_fps)} fps`, "warn");
-  add(mqtt?.connected === false && listed(`The broker ${mqtt.broker} is not connected`, mqtt.problem?.message));
+  const brokerProblem = mqtt?.problem?.message.replace(`${mqtt.broker}: `, "");
+  add(mqtt?.connected === false && listed(`The broker ${mqtt.broker} is not connected`, brokerProblem));
   add(board.throttled && listed("The board is throttled", ...board.throttle_causes.map(words)));
   add(power.degraded && `Recovery has nothing left to try: ${power.degraded}`);
   for (const problem of board.problems) add(problem, "warn");
