@@ -111,6 +111,10 @@ fn a_site_file_with_a_password_is_all_that_the_first_camera_needs() {
     browser.click(".editor .primary");
     // The tree lists it, but this machine has no such device.
     browser.wait_for_text(".editor .outcome", "/dev/video250 is not a camera that is attached");
+    for (address, is_taken) in [("192.0.2.1/stream", false), ("rtsp://192.0.2.1/stream", true)] {
+        let typed = format!("Object.assign(document.querySelector('[name=source]'), {{ value: {address:?} }})");
+        assert_eq!(browser.evaluate(&format!("{typed}.checkValidity()")), is_taken, "{address}");
+    }
     browser.evaluate("document.querySelector('[name=source]').value = 'builtin:conveyor'");
     browser.click(".editor .primary");
     browser.wait_for("document.querySelector('#add-line')?.checkVisibility()");

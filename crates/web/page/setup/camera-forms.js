@@ -18,7 +18,13 @@ export const modelPatch = (name, changes) =>
 
 /** The address, after a list of the `attached` USB and CSI cameras that fills it in. */
 function sourceField(attached) {
-  const [key, build] = text("source", "Address", { required: true, placeholder: "rtsp://192.168.1.64/stream" });
+  const [key, build] = text("source", "Address", {
+    required: true,
+    placeholder: "rtsp://192.168.1.64/stream",
+    // The node would take a bare IP address for a file's name.
+    pattern: String.raw`(?!\s*\d+(\.\d+){3}).*`,
+    title: "A network camera's address begins with its protocol, such as rtsp://",
+  });
   if (!attached.length) return [key, build];
   const choices = [["", "None: type an address"], ...attached.map(({ source, name }) => [source, `${name}, ${source}`])];
   const withList = (value) => {
