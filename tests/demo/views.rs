@@ -54,6 +54,12 @@ fn each_view_says_what_happened_and_fits_every_width() {
     );
     browser.wait_for_text(".attention", "The broker mqtt://b:1883 is not connected · login refused");
     assert_eq!(browser.evaluate("document.querySelector('.attention').textContent.match(/login refused/g).length"), 1);
+    browser.alter_health(
+        "health.alarms.inspection_not_ready = 'belt/cap: too slow';
+        health.inspections = [{ camera: 'belt', name: 'cap', ready: false, reason: 'too slow' }]",
+    );
+    browser.wait_for_text(".attention", "belt/cap cannot inspect: too slow");
+    assert_eq!(browser.evaluate("document.querySelector('.attention').textContent.match(/too slow/g).length"), 1);
     browser.alter_health("");
     browser.go("#/live/belt", "All cameras");
     assert_eq!(browser.evaluate("document.querySelectorAll('.camera').length"), 1);

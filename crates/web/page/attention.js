@@ -49,6 +49,8 @@ export function problemsOf({ health, cameras }) {
     add(problem && `${camera.name}: ${problem}`, tone, ["live", camera.name]);
   }
   for (const [key, message] of Object.entries(health.alarms)) {
+    // Each inspection that is not ready is listed below.
+    if (key === "inspection_not_ready") continue;
     // A process alarm's key names its camera, which its message does not.
     if (key.includes("/")) add(`${key}: ${message}`, "bad", ["live", key.split("/")[0]]);
     else if (key !== "mqtt") add(capital(message));

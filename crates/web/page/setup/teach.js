@@ -91,7 +91,7 @@ export function teachCard(camera, { signal, outcome, reload }) {
     const use = commandButton("Use this model", outcome, {
       // It answers another question than the model before, so their results cannot be compared.
       fields: () => ({ command: "patch_config", patch, force: true }),
-      question: !isOfObjects && "It replaces this camera's detector, so lines and zones will count nothing. Go on?",
+      question: !isOfObjects && "It replaces this camera's detector, so it can have no lines or zones. Go on?",
       onDone: () => send(null).then(reload),
     });
     return [
