@@ -10,3 +10,6 @@ scrape_configs:
   - job_name: linewatch
     static_configs:
       - targets: ["127.0.0.1:8080"]
+    # For a page with a password. The viewer's is enough.
+    # authorization:
+    #   credentials_file: page-password
