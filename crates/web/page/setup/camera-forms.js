@@ -89,7 +89,7 @@ export const regionForm = (camera) => ({
 
 export const thresholdForm = (camera, labels) => ({
   title: "Thresholds",
-  hint: "The picture shows each object's score, and in grey what would be dropped. What a lower threshold adds shows once it is saved.",
+  hint: "The picture shows each object's score, and in grey what would be dropped. The model reports none under 40% of the saved score.",
   fields: [
     slider("score", "Lowest score, on every camera with this model", USUAL_SCORE),
     byClass("scores", "On this camera, for one class", labels, { type: "number", min: 0, max: 1, step: "any" }, Number),

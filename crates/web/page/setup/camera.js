@@ -16,9 +16,6 @@ import { teachCard } from "./teach.js";
 const DRAWN = ["line", "zone", "mask"];
 const KINDS = [...DRAWN, "alarm", "inspection"];
 const COUNTED = ["line", "zone", "inspection"];
-const THRESHOLD_HINT =
-  "The picture shows each object's score, and in grey what would be dropped. The model reports none under 40% of the saved score.";
-
 export function cameraPage(name, context) {
   const { editing, outcome, signal } = context;
   const teaching = teachCard(name, context);
@@ -58,7 +55,7 @@ export function cameraPage(name, context) {
       picture.keeps = table && (({ label, score }) => score >= (own.get(label) ?? table.score ?? USUAL_SCORE));
       picture.draw();
     };
-    const options = { ...thresholdForm(camera, labels), hint: THRESHOLD_HINT, onInput: preview };
+    const options = { ...thresholdForm(camera, labels), onInput: preview };
     preview(open(opener, { ...options, onEnd: () => preview(null) }).read());
   }
 
