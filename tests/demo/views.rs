@@ -60,6 +60,13 @@ fn each_view_says_what_happened_and_fits_every_width() {
     );
     browser.wait_for_text(".attention", "belt/cap cannot inspect: too slow");
     assert_eq!(browser.evaluate("document.querySelector('.attention').textContent.match(/too slow/g).length"), 1);
+    browser.alter_health("for (const key of 'abcdef') health.alarms[key] = `fault ${key}`");
+    browser.wait_for_text(".attention summary", "3 more");
+    browser.wait_for_text(".attention li", "with-a-very-long-name: Refused");
+    browser.click(".attention summary");
+    browser.wait_for("document.querySelector('.attention').innerText.includes('Fault f')");
+    browser.alter_health("health.cameras = []");
+    browser.wait_for_text(".attention li", "belt, palletiser-north-outfeed-camera-with-a-very-long-name: Connecting");
     browser.alter_health("");
     browser.go("#/live/belt", "All cameras");
     assert_eq!(browser.evaluate("document.querySelectorAll('.camera').length"), 1);

@@ -1,7 +1,7 @@
 // What needs a person's attention. The page says that all is well only while this list is empty.
 
 import { addressOf } from "./address.js";
-import { button, fill, make, whenChanged } from "./dom.js";
+import { button, fill, make, setText, whenChanged } from "./dom.js";
 import { capital, listed, number, plural, sentence, words } from "./text.js";
 
 /** What each of `health.dropped` has cost. The others lose nothing of production. */
@@ -12,6 +12,9 @@ const LOSSES = {
   plc_results: ["result", "never taken by the PLC"],
   pulses: ["output pulse", "missed"],
 };
+
+/** More would push the cameras off a small screen, so the rest open on request. */
+const MAX_ROWS = 5;
 
 /** A camera's state in a word, its `rate` against what was asked, and the `problem` if it has one. */
 export function cameraStatus(config, health) {
@@ -33,7 +36,10 @@ export function cameraStatus(config, health) {
   const status = (word, tone, problem) => ({ word, tone, rate, problem, isDown: false });
   if (camera.target_fps === 0 && isSlowed) return status("Stopped", "bad", `detection is stopped, ${why}`);
   if (picture) return status(sentence(picture), "bad", `the picture is ${picture}`);
-  if (camera.below_floor) return status("Too slow", "bad", `too few frames to count reliably: ${rate}`);
+  if (camera.below_floor) {
+    const need = camera.needed_fps > camera.fps && `its parts need ${number(camera.needed_fps)} fps`;
+    return status("Too slow", "bad", listed(`too few frames to count reliably: ${rate}`, need));
+  }
   return isSlowed ? status("Slowed", "warn", rate) : status("Streaming", "good", null);
 }
 
@@ -44,10 +50,17 @@ export function problemsOf({ health, cameras }) {
   const add = (text, tone = "bad", path = ["system"], loss = null) => {
     if (text && !found.some((other) => other.text === text)) found.push({ text, tone, address: addressOf(path), loss });
   };
-  for (const camera of cameras) {
-    const { problem, tone } = cameraStatus(camera, health);
-    add(problem && `${camera.name}: ${problem}`, tone, ["live", camera.name]);
-  }
+  // Those with the same problem share a row.
+  const addGrouped = (all) => {
+    for (const problem of new Set(all.map((it) => it.problem))) {
+      const group = all.filter((it) => it.problem === problem);
+      const path = group.length === 1 ? ["live", group[0].camera] : ["live"];
+      add(problem && `${group.map(({ name }) => name).join(", ")}: ${problem}`, group[0].tone, path);
+    }
+  };
+  const statuses = cameras.map((it) => ({ ...cameraStatus(it, health), name: it.name, camera: it.name }));
+  addGrouped(statuses.filter(({ isDown }) => isDown));
+  add(!vision.ready && "The model is not serving, so nothing is counted");
   for (const [key, message] of Object.entries(health.alarms)) {
     // Each inspection that is not ready is listed below.
     if (key === "inspection_not_ready") continue;
@@ -57,16 +70,16 @@ export function problemsOf({ health, cameras }) {
     // A refusal is also the reason for having no connection, which is listed below.
     else add((mqtt?.connected || message !== mqtt?.problem?.message) && `Broker: ${message}`);
   }
-  for (const { name, alarms } of health.cameras) {
-    for (const [alarm, { state, raised }] of Object.entries(alarms ?? {})) {
-      const text = `${name}/${alarm}: unknown, until the camera has seen enough to tell`;
-      add(state === "unknown" && !raised && text, "warn", ["live", name]);
-    }
-  }
+  addGrouped(statuses.filter(({ isDown }) => !isDown));
+  const unknown = { problem: "unknown, until the camera has seen enough to tell", tone: "warn" };
+  const unknownAlarms = ({ name: camera, alarms }) =>
+    Object.entries(alarms ?? {})
+      .filter(([, { state, raised }]) => state === "unknown" && !raised)
+      .map(([alarm]) => ({ ...unknown, name: `${camera}/${alarm}`, camera }));
+  addGrouped(health.cameras.flatMap(unknownAlarms));
   for (const { camera, name, ready, reason } of health.inspections ?? []) {
     add(!ready && `${camera}/${name} cannot inspect: ${reason}`, "bad", ["live", camera]);
   }
-  add(!vision.ready && "The model is not serving, so nothing is counted");
   add(vision.overload_fps != null && `The engine is overloaded: it manages ${number(vision.overload_fps)} fps`, "warn");
   const brokerProblem = mqtt?.problem?.message.replace(`${mqtt.broker}: `, "");
   add(mqtt?.connected === false && listed(`The broker ${mqtt.broker} is not connected`, brokerProblem));
@@ -85,7 +98,7 @@ export function problemsOf({ health, cameras }) {
 
 /** A loss never clears by itself, so it stays until someone at this browser has said that they have seen it. */
 export function attentionList() {
-  const element = make("ul.attention", { ariaLabel: "Needs attention" });
+  const first = make("ul.attention", { ariaLabel: "Needs attention" });
   const row = ({ text, tone, address, loss }) =>
     make(
       `li.note.bar.${tone}`,
@@ -93,10 +106,21 @@ export function attentionList() {
       make("a.grow", { href: address }, text),
       loss && button("Acknowledge", () => localStorage.setItem(loss.key, loss.value)),
     );
+  // Made once, so that it stays open and keeps the focus while the list changes.
+  const summary = make("summary");
+  const others = make("ul.attention");
+  const rest = make("details.note.bad", {}, summary, others);
+  const element = make("div.attention", {}, first, rest);
   const update = (state) => {
     const problems = problemsOf(state);
+    const later = problems.slice(MAX_ROWS);
     element.hidden = problems.length === 0;
-    whenChanged(element, problems, () => fill(element, problems.map(row)));
+    rest.hidden = later.length === 0;
+    whenChanged(element, problems, () => {
+      fill(first, problems.slice(0, MAX_ROWS).map(row));
+      fill(others, later.map(row));
+      setText(summary, `${later.length} more`);
+    });
   };
   return { element, update };
 }
