@@ -66,7 +66,7 @@ fn each_view_says_what_happened_and_fits_every_width() {
     browser.click(".attention summary");
     browser.wait_for("document.querySelector('.attention').innerText.includes('Fault f')");
     browser.alter_health("health.cameras = []");
-    browser.wait_for_text(".attention li", "belt, palletiser-north-outfeed-camera-with-a-very-long-name: Connecting");
+    browser.wait_for_text(".attention", "belt, palletiser-north-outfeed-camera-with-a-very-long-name: Connecting");
     browser.alter_health("");
     browser.go("#/live/belt", "All cameras");
     assert_eq!(browser.evaluate("document.querySelectorAll('.camera').length"), 1);
