@@ -32,6 +32,7 @@ export class Picture {
     });
     watcher.observe(this.canvas);
     signal.addEventListener("abort", () => watcher.disconnect());
+    addEventListener("resize", () => this.draw(), { signal });
     this.#watch(name, signal);
   }
 
@@ -55,7 +56,7 @@ export class Picture {
     // The appliance keeps points in single precision.
     const keyOf = (points = []) => String(points.flat().map(Math.fround));
     const isSettled = ({ points }) => keyOf(points) !== keyOf(draft?.replaces);
-    const counts = preview?.counts;
+    const counts = (preview ?? this.#config).counts;
     if (preview) overlay.picture(preview);
     if (region && draft?.kind !== "region") overlay.region(region);
     for (const mask of masks.filter(isSettled)) overlay.mask(mask);
