@@ -86,13 +86,18 @@ export function problemsOf({ health, cameras }) {
   add(board.throttled && listed("The board is throttled", ...board.throttle_causes.map(words)));
   add(power.degraded && `Recovery has nothing left to try: ${power.degraded}`);
   for (const problem of board.problems) add(problem, "warn");
-  const addLoss = (count, [noun, fate], key, period) => {
-    const loss = { key: `${health.node} ${key}`, value: `${period} ${count}` };
+  // It is listed again once `version` differs from the one that was acknowledged.
+  const addLoss = (count, [noun, fate], key, version) => {
+    const loss = { key: `${health.node} ${key}`, value: version };
     const isNew = count > 0 && localStorage.getItem(loss.key) !== loss.value;
     add(isNew && `${plural(count, noun)} ${fate}`, "bad", ["system"], loss);
   };
-  addLoss(outbox.dropped, ["event", "lost on the way to the broker"], "events", outbox.epoch);
-  for (const [key, loss] of Object.entries(LOSSES)) addLoss(health.dropped[key], loss, key, health.boot_id);
+  // With no broker, a full outbox loses events for ever, so that is acknowledged only once.
+  const fate = mqtt ? "lost on the way to the broker" : "lost from the outbox, since no broker is configured";
+  addLoss(outbox.dropped, ["event", fate], "events", mqtt ? `${outbox.epoch} ${outbox.dropped}` : String(outbox.epoch));
+  for (const [key, loss] of Object.entries(LOSSES)) {
+    addLoss(health.dropped[key], loss, key, `${health.boot_id} ${health.dropped[key]}`);
+  }
   return found.sort((one, other) => (one.tone !== "bad") - (other.tone !== "bad"));
 }
 
