@@ -39,6 +39,9 @@ pub enum ClipError {
     /// The file was not finished in time.
     #[error("writing it took over {} s", .0.as_secs())]
     TimedOut(Duration),
+    /// More than this many megabytes wait to be written.
+    #[error("the disk is too slow for the stream: over {0} MB wait to be written")]
+    DiskTooSlow(u64),
 }
 
 /// The codecs that clips are made of.

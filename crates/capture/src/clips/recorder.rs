@@ -15,6 +15,8 @@ use crate::error::CaptureError;
 
 /// A stream that has no further key frame is written in pieces of this many frames.
 const MAX_WAITING: usize = 300;
+/// The most video that may wait in memory for a slow disk.
+const MAX_UNWRITTEN_MB: u64 = 128;
 
 /// A kind of video file that can be played even if it was never finished.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,6 +83,9 @@ impl Recorder {
     pub fn write(&mut self) -> Result<(), ClipError> {
         for footage in self.ring.take() {
             match &self.output {
+                Some(output) if output.source.current_level_bytes() > MAX_UNWRITTEN_MB * 1_000_000 => {
+                    return Err(ClipError::DiskTooSlow(MAX_UNWRITTEN_MB));
+                }
                 Some(output) if output.format.goes_with(&footage.format) => {}
                 Some(_) => return Err(CaptureError::bad_stream("the stream changed its size or format").into()),
                 None => {
