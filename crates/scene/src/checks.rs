@@ -11,7 +11,6 @@ use linewatch_core::config::inspection::{Amount, CheckConfig, InspectionConfig};
 use linewatch_core::config::limits::OutOfLimits;
 use linewatch_core::config::rules::{admits, is_same_label};
 use linewatch_core::detection::{BoundingBox, Detection, FrameDetections};
-use linewatch_core::detector::{MAX_DETECTIONS, MAX_TILED_DETECTIONS};
 use linewatch_core::inspection::{Cause, Finding, Grade};
 
 use crate::figure::{Figure, FrameScale};
@@ -28,8 +27,7 @@ pub fn judge(
     frame: &FrameDetections,
     subject: Option<&Detection>,
 ) -> Option<Finding> {
-    let is_in_tiles = camera.tiling().passes((frame.width, frame.height)).is_ok_and(|passes| passes > 1);
-    let limit = if is_in_tiles { MAX_TILED_DETECTIONS } else { MAX_DETECTIONS };
+    let limit = camera.max_objects((frame.width, frame.height));
     if frame.detections.len() >= limit {
         return Some(Finding::new(Cause::Unsure, format!("the model reports only {limit} objects of a frame")));
     }

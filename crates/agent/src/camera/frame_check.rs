@@ -15,6 +15,8 @@ use super::rate_check::RateCheck;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Distrust {
     Burst,
+    /// It has as many objects as the model reports, so there may be more.
+    Crowded,
     Frozen(Duration),
     TooSlow(Duration),
 }

@@ -64,6 +64,7 @@ pub struct Camera {
     size: Option<(u32, u32)>,
     coverage: Coverage,
     frame_check: FrameCheck,
+    crowded_frames: u64,
     need: Need,
     last_polled: OwnHealth,
     throughput: Throughput,
@@ -90,6 +91,7 @@ impl Camera {
             frame_check: FrameCheck::default(),
             need: Need::default(),
             last_polled: OwnHealth::default(),
+            crowded_frames: 0,
             throughput: Throughput::default(),
             paths: RecentPaths::default(),
             absent_rules: BTreeMap::new(),
@@ -99,13 +101,16 @@ impl Camera {
     /// Takes the detections of a frame from the monotonic time `at`, and gives its tracks and events.
     pub fn handle_frame(&mut self, at: Duration, frame: FrameDetections) -> (SceneFrame, Vec<NewEvent>) {
         let is_in_a_burst = self.frame_check.handle_arrival(at, frame.frame);
+        let is_crowded = frame.detections.len() >= self.config.max_objects((frame.width, frame.height));
+        self.crowded_frames += u64::from(is_crowded);
         let exits = if is_in_a_burst { self.scene.clear() } else { Vec::new() };
         let (frame, mut events) = self.scene.observe(at, frame);
         events.splice(..0, exits);
         let needed_fps = self.update_need();
         let now = Now { at, time: frame.detections.time };
         let distrust = self.frame_check.distrust(at, &frame, &self.spec.capture, needed_fps);
-        let distrust = if is_in_a_burst { Some(Distrust::Burst) } else { distrust };
+        let distrust =
+            if is_in_a_burst { Some(Distrust::Burst) } else { distrust.or(is_crowded.then_some(Distrust::Crowded)) };
         self.staleness = match distrust {
             Some(Distrust::Burst) => Some(Staleness::Delayed),
             Some(Distrust::Frozen(_)) => Some(Staleness::Repeated),
@@ -113,6 +118,7 @@ impl Camera {
         };
         match distrust {
             Some(Distrust::Burst) => self.coverage.open(at, "its frames came in a burst"),
+            Some(Distrust::Crowded) => self.coverage.handle_crowded_frame(),
             Some(Distrust::Frozen(since)) => self.coverage.handle_repeat(since),
             Some(Distrust::TooSlow(since)) => self.coverage.handle_sparse_frame(since),
             None => {
@@ -124,6 +130,11 @@ impl Camera {
         self.throughput.handle_frame(at, &events);
         self.paths.handle_frame(at, &frame);
         (frame, events)
+    }
+
+    /// The objects that were not followed. A frame with more than the model reports counts as one.
+    pub(crate) fn dropped_tracks(&self) -> u64 {
+        self.scene.tracks_refused() + self.crowded_frames
     }
 
     fn update_alarms(&mut self, now: Now, distrust: Option<Distrust>, events: &[NewEvent]) -> Vec<NewEvent> {

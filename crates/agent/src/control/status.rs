@@ -100,7 +100,7 @@ impl Status {
             mqtt: self.link.clone(),
             outbox: readings.outbox,
             dropped: Dropped {
-                tracks: vision.cameras.iter().map(|camera| camera.scene.tracks_refused()).sum(),
+                tracks: vision.cameras.iter().map(Camera::dropped_tracks).sum(),
                 snapshots: vision.pictures.dropped_snapshots(),
                 clips: vision.clips.dropped(),
                 requests: readings.dropped.requests + vision.supervisor.dropped_messages(),

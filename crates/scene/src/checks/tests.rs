@@ -1,5 +1,6 @@
 use linewatch_core::config::Config;
 use linewatch_core::detection::Verdict;
+use linewatch_core::detector::{MAX_DETECTIONS, MAX_TILED_DETECTIONS};
 use linewatch_core::time::Timestamp;
 
 use super::*;

@@ -20,6 +20,7 @@ const MERGE_STALLS: Duration = Duration::from_secs(5);
 const MAX_REASONS: usize = 3;
 const NO_FRAME: &str = "no frame was analysed";
 const TOO_SLOW: &str = "its rate is too low for what it sees";
+const CROWDED: &str = "it sees more objects than the model reports";
 const FROZEN: &str = "the picture is frozen";
 
 #[derive(Debug)]
@@ -104,6 +105,11 @@ impl Coverage {
     pub fn handle_repeat(&mut self, since: Duration) {
         self.distrust(since);
         self.stall_reason = FROZEN;
+    }
+
+    /// A frame may lack some of its objects, so it counts as no frame.
+    pub fn handle_crowded_frame(&mut self) {
+        self.stall_reason = CROWDED;
     }
 
     /// A frame was analysed. A wait of more than `timeout` since the last is a gap, even if nothing said why.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use linewatch_core::detection::{Detection, FrameDetections};
+use linewatch_core::detector::MAX_DETECTIONS;
 use linewatch_core::event::EventKind;
 use linewatch_worker::protocol::{FrameId, Message, Request};
 
@@ -64,6 +65,19 @@ fn a_stall_is_judged_by_the_cameras_own_floor() {
         [0, longest_ms, longest_ms + 1].into_iter().for_each(|ms| frame_after(&mut rig, ms));
         assert_eq!(gaps(&rig), [(None, longest_ms as i64 + 1, "no frame was analysed")]);
     }
+}
+
+#[test]
+fn frames_with_as_many_objects_as_the_model_reports_are_a_gap_and_are_counted() {
+    let mut rig = Rig::serving();
+    frame_after(&mut rig, 0);
+    for _ in 0..4 {
+        rig.at += Duration::from_secs(1);
+        send_frame(&mut rig, vec![Detection::new("gear", 0.9, [10.0, 10.0, 20.0, 20.0].into()); MAX_DETECTIONS]);
+    }
+    frame_after(&mut rig, 1000);
+    assert_eq!(gaps(&rig), [(None, 5000, "it sees more objects than the model reports")]);
+    assert_eq!(rig.control.vision.cameras.iter().next().unwrap().dropped_tracks(), 4);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use super::CameraConfig;
 use crate::config::Problems;
 use crate::config::rules::Point;
+use crate::detector::{MAX_DETECTIONS, MAX_TILED_DETECTIONS};
 use crate::frame::MAX_FRAME_SIDE;
 use crate::tiling::{Tiling, TilingError, check_region, check_tile};
 
@@ -10,6 +11,11 @@ impl CameraConfig {
     /// What its detector is given of each frame.
     pub fn tiling(&self) -> Tiling {
         Tiling { region: self.region, tile: self.tile }
+    }
+
+    /// The most objects that its detector reports of a frame of this size.
+    pub fn max_objects(&self, size: (u32, u32)) -> usize {
+        if self.tiling().passes(size).is_ok_and(|passes| passes > 1) { MAX_TILED_DETECTIONS } else { MAX_DETECTIONS }
     }
 
     pub(super) fn validate_tiling(&self, problems: &mut Problems) {
