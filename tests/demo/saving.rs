@@ -12,6 +12,8 @@ use linewatch_tests::process::succeed;
 use linewatch_tests::{files, wait};
 use serde_json::{Value, json};
 
+use crate::rtsp_server::{RtspServer, Stream};
+
 /// `more` follows the keys of the camera `belt`.
 fn start(more: &str) -> (Appliance, u16) {
     let port = wait::free_port();
@@ -103,6 +105,17 @@ fn a_camera_whose_file_has_gone_blocks_no_change_and_is_allowed_no_frames() {
         let readings = http::get(port, "/api/history").json();
         readings.as_array()?.last()?["target_fps"].as_f64().filter(|fps| *fps <= 10.0)
     });
+}
+
+#[test]
+fn a_camera_with_a_wrong_password_is_refused_before_its_trial_is_over() {
+    let server = RtspServer::start(Stream::default());
+    let (_appliance, port) = start("");
+    let source = format!("rtsp://127.0.0.1:{}/stream", server.port);
+    let patch = format!("camera = [{{ name = 'new', add = true, source = '{source}', username = 'admin', password = 'wrong' }}]");
+    let request = json!({"id": "a", "command": "patch_config", "patch": patch, "timeout_s": 3600});
+    let reply = wait::until("the reply", || Some(post(port, "/api/command", &request)).filter(|it| it.status == 200));
+    assert_eq!(reply.json()["error"], "the configuration was undone: camera \"new\" is not streaming (login refused)");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Add;
 use std::time::Duration;
 
-use crate::camera::CameraHealth;
+use crate::camera::{CameraFault, CameraHealth};
 use crate::config::Config;
 
 /// How long the node must be healthy without a break.
@@ -27,6 +27,8 @@ pub struct Trial<T> {
     required: BTreeSet<String>,
     deadline: T,
     healthy_since: Option<T>,
+    ends_at_refused_login: bool,
+    login_refused_since: Option<T>,
 }
 
 impl<T: Copy + Ord + Add<Duration, Output = T>> Trial<T> {
@@ -37,11 +39,26 @@ impl<T: Copy + Ord + Add<Duration, Output = T>> Trial<T> {
             !(was_down(&camera.name)
                 && old.cameras.iter().any(|old| (&old.name, &old.source) == (&camera.name, &camera.source)))
         });
-        Self { required: required.map(|camera| camera.name.clone()).collect(), deadline, healthy_since: None }
+        let required = required.map(|camera| camera.name.clone()).collect();
+        Self { required, deadline, healthy_since: None, ends_at_refused_login: false, login_refused_since: None }
+    }
+
+    /// Makes it fail before its deadline if a camera keeps refusing its login, for someone who waits to correct it.
+    pub fn end_at_refused_login(&mut self) {
+        self.ends_at_refused_login = true;
     }
 
     /// The result, once there is one.
     pub fn observe(&mut self, evidence: &Evidence<'_>, now: T) -> Option<Result<(), String>> {
+        let refuses = |camera: &&CameraHealth| {
+            camera.reason == Some(CameraFault::LoginRefused) && self.required.contains(&camera.name)
+        };
+        let refusing = evidence.cameras.iter().find(refuses).filter(|_| self.ends_at_refused_login);
+        self.login_refused_since = refusing.and(self.login_refused_since.or(Some(now)));
+        // The first reports may still be of the login that was replaced.
+        if self.login_refused_since.is_some_and(|since| now >= since + SETTLE) {
+            return refusing.map(|camera| Err(not_streaming(&camera.name, camera.reason)));
+        }
         match self.find_fault(evidence) {
             None => (now >= *self.healthy_since.get_or_insert(now) + SETTLE).then_some(Ok(())),
             Some(fault) => {
@@ -60,10 +77,12 @@ impl<T: Copy + Ord + Add<Duration, Output = T>> Trial<T> {
         }
         self.required.iter().find_map(|name| match evidence.cameras.iter().find(|camera| camera.name == *name) {
             Some(camera) if camera.state.is_up() => None,
-            Some(CameraHealth { reason: Some(reason), .. }) => {
-                Some(format!("camera {name:?} is not streaming ({reason})"))
-            }
-            _ => Some(format!("camera {name:?} is not streaming")),
+            camera => Some(not_streaming(name, camera.and_then(|camera| camera.reason))),
         })
     }
+}
+
+fn not_streaming(camera: &str, reason: Option<CameraFault>) -> String {
+    let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+    format!("camera {camera:?} is not streaming{reason}")
 }

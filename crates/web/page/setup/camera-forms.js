@@ -53,10 +53,11 @@ export function cameraForm(name, { tables, local_cameras: attached }) {
     forcing,
   ];
   const hasDemoModel = tables.model.path === "builtin:conveyor";
+  const unless = name ? ", unless it is down already and keeps its address" : "";
   const turns = [90, 180, 270].map((degrees) => [degrees, `${degrees}° clockwise`]);
   return {
     title: name ? "Camera settings" : "Add a camera",
-    hint: `The camera is tried first, and is saved only if it gives a picture.${hasDemoModel ? DEMO_MODEL_NOTE : ""}`,
+    hint: `The camera is tried first, and is saved only if it gives a picture${unless}.${hasDemoModel ? DEMO_MODEL_NOTE : ""}`,
     saveText: "Try and save",
     waitText: "Trying the camera, for up to 30 seconds…",
     fields: [
