@@ -137,6 +137,7 @@ fn a_command_that_is_sent_again_is_answered_and_not_run_even_after_a_restart() {
     let first = send("one", add);
     assert_eq!(first["result"], "saved in the configuration file", "{first}");
     assert_eq!(send("one", add), first);
+    assert_eq!(send("reused", "health.interval_s = 2")["ok"], true);
     appliance.stop();
     appliance.start_again();
     http::wait_until_serving(port);
@@ -146,6 +147,7 @@ fn a_command_that_is_sent_again_is_answered_and_not_run_even_after_a_restart() {
     for (id, patch, words) in [
         ("two", add, "the name is taken"),
         ("two", "model.score = 0.5", "another command has this id"),
+        ("reused", "health.interval_s = 3", "has this id"),
         ("three", "http.listen = '127.0.0.1:1'", "cannot be changed by a command"),
         ("four", "camera = [{ name = 'belt', source = 'gst:videotestsrc' }]", "raw pipeline"),
         ("outside", "model.labels = '../names.txt'", "outside the state folder"),

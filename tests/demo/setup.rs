@@ -17,6 +17,11 @@ const CUT_THE_NETWORK: &str = "{ const real = fetch; window.fetch = async (addre
     if (options.method != 'POST') return answer;
     window.fetch = real;
     throw new TypeError('Failed to fetch') } }";
+/// The next command is refused before the node has looked at it.
+const END_THE_SIGN_IN: &str = "{ const real = fetch; window.fetch = async (address, options) => {
+    if (options.method != 'POST') return real(address, options);
+    Object.assign(window, { fetch: real, wasRefused: true });
+    return new Response('your sign-in has ended', { status: 401 }) } }";
 
 pub fn camera(port: u16) -> Value {
     http::get(port, "/api/settings").json()["tables"]["camera"][0].take()
@@ -58,6 +63,10 @@ fn a_node_without_a_camera_is_set_up_by_mouse_finger_and_keyboard_and_loses_no_w
     browser.press("Escape");
     browser.evaluate(CUT_THE_NETWORK);
     browser.click(SAVE);
+    browser.wait_for_text(".editor .outcome", "may or may not be saved");
+    browser.evaluate(END_THE_SIGN_IN);
+    browser.click(SAVE);
+    browser.wait_for("window.wasRefused");
     browser.wait_for_text(".editor .outcome", "may or may not be saved");
     save(&mut browser);
     browser.wait_for_text("#view", "Saved in the configuration file");

@@ -41,12 +41,25 @@ export const post = (path, body, options = {}) =>
 
 export const newId = () => `page-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(36)}`;
 
+/** The ids of the commands that may have reached the appliance, and have had no reply. */
+const unanswered = new Set();
+
 /** Gives a command's reply once it has been carried out. Under the same `id`, it does not run again. */
 export async function command(fields, id = newId()) {
   for (;;) {
-    const reply = await (await post("api/command", { id, ...fields })).json();
+    const wasSent = unanswered.has(id);
+    unanswered.add(id);
+    const response = await post("api/command", { id, ...fields }).catch((error) => {
+      // A sign-in that has ended says nothing of what became of the earlier request.
+      if (wasSent) throw new Error(error.message);
+      if (error instanceof Refusal) unanswered.delete(id);
+      throw error;
+    });
+    const reply = await response.json();
+    if (reply.running) continue;
+    unanswered.delete(id);
     if (reply.ok) return reply;
-    if (!reply.running) throw new Refusal(reply.error, 200);
+    throw new Refusal(reply.error, 200);
   }
 }
 

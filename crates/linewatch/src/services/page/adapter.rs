@@ -99,10 +99,20 @@ impl Appliance for Adapter {
                 let author = &stored.summary.author;
                 author.route == Route::Page && author.request.as_ref() == Some(&id)
             });
+            let sender = Sender { route: Route::Page, request: Some(id), is_dry_run: dry_run || made.is_some() };
             if let Some(stored) = made {
-                return Ok((format!("saved as revision {}", stored.summary.revision), Some(json!(stored.summary))));
+                let revision = stored.summary.revision;
+                // A revision does not keep its command's text. One that would still change something is not in force.
+                let is_the_same = stored.summary.author.command == Some(command.name())
+                    && match handle.execute_from(&sender, command).await {
+                        Ok(Outcome::Report { data, .. }) => data["changes"] == json!([]),
+                        _ => true,
+                    };
+                if !is_the_same {
+                    return Err(format!("the command that made revision {revision} has this id"));
+                }
+                return Ok((format!("saved earlier, as revision {revision}"), Some(json!(stored.summary))));
             }
-            let sender = Sender { route: Route::Page, request: Some(id), is_dry_run: dry_run };
             match handle.execute_from(&sender, command).await.map_err(|error| error.to_string())? {
                 Outcome::Done(text) => Ok((text, None)),
                 Outcome::Report { text, data } => Ok((text, Some(data))),
