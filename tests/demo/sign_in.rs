@@ -46,7 +46,9 @@ fn a_viewer_changes_nothing_and_a_session_outlasts_a_restart_but_not_a_sign_out(
         for route in ["command", "rules", "mark_wrong", "models?name=a", "teaching", "doctor"] {
             assert_eq!(ask(&format!("POST /api/{route}"), login, RESET).status, 403, "{route}");
         }
-        assert_eq!(ask("GET /api/support.tar", login, "").status, 403);
+        for line in ["GET /api/support.tar", "GET /api/settings", "DELETE /api/teaching/picture"] {
+            assert_eq!(ask(line, login, "").status, 403, "{line}");
+        }
     }
     assert_eq!(ask("POST /api/command", &editor, RESET).json()["ok"], true);
     for line in ["GET /api/settings", "GET /api/support.tar"] {
@@ -94,8 +96,8 @@ fn the_page_says_that_a_password_is_wrong_has_changed_or_is_locked_out() {
     browser.click("#sign-in-again");
     try_password(&mut browser, "open sesame");
     browser.wait_for_text("#refusal", "That password is wrong");
-    browser.check_layout("sign-in");
     wait::until("the lockout", || (offer(port, "a wrong guess").status == 429).then_some(()));
     try_password(&mut browser, "another one");
     browser.wait_for_text("#refusal", "Too many wrong passwords");
+    browser.check_layout("sign-in");
 }

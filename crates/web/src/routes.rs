@@ -128,8 +128,12 @@ async fn state(
     }))
 }
 
-async fn settings(app: State<Arc<AppState>>) -> Result<Json<Value>, ErrorResponse> {
-    app.appliance.settings().await.map(Json).map_err(internal_error)
+/// It has user names, addresses and paths, which are not for everyone who may look.
+async fn settings(app: State<Arc<AppState>>, Extension(role): Extension<Role>) -> Result<Response, ErrorResponse> {
+    if role == Role::Viewer {
+        return Ok(AccessError::OnlyViewing.into_response());
+    }
+    Ok(Json(app.appliance.settings().await.map_err(internal_error)?).into_response())
 }
 
 async fn plc_signals(app: State<Arc<AppState>>) -> Result<Json<Value>, ErrorResponse> {
