@@ -1,8 +1,9 @@
 //! The live, production and events views, in a real browser.
 
+use linewatch_conveyor::WIDTH;
 use linewatch_tests::appliance::Appliance;
 use linewatch_tests::{http, wait};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::browser::Browser;
 
@@ -48,6 +49,15 @@ fn each_view_says_what_happened_and_fits_every_width() {
     }
     browser.click_button("Acknowledge");
     browser.wait_for("!document.querySelector('.attention').textContent.includes('events lost')");
+    browser.alter_health("health.dropped.pulses = 1");
+    browser.wait_for_text(".attention", "1 output pulse missed");
+    browser.wait_for(
+        "!document.querySelector('.attention').textContent.includes('pulse') || [...document.querySelectorAll('.attention li')]
+            .find((it) => it.textContent.includes('pulse')).querySelector('button').click()",
+    );
+    // The service has started again, and has missed another.
+    browser.alter_health("health.dropped.pulses = 1; health.uptime_s = 0; state.timezone = 'Mars/Olympus'");
+    browser.wait_for_text(".attention", "1 output pulse missed");
     browser.alter_health(
         "const message = health.alarms.mqtt = 'mqtt://b:1883: login refused';
         health.mqtt = { broker: 'mqtt://b:1883', connected: false, problem: { message } }",
@@ -61,7 +71,9 @@ fn each_view_says_what_happened_and_fits_every_width() {
     browser.wait_for_text(".attention", "belt/cap cannot inspect: too slow");
     assert_eq!(browser.evaluate("document.querySelector('.attention').textContent.match(/too slow/g).length"), 1);
     browser.alter_health("for (const key of 'abcdef') health.alarms[key] = `fault ${key}`");
-    browser.wait_for_text(".attention summary", "3 more");
+    browser.wait_for_text(".attention", "Fault f");
+    browser.wait_for_text(".attention summary", " more");
+    assert_eq!(browser.evaluate("document.querySelector('ul.attention').children.length"), 5);
     browser.wait_for_text(".attention li", "with-a-very-long-name: Refused");
     browser.click(".attention summary");
     browser.wait_for("document.querySelector('.attention').innerText.includes('Fault f')");
@@ -105,7 +117,11 @@ fn each_view_says_what_happened_and_fits_every_width() {
     let object = "{ const [mark, image] = ['.object', '#viewed img'].map((it) => document.querySelector(it).getBoundingClientRect());
         (mark.x + mark.width / 2 - image.x) / image.width }";
     let middle = browser.wait_for(object).as_f64().unwrap();
-    assert!((0.45..0.75).contains(&middle), "the object that crossed is at {middle}");
+    let shown = browser.evaluate("decodeURIComponent(document.querySelector('#viewed img').src.split('/').at(-1))");
+    let events = http::get(port, "/api/events?rule=gate").json();
+    let mut of_it = events.as_array().unwrap().iter().filter(|event| event["snapshot"] == shown);
+    let edge = |event: &Value, index: usize| event["box"][index].as_f64().unwrap() / f64::from(WIDTH);
+    assert!(of_it.any(|it| ((edge(it, 0) + edge(it, 2)) / 2.0 - middle).abs() < 0.01), "{middle} in {shown}: {events}");
     browser.evaluate("document.querySelector('#viewer').close()");
 
     let gap = json!({"kind": "coverage_gap", "from": "2027-01-01T00:59:04Z", "to": "2027-01-04T00:59:04Z", "reason": "inference_stopped"});

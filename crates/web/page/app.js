@@ -46,6 +46,16 @@ async function refresh() {
   } catch (error) {
     return showOffline(error);
   }
+  try {
+    showState();
+  } catch (error) {
+    // An earlier "All is well" must not stay.
+    showVerdict("The page is out of date", "bad");
+    throw error;
+  }
+}
+
+function showState() {
   setZone(state.timezone);
   setText(byId("node"), state.health.node);
   document.body.classList.remove("offline");

@@ -87,29 +87,40 @@ export function problemsOf({ health, cameras }) {
   add(power.degraded && `Recovery has nothing left to try: ${power.degraded}`);
   for (const problem of board.problems) add(problem, "warn");
   // It is listed again once `version` differs from the one that was acknowledged.
-  const addLoss = (count, [noun, fate], key, version) => {
+  const addLoss = (count, [noun, fate], key, version, countedSince = 0) => {
     const loss = { key: `${health.node} ${key}`, value: version };
-    const isNew = count > 0 && localStorage.getItem(loss.key) !== loss.value;
+    const isNew = count > 0 && !isAcknowledged(loss, countedSince);
     add(isNew && `${plural(count, noun)} ${fate}`, "bad", ["system"], loss);
   };
   // With no broker, a full outbox loses events for ever, so that is acknowledged only once.
   const fate = mqtt ? "lost on the way to the broker" : "lost from the outbox, since no broker is configured";
   addLoss(outbox.dropped, ["event", fate], "events", mqtt ? `${outbox.epoch} ${outbox.dropped}` : String(outbox.epoch));
+  // These count from 0 again when the service starts, so the same number may be another loss.
+  const started = Date.parse(health.time) - (health.uptime_s + 1) * 1000;
   for (const [key, loss] of Object.entries(LOSSES)) {
-    addLoss(health.dropped[key], loss, key, `${health.boot_id} ${health.dropped[key]}`);
+    addLoss(health.dropped[key], loss, key, `${health.boot_id} ${health.dropped[key]}`, started);
   }
   return found.sort((one, other) => (one.tone !== "bad") - (other.tone !== "bad"));
 }
 
+const isAcknowledged = ({ key, value }, since) =>
+  localStorage.getItem(key) === value && Number(localStorage.getItem(`${key} at`)) >= since;
+
+function acknowledge({ key, value }, health) {
+  localStorage.setItem(key, value);
+  localStorage.setItem(`${key} at`, Date.parse(health.time));
+}
+
 /** A loss never clears by itself, so it stays until someone at this browser has said that they have seen it. */
 export function attentionList() {
+  let health;
   const first = make("ul.attention", { ariaLabel: "Needs attention" });
   const row = ({ text, tone, address, loss }) =>
     make(
       `li.note.bar.${tone}`,
       {},
       make("a.grow", { href: address }, text),
-      loss && button("Acknowledge", () => localStorage.setItem(loss.key, loss.value)),
+      loss && button("Acknowledge", () => acknowledge(loss, health)),
     );
   // Made once, so that it stays open and keeps the focus while the list changes.
   const summary = make("summary");
@@ -117,6 +128,7 @@ export function attentionList() {
   const rest = make("details.note.bad", {}, summary, others);
   const element = make("div.attention", {}, first, rest);
   const update = (state) => {
+    ({ health } = state);
     const problems = problemsOf(state);
     const later = problems.slice(MAX_ROWS);
     element.hidden = problems.length === 0;

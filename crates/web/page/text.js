@@ -36,9 +36,14 @@ setZone("UTC");
 
 export function setZone(timeZone) {
   if (timeZone === zone) return;
-  // Swedish writes a date as ISO 8601 does.
-  format = new Intl.DateTimeFormat("sv-SE", { timeZone, dateStyle: "short", timeStyle: "medium" });
-  zone = timeZone;
+  try {
+    // Swedish writes a date as ISO 8601 does.
+    format = new Intl.DateTimeFormat("sv-SE", { timeZone, dateStyle: "short", timeStyle: "medium" });
+    zone = timeZone;
+  } catch {
+    // An old browser may not know a zone's newer name.
+    setZone("UTC");
+  }
 }
 
 export const zoneNote = () => `Times are in ${zone}.`;
