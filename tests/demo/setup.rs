@@ -22,6 +22,13 @@ const END_THE_SIGN_IN: &str = "{ const real = fetch; window.fetch = async (addre
     if (options.method != 'POST') return real(address, options);
     Object.assign(window, { fetch: real, wasRefused: true });
     return new Response('your sign-in has ended', { status: 401 }) } }";
+const IS_READY_FOR_A_STEP: &str = "!/Leave the part in place|Deleting/.test(document.body.innerText)";
+/// The conveyor itself has no such area of red, below the row of the picture's own label.
+const HAS_A_HEAT_MAP: &str = "{ const it = document.querySelector('.camera canvas');
+    const { data } = it.getContext('2d').getImageData(0, 30, it.width, it.height - 30);
+    let tinted = 0;
+    for (let at = 0; at < data.length; at += 4) tinted += data[at] - data[at + 2] > 70;
+    tinted > data.length / 4 / 5 }";
 
 pub fn camera(port: u16) -> Value {
     http::get(port, "/api/settings").json()["tables"]["camera"][0].take()
@@ -138,22 +145,34 @@ fn node_to_teach(port: u16, cache: &Path) -> Appliance {
 fn a_whole_picture_is_taught_by_hand_and_inspected_by_a_button() {
     let port = wait::free_port();
     let cache = tempfile::tempdir().unwrap();
-    let _appliance = node_to_teach(port, cache.path());
+    let appliance = node_to_teach(port, cache.path());
     let unasked = http::exchange(http::connect(port), "POST /api/teaching/picture", &[], "");
     assert!(unasked.text().contains("no lesson is waiting"), "{}", unasked.text());
     let Some(mut browser) = Browser::open_at(port, "#/setup") else { return };
     browser.wait_for("document.querySelector('#teach [value=gear]') != null");
     browser.evaluate("document.querySelector('[name=pictures]').value = 4; window.confirm = () => true");
     browser.click_button("Start by hand");
+    browser.click_button("Take the last one back");
+    browser.wait_for_text("#view", "Not done: no picture has been taken");
+    browser.click_button("Take a picture");
+    browser.wait_for_text("#teach", "1 of 4 pictures taken");
+    browser.wait_for(IS_READY_FOR_A_STEP);
+    browser.click_button("Take the last one back");
+    browser.wait_for_text("#teach", "0 of 4 pictures taken");
+    assert_eq!(std::fs::read_dir(appliance.dir().join("state/teaching/good")).unwrap().count(), 0);
     for taken in 0..4 {
         browser.wait_for_text("#teach", &format!("{taken} of 4 pictures taken"));
-        browser.wait_for("!document.body.innerText.includes('Leave the part in place')");
+        browser.wait_for(IS_READY_FOR_A_STEP);
         // A double click takes one picture.
         browser.evaluate("for (const _ of [1, 2]) document.querySelector('#teach .primary').click()");
     }
     browser.wait_for_text("#teach", "of 4 good parts would be rejected");
+    // Every picture is over so low a limit, and so has a heat map.
+    browser.set("[name=limit]", "0.05");
+    browser.click_button("Move the limit here");
+    browser.wait_for_text("#teach", "Back to the usual limit");
     browser.click_button("Use this model");
-    browser.wait_for("document.querySelector('#start-teaching') != null");
+    browser.wait_for("document.querySelector('#start-teaching') != null && !document.querySelector('#teach [value=gear]')");
     assert_eq!(camera(port)["model"], "belt-taught");
     assert_eq!(http::get(port, "/api/settings").json()["tables"]["models"]["belt-taught"]["device"], "cpu");
 
@@ -164,6 +183,11 @@ fn a_whole_picture_is_taught_by_hand_and_inspected_by_a_button() {
     save(&mut browser);
     browser.click_button("Inspect");
     browser.wait_for_text("#view", "surface: fail · the anomaly score is");
+
+    browser.go("#/live", "surface");
+    browser.wait_for(HAS_A_HEAT_MAP);
+    let name = "import('./setup/teach.js').then((it) => it.nameOfTaughtModel('線', { camera: [{ name: '帯', model: '_-taught' }] }))";
+    assert_eq!(browser.resolve(name), "_-taught-2");
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
 }
 

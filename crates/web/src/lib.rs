@@ -48,7 +48,7 @@ use crate::connections::Connections;
 pub use crate::previews::Preview;
 use crate::recorder::Recorder;
 use crate::sessions::Sessions;
-pub use crate::teaching::Lesson;
+pub use crate::teaching::{Lesson, PictureStep};
 pub use crate::upload::Upload;
 
 /// A result that takes time, or the reason for a refusal in words that the page can show.
@@ -121,8 +121,8 @@ pub trait Appliance: Send + Sync {
     fn teach(&self, _lesson: Option<Lesson>) -> Result<(), String> {
         Err("this appliance teaches no models".into())
     }
-    /// Takes one picture for a lesson that is by hand.
-    fn take_lesson_picture(&self) -> AsyncResult<()> {
+    /// Takes one picture for a lesson that is by hand, or takes one back.
+    fn step_lesson(&self, _step: PictureStep) -> AsyncResult<()> {
         not_offered()
     }
     /// The last lesson, its `stage`, and what has come of it.

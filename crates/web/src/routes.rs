@@ -47,7 +47,7 @@ pub fn router(app: Arc<AppState>) -> Router {
         .route("/api/plc", get(plc_signals))
         .route("/api/models", post(upload::model))
         .route("/api/teaching", get(teaching::status).post(teaching::set).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
-        .route("/api/teaching/picture", post(teaching::take_picture))
+        .route("/api/teaching/picture", post(teaching::take_picture).delete(teaching::take_picture_back))
         .route("/api/doctor", post(findings))
         .route("/api/support.tar", get(support_archive))
         .route("/api/command", post(command).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))

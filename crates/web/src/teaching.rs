@@ -29,6 +29,15 @@ pub struct Lesson {
     pub limit: Option<f32>,
 }
 
+/// What is asked of a lesson that is by hand.
+#[derive(Debug, Clone, Copy)]
+pub enum PictureStep {
+    /// Adds the camera's next frame.
+    Take,
+    /// Deletes the latest picture.
+    TakeBack,
+}
+
 pub async fn status(app: State<Arc<AppState>>) -> Json<Value> {
     Json(app.appliance.teaching())
 }
@@ -40,6 +49,14 @@ pub async fn set(app: State<Arc<AppState>>, Json(lesson): Json<Option<Lesson>>) 
 }
 
 pub async fn take_picture(app: State<Arc<AppState>>) -> Result<Json<Value>, ErrorResponse> {
-    app.appliance.take_lesson_picture().await.map_err(|reason| (StatusCode::UNPROCESSABLE_ENTITY, reason))?;
+    step(&app, PictureStep::Take).await
+}
+
+pub async fn take_picture_back(app: State<Arc<AppState>>) -> Result<Json<Value>, ErrorResponse> {
+    step(&app, PictureStep::TakeBack).await
+}
+
+async fn step(app: &AppState, step: PictureStep) -> Result<Json<Value>, ErrorResponse> {
+    app.appliance.step_lesson(step).await.map_err(|reason| (StatusCode::UNPROCESSABLE_ENTITY, reason))?;
     Ok(Json(app.appliance.teaching()))
 }

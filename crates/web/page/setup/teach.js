@@ -14,6 +14,16 @@ const BARS = 25;
 const HINT =
   "Show only good parts: the model takes whatever it sees as good. Start takes a picture a second. By hand, you take each one.";
 
+/** Two cameras' names can come to the same letters, and one's lesson must not replace the other's model. */
+export function nameOfTaughtModel(camera, tables) {
+  const others = [tables.camera ?? []].flat().filter(({ name }) => name !== camera);
+  const taken = new Set(others.flatMap(({ model, classifier }) => [model, classifier]));
+  const usual = `${camera.replace(/[^\w-]/g, "_").slice(0, 50)}-taught`;
+  let name = usual;
+  for (let number = 2; taken.has(name); number++) name = `${usual}-${number}`;
+  return name;
+}
+
 /** `show(labels, tables)` gives it the classes of the camera's detector, and the settings. */
 export function teachCard(camera, { signal, outcome, reload }) {
   const line = outcomeLine();
@@ -21,26 +31,34 @@ export function teachCard(camera, { signal, outcome, reload }) {
   const progress = make("span.grow", { role: "status" });
   let labels = [];
   let device;
+  let name;
   let isTaking = false;
   let status = { stage: "idle" };
 
-  async function send(lesson, route = "api/teaching") {
+  async function send(lesson, route = "api/teaching", method = "POST") {
     try {
-      show(await (await post(route, lesson)).json());
+      show(await (await post(route, lesson, { method })).json());
       say(line, "");
     } catch (error) {
       say(line, `Not done: ${reasonOf(error)}.`, "bad");
     }
   }
 
-  /** A double click must not take one part twice. */
-  async function takePicture() {
-    if (isTaking) return;
-    isTaking = true;
-    say(line, "Leave the part in place…");
-    await send(null, "api/teaching/picture");
-    isTaking = false;
-  }
+  /** A double click must not take one part twice, nor two back. */
+  const stepButton = (text, method, waitText, more) => {
+    const step = async ({ detail: clicks }) => {
+      if (isTaking || clicks > 1) return;
+      isTaking = true;
+      say(line, waitText);
+      await send(null, "api/teaching/picture", method);
+      isTaking = false;
+    };
+    return button(text, step, more);
+  };
+  const byHandButtons = [
+    stepButton("Take a picture", "POST", "Leave the part in place…", { className: "primary" }),
+    stepButton("Take the last one back", "DELETE", "Deleting…"),
+  ];
 
   function lessonForm(failure) {
     const [[, buildCount], [, buildLabels]] = [
@@ -83,7 +101,6 @@ export function teachCard(camera, { signal, outcome, reload }) {
     };
     limit.oninput();
     const again = (moved) => () => send({ camera, labels: lesson.labels, limit: moved() });
-    const name = `${camera.replace(/[^\w-]/g, "_").slice(0, 50)}-taught`;
     const isOfObjects = lesson.labels.length > 0;
     // It would call every object of a class that it was not taught defective.
     const role = isOfObjects ? { classifier: name, classify: lesson.labels } : { model: name };
@@ -125,7 +142,7 @@ export function teachCard(camera, { signal, outcome, reload }) {
     const doing = isCollecting ? `${taken} of ${lesson.pictures} pictures taken` : "Teaching";
     if (isBusy) setText(progress, `${doing}${isOurs ? "" : `, on ${lesson.camera}`}…`);
     // The buttons stay from one picture to the next, so that one keeps the keyboard's focus.
-    whenChanged(body, [{ ...status, taken: null }, labels, device], () => {
+    whenChanged(body, [{ ...status, taken: null }, labels, device, name], () => {
       if (!isBusy) return fill(body, isOurs && stage === "done" ? result(status) : lessonForm(isOurs && error));
       fill(
         body,
@@ -133,7 +150,7 @@ export function teachCard(camera, { signal, outcome, reload }) {
           "div.bar",
           {},
           progress,
-          isOurs && isCollecting && lesson.by_hand && button("Take a picture", takePicture, { className: "primary" }),
+          isOurs && isCollecting && lesson.by_hand && byHandButtons,
           button("Stop", () => send(null)),
         ),
       );
@@ -146,6 +163,7 @@ export function teachCard(camera, { signal, outcome, reload }) {
     show(known, tables) {
       labels = known;
       device = deviceOfNewModel(tables);
+      name = nameOfTaughtModel(camera, tables);
       show();
     },
   };

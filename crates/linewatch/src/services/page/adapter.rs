@@ -12,7 +12,7 @@ use linewatch_core::history::HistoryReader;
 use linewatch_core::revision::Route;
 use linewatch_core::track::SceneFrame;
 use linewatch_core::update::{Journal, JournalEntry};
-use linewatch_web::{Appliance, AsyncResult, Lesson, PageRequest, Preview, Upload};
+use linewatch_web::{Appliance, AsyncResult, Lesson, PageRequest, PictureStep, Preview, Upload};
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, watch};
 use tokio::task::spawn_blocking;
@@ -163,7 +163,7 @@ impl Appliance for Adapter {
     }
 
     fn store_model(&self, upload: Upload) -> AsyncResult<PathBuf> {
-        let config = self.config();
+        let config = self.handle.config();
         let stored = spawn_blocking(move || uploads::receive(&config, upload));
         Box::pin(async { stored.await.unwrap_or_else(|error| Err(error.to_string())) })
     }
@@ -172,8 +172,8 @@ impl Appliance for Adapter {
         self.teaching.set(&self.handle, lesson)
     }
 
-    fn take_lesson_picture(&self) -> AsyncResult<()> {
-        self.teaching.take_picture()
+    fn step_lesson(&self, step: PictureStep) -> AsyncResult<()> {
+        self.teaching.step_by_hand(step)
     }
 
     fn teaching(&self) -> Value {

@@ -3,11 +3,13 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use linewatch_core::config::Config;
 use linewatch_link::commands::ModelKey;
 use linewatch_web::Upload;
 use sha2::{Digest, Sha256};
+use tokio::sync::watch;
 
 use crate::download::{MAX_BYTES, SPARE_BYTES};
 
@@ -25,7 +27,8 @@ pub fn list(state_dir: &Path) -> Vec<PathBuf> {
 }
 
 /// It waits for the sender and the disk. Nothing is kept of one that is cut short, or lacks a signature that it needs.
-pub fn receive(config: &Config, mut upload: Upload) -> Result<PathBuf, String> {
+pub fn receive(in_force: &watch::Receiver<Arc<Config>>, mut upload: Upload) -> Result<PathBuf, String> {
+    let config = in_force.borrow().clone();
     if !(1..=MAX_BYTES).contains(&upload.length) {
         return Err(format!("a model has from 1 byte to {} MiB", MAX_BYTES >> 20));
     }
@@ -50,12 +53,12 @@ pub fn receive(config: &Config, mut upload: Upload) -> Result<PathBuf, String> {
     if let Some(key) = config.mqtt.as_ref().and_then(|mqtt| mqtt.model_key.as_ref()) {
         ModelKey::read(key)?.verify(&sha256, upload.signature.as_deref())?;
     }
-    store(config, &upload.name, &sha256, file).map_err(unwritable)
+    store(in_force, &upload.name, &sha256, file).map_err(unwritable)
 }
 
 /// The file's name has its checksum, so that no file which a revision names is ever written over.
-pub fn store(config: &Config, name: &str, sha256: &str, mut model: impl io::Read + io::Seek) -> io::Result<PathBuf> {
-    let folder = config.node.state_dir.join(FOLDER);
+pub fn store(in_force: &watch::Receiver<Arc<Config>>, name: &str, sha256: &str, mut model: impl io::Read + io::Seek) -> io::Result<PathBuf> {
+    let folder = in_force.borrow().node.state_dir.join(FOLDER);
     fs::create_dir_all(&folder)?;
     let path = folder.join(format!("{}-{sha256:.12}.onnx", stem_of(name)));
     if path.exists() {
@@ -67,6 +70,8 @@ pub fn store(config: &Config, name: &str, sha256: &str, mut model: impl io::Read
     copy.as_file().sync_all()?;
     copy.persist(&path)?;
     fs::File::open(&folder)?.sync_all()?;
+    // Read last, since an old file may have been put in use while this one arrived or was taught.
+    let config = in_force.borrow().clone();
     let is_named = |file: &PathBuf| config.models.values().chain([&config.model]).any(|model| model.path == *file);
     let unused = list(&config.node.state_dir).into_iter().filter(|file| *file != path && !is_named(file));
     for old in unused.skip(MAX_UNUSED - 1) {

@@ -1,18 +1,16 @@
 //! Teaches a model from the parts that pass a camera, by running `linewatch teach` on the agent's own pictures.
 
-use std::collections::BTreeSet;
+mod pictures;
+
 use std::io::{self, Cursor};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
 
-use linewatch_agent::{Command, Handle, Outcome, this_program};
-use linewatch_core::command::Command as Operator;
+use linewatch_agent::{Handle, this_program};
 use linewatch_core::config::Config;
 use linewatch_core::config::camera::CameraConfig;
-use linewatch_core::time::Timestamp;
-use linewatch_web::{AsyncResult, Lesson};
+use linewatch_web::{AsyncResult, Lesson, PictureStep};
 use rustix::process::{Pid, setpriority_process};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -20,21 +18,13 @@ use tokio::fs;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use self::pictures::Request;
 use super::uploads;
 
 const FOLDER: &str = "teaching";
 const MAX_PICTURES: usize = 200;
-const INTERVAL: Duration = Duration::from_secs(1);
-/// The longest wait for the next picture.
-const PATIENCE: Duration = Duration::from_secs(300);
-/// The longest wait for the frame after a request, which is less than the page waits for its answer.
-const FRAME_PATIENCE: Duration = Duration::from_secs(10);
-const FRAME_INTERVAL: Duration = Duration::from_millis(200);
 /// Counting comes first.
 const NICENESS: i32 = 19;
-
-/// Asks for one picture, and is told why there is none.
-type Request = oneshot::Sender<Result<(), String>>;
 
 /// There is one lesson at a time, and it is forgotten at a restart.
 pub struct Teaching {
@@ -59,11 +49,10 @@ impl Teaching {
         self.status.borrow().clone()
     }
 
-    /// Gives a lesson by hand its next picture.
-    pub fn take_picture(&self) -> AsyncResult<()> {
+    pub fn step_by_hand(&self, step: PictureStep) -> AsyncResult<()> {
         let (request, answer) = oneshot::channel();
         // A request that is refused is dropped, which ends the wait for its answer.
-        let _ = self.requests.lock().unwrap_or_else(PoisonError::into_inner).try_send(request);
+        let _ = self.requests.lock().unwrap_or_else(PoisonError::into_inner).try_send((step, request));
         Box::pin(async { answer.await.unwrap_or_else(|_| Err("no lesson is waiting for a picture".into())) })
     }
 
@@ -137,7 +126,7 @@ impl Job {
         self.report("teaching", json!({}));
         let out = folder.join("taught.onnx");
         let report = self.teach(&pictures, &folder.join("camera.toml"), &out).await?;
-        let config = self.config.clone();
+        let config = self.handle.config();
         let name = format!("{}-taught", self.camera.name);
         let store = move || -> io::Result<PathBuf> {
             let model = std::fs::read(&out)?;
@@ -147,75 +136,6 @@ impl Job {
         };
         let path = spawn_blocking(store).await??;
         Ok(json!({"report": report, "path": path.to_string_lossy()}))
-    }
-
-    /// No object is taken twice, since a part that is scored against itself would make the limit too tight.
-    async fn collect(&self, count: usize, folder: &Path) -> io::Result<()> {
-        let labels = &self.lesson.labels;
-        let mut seen = BTreeSet::new();
-        let mut taken = 0;
-        let mut last_taken = Instant::now();
-        while taken < count {
-            if last_taken.elapsed() > PATIENCE {
-                let cause = "the camera is down, no such part passed, or one stayed in view";
-                return Err(io::Error::other(format!("only {taken} of {count} pictures could be taken: {cause}")));
-            }
-            tokio::time::sleep(INTERVAL).await;
-            let command = Command::Operator(Operator::Snapshot { camera: self.camera.name.clone() });
-            let Ok(Outcome::Preview(preview)) = self.handle.execute(command).await else { continue };
-            let wanted =
-                preview.frame.tracks.iter().filter(|track| labels.iter().any(|it| it.as_str() == &*track.label));
-            let objects: BTreeSet<u64> = wanted.map(|track| track.id).collect();
-            if !labels.is_empty() && (objects.is_empty() || !objects.is_disjoint(&seen)) {
-                continue;
-            }
-            seen = objects;
-            taken += 1;
-            last_taken = Instant::now();
-            self.keep(folder, taken, &preview.jpeg).await?;
-        }
-        Ok(())
-    }
-
-    async fn collect_by_hand(
-        &self,
-        count: usize,
-        folder: &Path,
-        mut requests: mpsc::Receiver<Request>,
-    ) -> io::Result<()> {
-        let mut taken = 0;
-        while taken < count
-            && let Some(request) = requests.recv().await
-        {
-            let picture = tokio::time::timeout(FRAME_PATIENCE, self.next_picture()).await;
-            if let Ok(jpeg) = &picture {
-                taken += 1;
-                self.keep(folder, taken, jpeg).await?;
-            }
-            let silent = |_| format!("the camera gave no picture within {} s", FRAME_PATIENCE.as_secs());
-            let _ = request.send(picture.map(drop).map_err(silent));
-        }
-        Ok(())
-    }
-
-    /// The last analysed frame may be seconds old, and show the part before or the hand that changed it.
-    async fn next_picture(&self) -> Vec<u8> {
-        let asked = Timestamp::now();
-        loop {
-            tokio::time::sleep(FRAME_INTERVAL).await;
-            let command = Command::Operator(Operator::Snapshot { camera: self.camera.name.clone() });
-            if let Ok(Outcome::Preview(preview)) = self.handle.execute(command).await
-                && preview.frame.detections.time >= asked
-            {
-                return preview.jpeg;
-            }
-        }
-    }
-
-    async fn keep(&self, folder: &Path, number: usize, jpeg: &[u8]) -> io::Result<()> {
-        fs::write(folder.join(format!("{number:03}.jpg")), jpeg).await?;
-        self.report("collecting", json!({ "taken": number }));
-        Ok(())
     }
 
     async fn teach(&self, pictures: &Path, camera_file: &Path, out: &Path) -> io::Result<Value> {
