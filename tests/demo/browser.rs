@@ -24,6 +24,16 @@ const CUT_OFF: &str = "[...document.querySelectorAll('body *')]
     .filter((it) => it.getBoundingClientRect().right > innerWidth + 1
         || (it.clientWidth > 0 && it.scrollWidth > it.clientWidth + 1))
     .map((it) => it.outerHTML.slice(0, 80))";
+/// Lets the mouse reach only the element that `find` gives, until `aim` is aborted.
+const STOP_STRAY_CLICKS: &str = "(find) => {
+    window.aim = Object.assign(new AbortController(), { hasMissed: true });
+    const check = (event) => {
+        if (find()?.contains(event.target)) return event.type == 'click' && (aim.hasMissed = false, aim.abort());
+        event.preventDefault();
+        event.stopImmediatePropagation();
+    };
+    for (const kind of ['pointerdown', 'click']) addEventListener(kind, check, { capture: true, signal: aim.signal });
+}";
 
 pub struct Browser {
     process: Child,
@@ -175,7 +185,11 @@ impl Browser {
     /// Goes to a view's address, and waits until it shows `text`.
     #[track_caller]
     pub fn go(&mut self, address: &str, text: &str) {
-        self.evaluate(&format!("location.hash = {address:?}"));
+        // The view before may show the same text.
+        self.resolve(&format!(
+            "new Promise((done) => {{ const before = location.href; location.hash = {address:?};
+                location.href == before ? done() : addEventListener('hashchange', () => done(), {{ once: true }}) }})"
+        ));
         self.wait_for_text("#view", text);
     }
 
@@ -239,9 +253,19 @@ impl Browser {
     #[track_caller]
     pub fn click_button(&mut self, text: &str) {
         let is_it = format!("(it) => it.textContent == {text:?} && it.checkVisibility()");
-        let place =
-            self.place_of(&format!("[...document.querySelectorAll('button, summary')].find({is_it})"), [0.5, 0.5]);
-        self.click_on(&place);
+        self.click_element(&format!("[...document.querySelectorAll('button, summary')].find({is_it})"));
+    }
+
+    /// The page may move or replace an element after its place was read. Such a click is stopped, and made again.
+    #[track_caller]
+    fn click_element(&mut self, element: &str) {
+        wait::until(&format!("a click to reach {element}"), || {
+            let place = self.place_of(element, [0.5, 0.5]);
+            self.evaluate(&format!("({STOP_STRAY_CLICKS})(() => {element})"));
+            self.click_on(&place);
+            // A click that has opened another page leaves no `aim`.
+            (self.evaluate("window.aim?.abort() ?? window.aim?.hasMissed") != true).then_some(())
+        });
     }
 
     fn click_on(&mut self, place: &Value) {
@@ -253,7 +277,7 @@ impl Browser {
 
     #[track_caller]
     pub fn click(&mut self, selector: &str) {
-        self.click_at(selector, 0.5, 0.5);
+        self.click_element(&format!("document.querySelector({selector:?})"));
     }
 
     #[track_caller]

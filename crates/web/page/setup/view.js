@@ -31,10 +31,16 @@ export function setupView({ path, state, signal }) {
   const page = camera ? cameraPage(camera, context) : PAGES.get(key)[1](context);
   /** What the settings were last read for. A model's classes are known only once it serves. */
   let readFor = null;
+  let lastAsked = 0;
+  let lastShown = 0;
 
   async function reload() {
+    const asked = ++lastAsked;
     try {
       const settings = await get("api/settings");
+      // An answer may be overtaken by a later one.
+      if (asked < lastShown) return;
+      lastShown = asked;
       editing.tables = settings.tables;
       whenChanged(page.element, settings, () => page.show(settings));
     } catch (error) {
