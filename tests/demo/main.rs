@@ -9,6 +9,7 @@ mod browser;
 mod builtin;
 mod command;
 mod evidence;
+mod export;
 #[path = "../agent/history/filled.rs"]
 mod filled;
 #[path = "../models/teach/fixtures.rs"]
@@ -25,6 +26,7 @@ mod rules;
 mod saving;
 mod server;
 mod setup;
+mod shapes;
 mod sign_in;
 mod system;
 mod views;

@@ -112,7 +112,9 @@ fn a_camera_with_a_wrong_password_is_refused_before_its_trial_is_over() {
     let server = RtspServer::start(Stream::default());
     let (_appliance, port) = start("");
     let source = format!("rtsp://127.0.0.1:{}/stream", server.port);
-    let patch = format!("camera = [{{ name = 'new', add = true, source = '{source}', username = 'admin', password = 'wrong' }}]");
+    let patch = format!(
+        "camera = [{{ name = 'new', add = true, source = '{source}', username = 'admin', password = 'wrong' }}]"
+    );
     let request = json!({"id": "a", "command": "patch_config", "patch": patch, "timeout_s": 3600});
     let reply = wait::until("the reply", || Some(post(port, "/api/command", &request)).filter(|it| it.status == 200));
     assert_eq!(reply.json()["error"], "the configuration was undone: camera \"new\" is not streaming (login refused)");

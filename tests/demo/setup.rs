@@ -172,7 +172,9 @@ fn a_whole_picture_is_taught_by_hand_and_inspected_by_a_button() {
     browser.click_button("Move the limit here");
     browser.wait_for_text("#teach", "Back to the usual limit");
     browser.click_button("Use this model");
-    browser.wait_for("document.querySelector('#start-teaching') != null && !document.querySelector('#teach [value=gear]')");
+    browser.wait_for(
+        "document.querySelector('#start-teaching') != null && !document.querySelector('#teach [value=gear]')",
+    );
     assert_eq!(camera(port)["model"], "belt-taught");
     assert_eq!(http::get(port, "/api/settings").json()["tables"]["models"]["belt-taught"]["device"], "cpu");
 

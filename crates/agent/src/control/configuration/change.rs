@@ -224,7 +224,8 @@ impl Configuration {
             && (&previous.specs, &previous.models) == (&self.setup.specs, &self.setup.models)
             && previous.config.power == self.setup.config.power;
         let deadline = kind.trial_timeout().filter(|_| !has_nothing_to_try).map(|timeout| cx.now.at + timeout);
-        let mut trial = deadline.map(|deadline| Trial::new(&previous.config, cameras_before, &self.setup.config, deadline));
+        let mut trial =
+            deadline.map(|deadline| Trial::new(&previous.config, cameras_before, &self.setup.config, deadline));
         if self.setup.is_edited_on_the_page() {
             trial.iter_mut().for_each(Trial::end_at_refused_login);
         }

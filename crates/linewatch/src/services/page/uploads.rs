@@ -57,7 +57,12 @@ pub fn receive(in_force: &watch::Receiver<Arc<Config>>, mut upload: Upload) -> R
 }
 
 /// The file's name has its checksum, so that no file which a revision names is ever written over.
-pub fn store(in_force: &watch::Receiver<Arc<Config>>, name: &str, sha256: &str, mut model: impl io::Read + io::Seek) -> io::Result<PathBuf> {
+pub fn store(
+    in_force: &watch::Receiver<Arc<Config>>,
+    name: &str,
+    sha256: &str,
+    mut model: impl io::Read + io::Seek,
+) -> io::Result<PathBuf> {
     let folder = in_force.borrow().node.state_dir.join(FOLDER);
     fs::create_dir_all(&folder)?;
     let path = folder.join(format!("{}-{sha256:.12}.onnx", stem_of(name)));
