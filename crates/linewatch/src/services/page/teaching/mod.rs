@@ -23,8 +23,8 @@ use super::uploads;
 
 const FOLDER: &str = "teaching";
 const MAX_PICTURES: usize = 200;
-/// Counting comes first.
-const NICENESS: i32 = 19;
+/// Counting comes first. At 19, a lesson would take 70 times as long on cores that are busy.
+const NICENESS: i32 = 10;
 
 /// There is one lesson at a time, and it is forgotten at a restart.
 pub struct Teaching {
