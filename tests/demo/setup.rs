@@ -152,8 +152,9 @@ fn a_whole_picture_is_taught_by_hand_and_inspected_by_a_button() {
     browser.wait_for("document.querySelector('#teach [value=gear]') != null");
     browser.evaluate("document.querySelector('[name=pictures]').value = 4; window.confirm = () => true");
     browser.click_button("Start by hand");
-    browser.click_button("Take the last one back");
-    browser.wait_for_text("#view", "Not done: no picture has been taken");
+    browser.wait_for_text("#teach", "0 of 4 pictures taken");
+    let too_early = http::exchange(http::connect(port), "DELETE /api/teaching/picture", &[], "");
+    assert_eq!(too_early.text(), "no picture has been taken");
     browser.click_button("Take a picture");
     browser.wait_for_text("#teach", "1 of 4 pictures taken");
     browser.wait_for(IS_READY_FOR_A_STEP);
@@ -167,6 +168,8 @@ fn a_whole_picture_is_taught_by_hand_and_inspected_by_a_button() {
         browser.evaluate("for (const _ of [1, 2]) document.querySelector('#teach .primary').click()");
     }
     browser.wait_for_text("#teach", "of 4 good parts would be rejected");
+    browser.wait_for("document.querySelector('.camera canvas').style.getPropertyValue('--aspect') != ''");
+    assert_eq!(browser.evaluate(HAS_A_HEAT_MAP), false);
     // Every picture is over so low a limit, and so has a heat map.
     browser.set("[name=limit]", "0.05");
     browser.click_button("Move the limit here");
@@ -188,6 +191,7 @@ fn a_whole_picture_is_taught_by_hand_and_inspected_by_a_button() {
 
     browser.go("#/live", "surface");
     browser.wait_for(HAS_A_HEAT_MAP);
+    browser.screenshot("heat-map");
     let name = "import('./setup/teach.js').then((it) => it.nameOfTaughtModel('線', { camera: [{ name: '帯', model: '_-taught' }] }))";
     assert_eq!(browser.resolve(name), "_-taught-2");
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);

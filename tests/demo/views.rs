@@ -150,4 +150,7 @@ fn each_view_says_what_happened_and_fits_every_width() {
     browser.wait_for_text("#findings", "clock");
     browser.check_layout("system-with-plc");
     assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
+
+    browser.alter_health("health.alarms = null");
+    browser.wait_for_text("#verdict", "The page is out of date");
 }

@@ -55,10 +55,8 @@ export function teachCard(camera, { signal, outcome, reload }) {
     };
     return button(text, step, more);
   };
-  const byHandButtons = [
-    stepButton("Take a picture", "POST", "Leave the part in place…", { className: "primary" }),
-    stepButton("Take the last one back", "DELETE", "Deleting…"),
-  ];
+  const take = stepButton("Take a picture", "POST", "Leave the part in place…", { className: "primary" });
+  const takeBack = stepButton("Take the last one back", "DELETE", "Deleting…");
 
   function lessonForm(failure) {
     const [[, buildCount], [, buildLabels]] = [
@@ -141,6 +139,7 @@ export function teachCard(camera, { signal, outcome, reload }) {
     const isCollecting = stage === "collecting" && Boolean(lesson.pictures);
     const doing = isCollecting ? `${taken} of ${lesson.pictures} pictures taken` : "Teaching";
     if (isBusy) setText(progress, `${doing}${isOurs ? "" : `, on ${lesson.camera}`}…`);
+    takeBack.disabled = !taken;
     // The buttons stay from one picture to the next, so that one keeps the keyboard's focus.
     whenChanged(body, [{ ...status, taken: null }, labels, device, name], () => {
       if (!isBusy) return fill(body, isOurs && stage === "done" ? result(status) : lessonForm(isOurs && error));
@@ -150,7 +149,7 @@ export function teachCard(camera, { signal, outcome, reload }) {
           "div.bar",
           {},
           progress,
-          isOurs && isCollecting && lesson.by_hand && byHandButtons,
+          isOurs && isCollecting && lesson.by_hand && [take, takeBack],
           button("Stop", () => send(null)),
         ),
       );
