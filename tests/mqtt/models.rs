@@ -102,9 +102,8 @@ fn a_swap_under_full_load_loses_no_frame_and_no_event() {
     let end = Duration::from_secs(last_frame) / 30;
     let [fewest, most] = [4.0, -4.0].map(|margin| scene.crossed(WIDTH as f32 / 2.0 + margin, end) as usize);
     let tracks: BTreeSet<_> = of("line_crossed").map(|event| event["track"].as_u64()).collect();
-    // The tracker goes by the clock, so a busy machine that stalls this camera may cost it a part at the line.
-    println!("{} frames, {} crossings, truth {fewest} to {most}", last_frame + 1, tracks.len());
-    assert!(tracks.len() == of("line_crossed").count() && (fewest - 1..=most).contains(&tracks.len()));
+    assert_eq!(of("line_crossed").count(), tracks.len(), "a track crossed twice");
+    assert!((fewest..=most).contains(&tracks.len()), "{} crossings, truth {fewest} to {most}", tracks.len());
 }
 
 #[test]

@@ -42,10 +42,12 @@ pub fn candidate_score(score: f32) -> f32 {
     score * 0.4
 }
 
-/// When a frame was taken, by both clocks. Every interval comes from the monotonic one.
+/// When a frame was taken.
 #[derive(Debug, Clone, Copy)]
 struct FrameTime {
+    /// Every interval comes from this. It runs with the monotonic clock, unless a recording is played at another speed.
     at: Duration,
+    monotonic: Duration,
     time: Timestamp,
 }
 
@@ -68,6 +70,7 @@ pub struct Scene {
     zones: Vec<Zone>,
     lines: Vec<Line>,
     masks: Vec<MaskConfig>,
+    last_frame: Option<FrameTime>,
 }
 
 impl Scene {
@@ -83,6 +86,7 @@ impl Scene {
             zones: Vec::new(),
             lines: Vec::new(),
             masks: Vec::new(),
+            last_frame: None,
         }
     }
 
@@ -135,7 +139,21 @@ impl Scene {
     }
 
     /// Takes the next frame, which was taken at the monotonic time `at`.
-    pub fn observe(&mut self, at: Duration, mut frame: FrameDetections) -> (SceneFrame, Vec<NewEvent>) {
+    pub fn observe(&mut self, at: Duration, frame: FrameDetections) -> (SceneFrame, Vec<NewEvent>) {
+        self.observe_after(at, None, frame)
+    }
+
+    /// Takes a frame that came at the monotonic time `at`. For a recording that is not played at its own speed,
+    /// `interval` is how long after the last frame it was taken.
+    pub fn observe_after(
+        &mut self,
+        at: Duration,
+        interval: Option<Duration>,
+        mut frame: FrameDetections,
+    ) -> (SceneFrame, Vec<NewEvent>) {
+        let follow = |last: FrameTime| last.at.saturating_add(interval.unwrap_or(at.saturating_sub(last.monotonic)));
+        let now = FrameTime { at: self.last_frame.map_or(at, follow), monotonic: at, time: frame.time };
+        self.last_frame = Some(now);
         self.mask(&mut frame);
         let in_picture = fractions_of(&frame);
         let in_fractions = |bounds| self.region.bounds(in_picture(bounds));
@@ -143,13 +161,12 @@ impl Scene {
         let candidates: Vec<_> = (frame.detections.iter().filter(|found| self.scores.is_candidate(found)))
             .map(|found| Candidate::new(found, in_fractions(found.bounds), scale, self.scores.is_strong(found)))
             .collect();
-        let now = FrameTime { at, time: frame.time };
         let update = self.tracker.update(now, &candidates);
 
         let mut events = Vec::new();
         self.zones.iter_mut().for_each(|zone| zone.observe(&update, &mut events));
         self.lines.iter_mut().for_each(|line| line.observe(now, &update, &mut events));
-        self.needed_rate.observe(at, &update.seen, &self.zones, &self.lines);
+        self.needed_rate.observe(now.at, &update.seen, &self.zones, &self.lines);
 
         let track = |Observation { track, label, score, pixels, verdict, .. }| Track {
             id: track,

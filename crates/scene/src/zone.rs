@@ -145,7 +145,7 @@ impl Zone {
     }
 
     pub fn stays(&self) -> impl Iterator<Item = Range<Duration>> {
-        self.visits.values().filter(|visit| visit.entered).map(|visit| visit.since.at..visit.last_seen.at)
+        self.visits.values().filter(|visit| visit.entered).map(|visit| visit.since.monotonic..visit.last_seen.monotonic)
     }
 
     pub fn occupants(&self) -> impl Iterator<Item = (&str, &str)> {

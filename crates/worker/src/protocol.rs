@@ -182,6 +182,8 @@ pub enum Message {
         id: FrameId,
         at: Duration,
         captured_at: Duration,
+        /// An unpaced camera's time in its recording, since `at` says nothing of how far its objects have moved.
+        position: Option<Duration>,
         doubt: Option<Doubt>,
         frame: FrameDetections,
     },

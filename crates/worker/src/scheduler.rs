@@ -275,6 +275,7 @@ impl Scheduler {
                 (Some(slot), Some(analysis)) => {
                     let at = monotonic(picture.decoded_at());
                     let captured_at = monotonic(picture.captured_at());
+                    let position = slot.spec.capture.unpaced.then(|| picture.position());
                     let doubt = picture.doubt().map(|it| Doubt {
                         since: monotonic(it.since),
                         fault: it.fault,
@@ -296,7 +297,8 @@ impl Scheduler {
                         passes_saved += u64::from(slot.health.frame_cost());
                     }
                     let result = analysis.into_result(picture.with_detections(Vec::new()));
-                    messages.push(Message::Detections { camera, id, at, captured_at, doubt, frame: result.clone() });
+                    let frame = result.clone();
+                    messages.push(Message::Detections { camera, id, at, captured_at, position, doubt, frame });
                     slot.analysed(RecentFrame { id, picture, result }, &mut deferred);
                 }
                 (Some(slot), None) => {

@@ -25,6 +25,9 @@ pub enum Distrust {
 pub struct FrameCheck {
     /// What the worker's check of the picture makes of the latest frame.
     pub doubt: Option<Doubt>,
+    /// How long after the one before it the latest frame was taken, if its recording is not played at its own speed.
+    pub recorded_interval: Option<Duration>,
+    last_position: Option<Duration>,
     /// The time of the last analysed frame, and its number in the source.
     last: Option<(Duration, u64)>,
     burst_detector: BurstDetector,
@@ -37,11 +40,17 @@ impl FrameCheck {
         self.last.map(|(at, _)| at)
     }
 
+    /// Takes the next frame's place in its recording. That starts again when the recording is opened again.
+    pub fn set_position(&mut self, position: Option<Duration>) {
+        let last = std::mem::replace(&mut self.last_position, position);
+        self.recorded_interval = position.zip(last).and_then(|(position, last)| position.checked_sub(last));
+    }
+
     /// Takes a frame before it is tracked, and says whether it is part of a burst.
     pub fn handle_arrival(&mut self, at: Duration, number: u64) -> bool {
         let Some((last_at, last_number)) = self.last.replace((at, number)) else { return false };
         let step = Step { wait: at.saturating_sub(last_at), frames: number.saturating_sub(last_number) };
-        self.rate_check.add_wait(step.wait);
+        self.rate_check.add_wait(self.recorded_interval.unwrap_or(step.wait));
         self.burst_detector.is_in_a_burst(at, step)
     }
 

@@ -104,7 +104,7 @@ impl Camera {
         let is_crowded = frame.detections.len() >= self.config.max_objects((frame.width, frame.height));
         self.crowded_frames += u64::from(is_crowded);
         let exits = if is_in_a_burst { self.scene.clear() } else { Vec::new() };
-        let (frame, mut events) = self.scene.observe(at, frame);
+        let (frame, mut events) = self.scene.observe_after(at, self.frame_check.recorded_interval, frame);
         events.splice(..0, exits);
         let needed_fps = self.update_need();
         let now = Now { at, time: frame.detections.time };
@@ -153,6 +153,11 @@ impl Camera {
     /// Takes what the worker's check of the picture makes of the next frame.
     pub fn set_doubt(&mut self, doubt: Option<Doubt>) {
         self.frame_check.doubt = doubt;
+    }
+
+    /// Takes the next frame's place in its recording, if that is not played at its own speed.
+    pub fn set_position(&mut self, position: Option<Duration>) {
+        self.frame_check.set_position(position);
     }
 
     /// Whether its latest frame seems to be out of focus, though perhaps not yet for long enough to raise the alarm.

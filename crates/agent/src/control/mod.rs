@@ -207,8 +207,11 @@ impl Control {
                 configuration.fall_back(cx, vision, StartFault::Error(Error::Model(message)));
             }
             Message::StartFailed { message, .. } => vision.replace_worker(cx, WorkerFault::StartFailed(message)),
-            Message::Detections { camera, id, at, captured_at, doubt, frame } => {
-                vision.cameras.get_mut(&camera).into_iter().for_each(|camera| camera.set_doubt(doubt));
+            Message::Detections { camera, id, at, captured_at, position, doubt, frame } => {
+                if let Ok(camera) = vision.cameras.get_mut(&camera) {
+                    camera.set_doubt(doubt);
+                    camera.set_position(position);
+                }
                 vision.handle_frame(cx, &camera, id, at, captured_at, frame);
                 if vision.frames() == 1 && vision.cameras.are_all_recordings() {
                     configuration.save_as_last_good(cx, vision);

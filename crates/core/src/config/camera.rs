@@ -142,7 +142,7 @@ pub struct CameraConfig {
     #[schemars(range(min = 0, max = 86_400))]
     pub frozen_alarm_s: f64,
     /// Play a file or the built-in scene as fast as it can be analysed, with no frame left out. It ignores `fps`, but
-    /// obeys the governor.
+    /// obeys the governor. Tracks and dwell times go by the recording's own time, and alarms by the clock.
     #[serde(default)]
     pub unpaced: bool,
     /// The camera sends one frame for each part and nothing between parts, so its silence is no fault.

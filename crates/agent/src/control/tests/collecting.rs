@@ -32,6 +32,7 @@ fn collected(table: &str, left: f32, scores: &[f32]) -> Vec<(u64, Reason)> {
             id,
             at,
             captured_at: at,
+            position: None,
             doubt: None,
             frame: frame.clone(),
         });

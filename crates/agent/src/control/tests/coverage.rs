@@ -1,5 +1,6 @@
 //! The gaps that come of a change of configuration, a command or a camera's floor.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use linewatch_core::detection::{Detection, FrameDetections};
@@ -17,16 +18,24 @@ fn frame_after(rig: &mut Rig, ms: u64) {
 }
 
 /// Gears that are 20 pixels apart and move 50 a second, which needs 5 fps.
+fn gears_at(time: Duration) -> Vec<Detection> {
+    let first = (time.as_secs_f64() * 50.0 % 20.0) as f32 + 1.0;
+    let gear = |x: f32| Detection::new("gear", 0.9, [x, 40.0, x + 10.0, 50.0].into());
+    [0.0, 20.0, 40.0, 60.0].map(|x| gear(first + x)).into()
+}
+
 fn run_belt(rig: &mut Rig, fps: u32, seconds: u32) {
     for _ in 0..fps * seconds {
         rig.at += Duration::from_secs(1) / fps;
-        let first = (rig.at.as_secs_f64() * 50.0 % 20.0) as f32 + 1.0;
-        let gear = |x: f32| Detection::new("gear", 0.9, [x, 40.0, x + 10.0, 50.0].into());
-        send_frame(rig, [0.0, 20.0, 40.0, 60.0].map(|x| gear(first + x)).into());
+        send_frame(rig, gears_at(rig.at));
     }
 }
 
 fn send_frame(rig: &mut Rig, detections: Vec<Detection>) {
+    send_frame_from(rig, None, detections);
+}
+
+fn send_frame_from(rig: &mut Rig, position: Option<Duration>, detections: Vec<Detection>) {
     let frame = FrameDetections::new(now(rig.at).time, 0, (100, 100), detections);
     let at = rig.at;
     rig.hear(Message::Detections {
@@ -34,6 +43,7 @@ fn send_frame(rig: &mut Rig, detections: Vec<Detection>) {
         id: FrameId(0),
         at,
         captured_at: at,
+        position,
         doubt: None,
         frame,
     });
@@ -101,6 +111,28 @@ fn time_under_the_needed_rate_is_one_gap_unless_there_is_no_floor() {
                 "{ms} {reason}"
             );
         }
+    }
+}
+
+#[test]
+fn an_unpaced_recording_counts_the_same_however_its_frames_arrive() {
+    for (seed, waits_ms) in [1..3, 1..400, 300..400].into_iter().enumerate() {
+        let mut random = fastrand::Rng::with_seed(seed as u64);
+        let mut rig = Rig::serving();
+        for number in 0..15 * 20 {
+            rig.at += Duration::from_millis(random.u64(waits_ms.clone()));
+            let position = Duration::from_secs(number) / 15;
+            send_frame_from(&mut rig, Some(position), gears_at(position));
+        }
+        let tracks = rig.events.iter().filter_map(|event| match &event.kind {
+            EventKind::LineCrossed { object, .. } => Some(object.track),
+            _ => None,
+        });
+        let tracks: Vec<_> = tracks.collect();
+        assert_eq!((tracks.len(), BTreeSet::from_iter(&tracks).len()), (50, 50), "{waits_ms:?}");
+        assert_eq!(gaps(&rig), [], "{waits_ms:?}");
+        let needed = rig.control.vision.cameras.health(now(rig.at))[0].needed_fps.unwrap();
+        assert!((4.9..6.0).contains(&needed), "{needed} fps at {waits_ms:?}");
     }
 }
 

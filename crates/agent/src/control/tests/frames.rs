@@ -31,6 +31,7 @@ fn cross_the_line(rig: &mut Rig) -> (String, FrameId) {
             id: FrameId(x),
             at: rig.at,
             captured_at: rig.at - DECODING,
+            position: None,
             doubt: None,
             frame,
         });
@@ -72,6 +73,7 @@ fn the_frames_of_a_camera_without_snapshots_are_neither_held_nor_released() {
         id: FrameId(0),
         at: rig.at,
         captured_at: rig.at,
+        position: None,
         doubt: None,
         frame,
     });

@@ -84,6 +84,7 @@ impl Station {
             id,
             at: captured_at,
             captured_at,
+            position: None,
             doubt: self.doubt,
             frame,
         });
@@ -319,7 +320,15 @@ fn it_is_not_ready_while_every_frame_arrives_late() {
         let at = station.rig.at;
         let frame = FrameDetections::new(now(at).time, station.frames, (100, 100), Vec::new());
         let (id, captured_at) = (FrameId(station.frames), at - ms(age_ms));
-        station.rig.hear(Message::Detections { camera: "a".into(), id, at, captured_at, doubt: None, frame });
+        station.rig.hear(Message::Detections {
+            camera: "a".into(),
+            id,
+            at,
+            captured_at,
+            position: None,
+            doubt: None,
+            frame,
+        });
         station.beat(streaming(), ms(10));
         assert_eq!(station.obstacle(), expected);
     }

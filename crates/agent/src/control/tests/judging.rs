@@ -55,7 +55,15 @@ fn show_gears(rig: &mut Rig, id: u64, left: f32, scores: &[f32]) {
     rig.at += Duration::from_millis(100);
     let frame = gears(rig, left, scores);
     let at = rig.at;
-    rig.hear(Message::Detections { camera: "a".into(), id: FrameId(id), at, captured_at: at, doubt: None, frame });
+    rig.hear(Message::Detections {
+        camera: "a".into(),
+        id: FrameId(id),
+        at,
+        captured_at: at,
+        position: None,
+        doubt: None,
+        frame,
+    });
 }
 
 fn compare(rig: &mut Rig, frames: usize, live: Option<FrameId>, old: &[f32], new: &[f32]) {
