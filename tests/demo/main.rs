@@ -29,6 +29,7 @@ mod setup;
 mod shapes;
 mod sign_in;
 mod system;
+mod turned;
 mod views;
 #[path = "../power/watchdog.rs"]
 #[allow(dead_code, reason = "the tests of power use the rest")]

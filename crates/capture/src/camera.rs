@@ -1,12 +1,12 @@
 //! Supervises one camera from outside its pipeline: deadlines, real-time pacing, and rebuilds for ever.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use linewatch_core::camera::{CameraFault, PictureFault};
+use linewatch_core::camera::{CameraFault, LearntView, PictureFault};
 use linewatch_core::secret::Secret;
 use linewatch_core::time::Timestamp;
 
@@ -16,6 +16,7 @@ use crate::picture::Picture;
 use crate::picture_check::PictureCheck;
 use crate::pipeline::PipelineSpec;
 use crate::reader::{Next, Reader, StreamInfo};
+use crate::view_check::ViewCheck;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Short, so that a camera is streaming again within seconds of its return, however long it was away.
@@ -55,6 +56,19 @@ struct Switches {
     checks_every_frame: AtomicBool,
     is_frame_due: AtomicBool,
     forgets_view: AtomicBool,
+    views: Mutex<ViewExchange>,
+}
+
+#[derive(Default)]
+struct ViewExchange {
+    to_restore: Option<LearntView>,
+    learnt: Option<LearntView>,
+}
+
+impl Switches {
+    fn views(&self) -> MutexGuard<'_, ViewExchange> {
+        self.views.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Camera {
@@ -82,6 +96,16 @@ impl Camera {
     /// Has it learn its view anew, so that it no longer counts as turned.
     pub fn forget_view(&self) {
         self.switches.forgets_view.store(true, Ordering::Relaxed);
+    }
+
+    /// Has it go on from a view that was learnt earlier, so that a turn in between is noticed.
+    pub fn restore_view(&self, view: LearntView) {
+        self.switches.views().to_restore = Some(view);
+    }
+
+    /// Its view, if that has been learnt or has changed notably since the last call.
+    pub fn take_learnt_view(&self) -> Option<LearntView> {
+        self.switches.views().learnt.take()
     }
 
     /// Says how many frames a second are wanted, which spares a generated scene from drawing the rest.
@@ -172,9 +196,7 @@ impl<F: FnMut(CameraEvent)> CameraThread<F> {
             if let overruns @ 1.. = reader.pipeline().take_overruns() {
                 (self.report)(CameraEvent::Overrun(overruns));
             }
-            if self.switches.forgets_view.swap(false, Ordering::Relaxed) {
-                self.picture_check.forget_view(&self.plan.spec);
-            }
+            self.exchange_views();
             if self.switches.checks_every_frame.load(Ordering::Relaxed) {
                 self.picture_check.inspect_alone(&mut picture);
             }
@@ -185,6 +207,20 @@ impl<F: FnMut(CameraEvent)> CameraThread<F> {
             picture.number = self.frames;
             self.frames += 1;
             (self.report)(CameraEvent::Frame(picture));
+        }
+    }
+
+    fn exchange_views(&mut self) {
+        let check = &mut self.picture_check.view;
+        let mut views = self.switches.views();
+        if let Some(view) = views.to_restore.take() {
+            check.restore(view);
+        }
+        if self.switches.forgets_view.swap(false, Ordering::Relaxed) {
+            *check = ViewCheck::new(&self.plan.spec);
+        }
+        if let Some(view) = check.take_changed_view() {
+            views.learnt = Some(view);
         }
     }
 

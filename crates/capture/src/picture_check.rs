@@ -28,7 +28,7 @@ pub(crate) struct PictureCheck {
     frozen_alarm: Option<Duration>,
     blurred_alarm: Option<Duration>,
     moved_alarm: Option<Duration>,
-    view: ViewCheck,
+    pub view: ViewCheck,
     /// A file may be generated, and a user's pipeline may hold any codec.
     is_a_camera: bool,
     frame_per_part: bool,
@@ -84,10 +84,6 @@ impl PictureCheck {
     /// Takes the element that decodes the stream, if it is not raw.
     pub fn set_decoder(&mut self, decoder: Option<&str>) {
         self.has_noise = self.is_a_camera && decoder.is_none_or(|name| name.contains("jpeg"));
-    }
-
-    pub fn forget_view(&mut self, spec: &CaptureSpec) {
-        self.view = ViewCheck::new(spec);
     }
 
     /// What the last check made of the picture.

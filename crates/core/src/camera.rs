@@ -2,11 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::alarm::AlarmHealth;
+
+/// The edges that stand still in a camera's picture, by which a turn is noticed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LearntView {
+    /// The picture's width and height in blocks.
+    pub size: [usize; 2],
+    /// For each block, row by row: `+` if it gets brighter to the right, `-` if darker, and `.` if it has no such edge.
+    /// The same follows for the way down.
+    pub edges: Arc<str>,
+}
 
 /// What a camera is doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]

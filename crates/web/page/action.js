@@ -12,7 +12,7 @@ export function say(line, text, tone = "muted") {
   line.className = `outcome ${tone}`;
 }
 
-/** `fields` gives the command. With a `question`, it is sent only once that has been confirmed. */
+/** `fields` gives the command, or a list to be run in order. With a `question`, it is sent only once that has been confirmed. */
 export function commandButton(text, line, { fields, question, ariaLabel, onDone }) {
   let isRunning = false;
   const run = async () => {
@@ -20,7 +20,9 @@ export function commandButton(text, line, { fields, question, ariaLabel, onDone 
     isRunning = true;
     say(line, "Working…");
     try {
-      say(line, `${capital((await command(fields())).result)}.`, "good");
+      let reply;
+      for (const each of [fields()].flat()) reply = await command(each);
+      say(line, `${capital(reply.result)}.`, "good");
       onDone?.();
     } catch (error) {
       const isRefused = error instanceof Refusal;

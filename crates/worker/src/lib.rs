@@ -109,6 +109,7 @@ pub fn serve() -> Result<(), WorkerError> {
                 }
             }
             Request::KeepVideo(spans) => scheduler.keep_video(spans),
+            Request::Views(views) => scheduler.set_views(views),
             Request::Clip(order) => {
                 if clips.try_send((order.clone(), scheduler.coded_ring(&order.camera))).is_err() {
                     pipe.try_push(clips::answer(&order, Err(SaveError::Behind)));

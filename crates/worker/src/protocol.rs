@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use linewatch_core::camera::{CameraHealth, PictureFault};
+use linewatch_core::camera::{CameraHealth, LearntView, PictureFault};
 use linewatch_core::collection::Thumbnail;
 use linewatch_core::config::Models;
 use linewatch_core::config::camera::{CameraSpec, Stages};
@@ -59,7 +59,9 @@ pub enum Request {
     },
     /// The whole set of cameras that keep their coded video, each with how long. Send it before those cameras.
     KeepVideo(BTreeMap<String, Duration>),
-    /// Cuts a clip from that video, and saves it. It is always answered.
+    /// The whole set of views that cameras go on from when they are opened. Send it before those cameras.
+    Views(BTreeMap<String, LearntView>),
+    /// Cuts a clip from the video that is kept, and saves it. It is always answered.
     Clip(ClipOrder),
     /// The whole set of cameras whose events take snapshots. Send it before those cameras. Each keeps a few analysed
     /// frames until [`Self::Release`]; with no room left, a live one loses its oldest and an unpaced one waits.
@@ -193,6 +195,8 @@ pub enum Message {
     Stale(FrameId),
     /// A camera's state, reason, picture alarm, size or `below_floor` changed. For a fault, `at` is when it began.
     Camera { at: Duration, health: CameraHealth },
+    /// A camera has learnt its view, or that has changed notably.
+    View { camera: String, view: LearntView },
     /// Sent twice a second once ready.
     Heartbeat(Heartbeat),
     /// Answers [`Request::Picture`], with nothing if the worker does not hold that frame.

@@ -15,7 +15,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use linewatch_capture::{CameraEvent, Capture, CaptureError, CodedRing};
-use linewatch_core::camera::CameraFault;
+use linewatch_core::camera::{CameraFault, LearntView};
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_engine::{Analysis, ModelSet, Plan};
 
@@ -125,14 +125,17 @@ impl Scheduler {
     fn open_cameras(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         let mut deferred = Deferred::default();
         state.apply_holding(&mut deferred);
-        if let State { capture: Some(capture), slots, video_spans, .. } = &mut *state {
+        if let State { capture: Some(capture), slots, video_spans, views, .. } = &mut *state {
             for slot in slots.iter_mut().filter(|slot| slot.camera.is_none()) {
                 let scheduler = Arc::clone(self);
                 let id = slot.id;
                 slot.ring.keep(video_spans.get(&*slot.name).copied());
                 let report = move |report| scheduler.handle(id, report);
                 match capture.watch_keeping(&slot.name, &slot.spec.capture, slot.ring.clone(), report) {
-                    Ok(camera) => slot.camera = Some(camera),
+                    Ok(camera) => {
+                        views.get(&*slot.name).into_iter().for_each(|view| camera.restore_view(view.clone()));
+                        slot.camera = Some(camera);
+                    }
                     Err(error) => {
                         let detail = format!("its thread cannot be started: {error}");
                         let error = CaptureError { fault: CameraFault::Unavailable, detail };
@@ -144,6 +147,10 @@ impl Scheduler {
         self.rebalance(&mut state);
         drop(state);
         deferred.run();
+    }
+
+    pub fn set_views(&self, views: BTreeMap<String, LearntView>) {
+        self.lock().views = views;
     }
 
     pub fn set_paused(&self, camera: &str, paused: bool) {
@@ -368,6 +375,11 @@ impl Scheduler {
         let at = monotonic_now();
         state.observe_load(at);
         self.rebalance(&mut state);
+        for slot in &state.slots {
+            if let Some(view) = slot.camera.as_ref().and_then(|camera| camera.take_learnt_view()) {
+                self.pipe.try_push(Message::View { camera: slot.name.to_string(), view });
+            }
+        }
         self.pipe.try_push(Message::Heartbeat(Heartbeat {
             at,
             batch_age: state.batch_began.map(|began| at.saturating_sub(began)),

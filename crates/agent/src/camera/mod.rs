@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use linewatch_core::camera::{CameraHealth, CameraState, PictureFault};
-use linewatch_core::config::camera::{CameraConfig, CameraSpec};
+use linewatch_core::config::camera::{CameraConfig, CameraSpec, CaptureSpec};
 use linewatch_core::counts::{Counts, Totals};
 use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::NewEvent;
@@ -221,6 +221,10 @@ impl Camera {
     /// Its name in topics and events.
     pub fn name(&self) -> &str {
         &self.config.name
+    }
+
+    pub(crate) fn capture(&self) -> &CaptureSpec {
+        &self.spec.capture
     }
 
     /// The stored totals of its rules, with the live occupancy of its zones. The result has no time.

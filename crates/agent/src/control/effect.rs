@@ -24,6 +24,7 @@ use crate::command::{CommandError, ModelOffer, Outcome};
 use crate::error::Error;
 use crate::setup::{ConfigSource, Setup};
 use crate::state::coverage_record::CoverageRecord;
+use crate::state::views::Views;
 
 /// Each camera's counts, by its name.
 pub type CameraCounts = BTreeMap<String, Counts>;
@@ -84,6 +85,7 @@ pub enum Effect {
     SaveLastGood(Box<Setup>, LoadedModels),
     /// It is written once every event so far is on the disk.
     SaveCoverage(CoverageRecord),
+    SaveViews(Views),
     SaveSnapshot {
         name: String,
         jpeg: Vec<u8>,

@@ -38,6 +38,7 @@ use crate::command::{CommandError, Outcome};
 use crate::error::{Error, WorkerFault};
 use crate::setup::Setup;
 use crate::state::coverage_record::CoverageRecord;
+use crate::state::views::Views;
 
 const TICK: Duration = Duration::from_millis(250);
 /// How long a stop waits for a change that is being saved, so that its reply can be true.
@@ -54,9 +55,15 @@ pub struct Control {
 
 impl Control {
     /// The caller has started a worker for `setup`. If that is the last good one, `file_error` says why.
-    pub fn new(now: Now, setup: Setup, file_error: Option<&Error>, earlier_coverage: CoverageRecord) -> Self {
+    pub fn new(
+        now: Now,
+        setup: Setup,
+        file_error: Option<&Error>,
+        earlier_coverage: CoverageRecord,
+        views: Views,
+    ) -> Self {
         let mut cx = Context::new(now);
-        let mut vision = Vision::new(earlier_coverage);
+        let mut vision = Vision::new(earlier_coverage, views);
         vision.arrange_cameras(&mut cx, &setup);
         vision.send_cameras(&mut cx);
         let mut period_ticker = PeriodTicker::default();
@@ -227,6 +234,7 @@ impl Control {
                     configuration.fall_back(cx, vision, StartFault::Error(error));
                 }
             }
+            Message::View { camera, view } => vision.handle_view(cx, camera, view),
             Message::Flawed { id, flaw } => vision.inspections.handle_flaw(id, flaw),
             Message::Stale(id) => vision.inspections.handle_stale(id),
             Message::Heartbeat(heartbeat) => vision.handle_heartbeat(cx, heartbeat),

@@ -265,6 +265,7 @@ impl EventLoop {
             Effect::SaveRecords(setup) => self.writers.save_records(*setup),
             Effect::SaveLastGood(setup, models) => self.writers.save_last_good(*setup, models),
             Effect::SaveCoverage(record) => self.writers.save_coverage(record),
+            Effect::SaveViews(views) => self.writers.save_views(views),
             Effect::SaveSample { sample, jpeg } => {
                 if !self.writers.save_sample(sample, jpeg) {
                     self.feedback.push_back(Input::SampleDropped);

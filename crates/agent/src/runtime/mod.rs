@@ -28,6 +28,7 @@ use crate::host::Host;
 use crate::setup::{ConfigFiles, Setup};
 use crate::state::coverage_record::CoverageRecord;
 use crate::state::last_run;
+use crate::state::views::Views;
 
 /// An agent that has its configuration and its store, and is ready to run.
 pub struct Agent {
@@ -114,7 +115,7 @@ impl Agent {
             tracing::info!(kind = restart.kind(), "{}", restart.reason());
             handle.record(NewEvent::now(EventKind::Power(restart)));
         }
-        let mut control = Control::new(Now::read(), setup, file_error, earlier_coverage);
+        let mut control = Control::new(Now::read(), setup, file_error, earlier_coverage, Views::read(state_dir));
         control.restore_alarms(handle.0.store.alarms_at_opening());
         let event_loop = EventLoop::new(control, handle.clone(), inputs, triggers, totals, files.clone(), worker);
         Ok(Self { handle, event_loop, runtime })

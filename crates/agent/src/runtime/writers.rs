@@ -19,6 +19,7 @@ use crate::handle::Handle;
 use crate::setup::{ConfigFiles, Setup};
 use crate::state::collected;
 use crate::state::coverage_record::CoverageRecord;
+use crate::state::views::Views;
 
 /// What may wait for a slow disk or journal.
 const MAX_WAITING_SNAPSHOTS: usize = 16;
@@ -31,6 +32,7 @@ pub struct Writers {
     coverage: watch::Sender<Option<(CoverageRecord, Instant)>>,
     records: watch::Sender<Option<Setup>>,
     last_good: watch::Sender<Option<(Setup, LoadedModels)>>,
+    views: watch::Sender<Option<Views>>,
     snapshots: mpsc::Sender<(String, Vec<u8>)>,
     samples: mpsc::Sender<(Box<Sample>, Vec<u8>)>,
     log: LogQueue,
@@ -61,6 +63,13 @@ impl Writers {
             );
         });
 
+        let agent = handle.clone();
+        let views = write_latest(&mut tasks, move |views: Views| {
+            if let Err(error) = views.write(&agent.state_dir()) {
+                tracing::warn!("the cameras' views cannot be saved: {error}");
+            }
+        });
+
         let (snapshots, waiting) = mpsc::channel(MAX_WAITING_SNAPSHOTS);
         let agent = handle.clone();
         tasks.spawn_blocking(move || write_snapshots(waiting, &agent));
@@ -75,6 +84,7 @@ impl Writers {
             coverage,
             records,
             last_good,
+            views,
             snapshots,
             samples,
             log: LogQueue { lines: log, left_out: 0 },
@@ -95,6 +105,10 @@ impl Writers {
         self.last_good.send_replace(Some((setup, models)));
     }
 
+    pub fn save_views(&self, views: Views) {
+        self.views.send_replace(Some(views));
+    }
+
     /// Fails if the picture cannot even wait. Otherwise the agent is told the result later.
     pub fn save_snapshot(&self, name: String, jpeg: Vec<u8>) -> Result<(), TrySendError<(String, Vec<u8>)>> {
         self.snapshots.try_send((name, jpeg))
@@ -111,8 +125,8 @@ impl Writers {
 
     /// Waits for what has been queued, but not for a disk that hangs.
     pub async fn finish(self) {
-        let Self { coverage, records, last_good, snapshots, samples, log, tasks, .. } = self;
-        drop((coverage, records, last_good, snapshots, samples, log));
+        let Self { coverage, records, last_good, views, snapshots, samples, log, tasks, .. } = self;
+        drop((coverage, records, last_good, views, snapshots, samples, log));
         let _ = tokio::time::timeout(FINISH_TIMEOUT, tasks.join_all()).await;
     }
 }

@@ -5,3 +5,4 @@ pub mod coverage_record;
 pub mod last_run;
 pub mod records;
 pub mod snapshots;
+pub mod views;

@@ -5,7 +5,7 @@ mod position;
 #[cfg(test)]
 mod tests;
 
-use linewatch_core::camera::PictureFault;
+use linewatch_core::camera::{LearntView, PictureFault};
 use linewatch_core::config::camera::CaptureSpec;
 
 pub(crate) use self::position::CHECKS_TO_NOTICE;
@@ -32,6 +32,17 @@ impl ViewCheck {
 
     pub fn is_off(&self) -> bool {
         !self.checks_focus && self.position.is_none()
+    }
+
+    /// Goes on from the view that an earlier check learnt. One that is damaged is ignored.
+    pub fn restore(&mut self, view: LearntView) {
+        if let Some((position, restored)) = self.position.as_mut().zip(Position::restored(view)) {
+            *position = restored;
+        }
+    }
+
+    pub fn take_changed_view(&mut self) -> Option<LearntView> {
+        self.position.as_mut()?.take_changed_view()
     }
 
     /// It must be called at even intervals, and not for a picture that is black or covered.

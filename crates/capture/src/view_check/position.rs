@@ -2,6 +2,8 @@
 //!
 //! Only the sign of each edge is kept, which a change of light leaves as it is.
 
+use linewatch_core::camera::LearntView;
+
 use crate::levels::Levels;
 
 /// This many cells a side make one block, which a vibration does not leave.
@@ -26,6 +28,10 @@ const LEAST_KEPT_IN_ONE_DIRECTION: f32 = 0.5;
 const LEAST_GAIN: f32 = 0.25;
 /// New edges, as a share of the view's, that tell a turn from darkness or from parts that stream past.
 const LEAST_NEW: f32 = 0.1;
+/// The view is given out again once this share of its edges has changed, but only after this many checks, since each
+/// time is a write to the flash.
+const NOTABLE_CHANGE: f32 = 0.1;
+const CHECKS_BETWEEN_COPIES: u32 = 120;
 
 #[derive(Default)]
 pub struct Position {
@@ -37,6 +43,9 @@ pub struct Position {
     /// For how many checks in a row the view has been lost.
     lost_for: u32,
     has_moved: bool,
+    /// The view as it was last given out or restored, and the checks since.
+    last_copy: Option<LearntView>,
+    checks_since_copy: u32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -63,6 +72,23 @@ impl Edge {
         self.usual.abs() > FIXED_SHARE
     }
 
+    fn symbol(&self) -> char {
+        match (self.is_fixed(), self.usual > 0.0) {
+            (false, _) => '.',
+            (true, true) => '+',
+            (true, false) => '-',
+        }
+    }
+
+    fn from_symbol(symbol: u8) -> Self {
+        let usual = match symbol {
+            b'+' => 1.0,
+            b'-' => -1.0,
+            _ => 0.0,
+        };
+        Self { usual, ..Self::default() }
+    }
+
     fn is_found_in(&self, other: &Self) -> bool {
         self.usual.signum() * other.difference >= WEAK_LEVELS
     }
@@ -73,8 +99,43 @@ impl Edge {
 }
 
 impl Position {
+    /// It is taken to be young, so that it soon follows whatever else has changed since.
+    pub fn restored(view: LearntView) -> Option<Self> {
+        let [width, height] = view.size;
+        let (across, down) = view.edges.as_bytes().split_at_checked(width.checked_mul(height)?)?;
+        let edges = [across, down].map(|symbols| symbols.iter().copied().map(Edge::from_symbol).collect());
+        let is_whole = across.len() == down.len();
+        is_whole.then(|| Self {
+            size: (width, height),
+            edges,
+            checks: LEAST_CHECKS,
+            last_copy: Some(view),
+            ..Self::default()
+        })
+    }
+
+    /// The view, once it is learnt and whenever it has changed notably.
+    pub fn take_changed_view(&mut self) -> Option<LearntView> {
+        let is_too_soon = self.last_copy.is_some() && self.checks_since_copy < CHECKS_BETWEEN_COPIES;
+        if self.checks < LEAST_CHECKS || self.lost_for > 0 || is_too_soon {
+            return None;
+        }
+        self.checks_since_copy = 0;
+        let edges: String = self.all().map(Edge::symbol).collect();
+        if let Some(last) = &self.last_copy {
+            let fixed = self.all().filter(|edge| edge.is_fixed()).count().max(LEAST_EDGES);
+            let changed = edges.bytes().zip(last.edges.bytes()).filter(|(now, before)| now != before).count();
+            if (changed as f32) < NOTABLE_CHANGE * fixed as f32 {
+                return None;
+            }
+        }
+        self.last_copy = Some(LearntView { size: self.size.into(), edges: edges.into() });
+        self.last_copy.clone()
+    }
+
     pub fn has_moved(&mut self, levels: &Levels) -> bool {
         self.measure(levels);
+        self.checks_since_copy = self.checks_since_copy.saturating_add(1);
         let fixed = self.all().filter(|edge| edge.is_fixed()).count();
         let is_lost = self.checks >= LEAST_CHECKS && fixed >= LEAST_EDGES && self.is_lost(fixed);
         self.lost_for = if is_lost { self.lost_for.saturating_add(1) } else { 0 };

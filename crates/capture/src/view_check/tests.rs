@@ -60,6 +60,47 @@ fn a_turned_camera_is_moved_until_it_is_turned_back() {
 }
 
 #[test]
+fn a_restored_view_notices_a_turn_from_its_first_picture_and_nothing_else() {
+    let mut earlier = having_seen(&picture(wall(1)));
+    let view = earlier.take_changed_view().unwrap();
+    let restored = |view: &LearntView| {
+        let mut check = check();
+        check.restore(view.clone());
+        check
+    };
+    let turned = picture(|x, y| wall(1)(x + 16, y));
+    let mut check = restored(&view);
+    assert_eq!(last_of(&mut check, &turned, CHECKS_TO_NOTICE.into()), Some(Moved));
+    assert_eq!(last_of(&mut check, &turned, 200), Some(Moved));
+    assert_eq!(check.take_changed_view(), None, "the turned view is not to replace the one that is kept");
+    for same in [picture(wall(1)), picture(|x, y| wall(1)(x, y) / 8.0), picture(|x, y| wall(1)(x + 2, y + 2))] {
+        let mut check = restored(&view);
+        assert!((0..30).all(|_| check.judge(&same).is_none()));
+    }
+
+    let cut_short = LearntView { edges: view.edges[1..].into(), ..view.clone() };
+    let huge = LearntView { size: [usize::MAX; 2], ..view.clone() };
+    let of_another_size = LearntView { size: [view.size[1], view.size[0]], ..view.clone() };
+    for unusable in [cut_short, huge, of_another_size] {
+        let mut check = restored(&unusable);
+        assert_eq!(last_of(&mut check, &turned, 12), None);
+        assert!(check.take_changed_view().is_some_and(|learnt| learnt.size == view.size));
+    }
+}
+
+#[test]
+fn a_view_is_given_out_once_it_is_learnt_and_again_only_when_it_has_changed() {
+    let copies = |check: &mut ViewCheck, view: &Levels, checks: usize| {
+        (0..checks).filter_map(|_| check.judge(view).map_or_else(|| check.take_changed_view(), |_| None)).count()
+    };
+    let mut check = check();
+    assert_eq!(copies(&mut check, &picture(wall(1)), 7), 0);
+    assert_eq!(copies(&mut check, &picture(wall(1)), 130), 1);
+    let with_a_pallet = picture(|x, y| if (100..200).contains(&x) { wall(2)(y, x) } else { wall(1)(x, y) });
+    assert_eq!(copies(&mut check, &with_a_pallet, 130), 1);
+}
+
+#[test]
 fn light_a_vibration_a_person_and_a_line_that_starts_are_no_turn() {
     let view = picture(wall(1));
     for other in [

@@ -23,6 +23,15 @@ export function cameraPage(name, context) {
   const facts = make("p.bar");
   const lists = make("div.stack");
   const formPlace = make("div");
+  const commands = (...names) => names.map((command) => ({ command, camera: name }));
+  // A pause is what makes a camera accept a turn.
+  const keepView = commandButton("Keep this view", outcome, {
+    fields: () => commands("pause", "resume"),
+    question: "Keep the camera's new view? Its lines and zones must fit that view, or it will count wrongly.",
+  });
+  const resume = commandButton("Resume", outcome, { fields: () => commands("resume") });
+  keepView.hidden = true;
+  resume.hidden = true;
 
   const open = (opener, options, drawing) => editing.open({ ...options, drawing }, opener, formPlace, lists);
 
@@ -98,7 +107,7 @@ export function cameraPage(name, context) {
     const rows = KINDS.flatMap((kind) => (camera[kind] ?? []).map((rule, index) => row(kind, rule, index, known)));
     fill(
       lists,
-      card("Camera", null, make("div.bar", {}, settings)),
+      card("Camera", null, make("div.bar", {}, settings, keepView, resume)),
       card("Rules", null, make("div.bar", {}, adders), make("ul", {}, rows)),
       teaching.element,
     );
@@ -111,6 +120,9 @@ export function cameraPage(name, context) {
     if (!config) return picture.update(null, { isDown: true });
     const status = cameraStatus(config, health);
     picture.update(config, status);
+    const own = health.cameras.find((camera) => camera.name === name);
+    keepView.hidden = own?.picture !== "moved" || own.state !== "streaming";
+    resume.hidden = own?.state !== "paused";
     setText(facts, listed(status.word, status.rate, config.source));
   }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use linewatch_capture::Capture;
+use linewatch_core::camera::LearntView;
 use linewatch_engine::ModelSet;
 
 use super::shadow::ShadowRate;
@@ -38,6 +39,8 @@ pub(super) struct State {
     pub holding_frames: BTreeSet<String>,
     /// The cameras whose events take clips, with how much video each keeps.
     pub video_spans: BTreeMap<String, Duration>,
+    /// What cameras go on from when they are opened.
+    pub views: BTreeMap<String, LearntView>,
     /// Cameras open once the engine is ready, because they decode into its context.
     pub capture: Option<Capture>,
     pub max_batch: usize,

@@ -23,6 +23,7 @@ use crate::control::{
 use crate::error::Error;
 use crate::setup::{ConfigSource, Origin, Setup};
 use crate::state::coverage_record::CoverageRecord;
+use crate::state::views::Views;
 
 pub const STAGING_TIMEOUT: Duration = Duration::from_secs(90);
 
@@ -137,7 +138,7 @@ impl Rig {
         let at = Duration::from_secs(1000);
         let mut rig = Self {
             config: setup.config.clone(),
-            control: Control::new(now(at), setup, file_error, CoverageRecord::default()),
+            control: Control::new(now(at), setup, file_error, CoverageRecord::default(), Views::default()),
             at,
             dead_cameras: BTreeSet::new(),
             is_plc_stalled: false,

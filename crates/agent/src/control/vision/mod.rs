@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use linewatch_capture::thread_name;
 use linewatch_core::alarm::Alarm;
-use linewatch_core::camera::{CameraFault, CameraHealth, CameraState};
+use linewatch_core::camera::{CameraFault, CameraHealth, CameraState, LearntView};
 use linewatch_core::config::DEFAULT_MODEL;
 use linewatch_core::config::model::Device;
 use linewatch_core::counts::Totals;
@@ -54,6 +54,7 @@ use crate::command::CommandError;
 use crate::error::WorkerFault;
 use crate::setup::Setup;
 use crate::state::coverage_record::CoverageRecord;
+use crate::state::views::Views;
 
 /// No pass takes this long, not even a large model's on a busy CPU.
 const LONGEST_BATCH: Duration = Duration::from_secs(60);
@@ -75,6 +76,7 @@ pub struct Vision {
     pub supervisor: Supervisor,
     /// What has ever been counted, which tells a line that stands still from one that has never run.
     pub totals: Arc<Totals>,
+    views: Views,
     kept_frames: KeptFrames,
     shadow: Option<Shadow>,
     shadow_fps: f64,
@@ -92,7 +94,7 @@ pub struct Vision {
 }
 
 impl Vision {
-    pub fn new(earlier_coverage: CoverageRecord) -> Self {
+    pub fn new(earlier_coverage: CoverageRecord, views: Views) -> Self {
         Self {
             cameras: Cameras::new(earlier_coverage),
             inspections: Inspections::default(),
@@ -101,6 +103,7 @@ impl Vision {
             collector: Collector::default(),
             supervisor: Supervisor::new(),
             totals: Arc::default(),
+            views,
             kept_frames: KeptFrames::default(),
             shadow: None,
             shadow_fps: 0.0,
@@ -193,6 +196,9 @@ impl Vision {
             self.pictures.forget_camera(&name);
             self.kept_frames.forget_camera(&name);
             self.supervisor.send(cx, Request::ForgetFrames(name));
+        }
+        if self.views.retain(&self.cameras.iter().map(|camera| (camera.name(), camera.capture())).collect()) {
+            cx.emit(Effect::SaveViews(self.views.clone()));
         }
         self.arrange_inspections(cx, &setup.config);
         self.snapshot_max_side = setup.config.snapshots.max_side;
@@ -288,6 +294,14 @@ impl Vision {
         self.health.unclassified = heartbeat.unclassified;
     }
 
+    pub fn handle_view(&mut self, cx: &mut Context, name: String, view: LearntView) {
+        if let Ok(camera) = self.cameras.get(&name)
+            && self.views.keep(name, camera.capture(), view)
+        {
+            cx.emit(Effect::SaveViews(self.views.clone()));
+        }
+    }
+
     pub fn handle_camera_health(&mut self, cx: &mut Context, since: Duration, health: CameraHealth) {
         if self.supervisor.cameras().any(|name| name == health.name)
             && let Ok(camera) = self.cameras.get_mut(&health.name)
@@ -378,6 +392,7 @@ impl Vision {
         self.supervisor.hold_frames(cx, with_snapshots.map(|camera| camera.name().to_owned()).collect());
         let video_spans = self.clips.follow_cameras(cx, admitted.clone());
         self.supervisor.keep_video(cx, video_spans);
+        self.supervisor.set_views(cx, self.views.by_camera());
         self.supervisor.set_cameras(cx, admitted.map(Camera::spec).collect(), paused, swap);
     }
 

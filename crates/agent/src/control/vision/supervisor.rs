@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use linewatch_core::camera::LearntView;
 use linewatch_core::config::camera::CameraSpec;
 use linewatch_worker::protocol::{FrameId, PipeCounts, Request, Staging};
 use tracing::Level;
@@ -33,6 +34,7 @@ struct WorkerRecord {
     holding_frames: BTreeSet<String>,
     /// The cameras whose coded video it keeps, and for how long.
     video_spans: BTreeMap<String, Duration>,
+    views: BTreeMap<String, LearntView>,
     pipe: PipeCounts,
     /// The request for the models that it is loading, or holds, beside its own.
     staging: Option<u64>,
@@ -173,6 +175,16 @@ impl Supervisor {
         {
             cx.emit(Effect::SendToWorker(Request::KeepVideo(spans.clone())));
             worker.video_spans = spans;
+        }
+    }
+
+    /// Has the cameras that the worker opens from now on go on from these views.
+    pub fn set_views(&mut self, cx: &mut Context, views: BTreeMap<String, LearntView>) {
+        if let State::Running(worker) = &mut self.state
+            && worker.views != views
+        {
+            cx.emit(Effect::SendToWorker(Request::Views(views.clone())));
+            worker.views = views;
         }
     }
 
