@@ -62,7 +62,8 @@ GIVES_HANDLE(cuEventCreate)
 
 int cuGetErrorName(int, const char** name) { return answer(name, "not emulated"); }
 int cuGetErrorString(int, const char** text) { return answer(text, "not emulated"); }
-int cuEventElapsedTime() { return 801; }  // CUDA_ERROR_NOT_SUPPORTED: times here would mean nothing.
+// Times here would mean nothing. With all of them equal, tuning runs through and keeps the cost model's tiles.
+int cuEventElapsedTime(float* milliseconds) { return answer(milliseconds, 0); }
 int cuDeviceGet(int* ordinal) { return answer(ordinal, 0); }
 int cuDriverGetVersion(int* version) { return answer(version, 12060); }
 

@@ -4,7 +4,7 @@
 //! passes, and probes the result. That engine then takes over between two batches.
 
 use std::path::PathBuf;
-use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, channel, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -78,14 +78,21 @@ impl SelfTuning {
         Self { engine, earlier_non_finite: 0, state }
     }
 
-    /// Whether nothing is left to tune.
+    /// Whether nothing is left to tune, or tuning has been given up.
     pub fn is_done(&self) -> bool {
         matches!(self.state, State::Done)
     }
 
     fn take_over_if_tuned(&mut self) {
         let State::Tuning { tuned, .. } = &self.state else { return };
-        let Ok(engine) = tuned.try_recv() else { return };
+        let engine = match tuned.try_recv() {
+            Ok(engine) => engine,
+            Err(TryRecvError::Empty) => return,
+            Err(TryRecvError::Disconnected) => {
+                self.state = State::Done;
+                return;
+            }
+        };
         let replaced = std::mem::replace(&mut self.engine, engine);
         self.earlier_non_finite += replaced.non_finite_candidates();
         self.state = State::Done;

@@ -143,7 +143,7 @@ fn gpu_tuning_waits_until_allowed_takes_over_between_batches_and_is_kept() {
         assert_eq!(engine.infer(&[picture.frame()]).unwrap(), before);
         std::thread::sleep(Duration::from_millis(200));
     }
-    assert!(open().is_done());
+    assert!(open().is_done(), "tuning was given up, or its choices were not kept");
 }
 
 #[test]
