@@ -70,6 +70,7 @@ def test_it_serves_the_page_with_no_camera(page: Page, device: Device) -> None:
     assert len(rules) == 1 and f"saddr {client} " in rules[0], rules
     modes = device.run("stat -c '%a %U %G' /etc/linewatch/*.generated " + CONFIGURATION).splitlines()
     assert modes == ["640 root linewatch"] * 3
+    assert device.run("stat -c '%a %U %G' /etc/linewatch") == "750 root linewatch"
 
 
 def test_an_update_is_judged_with_no_camera(
