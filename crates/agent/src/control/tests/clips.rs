@@ -32,16 +32,7 @@ fn show(rig: &mut Rig, detections: Vec<Detection>) {
     rig.at += SECOND / 20;
     let number = rig.at.as_millis() as u64 / 50;
     let frame = FrameDetections::new(now(rig.at).time, number, (100, 100), detections);
-    let at = rig.at;
-    rig.hear(Message::Detections {
-        camera: "a".into(),
-        id: FrameId(number),
-        at,
-        captured_at: at,
-        position: None,
-        doubt: None,
-        frame,
-    });
+    rig.hear_frame(FrameId(number), rig.at, frame);
 }
 
 /// Moves a gear over the line, which takes a second. Gives the clip that its event names, and its frame's time.

@@ -27,15 +27,7 @@ fn collected(table: &str, left: f32, scores: &[f32]) -> Vec<(u64, Reason)> {
         let frame = gears(&rig, left + 2.0 * number as f32, &[*score][..usize::from(*score > 0.0)]);
         let (id, at) = (FrameId(number), rig.at);
         rig.to_worker.clear();
-        rig.hear(Message::Detections {
-            camera: "a".into(),
-            id,
-            at,
-            captured_at: at,
-            position: None,
-            doubt: None,
-            frame: frame.clone(),
-        });
+        rig.hear_frame(id, at, frame.clone());
         if let [Request::Picture { id: request, frame: Some(asked), .. }, Request::Release(_)] = rig.to_worker[..] {
             let picture = Snapshot { jpeg: vec![1], marked_jpeg: Vec::new(), thumbnail: Default::default(), id, frame };
             rig.hear(Message::Picture { id: request, picture: Some(picture) });

@@ -26,15 +26,7 @@ fn cross_the_line(rig: &mut Rig) -> (String, FrameId) {
     for x in (0..80).step_by(4) {
         rig.at += Duration::from_millis(50);
         let frame = gear_at(rig, x);
-        rig.hear(Message::Detections {
-            camera: "a".into(),
-            id: FrameId(x),
-            at: rig.at,
-            captured_at: rig.at - DECODING,
-            position: None,
-            doubt: None,
-            frame,
-        });
+        rig.hear_frame(FrameId(x), rig.at - DECODING, frame);
         if let Some(EventKind::LineCrossed { object, .. }) = rig.events.last().map(|event| &event.kind) {
             return (object.snapshot.clone().unwrap(), FrameId(x));
         }
@@ -68,15 +60,7 @@ fn the_frames_of_a_camera_without_snapshots_are_neither_held_nor_released() {
     let mut rig = Rig::starting(setup_of(&text("a").replace("snapshot = true", ""), Origin::Saved), None);
     rig.hear(Message::Ready(models("old")));
     let frame = gear_at(&rig, 0);
-    rig.hear(Message::Detections {
-        camera: "a".into(),
-        id: FrameId(0),
-        at: rig.at,
-        captured_at: rig.at,
-        position: None,
-        doubt: None,
-        frame,
-    });
+    rig.hear_frame(FrameId(0), rig.at, frame);
     assert!(matches!(rig.to_worker[..], [Cameras(_)]), "{:?}", rig.to_worker);
 }
 

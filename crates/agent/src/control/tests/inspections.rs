@@ -320,15 +320,7 @@ fn it_is_not_ready_while_every_frame_arrives_late() {
         let at = station.rig.at;
         let frame = FrameDetections::new(now(at).time, station.frames, (100, 100), Vec::new());
         let (id, captured_at) = (FrameId(station.frames), at - ms(age_ms));
-        station.rig.hear(Message::Detections {
-            camera: "a".into(),
-            id,
-            at,
-            captured_at,
-            position: None,
-            doubt: None,
-            frame,
-        });
+        station.rig.hear_frame(id, captured_at, frame);
         station.beat(streaming(), ms(10));
         assert_eq!(station.obstacle(), expected);
     }

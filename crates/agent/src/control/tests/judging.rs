@@ -54,16 +54,7 @@ pub fn gears(rig: &Rig, left: f32, scores: &[f32]) -> FrameDetections {
 fn show_gears(rig: &mut Rig, id: u64, left: f32, scores: &[f32]) {
     rig.at += Duration::from_millis(100);
     let frame = gears(rig, left, scores);
-    let at = rig.at;
-    rig.hear(Message::Detections {
-        camera: "a".into(),
-        id: FrameId(id),
-        at,
-        captured_at: at,
-        position: None,
-        doubt: None,
-        frame,
-    });
+    rig.hear_frame(FrameId(id), rig.at, frame);
 }
 
 fn compare(rig: &mut Rig, frames: usize, live: Option<FrameId>, old: &[f32], new: &[f32]) {

@@ -9,9 +9,10 @@ use linewatch_core::camera::{CameraFault, CameraHealth, CameraState};
 use linewatch_core::command::RuleChange;
 use linewatch_core::config::Config;
 use linewatch_core::delivery::LinkHealth;
+use linewatch_core::detection::FrameDetections;
 use linewatch_core::event::NewEvent;
 use linewatch_core::time::Timestamp;
-use linewatch_worker::protocol::{self, EngineKind, Heartbeat, LoadedModel, LoadedModels, Message, Staging};
+use linewatch_worker::protocol::{self, EngineKind, FrameId, Heartbeat, LoadedModel, LoadedModels, Message, Staging};
 use tokio::sync::oneshot;
 
 use crate::clock::Now;
@@ -167,6 +168,12 @@ impl Rig {
     pub fn input(&mut self, input: Input) {
         self.control.handle(now(self.at), input);
         self.collect();
+    }
+
+    /// Hands over camera `a`'s result for a frame that was decoded just now.
+    pub fn hear_frame(&mut self, id: FrameId, captured_at: Duration, frame: FrameDetections) {
+        let at = self.at;
+        self.hear(Message::Detections { camera: "a".into(), id, at, captured_at, position: None, doubt: None, frame });
     }
 
     pub fn hear(&mut self, message: Message) {
