@@ -9,7 +9,7 @@ use gstreamer_video::prelude::*;
 use gstreamer_video::video_frame::Readable;
 use gstreamer_video::{VideoColorMatrix, VideoColorRange, VideoFormat, VideoFrame, VideoInfo};
 use linewatch_core::camera::PictureFault;
-use linewatch_core::config::camera::{CaptureSpec, ColorRange, MatrixName, Source};
+use linewatch_core::config::camera::{CaptureSpec, ColorRange, MatrixName};
 use linewatch_core::detection::{Detection, FrameDetections};
 use linewatch_core::frame::{ColorMatrix, Colorimetry, Frame, Orientation, PixelFormat, Pixels, Plane};
 use linewatch_core::time::Timestamp;
@@ -47,7 +47,7 @@ impl BufferLayout {
         let &(_, format) =
             known.ok_or_else(|| CaptureError::bad_stream(format!("{} is unsupported", info.format())))?;
         let colorimetry = colorimetry(&info, spec);
-        let is_recording = spec.unpaced || matches!(spec.source, Source::File(_) | Source::Conveyor);
+        let is_recording = spec.unpaced || spec.source.is_recording();
         let clock = (!is_recording).then(RefCell::default);
         Ok(Self { memory: gpu::MemoryKind::of(&caps), caps, info, format, colorimetry, clock })
     }

@@ -91,7 +91,7 @@ impl Reader {
     }
 
     fn wait_for_picture(&mut self) -> Result<Option<Picture>, CaptureError> {
-        let is_local = matches!(self.plan.spec.source, Source::File(_) | Source::Conveyor);
+        let is_local = self.plan.spec.source.is_recording();
         loop {
             let timeout = if is_local { FILE_TIMEOUT } else { self.frame_timeout() };
             match self.next_within(timeout)? {

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use linewatch_core::camera::LearntView;
-use linewatch_core::config::camera::{CaptureSpec, Source};
+use linewatch_core::config::camera::CaptureSpec;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -59,9 +59,9 @@ impl Views {
 /// Tells one picture from another without its address, which may hold a secret. A recording has none, since another
 /// file under the same name is no turned camera.
 fn source_digest(capture: &CaptureSpec) -> Option<String> {
-    let is_a_recording = matches!(capture.source, Source::File(_) | Source::Conveyor);
     let picture = serde_json::json!([capture.source, capture.rotate, capture.resolution]);
-    (capture.moved_alarm.is_some() && !is_a_recording).then(|| format!("{:.16x}", Sha256::digest(picture.to_string())))
+    (capture.moved_alarm.is_some() && !capture.source.is_recording())
+        .then(|| format!("{:.16x}", Sha256::digest(picture.to_string())))
 }
 
 #[cfg(test)]

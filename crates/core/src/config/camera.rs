@@ -270,7 +270,7 @@ impl CameraConfig {
         let takes_password = address.is_some() || matches!(source, Source::Srt(_));
         let is_device = matches!(source, Source::V4l2(_) | Source::Csi(_) | Source::Gige(_));
         let is_recorded = matches!(source, Source::File(_) | Source::Conveyor | Source::Pipeline(_));
-        let is_live = !self.unpaced && !matches!(source, Source::File(_) | Source::Conveyor);
+        let is_live = !self.unpaced && !source.is_recording();
         for (key, is_set, applies, sources) in [
             ("username", self.username.is_some(), address.is_some(), "RTSP, HTTP and RTMP cameras"),
             ("password", self.password.is_some(), takes_password, "RTSP, HTTP, RTMP and SRT cameras"),

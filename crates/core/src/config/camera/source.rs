@@ -63,6 +63,11 @@ pub enum Source {
 }
 
 impl Source {
+    /// Whether it is a file or the built-in scene, whose frames wait to be read and say nothing about the present.
+    pub fn is_recording(&self) -> bool {
+        matches!(self, Self::File(_) | Self::Conveyor)
+    }
+
     /// Its address, if it is of a kind that takes a user name and password.
     pub fn address(&self) -> Option<&Address> {
         match self {

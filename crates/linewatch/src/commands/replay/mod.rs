@@ -45,7 +45,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let config = Config::load(&args.config).map_err(Failure::bad_input)?;
-    let is_recorded = |camera: &&CameraConfig| matches!(camera.source.parse(), Ok(Source::File(_) | Source::Conveyor));
+    let is_recorded = |camera: &&CameraConfig| camera.source.parse().is_ok_and(|source| source.is_recording());
     let (recorded, live): (Vec<_>, Vec<_>) = config.cameras.iter().partition(is_recorded);
     if recorded.is_empty() {
         return Err(Failure::bad_input(format!("{} has no camera whose source is a file", args.config.display())));
