@@ -34,7 +34,7 @@ fn changes(cell: &Cell) -> Vec<Value> {
 #[test]
 fn an_alarm_is_raised_once_through_a_pause_a_reload_and_a_crash_and_is_cleared_by_a_planned_stop() {
     let mqtt = "commands = ['pause', 'set_line_running']\nhome_assistant = {}";
-    let options = CellOptions { topics: "#", mqtt, health_interval_s: 0.25, environment: &[] };
+    let options = CellOptions { topics: "#", mqtt, health_interval_s: 0.25, ..CellOptions::default() };
     let config = format!("{MODEL}{}{RETURNS}{IDLE}", belt("belt").replace("fps = 10", "fps = 5"));
     let mut cell = Cell::start_in(TempDir::new().unwrap(), &config, &options);
     let raised = cell.seen.wait_for_json("/events", |event| event["alarm"] == "belt/stopped");

@@ -24,7 +24,7 @@ pub struct Rig {
 
 impl Rig {
     pub fn start(dir: TempDir, config: &str, environment: &[(&str, &str)], topics: &str) -> Self {
-        let options = CellOptions { topics, mqtt: COMMANDS, health_interval_s: 1.0, environment };
+        let options = CellOptions { topics, mqtt: COMMANDS, health_interval_s: 1.0, environment, program: None };
         Self { cell: Cell::start_in(dir, config, &options) }
     }
 

@@ -1,5 +1,6 @@
 //! An appliance with a broker of its own, and a subscriber that is there before its first message.
 
+use std::path::Path;
 use std::time::Instant;
 
 use linewatch_core::time::Timestamp;
@@ -7,6 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::appliance::{Appliance, Signal};
+use crate::files;
 use crate::mosquitto::{Mosquitto, Subscriber};
 
 /// What a [`Cell`] needs besides its configuration.
@@ -19,11 +21,13 @@ pub struct CellOptions<'a> {
     pub health_interval_s: f64,
     /// More environment variables for the agent.
     pub environment: &'a [(&'a str, &'a str)],
+    /// Another release's program.
+    pub program: Option<&'a Path>,
 }
 
 impl Default for CellOptions<'_> {
     fn default() -> Self {
-        Self { topics: "linewatch/#", mqtt: "", health_interval_s: 0.25, environment: &[] }
+        Self { topics: "linewatch/#", mqtt: "", health_interval_s: 0.25, environment: &[], program: None }
     }
 }
 
@@ -48,13 +52,15 @@ impl Cell {
 
     /// Starts in a prepared folder.
     pub fn start_in(dir: TempDir, config: &str, options: &CellOptions) -> Self {
-        let CellOptions { topics, mqtt, health_interval_s, environment } = options;
+        let CellOptions { topics, mqtt, health_interval_s, environment, program } = options;
+        let program = program.map_or_else(|| files::program("linewatch"), Path::to_owned);
         let broker = Mosquitto::start();
         let seen = broker.subscribe(topics);
         let tables =
             format!("\n[mqtt]\nurl = '{}'\n{mqtt}\n[health]\ninterval_s = {health_interval_s}\n", broker.url());
         let started = Instant::now();
-        Self { app: Appliance::start_in(dir, &format!("{config}{tables}"), environment), seen, broker, started, tables }
+        let app = Appliance::start_program_in(&program, dir, &format!("{config}{tables}"), environment);
+        Self { app, seen, broker, started, tables }
     }
 
     /// Replaces the configuration file, without a reload.

@@ -2,6 +2,7 @@
 //!
 //! `LINEWATCH_TEST_CLIP_1080P` names an H.264 MP4 file of 1080p at 30 fps, with at least 1,100 frames.
 //! `LINEWATCH_TEST_MODEL` names a COCO detector to use in place of YOLOv8n.
+//! `LINEWATCH_TEST_RELEASE` names the program of an earlier release, built with `--release`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -64,19 +65,27 @@ struct Measurement {
 impl Rig {
     /// With the kernels that earlier rigs have compiled.
     fn start(clip: &Path, cameras: usize, setting: &str) -> Option<Self> {
+        Self::start_program(None, clip, cameras, setting)
+    }
+
+    fn start_program(release: Option<&Path>, clip: &Path, cameras: usize, setting: &str) -> Option<Self> {
         let dir = TempDir::new().unwrap();
         let kernels = program("linewatch").with_file_name("kernel-cache");
         [&kernels, &dir.path().join("state")].map(std::fs::create_dir_all).into_iter().for_each(Result::unwrap);
         std::os::unix::fs::symlink(kernels, dir.path().join("state/cache")).unwrap();
-        Self::start_in(dir, clip, cameras, setting)
+        Self::start_in(dir, release, clip, cameras, setting)
     }
 
-    fn start_in(dir: TempDir, clip: &Path, cameras: usize, setting: &str) -> Option<Self> {
+    fn start_in(dir: TempDir, release: Option<&Path>, clip: &Path, cameras: usize, setting: &str) -> Option<Self> {
         let model = model()?;
         let camera = |index| format!("[[camera]]\nname = 'c{index}'\nsource = {clip:?}\nfps = 30\n{setting}\n");
         let config =
             format!("[model]\npath = {model:?}\ndevice = 'cuda'\n{}", (0..cameras).map(camera).collect::<String>());
-        let cell = Cell::start_in(dir, &config, &CellOptions { health_interval_s: 1.0, ..CellOptions::default() });
+        let cell = Cell::start_in(
+            dir,
+            &config,
+            &CellOptions { health_interval_s: 1.0, program: release, ..CellOptions::default() },
+        );
         Some(Self { cell, config })
     }
 
@@ -140,7 +149,8 @@ fn gpu_memory_mib() -> Option<i64> {
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_run_takes_a_video_through_hardware_decode_to_mqtt_soon_after_a_cold_or_warm_start() {
-    let Some(mut rig) = test_data(BOTTLES).and_then(|clip| Rig::start_in(TempDir::new().unwrap(), &clip, 1, "")) else {
+    let Some(mut rig) = test_data(BOTTLES).and_then(|clip| Rig::start_in(TempDir::new().unwrap(), None, &clip, 1, ""))
+    else {
         return;
     };
     let cold = rig.cell.seen.wait_for("/detections", |_| true).received - rig.cell.started;
@@ -270,4 +280,23 @@ fn gpu_sixteen_unpaced_streams_reach_mqtt_at_the_limit_of_decoder_or_engine() {
     let alone = json!({"decoder": decoder_alone, "engine": engine_alone});
     report("unpaced", json!({"per_s": published_per_s, "lost": lost, "cores": cores, "alone_per_s": alone}));
     assert!(published_per_s >= 0.9 * decoder_alone.min(engine_alone));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_sixteen_unpaced_streams_are_within_3_percent_of_an_earlier_release() {
+    let Some(clip) = clip_1080p() else { return };
+    let Some(earlier) = std::env::var_os("LINEWATCH_TEST_RELEASE").map(PathBuf::from) else {
+        return skip("LINEWATCH_TEST_RELEASE is not set");
+    };
+    // The order cancels a drift of the host's speed.
+    let order = [None, Some(earlier.as_path()), Some(earlier.as_path()), None];
+    let runs = order.map(|release| Some(Rig::start_program(release, &clip, 16, "unpaced = true")?.measure()));
+    let [Some(first), Some(second), Some(third), Some(last)] = runs else { return };
+    let [ours, theirs] = [[first, last], [second, third]].map(|both| {
+        let per_s = both.each_ref().map(|run| run.published_per_s);
+        (per_s[0] + per_s[1], json!({"per_s": per_s, "lost": both[0].lost + both[1].lost, "cores": both[0].cores}))
+    });
+    report("unpaced_beside_earlier", json!({"linewatch": ours.1, "earlier": theirs.1}));
+    assert!(ours.0 >= 0.97 * theirs.0);
 }

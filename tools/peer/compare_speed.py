@@ -181,7 +181,7 @@ def main() -> None:
         rows.append(row)
     result: dict[str, Any] = {"network": rows}
     if arguments.pipeline:
-        result["pipeline"] = linewatch_figures(arguments.pipeline, Path(loads[0][0]), arguments.clip)
+        result["pipeline"] = linewatch_figures(arguments.pipeline, Path(loads[0][0]), arguments.clip, arguments.earlier)
     if arguments.ultralytics:
         with redirect_stdout(sys.stderr):
             result["ultralytics_predict_per_s"] = ultralytics_fps(

@@ -14,13 +14,15 @@ WARM_UP_FRAMES = 10 * BATCH
 TIMED_FRAMES = 100 * BATCH
 
 
-def linewatch_figures(tests: Path, model: Path, clip: Path) -> dict[str, Any]:
+def linewatch_figures(tests: Path, model: Path, clip: Path, earlier: str | None) -> dict[str, Any]:
     """Runs the GPU tests of the pipeline, which print what they measure and fail where a target is missed."""
     environment = os.environ | {
         "LINEWATCH_BIN_DIR": str(tests.resolve()),
         "LINEWATCH_TEST_MODEL": str(model),
         "LINEWATCH_TEST_CLIP_1080P": str(clip),
     }
+    if earlier:
+        environment["LINEWATCH_TEST_RELEASE"] = earlier
     command = [str(tests / "test-vision"), "--ignored", "--nocapture", "--test-threads=1", "gpu::"]
     figures: dict[str, Any] = {}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
