@@ -48,7 +48,7 @@ impl Ceilings {
             let blocks = kernels[which].grid.blocks(1);
             let launch =
                 Launch { function, blocks, parameter: vec![1, to.address(), from.address()], after: Vec::new() };
-            time_alone(gpu, &launch).map(|time| time.as_secs_f64().max(1e-9))
+            time_alone(gpu, &[launch]).map(|time| time.as_secs_f64().max(1e-9))
         };
         let flops = kernels[1].grid.blocks(1) * THREADS / 32 * PIECES * ROUNDS * (2 * 16 * 8 * 16);
         Ok(Self { bytes_per_s: 2.0 * COPY_BYTES as f64 / seconds(0)?, flops_per_s: flops as f64 / seconds(1)? })

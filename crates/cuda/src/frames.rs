@@ -22,7 +22,7 @@ pub fn preprocess_step(input: &Input, target: BufferId, table: u64) -> Step {
         .text("SCALE", braces(input.scale.map(literal)))
         .text("OFFSET", braces(input.offset.map(literal)))
         .kernel(template!("preprocess"), 2, THREADS, Grid::new(input.width * input.height, THREADS), 0);
-    let words = vec![Word::start_of(target), Word::Literal(table)];
+    let words = vec![Word::start_of(target), Word::Table(table, INFO_BYTES)];
     Step { stage: Stage::Preprocess, ..Step::new("preprocess", Work::Fixed(kernel), words) }
 }
 

@@ -115,7 +115,8 @@ pub fn add_decode_steps(program: &mut Program, contract: &Contract, thresholds: 
         extras => (None, extras.and_then(|extras| extras.in_rows())),
     };
     let kept = masks.map_or(Word::Literal(0), |_| Word::start_of(program.add_buffer(Buffer::Computed(KEPT_BYTES))));
-    let mut words = vec![Word::Literal(found), kept, keys, Word::number(thresholds.iou)];
+    let found = Word::Table(found, FoundLayout::of(contract).bytes());
+    let mut words = vec![found, kept, keys, Word::number(thresholds.iou)];
     let read_box = match head.box_form {
         BoxForm::Whole => function("read_box", "item < 2 ? 0.0f : 1.0f"),
         _ => reader("read_box", Some(head.boxes), program, &mut words),

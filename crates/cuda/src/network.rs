@@ -12,8 +12,16 @@ use crate::compile::{self, Cache};
 use crate::driver::{DeviceMemory, Function, Gpu, Launch, Replay};
 use crate::kernel::{Grid, Kernel};
 use crate::plan::Plan;
-use crate::program::{Buffer, Port, Program, Stage, Step, Word};
+use crate::program::{Buffer, BufferId, Port, Program, Stage, Step, Word};
 use crate::tiled::{Tile, Tiled};
+
+/// A step's kernel on the GPU.
+pub struct Loaded {
+    pub function: Arc<Function>,
+    pub grid: Grid,
+    /// The address of its packed weights.
+    pub weights: u64,
+}
 
 /// The kernels of every step, tiled for one batch size. It can run any other.
 pub struct Variant {
@@ -21,9 +29,8 @@ pub struct Variant {
     pub tiles: Vec<Option<Tile>>,
     /// A hash of every kernel's source.
     pub fingerprint: String,
-    kernels: Vec<(Arc<Function>, Grid)>,
+    pub kernels: Vec<Loaded>,
     weights: DeviceMemory,
-    weight_addresses: Vec<u64>,
 }
 
 impl Variant {
@@ -37,9 +44,12 @@ pub struct Network {
     pub program: Program,
     plan: Plan,
     pub max_batch: usize,
+    /// A pass runs as sub-batches of up to this many images, each in its own part of the arena. If there are two, neither
+    /// waits for the other, so each fills the multiprocessors that the other leaves idle at the end of a kernel.
+    sub_batch: usize,
     arena: DeviceMemory,
     constants: DeviceMemory,
-    addresses: Vec<u64>,
+    constant_addresses: Vec<u64>,
 }
 
 impl Network {
@@ -50,13 +60,9 @@ impl Network {
             Buffer::Constant(bytes) => bytes.as_slice(),
             Buffer::Computed(_) => &[],
         });
-        let (constants, mut addresses) = DeviceMemory::holding(gpu, contents)?;
-        for (number, buffer) in program.buffers.iter().enumerate() {
-            if let Buffer::Computed(_) = buffer {
-                addresses[number] = arena.address() + (plan.offsets[number] * max_batch) as u64;
-            }
-        }
-        Ok(Self { gpu: gpu.clone(), program, plan, max_batch, arena, constants, addresses })
+        let (constants, constant_addresses) = DeviceMemory::holding(gpu, contents)?;
+        let sub_batch = max_batch.div_ceil(2);
+        Ok(Self { gpu: gpu.clone(), program, plan, max_batch, sub_batch, arena, constants, constant_addresses })
     }
 
     pub fn bytes(&self) -> usize {
@@ -104,71 +110,92 @@ impl Network {
             let (weights, weight_addresses) = DeviceMemory::holding(&self.gpu, packed.iter().map(Vec::as_slice))?;
             let hash =
                 kernels[own.clone()].iter().fold(Sha256::new(), |hash, kernel| hash.chain_update(&kernel.source));
+            let loaded = |(at, weights): (usize, u64)| Loaded {
+                function: functions[at].clone(),
+                grid: kernels[at].grid,
+                weights,
+            };
             Ok(Variant {
                 batch,
                 tiles: tiles[own.clone()].to_vec(),
                 fingerprint: format!("{:x}", hash.finalize()),
-                kernels: own.map(|at| (functions[at].clone(), kernels[at].grid)).collect(),
+                kernels: own.zip(weight_addresses).map(loaded).collect(),
                 weights,
-                weight_addresses,
             })
         };
         batches.iter().enumerate().map(variant).collect()
     }
 
-    /// One step with a kernel and weights of the caller's choice.
-    pub fn launch_with(&self, step: usize, function: Arc<Function>, grid: Grid, weights: u64, batch: usize) -> Launch {
+    /// One step of the sub-batch that starts at the image `first`.
+    fn launch(&self, step: usize, kernel: &Loaded, first: usize, batch: usize, is_gated: bool) -> Launch {
         assert!(batch <= self.max_batch, "the arena holds no batch of {batch}");
         let step = &self.program.steps[step];
-        let batch = batch * step.maps;
+        let maps = self.sub_batch.min(batch - first) * step.maps;
+        let address = |buffer: BufferId, offset: usize| match self.program.buffers[buffer.0] {
+            Buffer::Computed(_) => self.arena.address() + (self.place(buffer, first) + offset) as u64,
+            Buffer::Constant(_) => self.constant_addresses[buffer.0] + offset as u64,
+        };
         let words = step.words.iter().map(|word| match *word {
-            Word::Address(buffer, offset) => self.addresses[buffer.0] + offset as u64,
-            Word::PackedWeights => weights,
+            Word::Address(buffer, offset) => address(buffer, offset),
+            Word::PackedWeights => kernel.weights,
+            Word::Gate(buffer, offset) if is_gated => address(buffer, offset),
             Word::Gate(..) => 0,
+            Word::Table(start, bytes) => start + (first * bytes) as u64,
             Word::Literal(value) => value,
         });
-        let parameter = [batch as u64].into_iter().chain(words).collect();
-        Launch { function, blocks: grid.blocks(batch), parameter, after: Vec::new() }
+        let parameter = [maps as u64].into_iter().chain(words).collect();
+        Launch { function: kernel.function.clone(), blocks: kernel.grid.blocks(maps), parameter, after: Vec::new() }
     }
 
-    pub fn launch(&self, variant: &Variant, step: usize, batch: usize) -> Launch {
-        let (function, grid) = variant.kernels[step].clone();
-        self.launch_with(step, function, grid, variant.weight_addresses[step], batch)
+    /// One step of each sub-batch, with a kernel of the caller's choice.
+    pub fn step_launches(&self, step: usize, kernel: &Loaded, batch: usize) -> Vec<Launch> {
+        (0..batch).step_by(self.sub_batch).map(|first| self.launch(step, kernel, first, batch, false)).collect()
     }
 
     /// The CUDA graph of one stage, or of all. It must be dropped before `self` and `variant`.
     pub fn record(&self, variant: &Variant, batch: usize, stage: Option<Stage>) -> Result<Replay, CudaError> {
-        Ok(Replay::record(&self.gpu, &self.launches(variant, batch, stage))?)
+        Ok(Replay::record(&self.gpu, &self.launches(variant, batch, stage, false))?)
     }
 
     /// The same for all stages, with the gates at work. Only the outputs of the rows that pass are then right.
     pub fn record_gated(&self, variant: &Variant, batch: usize) -> Result<Replay, CudaError> {
-        let mut launches = self.launches(variant, batch, None);
-        for (launch, step) in launches.iter_mut().zip(&self.program.steps) {
-            for (field, word) in launch.parameter[1..].iter_mut().zip(&step.words) {
-                if let Word::Gate(buffer, offset) = *word {
-                    *field = self.addresses[buffer.0] + offset as u64;
-                }
-            }
-        }
-        Ok(Replay::record(&self.gpu, &launches)?)
+        Ok(Replay::record(&self.gpu, &self.launches(variant, batch, None, true))?)
     }
 
-    fn launches(&self, variant: &Variant, batch: usize, stage: Option<Stage>) -> Vec<Launch> {
+    fn launches(&self, variant: &Variant, batch: usize, stage: Option<Stage>, is_gated: bool) -> Vec<Launch> {
         let steps = &self.program.steps;
         let included: Vec<_> =
             (0..steps.len()).filter(|&step| stage.is_none_or(|stage| steps[step].stage == stage)).collect();
-        let launch = |&step: &usize| {
-            let after = self.plan.waits_for[step].iter().filter_map(|earlier| included.binary_search(earlier).ok());
-            Launch { after: after.collect(), ..self.launch(variant, step, batch) }
-        };
-        included.iter().map(launch).collect()
+        let sub_batches = batch.div_ceil(self.sub_batch);
+        let fills_gpu = |launch: &Launch| launch.blocks >= self.gpu.device().sms;
+        let mut launches: Vec<Launch> = Vec::new();
+        for (&step, number) in included.iter().flat_map(|step| (0..sub_batches).map(move |number| (step, number))) {
+            let mut launch = self.launch(step, &variant.kernels[step], number * self.sub_batch, batch, is_gated);
+            let earlier = self.plan.waits_for[step].iter().filter_map(|earlier| included.binary_search(earlier).ok());
+            launch.after = earlier.map(|earlier| earlier * sub_batches + number).collect();
+            // The other sub-batch already fills the gaps, and more unlike blocks on a multiprocessor only slow it.
+            if let Some(previous) = launches.len().checked_sub(sub_batches).filter(|_| sub_batches > 1)
+                && fills_gpu(&launches[previous])
+                && fills_gpu(&launch)
+                && !launch.after.contains(&previous)
+            {
+                launch.after.push(previous);
+            }
+            launches.push(launch);
+        }
+        launches
+    }
+
+    /// Where a buffer starts in the arena, for the sub-batch that starts at the image `first`.
+    fn place(&self, buffer: BufferId, first: usize) -> usize {
+        first * self.plan.arena_bytes + self.plan.offsets[buffer.0] * self.sub_batch.min(self.max_batch - first)
     }
 
     /// Where one image's copy of `port` starts in the arena, and its length.
     fn span(&self, port: &Port, image: usize) -> (usize, usize) {
         let length = port.stored.image_pitch * port.stored.encoding.bytes();
-        (self.plan.offsets[port.stored.buffer.0] * self.max_batch + image * length, length)
+        let within = image % self.sub_batch;
+        (self.place(port.stored.buffer, image - within) + within * length, length)
     }
 
     /// Puts a tensor where preprocessing would.

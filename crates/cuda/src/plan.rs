@@ -8,7 +8,7 @@ const ALIGNMENT: usize = 256;
 pub struct Plan {
     /// For each step, the earlier ones that it waits for, less those that the others imply.
     pub waits_for: Vec<Vec<usize>>,
-    /// Each computed buffer's place in the arena of one image. Multiply by the largest batch.
+    /// Each computed buffer's place in the arena of one image. Multiply by the images of a sub-batch.
     pub offsets: Vec<usize>,
     pub arena_bytes: usize,
 }

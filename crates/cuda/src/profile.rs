@@ -69,7 +69,7 @@ impl CudaEngine {
                 Err(kernel) => (kernel.entry.to_owned(), 0),
             };
             let bytes = network.program.bytes_moved(step);
-            let time = time_alone(&network.gpu, &network.launch(variant, number, batch))?;
+            let time = time_alone(&network.gpu, &network.step_launches(number, &variant.kernels[number], batch))?;
             layers.push(Layer { name: step.name.clone(), kernel, time, flops: flops * batch, bytes: bytes * batch });
         }
         Ok(layers)

@@ -12,7 +12,7 @@ pub struct BufferId(pub usize);
 
 #[derive(Debug)]
 pub enum Buffer {
-    /// Computed: this many bytes for each image of the batch, one image after another.
+    /// Computed: this many bytes for each image of a sub-batch, one image after another.
     Computed(usize),
     /// The same for every image.
     Constant(Vec<u8>),
@@ -27,6 +27,8 @@ pub enum Word {
     PackedWeights,
     /// An address among the rows' keys, or null in a pass that computes every output.
     Gate(BufferId, usize),
+    /// The address of a table outside the arena, and the bytes that it has for each image.
+    Table(u64, usize),
     Literal(u64),
 }
 
@@ -76,7 +78,7 @@ pub enum Stage {
     Decode,
 }
 
-/// One launch.
+/// One launch for each sub-batch.
 #[derive(Debug)]
 pub struct Step {
     /// The node that it stands for, or the first of them.

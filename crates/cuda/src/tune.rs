@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::CudaError;
 use crate::compile::{self, Cache};
 use crate::driver::{Device, DeviceMemory, Function, Gpu, Launch, Replay, Timer};
-use crate::network::Network;
+use crate::network::{Loaded, Network};
 use crate::tiled::{Tile, Tiled};
 
 /// The tiles tried for each layer and batch size.
@@ -64,18 +64,18 @@ pub fn untuned<'a>(network: &'a Network, batch: usize, cache: &Cache) -> Vec<Unt
 }
 
 impl Untuned<'_> {
-    /// The launch with this tile, and its weights.
+    /// The launches with this tile, and their weights.
     fn trial(
         &self,
         network: &Network,
         batch: usize,
         tile: &Tile,
         function: Arc<Function>,
-    ) -> Result<(Launch, DeviceMemory), CudaError> {
+    ) -> Result<(Vec<Launch>, DeviceMemory), CudaError> {
         let (weights, address) =
             DeviceMemory::holding(&network.gpu, [self.layer.weights(tile).as_slice()].into_iter())?;
         let grid = self.layer.kernel(tile, network.gpu.device()).grid;
-        Ok((network.launch_with(self.step, function, grid, address[0], batch), weights))
+        Ok((network.step_launches(self.step, &Loaded { function, grid, weights: address[0] }, batch), weights))
     }
 
     /// Among equals the first wins, which is the cost model's favourite.
@@ -97,8 +97,8 @@ pub fn tune(network: &Network, batch: usize, cache: &Cache) -> Result<(), CudaEr
     for (layer, tiles) in layers.iter().zip(&shortlists) {
         let mut times = Vec::new();
         for (tile, function) in tiles.iter().zip(&mut functions) {
-            let (launch, _weights) = layer.trial(network, batch, tile, function)?;
-            times.push(time_alone(&network.gpu, &launch)?);
+            let (launches, _weights) = layer.trial(network, batch, tile, function)?;
+            times.push(time_alone(&network.gpu, &launches)?);
         }
         layer.keep_fastest(tiles, &times, device, cache);
     }
@@ -126,8 +126,8 @@ pub fn tune_in_pauses(
                 return Ok(false);
             }
             let function = compile::load(gpu, None, &[layer.layer.kernel(tile, gpu.device())])?.remove(0);
-            let (launch, weights) = layer.trial(network, batch, tile, function)?;
-            trials.push((chain(gpu, &launch, CHAIN)?, weights));
+            let (launches, weights) = layer.trial(network, batch, tile, function)?;
+            trials.push((chain(gpu, &launches, CHAIN)?, weights));
         }
         // The tiles take turns, so that a change of the GPU's clock favours none.
         let mut times = vec![Duration::MAX; tiles.len()];
@@ -186,15 +186,18 @@ fn undisturbed<T>(work: impl FnOnce() -> T) -> Option<T> {
     is_idle().then(work).filter(|_| is_idle())
 }
 
-fn chain(gpu: &Arc<Gpu>, launch: &Launch, length: usize) -> Result<Replay, CudaError> {
-    let link = |at: usize| Launch { after: at.checked_sub(1).into_iter().collect(), ..launch.clone() };
-    Ok(Replay::record(gpu, &(0..length).map(link).collect::<Vec<_>>())?)
+/// Each launch `length` times in a row, beside the others.
+fn chain(gpu: &Arc<Gpu>, launches: &[Launch], length: usize) -> Result<Replay, CudaError> {
+    let count = launches.len();
+    let link =
+        |at: usize| Launch { after: at.checked_sub(count).into_iter().collect(), ..launches[at % count].clone() };
+    Ok(Replay::record(gpu, &(0..length * count).map(link).collect::<Vec<_>>())?)
 }
 
-/// What one launch adds to a chain in a CUDA graph: the best of a few rounds.
-pub fn time_alone(gpu: &Arc<Gpu>, launch: &Launch) -> Result<Duration, CudaError> {
+/// What one step's launches add to a chain in a CUDA graph: the best of a few rounds.
+pub fn time_alone(gpu: &Arc<Gpu>, launches: &[Launch]) -> Result<Duration, CudaError> {
     const CHAIN: usize = 16;
     const ROUNDS: usize = 4;
-    let times = Timer::new(gpu).time(&chain(gpu, launch, CHAIN)?, ROUNDS)?;
+    let times = Timer::new(gpu).time(&chain(gpu, launches, CHAIN)?, ROUNDS)?;
     Ok(times.into_iter().min().unwrap_or_default() / CHAIN as u32)
 }

@@ -40,6 +40,11 @@ impl Function {
             function.handle = result::module::get_function(module, CString::new(kernel.entry).unwrap_or_default())?;
             let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             result::function::set_function_attribute(function.handle, limit, shared_bytes as i32)?;
+            if shared_bytes > 0 {
+                // Kernels run side by side on a multiprocessor only if they divide its L1 memory alike.
+                let percent = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+                result::function::set_function_attribute(function.handle, percent, 100)?;
+            }
             Ok(function)
         }
     }

@@ -29,14 +29,14 @@ pub fn read_outline(bytes: &[u8], input: &Input) -> Shape {
     Shape::Mask { outline: (0..count).map(point).collect(), area: f32::from_bits(word(bytes, 1)) }
 }
 
-/// Appends the step that gives each object in the buffer `kept` its outline, in the `Found` at the address `found`.
-pub fn add_outline_step(program: &mut Program, contract: &Contract, masks: Masks, kept: Word, found: u64) {
+/// Appends the step that gives each object in the buffer `kept` its outline, in the table `found`.
+pub fn add_outline_step(program: &mut Program, contract: &Contract, masks: Masks, kept: Word, found: Word) {
     let cells = masks.lines * masks.columns;
     let room = Word::start_of(program.add_buffer(Buffer::Computed(WORKERS * 4 * cells)));
     let maps = Field { output: masks.output, offset: 0, row_stride: cells, item_stride: 1 };
     let coefficients = if masks.coefficients.is_some() { masks.maps } else { 1 };
     let shared_bytes = 16 * THREADS + 4 * (coefficients + OUTLINE_WORDS);
-    let mut words = vec![Word::Literal(found), room, kept];
+    let mut words = vec![found, room, kept];
     let prelude = FoundLayout::of(contract)
         .declare(Prelude::default())
         .ints(&[("WORKERS", WORKERS), ("MAX_POINTS", MAX_POINTS), ("SHARED_BYTES", shared_bytes)])
