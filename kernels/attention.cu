@@ -15,8 +15,8 @@ constexpr int STEP_KEYS = N_TILES * 8;
 constexpr int CHUNKS = ceil_div(KEYS, CHUNK_KEYS);
 constexpr int CHUNKS_AHEAD = STAGES >= CHUNKS ? CHUNKS : STAGES - 1;
 
-// Octets from one row to the next in shared memory: an odd number, against bank conflicts.
-constexpr int KEY_SLOTS = 2 * DEPTH_STEPS + 1, VALUE_SLOTS = OUT_TILES + 1;
+// The octets of a row in shared memory.
+constexpr int KEY_SLOTS = 2 * DEPTH_STEPS, VALUE_SLOTS = OUT_TILES;
 constexpr int STAGE_SIZE = CHUNK_KEYS * (KEY_SLOTS + VALUE_SLOTS);
 
 // A row's exponentials are taken from a reference that moves only when one would pass 2^8, which FP16 still holds well.
@@ -26,15 +26,16 @@ constexpr float HEADROOM = 8.0f / TO_EXPONENT;
 constexpr float NO_REFERENCE = -1e30f;
 
 template <int OCTETS, int SLOTS, int PITCH> DEVICE void start_rows(unsigned to, const uint4* matrix, int first_key) {
-    constexpr int WIDTH = SLOTS - 1;
+    // Then a thread keeps to one octet, and only constants change from one copy to the next.
+    constexpr bool IS_REGULAR = THREADS % SLOTS == 0;
 #pragma unroll
-    for (int first = 0; first < CHUNK_KEYS * WIDTH; first += THREADS) {
-        if (first + THREADS > CHUNK_KEYS * WIDTH && first + threadIdx.x >= CHUNK_KEYS * WIDTH) break;
-        const bool aligned = THREADS % WIDTH == 0;
-        const int row = aligned ? first / WIDTH + threadIdx.x / WIDTH : (first + threadIdx.x) / WIDTH;
-        const int octet = aligned ? threadIdx.x % WIDTH : (first + threadIdx.x) % WIDTH;
-        const bool valid = first_key + row < KEYS && (OCTETS == WIDTH || octet < OCTETS);
-        copy_async(to + (row * SLOTS + octet) * 16, matrix + (valid ? (first_key + row) * PITCH + octet : 0), valid);
+    for (int first = 0; first < CHUNK_KEYS * SLOTS; first += THREADS) {
+        if (first + THREADS > CHUNK_KEYS * SLOTS && first + threadIdx.x >= CHUNK_KEYS * SLOTS) break;
+        const unsigned item = IS_REGULAR ? threadIdx.x : first + threadIdx.x, row = item / SLOTS, octet = item % SLOTS;
+        const int down = IS_REGULAR ? first / SLOTS : 0;
+        const bool valid = first_key + (int)row < KEYS - down && (OCTETS == SLOTS || octet < OCTETS);
+        const unsigned slot = row * SLOTS + swizzled<SLOTS>(row + down % 8, octet);
+        copy_async(to + slot * 16 + down * SLOTS * 16, row_address(matrix + octet, first_key + row, PITCH) + down * PITCH, valid);
     }
 }
 
@@ -42,10 +43,14 @@ template <int OCTETS, int SLOTS, int PITCH> DEVICE void start_rows(unsigned to, 
 struct Rows {
     uint4 queries[M_TILES][DEPTH_STEPS];
     float sums[M_TILES][OUT_TILES][4];
-    float reference[2 * M_TILES], total[2 * M_TILES];
+    float reference[2 * M_TILES];
+    // A product with ones adds up the rows' exponentials, in the first and the third of these.
+    float totals[M_TILES][4];
     unsigned image, matrix, first;
 
     __device__ __forceinline__ int number(int row) const { return first + row * 8 + threadIdx.x % 32 / 4; }
+
+    __device__ __forceinline__ float& total(int row) { return totals[row / 2][row % 2 * 2]; }
 
     __device__ __forceinline__ void begin(const Args& args) {
         const uint4* const from = args.at<const uint4>(QUERY) + start_of(QUERY, image, matrix);
@@ -62,14 +67,14 @@ struct Rows {
 #pragma unroll
             for (int i = 0; i < 4 * OUT_TILES; i++) sums[m][i / 4][i % 4] = 0.0f;
             reference[2 * m] = reference[2 * m + 1] = NO_REFERENCE;
-            total[2 * m] = total[2 * m + 1] = 0.0f;
+            totals[m][0] = totals[m][1] = totals[m][2] = totals[m][3] = 0.0f;
         }
     }
 
     __device__ __forceinline__ void raise_reference(int row, float to) {
         const float factor = rough_exp2((reference[row] - to) * TO_EXPONENT);
         reference[row] = to;
-        total[row] *= factor;
+        total(row) *= factor;
 #pragma unroll
         for (int i = 0; i < 2 * OUT_TILES; i++) sums[row / 2][i / 2][row % 2 * 2 + i % 2] *= factor;
     }
@@ -77,11 +82,12 @@ struct Rows {
     // Takes TILES x 8 keys. With LAST, some of them may not exist.
     template <int TILES, bool LAST>
     __device__ __forceinline__ void take(const Args& args, unsigned keys, unsigned values, int first_key) {
+        const unsigned lane = threadIdx.x % 32;
         float scores[M_TILES][TILES][4] = {};
 #pragma unroll
         for (int i = 0; i < DEPTH_STEPS * TILES / 2; i++) {
             const int step = i / (TILES / 2), n = i % (TILES / 2) * 2;
-            const uint4 b = load_matrices(keys + (n * 8 * KEY_SLOTS + 2 * step) * 16);
+            const uint4 b = load_matrices(keys + (n * 8 * KEY_SLOTS + swizzled<KEY_SLOTS>(lane, lane / 8 % 2, 2 * step)) * 16);
 #pragma unroll
             for (int m = 0; m < M_TILES; m++) {
                 multiply_add(scores[m][n], queries[m][step], b.x, b.y);
@@ -127,13 +133,14 @@ struct Rows {
                     // A mask makes scores so large that the rounding of the shorter form would overflow.
                     raised[i] = rough_exp2(BIASED ? (score - reference[row]) * TO_EXPONENT
                                                   : fmaf(score, TO_EXPONENT, -reference[row] * TO_EXPONENT));
-                    total[row] += raised[i];
                 }
                 shares[m] = pack_octet(raised);
+                multiply_add(totals[m], shares[m], ONES, ONES);
             }
 #pragma unroll
             for (int tile = 0; tile < OUT_TILES; tile += 2) {
-                const uint4 b = load_transposed_matrices(values + (n * 8 * VALUE_SLOTS + tile) * 16);
+                const unsigned slot = n * 8 * VALUE_SLOTS + swizzled<VALUE_SLOTS>(lane, lane / 16, tile);
+                const uint4 b = load_transposed_matrices(values + slot * 16);
 #pragma unroll
                 for (int m = 0; m < M_TILES; m++) {
                     multiply_add(sums[m][tile], shares[m], b.x, b.y);
@@ -152,7 +159,7 @@ struct Rows {
 #pragma unroll
             for (int m = 0; m < M_TILES; m++) {
                 float4* const to = partial + ((warp_k - 1) * M_TILES + m) * PIECES * SHARE;
-                to[OUT_TILES * SHARE] = make_float4(reference[2 * m], reference[2 * m + 1], total[2 * m], total[2 * m + 1]);
+                to[OUT_TILES * SHARE] = make_float4(reference[2 * m], reference[2 * m + 1], total(2 * m), total(2 * m + 1));
 #pragma unroll
                 for (int n = 0; n < OUT_TILES; n++) {
                     to[n * SHARE] = make_float4(sums[m][n][0], sums[m][n][1], sums[m][n][2], sums[m][n][3]);
@@ -170,8 +177,8 @@ struct Rows {
             raise_reference(2 * m + 1, fmaxf(reference[2 * m + 1], other.y));
             const float upper = rough_exp2((other.x - reference[2 * m]) * TO_EXPONENT);
             const float lower = rough_exp2((other.y - reference[2 * m + 1]) * TO_EXPONENT);
-            total[2 * m] += upper * other.z;
-            total[2 * m + 1] += lower * other.w;
+            total(2 * m) += upper * other.z;
+            total(2 * m + 1) += lower * other.w;
 #pragma unroll
             for (int n = 0; n < OUT_TILES; n++) {
                 const float4 four = from[n * SHARE];
@@ -181,12 +188,11 @@ struct Rows {
         }
     }
 
-    __device__ __forceinline__ void write(const Args& args) const {
+    __device__ __forceinline__ void write(const Args& args) {
         uint4* const out = args.at<uint4>(OUTPUT) + start_of(OUTPUT, image, matrix);
 #pragma unroll
         for (int row = 0; row < 2 * M_TILES; row++) {
-            const float half = total[row] + __shfl_xor_sync(WHOLE_WARP, total[row], 1);
-            const float share = __fdividef(1.0f, half + __shfl_xor_sync(WHOLE_WARP, half, 2));
+            const float share = __fdividef(1.0f, total(row));
             if (number(row) >= QUERIES) continue;
 #pragma unroll
             for (int n = 0; n < VALUE_OCTETS; n++) {
@@ -221,8 +227,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) attention
     }
     rows.begin(args);
 
-    const unsigned own_keys = base + ((lane % 8 + lane / 16 * 8) * KEY_SLOTS + lane / 8 % 2) * 16;
-    const unsigned own_values = base + (CHUNK_KEYS * KEY_SLOTS + lane % 16 * VALUE_SLOTS + lane / 16) * 16;
+    const unsigned own_keys = base + (lane % 8 + lane / 16 * 8) * KEY_SLOTS * 16;
+    const unsigned own_values = base + (CHUNK_KEYS * KEY_SLOTS + lane % 16 * VALUE_SLOTS) * 16;
 #pragma unroll 1
     for (unsigned chunk = 0; chunk < CHUNKS; chunk++) {
         await_copies<CHUNKS_AHEAD - 1>();

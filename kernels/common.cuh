@@ -17,8 +17,18 @@ struct Args {
 
 #define INFINITE __uint_as_float(0x7f800000u)
 #define WHOLE_WARP 0xffffffffu
+// Two halves.
+#define ONES 0x3c003c00u
 
 static __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
+
+// Rows lie in shared memory without gaps, because an asynchronous copy to a padded row fetches its sectors twice.
+// Against bank conflicts, a row's octets change places by its `phase`, which must differ among the eight rows of a matrix.
+// This gives the place of the octet `own + fixed`. What is `fixed` at compile time costs few registers.
+template <int OCTETS> DEVICE unsigned swizzled(unsigned phase, unsigned own, int fixed = 0) {
+    constexpr unsigned GROUP = (OCTETS | 8) & -(OCTETS | 8);
+    return fixed / GROUP * GROUP + ((own + fixed % GROUP) ^ (phase / (8 / GROUP) % GROUP));
+}
 
 DEVICE float low_half(unsigned pair) { return half_to_float((half_bits)pair); }
 DEVICE float high_half(unsigned pair) { return half_to_float((half_bits)(pair >> 16)); }
@@ -51,16 +61,16 @@ DEVICE uint4 max_octets(uint4 a, uint4 b) {
 DEVICE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
 
 // x * sigmoid(x) with one special-function instruction instead of two.
-DEVICE float silu(float x) {
-    const float half = 0.5f * x;
-    return fmaf(half, rough_tanh(half), half);
+DEVICE float silu_from_half(float half) { return fmaf(half, rough_tanh(half), half); }
+DEVICE float silu(float x) { return silu_from_half(0.5f * x); }
+
+// Within 0.00004 of erf(k * x) but for the error of `rough_tanh`, at a fifth of the instructions. A constant `k` is free.
+DEVICE float rough_erf(float x, float k = 1.0f) {
+    const float square = fminf(x * x, 16.0f / (k * k)), cube = k * k * k;
+    return rough_tanh(x * fmaf(square, fmaf(square, -0.001785378f * cube * k * k, 0.10407971f * cube), 1.1281446f * k));
 }
 
-// Within 0.00004 of erf but for the error of `rough_tanh`, at a fifth of the instructions.
-DEVICE float rough_erf(float x) {
-    const float square = fminf(x * x, 16.0f);
-    return rough_tanh(x * fmaf(square, fmaf(square, -0.001785378f, 0.10407971f), 1.1281446f));
-}
+DEVICE float gelu_from_half(float half) { return fmaf(half, rough_erf(half, 1.41421356f), half); }
 
 DEVICE float clamp(float x, float low, float high) { return fminf(fmaxf(x, low), high); }
 DEVICE int clamp_index(int index, int size) { return min(max(index, 0), size - 1); }

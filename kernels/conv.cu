@@ -1,7 +1,7 @@
 // Convolution as implicit GEMM on tensor cores, with bias, activation and residual fused.
 //
 // A block computes TILE_H x TILE_W pixels by BLOCK_N channels. It walks the input channels in chunks of CHUNK_OCTETS.
-// For each chunk it copies the tile's halo into shared memory once, and every tap reads it there at a fixed offset.
+// For each chunk it copies the tile's halo into shared memory once, and every tap reads it there.
 // The input is a list of channel ranges of other buffers (`find_source`), so concatenation, splitting and
 // upsampling cost no pass of their own. With FLAT, for 1x1 kernels, a tile is TILE_W consecutive pixels of the batch.
 //
@@ -54,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) conv(cons
     const Loader loader(args, tile, block_n);
 #pragma unroll
     for (int chunk = 0; chunk < CHUNKS_AHEAD; chunk++) {
-        loader.start(args, chunk, chunk);
+        loader.start(args, Chunk(args, chunk));
         commit_copies();
     }
 #endif
@@ -62,10 +62,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) conv(cons
     const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     const unsigned warp_n = warp % WARPS_N, warp_k = WARPS_K == 1 ? 0 : warp / WARPS_MN;
     const unsigned first_strip = warp / WARPS_N % WARPS_M * 16;
-    const Place top = place_in_tile(min(first_strip + lane % 16, (unsigned)STRIPS - 1), 0);
-    const unsigned slot = top.y * STRIDE_H * ROW_PITCH + top.x * PIXEL_PITCH + warp_k * WARP_OCTETS + lane / 16;
-    const unsigned strip = shared_address(shared_memory) + slot * 16;
-    const int weights = HALO_SIZE + warp_k * STEPS * STEP_WEIGHTS + warp_n * N_TILES * 16 + lane;
+    const Place top = top_of_strip(min(first_strip + lane % 16, (unsigned)STRIPS - 1));
+    const int own_weights = HALO_SIZE + warp_k * STEPS * STEP_WEIGHTS + warp_n * N_TILES * 16 + lane;
 
     Writer writer;
     writer.warp_channel = block_n * BLOCK_N + warp_n * N_TILES * 8;
@@ -84,15 +82,20 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) conv(cons
     for (int chunk = 0; chunk < CHUNKS; chunk++) {
         await_copies<CHUNKS_AHEAD - 1>();
         __syncthreads();
-#if !LEAD
-        const unsigned next = chunk + CHUNKS_AHEAD;
-        if (CHUNKS_AHEAD < CHUNKS && next < CHUNKS) loader.start(args, next, next % STAGES);
-#endif
-        commit_copies();
         const unsigned stage = (unsigned)chunk % STAGES * STAGE_SIZE;
-        multiply_strips<MainTaps>(sums, strip + stage * 16, [&](int step, int n) {
-            return shared_memory[stage + weights + step * STEP_WEIGHTS + n * 16];
-        });
+        const uint4* const weights = shared_memory + (stage + own_weights);
+        const auto weights_of = [&](int step, int n) { return weights[step * STEP_WEIGHTS + n * 16]; };
+#if LEAD
+        const auto start_some_copies = [](int) {};
+#else
+        // All copies at once would fill the queue in which the loads of the first products must wait too.
+        const Chunk next(args, chunk + CHUNKS_AHEAD);
+        const auto start_some_copies = [&](int steps_done) {
+            if (CHUNKS_AHEAD < CHUNKS && next.number < CHUNKS) loader.start(args, next, steps_done, ceil_div(STEPS, 2));
+        };
+#endif
+        multiply_strips(sums, MainTaps(stage, top.y, top.x, warp_k * WARP_OCTETS), weights_of, start_some_copies);
+        commit_copies();
 #if NORMALISED
         moments.add_chunk(stage);
 #endif

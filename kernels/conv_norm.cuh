@@ -21,17 +21,17 @@ struct Moments {
     __device__ __forceinline__ static bool has(int own) { return part() < MOMENT_PARTS && row_tile(own) < BLOCK_TILES; }
 
     __device__ __forceinline__ void add_chunk(unsigned stage) {
-        constexpr unsigned ONES = 0x3c003c00;
         const unsigned lane = threadIdx.x % 32;
 #pragma unroll
         for (int own = 0; own < OWN_TILES; own++) {
             if (!has(own)) continue;
-            const unsigned slot = stage + (row_tile(own) * 16 + lane % 16) * PIXEL_PITCH + lane / 16;
+            const unsigned slot = stage + (row_tile(own) * 16 + lane % 16) * CHUNK_OCTETS;
 #pragma unroll
             for (int first = 0; first < CHUNK_OCTETS; first += 2 * MOMENT_PARTS) {
                 const unsigned octet = first + 2 * part();
                 if (first + 2 * MOMENT_PARTS > CHUNK_OCTETS && octet >= CHUNK_OCTETS) break;
-                const uint4 a = load_matrices(shared_address(shared_memory) + (slot + octet) * 16);
+                const unsigned place = MainHalo::place_of_octet(lane, 2 * part() + lane / 16, first);
+                const uint4 a = load_matrices(shared_address(shared_memory) + (slot + place) * 16);
                 multiply_add(products[own][0], make_uint4(a.x, ONES, a.z, ONES), a.x, a.z);
                 multiply_add(products[own][1], make_uint4(a.y, ONES, a.w, ONES), a.y, a.w);
             }

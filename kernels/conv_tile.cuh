@@ -1,4 +1,4 @@
-// The first part of conv.cu: where a block's tile lies, and how its halo and sums are laid out.
+// The part of conv.cu that says where a block's tile lies, and how its shared memory and sums are laid out.
 
 enum Word { OUTPUT, WEIGHTS, BIAS, FACTORS, PADDING, RESIDUAL, LEAD_WEIGHTS, LEAD_BIAS, TAIL_WEIGHTS, TAIL_BIAS, GATE };
 
@@ -8,30 +8,18 @@ constexpr int BLOCKS_N = ceil_div(CHANNELS, BLOCK_N);
 constexpr int TILES_X = ceil_div(OUT_W, TILE_W);
 constexpr int TILES_Y = ceil_div(OUT_H, TILE_H);
 
-// A step of the GEMM takes two units, each one octet of one tap. Warps along K share out a chunk's octets.
+// Warps along K share out a chunk's octets. With FLAT, 16 pixels count as a line.
 constexpr int WARP_OCTETS = CHUNK_OCTETS / WARPS_K;
-constexpr int UNITS = KERNEL_H * KERNEL_W * WARP_OCTETS;
-constexpr int STEPS = ceil_div(UNITS, 2);
+using MainHalo = Halo<CHUNK_OCTETS, STRIDE_W, HALO_PLANE, FLAT ? 16 * CHUNK_OCTETS : HALO_PITCH, HALO_SKEW>;
+using MainTaps = Taps<MainHalo, KERNEL_H, KERNEL_W, WARP_OCTETS, STRIDE_H, STRIDE_W, DILATION_H, DILATION_W>;
+constexpr int STEPS = MainTaps::STEPS;
 
-// Sizes in shared memory, in octets.
-constexpr int HALO_SIZE = HALO_H * ROW_PITCH;
+// Sizes in shared memory, in octets. Each part starts at a multiple of 128 bytes, as its source does.
+constexpr int HALO_SIZE = ceil_div(HALO_H * HALO_PITCH, 8) * 8;
 constexpr int STEP_WEIGHTS = BLOCK_N / 16 * 32;
 constexpr int CHUNK_WEIGHTS = WARPS_K * STEPS * STEP_WEIGHTS;
 constexpr int STAGE_SIZE = HALO_SIZE + CHUNK_WEIGHTS;
 constexpr int CHUNKS_AHEAD = STAGES >= CHUNKS ? CHUNKS : STAGES - 1;
-
-// Columns are grouped by their remainder of the stride, so that neighbouring outputs read neighbouring slots.
-// With that and the pitches that the host chooses, ldmatrix meets no bank conflict.
-static __device__ constexpr int halo_slot(unsigned y, unsigned x) {
-    return y * ROW_PITCH + (x % STRIDE_W * ceil_div(HALO_W, STRIDE_W) + x / STRIDE_W) * PIXEL_PITCH;
-}
-
-// An odd last unit is paired with a repeat of itself, whose weights are zero.
-static __device__ constexpr int unit_slot(int unit) {
-    const int real = unit < UNITS ? unit : UNITS - 1;
-    const int tap = real / WARP_OCTETS;
-    return halo_slot(tap / KERNEL_W * DILATION_H, tap % KERNEL_W * DILATION_W) + real % WARP_OCTETS;
-}
 
 struct Tile {
     int image, top, left;
@@ -67,68 +55,38 @@ struct Place {
     unsigned y, x;
 };
 
-DEVICE Place place_in_tile(unsigned strip, int m) {
-    if (FLAT) return {0, (strip / 16 * M_TILES + m) * 16 + strip % 16};
-    return {strip / TILE_W * M_TILES + m, strip % TILE_W};
+DEVICE Place top_of_strip(unsigned strip) {
+    if (FLAT) return {0, strip / 16 * M_TILES * 16 + strip % 16};
+    return {strip / TILE_W * M_TILES, strip % TILE_W};
 }
 
-DEVICE int output_pixel(const Args& args, Tile tile, unsigned strip, int m) {
-    if (STRIPS < WARPS_M * 16 && strip >= STRIPS) return -1;
-    const Place place = place_in_tile(strip, m);
-    return pixel_number<OUT_H, OUT_W>(args, tile, tile.top + place.y, tile.left + place.x);
-}
+// A strip in the output. Its pixels are a constant apart, so that only the first needs an address of its own.
+struct OutputStrip {
+    static constexpr int STEP = FLAT ? 16 : OUT_W;
 
-#if INTEGERS
-typedef int Sum;
-#else
-typedef float Sum;
-#endif
-typedef Sum Sums[M_TILES][N_TILES][4];
+    Place top;
+    unsigned first_pixel;
+    // Pixel m exists if m * STEP is less.
+    int room;
 
-// How a strip's taps lie in shared memory. Where each line of the window takes whole steps, there are LINES of them,
-// GAP lines of the halo apart. A strip's pixels are STRIDE lines apart, and lines are PITCH octets apart.
-struct MainTaps {
-    static constexpr int LINES = KERNEL_W * WARP_OCTETS % 2 == 0 ? KERNEL_H : 1, LINE_STEPS = STEPS / LINES;
-    static constexpr int GAP = DILATION_H, STRIDE = STRIDE_H, PITCH = FLAT ? 16 * PIXEL_PITCH : ROW_PITCH;
-    static __device__ constexpr int slot(int unit) { return unit_slot(unit); }
+    __device__ __forceinline__ void find(const Args& args, Tile tile, unsigned strip) {
+        top = top_of_strip(strip);
+        const int y = tile.top + top.y, x = tile.left + top.x;
+        first_pixel = FLAT ? x : (tile.image * OUT_H + y) * OUT_W + x;
+        room = FLAT ? (int)args.batch * OUT_H * OUT_W - x : OUT_H % TILE_H == 0 ? M_TILES * STEP : (OUT_H - y) * STEP;
+        if (!FLAT && OUT_W % TILE_W != 0 && x >= OUT_W) room = 0;
+        if (STRIPS < WARPS_M * 16 && strip >= STRIPS) room = 0;
+    }
+
+    __device__ __forceinline__ bool has(int m) const { return m * STEP < room; }
+
+    // The number of a channel of pixel m, in a map with `pitch` channels to a pixel.
+    __device__ __forceinline__ u64 element(int m, int pitch, unsigned channel) const {
+        return (u64)first_pixel * pitch + channel + (u64)m * STEP * pitch;
+    }
 };
 
-// Adds up all taps for the strip at the address `strip`. `weights` gives a step's weights for two column tiles.
-// Shared memory is what limits a convolution, so a line of the halo is loaded once for all the pixels that read it.
-template <typename Taps, int ROWS, int TILES, typename Weights>
-DEVICE void multiply_strips(Sum (&sums)[ROWS][TILES][4], unsigned strip, Weights weights) {
-    constexpr int SPAN = (ROWS - 1) * Taps::STRIDE + (Taps::LINES - 1) * Taps::GAP + 1;
-    constexpr int PER_STRIDE = ceil_div(Taps::LINES, Taps::STRIDE);
-#pragma unroll
-    for (int step = 0; step < Taps::LINE_STEPS; step++) {
-        // `strip` already steps the upper lanes to the next octet; only a pair that spans two taps needs more.
-        const int jump = Taps::slot(2 * step + 1) - Taps::slot(2 * step) - 1;
-        const unsigned top = strip + (Taps::slot(2 * step) + (threadIdx.x % 32 >= 16 ? jump : 0)) * 16;
-        uint4 a[SPAN];
-        bool is_loaded[SPAN] = {};
-#pragma unroll
-        for (int turn = 0; turn < PER_STRIDE * Taps::STRIDE; turn++) {
-            // Lines that share pixels follow each other, which frees their registers early.
-            const int line = turn % PER_STRIDE * Taps::STRIDE + turn / PER_STRIDE;
-            if (line >= Taps::LINES) continue;
-#pragma unroll
-            for (int m = 0; m < ROWS; m++) {
-                const int y = m * Taps::STRIDE + line * Taps::GAP;
-                if (!is_loaded[y]) a[y] = load_matrices(top + y * Taps::PITCH * 16);
-                is_loaded[y] = true;
-            }
-#pragma unroll
-            for (int n = 0; n < TILES; n += 2) {
-                const uint4 b = weights(line * Taps::LINE_STEPS + step, n);
-#pragma unroll
-                for (int m = 0; m < ROWS; m++) {
-                    multiply_add(sums[m][n], a[m * Taps::STRIDE + line * Taps::GAP], b.x, b.y);
-                    multiply_add(sums[m][n + 1], a[m * Taps::STRIDE + line * Taps::GAP], b.z, b.w);
-                }
-            }
-        }
-    }
-}
+typedef Sum Sums[M_TILES][N_TILES][4];
 
 // Column tiles come in groups of four, or two at the end. A lane holds two channels of each, and they are consecutive.
 static __device__ constexpr int group_tiles(int tiles, int first_tile) { return tiles - first_tile < 4 ? 2 : 4; }

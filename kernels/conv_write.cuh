@@ -14,32 +14,29 @@ DEVICE void keep_extreme(float* kept, float value) {
     else atomicMax((unsigned*)kept, bits);
 }
 
-// What a lane writes: two rows of each row tile, and one piece of each group.
+// What a lane writes: two rows of each row tile, which are two strips, and one piece of each group.
 struct Writer {
-    int pixel[2 * M_TILES];
+    OutputStrip strips[2];
     uint4 residual[2 * M_TILES][ceil_div(OUT_TILES, 4)];
     float largest[2 * M_TILES];
     int warp_channel;
-    unsigned own_strip;
 #if NORMALISED
     float norm_factor[2 * M_TILES];
 #endif
-
-    __device__ __forceinline__ Place place(int row) const { return place_in_tile(own_strip + row % 2 * 8, row / 2); }
 
     __device__ __forceinline__ int channel(int first_tile) const {
         return warp_channel + group_channel(OUT_TILES, first_tile);
     }
 
     __device__ __forceinline__ bool writes(int row, int first_tile) const {
-        return pixel[row] >= 0 && (OUT_PITCH % (WARPS_N * OUT_TILES * 8) == 0 || channel(first_tile) < OUT_PITCH);
+        return strips[row % 2].has(row / 2) && (OUT_PITCH % (WARPS_N * OUT_TILES * 8) == 0 || channel(first_tile) < OUT_PITCH);
     }
 
     __device__ __forceinline__ void prepare(const Args& args, Tile tile, unsigned first_strip) {
-        own_strip = first_strip + threadIdx.x % 32 / 4;
+        strips[0].find(args, tile, first_strip + threadIdx.x % 32 / 4);
+        strips[1].find(args, tile, first_strip + threadIdx.x % 32 / 4 + 8);
 #pragma unroll
         for (int row = 0; row < 2 * M_TILES; row++) {
-            pixel[row] = output_pixel(args, tile, own_strip + row % 2 * 8, row / 2);
             largest[row] = -INFINITE;
 #pragma unroll
             for (int n = 0; n < OUT_TILES; n += 4) {
@@ -48,9 +45,9 @@ struct Writer {
                 piece = make_uint4(0, 0, 0, 0);
                 if (RESIDUAL_PITCH == 0 || !writes(row, n) || channel(n) >= RESIDUAL_CHANNELS) continue;
 #if RESIDUAL_IN_LEAD
-                piece = lead_input(place(row), channel(n), count);
+                piece = lead_input(strips[row % 2].top, row / 2, channel(n), count);
 #else
-                const u64 at = (u64)pixel[row] * RESIDUAL_PITCH + channel(n);
+                const u64 at = strips[row % 2].element(row / 2, RESIDUAL_PITCH, channel(n));
                 piece = load_channels(RESIDUAL_CODING, args.at<const char>(RESIDUAL), at, count);
 #endif
             }
@@ -82,7 +79,7 @@ struct Writer {
                 }
             }
             if (EXTREME != 0 || !writes(row, n)) continue;
-            store_channels(OUT_CODING, args.at<char>(OUTPUT), (u64)pixel[row] * OUT_PITCH + channel(n), count, values);
+            store_channels(OUT_CODING, args.at<char>(OUTPUT), strips[row % 2].element(row / 2, OUT_PITCH, channel(n)), count, values);
         }
     }
 
@@ -122,7 +119,7 @@ struct Writer {
     __device__ __forceinline__ void write(const Args& args, const Sums& sums) {
 #if NORMALISED
 #pragma unroll
-        for (int row = 0; row < 2 * M_TILES; row++) norm_factor[row] = inverse_deviation(place(row).x);
+        for (int row = 0; row < 2 * M_TILES; row++) norm_factor[row] = inverse_deviation(strips[row % 2].top.x + row / 2 * 16);
 #endif
 #pragma unroll
         for (int n = 0; n < N_TILES; n += 4) write_group(args, sums, n, n);
@@ -132,8 +129,9 @@ struct Writer {
         for (int row = 0; row < 2 * M_TILES; row++) {
             float best = fmaxf(largest[row], __shfl_xor_sync(WHOLE_WARP, largest[row], 1));
             best = fmaxf(best, __shfl_xor_sync(WHOLE_WARP, best, 2));
-            if (threadIdx.x % 4 != 0 || pixel[row] < 0) continue;
-            const int at = pixel[row] / PIXELS * (ceil_div(PIXELS, 4) * 4) + pixel[row] % PIXELS;
+            if (threadIdx.x % 4 != 0 || !strips[row % 2].has(row / 2)) continue;
+            const unsigned pixel = strips[row % 2].element(row / 2, 1, 0);
+            const int at = pixel / PIXELS * (ceil_div(PIXELS, 4) * 4) + pixel % PIXELS;
             keep_extreme(args.at<float>(OUTPUT) + at, EXTREME * best);
         }
     }

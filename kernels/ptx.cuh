@@ -39,9 +39,19 @@ DEVICE float rough_exp2(float x) {
     return value;
 }
 
+// `first + row * pitch` in one instruction. Left to itself, the compiler regroups such sums and spends five.
+DEVICE const uint4* row_address(const uint4* first, int row, int pitch) {
+    const uint4* address;
+    asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(address) : "r"(row), "r"(16 * pitch), "l"(first));
+    return address;
+}
+
 // Starts a 16-byte copy to shared memory. Without `valid` it writes zeros and reads nothing.
 DEVICE void copy_async(unsigned to, const void* from, bool valid) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid ? 16 : 0) : "memory");
+    asm volatile("{ .reg .pred skip; setp.eq.u32 skip, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, skip; }"
+                 :
+                 : "r"(to), "l"(from), "r"((unsigned)valid)
+                 : "memory");
 }
 
 // The same through L1, for data that the next block on this SM will want too.

@@ -31,6 +31,7 @@ DEVICE float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, b
 DEVICE unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 DEVICE float __fdividef(float a, float b) { return a / b; }
 DEVICE float __fmul_rn(float a, float b) { return a * b; }
+DEVICE float __saturatef(float x) { return fminf(fmaxf(x, 0.0f), 1.0f); }
 DEVICE float rough_tanh(float x) { return tanhf(x); }
 DEVICE float rough_exp2(float x) { return exp2f(x); }
 DEVICE float rsqrtf(float x) { return 1.0f / sqrtf(x); }
@@ -68,5 +69,6 @@ DEVICE unsigned max_halves(unsigned a, unsigned b) {
 }
 
 DEVICE unsigned shared_address(const void* pointer) { return (const char*)pointer - (const char*)shared_memory; }
+DEVICE const uint4* row_address(const uint4* first, int row, int pitch) { return first + (long)row * pitch; }
 DEVICE void copy_async_cached(unsigned to, const void* from) { copy_async(to, from, true); }
 template <int PENDING> DEVICE void await_copies() { finish_copies(PENDING); }

@@ -6,7 +6,7 @@ use std::fmt;
 
 use crate::driver::Device;
 use crate::kernel::{Grid, Kernel, Prelude, Template, template};
-use crate::tiled::{Tile, Tiled, fastest_first};
+use crate::tiled::{Tile, Tiled, busiest_share, fastest_first};
 
 /// The longest query or value that a warp's registers hold.
 pub const MAX_DEPTH: usize = 128;
@@ -35,15 +35,19 @@ impl Attention {
     }
 
     fn shared_bytes(&self, tile: &Tile) -> usize {
-        let chunks = tile.stages * 8 * tile.chunk_octets * (2 * self.depth_steps() + self.out_tiles() + 2);
+        let chunks = tile.stages * 8 * tile.chunk_octets * (2 * self.depth_steps() + self.out_tiles());
         let partial_results = (tile.warps_k - 1) * tile.warps_m * tile.m_tiles * (self.out_tiles() + 1) * 32;
         16 * chunks.max(partial_results)
     }
 
     fn resident_blocks(&self, tile: &Tile, device: &Device) -> usize {
-        let per_row_tile = 4 * (self.depth_steps() + self.out_tiles() + tile.n_tiles) + 4;
+        let per_row_tile = 4 * (self.depth_steps() + self.out_tiles() + tile.n_tiles) + 6;
         let registers = 32 + tile.m_tiles * per_row_tile + 16 * usize::from(self.is_biased);
         tile.resident_blocks(registers, self.shared_bytes(tile), device)
+    }
+
+    fn grid(&self, tile: &Tile) -> Grid {
+        Grid::new(self.matrices * self.queries.div_ceil(tile.size[1]), 1)
     }
 
     fn tiles(&self) -> Vec<Tile> {
@@ -66,9 +70,8 @@ impl Attention {
 
     /// The clock cycles that the busiest SM needs. The factors are fitted to timed tiles on an H200.
     fn clocks(&self, tile: &Tile, resident: usize, batch: usize, device: &Device) -> f64 {
-        let blocks_per_sm = (batch * self.matrices * self.queries.div_ceil(tile.size[1])).div_ceil(device.sms);
-        let together = resident.min(blocks_per_sm) as f64;
-        let blocks = blocks_per_sm as f64;
+        let blocks = busiest_share(self.grid(tile), batch, device);
+        let together = blocks.ceil().min(resident as f64);
         let warps = tile.warps() as f64;
         let steps = self.keys.div_ceil(8 * tile.n_tiles * tile.warps_k) as f64;
         let chunks = self.keys.div_ceil(8 * tile.chunk_octets) as f64;
@@ -77,14 +80,15 @@ impl Attention {
         let scores = 4.0 * (tile.m_tiles * tile.n_tiles) as f64;
         let copied = 16.0 * (self.keys * (self.depth_octets + self.value_octets)) as f64;
 
-        let partition = (warps * together / 4.0).ceil() / together * steps * (11.6 * products + 4.4 * scores + 30.0);
-        let shared = 0.2 * (warps * steps * 4.0 * fragments + copied / 128.0);
-        let busy = (partition.powi(2) + shared.powi(2) + (copied / 28.0).powi(2)).sqrt();
+        let partition = (warps * together / 4.0).ceil() / together * steps * (8.0 * products + 4.4 * scores + 30.0);
+        let shared = warps * steps * 4.0 * fragments + copied / 128.0;
+        let busy = (partition.powi(2) + shared.powi(2) + (copied / 50.0).powi(2)).sqrt();
 
         let merge = 380.0 * ((tile.warps_k - 1) * tile.m_tiles) as f64;
         let waits = if tile.stages as f64 >= chunks { 0.0 } else { 600.0 * chunks / (tile.stages - 1) as f64 };
-        let alone = 3400.0 + waits.max(steps * (3.7 * products + 5.4 * scores + 510.0)) + 53.0 * chunks + merge;
-        (blocks * busy).hypot((blocks / together).ceil() * alone)
+        let alone = 3400.0 + waits.max(steps * (3.7 * products + 5.4 * scores + 400.0)) + 53.0 * chunks + merge;
+        let rounds = if batch > 1 { (blocks / together).max(1.0) } else { (blocks / together).ceil() };
+        (blocks * busy).hypot(rounds * alone)
     }
 }
 
@@ -120,8 +124,7 @@ impl Tiled for Attention {
             ("STAGES", tile.stages),
             ("RESIDENT_BLOCKS", self.resident_blocks(tile, device).max(1)),
         ]);
-        let grid = Grid::new(self.matrices * self.queries.div_ceil(tile.size[1]), 1);
-        prelude.kernel(self.template(), self.words, 32 * tile.warps(), grid, self.shared_bytes(tile))
+        prelude.kernel(self.template(), self.words, 32 * tile.warps(), self.grid(tile), self.shared_bytes(tile))
     }
 
     fn weights(&self, _: &Tile) -> Vec<u8> {

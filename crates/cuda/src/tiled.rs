@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use crate::driver::Device;
-use crate::kernel::{Kernel, MAX_SHARED_BYTES, Template};
+use crate::kernel::{Grid, Kernel, MAX_SHARED_BYTES, Template};
 
 /// The most registers that a tile may need by its estimate, which leaves the compiler a few.
 const MAX_REGISTERS: usize = 232;
@@ -79,6 +79,14 @@ impl Display for Tile {
         let chunk = 8 * chunk_octets;
         write!(formatter, "[{height}x{width}x{channels} warps {warps_m}x{warps_n}x{warps_k} k {chunk}x{stages}]")
     }
+}
+
+/// The blocks that the busiest SM takes. In a batch, the other half's kernels fill about half of a last round's gaps.
+/// The maps of a single image pass for a batch here, which can cost them the best tile.
+pub fn busiest_share(grid: Grid, batch: usize, device: &Device) -> f64 {
+    let blocks = grid.blocks(batch / 2) + grid.blocks(batch.div_ceil(2));
+    let whole = blocks.div_ceil(device.sms) as f64;
+    if batch > 1 { whole.midpoint(blocks as f64 / device.sms as f64).max(1.0) } else { whole }
 }
 
 /// The tiles in rising order of their estimated times.

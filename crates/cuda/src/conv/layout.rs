@@ -8,12 +8,16 @@ use crate::tiled::Tile;
 /// A lead with no more than this many registers of weights a lane holds them there.
 const MAX_HELD_REGISTERS: usize = 36;
 
-/// The input pixels of one block, as they lie in shared memory. Pitches are in octets.
+/// The input pixels of one block, as they lie in shared memory: `Halo` in `kernels/conv_halo.cuh`.
 #[derive(Debug, Clone, Copy)]
 pub struct Halo {
     pub size: [usize; 2],
-    pub pixel_pitch: usize,
-    pub row_pitch: usize,
+    /// The pixels from one plane of columns to the next.
+    pub plane: usize,
+    /// The octets from one line to the next.
+    pub pitch: usize,
+    /// What a line adds to the phase of the swizzle.
+    pub skew: usize,
 }
 
 impl Halo {
@@ -22,13 +26,19 @@ impl Halo {
         let window = &shape.window;
         let size = [0, 1]
             .map(|axis| (tile[axis] - 1) * window.stride[axis] + (window.size[axis] - 1) * window.dilation[axis] + 1);
+        let stride = window.stride[1];
+        let columns = size[1].div_ceil(stride);
+        // Even and odd columns are written together, so they should start half the banks apart.
+        let plane = (columns..columns + 4).find(|plane| stride == 2 && plane * octets % 8 == 4).unwrap_or(columns);
         // Eight consecutive strips must start in eight different groups of banks, also across a line's end.
-        let pixel_pitch = octets | 1;
-        let tight = size[1].next_multiple_of(window.stride[1]) * pixel_pitch;
-        let continues = |pitch: &usize| (strip * window.stride[0] * pitch) % 8 == (tile[1] * pixel_pitch) % 8;
-        let row_pitch =
-            if tile[1].is_multiple_of(8) { tight } else { (tight..tight + 8).find(continues).unwrap_or(tight) };
-        Self { size, pixel_pitch, row_pitch }
+        let band = strip * window.stride[0];
+        let group = 1 << octets.trailing_zeros().min(3);
+        let tight = ((stride - 1) * plane + size[1] / stride) * octets;
+        let is_one_band = tile[1].is_multiple_of(8) || tile[0] <= strip;
+        let continues = |pitch: &usize| is_one_band || band * pitch % 8 == tile[1] * octets % 8;
+        let pitch = (tight..tight + 8).step_by(group).find(continues).unwrap_or(tight);
+        let skew = (0..8).find(|skew| is_one_band || band * skew % 8 == tile[1] % 8).unwrap_or(0);
+        Self { size, plane, pitch, skew }
     }
 
     pub fn pixels(&self) -> usize {
@@ -36,7 +46,7 @@ impl Halo {
     }
 
     fn octets(&self) -> usize {
-        self.size[0] * self.row_pitch
+        (self.size[0] * self.pitch).next_multiple_of(8)
     }
 }
 
@@ -103,12 +113,12 @@ impl Layout {
         let steps = (shape.taps() * tile.chunk_octets / tile.warps_k).div_ceil(2);
         let chunk_weights = tile.warps_k * steps * tile.channels() * 2;
         let partial_sums = (tile.warps_k - 1) * tile.warps_m * tile.warps_n * tile.m_tiles * tile.n_tiles * 32;
+        let chunks = shape.octets().div_ceil(tile.chunk_octets);
         let staged = tile.stages * (halo.octets() + chunk_weights) + lead.map_or(0, |lead| lead.octets);
         let moments_at = staged.max(partial_sums);
         let row_tiles = tile.warps_m * tile.m_tiles;
         let moments = if shape.norm_epsilon.is_some() { 8 * row_tiles.max(tile.warps()) } else { 0 };
         let shared_bytes = 16 * (moments_at + moments);
-        let chunks = shape.octets().div_ceil(tile.chunk_octets);
         let passes = if lead.is_some() { 0 } else { halo.pixels().div_ceil(32 * tile.warps() / tile.chunk_octets) };
 
         let kept_addresses = if chunks > tile.stages { passes * if shape.upsample > 1 { 3 } else { 2 } } else { 0 };

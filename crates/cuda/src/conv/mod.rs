@@ -201,7 +201,8 @@ pub struct Conv {
     pub result: Option<ValueId>,
 }
 
-const TEMPLATE: Template = template!("conv", after "conv_tile", "conv_load", "conv_lead", "conv_norm", "conv_write");
+const TEMPLATE: Template =
+    template!("conv", after "conv_halo", "conv_tile", "conv_load", "conv_lead", "conv_norm", "conv_write");
 
 impl Tiled for Conv {
     fn template(&self) -> Template {

@@ -5,7 +5,7 @@ use linewatch_model::graph::Window;
 use super::layout::{Layout, LeadLayout};
 use super::{ConvShape, MAX_BLOCK_CHANNELS};
 use crate::driver::Device;
-use crate::tiled::{Tile, fastest_first};
+use crate::tiled::{Tile, busiest_share, fastest_first};
 
 const MAX_PASSES: usize = 24;
 
@@ -140,9 +140,8 @@ impl Chained {
 
 /// The clock cycles that the busiest SM needs. The factors are fitted to timed tiles, on 8 and on 132 SMs of an H200.
 fn clocks(shape: &ConvShape, tile: &Tile, layout: &Layout, resident: usize, batch: usize, device: &Device) -> f64 {
-    let blocks_per_sm = layout.grid.blocks(batch).div_ceil(device.sms);
-    let together = resident.min(blocks_per_sm) as f64;
-    let blocks = blocks_per_sm as f64;
+    let blocks = busiest_share(layout.grid, batch, device);
+    let together = blocks.ceil().min(resident as f64);
     let [warps, warps_k, n_tiles] = [tile.warps(), tile.warps_k, tile.n_tiles].map(|count| count as f64);
     let [chunks, passes] = [layout.chunks, layout.passes].map(|count| count as f64);
     let sums = (tile.m_tiles * tile.n_tiles) as f64;
@@ -154,26 +153,31 @@ fn clocks(shape: &ConvShape, tile: &Tile, layout: &Layout, resident: usize, batc
     let copied = 16.0 * (input_octets + layout.chunks * layout.chunk_weights) as f64;
 
     let chained = Chained::new(shape, tile, layout);
-    let for_norm = if shape.norm_epsilon.is_some() { 9.0 * 8.0 / tile.channels() as f64 } else { 0.0 };
+    let for_norm = if shape.norm_epsilon.is_some() { 11.6 * 8.0 / tile.channels() as f64 } else { 0.0 };
     let products = steps * sums * (1.0 + for_norm) + chained.products;
 
     // What one block asks of each unit of the SM.
-    let tensor = 6.8 * (warps * together / 4.0).ceil() / together * products;
+    let tensor = 5.5 * (warps * together / 4.0).ceil() / together * products;
     let loads = steps * (4.0 * row_loads(shape, tile.m_tiles, tile.chunk_octets / tile.warps_k) + 2.0 * n_tiles);
-    let shared = 0.72 * warps * (loads + chained.shared) + copied / 128.0;
-    let fetch = copied / 270.0 + 0.5 * chunks * layout.halo.pixels() as f64;
-    let epilogue = 6.3 * sums;
-    let both_ends = 93.0 + 12.0 * passes + 0.74 * chained.instructions;
-    let issue = warps * (both_ends + epilogue / warps_k + chunks * (22.0 + 59.0 * passes)) / 4.0;
+    let shared = 0.78 * warps * (loads + chained.shared) + copied / 128.0;
+    let fetch = copied / 760.0 + 0.6 * chunks * layout.halo.pixels() as f64;
+    let epilogue = 20.0 * sums;
+    let both_ends = 92.0 + 9.0 * passes + 0.35 * chained.instructions;
+    let issue = warps * (both_ends + epilogue / warps_k + chunks * (20.0 + 16.0 * passes)) / 4.0;
     let busy = (tensor.powi(2) + shared.powi(2) + fetch.powi(2) + issue.powi(2)).sqrt();
 
     // What a round of resident blocks waits for besides.
     let waits = if tile.stages >= layout.chunks { 1.0 } else { chunks / (tile.stages - 1) as f64 };
-    let main_loop = steps * (0.8 * sums).max(13.0) + 48.0 * chunks + 0.8 * chained.products;
-    let reduction = if tile.warps_k > 1 { 17.0 * (10.0 + warps_k * sums) } else { 0.0 };
+    let main_loop = steps * (2.4 * sums).max(13.0) + 137.0 * chunks + 2.4 * chained.products;
+    let reduction = if tile.warps_k > 1 { 10.0 * (10.0 + warps_k * sums) } else { 0.0 };
     let latency =
-        400.0 + 1.4 * (both_ends + epilogue) + main_loop.max(670.0 * (waits - 1.0)) + reduction + 7.0 * fetch / waits;
+        435.0 + 2.6 * (both_ends + epilogue) + main_loop.max(350.0 * (waits - 1.0)) + reduction + 1.9 * fetch / waits;
 
     let unrolled_too_far = if layout.passes > MAX_PASSES { 4.0 } else { 1.0 };
-    unrolled_too_far * blocks * (busy + latency / together)
+    // A block that fills its SM leaves no room for the kernels of the batch's other half.
+    let crowding = if resident == 1 && batch > 1 { 1.06 } else { 1.0 };
+    // A block's warps all stop at each barrier.
+    let in_step = 1.0 + 0.012 * warps;
+    let straddles_lines = if layout.chunks > 1 && !tile.chunk_octets.is_power_of_two() { 1.04 } else { 1.0 };
+    unrolled_too_far * crowding * in_step * straddles_lines * blocks * (busy + latency / together)
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use linewatch_model::graph::Window;
 
-use super::layout::{Layout, LeadLayout};
+use super::layout::{Halo, Layout, LeadLayout};
 use super::{ConvShape, ConvWord, TEMPLATE, Written};
 use crate::driver::Device;
 use crate::encoding::Encoding;
@@ -31,9 +31,8 @@ pub fn epilogue_function(name: &str, body: &str) -> String {
 
 pub fn kernel(shape: &ConvShape, tile: &Tile, device: &Device) -> Kernel {
     let layout = Layout::new(shape, tile);
-    let mut prelude = window_prelude(shape.input, shape.output, &shape.window)
+    let mut prelude = with_halo(window_prelude(shape.input, shape.output, &shape.window), "HALO", layout.halo)
         .pair("TILE", tile.size)
-        .pair("HALO", layout.halo.size)
         .ints(&[
             ("FLAT", shape.is_flat().into()),
             ("IN_OCTETS", shape.octets()),
@@ -47,8 +46,6 @@ pub fn kernel(shape: &ConvShape, tile: &Tile, device: &Device) -> Kernel {
             ("CHUNK_OCTETS", tile.chunk_octets),
             ("CHUNKS", layout.chunks),
             ("STAGES", tile.stages),
-            ("PIXEL_PITCH", layout.halo.pixel_pitch),
-            ("ROW_PITCH", layout.halo.row_pitch),
             ("RESIDENT_BLOCKS", layout.resident_blocks(tile, device).max(1)),
             ("CACHED_WEIGHT_BYTES", CACHED_WEIGHT_BYTES),
         ])
@@ -70,17 +67,19 @@ pub fn kernel(shape: &ConvShape, tile: &Tile, device: &Device) -> Kernel {
     with_writer(prelude, shape).kernel(TEMPLATE, words, 32 * tile.warps(), layout.grid, layout.shared_bytes)
 }
 
+fn with_halo(prelude: Prelude, name: &str, halo: Halo) -> Prelude {
+    let [plane, pitch, skew] = ["PLANE", "PITCH", "SKEW"].map(|part| format!("{name}_{part}"));
+    prelude.pair(name, halo.size).ints(&[(&plane, halo.plane), (&pitch, halo.pitch), (&skew, halo.skew)])
+}
+
 fn with_lead(prelude: Prelude, lead: &ConvShape, layout: LeadLayout) -> Prelude {
-    prelude
+    with_halo(prelude, "LEAD_HALO", layout.halo)
         .pair("LEAD_IN", lead.input)
         .pair("LEAD_KERNEL", lead.window.size)
         .pair("LEAD_STRIDE", lead.window.stride)
         .pair("LEAD_PAD", lead.window.pad)
-        .pair("LEAD_HALO", layout.halo.size)
         .ints(&[
             ("LEAD_OCTETS", lead.octets()),
-            ("LEAD_PIXEL_PITCH", layout.halo.pixel_pitch),
-            ("LEAD_ROW_PITCH", layout.halo.row_pitch),
             ("LEAD_M_TILES", layout.m_tiles),
             ("LEAD_HOLDS_WEIGHTS", layout.holds_weights.into()),
         ])

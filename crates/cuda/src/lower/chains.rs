@@ -99,7 +99,9 @@ impl<'g> Lowering<'g> {
             self.is_pointwise(main) && is_fp16 && inputs <= MAX_DEPTHWISE_INPUTS && is_small(lead, 3)
         } else {
             let is_narrow = self.channels(lead) <= MAX_LEAD_CHANNELS && inputs <= MAX_LEAD_INPUTS;
-            !self.is_pointwise(main) && is_narrow && is_small(lead, MAX_LEAD_WINDOW)
+            // Under a stride, both halos are four times the tile, and a 1x1 lead has too little work to hide their copy.
+            let is_mostly_halo = self.is_pointwise(lead) && main.window().is_some_and(|window| window.stride != [1, 1]);
+            !self.is_pointwise(main) && is_narrow && !is_mostly_halo && is_small(lead, MAX_LEAD_WINDOW)
         };
         suits && self.channels(main) <= MAX_CHANNELS_AT_TAIL && is_small(main, 3)
     }

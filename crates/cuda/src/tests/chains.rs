@@ -87,6 +87,18 @@ fn a_map_that_two_layers_read_is_stored() {
 }
 
 #[test]
+fn a_1x1_layer_leads_only_a_convolution_without_a_stride() {
+    let pair = |stride: usize| {
+        graph([48, 20, 20], |net, x| {
+            let first = net.conv_silu(&x, 32, 1, 1);
+            vec![net.conv_silu(&first, 64, 3, stride)]
+        })
+    };
+    assert_eq!(kernels(&pair(1)), ["conv", "elementwise"]);
+    assert_eq!(kernels(&pair(2)), ["conv", "conv", "elementwise"]);
+}
+
+#[test]
 fn every_chain_has_a_tile_that_fits_the_least_shared_memory() {
     let desktop = crate::Device { shared_per_sm: 100 * 1024, ..orin() };
     let mut rng = fastrand::Rng::with_seed(9);
