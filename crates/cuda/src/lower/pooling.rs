@@ -14,7 +14,7 @@ impl<'g> Lowering<'g> {
     pub(super) fn pool(&mut self, node: &'g Node, kind: PoolKind, window: &Window) {
         let from = self.scope.shape(node.inputs[0]);
         let to = self.scope.shape(node.outputs[0]);
-        let pyramid_bytes = 2 * 16 * from[2] * from[3];
+        let pyramid_bytes = 2 * 16 * from[2] * (from[3] | 1);
         if self.radius(node).is_some() && pyramid_bytes <= PORTABLE_SHARED_BYTES {
             return self.pyramid(node, pyramid_bytes);
         }
@@ -55,19 +55,23 @@ impl<'g> Lowering<'g> {
         levels
     }
 
-    fn pyramid(&mut self, node: &'g Node, shared_bytes: usize) {
+    fn pyramid(&mut self, node: &'g Node, bytes_per_octet: usize) {
         let source = node.inputs[0];
         let shape = self.scope.shape(source);
         let levels = self.levels(source);
         let input = self.single_segment(source);
         let mut place = self.allocate_map(source, 1, 8 * input.octets() * levels.len(), Encoding::Half);
         let growth = levels.iter().scan(0, |reached, &(radius, _)| Some(radius - std::mem::replace(reached, radius)));
+        // Two octets are a whole sector of memory.
+        let is_paired = input.octets().is_multiple_of(2) && 2 * bytes_per_octet <= PORTABLE_SHARED_BYTES;
+        let depth = if is_paired { 2 } else { 1 };
         let prelude = Prelude::default()
             .ints(&[("HEIGHT", shape[2]), ("WIDTH", shape[3]), ("LEVELS", levels.len())])
-            .ints(&[("OCTETS", input.octets()), ("IN_PITCH", input.pitch / 8)])
+            .ints(&[("OCTETS", input.octets()), ("IN_PITCH", input.pitch / 8), ("DEPTH", depth)])
             .text("GROWTH", braces(growth));
-        let threads = (shape[2] * shape[3]).next_multiple_of(32).min(512);
-        let kernel = prelude.kernel(template!("pool_pyramid"), 2, threads, Grid::new(input.octets(), 1), shared_bytes);
+        let threads = (shape[2] * shape[3].div_ceil(4) * depth).next_multiple_of(32).min(512);
+        let grid = Grid::new(input.octets(), depth);
+        let kernel = prelude.kernel(template!("pool_pyramid"), 2, threads, grid, depth * bytes_per_octet);
         let step = Step::new(&node.name, Work::Fixed(kernel), vec![place.first_octet(), input.first_octet()]);
         self.program.steps.push(Step { maps: shape[0], ..step });
         for (_, level) in levels {
