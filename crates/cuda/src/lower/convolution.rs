@@ -70,7 +70,11 @@ impl<'g> Lowering<'g> {
         shape.norm_epsilon = self.folded_norms.get(&first.input()).map(|norm| norm.epsilon);
         let is_rescaled = shape.is_integer || shape.norm_epsilon.is_some();
         shape.is_scaled = is_rescaled || members.iter().any(|member| member.affine.scales());
-        shape.epilogue = first.code(encoding);
+        let from_half = first.code_from_half(encoding);
+        if from_half.is_some() {
+            rows.halve(shape.is_scaled);
+        }
+        shape.epilogue = from_half.unwrap_or_else(|| first.code(encoding));
         (Conv { shape, weights: std::mem::take(&mut rows.weights), result: None }, rows)
     }
 

@@ -1,6 +1,7 @@
 //! Finds the operators after each convolution that its kernel can compute before it stores.
 
 use std::collections::HashMap;
+use std::f32::consts::FRAC_1_SQRT_2;
 use std::fmt::Write;
 
 use linewatch_model::graph::{BinaryOp, DataType, Node, Op, ReduceKind, UnaryOp, ValueId, Window};
@@ -50,10 +51,33 @@ impl Epilogue<'_> {
 
     /// The body of the C++ function of the sum and the residual, whose result is stored in this encoding.
     pub fn code(&self, encoding: Encoding) -> String {
+        Self::body(&self.expressions, encoding)
+    }
+
+    /// The same as a function of half the sum, if that is shorter. SiLU and GELU are `half + half * tanh(..)`.
+    pub fn code_from_half(&self, encoding: Encoding) -> Option<String> {
+        let silu = vec![unary(UnaryOp::Sigmoid, "x0"), "silu(x0)".to_owned()];
+        let gelu = vec![
+            format!("x0 * {}", literal(FRAC_1_SQRT_2)),
+            "rough_erf(x1)".to_owned(),
+            binary(BinaryOp::Add, "x2", &literal(1.0), false),
+            binary(BinaryOp::Mul, "x0", "x3", false),
+            format!("x4 * {}", literal(0.5)),
+        ];
+        [("silu", silu), ("gelu", gelu)].into_iter().find_map(|(name, steps)| {
+            let rest = self.expressions.strip_prefix(steps.as_slice())?;
+            let is_read = |number: usize| rest.iter().any(|expression| expression.contains(&format!("x{number}")));
+            // The later expressions keep their numbers.
+            let activation = vec![format!("{name}_from_half(x0)"); steps.len()];
+            (!(0..steps.len()).any(is_read)).then(|| Self::body(&[&activation, rest].concat(), encoding))
+        })
+    }
+
+    fn body(expressions: &[String], encoding: Encoding) -> String {
         // Storing a byte does the last operator's rounding, which reads the value just before it.
-        let count = self.expressions.len() - usize::from(matches!(encoding, Encoding::Byte(_)));
+        let count = expressions.len() - usize::from(matches!(encoding, Encoding::Byte(_)));
         let mut body = String::new();
-        for (number, expression) in self.expressions[..count].iter().enumerate() {
+        for (number, expression) in expressions[..count].iter().enumerate() {
             let _ = writeln!(body, "    const float x{} = {expression};", number + 1);
         }
         body + &format!("    return x{count};\n")

@@ -89,6 +89,19 @@ pub struct Rows {
     pub bias: Vec<f32>,
 }
 
+impl Rows {
+    /// Makes each result half as large. Without factors, that is done to the FP16 weights.
+    pub fn halve(&mut self, has_factors: bool) {
+        self.bias.iter_mut().for_each(|bias| *bias *= 0.5);
+        if has_factors {
+            return self.factors.iter_mut().for_each(|factor| *factor *= 0.5);
+        }
+        for weight in self.weights.as_chunks_mut().0 {
+            *weight = f16::from_f32(0.5 * f16::from_ne_bytes(*weight).to_f32()).to_ne_bytes();
+        }
+    }
+}
+
 impl<'g> Lowering<'g> {
     /// Stores the convolution's input where it is not yet stored.
     pub(super) fn feed(&mut self, epilogue: &Epilogue<'g>) -> Feed {

@@ -69,6 +69,11 @@ fn windows() -> Vec<Case> {
         ("depthwise on a large map", graph([40, 58, 59], |net, x| vec![net.grouped(&x, 40, square(3, 1), 40)])),
         ("pools", graph([13, 8, 11], pools)),
         ("pool pyramid", graph([8, 11, 14], pyramid)),
+        (
+            "a pool pyramid of paired octets",
+            graph([32, 8, 5], |net, x| vec![net.pool(&x, PoolKind::Max, square(13, 1))]),
+        ),
+        ("a sum that is read again after its SiLU", graph([16, 5, 6], sum_read_after_silu)),
         ("several maps to an image", graph([30, 6, 7], several_maps)),
         ("an activation with a pole at zero", graph([16, 5, 6], pole_at_zero)),
     ]
@@ -81,6 +86,12 @@ fn several_maps(net: &mut Net, x: V) -> Vec<V> {
     let mixed = net.conv(&maps, 9, 1, 1);
     let each = net.grouped(&spread, 12, square(3, 2), 12);
     vec![each, net.pool(&mixed, PoolKind::Mean, square(3, 2)), net.pool(&spread, PoolKind::Max, square(3, 1))]
+}
+
+pub fn sum_read_after_silu(net: &mut Net, x: V) -> Vec<V> {
+    let sum = net.conv(&x, 16, 3, 1);
+    let active = net.silu(&sum);
+    vec![net.binary(BinaryOp::Sub, &active, &sum)]
 }
 
 fn pole_at_zero(net: &mut Net, x: V) -> Vec<V> {

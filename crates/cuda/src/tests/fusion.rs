@@ -37,6 +37,19 @@ fn chained_and_parallel_max_pools_share_one_launch() {
     assert_eq!(kernels(&graph([8, 11, 14], cases::pyramid))[..3], ["conv", "pool_pyramid", "conv"]);
 }
 
+/// The code after each convolution.
+pub fn epilogues(graph: &Graph) -> Vec<String> {
+    let code = |work: &Work| if let Work::Conv(conv) = work { Some(conv.shape.epilogue.clone()) } else { None };
+    lower(graph, Half).unwrap().steps.iter().filter_map(|step| code(&step.work)).collect()
+}
+
+#[test]
+fn the_weights_halve_the_sum_for_a_silu_unless_something_else_reads_it() {
+    let alone = graph([16, 5, 6], |net, x| vec![net.conv_silu(&x, 16, 3, 1)]);
+    assert!(epilogues(&alone)[0].contains("silu_from_half(x0)"));
+    assert!(epilogues(&graph([16, 5, 6], cases::sum_read_after_silu))[0].contains("silu(x0)"));
+}
+
 #[test]
 fn a_box_head_needs_no_softmax_kernel() {
     let kernels = kernels(&graph([8, 36, 34], cases::box_head));

@@ -3,7 +3,7 @@
 use linewatch_model::graph::{BinaryOp, Op, ReduceKind, Tensor, UnaryOp, Window};
 
 use super::cases::Case;
-use super::fusion::kernels;
+use super::fusion::{epilogues, kernels};
 use super::net::{Net, V, graph, square};
 
 pub fn tiled() -> Vec<Case> {
@@ -142,6 +142,11 @@ fn an_encoder_layer_takes_five_launches_and_a_convnext_block_four() {
     assert_eq!(kernels(&layers()[0].1), encoder);
     assert_eq!(kernels(&layers()[1].1), ["depthwise", "layer_norm", "conv", "conv", "elementwise"]);
     assert_eq!(kernels(&tiled()[3].1), ["conv", "conv", "elementwise"]);
+}
+
+#[test]
+fn a_gelu_spelt_out_in_five_operators_becomes_one_function() {
+    assert!(epilogues(&layers()[0].1).iter().any(|code| code.contains("gelu_from_half(x0)")));
 }
 
 #[test]
