@@ -11,17 +11,18 @@ use crate::kernel::{Grid, Prelude, braces, literal, template};
 use crate::program::{BufferId, Stage, Step, Word, Work};
 
 /// `sizeof(FrameInfo)` in the kernel.
-const INFO_BYTES: usize = 128;
+const INFO_BYTES: usize = 152;
 
 /// The step that fills `target` from the table of frames at `table`.
 pub fn preprocess_step(input: &Input, target: BufferId, table: u64) -> Step {
-    const THREADS: usize = 256;
+    const THREADS: usize = 128;
+    const RUN: usize = 8;
     let kernel = Prelude::default()
-        .ints(&[("WIDTH", input.width), ("HEIGHT", input.height), ("BGR", input.bgr.into())])
+        .ints(&[("WIDTH", input.width), ("HEIGHT", input.height), ("BGR", input.bgr.into()), ("RUN", RUN)])
         .text("PADDING", literal(input.padding))
         .text("SCALE", braces(input.scale.map(literal)))
         .text("OFFSET", braces(input.offset.map(literal)))
-        .kernel(template!("preprocess"), 2, THREADS, Grid::new(input.width * input.height, THREADS), 0);
+        .kernel(template!("preprocess"), 2, THREADS, Grid::new(input.width * input.height.div_ceil(RUN), THREADS), 0);
     let words = vec![Word::start_of(target), Word::Table(table, INFO_BYTES)];
     Step { stage: Stage::Preprocess, ..Step::new("preprocess", Work::Fixed(kernel), words) }
 }
@@ -94,26 +95,40 @@ impl Frames {
     }
 }
 
+/// For each of three channels: its plane, its first byte there, and the bytes from one sample to the next.
+fn channels(format: PixelFormat) -> [[usize; 3]; 3] {
+    match format {
+        PixelFormat::Nv12 => [[0, 0, 1], [1, 0, 2], [1, 1, 2]],
+        PixelFormat::P010 => [[0, 0, 2], [1, 0, 4], [1, 2, 4]],
+        PixelFormat::I420 => [[0, 0, 1], [1, 0, 1], [2, 0, 1]],
+        PixelFormat::Rgb => [[0, 0, 3], [0, 1, 3], [0, 2, 3]],
+        PixelFormat::Rgba => [[0, 0, 4], [0, 1, 4], [0, 2, 4]],
+        PixelFormat::Gray => [[0, 0, 1]; 3],
+    }
+}
+
 /// Writes the kernel's `FrameInfo`.
 fn describe(frame: &Frame<'_>, planes: &[Plane<u64>; 3], input: &Input, info: &mut [u8]) {
-    let format = match frame.format {
-        PixelFormat::Nv12 => 0,
-        PixelFormat::P010 => 1,
-        PixelFormat::I420 => 2,
-        PixelFormat::Rgb => 3,
-        PixelFormat::Rgba => 4,
-        PixelFormat::Gray => 5,
+    let turn = frame.orientation;
+    let channel = |[plane, first, step]: [usize; 3]| {
+        let Plane { data, stride } = planes[plane];
+        let steps = if turn.transpose { [stride, step] } else { [step, stride] };
+        let numbers =
+            [steps[0] as u32, steps[1] as u32, (plane > 0).into(), (frame.format == PixelFormat::P010).into()];
+        (data + first as u64).to_ne_bytes().into_iter().chain(numbers.into_iter().flat_map(u32::to_ne_bytes))
+    };
+    let to_rgb = match frame.format {
+        PixelFormat::Nv12 | PixelFormat::P010 | PixelFormat::I420 => frame.colorimetry.yuv_to_rgb(),
+        PixelFormat::Rgb | PixelFormat::Rgba | PixelFormat::Gray => {
+            [[1.0, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]]
+        }
     };
     let size = frame.upright_size();
-    let turn = frame.orientation;
     let placed = input.place(size);
-    let numbers = planes
-        .iter()
-        .map(|plane| plane.stride as u32)
-        .chain([format, size.0, size.1])
-        .chain([turn.transpose, turn.mirror_x, turn.mirror_y].map(u32::from))
+    let numbers = [size.0, size.1, turn.mirror_x.into(), turn.mirror_y.into()]
+        .into_iter()
         .chain([placed.left, placed.top, placed.width, placed.height])
-        .chain(frame.colorimetry.yuv_to_rgb().into_iter().flatten().map(f32::to_bits));
-    let bytes = planes.iter().flat_map(|plane| plane.data.to_ne_bytes()).chain(numbers.flat_map(u32::to_ne_bytes));
+        .chain(to_rgb.into_iter().flatten().map(|factor| (factor / 255.0).to_bits()));
+    let bytes = channels(frame.format).into_iter().flat_map(channel).chain(numbers.flat_map(u32::to_ne_bytes));
     info.iter_mut().zip(bytes).for_each(|(to, byte)| *to = byte);
 }
