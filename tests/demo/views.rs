@@ -99,6 +99,13 @@ fn each_view_says_what_happened_and_fits_every_width() {
             .map(([kind, seconds]) => ({ kind, time: new Date(seconds * 1000).toISOString() })), 5, 10000, 100000))";
     assert_eq!(browser.resolve(stops), json!({"count": 2, "seconds": 20}));
 
+    // The view opens before the camera's size is known, and must still outline an object later.
+    let show_altered = |browser: &mut Browser, change: &str| {
+        browser.alter_health(&format!("{change}; window.answers++"));
+        browser.evaluate("window.answers = 0");
+        browser.wait_for("window.answers > 1");
+    };
+    show_altered(&mut browser, "health.cameras = []");
     browser.go("#/events?rule=gate", "crossed gate");
     let listed = browser.evaluate(LIST);
     assert!(!listed.as_str().unwrap().contains("entered"), "{listed}");
@@ -113,6 +120,7 @@ fn each_view_says_what_happened_and_fits_every_width() {
     browser.click("#newer");
     browser.wait_for("document.querySelectorAll('#event-list li').length > 1");
 
+    show_altered(&mut browser, "");
     browser.wait_for("document.querySelector('#event-list .thumbnail').click() ?? true");
     let object = "{ const [mark, image] = ['.object', '#viewed img'].map((it) => document.querySelector(it).getBoundingClientRect());
         (mark.x + mark.width / 2 - image.x) / image.width }";

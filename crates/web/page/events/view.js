@@ -22,6 +22,7 @@ const KINDS = [
 ];
 
 export function eventsView({ query, state, signal }) {
+  let latest = state;
   const form = filterForm(query, state);
   const list = make("ol", { id: "event-list" });
   const said = make("p.muted.grow", { role: "status" });
@@ -45,7 +46,7 @@ export function eventsView({ query, state, signal }) {
     events = cursor.after ? page.reverse() : page;
     const isFirstPage = !cursor.before && !cursor.after;
     remember({ ...filter(), before: !isFirstPage && events[0]?.id + 1 });
-    fill(list, ...events.map((fields) => row(fields, state)));
+    fill(list, ...events.map((fields) => row(fields, () => latest)));
     newer.disabled = isFirstPage || events.length === 0;
     older.disabled = events.length < PAGE || !events[0].id;
     newest.classList.remove("primary");
@@ -53,16 +54,21 @@ export function eventsView({ query, state, signal }) {
   }
 
   async function lookForNewer() {
-    const [latest] = await get("api/events", { ...filter(), limit: 1 }).catch(() => []);
-    if (!latest || signal.aborted) return;
+    const [first] = await get("api/events", { ...filter(), limit: 1 }).catch(() => []);
+    if (!first || signal.aborted) return;
     if (events.length === 0) return load({});
-    newest.classList.toggle("primary", latest.seq !== events[0].seq);
+    newest.classList.toggle("primary", first.seq !== events[0].seq);
   }
 
   form.onchange = () => load({});
   form.onsubmit = (submit) => submit.preventDefault();
   load({ before: query.before }).then(() => repeat(2000, lookForNewer, signal));
-  return { element: card("Events", exporter, form, make("div.bar", {}, said, newest, newer, older), list) };
+  return {
+    element: card("Events", exporter, form, make("div.bar", {}, said, newest, newer, older), list),
+    update(next) {
+      latest = next;
+    },
+  };
 }
 
 function filterForm(query, { cameras }) {
@@ -93,7 +99,7 @@ function filterForm(query, { cameras }) {
   );
 }
 
-function row(fields, state) {
+function row(fields, stateNow) {
   const title = titleOf(fields);
   const time = dateTime(fields.time);
   const caption = `${title}, ${time}`;
@@ -104,6 +110,6 @@ function row(fields, state) {
     make("time.muted", { dateTime: fields.time }, time),
     make("div.grow", {}, make("p", {}, title), details),
     fields.clip_ready && clipLink(fields, caption),
-    fields.snapshot_ready && thumbnail(fields, caption, state),
+    fields.snapshot_ready && thumbnail(fields, caption, stateNow),
   );
 }

@@ -3,9 +3,11 @@
 import { command, reasonOf } from "../api.js";
 import { byId, make, setText } from "../dom.js";
 
-export function thumbnail({ camera, snapshot, box, marked_ready: isMarked }, caption, { role, health }) {
+export function thumbnail({ camera, snapshot, box, marked_ready: isMarked }, caption, stateNow) {
   const src = `api/snapshots/${encodeURIComponent(snapshot)}${isMarked ? "?marked=true" : ""}`;
   const onclick = () => {
+    // A camera that was still connecting when the list was made had no size then.
+    const { role, health } = stateNow();
     const image = make("img", { alt: caption, src });
     const size = health.cameras.find(({ name }) => name === camera);
     if (box && !isMarked && size?.width) image.onload = () => outline(image, box, size);
