@@ -43,8 +43,10 @@ impl Rig {
         self.cell.health(|health| health["time"].as_str() > Some(&now) && test(health))
     }
 
+    /// It listens for the reply itself, since a rig under full load hears only health.
     pub fn reply_to(&self, command: Value) -> Value {
-        self.cell.seen.command(NODE, &fastrand::u64(..).to_string(), command)
+        let replies = self.cell.broker.subscribe("linewatch/+/command/reply");
+        replies.command(NODE, &fastrand::u64(..).to_string(), command)
     }
 }
 
